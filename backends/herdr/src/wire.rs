@@ -1,0 +1,167 @@
+//! Herdr's socket: one JSON request and one reply for each connection.
+
+use std::path::Path;
+use std::time::Instant;
+
+use ctxswitch_core::os::{self, ExchangeError};
+use ctxswitch_core::{BackendError, Delivery, Pid};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize)]
+#[serde(tag = "method", content = "params")]
+pub enum Call<'a> {
+    #[serde(rename = "pane.get")]
+    Get { pane_id: &'a str },
+    /// Without an id, this would describe the focused pane.
+    #[serde(rename = "pane.process_info")]
+    Processes { pane_id: &'a str },
+    #[serde(rename = "pane.read")]
+    Read { pane_id: &'a str, source: &'a str, format: &'a str },
+    /// Not `agent.prompt`, which presses Enter by itself 300 ms later, whatever is on the screen by then.
+    #[serde(rename = "pane.send_input")]
+    Paste { pane_id: &'a str, text: &'a str },
+    #[serde(rename = "pane.send_keys")]
+    Keys { pane_id: &'a str, keys: [&'a str; 1] },
+    #[serde(rename = "agent.list")]
+    Agents {},
+    #[serde(rename = "notification.show")]
+    Notify { title: &'a str, body: &'a str },
+}
+
+#[derive(Deserialize)]
+pub struct PaneReply {
+    pub pane: PaneInfo,
+}
+
+#[derive(Deserialize)]
+pub struct AgentsReply {
+    pub agents: Vec<PaneInfo>,
+}
+
+#[derive(Deserialize)]
+pub struct PaneInfo {
+    pub pane_id: String,
+    pub agent_status: Status,
+    pub agent_session: Option<AgentSession>,
+    pub scroll: Option<Scroll>,
+}
+
+/// Herdr guesses this from the title and the screen, so it can hold a send back but never proves idleness.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Idle,
+    /// Idle, and not yet looked at.
+    Done,
+    Blocked,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+pub struct AgentSession {
+    pub value: String,
+}
+
+#[derive(Deserialize)]
+pub struct Scroll {
+    pub offset_from_bottom: u64,
+}
+
+#[derive(Deserialize)]
+pub struct ProcessReply {
+    pub process_info: Processes,
+}
+
+#[derive(Deserialize)]
+pub struct Processes {
+    #[serde(default)]
+    pub foreground_processes: Vec<Process>,
+}
+
+#[derive(Deserialize)]
+pub struct Process {
+    pub pid: Pid,
+}
+
+#[derive(Deserialize)]
+pub struct ReadReply {
+    pub read: Text,
+}
+
+#[derive(Deserialize)]
+pub struct Text {
+    pub text: String,
+}
+
+/// An error's id need not be the request's, so ids are not compared.
+#[derive(Deserialize)]
+struct Reply<T> {
+    result: Option<T>,
+    error: Option<Rejection>,
+}
+
+#[derive(Deserialize)]
+struct Rejection {
+    code: String,
+    message: String,
+}
+
+pub enum Failure {
+    /// Herdr certainly did nothing.
+    Rejected(BackendError),
+    Unanswered(String),
+}
+
+impl From<Failure> for BackendError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Rejected(error) => error,
+            Failure::Unanswered(why) => Self::Unavailable(why),
+        }
+    }
+}
+
+pub struct Client<'a> {
+    pub socket: &'a str,
+    pub deadline: Instant,
+}
+
+impl Client<'_> {
+    pub fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Failure> {
+        #[derive(Serialize)]
+        struct Request<'a> {
+            id: &'a str,
+            #[serde(flatten)]
+            call: Call<'a>,
+        }
+        let unanswered = |error: &dyn std::fmt::Display| Failure::Unanswered(format!("Herdr: {error}"));
+        let request = serde_json::to_string(&Request { id: "ctxswitch", call }).map_err(|error| unanswered(&error))?;
+        let budget = self.deadline.saturating_duration_since(Instant::now());
+        let line = os::exchange(Path::new(self.socket), &request, budget).map_err(|error| match error {
+            ExchangeError::NotSent(error) => {
+                Failure::Rejected(BackendError::from_io(format_args!("the Herdr socket {}", self.socket), &error))
+            }
+            error => unanswered(&error),
+        })?;
+        match serde_json::from_slice(&line).map_err(|error| unanswered(&error))? {
+            Reply { error: Some(Rejection { code, message }), .. } => Err(match code.as_str() {
+                "pane_not_found" => Failure::Rejected(BackendError::NotHosted(message)),
+                "invalid_request" | "invalid_params" | "invalid_key" | "server_unavailable" => {
+                    Failure::Rejected(BackendError::Unavailable(format!("Herdr: {message}")))
+                }
+                _ => unanswered(&format_args!("{code}: {message}")),
+            }),
+            Reply { result, .. } => result.ok_or_else(|| unanswered(&"the reply is empty")),
+        }
+    }
+
+    pub fn send(&self, call: Call<'_>) -> Delivery {
+        match self.call::<IgnoredAny>(call) {
+            Ok(_) => Delivery::Sent,
+            Err(Failure::Rejected(error)) => Delivery::Refused(error.to_string()),
+            Err(Failure::Unanswered(why)) => Delivery::Unknown(why),
+        }
+    }
+}

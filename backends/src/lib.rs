@@ -1,0 +1,115 @@
+//! Picks the backend that reaches a seat. Internal to ctxswitch: any release can change it.
+
+mod typist;
+
+use std::path::Path;
+
+use ctxswitch_config::Config;
+use ctxswitch_core::clock::SystemClock;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Route};
+use ctxswitch_core::seat::{Nomination, Place, Seat};
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{Backend, BackendError, BackendName, Multiplexer, Pane, Pid, Probe};
+
+pub use typist::Typist;
+
+pub struct Backends<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    /// ctxswitch itself, whose hook the mock calls.
+    pub binary: &'a Path,
+}
+
+type Factory = fn(&Backends<'_>) -> Result<Box<dyn Multiplexer>, BackendError>;
+
+/// In the order in which `auto` tries them. It never tries the mock.
+const MULTIPLEXERS: [(&str, Factory); 3] = [
+    ("herdr", |_| Ok(Box::new(ctxswitch_herdr::Herdr))),
+    ("tmux", |_| Ok(Box::new(ctxswitch_tmux::Tmux))),
+    ("mock", |backends| Ok(Box::new(backends.mock()?))),
+];
+
+impl Backends<'_> {
+    /// Every backend that can be named.
+    pub fn names(&self) -> Vec<BackendName> {
+        MULTIPLEXERS.iter().map(|(name, _)| BackendName::builtin(name)).collect()
+    }
+
+    /// The backends that the config allows, in order.
+    pub fn candidates(&self) -> Vec<BackendName> {
+        match &self.config.backend {
+            Some(name) => vec![name.clone()],
+            None => self.names().into_iter().filter(|name| name.as_str() != "mock").collect(),
+        }
+    }
+
+    fn mock(&self) -> Result<ctxswitch_mock::Mock, BackendError> {
+        let unset = || BackendError::Unavailable("`backends.mock.script` is not set".into());
+        ctxswitch_mock::Mock::open(
+            self.config.mock_script.as_deref().ok_or_else(unset)?,
+            self.binary,
+            self.store.root(),
+        )
+    }
+
+    pub fn multiplexer(&self, name: &BackendName) -> Result<Box<dyn Multiplexer>, BackendError> {
+        let unknown = || {
+            let names: Vec<_> = self.names().iter().map(BackendName::to_string).collect();
+            BackendError::Unavailable(format!("there is no backend `{name}`; choose auto, {}", names.join(", ")))
+        };
+        MULTIPLEXERS.iter().find(|(known, _)| *known == name.as_str()).ok_or_else(unknown)?.1(self)
+    }
+
+    /// Refuses a configured backend that does not exist.
+    pub fn check_choice(&self) -> Result<()> {
+        let unknown = self.config.backend.as_ref().filter(|name| !self.names().contains(name));
+        let error = unknown.and_then(|name| self.multiplexer(name).err());
+        error.map_or(Ok(()), |error| Err(Error::refused(error.to_string(), "Nothing was written.")))
+    }
+
+    /// The panes that this process's environment names.
+    pub fn nominate(&self) -> Vec<Nomination> {
+        let nominate = |backend| Some(Nomination { pane: self.multiplexer(&backend).ok()?.nominate()?, backend });
+        self.candidates().into_iter().filter_map(nominate).collect()
+    }
+
+    /// Opens one backend for the process `host`, without probing it.
+    pub fn open(
+        &self,
+        name: &BackendName,
+        pane: Option<&Pane>,
+        host: Pid,
+        place: &Place,
+    ) -> Result<Box<dyn Backend>, BackendError> {
+        let multiplexer = self.multiplexer(name)?;
+        let pane = pane.ok_or_else(|| BackendError::NotHosted("the session's environment names no pane".into()))?;
+        let place = place.clone();
+        let clear_command =
+            Box::new(move || ctxswitch_claude::commands::clear_command(&place.project, &place.claude_dir));
+        Ok(Box::new(Typist { multiplexer, pane: pane.clone(), host, clear_command, clock: &SystemClock }))
+    }
+
+    /// The first backend that answers a live probe for this very process.
+    pub fn reach(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend>)> {
+        let mut passed_over = Vec::new();
+        let mut forbidden = false;
+        for name in self.candidates() {
+            let pane = seat.nominations.iter().find(|named| named.backend == name).map(|named| named.pane.clone());
+            let opened = self.open(&name, pane.as_ref(), seat.id.pid, &seat.place);
+            match opened.and_then(|mut backend| Ok((backend.probe(CALL_BUDGET)?, backend))) {
+                Ok((probe, backend)) => return Ok((Route { backend: name, pane, passed_over }, probe, backend)),
+                Err(error) => {
+                    forbidden |= matches!(error, BackendError::Forbidden(_));
+                    passed_over.push(PassedOver { backend: name, why: error.to_string() });
+                }
+            }
+        }
+        let reasons: Vec<_> = passed_over.iter().map(|passed| format!("{}: {}", passed.backend, passed.why)).collect();
+        let next = match forbidden {
+            true => "Do not work around the sandbox. The hooks run outside it, so ask the user to type /handoff.",
+            false => "Run `ctxswitch doctor` in that project.",
+        };
+        Err(Error::refused(format!("no backend can reach this session ({})", reasons.join("; ")), next))
+    }
+}

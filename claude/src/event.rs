@@ -1,0 +1,227 @@
+//! Hook payloads.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use ctxswitch_core::SessionId;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::reset::StopRecord;
+use ctxswitch_core::seat::{CallId, Fact, Mode, Report, Start, Stop, TaskId, TurnId};
+use ctxswitch_core::{Sender, text::clip};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::lossy::{Text, field, text};
+use crate::tool::ToolCall;
+
+/// A hook event, known to us or not.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Event {
+    SessionStart,
+    UserPromptSubmit,
+    PreToolUse,
+    PermissionRequest,
+    PostToolUse,
+    PostToolUseFailure,
+    PostToolBatch,
+    Stop,
+    StopFailure,
+    Interrupt,
+    SubagentStart,
+    SubagentStop,
+    PreCompact,
+    InstructionsLoaded,
+    Notification,
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl Event {
+    pub fn named(name: &str) -> Self {
+        let deserializer = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name);
+        Self::deserialize(deserializer).unwrap_or_else(|_| Self::Other(name.into()))
+    }
+
+    pub fn is_per_tool(&self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PostToolBatch)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A payload, parsed once and no further than needed. The same field can have another shape in an event that we do
+/// not know, so all but the event's name stay raw until they are asked for.
+#[derive(Debug, Deserialize)]
+pub struct Payload<'a> {
+    pub hook_event_name: Event,
+    #[serde(borrow)]
+    session_id: Option<&'a RawValue>,
+    transcript_path: Option<&'a RawValue>,
+    cwd: Option<&'a RawValue>,
+    prompt_id: Option<&'a RawValue>,
+    permission_mode: Option<&'a RawValue>,
+    context_window: Option<&'a RawValue>,
+    agent_id: Option<&'a RawValue>,
+    agent_type: Option<&'a RawValue>,
+    source: Option<&'a RawValue>,
+    prompt: Option<&'a RawValue>,
+    tool_name: Option<&'a RawValue>,
+    tool_use_id: Option<&'a RawValue>,
+    tool_input: Option<&'a RawValue>,
+    tool_response: Option<&'a RawValue>,
+    tool_calls: Option<&'a RawValue>,
+    last_assistant_message: Option<&'a RawValue>,
+    background_tasks: Option<&'a RawValue>,
+    session_crons: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+    file_path: Option<&'a RawValue>,
+    notification_type: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Window {
+    context_window_size: Tokens,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Task {
+    id: TaskId,
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    description: Text,
+    command: Option<Text>,
+    agent_type: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cron {
+    id: String,
+    schedule: String,
+    prompt: Text,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notification {
+    PermissionPrompt,
+    AgentNeedsInput,
+    #[serde(other)]
+    Other,
+}
+
+impl<'a> Payload<'a> {
+    pub fn parse(json: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(json.trim_start_matches(ctxswitch_core::text::BOM))
+    }
+
+    pub fn session(&self) -> Option<SessionId> {
+        field(self.session_id)
+    }
+
+    pub fn cwd(&self) -> Option<PathBuf> {
+        field(self.cwd)
+    }
+
+    pub fn prompt(&self) -> Option<String> {
+        text(self.prompt)
+    }
+
+    pub fn notification(&self) -> Option<Notification> {
+        field(self.notification_type)
+    }
+
+    pub fn tool(&self) -> ToolCall<'a> {
+        ToolCall {
+            tool_name: text(self.tool_name).unwrap_or_default(),
+            tool_use_id: CallId(text(self.tool_use_id).unwrap_or_default()),
+            tool_input: self.tool_input,
+            tool_response: self.tool_response,
+        }
+    }
+
+    fn tasks(&self) -> Option<Vec<Task>> {
+        let mut tasks: Vec<Task> = field(self.background_tasks)?;
+        tasks.retain(|task| !matches!(task.status.as_str(), "completed" | "failed" | "killed" | "stopped"));
+        Some(tasks)
+    }
+
+    fn crons(&self) -> Vec<Cron> {
+        field(self.session_crons).unwrap_or_default()
+    }
+
+    /// The texts of a Stop, which belong in a handoff and not in telemetry.
+    pub fn stop_record(&self) -> StopRecord {
+        let task = |task: Task| {
+            let command = task.command.map(|command| format!(": {}", clip(&command.0, 1000))).unwrap_or_default();
+            format!("{} {} ({}){command}", task.kind, task.id.0, clip(&task.description.0, 200))
+        };
+        let cron = |cron: Cron| format!("{} ({}): {}", cron.id, cron.schedule, clip(&cron.prompt.0, 1000));
+        StopRecord {
+            last_reply: text(self.last_assistant_message),
+            background: self.tasks().unwrap_or_default().into_iter().map(task).collect(),
+            schedules: self.crons().into_iter().map(cron).collect(),
+            ..StopRecord::default()
+        }
+    }
+
+    /// What the event means for a seat. `None` if it names no usable session.
+    ///
+    /// `sender` tells who a prompt is from, and `is_work` whether a call can make a checkpoint stale.
+    pub fn report(
+        &self,
+        sender: impl FnOnce(&str) -> Sender,
+        is_work: impl Fn(&ToolCall<'_>) -> bool,
+    ) -> Option<Report> {
+        let call = |tool: ToolCall<'_>| tool.call(is_work(&tool));
+        let fact = match &self.hook_event_name {
+            Event::SessionStart => Fact::Started(field(self.source).unwrap_or(Start::Resume)),
+            Event::UserPromptSubmit => Fact::Input(sender(&self.prompt().unwrap_or_default())),
+            Event::PreToolUse => Fact::ToolBegan(call(self.tool())),
+            Event::PermissionRequest => Fact::Dialog,
+            Event::PostToolUse => self.tool().worker_fact().unwrap_or(Fact::Other),
+            Event::PostToolBatch => {
+                let calls: Vec<ToolCall<'_>> = field(self.tool_calls).unwrap_or_default();
+                Fact::BatchEnded(calls.into_iter().map(call).collect())
+            }
+            Event::Stop => Fact::Stopped(self.stop()),
+            Event::StopFailure => Fact::Failed(clip(&text(self.error).unwrap_or("unknown".into()), 60).into()),
+            Event::Interrupt => Fact::Interrupted,
+            Event::SubagentStart => Fact::WorkerStarted(text(self.agent_type).unwrap_or("agent".into())),
+            Event::SubagentStop => Fact::WorkerStopped,
+            Event::PreCompact => Fact::Compacting,
+            Event::InstructionsLoaded => field(self.file_path).map_or(Fact::Other, Fact::Instructions),
+            Event::PostToolUseFailure | Event::Notification | Event::Other(_) => Fact::Other,
+        };
+        Some(Report {
+            session: self.session()?,
+            turn: text(self.prompt_id).map(TurnId),
+            worker: text(self.agent_id).filter(|id| !id.is_empty()).map(TaskId),
+            mode: text(self.permission_mode).map(Mode),
+            window: field::<Window>(self.context_window).map(|window| window.context_window_size),
+            transcript: field(self.transcript_path),
+            cwd: self.cwd(),
+            fact,
+        })
+    }
+
+    /// Whatever is not a shell counts as an agent, because what is unknown must block.
+    fn stop(&self) -> Stop {
+        let tasks = self.tasks();
+        let listed = tasks.is_some();
+        let (shells, agents): (Vec<_>, Vec<_>) = tasks.into_iter().flatten().partition(|task| task.kind == "shell");
+        let agent = |task: Task| (task.id, task.agent_type.unwrap_or(task.kind));
+        Stop {
+            workers: listed.then(|| agents.into_iter().map(agent).collect()),
+            shells: shells.into_iter().map(|task| task.id).collect(),
+            schedules: self.crons().iter().map(|cron| Sha256::of(cron.prompt.0.trim())).collect(),
+        }
+    }
+}

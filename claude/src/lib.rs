@@ -1,0 +1,14 @@
+//! Everything that knows a format of Claude Code's. Internal to ctxswitch: any release can change it.
+
+pub mod commands;
+pub mod event;
+mod lossy;
+pub mod process;
+pub mod prompt;
+pub mod reply;
+pub mod screen;
+pub mod settings;
+pub mod statusline;
+pub mod tool;
+pub mod transcript;
+pub mod version;

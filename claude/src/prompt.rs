@@ -1,0 +1,23 @@
+//! What the text of a prompt shows. UserPromptSubmit never names the sender.
+
+/// Whether it has the shape of a finished task's notice or another session's message.
+pub fn looks_machine_made(prompt: &str) -> bool {
+    ["<task-notification", "<cross-session-message", "<teammate-message"]
+        .iter()
+        .any(|tag| prompt.trim_start().starts_with(tag))
+}
+
+/// The prompt without the wrapper that Claude Code puts round a paste, if the paste is all there is.
+pub fn unwrapped(prompt: &str) -> &str {
+    let inside = || {
+        let (attributes, rest) = prompt.trim().strip_prefix("<pasted_content")?.split_once('>')?;
+        rest.strip_suffix(&format!("</pasted_content{attributes}>")).or_else(|| rest.strip_suffix("</pasted_content>"))
+    };
+    inside().unwrap_or(prompt).trim()
+}
+
+/// What follows `/name`, if the prompt is that command.
+pub fn command_arguments<'a>(prompt: &'a str, name: &str) -> Option<&'a str> {
+    let rest = prompt.trim().strip_prefix('/')?.strip_prefix(name)?;
+    (rest.is_empty() || rest.starts_with(char::is_whitespace)).then(|| rest.trim())
+}

@@ -1,0 +1,159 @@
+//! Adding our entries to the text of a settings file, and taking them out.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ctxswitch_core::error::Result;
+use ctxswitch_core::store::Store;
+use ctxswitch_core::text;
+use jsonc_parser::cst::{CstNode, CstObject};
+use serde::{Deserialize, Serialize};
+
+use super::{Group, Hook, Invocation, Settings, StatusLine, document};
+use crate::event::Event;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Registration {
+    pub event: Event,
+    /// Tool names joined by `|`; `None` for everything.
+    pub matcher: Option<String>,
+    pub timeout_seconds: u64,
+}
+
+impl Registration {
+    pub fn covers(&self, event: &Event, tool: &str) -> bool {
+        self.event == *event && self.matcher.as_ref().is_none_or(|names| names.split('|').any(|name| name == tool))
+    }
+}
+
+pub struct Wanted {
+    pub binary: PathBuf,
+    pub invocation: Invocation,
+    pub registrations: Vec<Registration>,
+    pub rules: Vec<String>,
+    /// The settings files that this one overrides, the nearest first.
+    pub beneath: Vec<PathBuf>,
+}
+
+/// The narrow rules that a reset needs: edit the inbox, read the requests, and run these subcommands.
+pub fn rules(store: &Store, binary: &Path, subcommands: &[&str]) -> Vec<String> {
+    let under = |dir: PathBuf| {
+        let escape = |c: char| ["*?[]\\".contains(c).then_some('\\'), Some(c)];
+        format!("/{}/**", dir.to_string_lossy().chars().flat_map(escape).flatten().collect::<String>())
+    };
+    let program = text::shell_word(&binary.to_string_lossy());
+    let files = [format!("Edit({})", under(store.inbox_dir())), format!("Read({})", under(store.requests_dir()))];
+    files.into_iter().chain(subcommands.iter().map(|name| format!("Bash({program} {name} *)"))).collect()
+}
+
+/// What an edit added beyond the entries that are ours by their shape.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Added {
+    pub rules: Vec<String>,
+    /// Objects and lists that did not exist, by their path of keys. They go again if they end up empty.
+    containers: Vec<Vec<String>>,
+}
+
+impl Wanted {
+    pub fn hooks(&self) -> BTreeMap<&Event, [Group; 1]> {
+        let group = |registration: &Registration| Group {
+            matcher: registration.matcher.clone(),
+            hooks: vec![Hook {
+                kind: "command".into(),
+                command: self.binary.clone(),
+                args: self.invocation.arguments("hook"),
+                timeout: Some(registration.timeout_seconds.into()),
+            }],
+        };
+        self.registrations.iter().map(|registration| (&registration.event, [group(registration)])).collect()
+    }
+
+    /// `text` must hold nothing of ours.
+    pub(super) fn add_to(&self, path: &Path, text: &str) -> Result<(String, Added)> {
+        let own: Settings = document::parse(path, text)?;
+        let beneath = self.beneath.iter().map(|file| Settings::load(file)).collect::<Result<Vec<_>>>()?;
+        // A rule that an installation beneath has added can go with that installation.
+        let lasting = beneath.iter().filter(|settings| settings.installation().is_none()).chain([&own]);
+        let allowed: Vec<_> = lasting.flat_map(|settings| &settings.permissions.allow).collect();
+        let rules: Vec<_> = self.rules.iter().filter(|rule| !allowed.contains(rule)).cloned().collect();
+        let mut containers = Vec::new();
+        let mut add = |root: &CstObject, parent: &str, key: &str, item| {
+            containers.extend(root.get(parent).is_none().then(|| vec![parent.to_owned()]));
+            let object = root.object_value_or_set(parent);
+            containers.extend(object.get(key).is_none().then(|| vec![parent.to_owned(), key.to_owned()]));
+            let list = object.array_value_or_set(key);
+            if list.elements().is_empty() {
+                list.ensure_multiline();
+            }
+            list.append(item);
+        };
+        let status = Invocation {
+            installed: self.invocation.installed,
+            state_dir: self.invocation.state_dir.clone(),
+            wrap: own.status_line.as_ref().map(|line| line.command.clone()),
+            inherit: if own.status_line.is_some() { Vec::new() } else { self.beneath.clone() },
+            ..Invocation::default()
+        };
+        let command = status.status_line(&self.binary);
+        let edited = document::edit(path, text, |root| {
+            for (event, [group]) in self.hooks() {
+                add(root, "hooks", &event.to_string(), document::input(&group));
+            }
+            rules.iter().for_each(|rule| add(root, "permissions", "allow", document::input(rule)));
+            if let Some(line) = root.object_value("statusLine") {
+                return document::set(&line, "command", &command);
+            }
+            let inherited = beneath.into_iter().find_map(|settings| settings.status_line).unwrap_or_default();
+            document::set(root, "statusLine", &StatusLine { kind: "command".into(), command, ..inherited });
+        })?;
+        Ok((edited, Added { rules, containers }))
+    }
+}
+
+fn typed<T: serde::de::DeserializeOwned>(node: &CstNode) -> Option<T> {
+    serde_json::from_value(node.to_serde_value()?).ok()
+}
+
+/// Takes out what is ours and keeps everything else. Without a record of what was `added`, rules stay.
+pub(super) fn remove_from(path: &Path, text: &str, added: Option<&Added>) -> Result<String> {
+    let settings: Settings = document::parse(path, text)?;
+    let is_ours = |hook: &CstNode| typed::<Hook>(hook).is_some_and(|hook| hook.invocation().is_some());
+    let mut emptied = vec![vec!["hooks".to_owned()]];
+    document::edit(path, text, |root| {
+        for event in settings.hooks.keys().map(Event::to_string) {
+            let groups = root.object_value("hooks").and_then(|hooks| hooks.array_value(&event));
+            for group in groups.iter().flat_map(|groups| groups.elements()) {
+                let hooks = group.as_object().and_then(|group| group.array_value("hooks"));
+                let (ours, others): (Vec<_>, Vec<_>) = hooks.iter().flat_map(|list| list.elements()).partition(is_ours);
+                if others.is_empty() && !ours.is_empty() {
+                    group.remove();
+                    emptied.push(vec!["hooks".into(), event.clone()]);
+                } else {
+                    ours.into_iter().for_each(CstNode::remove);
+                }
+            }
+        }
+        let allow = root.object_value("permissions").and_then(|permissions| permissions.array_value("allow"));
+        for rule in added.iter().flat_map(|added| &added.rules) {
+            let mut listed = allow.iter().flat_map(|allow| allow.elements());
+            listed.find(|node| typed::<String>(node).as_ref() == Some(rule)).into_iter().for_each(CstNode::remove);
+        }
+        let ours = settings.status_line.as_ref().and_then(StatusLine::invocation);
+        match (ours.map(|ours| ours.wrap), root.object_value("statusLine"), root.get("statusLine")) {
+            (Some(Some(original)), Some(line), _) => document::set(&line, "command", &original),
+            (Some(None), _, Some(property)) => property.remove(),
+            _ => {}
+        }
+        added.map_or(&emptied, |added| &added.containers).iter().rev().for_each(|keys| remove_if_empty(root, keys));
+    })
+}
+
+fn remove_if_empty(root: &CstObject, keys: &[String]) {
+    let Some((key, parents)) = keys.split_last() else { return };
+    let Some(parent) = parents.iter().try_fold(root.clone(), |object, key| object.object_value(key)) else { return };
+    let is_empty = parent.array_value(key).is_some_and(|list| list.elements().is_empty())
+        || parent.object_value(key).is_some_and(|object| object.properties().is_empty());
+    if let Some(property) = parent.get(key).filter(|_| is_empty) {
+        property.remove();
+    }
+}

@@ -1,0 +1,152 @@
+//! Installing and uninstalling: planned in memory, backed up, then written. A receipt in the state folder says what
+//! was added, so that exactly that can be taken out.
+
+use std::path::{Path, PathBuf};
+
+use ctxswitch_core::Time;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::store::{self, Format, Store};
+use serde::{Deserialize, Serialize};
+
+use super::edit::{self, Added, Wanted};
+use super::{Settings, document, read_text};
+
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    format: Format,
+    settings: PathBuf,
+    added: Added,
+    /// The file without us; `None` if there was none.
+    original: Option<String>,
+    /// The file as we wrote it.
+    written: Sha256,
+    made_folder: bool,
+}
+
+fn receipt_path(store: &Store, settings: &Path) -> PathBuf {
+    store.root().join(format!("installs/{}.json", Sha256::of(settings.as_os_str().as_encoded_bytes()).short()))
+}
+
+/// A settings file, and what it would be without us.
+pub struct Uninstall {
+    path: PathBuf,
+    current: Option<String>,
+    without: Option<String>,
+    /// The state folder of the installation, if there is one.
+    store: Option<Store>,
+    receipt: Option<Receipt>,
+}
+
+impl Uninstall {
+    /// `fallback` is where to look for a receipt if the file no longer says.
+    pub fn plan(path: &Path, fallback: &Store) -> Result<Self> {
+        let current = read_text(path)?;
+        let text = current.as_deref().unwrap_or_default();
+        let settings: Settings = document::parse(path, text)?;
+        let ours = settings.installation().map(|found| found.invocation);
+        let ours = ours.or_else(|| settings.status_line.as_ref()?.invocation());
+        let store = ours.map(|invocation| Store::locate(invocation.state_dir));
+        let receipt: Option<Receipt> = store::read_record(&receipt_path(store.as_ref().unwrap_or(fallback), path))?;
+        let store = store.or_else(|| receipt.as_ref().map(|_| fallback.clone()));
+        let without = match &receipt {
+            _ if store.is_none() || current.is_none() => current.clone(),
+            Some(receipt) if receipt.written == Sha256::of(text) => receipt.original.clone(),
+            _ => Some(edit::remove_from(path, text, receipt.as_ref().map(|receipt| &receipt.added))?),
+        };
+        Ok(Self { path: path.into(), current, without, store, receipt })
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.current != self.without
+    }
+
+    /// The rules that go. `None` if there is no receipt to say which were ours.
+    pub fn rules(&self) -> Option<&[String]> {
+        self.receipt.as_ref().map(|receipt| receipt.added.rules.as_slice())
+    }
+
+    /// Returns the backup, if one was made.
+    pub fn apply(self) -> Result<Option<PathBuf>> {
+        let Some(store) = &self.store else { return Ok(None) };
+        let backup = replace(store, &self.path, self.current.as_deref(), self.without.as_deref())?;
+        if let Some(folder) = self.path.parent().filter(|_| self.receipt.as_ref().is_some_and(|r| r.made_folder)) {
+            // This fails unless it is empty.
+            let _ = std::fs::remove_dir(folder);
+        }
+        let _ = std::fs::remove_file(receipt_path(store, &self.path));
+        Ok(backup)
+    }
+}
+
+pub struct Install {
+    before: Uninstall,
+    text: String,
+    added: Added,
+}
+
+impl Install {
+    pub fn plan(path: &Path, wanted: &Wanted, store: &Store) -> Result<Self> {
+        let before = Uninstall::plan(path, store)?;
+        let (text, added) = wanted.add_to(path, before.without.as_deref().unwrap_or_default())?;
+        document::parse::<Settings>(path, &text)?;
+        Ok(Self { before, text, added })
+    }
+
+    /// The rules that the file does not have yet.
+    pub fn new_rules(&self) -> Vec<String> {
+        let present = self.before.rules().unwrap_or_default();
+        let is_missing = |rule: &&String| !present.contains(rule) || !self.before.is_installed();
+        self.added.rules.iter().filter(is_missing).cloned().collect()
+    }
+
+    pub fn changes_file(&self) -> bool {
+        self.before.current.as_ref() != Some(&self.text)
+    }
+
+    pub fn keeps_layout(&self) -> bool {
+        document::keeps_layout(self.before.without.as_deref().unwrap_or_default(), &self.text)
+    }
+
+    /// Returns the backup, if one was made.
+    pub fn apply(self, store: &Store) -> Result<Option<PathBuf>> {
+        let Uninstall { path, current, without, receipt, .. } = self.before;
+        let made_folder =
+            receipt.is_some_and(|earlier| earlier.made_folder) || !path.parent().is_some_and(Path::exists);
+        let written = Sha256::of(&self.text);
+        let receipt = Receipt {
+            format: Format,
+            settings: path.clone(),
+            added: self.added,
+            original: without,
+            written,
+            made_folder,
+        };
+        store::create_dir(&store.inbox_dir())?;
+        store::write_record(&receipt_path(store, &path), &receipt)?;
+        replace(store, &path, current.as_deref(), Some(&self.text))
+    }
+}
+
+/// Backs the file up, then replaces or removes it. A symbolic link is written through, and the mode is kept.
+pub(super) fn replace(store: &Store, path: &Path, old: Option<&str>, new: Option<&str>) -> Result<Option<PathBuf>> {
+    if old == new {
+        return Ok(None);
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let backup = store.root().join(format!("backups/{}-{name}", Time::now().millis()));
+    old.map_or(Ok(()), |old| store::write_atomic(&backup, old.as_bytes()))?;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
+    let target = std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_else(|| path.into());
+    if ctxswitch_core::error::optional(fs_err::read_to_string(path))?.as_deref() != old {
+        return Err(Error::refused(
+            format!("{} has just been changed", path.display()),
+            "Nothing was written. Try again.",
+        ));
+    }
+    match new {
+        Some(new) => store::write_keeping_mode(&target, new.as_bytes())?,
+        None => fs_err::remove_file(&target)?,
+    }
+    Ok(old.map(|_| backup))
+}

@@ -1,0 +1,30 @@
+//! The status line's input.
+
+use ctxswitch_core::SessionId;
+use ctxswitch_core::limit::Tokens;
+use serde::Deserialize;
+
+#[derive(Debug, Deserialize)]
+pub struct StatusInput {
+    pub session_id: SessionId,
+    #[serde(default)]
+    context_window: Window,
+}
+
+/// `used_percentage` is left out on purpose: it can be measured against the auto-compact window instead.
+#[derive(Debug, Default, Deserialize)]
+struct Window {
+    context_window_size: Option<Tokens>,
+    current_usage: Option<crate::transcript::Usage>,
+}
+
+impl StatusInput {
+    pub fn window(&self) -> Option<Tokens> {
+        self.context_window.context_window_size
+    }
+
+    /// `None` before the first reply, and after a clear or a compaction.
+    pub fn tokens(&self) -> Option<Tokens> {
+        self.context_window.current_usage.as_ref()?.context()
+    }
+}

@@ -1,0 +1,142 @@
+//! The few tools whose input or result means something to us.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use ctxswitch_core::seat::{Call, CallId, Fact, TaskId};
+use ctxswitch_core::store::EntryKind;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::lossy::{Text, field};
+
+/// The tools whose PostToolUse we need. PostToolBatch covers the others.
+pub const POST_TOOL_MATCHER: &str = "Read|Agent|Task|TaskStop|AskUserQuestion|ExitPlanMode";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ToolCall<'a> {
+    pub tool_name: String,
+    pub(crate) tool_use_id: CallId,
+    #[serde(borrow)]
+    pub(crate) tool_input: Option<&'a RawValue>,
+    /// A batch has results only as text, which we never need.
+    #[serde(skip)]
+    pub(crate) tool_response: Option<&'a RawValue>,
+}
+
+impl ToolCall<'_> {
+    pub(crate) fn call(&self, is_work: bool) -> Call {
+        Call { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work }
+    }
+
+    /// The file that a Read, Write or Edit names.
+    pub fn file(&self) -> Option<PathBuf> {
+        #[derive(Deserialize)]
+        struct Input {
+            file_path: PathBuf,
+        }
+        let is_file_tool = matches!(self.tool_name.as_str(), "Read" | "Write" | "Edit");
+        field::<Input>(self.tool_input.filter(|_| is_file_tool)).map(|input| input.file_path)
+    }
+
+    /// Whether it only keeps the agent's own books, or runs one ctxswitch command and nothing else.
+    pub fn is_bookkeeping(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Input {
+            command: String,
+        }
+        let is_ours = |command: &str| {
+            let words = shlex::split(command.strip_suffix("2>&1").unwrap_or(command)).unwrap_or_default();
+            let has_operator = |word: &String| word.contains([';', '&', '|', '>', '`']) || word.contains("$(");
+            words.first().is_some_and(|program| program.rsplit('/').next() == Some("ctxswitch"))
+                && !command.trim().contains('\n')
+                && !words.iter().any(has_operator)
+        };
+        match self.tool_name.as_str() {
+            "TodoWrite" | "TaskCreate" | "TaskUpdate" | "TaskList" | "TaskGet" | "ToolSearch" => true,
+            "Bash" => {
+                let input = self.tool_input.filter(|input| input.get().contains("ctxswitch"));
+                field::<Input>(input).is_some_and(|input| is_ours(&input.command))
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn worker_fact(&self) -> Option<Fact> {
+        #[derive(Deserialize)]
+        struct Agent {
+            #[serde(rename = "agentId")]
+            id: TaskId,
+            status: String,
+        }
+        #[derive(Deserialize)]
+        struct Stopped {
+            task_id: TaskId,
+        }
+        let call = self.tool_use_id.clone();
+        match self.tool_name.as_str() {
+            "Agent" | "Task" => field::<Agent>(self.tool_response).map(|agent| match agent.status.as_str() {
+                "completed" => Fact::WorkerCompleted(agent.id, call),
+                _ => Fact::WorkerLaunched(agent.id),
+            }),
+            "TaskStop" => field::<Stopped>(self.tool_response).map(|stopped| Fact::WorkerKilled(stopped.task_id, call)),
+            _ => None,
+        }
+    }
+
+    /// The lines that a Read returned, from 1. `None` for the `file_unchanged` that answers a repeated one.
+    pub fn page(&self) -> Option<Range<u64>> {
+        #[derive(Deserialize)]
+        struct Response {
+            file: File,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct File {
+            start_line: u64,
+            num_lines: u64,
+            #[serde(default)]
+            truncated_by_token_cap: bool,
+        }
+        let file = field::<Response>(self.tool_response)?.file;
+        // A read that hit the cap reports success, and its last line may be cut.
+        let whole_lines = file.num_lines.saturating_sub(file.truncated_by_token_cap.into());
+        Some(file.start_line..file.start_line.saturating_add(whole_lines))
+    }
+
+    /// What the user said through this tool.
+    pub fn user_words(&self) -> Option<(EntryKind, String)> {
+        #[derive(Deserialize)]
+        struct Answers {
+            answers: serde_json::Map<String, serde_json::Value>,
+            #[serde(default)]
+            annotations: std::collections::BTreeMap<String, Annotation>,
+        }
+        #[derive(Deserialize)]
+        struct Annotation {
+            notes: Option<Text>,
+        }
+        #[derive(Deserialize)]
+        struct Plan {
+            plan: Text,
+        }
+        match self.tool_name.as_str() {
+            "AskUserQuestion" => {
+                let given: Answers = field(self.tool_response).or_else(|| field(self.tool_input))?;
+                let pair = |(question, answer): (&String, &serde_json::Value)| {
+                    let answer = answer.as_str().map_or_else(|| answer.to_string(), str::to_owned);
+                    let notes = given.annotations.get(question).and_then(|annotation| annotation.notes.as_ref());
+                    let notes = notes.map(|notes| format!("\nA: {}", notes.0)).unwrap_or_default();
+                    format!("Q: {}\nA: {answer}{notes}", ctxswitch_core::text::inert(question))
+                };
+                Some((EntryKind::Answer, given.answers.iter().map(pair).collect::<Vec<_>>().join("\n")))
+            }
+            "ExitPlanMode" => {
+                let approved: Plan = field(self.tool_response).or_else(|| field(self.tool_input))?;
+                Some((EntryKind::Plan, approved.plan.0))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The transcript: one JSON row a line. It lags the hooks by about 100 ms, can be huge, and may not exist.
+
+mod ledger;
+mod lines;
+mod row;
+
+use std::fs::File;
+use std::path::Path;
+
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::seat::{Reading, Session};
+
+pub use ledger::{Ledger, Origin, Prompt};
+pub use row::Usage;
+
+/// How far a search for a reply goes before it gives up.
+const MAX_SEARCH: u64 = 16 << 20;
+
+/// Brings the session's reading up to date from what the transcript has gained since the last look.
+pub fn measure(session: &mut Session) {
+    let Some(path) = &session.transcript else { return };
+    let Some(length) = std::fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| file.len()) else {
+        return;
+    };
+    if length == session.transcript_read {
+        return;
+    }
+    let Ok(file) = File::open(path) else { return };
+    let known = if session.transcript_read < length { session.transcript_read } else { 0 };
+    let mut lines = lines::Backwards::new(file, length, known.max(length.saturating_sub(MAX_SEARCH)));
+    session.transcript_read = length;
+    while let Some(line) = lines.next() {
+        if let Some(reading) = row::reading(line) {
+            return session.measure(reading);
+        }
+    }
+}
+
+/// The size of the context at the session's first reply.
+pub fn first_reply(path: &Path) -> Option<Tokens> {
+    let mut first: Option<Reading> = None;
+    lines::forwards(path, 0, |line, offset| {
+        first = row::reading(line);
+        first.is_none() && offset < MAX_SEARCH
+    });
+    first.map(|reading| reading.tokens)
+}

@@ -1,0 +1,127 @@
+//! One row of a transcript.
+
+use ctxswitch_core::Time;
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::seat::Reading;
+use memchr::memmem;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::lossy::{self, Text};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Usage {
+    input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+}
+
+impl Usage {
+    /// Zero is no reading: an API error is written as a reply that used nothing.
+    pub fn context(&self) -> Option<Tokens> {
+        let counts = [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];
+        Some(Tokens(counts.into_iter().flatten().fold(0, u64::saturating_add))).filter(|tokens| tokens.0 > 0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    User,
+    Assistant,
+    Attachment,
+    System,
+    QueueOperation,
+    #[default]
+    #[serde(other)]
+    Bookkeeping,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Row<'a> {
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    pub subtype: Option<&'a str>,
+    timestamp: Option<&'a str>,
+    pub is_sidechain: bool,
+    pub is_meta: bool,
+    pub is_compact_summary: bool,
+    pub origin: Option<Sender<'a>>,
+    pub prompt_source: Option<&'a str>,
+    pub message: Message<'a>,
+    pub attachment: Attachment<'a>,
+    pub operation: Option<&'a str>,
+    pub content: Option<&'a RawValue>,
+    compact_metadata: Option<Compaction>,
+}
+
+#[derive(Deserialize)]
+pub struct Sender<'a> {
+    pub kind: &'a str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Message<'a> {
+    usage: Usage,
+    #[serde(borrow)]
+    pub content: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attachment<'a> {
+    #[serde(rename = "type")]
+    pub kind: &'a str,
+    pub prompt: Option<&'a RawValue>,
+    pub origin: Option<Sender<'a>>,
+    pub condition: Option<Text>,
+    pub met: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Compaction {
+    post_tokens: Option<Tokens>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: &'a str,
+    pub text: Text,
+}
+
+impl<'a> Row<'a> {
+    /// Parses a main-thread row, if it holds one of `markers`. Most rows hold none, and looking is much cheaper.
+    pub fn parse(line: &'a [u8], markers: &[&str]) -> Option<Self> {
+        let marked = markers.iter().any(|marker| memmem::find(line, marker.as_bytes()).is_some());
+        marked.then(|| serde_json::from_slice::<Self>(line).ok()).flatten().filter(|row| !row.is_sidechain)
+    }
+
+    pub fn at(&self) -> Option<Time> {
+        Time::parse(self.timestamp?)
+    }
+}
+
+/// The text of content that is a string or a list of blocks. `None` for a tool's result.
+pub fn text_of(content: Option<&RawValue>) -> Option<String> {
+    if !content?.get().starts_with('[') {
+        return lossy::text(content);
+    }
+    let blocks: Vec<Block<'_>> = lossy::field(content)?;
+    let texts: Vec<_> = blocks.iter().filter(|block| block.kind == "text").map(|block| block.text.0.as_str()).collect();
+    (!texts.is_empty() && blocks.iter().all(|block| block.kind != "tool_result")).then(|| texts.join("\n"))
+}
+
+/// The size of the context that this row shows, if any.
+pub fn reading(line: &[u8]) -> Option<Reading> {
+    let row = Row::parse(line, &["\"usage\"", "\"compact_boundary\""])?;
+    let tokens = match row.kind {
+        Kind::Assistant => row.message.usage.context()?,
+        _ => row.compact_metadata.as_ref()?.post_tokens.unwrap_or_default(),
+    };
+    Some(Reading { tokens, at: row.at().unwrap_or_else(Time::now) })
+}

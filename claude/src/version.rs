@@ -1,0 +1,35 @@
+//! Which Claude Code is installed, and what that version can do.
+
+use std::fmt;
+use std::process::Command;
+use std::time::Duration;
+
+use ctxswitch_core::os;
+
+use crate::event::Event;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version([u32; 3]);
+
+impl Version {
+    pub const OLDEST: Self = Self([2, 1, 278]);
+
+    /// Asks the `claude` on the PATH.
+    pub fn installed() -> Option<Self> {
+        let output = os::run(Command::new("claude").arg("--version"), b"", Duration::from_secs(20)).ok()?;
+        let mut numbers = output.stdout.split_whitespace().next()?.split(['.', '-']).map(|part| part.parse().ok());
+        Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
+    }
+
+    /// Registering an event that Claude Code does not know holds up its start with a dialog.
+    pub fn knows(self, event: &Event) -> bool {
+        *event != Event::Interrupt || self >= Self([2, 1, 358])
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, patch] = self.0;
+        write!(f, "{major}.{minor}.{patch}")
+    }
+}

@@ -1,0 +1,31 @@
+use clap::Args;
+use ctxswitch_claude::settings::Invocation;
+use ctxswitch_claude::version::Version;
+use ctxswitch_config::Config;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::seat::Flags;
+use serde_json::json;
+
+use super::{Globals, ProjectArg, install};
+use crate::output::{Exit, Output};
+use crate::wiring::Wiring;
+
+/// Print a settings fragment that records sessions and asks for nothing. Changes no file
+#[derive(Args)]
+pub struct Hooks {
+    #[command(flatten)]
+    project: ProjectArg,
+}
+
+impl Hooks {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let flags = Flags { manual: true, ..Flags::default() };
+        let config = Config::load(&globals.store, &self.project.resolve()?, &flags).checked()?;
+        let invocation = Invocation { state_dir: Some(globals.store.root().into()), flags, ..Invocation::default() };
+        let wiring = Wiring { store: globals.store.clone(), config };
+        let wanted = install::wanted(&wiring, invocation, Version::installed(), Vec::new());
+        let fragment = json!({"hooks": wanted.hooks(), "permissions": {"allow": wanted.rules}});
+        Output { json: true }.print(&fragment, |_| String::new());
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,139 @@
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use ctxswitch_claude::process;
+use ctxswitch_claude::settings::{self, Invocation, Scope, Settings, Wanted};
+use ctxswitch_claude::version::Version;
+use ctxswitch_config::Config;
+use ctxswitch_core::BackendName;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::limit::Limit;
+use ctxswitch_core::seat::Flags;
+use ctxswitch_core::store::Store;
+use serde::Serialize;
+
+use super::{Globals, ProjectArg};
+use crate::output::{self, Exit};
+use crate::wiring::{self, Wiring};
+
+/// Add the hooks, the status line and the narrow permission rules to Claude Code's settings
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ctxswitch install                   This project, at 25% of the window
+  ctxswitch install 250k --scope user Every project, at 250,000 tokens
+  ctxswitch install --dry-run         Show what would change")]
+pub struct Install {
+    /// When to reset: a share of the window (40%) or tokens (250k) [default: as it is, else 25%]
+    limit: Option<Limit>,
+    /// `project` edits .claude/settings.local.json; `user` edits ~/.claude/settings.json
+    #[arg(long, default_value = "project")]
+    scope: Scope,
+    #[command(flatten)]
+    project: ProjectArg,
+    /// Use this backend, whatever the config says
+    #[arg(long, value_name = "NAME")]
+    backend: Option<BackendName>,
+    /// Write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    dry_run: bool,
+    changed: bool,
+    scope: Scope,
+    settings: PathBuf,
+    backup: Option<PathBuf>,
+    state_dir: PathBuf,
+    limit: String,
+    events: Vec<String>,
+    permissions_to_add: Vec<String>,
+    keeps_prompts: bool,
+    warnings: Vec<String>,
+}
+
+pub fn wanted(wiring: &Wiring, invocation: Invocation, version: Option<Version>, beneath: Vec<PathBuf>) -> Wanted {
+    Wanted {
+        binary: wiring::binary().into(),
+        invocation,
+        registrations: ctxswitch_hooks::registrations(version),
+        rules: settings::rules(&wiring.store, wiring::binary(), &["request", "ack"]),
+        beneath,
+    }
+}
+
+impl Install {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let (project, claude_dir) = (self.project.resolve()?, process::config_dir());
+        let file = self.scope.file(&project, &claude_dir);
+        let earlier = Settings::load(&file)?.installation().map(|found| found.invocation).unwrap_or_default();
+        let kept_store = earlier.state_dir.filter(|_| !globals.store_given).map(|dir| Store::locate(Some(dir)));
+        let store = kept_store.unwrap_or_else(|| globals.store.clone());
+        let backend = self.backend.clone().or(earlier.flags.backend);
+        let flags = Flags { limit: self.limit.or(earlier.flags.limit), backend, manual: false };
+        // One project's file has no say in an installation for all of them.
+        let config_from = if self.scope == Scope::Project { &project } else { Path::new("/") };
+        let wiring = Wiring { config: Config::load(&store, config_from, &flags), store }.checked()?;
+        wiring.backends().check_choice()?;
+
+        let version = Version::installed();
+        if let Some(old) = version.filter(|version| *version < Version::OLDEST) {
+            let why = format!("Claude Code {old} is older than {}, the oldest that is supported", Version::OLDEST);
+            return Err(Error::refused(why, "Run `claude update`, then install again."));
+        }
+        let beneath = settings::files(&project, &claude_dir).into_iter().skip_while(|other| *other != file).skip(1);
+        let beneath = beneath.filter(|_| self.scope == Scope::Project).collect();
+        let state_dir = Some(wiring.store.root().to_owned());
+        let invocation = Invocation { installed: Some(self.scope), state_dir, flags, ..Invocation::default() };
+        let wanted = wanted(&wiring, invocation, version, beneath);
+        let plan = settings::Install::plan(&file, &wanted, &wiring.store)?;
+
+        let mut warnings = wiring.config.notices();
+        if version.is_none() {
+            warnings
+                .push(format!("`claude` is not on the PATH, so this installs for Claude Code {}.", Version::OLDEST));
+        }
+        if !plan.keeps_layout() {
+            warnings.push(format!("some lines of {} will be reformatted; the backup keeps them.", file.display()));
+        }
+        warnings.iter().for_each(output::warn);
+        let report = Report {
+            dry_run: self.dry_run,
+            changed: plan.changes_file(),
+            scope: self.scope,
+            settings: file,
+            state_dir: wiring.store.root().into(),
+            limit: wiring.config.limit.at.to_string(),
+            events: wanted.registrations.iter().map(|registration| registration.event.to_string()).collect(),
+            permissions_to_add: plan.new_rules(),
+            keeps_prompts: wiring.config.keep_prompts,
+            warnings,
+            backup: if self.dry_run { None } else { plan.apply(&wiring.store)? },
+        };
+        globals.done(&report, describe)
+    }
+}
+
+fn describe(report: &Report) -> String {
+    let verb = match (report.dry_run, report.changed) {
+        (_, false) => "Already installed",
+        (true, true) => "Would install",
+        (false, true) => "Installed",
+    };
+    let mut text = format!("{verb} in {}\n  limit    {}\n", output::path(&report.settings), report.limit);
+    let _ = writeln!(text, "  hooks    {} events, and the status line (yours still shows)", report.events.len());
+    let _ = writeln!(text, "  state    {}", output::path(&report.state_dir));
+    text.extend(report.backup.iter().map(|backup| format!("  backup   {}\n", output::path(backup))));
+    if !report.permissions_to_add.is_empty() {
+        text += "  permissions_to_add\n";
+        text.extend(report.permissions_to_add.iter().map(|rule| format!("    {rule}\n")));
+    }
+    text += "\nAt the limit the agent is asked for a checkpoint. In tmux or Herdr the hook will\n\
+             then type /clear and one line into the session's pane.\n";
+    if report.keeps_prompts {
+        text += "Your prompts are stored in the state folder, to be carried over word for word.\n";
+    }
+    text
+}

@@ -1,0 +1,142 @@
+//! The command line. Each command has a file.
+
+mod ack;
+mod announce;
+mod debug;
+mod demo;
+mod helper;
+pub mod hook;
+mod hooks;
+mod install;
+mod preflight;
+mod recover;
+mod request;
+mod status;
+pub mod statusline;
+mod trust;
+mod uninstall;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use ctxswitch_claude::{process, settings};
+use ctxswitch_core::error::Result;
+use ctxswitch_core::store::Store;
+
+use crate::output::{Exit, Output};
+
+/// Checkpoints, clears and resumes a Claude Code session whose context has grown too large, and runs your hooks.
+#[derive(Parser)]
+#[command(name = "ctxswitch", version, max_term_width = 100, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON instead of text
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+    /// The state folder [default: $CTXSWITCH_STATE_DIR, else ~/.local/state/ctxswitch]
+    #[arg(long, global = true, value_name = "DIR", display_order = 901)]
+    state_dir: Option<PathBuf>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  ctxswitch demo          Watch one reset, with nothing installed
+  ctxswitch install 25%   Reset this project's sessions at a quarter of the window
+  ctxswitch status        See every live session
+
+Exit codes: 0 success, 2 usage, 3 refusal, 4 an unsuccessful or uncertain outcome.";
+
+#[derive(Subcommand)]
+enum Command {
+    Install(install::Install),
+    Uninstall(uninstall::Uninstall),
+    Demo(demo::Demo),
+    Status(status::Status),
+    Recover(recover::Recover),
+    Trust(trust::Trust),
+    Preflight(preflight::Preflight),
+    Request(request::Request),
+    Ack(ack::Ack),
+    Hooks(hooks::Hooks),
+    /// Handle one hook event from standard input (Claude Code calls this)
+    Hook,
+    /// Record the context's size, then run your own status line (Claude Code calls this)
+    Statusline,
+    #[command(subcommand)]
+    Debug(debug::Debug),
+    #[command(hide = true)]
+    Helper(helper::Helper),
+    #[command(hide = true)]
+    Announce(announce::Announce),
+}
+
+/// What every command is given.
+pub struct Globals {
+    store: Store,
+    /// Whether the flag or the variable named the store.
+    store_given: bool,
+    output: Output,
+}
+
+#[derive(Args)]
+struct ProjectArg {
+    /// The project's folder [default: the current one]
+    #[arg(long = "project", value_name = "DIR")]
+    dir: Option<PathBuf>,
+}
+
+impl ProjectArg {
+    fn resolve(&self) -> Result<PathBuf> {
+        Ok(fs_err::canonicalize(self.dir.clone().or_else(process::project_dir).unwrap_or_else(|| ".".into()))?)
+    }
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let store_given = cli.state_dir.is_some() || ctxswitch_core::env::path("CTXSWITCH_STATE_DIR").is_some();
+    let globals =
+        &Globals { store: Store::locate(cli.state_dir).resolved(), store_given, output: Output { json: cli.json } };
+    let here =
+        || Globals { store: globals.store_for(&ProjectArg { dir: None }.resolve().unwrap_or_default()), ..*globals };
+    let result = match cli.command {
+        Command::Install(command) => command.run(globals),
+        Command::Uninstall(command) => command.run(globals),
+        Command::Demo(command) => command.run(globals),
+        Command::Status(command) => command.run(globals),
+        Command::Recover(command) => command.run(&here()),
+        Command::Trust(command) => command.run(globals),
+        Command::Preflight(command) => command.run(&here()),
+        Command::Request(command) => command.run(&here()),
+        Command::Ack(command) => command.run(&here()),
+        Command::Hooks(command) => command.run(globals),
+        Command::Debug(command) => command.run(globals),
+        Command::Helper(command) => command.run(globals),
+        Command::Announce(command) => command.run(globals),
+        // Reached only with a global flag before the subcommand.
+        Command::Hook => return hook::run(globals.as_arguments()),
+        Command::Statusline => return statusline::run(globals.as_arguments()),
+    };
+    result.unwrap_or_else(|error| globals.output.refuse(&error)).into()
+}
+
+impl Globals {
+    fn as_arguments(&self) -> Vec<String> {
+        vec!["--state-dir".into(), self.store.root().to_string_lossy().into()]
+    }
+
+    /// The state folder that was named, or else the one that the project's hooks use.
+    fn store_for(&self, project: &std::path::Path) -> Store {
+        let installed =
+            || settings::installations(project, &process::config_dir()).find_map(|(_, _, found)| found.ok());
+        let dir = (!self.store_given).then(installed).flatten().and_then(|found| found.invocation.state_dir);
+        dir.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)))
+    }
+
+    /// Prints a result and succeeds.
+    fn done<T: serde::Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result<Exit> {
+        self.output.print(value, for_people);
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,117 @@
+//! One request, as `status` shows it.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anstyle::Style;
+use ctxswitch_core::reset::{self, Cause, Outcome, PassedOver, Recovery, Stage};
+use ctxswitch_core::store::{Receipt, Store};
+use ctxswitch_core::text::inert;
+use ctxswitch_core::{BackendName, Pid, RequestId, SessionId, Time};
+use serde::Serialize;
+
+use crate::output::{self, BAD, Exit, GOOD, WARN};
+
+#[derive(Serialize)]
+pub struct Shown {
+    pub request_id: RequestId,
+    pub stage: Stage,
+    pub outcome: Option<Outcome>,
+    /// Why it ended, or what it waits for.
+    pub reason: Option<String>,
+    pub reason_code: Option<Cause>,
+    pub helper_pid: Option<Pid>,
+    pub retry_eligible: bool,
+    /// The request that has superseded this one.
+    pub current_request_id: Option<RequestId>,
+    pub advice: String,
+    pub warning: Option<String>,
+    pub project: PathBuf,
+    pub session_id: SessionId,
+    pub new_session_id: Option<SessionId>,
+    pub backend: BackendName,
+    pub passed_over: Vec<PassedOver>,
+    pub folder: PathBuf,
+    pub stages: Vec<ShownStage>,
+    pub recoveries: Vec<Recovery>,
+}
+
+#[derive(Serialize)]
+pub struct ShownStage {
+    stage: Stage,
+    #[serde(serialize_with = "output::rfc3339")]
+    pub at: Time,
+}
+
+pub fn style(outcome: Option<Outcome>) -> Style {
+    match outcome {
+        Some(Outcome::Resumed) => GOOD,
+        None | Some(Outcome::NotCleared) => WARN,
+        Some(_) => BAD,
+    }
+}
+
+impl Shown {
+    pub fn new(store: &Store, receipt: &Receipt) -> Self {
+        let (request, outcome) = (&receipt.request, receipt.outcome());
+        let progress = &request.progress;
+        let reason = receipt.end.as_ref().map(|end| &end.reason).or(progress.waiting_for.as_ref());
+        let cleared_nothing = outcome == Some(Outcome::NotCleared);
+        let claimant = cleared_nothing.then(|| store.claimant(&request.session).ok().flatten()).flatten();
+        let current = claimant.filter(|id| *id != request.id);
+        let folder = store.folder(&request.id);
+        let failed = outcome.is_some_and(|outcome| outcome > Outcome::NotCleared);
+        let session_changed =
+            reason.is_some_and(|reason| matches!(reason.cause, Cause::SessionChanged | Cause::Exited));
+        Self {
+            request_id: request.id.clone(),
+            stage: progress.stage(),
+            outcome,
+            reason: reason.map(|reason| reason.detail.clone()),
+            reason_code: reason.map(|reason| reason.cause),
+            helper_pid: progress.helper_pid,
+            retry_eligible: cleared_nothing && current.is_none() && !session_changed,
+            advice: current.as_ref().map_or_else(|| receipt.advice(), |id| format!("Request {id} has superseded it.")),
+            current_request_id: current,
+            warning: progress.warning.clone(),
+            project: request.place.project.clone(),
+            session_id: request.session.clone(),
+            new_session_id: progress.new_session.clone(),
+            backend: request.route.backend.clone(),
+            passed_over: request.route.passed_over.clone(),
+            stages: progress.stages.iter().map(|reached| ShownStage { stage: reached.stage, at: reached.at }).collect(),
+            recoveries: if failed { reset::recoveries(&folder).unwrap_or_default() } else { Vec::new() },
+            folder: folder.path().into(),
+        }
+    }
+
+    /// The outcome, or the stage while there is none.
+    pub fn state(&self) -> String {
+        self.outcome.map_or_else(|| self.stage.to_string(), |outcome| outcome.to_string())
+    }
+
+    pub fn exit(&self) -> Exit {
+        if self.outcome.is_some_and(|outcome| outcome != Outcome::Resumed) { Exit::Unsuccessful } else { Exit::Success }
+    }
+
+    pub fn describe(&self) -> String {
+        let mut text = format!("Request {}: {}\n", self.request_id, output::paint(style(self.outcome), self.state()));
+        let mut row = |name: &str, value: &str| text += &output::wrapped(&format!("  {name:<9}"), &inert(value));
+        self.reason.iter().for_each(|reason| row("reason", reason));
+        self.warning.iter().for_each(|warning| row("warning", warning));
+        row("project", &output::path(&self.project));
+        row("session", self.session_id.as_str());
+        self.new_session_id.iter().for_each(|session| row("became", session.as_str()));
+        row("backend", self.backend.as_str());
+        self.passed_over.iter().for_each(|other| row("", &format!("not {}: {}", other.backend, other.why)));
+        row("folder", &output::path(&self.folder));
+        row("next", &self.advice);
+        for reached in &self.stages {
+            let _ = writeln!(text, "  {}  {}", output::clock(reached.at, "%F %T%.3f"), reached.stage);
+        }
+        for recovery in &self.recoveries {
+            let _ = writeln!(text, "  {}  recover: {}", output::clock(recovery.at, "%F %T%.3f"), recovery.finding);
+        }
+        text
+    }
+}

@@ -1,0 +1,79 @@
+//! The overview, in 80 columns.
+
+use std::fmt::Write;
+
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::text::inert;
+
+use super::Overview;
+use super::receipt::style;
+use super::session::{LiveSession, State};
+use crate::output::{self, BAD, BOLD, GOOD, WARN, cell, paint};
+
+const RECENT: usize = 5;
+const BAR: u64 = 8;
+
+/// Such as `███░░░░░ 96k/250k`.
+pub fn gauge(tokens: Option<Tokens>, limit: Tokens) -> String {
+    let filled = tokens.map_or(0, |tokens| (tokens.0.saturating_mul(BAR) / limit.0.max(1)).min(BAR));
+    let bar = "█".repeat(filled as usize) + &"░".repeat((BAR - filled) as usize);
+    format!("{bar} {}/{}", tokens.map_or("?".into(), Tokens::brief), limit.brief())
+}
+
+fn row(session: &LiveSession) -> String {
+    let project = session.project.file_name().unwrap_or_default().to_string_lossy();
+    let fullness = if session.tokens >= Some(session.limit) { WARN } else { GOOD };
+    let state = if matches!(session.state, State::Dialog | State::ApiError) { BAD } else { anstyle::Style::new() };
+    let mut text = format!(
+        "{} {} {} {} {} {} {:>6}\n",
+        ctxswitch_core::text::head(&format!("{:<8}", session.session_id), 8),
+        cell(&project, 17),
+        cell(session.pane.as_deref().unwrap_or("-"), 7),
+        cell(session.backend.as_ref().map_or("-", |name| name.as_str()), 7),
+        paint(fullness, cell(&gauge(session.tokens, session.limit), 20)),
+        paint(state, cell(&session.state.to_string(), 9)),
+        session.resets,
+    );
+    if let Some(attention) = &session.attention {
+        text += &paint(WARN, output::wrapped("  ! ", &inert(&format!("{}. {}", attention.problem, attention.remedy))));
+    }
+    text
+}
+
+pub fn render(overview: &Overview) -> String {
+    let mut text = String::new();
+    for found in &overview.installations {
+        let line = format!("at {} scope, limit {}: {}", found.scope, found.limit, output::path(&found.settings));
+        text += &output::wrapped("Installed ", &line);
+    }
+    if overview.installations.is_empty() {
+        text += "Not installed for this project. Run `ctxswitch install`.\n";
+    }
+    text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &inert(warning)))));
+    if overview.sessions.is_empty() {
+        text += "\nNo live sessions.\n";
+    } else {
+        let heading = "SESSION  PROJECT           PANE    BACKEND CONTEXT              STATE     RESETS";
+        let _ = writeln!(text, "\n{}", paint(BOLD, heading));
+        text.extend(overview.sessions.iter().map(row));
+    }
+    if !overview.requests.is_empty() {
+        let _ = writeln!(text, "\n{}", paint(BOLD, "REQUEST        WHEN        OUTCOME               BACKEND REASON"));
+    }
+    for request in &overview.requests[overview.requests.len().saturating_sub(RECENT)..] {
+        let _ = writeln!(
+            text,
+            "{} {} {} {} {}",
+            cell(request.request_id.as_str(), 14),
+            request.stages.first().map_or(cell("", 11), |first| output::clock(first.at, "%m-%d %R")),
+            paint(style(request.outcome), cell(&request.state(), 21)),
+            cell(request.backend.as_str(), 7),
+            request.reason_code.map(|cause| cause.to_string()).unwrap_or_default(),
+        );
+    }
+    if let Some(latest) = overview.requests.last() {
+        let passed = latest.passed_over.iter().map(|other| inert(&format!("not {}: {}", other.backend, other.why)));
+        text.extend(passed.map(|line| output::wrapped("  ", &line)));
+    }
+    text
+}

@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use ctxswitch_claude::process;
+use ctxswitch_claude::settings::{self, Scope};
+use ctxswitch_core::error::Result;
+use serde::Serialize;
+
+use super::{Globals, ProjectArg};
+use crate::output::{self, Exit};
+
+/// Take out what `install` added. State and backups stay
+#[derive(Args)]
+pub struct Uninstall {
+    /// `project` or `user`
+    #[arg(long, default_value = "project")]
+    scope: Scope,
+    #[command(flatten)]
+    project: ProjectArg,
+    /// Write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    dry_run: bool,
+    changed: bool,
+    settings: PathBuf,
+    backup: Option<PathBuf>,
+}
+
+impl Uninstall {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let file = self.scope.file(&self.project.resolve()?, &process::config_dir());
+        let plan = settings::Uninstall::plan(&file, &globals.store)?;
+        let changed = plan.is_installed();
+        if changed && plan.rules().is_none() {
+            output::warn(
+                "the record of this installation is gone, so its permission rules are left for you to remove.",
+            );
+        }
+        let backup = if self.dry_run { None } else { plan.apply()? };
+        globals.done(&Report { dry_run: self.dry_run, changed, settings: file, backup }, |report| {
+            let file = output::path(&report.settings);
+            match (report.changed, report.dry_run) {
+                (false, _) => format!("ctxswitch is not installed in {file}. --scope chooses the other file."),
+                (true, true) => format!("Would remove ctxswitch from {file}."),
+                (true, false) => format!("Removed ctxswitch from {file}. State and backups are left."),
+            }
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Printing for people or as JSON, and turning a result into an exit code.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anstyle::{AnsiColor, Style};
+use ctxswitch_core::error::Error;
+use ctxswitch_core::text;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    Refused = 3,
+    /// The request that was asked about did not succeed, or may not have.
+    Unsuccessful = 4,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+/// Styles are dropped for a pipe and under NO_COLOR. A closed pipe is not an error.
+pub fn say(text: impl Display) {
+    let _ = writeln!(anstream::stdout(), "{text}");
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub fn warn(text: impl Display) {
+    let _ = write!(anstream::stderr(), "{} {}", paint(WARN, "warning:"), text::prefixed("", &text.to_string()));
+}
+
+impl Output {
+    pub fn print<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) {
+        if !self.json {
+            return say(for_people(value).trim_end());
+        }
+        let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+        let _ = serde_json::to_writer_pretty(&mut stdout, value);
+        let _ = writeln!(stdout);
+    }
+
+    pub fn refuse(self, error: &Error) -> Exit {
+        #[derive(Serialize)]
+        struct Refusal<'a> {
+            status: &'a str,
+            reason: &'a str,
+            next: &'a str,
+        }
+        let (reason, next) = (error.to_string(), error.next_step());
+        let (shown, hint) = (text::prefixed("", &reason), text::prefixed("", next));
+        let _ = write!(anstream::stderr(), "{} {shown}{hint}", paint(BAD, "ctxswitch:"));
+        if self.json {
+            self.print(&Refusal { status: "refused", reason: &reason, next }, |_| String::new());
+        }
+        Exit::Refused
+    }
+}
+
+/// A path as people write it, and unable to drive the terminal.
+pub fn path(path: &std::path::Path) -> String {
+    let home = ctxswitch_core::env::home();
+    let short = path.strip_prefix(&home).ok().filter(|_| home.parent().is_some());
+    text::inert(&short.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display())))
+}
+
+/// The time of day, where the user is.
+pub fn clock(time: ctxswitch_core::Time, format: &str) -> String {
+    let stamp = jiff::Timestamp::from_millisecond(time.millis()).unwrap_or_default();
+    stamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+pub fn rfc3339<S: serde::Serializer>(time: &ctxswitch_core::Time, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(time)
+}
+
+/// Exactly `width` columns of text that cannot drive the terminal.
+pub fn cell(content: &str, width: usize) -> String {
+    let mut shown = text::inert(text::head(content, width * 8));
+    if shown.width() > width {
+        while shown.width() >= width && shown.pop().is_some() {}
+        shown.push('…');
+    }
+    let padding = " ".repeat(width.saturating_sub(shown.width()));
+    shown + &padding
+}
+
+/// `content` after `lead`, folded at spaces to fit 80 columns. A longer word, such as a path, is kept whole.
+pub fn wrapped(lead: &str, content: &str) -> String {
+    let (mut text, mut column) = (lead.to_owned(), lead.width());
+    for (index, word) in content.split(' ').enumerate() {
+        if index > 0 && column + 1 + word.width() > 80 {
+            text += &format!("\n{}", " ".repeat(lead.width()));
+            column = lead.width();
+        } else if index > 0 {
+            text.push(' ');
+            column += 1;
+        }
+        text += word;
+        column += word.width();
+    }
+    text + "\n"
+}

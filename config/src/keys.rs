@@ -1,0 +1,67 @@
+//! Every key that holds one value. `docs/config.md` describes them.
+
+use serde::Serialize;
+
+use crate::value::{Raw, Value};
+use crate::{Config, Origin};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    /// It runs code, submits text or sends data, so a project's file needs trust to set it.
+    Privileged,
+    /// A project's file can always turn it off.
+    PrivilegedWhenOn,
+}
+
+pub struct Key {
+    pub name: &'static str,
+    pub access: Access,
+    pub set: fn(&mut Config, Raw<'_>) -> Result<(), String>,
+    show: fn(&Config) -> serde_json::Value,
+}
+
+macro_rules! keys {
+    ($($access:ident $name:literal => $($field:ident).+),* $(,)?) => {
+        pub const KEYS: &[Key] = &[$(Key {
+            name: $name,
+            access: Access::$access,
+            set: |config, raw| Value::read(raw).map(|value| config.$($field).+ = value),
+            show: |config| config.$($field).+.show(),
+        }),*];
+    };
+}
+
+keys! {
+    Open "backend" => backend,
+    PrivilegedWhenOn "keep_prompts" => keep_prompts,
+    Open "limit.at" => limit.at,
+    Open "limit.min_growth" => limit.min_growth,
+    Open "limit.rearm" => limit.rearm,
+    Open "reset.ack" => reset.ack,
+    Open "reset.evidence" => reset.evidence,
+    Open "reset.background_shells" => reset.background_shells,
+    Open "reset.idle_deadline" => reset.idle_deadline,
+    Open "reset.clear_deadline" => reset.clear_deadline,
+    Open "reset.ack_deadline" => reset.ack_deadline,
+    Privileged "backends.mock.script" => mock_script,
+}
+
+/// An effective value, and where it came from.
+#[derive(Debug, Serialize)]
+pub struct Setting {
+    pub key: String,
+    pub value: serde_json::Value,
+    pub origin: String,
+}
+
+impl Config {
+    pub fn origin(&self, key: &str) -> Origin {
+        self.origins.get(key).cloned().unwrap_or(Origin::Default)
+    }
+
+    pub fn settings(&self) -> Vec<Setting> {
+        let values = KEYS.iter().map(|key| (key.name.to_owned(), (key.show)(self)));
+        values.map(|(key, value)| Setting { origin: self.origin(&key).to_string(), key, value }).collect()
+    }
+}

@@ -1,0 +1,136 @@
+//! Layered TOML, validated into typed values. Internal to ctxswitch: any release can change it.
+//!
+//! Loading never fails. What is wrong is collected in [`Config::faults`], so that a hook can report it and go on.
+
+mod keys;
+mod layer;
+pub mod trust;
+mod value;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::reset::Policy;
+use ctxswitch_core::seat::{Flags, Threshold};
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{BackendName, env};
+
+pub use keys::Setting;
+pub use value::parse_duration;
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// `None` is `auto`.
+    pub backend: Option<BackendName>,
+    pub keep_prompts: bool,
+    pub limit: Threshold,
+    pub reset: Policy,
+    pub mock_script: Option<PathBuf>,
+    pub faults: Vec<Fault>,
+    /// Keys of the project's file that were ignored because it is not trusted.
+    pub untrusted: Vec<String>,
+    origins: BTreeMap<String, Origin>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Origin {
+    Default,
+    File(PathBuf, usize),
+    /// A flag that `install` wrote into the hook's command line.
+    Flag,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::File(path, line) => write!(f, "{}:{line}", path.display()),
+            Self::Flag => f.write_str("ctxswitch install"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub origin: Origin,
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            backend: None,
+            keep_prompts: true,
+            limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: false },
+            reset: Policy::default(),
+            mock_script: None,
+            faults: Vec::new(),
+            untrusted: Vec::new(),
+            origins: BTreeMap::new(),
+        }
+    }
+}
+
+pub fn user_file() -> PathBuf {
+    let file = env::path("CTXSWITCH_CONFIG");
+    let file = file.unwrap_or_else(|| env::xdg("XDG_CONFIG_HOME", ".config").join("config.toml"));
+    std::path::absolute(&file).unwrap_or(file)
+}
+
+pub fn project_file(project: &Path) -> PathBuf {
+    project.join(".ctxswitch.toml")
+}
+
+impl Config {
+    pub fn load(store: &Store, project: &Path, flags: &Flags) -> Self {
+        let mut config = Self::default();
+        let (user, local) = (user_file(), project_file(project));
+        layer::apply(&mut config, &user, env::path("CTXSWITCH_CONFIG").is_some(), &|_| true);
+        if local != user {
+            layer::apply(&mut config, &local, false, &|text| trust::is_trusted(store, &local, text));
+        }
+        if let Some(limit) = flags.limit {
+            config.limit.at = limit;
+            config.origins.insert("limit.at".into(), Origin::Flag);
+        }
+        if let Some(backend) = &flags.backend {
+            config.backend = Some(backend.clone()).filter(|name| name.as_str() != "auto");
+            config.origins.insert("backend".into(), Origin::Flag);
+        }
+        config
+    }
+
+    /// For commands, which stop at a fault where a hook goes on.
+    pub fn checked(self) -> Result<Self> {
+        match self.fault_list() {
+            None => Ok(self),
+            Some(faults) => Err(Error::refused(faults, "Fix the config. `ctxswitch config` shows what is in effect.")),
+        }
+    }
+
+    fn fault_list(&self) -> Option<String> {
+        (!self.faults.is_empty()).then(|| self.faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// What the user must be told.
+    pub fn notices(&self) -> Vec<String> {
+        let broken =
+            self.fault_list().map(|faults| format!("the config is wrong, so no reset is asked for:\n{faults}"));
+        let untrusted = (!self.untrusted.is_empty()).then(|| {
+            let keys = self.untrusted.join(", ");
+            format!(
+                ".ctxswitch.toml is not trusted, so these are ignored: {keys}. Read it, then run `ctxswitch trust`."
+            )
+        });
+        broken.into_iter().chain(untrusted).collect()
+    }
+}

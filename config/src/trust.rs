@@ -1,0 +1,34 @@
+//! Which project files the user has vouched for. Trust is in exact contents at one path.
+
+use std::path::{Path, PathBuf};
+
+use ctxswitch_core::error::Result;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::store::{self, Format, Store};
+use ctxswitch_core::text;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trust {
+    format: Format,
+    pub file: PathBuf,
+    pub sha256: Sha256,
+}
+
+/// The folder is resolved and the file is not, so a link from another project to a trusted file gains nothing.
+fn record_path(store: &Store, file: &Path) -> PathBuf {
+    let folder = file.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    store.root().join(format!("trust/{}.json", Sha256::of(folder.as_os_str().as_encoded_bytes()).short()))
+}
+
+pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {
+    let record = store::read_record::<Trust>(&record_path(store, file));
+    record.ok().flatten().is_some_and(|trust| trust.sha256 == Sha256::of(contents))
+}
+
+pub fn grant(store: &Store, file: &Path) -> Result<Trust> {
+    let trust =
+        Trust { format: Format, file: file.into(), sha256: Sha256::of(text::read(file, crate::layer::MAX_BYTES)?) };
+    store::write_record(&record_path(store, file), &trust)?;
+    Ok(trust)
+}

@@ -1,0 +1,165 @@
+//! One TOML value, read as a typed one and shown again.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
+use ctxswitch_core::{BackendName, env};
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+use toml::de::DeValue;
+
+/// A value, and the folder of its file.
+#[derive(Clone, Copy)]
+pub struct Raw<'a> {
+    pub value: &'a DeValue<'a>,
+    pub dir: &'a Path,
+}
+
+pub trait Value: Sized {
+    fn read(raw: Raw<'_>) -> Result<Self, String>;
+    fn show(&self) -> Json;
+}
+
+impl<'a> Raw<'a> {
+    pub fn wrong(self, expected: &str) -> String {
+        format!(
+            "expected {expected}, not {}",
+            self.scalar().map_or(format!("this {}", self.value.type_str()), |text| format!("{text:?}"))
+        )
+    }
+
+    pub fn text(self) -> Result<&'a str, String> {
+        self.value.as_str().ok_or_else(|| self.wrong("a string"))
+    }
+
+    /// A string or a bare number, as text.
+    fn scalar(self) -> Option<&'a str> {
+        match self.value {
+            DeValue::String(text) => Some(text),
+            DeValue::Integer(number) if number.radix() == 10 => Some(number.as_str()),
+            DeValue::Float(number) => Some(number.as_str()),
+            _ => None,
+        }
+    }
+
+    pub fn one_of<T: DeserializeOwned>(self, names: &[&str]) -> Result<T, String> {
+        let text = self.text()?;
+        serde_json::from_value(text.into()).map_err(|_| {
+            format!("{}; did you mean {:?}?", self.wrong(&names.join(" or ")), nearest(text, names.iter().copied()))
+        })
+    }
+}
+
+pub fn nearest<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> &'a str {
+    // A key in the wrong table is near to its last part.
+    let last = |name: &'_ str| name.rsplit('.').next().unwrap_or(name).to_lowercase();
+    let distance = |name: &&str| {
+        let whole = strsim::damerau_levenshtein(given, name);
+        (whole.min(strsim::damerau_levenshtein(&last(given), &last(name)) * 2), whole)
+    };
+    names.into_iter().min_by_key(distance).unwrap_or_default()
+}
+
+macro_rules! choice {
+    ($($kind:ty => $names:expr),* $(,)?) => {$(
+        impl Value for $kind {
+            fn read(raw: Raw<'_>) -> Result<Self, String> {
+                raw.one_of(&$names)
+            }
+            fn show(&self) -> Json {
+                serde_json::to_value(self).unwrap_or_default()
+            }
+        }
+    )*};
+}
+
+choice! {
+    AckBy => ["read", "command"],
+    Evidence => ["process", "strict"],
+    Shells => ["carry", "wait"],
+}
+
+macro_rules! parsed {
+    ($($kind:ty => $example:literal),* $(,)?) => {$(
+        impl Value for $kind {
+            fn read(raw: Raw<'_>) -> Result<Self, String> {
+                raw.scalar().ok_or_else(|| raw.wrong($example))?.parse().map_err(|error| format!("{error}"))
+            }
+            fn show(&self) -> Json {
+                self.to_string().into()
+            }
+        }
+    )*};
+}
+
+parsed! {
+    Limit => "a limit such as \"25%\" or \"250k\"",
+    Tokens => "a number of tokens such as \"30k\"",
+    String => "a string",
+}
+
+impl Value for bool {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        raw.value.as_bool().ok_or_else(|| raw.wrong("true or false, without quotes"))
+    }
+
+    fn show(&self) -> Json {
+        (*self).into()
+    }
+}
+
+/// `90s`, `5m`, `12h`, `30d`, or a bare number of seconds.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let text = text.trim().to_lowercase();
+    let span: jiff::Span = text.parse().or_else(|_| format!("{text}s").parse()).ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+impl Value for Duration {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let duration = raw.scalar().and_then(parse_duration).filter(|duration| !duration.is_zero());
+        duration.ok_or_else(|| raw.wrong("a time such as \"90s\", \"5m\" or \"30d\""))
+    }
+
+    fn show(&self) -> Json {
+        match self.as_secs() {
+            seconds if seconds > 0 && seconds.is_multiple_of(86_400) => format!("{}d", seconds / 86_400).into(),
+            _ => format!("{}s", self.as_secs_f64()).into(),
+        }
+    }
+}
+
+impl Value for Deadline {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        Duration::read(raw).ok().and_then(Deadline::new).ok_or_else(|| raw.wrong("1 to 3600 seconds, such as \"60s\""))
+    }
+
+    fn show(&self) -> Json {
+        self.duration().show()
+    }
+}
+
+impl Value for Option<BackendName> {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let name: BackendName = raw.text()?.parse().map_err(|error| format!("{error}"))?;
+        Ok(Some(name).filter(|name| name.as_str() != "auto"))
+    }
+
+    fn show(&self) -> Json {
+        self.as_ref().map_or("auto", BackendName::as_str).into()
+    }
+}
+
+/// Relative to the file that names it.
+impl Value for Option<PathBuf> {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let text = raw.text()?;
+        Ok(Some(text.strip_prefix("~/").map_or_else(|| raw.dir.join(text), |rest| env::home().join(rest))))
+    }
+
+    fn show(&self) -> Json {
+        self.as_ref().map(|path| path.to_string_lossy()).into()
+    }
+}

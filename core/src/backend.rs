@@ -1,0 +1,211 @@
+//! How the engine reaches a session.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Activity, Line, Pid, SessionId};
+
+/// A pane of one multiplexer. Pane ids repeat between servers, so the server is part of the name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pane {
+    /// The server's socket, or whatever else names it.
+    pub socket: String,
+    /// The multiplexer's own id for the pane.
+    pub id: String,
+}
+
+/// A cell on the screen, counted from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// The column.
+    pub x: u16,
+    /// The row.
+    pub y: u16,
+}
+
+/// One look at a pane. Build it with [`View::new`] and set what else is known.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct View {
+    /// The pane under its present name, which differs from the one asked for if it has moved.
+    pub pane: Pane,
+    /// The visible rows, with their SGR styles.
+    pub screen: String,
+    /// The terminal's cursor, hidden or not.
+    pub cursor: Option<Cursor>,
+    /// What the multiplexer knows to be in the way of input, such as copy mode.
+    pub obstacle: Option<Obstacle>,
+    /// What the session is doing, only if that is known for certain rather than guessed from the screen.
+    pub activity: Option<Activity>,
+    /// The session that the multiplexer believes to be in the pane.
+    pub session: Option<SessionId>,
+}
+
+impl View {
+    /// A view that knows nothing beyond the screen.
+    pub fn new(pane: Pane, screen: String) -> Self {
+        Self { pane, screen, cursor: None, obstacle: None, activity: None, session: None }
+    }
+}
+
+/// Why a session that can be reached cannot take input now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// The input box holds text.
+    Draft,
+    /// A draft was put aside and would come back after a clear.
+    Stash,
+    /// Input waits for its turn.
+    Queued,
+    /// A dialog has the keyboard.
+    Dialog,
+    /// The view is scrolled, or the pane is in copy mode.
+    Scrolled,
+    /// The pane discards input.
+    InputOff,
+    /// No input box was recognised.
+    UnknownLayout,
+    /// A guess that a turn is running. Better evidence can overrule it.
+    LooksBusy,
+    /// The user pressed Esc and has sent nothing since.
+    Interrupted,
+}
+
+/// Why a pane or a session could not be looked at.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BackendError {
+    /// No usable answer came. Asking again may help.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The pane is gone or hosts another process. The request ends at once.
+    #[error("{0}")]
+    NotHosted(String),
+    /// The system denied access, as a sandbox does.
+    #[error("{0}: access is denied, probably by a sandbox")]
+    Forbidden(String),
+}
+
+impl BackendError {
+    /// Classifies a failure to reach `what`.
+    pub fn from_io(what: impl fmt::Display, error: &std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::PermissionDenied => Self::Forbidden(what.to_string()),
+            _ => Self::Unavailable(format!("{what}: {error}")),
+        }
+    }
+}
+
+/// How a send ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[must_use]
+pub enum Delivery {
+    /// It was handed over.
+    Sent,
+    /// It certainly did nothing.
+    Refused(String),
+    /// It may have happened, or may still happen. It is never sent again.
+    Unknown(String),
+}
+
+/// A terminal multiplexer. It checks nothing about Claude Code: ctxswitch decides when input is safe.
+///
+/// Every call must return within its `budget`.
+pub trait Multiplexer {
+    /// The pane that this process's environment names, if any. It may be stale.
+    fn nominate(&self) -> Option<Pane>;
+
+    /// Looks at `pane`. Fails with [`BackendError::NotHosted`] unless input to it would reach the process `host`.
+    fn view(&self, pane: &Pane, host: Pid, budget: Duration) -> Result<View, BackendError>;
+
+    /// Pastes `text`, bracketed and without Enter, into this pane alone.
+    fn paste(&self, pane: &Pane, text: &Line, budget: Duration) -> Delivery;
+
+    /// Presses Enter in this pane alone.
+    fn enter(&self, pane: &Pane, budget: Duration) -> Delivery;
+
+    /// Shows a message to the person, outside the pane's input. Best effort.
+    fn notify(&self, _pane: &Pane, _message: &Line, _budget: Duration) {}
+}
+
+/// What a backend saw when it was probed, in a form that only it reads.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token(pub String);
+
+/// A backend's account of a session. Build it with [`Probe::new`] and set what else is known.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probe {
+    /// To be presented with a send.
+    pub token: Token,
+    /// What is in the way of a clear.
+    pub obstacle: Option<Obstacle>,
+    /// What the session is doing, only if that is known for certain. Then `session` and `token` are trusted too.
+    pub activity: Option<Activity>,
+    /// The session that the backend sees.
+    pub session: Option<SessionId>,
+    /// Whether the backend acts from inside Claude Code. It can then submit past a draft and set a goal.
+    pub in_process: bool,
+}
+
+impl Probe {
+    /// A probe that found nothing in the way.
+    pub fn new(token: Token) -> Self {
+        Self { token, obstacle: None, activity: None, session: None, in_process: false }
+    }
+}
+
+/// The engine's last word, just before a step that cannot be taken back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Clearance {
+    /// Act now.
+    Go,
+    /// Not now; ask again while the budget lasts.
+    Hold(String),
+    /// Not at all.
+    Abort(String),
+}
+
+/// The terms of one send.
+#[non_exhaustive]
+pub struct Attempt<'a> {
+    /// From the probe that found the session ready. The send is refused if things have moved since.
+    pub token: &'a Token,
+    /// To be asked immediately before each step that the session can notice.
+    pub recheck: &'a mut dyn FnMut() -> Clearance,
+    /// The time for the whole send.
+    pub budget: Duration,
+}
+
+impl<'a> Attempt<'a> {
+    /// Gathers the terms.
+    pub fn new(token: &'a Token, recheck: &'a mut dyn FnMut() -> Clearance, budget: Duration) -> Self {
+        Self { token, recheck, budget }
+    }
+}
+
+/// A safe way to clear one session and to submit to it.
+pub trait Backend {
+    /// Looks without changing anything.
+    fn probe(&mut self, budget: Duration) -> Result<Probe, BackendError>;
+
+    /// Clears the session, at most once.
+    fn clear(&mut self, attempt: Attempt<'_>) -> Delivery;
+
+    /// Submits one line, at most once.
+    fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery;
+
+    /// Sets the session's goal, which a clear drops.
+    fn set_goal(&mut self, _condition: &str, _budget: Duration) -> Delivery {
+        Delivery::Refused("this backend cannot set a goal".into())
+    }
+
+    /// Shows a message to the person. Best effort.
+    fn notify(&mut self, _message: &Line, _budget: Duration) {}
+}

@@ -1,0 +1,49 @@
+//! What stops a command. Every error says what to do next.
+
+use std::io;
+use std::path::PathBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the record {} is unreadable: {source}", path.display())]
+    Record { path: PathBuf, source: serde_json::Error },
+    #[error("{why}")]
+    Refused { why: String, next: String },
+}
+
+impl Error {
+    pub fn refused(why: impl Into<String>, next: impl Into<String>) -> Self {
+        Self::Refused { why: why.into(), next: next.into() }
+    }
+
+    pub fn next_step(&self) -> &str {
+        match self {
+            Self::Io(_) => "Check the path, its permissions and the free space on that disk, then try again.",
+            Self::Record { .. } => "If a newer ctxswitch wrote it, upgrade. Otherwise move it aside.",
+            Self::Refused { next, .. } => next,
+        }
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The only one of the things whose id starts with `prefix`.
+pub fn unique<T>(mut matches: Vec<T>, what: &str, prefix: &str) -> Result<T> {
+    match (matches.pop(), matches.len()) {
+        (Some(only), 0) => Ok(only),
+        (None, _) => {
+            Err(Error::refused(format!("{prefix:?} names no {what}"), "`ctxswitch status` shows what there is."))
+        }
+        (_, others) => Err(Error::refused(format!("{prefix:?} matches {} ids", others + 1), "Give more of the id.")),
+    }
+}

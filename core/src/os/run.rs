@@ -1,0 +1,94 @@
+//! Running another program with a deadline and a bound on its output.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, Signal};
+use wait_timeout::ChildExt;
+
+/// For each of stdout and stderr.
+pub const MAX_OUTPUT: usize = 4 << 20;
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    /// Nothing ran.
+    #[error("could not start: {0}")]
+    Start(io::Error),
+    #[error("timed out after {0:.1?}")]
+    Timeout(Duration),
+    #[error("wrote more than {} MiB", MAX_OUTPUT >> 20)]
+    Flood,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Runs `command` in a process group of its own. Any failure after the start kills that whole group.
+pub fn run(command: &mut Command, input: &[u8], limit: Duration) -> Result<Finished, RunError> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().map_err(RunError::Start)?;
+    let result = converse(&mut child, input, limit);
+    if result.is_err() {
+        let _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL);
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+    result
+}
+
+fn nonblocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
+    let pipe = pipe.map(|pipe| File::from(pipe.into()));
+    pipe.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
+    Ok(pipe)
+}
+
+fn converse(child: &mut Child, mut input: &[u8], limit: Duration) -> Result<Finished, RunError> {
+    let start = Instant::now();
+    let mut stdin = nonblocking(child.stdin.take())?;
+    let mut outputs =
+        [(nonblocking(child.stdout.take())?, Vec::new()), (nonblocking(child.stderr.take())?, Vec::new())];
+    let status = loop {
+        // Asked before the pipes are drained, so that nothing written before the exit is missed. A child that it
+        // left running may hold them open; that is no reason to wait.
+        let exited = child.try_wait()?;
+        if let Some(pipe) = &mut stdin {
+            match pipe.write(input) {
+                Ok(written) => input = &input[written..],
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(_) => input = &[],
+            }
+            stdin.take_if(|_| input.is_empty());
+        }
+        for (slot, bytes) in &mut outputs {
+            let Some(pipe) = slot else { continue };
+            match pipe.take((MAX_OUTPUT + 1 - bytes.len()) as u64).read_to_end(bytes) {
+                _ if bytes.len() > MAX_OUTPUT => return Err(RunError::Flood),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                _ => *slot = None,
+            }
+        }
+        if let Some(status) = exited {
+            break status;
+        }
+        let left = limit.checked_sub(start.elapsed()).ok_or(RunError::Timeout(limit))?;
+        let readers = outputs.iter().filter_map(|(pipe, _)| Some(PollFd::new(pipe.as_ref()?, PollFlags::IN)));
+        let mut open: Vec<_> = readers.chain(stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT))).collect();
+        if open.is_empty() {
+            break child.wait_timeout(left)?.ok_or(RunError::Timeout(limit))?;
+        }
+        let _ = rustix::event::poll(&mut open, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
+    };
+    let [stdout, stderr] = outputs.map(|(_, bytes)| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Finished { status, stdout, stderr })
+}

@@ -1,0 +1,143 @@
+//! The rules that say whether a session may be sent anything. Whatever is unknown waits.
+
+use std::time::Duration;
+
+use super::{Cause, Reason, Request, Shells};
+use crate::{Activity, Clearance, Obstacle, Probe, Sender, SessionId, Telemetry, Time, Turn};
+
+const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    /// It may pass.
+    Wait(Reason),
+    /// It never will.
+    Refuse(Reason),
+}
+
+impl Verdict {
+    pub fn reason(self) -> Reason {
+        match self {
+            Self::Wait(reason) | Self::Refuse(reason) => reason,
+        }
+    }
+}
+
+impl From<Verdict> for Clearance {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Wait(reason) => Self::Hold(reason.detail),
+            Verdict::Refuse(reason) => Self::Abort(reason.detail),
+        }
+    }
+}
+
+fn wait_if(condition: bool, cause: Cause, detail: &str) -> Result<(), Verdict> {
+    if condition { Err(Verdict::Wait(Reason::new(cause, detail))) } else { Ok(()) }
+}
+
+fn refuse_if(condition: bool, cause: Cause, detail: &str) -> Result<(), Verdict> {
+    if condition { Err(Verdict::Refuse(Reason::new(cause, detail))) } else { Ok(()) }
+}
+
+fn wait_for_all(names: &[String], cause: Cause) -> Result<(), Verdict> {
+    if names.is_empty() { Ok(()) } else { wait_if(true, cause, &format!("still running: {}", names.join(", "))) }
+}
+
+/// Whether nothing runs that a clear would cut off or lose track of.
+pub fn running(seen: &Telemetry, shells: Shells) -> Result<(), Verdict> {
+    wait_for_all(&seen.workers, Cause::WorkerRunning)?;
+    // Only a Stop lists shells, so the live word decides whether they have ended since.
+    if shells == Shells::Wait && seen.activity != Some(Activity::Idle) {
+        wait_for_all(&seen.shells, Cause::ShellRunning)?;
+    }
+    Ok(())
+}
+
+/// Whether the session has stayed exactly as the checkpoint describes it, and is at rest.
+pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(), Verdict> {
+    let (then, counts) = (&request.mark.counts, &seen.counts);
+    refuse_if(seen.session != request.session, Cause::SessionChanged, "the process now runs another session")?;
+    let from_user = counts.user_inputs > then.user_inputs || seen.unseen_input == Some(Sender::User);
+    refuse_if(from_user, Cause::UserInput, "the user sent input after the checkpoint")?;
+    let from_machine = counts.other_inputs > then.other_inputs || seen.unseen_input.is_some();
+    refuse_if(from_machine, Cause::MachineInput, "a task or a schedule sent input after the checkpoint")?;
+    refuse_if(seen.turn == Turn::Interrupted, Cause::Interrupted, "the user interrupted the turn")?;
+    refuse_if(seen.turn == Turn::Failed, Cause::ApiError, "an API error ended the turn")?;
+    refuse_if(counts.work > then.work, Cause::LaterWork, "the agent used tools after the checkpoint")?;
+    refuse_if(counts.compactions > then.compactions, Cause::LaterWork, "the session was compacted")?;
+    let later_turn = counts.stops > then.stops || (counts.stops == then.stops && seen.turn == Turn::Running);
+    refuse_if(later_turn, Cause::LaterWork, "another turn ran after the checkpoint")?;
+    if counts.stops < then.stops {
+        wait_for_all(&seen.tools, Cause::NoStop)?;
+        wait_if(true, Cause::NoStop, "the agent has not ended its turn")?;
+    }
+    refuse_if(counts != then, Cause::NoTelemetry, "the session's record was lost and begun again")?;
+    running(seen, request.policy.background_shells)?;
+    at_rest(seen, now)
+}
+
+/// Whether `session` is still there, unspoken to by the user, and at rest. A machine's turn only delays it.
+pub fn fresh_session(session: &SessionId, seen: &Telemetry, now: Time) -> Result<(), Verdict> {
+    refuse_if(seen.counts.user_inputs > 0, Cause::UserInput, "the user's own prompt took the bootstrap's place")?;
+    refuse_if(seen.turn == Turn::Interrupted, Cause::Interrupted, "the user interrupted the new session")?;
+    idle_session(session, seen, now)
+}
+
+/// Whether `session` is still there and at rest.
+pub fn idle_session(session: &SessionId, seen: &Telemetry, now: Time) -> Result<(), Verdict> {
+    refuse_if(seen.session != *session, Cause::SessionChanged, "the process now runs another session")?;
+    // A usage limit opens a dialog.
+    wait_if(seen.turn == Turn::Failed, Cause::ApiError, "an API error ended the last turn")?;
+    at_rest(seen, now)
+}
+
+fn at_rest(seen: &Telemetry, now: Time) -> Result<(), Verdict> {
+    wait_if(seen.dialog || seen.activity == Some(Activity::Waiting), Cause::Dialog, "a dialog is open")?;
+    wait_for_all(&seen.tools, Cause::Busy)?;
+    let busy = seen.turn == Turn::Running || seen.activity == Some(Activity::Busy);
+    wait_if(busy, Cause::Busy, "the session is busy with a turn, a hook or an agent")?;
+    // Without Claude Code's own word, it is the probe that must be fresh.
+    let stale = seen.activity.is_some() && now.since(seen.as_of) > MAX_EVIDENCE_AGE;
+    wait_if(stale, Cause::NoTelemetry, "the evidence of idleness is older than 120 s")
+}
+
+/// Whether the backend sees anything in the way of input to `session`.
+pub fn obstructed(session: &SessionId, seen: &Telemetry, probe: &Probe) -> Result<(), Verdict> {
+    if let Some(obstacle) = probe.obstacle {
+        // Some multiplexers show a pane as working for as long as a background shell lives.
+        let overruled = obstacle == Obstacle::LooksBusy && seen.activity == Some(Activity::Shell);
+        if !overruled {
+            let reason = describe(obstacle);
+            return Err(if obstacle == Obstacle::Interrupted {
+                Verdict::Refuse(reason)
+            } else {
+                Verdict::Wait(reason)
+            });
+        }
+    }
+    match probe.activity {
+        None => wait_if(seen.activity.is_none(), Cause::NoTelemetry, "Claude Code's process registry cannot be read"),
+        Some(activity) => {
+            let other = probe.session.as_ref().is_some_and(|seen| seen != session);
+            wait_if(other, Cause::SessionChanged, "the backend sees another session")?;
+            wait_if(activity == Activity::Waiting, Cause::Dialog, "a dialog is open")?;
+            wait_if(activity == Activity::Busy, Cause::Busy, "the session is busy with a turn, a hook or an agent")
+        }
+    }
+}
+
+pub fn describe(obstacle: Obstacle) -> Reason {
+    let (cause, detail) = match obstacle {
+        Obstacle::Draft => (Cause::Draft, "the input box holds a draft"),
+        Obstacle::Stash => (Cause::Draft, "a draft is stashed"),
+        Obstacle::Queued => (Cause::UserInput, "input is queued"),
+        Obstacle::Dialog => (Cause::Dialog, "a dialog is open"),
+        Obstacle::Scrolled => (Cause::Obscured, "the pane is scrolled back or in copy mode"),
+        Obstacle::InputOff => (Cause::Obscured, "input to the pane is turned off"),
+        Obstacle::UnknownLayout => (Cause::Obscured, "the screen shows a dialog, or no input box that can be read"),
+        Obstacle::LooksBusy => (Cause::Busy, "the pane looks busy"),
+        Obstacle::Interrupted => (Cause::Interrupted, "the user pressed Esc"),
+    };
+    Reason::new(cause, detail)
+}

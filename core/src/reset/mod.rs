@@ -1,0 +1,19 @@
+//! The reset, from the claim to the acknowledgment.
+
+mod ack;
+mod boundary;
+mod engine;
+mod outcome;
+mod recover;
+mod request;
+mod runner;
+mod schedule;
+
+pub use ack::{Ack, AckClaim, acknowledge};
+pub use boundary::{Verdict, describe, fresh_session, idle_session, obstructed, old_session, running};
+pub use engine::{Action, CALL_BUDGET, Engine, Event, Observation, SETTLE};
+pub use outcome::{Cause, End, Outcome, Reason};
+pub use recover::{Finding, Recovery, recover, recoveries};
+pub use request::*;
+pub use runner::{Records, Runner};
+pub use schedule::{Order, Retry, check_claim, schedule};

@@ -1,0 +1,96 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Resumed,
+    NotCleared,
+    ClearUncertain,
+    ClearedNotResumed,
+    InterruptedUncertain,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Acknowledged,
+    UserInput,
+    MachineInput,
+    /// A turn, a tool call or a compaction came after the checkpoint.
+    LaterWork,
+    Interrupted,
+    ApiError,
+    SessionChanged,
+    Exited,
+    NoStop,
+    Busy,
+    WorkerRunning,
+    ShellRunning,
+    Draft,
+    Dialog,
+    /// A scrolled view, copy mode, or a screen that was not recognised.
+    Obscured,
+    NoTelemetry,
+    BackendUnavailable,
+    PaneChanged,
+    NoStrictEvidence,
+    /// The checkpoint or the handoff is not what was recorded.
+    Altered,
+    SendRefused,
+    ClearUnconfirmed,
+    BootstrapUnseen,
+    NoAck,
+    Storage,
+    HelperFailed,
+    HelperDied,
+}
+
+impl Cause {
+    /// Whether a refusal for this cause leaves the agent idle through no doing of the user's.
+    pub fn strands_agent(self) -> bool {
+        use Cause::*;
+        !matches!(self, UserInput | MachineInput | LaterWork | Interrupted | ApiError | SessionChanged | Exited)
+            && !matches!(self, NoStop | Draft | Dialog | Obscured | PaneChanged)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    pub cause: Cause,
+    pub detail: String,
+}
+
+impl Reason {
+    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub outcome: Outcome,
+    pub reason: Reason,
+    pub at: Time,
+}

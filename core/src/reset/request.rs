@@ -1,0 +1,196 @@
+//! The durable record of one reset.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{End, Reason};
+use crate::hash::Sha256;
+use crate::limit::Tokens;
+use crate::seat::{Mode, Place, SeatId};
+use crate::store::Format;
+use crate::{BackendName, Counts, Pane, Pid, RequestId, SessionId, Time, Token};
+
+/// From 1 to 3600 seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadline(u16);
+
+impl Deadline {
+    pub const IDLE: Self = Self(300);
+    pub const CLEAR: Self = Self(60);
+    pub const ACK: Self = Self(120);
+
+    pub fn new(duration: Duration) -> Option<Self> {
+        let whole = duration.subsec_nanos() == 0;
+        u16::try_from(duration.as_secs()).ok().filter(|seconds| whole && (1..=3600).contains(seconds)).map(Self)
+    }
+
+    pub fn duration(self) -> Duration {
+        Duration::from_secs(self.0.into())
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AckBy {
+    #[default]
+    Read,
+    Command,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    #[default]
+    Process,
+    Strict,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shells {
+    #[default]
+    Carry,
+    Wait,
+}
+
+/// The `[reset]` settings, fixed when a request is made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    pub ack: AckBy,
+    pub evidence: Evidence,
+    pub background_shells: Shells,
+    pub idle_deadline: Deadline,
+    pub clear_deadline: Deadline,
+    pub ack_deadline: Deadline,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            ack: AckBy::default(),
+            evidence: Evidence::default(),
+            background_shells: Shells::default(),
+            idle_deadline: Deadline::IDLE,
+            clear_deadline: Deadline::CLEAR,
+            ack_deadline: Deadline::ACK,
+        }
+    }
+}
+
+/// The backend that reaches a seat. It never changes within a request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub backend: BackendName,
+    pub pane: Option<Pane>,
+    pub passed_over: Vec<PassedOver>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedOver {
+    pub backend: BackendName,
+    pub why: String,
+}
+
+/// The session as it was when the checkpoint was accepted. Any departure from it makes the checkpoint stale.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// `stops` includes the Stop that the request waits for.
+    pub counts: Counts,
+    pub token: Token,
+    /// When the Stop hook saw nothing typed and nothing queued.
+    pub clean_at: Option<Time>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Scheduled,
+    /// The handoff is written, and the helper waits for the safe boundary.
+    Waiting,
+    ClearIntent,
+    ClearSent,
+    Cleared,
+    BootstrapIntent,
+    BootstrapSent,
+    Submitted,
+    Acknowledged,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reached {
+    pub stage: Stage,
+    pub at: Time,
+}
+
+/// The part of a request that changes. Only its helper writes it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub helper_pid: Option<Pid>,
+    /// An intent that was certainly not acted on is followed by the stage before it.
+    pub stages: Vec<Reached>,
+    /// What has kept the helper waiting for a while.
+    pub waiting_for: Option<Reason>,
+    pub handoff_sha256: Option<Sha256>,
+    pub new_session: Option<SessionId>,
+    /// What a send with an unknown result may have left behind.
+    pub warning: Option<String>,
+    /// Whether the agent was told to carry on after a refusal.
+    pub carried_on: bool,
+    pub end: Option<End>,
+}
+
+impl Progress {
+    pub fn stage(&self) -> Stage {
+        self.stages.last().map_or(Stage::Scheduled, |reached| reached.stage)
+    }
+
+    pub fn reached(&self, stage: Stage) -> Option<Time> {
+        self.stages.iter().rfind(|reached| reached.stage == stage).map(|reached| reached.at)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub format: Format,
+    pub id: RequestId,
+    pub created_at: Time,
+    pub seat: SeatId,
+    pub place: Place,
+    pub session: SessionId,
+    pub mode: Option<Mode>,
+    pub tokens: Option<Tokens>,
+    /// The request that created this session.
+    pub parent: Option<RequestId>,
+    /// This reset's place in its chain, from 1.
+    pub number: u32,
+    pub retry_of: Option<RequestId>,
+    pub checkpoint_sha256: Sha256,
+    /// The agent's `--resume` text.
+    pub note: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub transcript: Option<PathBuf>,
+    pub instructions: Vec<PathBuf>,
+    pub route: Route,
+    pub policy: Policy,
+    pub mark: Mark,
+    pub progress: Progress,
+}
+
+/// What the Stop before a clear said, kept in the request's folder.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StopRecord {
+    pub format: Format,
+    pub last_reply: Option<String>,
+    /// One line each.
+    pub background: Vec<String>,
+    pub schedules: Vec<String>,
+}

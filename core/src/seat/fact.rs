@@ -1,0 +1,102 @@
+//! What one hook event means, free of Claude Code's format.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::Sha256;
+use crate::limit::Tokens;
+use crate::{Sender, SessionId};
+
+/// Names the turn that an event belongs to. A queued prompt carries the id of the turn it was typed over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TurnId(pub String);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallId(pub String);
+
+/// A background shell or an agent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskId(pub String);
+
+/// A permission mode. Claude Code adds new ones, and we only compare them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mode(pub String);
+
+impl Mode {
+    pub fn is_plan(&self) -> bool {
+        self.0 == "plan"
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Report {
+    pub session: SessionId,
+    pub turn: Option<TurnId>,
+    /// The subagent that it happened in.
+    pub worker: Option<TaskId>,
+    pub mode: Option<Mode>,
+    pub window: Option<Tokens>,
+    pub transcript: Option<PathBuf>,
+    pub cwd: Option<PathBuf>,
+    pub fact: Fact,
+}
+
+impl Report {
+    pub fn new(session: SessionId, fact: Fact) -> Self {
+        Self { session, turn: None, worker: None, mode: None, window: None, transcript: None, cwd: None, fact }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Startup,
+    Clear,
+    Compact,
+    /// A resume, a fork, or anything else that brings its context with it.
+    #[serde(other)]
+    Resume,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: CallId,
+    pub name: String,
+    /// False for bookkeeping, which cannot make a checkpoint stale.
+    pub is_work: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Stop {
+    /// `None` if this Claude Code does not list them.
+    pub workers: Option<Vec<(TaskId, String)>>,
+    pub shells: Vec<TaskId>,
+    pub schedules: Vec<Sha256>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Fact {
+    Started(Start),
+    Input(Sender),
+    ToolBegan(Call),
+    BatchEnded(Vec<Call>),
+    Dialog,
+    Stopped(Stop),
+    Interrupted,
+    /// With the kind of API error.
+    Failed(String),
+    Compacting,
+    /// The report's `worker` began a run; with its kind.
+    WorkerStarted(String),
+    /// The report's `worker` ended its run.
+    WorkerStopped,
+    /// A call came back, leaving this agent running in the background.
+    WorkerLaunched(TaskId),
+    /// This call ran the agent to its end.
+    WorkerCompleted(TaskId, CallId),
+    /// This call stopped the agent.
+    WorkerKilled(TaskId, CallId),
+    Instructions(PathBuf),
+    Other,
+}

@@ -1,0 +1,208 @@
+//! A seat is one Claude Code process. Its record is folded from the facts that hooks report, and holds ids, times
+//! and states only: never a prompt or a tool's arguments.
+
+mod fact;
+mod session;
+mod watch;
+mod workers;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use fact::*;
+pub use session::{Inheritance, Reading, Session};
+pub use watch::{Ask, AtStop, Because, FileStamp, OpenAsk, Threshold};
+pub use workers::Workers;
+
+use crate::hash::Sha256;
+use crate::limit::{Limit, Tokens};
+use crate::store::Format;
+use crate::{BackendName, Pane, Pid, RequestId, SessionId, Telemetry, Time, os};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SeatId {
+    pub pid: Pid,
+    pub start: u64,
+}
+
+impl SeatId {
+    pub fn of(pid: Pid) -> Option<Self> {
+        os::process(pid).map(|process| Self { pid, start: process.start })
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::of(self.pid) == Some(self)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (pid, start) = text.split_once('-')?;
+        Some(Self { pid: Pid(pid.parse().ok()?), start: start.parse().ok()? })
+    }
+}
+
+impl fmt::Display for SeatId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.pid, self.start)
+    }
+}
+
+/// The flags that `install` wrote on the hook's command line. They are the top layer of the config.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Flags {
+    pub limit: Option<Limit>,
+    pub backend: Option<BackendName>,
+    /// Record lifecycle, and ask for nothing.
+    pub manual: bool,
+}
+
+/// What the hook's environment says of its process, kept for commands that run somewhere else.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// False for `claude -p` and SDK sessions, which are recorded and otherwise left alone.
+    pub interactive: bool,
+    pub project: PathBuf,
+    pub claude_dir: PathBuf,
+    pub flags: Flags,
+}
+
+/// A pane that the environment names. Only its backend can confirm it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nomination {
+    pub backend: BackendName,
+    pub pane: Pane,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clear {
+    pub from: SessionId,
+    pub to: SessionId,
+    pub at: Time,
+    /// How many prompts the user had sent in the old session.
+    pub user_inputs: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Seat {
+    format: Format,
+    pub id: SeatId,
+    pub place: Place,
+    pub nominations: Vec<Nomination>,
+    pub session: Session,
+    /// The session before this one, with its count of prompts from the user. Its late events are ignored.
+    previous: Option<(SessionId, u64)>,
+    /// The latest two, so that a second clear cannot hide the first.
+    pub clears: Vec<Clear>,
+    /// The latest request made here.
+    pub request: Option<RequestId>,
+    pub window: Option<Tokens>,
+    // These outlive a clear.
+    pub workers: Workers,
+    pub shells: Vec<TaskId>,
+    /// Hashes of scheduled prompts, which arrive looking as if they were typed.
+    pub schedules: Vec<Sha256>,
+    pub instructions: Vec<PathBuf>,
+    pub paused: bool,
+    /// Hashes of the notices that the user gets only once.
+    told: Vec<String>,
+    pub updated_at: Time,
+}
+
+impl Seat {
+    const MAX_INSTRUCTIONS: usize = 32;
+
+    pub fn new(id: SeatId, place: Place, session: SessionId, now: Time) -> Self {
+        Self {
+            format: Format,
+            id,
+            place,
+            nominations: Vec::new(),
+            session: Session::new(session),
+            previous: None,
+            clears: Vec::new(),
+            request: None,
+            window: None,
+            workers: Workers::default(),
+            shells: Vec::new(),
+            schedules: Vec::new(),
+            instructions: Vec::new(),
+            paused: false,
+            told: Vec::new(),
+            updated_at: now,
+        }
+    }
+
+    /// Folds in one report. Returns false for a late one from the previous session, which changes nothing.
+    pub fn apply(&mut self, report: &Report, now: Time) -> bool {
+        if report.session != self.session.id {
+            if self.previous.as_ref().is_some_and(|(id, _)| *id == report.session)
+                && !matches!(report.fact, Fact::Started(_))
+            {
+                return false;
+            }
+            let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
+            self.previous = Some((old.id, old.counts.user_inputs));
+        }
+        self.updated_at = now;
+        if report.worker.is_none() {
+            self.window = report.window.or(self.window);
+            self.session.apply(report, now);
+        }
+        self.workers.apply(report);
+        match &report.fact {
+            Fact::Started(Start::Clear) => self.note_clear(now),
+            Fact::Stopped(stop) => {
+                self.shells = stop.shells.clone();
+                self.schedules = stop.schedules.clone();
+            }
+            Fact::Instructions(path)
+                if !self.instructions.contains(path) && self.instructions.len() < Self::MAX_INSTRUCTIONS =>
+            {
+                self.instructions.push(path.clone());
+            }
+            _ => {}
+        }
+        true
+    }
+
+    fn note_clear(&mut self, at: Time) {
+        let to = self.session.id.clone();
+        if let Some((from, user_inputs)) =
+            self.previous.clone().filter(|_| self.clears.iter().all(|clear| clear.to != to))
+        {
+            self.clears.truncate(1);
+            self.clears.insert(0, Clear { from, to, at, user_inputs });
+        }
+    }
+
+    pub fn successor(&self, old: &SessionId, since: Time) -> Option<SessionId> {
+        self.clears.iter().find(|clear| clear.from == *old && clear.at >= since).map(|clear| clear.to.clone())
+    }
+
+    /// True the first time that it is asked about this notice.
+    pub fn first_telling(&mut self, notice: &str) -> bool {
+        let key = Sha256::of(notice).short().to_owned();
+        let first = !self.told.contains(&key);
+        if first {
+            self.told.truncate(15);
+            self.told.insert(0, key);
+        }
+        first
+    }
+
+    /// What the hooks alone know.
+    pub fn telemetry(&self) -> Telemetry {
+        let session = &self.session;
+        Telemetry {
+            turn: session.turn,
+            counts: session.counts,
+            tools: session.tools.iter().map(|tool| tool.name.clone()).collect(),
+            workers: self.workers.running(),
+            shells: self.shells.iter().map(|id| id.0.clone()).collect(),
+            dialog: session.dialog,
+            bootstrapped: session.heir.as_ref().filter(|heir| heir.submitted).map(|heir| heir.request.clone()),
+            ..Telemetry::new(session.id.clone(), self.updated_at)
+        }
+    }
+}

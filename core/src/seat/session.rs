@@ -1,0 +1,219 @@
+//! One conversation of a seat. Readings and notices live here, so none outlives a clear.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, Call, Fact, Mode, Report, Start, TurnId};
+use crate::checkpoint::Status;
+use crate::limit::Tokens;
+use crate::{Counts, RequestId, Sender, SessionId, Time, Turn};
+
+/// The size of the context, and when it had that size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    pub tokens: Tokens,
+    pub at: Time,
+}
+
+/// What a session that a request created has done about its handoff.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inheritance {
+    pub request: RequestId,
+    /// How many resets the chain has had.
+    pub resets: u32,
+    /// Whether the bootstrap has arrived.
+    pub submitted: bool,
+    /// Whether the handoff has been read to its end, and acknowledged if that counts.
+    pub settled: bool,
+    /// The lines of the handoff that were read, sorted and merged.
+    pages: Vec<Range<u64>>,
+}
+
+impl Inheritance {
+    pub fn new(request: RequestId, resets: u32) -> Self {
+        Self { request, resets, submitted: false, settled: false, pages: Vec::new() }
+    }
+
+    pub fn note_read(&mut self, lines: Range<u64>) {
+        self.pages.push(lines);
+        self.pages.sort_by_key(|page| page.start);
+        self.pages.dedup_by(|next, page| {
+            let touches = next.start <= page.end;
+            if touches {
+                page.end = page.end.max(next.end);
+            }
+            touches
+        });
+    }
+
+    /// Whether lines 1 to `total` were all read.
+    pub fn has_read(&self, total: u64) -> bool {
+        self.pages.first().is_some_and(|page| page.start <= 1 && page.end > total)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    /// Whether it began empty, at startup or by a clear.
+    pub began_empty: bool,
+    pub transcript: Option<PathBuf>,
+    pub cwd: Option<PathBuf>,
+    pub mode: Option<Mode>,
+    pub turn: Turn,
+    turn_id: Option<TurnId>,
+    pub counts: Counts,
+    /// How many inputs the model has been given. A prompt typed mid-turn fires its hook before that.
+    pub delivered: u64,
+    /// When a prompt was last delivered in the middle of a turn.
+    pub delivered_late_at: Option<Time>,
+    pub tools: Vec<Call>,
+    pub dialog: bool,
+    /// The kind of API error that ended the last turn.
+    pub failure: Option<String>,
+    pub reading: Option<Reading>,
+    /// The size of the first reply's context, once it is known.
+    pub baseline: Option<Tokens>,
+    /// The first size that we happened to read, for when there is no transcript.
+    pub first_reading: Option<Tokens>,
+    /// Readings from before the latest compaction are void.
+    compacted_at: Option<Time>,
+    /// How long the transcript was when it was last read.
+    pub transcript_read: u64,
+    pub ask: Ask,
+    /// How often a fresh checkpoint was asked for after a request ended.
+    pub rearms: u8,
+    /// A `done` or `waiting` checkpoint, until the next input or work.
+    pub declared: Option<Status>,
+    /// For the user's next prompt.
+    pub news: Option<String>,
+    pub heir: Option<Inheritance>,
+}
+
+impl Session {
+    const MAX_TOOLS: usize = 64;
+
+    pub(super) fn new(id: SessionId) -> Self {
+        Self {
+            id,
+            began_empty: false,
+            transcript: None,
+            cwd: None,
+            mode: None,
+            turn: Turn::Over,
+            turn_id: None,
+            counts: Counts::default(),
+            delivered: 0,
+            delivered_late_at: None,
+            tools: Vec::new(),
+            dialog: false,
+            failure: None,
+            reading: None,
+            baseline: None,
+            first_reading: None,
+            compacted_at: None,
+            transcript_read: 0,
+            ask: Ask::Armed,
+            rearms: 0,
+            declared: None,
+            news: None,
+            heir: None,
+        }
+    }
+
+    fn inputs(&self) -> u64 {
+        self.counts.user_inputs + self.counts.other_inputs
+    }
+
+    /// Whether a prompt has fired its hook and not yet reached the model.
+    pub fn has_undelivered_input(&self) -> bool {
+        self.delivered < self.inputs()
+    }
+
+    /// Keeps the newer of two readings.
+    pub fn measure(&mut self, reading: Reading) {
+        if self.reading.is_none_or(|old| reading.at >= old.at) && self.compacted_at.is_none_or(|at| reading.at > at) {
+            self.reading = Some(reading);
+            self.first_reading.get_or_insert(reading.tokens);
+        }
+    }
+
+    pub(super) fn apply(&mut self, report: &Report, now: Time) {
+        self.mode = report.mode.clone().or(self.mode.take());
+        self.cwd = report.cwd.clone().or(self.cwd.take());
+        self.transcript = report.transcript.clone().or(self.transcript.take());
+        match &report.fact {
+            Fact::Started(Start::Compact) => {
+                (self.reading, self.compacted_at) = (None, Some(now));
+                self.ask.after_compaction();
+            }
+            Fact::Started(start) => self.began_empty = *start != Start::Resume,
+            Fact::Input(sender) => {
+                match sender {
+                    Sender::User => self.counts.user_inputs += 1,
+                    Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
+                }
+                self.declared = None;
+                self.enter_turn(report);
+            }
+            Fact::ToolBegan(call) => {
+                self.enter_turn(report);
+                self.count(call);
+                if self.tools.len() < Self::MAX_TOOLS {
+                    self.tools.push(call.clone());
+                }
+            }
+            Fact::BatchEnded(calls) => {
+                self.enter_turn(report);
+                let began = std::mem::take(&mut self.tools);
+                calls.iter().filter(|call| began.iter().all(|b| b.id != call.id)).for_each(|call| self.count(call));
+                self.dialog = false;
+                if self.has_undelivered_input() {
+                    (self.delivered, self.delivered_late_at) = (self.inputs(), Some(now));
+                }
+            }
+            Fact::Dialog => self.dialog = true,
+            Fact::Stopped(_) => self.end_turn(report, Turn::Over),
+            Fact::Interrupted => self.end_turn(report, Turn::Interrupted),
+            Fact::Failed(kind) => {
+                self.end_turn(report, Turn::Failed);
+                self.failure = Some(kind.clone());
+            }
+            Fact::Compacting => self.counts.compactions += 1,
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, call: &Call) {
+        if call.is_work {
+            self.counts.work += 1;
+            self.declared = None;
+        }
+    }
+
+    /// A new turn opens with everything that was queued. It can start without any prompt hook.
+    fn enter_turn(&mut self, report: &Report) {
+        let is_new = match (&report.turn, &self.turn_id) {
+            (Some(reported), Some(current)) => reported != current,
+            _ => self.turn != Turn::Running,
+        };
+        if is_new {
+            self.delivered = self.inputs();
+            self.tools.clear();
+            self.dialog = false;
+            self.failure = None;
+        }
+        self.turn = Turn::Running;
+        self.turn_id = report.turn.clone().or(self.turn_id.take());
+    }
+
+    fn end_turn(&mut self, report: &Report, how: Turn) {
+        self.enter_turn(report);
+        self.turn = how;
+        self.counts.stops += 1;
+        self.tools.clear();
+        self.dialog = false;
+    }
+}

@@ -1,0 +1,105 @@
+//! Private files, written whole or not at all.
+
+use std::fs::{DirBuilder, Metadata, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+use std::time::Duration;
+
+use fs_err::os::unix::fs::OpenOptionsExt;
+use fs_err::{File, OpenOptions};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::clock;
+use crate::error::{Error, Result, optional};
+
+const LOCK_WAIT: Duration = Duration::from_secs(8);
+
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display()));
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(named)
+}
+
+/// Opens or creates a private file, and its folder if that is missing.
+fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    options.create(true).mode(0o600);
+    match optional(options.open(path))? {
+        Some(file) => Ok(file),
+        None => path.parent().map_or(Ok(()), create_dir).and_then(|()| options.open(path)),
+    }
+}
+
+/// Opens `path` under an exclusive kernel lock, which lasts until every copy of the descriptor is closed.
+pub fn lock(path: &Path) -> io::Result<File> {
+    let file = open(path, OpenOptions::new().read(true).write(true))?;
+    wait_for_lock(path, || file.file().try_lock())?;
+    Ok(file)
+}
+
+pub(super) fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
+    let locked = clock::poll(LOCK_WAIT, || match try_lock() {
+        Ok(()) => Some(Ok(())),
+        Err(TryLockError::WouldBlock) => None,
+        Err(TryLockError::Error(error)) => Some(Err(error)),
+    });
+    locked.unwrap_or_else(|| Err(io::Error::new(io::ErrorKind::TimedOut, format!("{} stays locked", path.display()))))
+}
+
+pub(super) fn sync_dir(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Replaces `path`, and returns once the new contents would survive a power cut.
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, None)
+}
+
+/// The same for a file of the user's, which keeps its mode and owner.
+pub fn write_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, optional(fs_err::metadata(path))?)
+}
+
+fn replace(path: &Path, bytes: &[u8], like: Option<Metadata>) -> io::Result<()> {
+    let temporary = path.with_extension(format!("{:x}.tmp", fastrand::u32(..)));
+    let written = open(&temporary, OpenOptions::new().write(true).truncate(true)).and_then(|mut file| {
+        if let Some(old) = like {
+            let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        fs_err::rename(&temporary, path)
+    });
+    if written.is_err() {
+        let _ = std::fs::remove_file(&temporary);
+    }
+    written.and_then(|()| path.parent().map_or(Ok(()), sync_dir))
+}
+
+pub fn write_record(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    write_atomic(path, &serde_json::to_vec_pretty(record)?)
+}
+
+pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = optional(fs_err::read(path))? else { return Ok(None) };
+    serde_json::from_slice(&bytes).map(Some).map_err(|source| Error::Record { path: path.into(), source })
+}
+
+/// Adds a record to a log. It starts a new line, so a torn one before it cannot take it along.
+pub fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    let line = format!("\n{}", serde_json::to_string(record)?);
+    open(path, OpenOptions::new().append(true))?.write_all(line.as_bytes())
+}
+
+pub(super) fn open_log(path: &Path) -> io::Result<File> {
+    open(path, OpenOptions::new().append(true))
+}
+
+/// The names in a folder, sorted. A folder that is missing is empty.
+pub fn names_in(dir: &Path) -> io::Result<Vec<String>> {
+    let entries = optional(fs_err::read_dir(dir))?.into_iter().flatten();
+    let mut names: Vec<String> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+    names.sort_unstable();
+    Ok(names)
+}

@@ -1,0 +1,69 @@
+//! The prompt archive: what the user said in each session, word for word.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Store, file};
+use crate::error::optional;
+use crate::{SessionId, Time};
+
+const MAX_BYTES: u64 = 512 * 1024;
+/// Kept free for the marks, which carry no text.
+const RESERVE: u64 = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    Prompt,
+    /// To a question of the agent's.
+    Answer,
+    /// One that the user approved.
+    Plan,
+    /// A mark: the agent declared the work before it done.
+    Done,
+    /// A mark: something did not fit.
+    Full,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    format: Format,
+    pub at: Time,
+    pub kind: EntryKind,
+    pub text: String,
+}
+
+pub struct Archive(PathBuf);
+
+impl Store {
+    pub fn archive(&self, session: &SessionId) -> Archive {
+        Archive(self.root.join(format!("prompts/{session}.jsonl")))
+    }
+}
+
+impl Archive {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn add(&self, kind: EntryKind, text: &str, at: Time) -> io::Result<()> {
+        let entry = Entry { format: Format, at, kind, text: text.to_owned() };
+        let used = optional(fs_err::metadata(&self.0))?.map_or(0, |file| file.len());
+        let room = if text.is_empty() { MAX_BYTES } else { MAX_BYTES - RESERVE };
+        if used + (serde_json::to_vec(&entry)?.len() as u64) < room {
+            file::append_line(&self.0, &entry)
+        } else if text.is_empty() || self.entries()?.iter().any(|entry| entry.kind == EntryKind::Full) {
+            Ok(())
+        } else {
+            self.add(EntryKind::Full, "", at)
+        }
+    }
+
+    /// Oldest first. A torn line is passed over.
+    pub fn entries(&self) -> io::Result<Vec<Entry>> {
+        let bytes = optional(fs_err::read(&self.0))?.unwrap_or_default();
+        Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+    }
+}

@@ -1,0 +1,27 @@
+//! The state of a worktree, for the handoff.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use ctxswitch_core::handoff::Git;
+use ctxswitch_core::os;
+
+/// `None` outside a repository, without git, or where it is too slow to wait for.
+pub fn describe(dir: &Path) -> Option<Git> {
+    dir.ancestors().find(|folder| folder.join(".git").exists())?;
+    let mut git = Command::new("git");
+    // The agent names the folder, and a repository's file monitor is a program.
+    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
+    git.args(["status", "--porcelain=v2", "--branch", "--no-renames", "--no-ahead-behind"]).current_dir(dir);
+    let status = os::run(&mut git, b"", Duration::from_secs(2)).ok().filter(|done| done.status.success())?.stdout;
+    let header = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().to_owned();
+    let change = |line: &str| match line.split_once(' ')? {
+        ("?", path) => Some(format!("{path} (untracked)")),
+        ("1", fields) => fields.splitn(8, ' ').last().map(String::from),
+        ("u", fields) => fields.splitn(10, ' ').last().map(|path| format!("{path} (conflict)")),
+        _ => None,
+    };
+    let changed = status.lines().filter_map(change).collect();
+    Some(Git { branch: header("# branch.head "), head: header("# branch.oid "), changed })
+}

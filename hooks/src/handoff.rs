@@ -1,0 +1,86 @@
+//! A request's folder, as its helper uses it: collecting the handoff, saving progress, and looking for the ack.
+
+use std::cell::RefCell;
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+
+use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_core::checkpoint::Checkpoint;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::handoff::Handoff;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::reset::{Ack, AckBy, Reason, Records, Request, StopRecord};
+use ctxswitch_core::store::{self, Folder, Store};
+use ctxswitch_core::text;
+
+use crate::telemetry::SharedLedger;
+use crate::{git, words};
+
+pub struct RequestRecords<'a> {
+    store: &'a Store,
+    folder: Folder,
+    binary: &'a Path,
+    keep_prompts: bool,
+    pub ledger: SharedLedger,
+}
+
+impl<'a> RequestRecords<'a> {
+    pub fn new(store: &'a Store, request: &Request, binary: &'a Path, keep_prompts: bool) -> Self {
+        let ledger = Rc::new(RefCell::new(Ledger::new(request.transcript.clone().unwrap_or_default())));
+        Self { store, folder: store.folder(&request.id), binary, keep_prompts, ledger }
+    }
+
+    fn collect(&self, request: &Request) -> Result<Sha256> {
+        let (store, folder) = (self.store, &self.folder);
+        let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
+            .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
+        let stop: StopRecord = store::read_record(&folder.stop())?.unwrap_or_default();
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.refresh();
+        let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &ledger);
+        let words = self.keep_prompts.then(gather).transpose()?;
+        words.iter().try_for_each(|words| store::write_record(&folder.words(), words))?;
+        let files = [
+            ("Previous transcript", request.transcript.clone()),
+            ("Prompt archive of that session", Some(store.archive(&request.session).path().to_owned())),
+        ];
+        let (binary, state) = (self.binary.to_string_lossy(), store.root().to_string_lossy());
+        let ack = [&binary, "ack", "--request-id", request.id.as_str(), "--state-dir", &state];
+        let handoff = Handoff {
+            request,
+            folder: folder.path(),
+            checkpoint: &checkpoint,
+            stop: &stop,
+            words: words.as_ref(),
+            git: checkpoint.worktree.as_ref().or(request.cwd.as_ref()).and_then(|dir| git::describe(dir)),
+            files: files
+                .into_iter()
+                .filter_map(|(what, path)| Some((what, path.filter(|path| path.exists())?)))
+                .collect(),
+            ack_command: (request.policy.ack == AckBy::Command).then(|| text::shell_line(ack)),
+        };
+        let rendered = handoff.render();
+        rendered.overflow.iter().try_for_each(|(path, text)| store::write_atomic(path, text.as_bytes()))?;
+        store::write_atomic(&folder.handoff(), rendered.text.as_bytes())?;
+        Ok(Sha256::of(rendered.text))
+    }
+}
+
+impl Records for RequestRecords<'_> {
+    fn save(&mut self, request: &Request) -> io::Result<()> {
+        self.folder.save(request)
+    }
+
+    fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String> {
+        self.collect(request).map_err(|error| format!("the handoff could not be written: {error}"))
+    }
+
+    fn verify(&mut self, request: &Request) -> Result<(), Reason> {
+        self.folder.verify(request)
+    }
+
+    fn acknowledged(&mut self) -> bool {
+        store::read_record::<Ack>(&self.folder.ack()).is_ok_and(|ack| ack.is_some())
+    }
+}

@@ -1,0 +1,50 @@
+//! The hook dispatcher, and what hooks know. Internal to ctxswitch: any release can change it.
+//!
+//! It knows no backend. Whoever calls it supplies a [`Host`].
+
+mod dispatch;
+mod git;
+mod handoff;
+pub mod manual;
+mod registrations;
+mod reset;
+pub mod telemetry;
+mod words;
+
+use std::fs::File;
+use std::io;
+
+use ctxswitch_config::Config;
+use ctxswitch_core::Probe;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::reset::{Request, Route};
+use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
+use ctxswitch_core::store::Store;
+
+pub use dispatch::{Answer, dispatch, record_status};
+pub use handoff::RequestRecords;
+pub use registrations::registrations;
+
+/// What hooks need from outside. None of it is used on a tool call below the limit.
+pub trait Host: Sync {
+    /// The panes that this process's environment names.
+    fn nominate(&self) -> Vec<Nomination>;
+    fn reach(&self, seat: &Seat) -> Result<(Route, Probe)>;
+    /// The helper takes over `lock`.
+    fn start_helper(&self, request: &Request, lock: File) -> io::Result<()>;
+    /// Returns at once.
+    fn announce(&self, notice: &Notice);
+}
+
+pub struct Context<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub host: &'a dyn Host,
+}
+
+/// The Claude Code process that called the hook.
+pub struct Caller {
+    pub seat: SeatId,
+    pub place: Place,
+}

@@ -1,0 +1,120 @@
+//! The reset, driven by the agent's own commands.
+
+use std::path::Path;
+
+use ctxswitch_claude::process;
+use ctxswitch_core::checkpoint::{Checkpoint, Status};
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::{self, Mark, Order, Policy, Reason, Request, Retry, Route, Shells};
+use ctxswitch_core::seat::{Seat, SeatId};
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{Obstacle, Pid, Probe, SessionId, Time, os};
+
+use crate::{Context, telemetry};
+
+/// The Claude Code process that this command runs under. A variable can be stale, so it must be an ancestor too.
+pub fn calling_process() -> Result<SeatId> {
+    let next = "Only an agent can run this, from its own session. From outside, use `ctxswitch now`.";
+    let pid =
+        process::named_pid().ok_or_else(|| Error::refused("this was not run from a Claude Code session", next))?;
+    let seat = SeatId::of(pid).ok_or_else(|| {
+        let why = format!("Claude Code process {pid} has ended, or a sandbox hides it");
+        Error::refused(why, "Do not work around a sandbox. Ask the user to type /handoff, which uses the hooks.")
+    })?;
+    match os::lineage(Pid(std::process::id())).any(|ancestor| ancestor == pid) {
+        true => Ok(seat),
+        false => Err(Error::refused(format!("this command is not running under Claude Code process {pid}"), next)),
+    }
+}
+
+/// The caller's seat, which must be interactive and running `session`.
+pub fn own_seat(store: &Store, session: Option<SessionId>) -> Result<Seat> {
+    let seat = store.seat(calling_process()?)?;
+    let session = session.or_else(process::named_session);
+    if !seat.place.interactive {
+        return Err(Error::refused("a headless session cannot be reset", "Use an interactive session."));
+    }
+    match session {
+        Some(session) if session == seat.session.id => Ok(seat),
+        Some(other) => Err(Error::refused(format!("session {other} is not live in this pane"), "Leave out --session.")),
+        None => Err(Error::refused("the environment names no session", "Pass --session.")),
+    }
+}
+
+/// What `preflight` and `request` both check.
+pub struct Examined {
+    pub seat: Seat,
+    pub checkpoint: Checkpoint,
+    pub route: Route,
+    probe: Probe,
+    retry: Retry,
+}
+
+pub fn examine(
+    context: &Context<'_>,
+    mut seat: Seat,
+    file: &Path,
+    pane: Option<&str>,
+    retry: Retry,
+) -> Result<Examined> {
+    let rewrite = "Write the checkpoint again, then repeat this command.";
+    let checkpoint = Checkpoint::load(file)
+        .map_err(|faults| Error::refused(format!("the checkpoint is not valid: {faults}"), rewrite))?;
+    if checkpoint.status != Status::Continue {
+        return Err(Error::refused("a `done` or `waiting` checkpoint clears nothing", "End your turn as usual."));
+    }
+    let earlier = reset::check_claim(context.store, &seat.session.id, &retry)?;
+    let written = Time::from(fs_err::metadata(file)?.modified()?);
+    if let Some(earlier) = earlier.map(|id| context.store.request(&id)).transpose()?
+        && written <= earlier.created_at
+        && checkpoint.sha256() == earlier.checkpoint_sha256
+    {
+        return Err(Error::refused(format!("that checkpoint was written for request {}", earlier.id), rewrite));
+    }
+    if seat.session.has_undelivered_input() || seat.session.delivered_late_at.is_some_and(|at| at >= written) {
+        return Err(Error::refused("the checkpoint is stale: input came that it was written without", rewrite));
+    }
+    seat.nominations = context.host.nominate();
+    let (route, probe) = context.host.reach(&seat)?;
+    if let Some(other) = pane.filter(|pane| seat.nominations.iter().all(|own| own.pane.id != *pane)) {
+        return Err(Error::refused(format!("pane {other} is not the caller's own"), "Leave out --pane."));
+    }
+    Ok(Examined { seat, checkpoint, route, probe, retry })
+}
+
+impl Examined {
+    /// What would keep a reset waiting if it were tried now.
+    pub fn conditions(&self, policy: &Policy) -> Vec<Reason> {
+        let (seen, session) = (telemetry::observe(&self.seat), &self.seat.session.id);
+        let verdicts = [
+            reset::running(&seen, policy.background_shells),
+            reset::idle_session(session, &seen, Time::now()),
+            reset::obstructed(session, &seen, &self.probe),
+        ];
+        let mut conditions: Vec<_> = verdicts.into_iter().filter_map(|verdict| Some(verdict.err()?.reason())).collect();
+        conditions.dedup_by_key(|reason| reason.cause);
+        conditions
+    }
+
+    pub fn request(self, context: &Context<'_>, policy: Policy, note: Option<String>) -> Result<Request> {
+        reset::running(&self.seat.telemetry(), Shells::Carry).map_err(|verdict| {
+            Error::refused(verdict.reason().detail, "Wait for it to report, then write a fresh checkpoint.")
+        })?;
+        if self.probe.obstacle == Some(Obstacle::Queued) {
+            return Err(Error::refused("the user has queued input", "End your turn, and ask again after that input."));
+        }
+        let mut counts = self.seat.session.counts;
+        counts.stops += 1;
+        let order = Order {
+            seat: &self.seat,
+            checkpoint: &self.checkpoint,
+            route: self.route,
+            policy,
+            mark: Mark { counts, token: self.probe.token, clean_at: None },
+            note,
+            retry: self.retry,
+            stop: None,
+        };
+        reset::schedule(context.store, order, |request, lock| context.host.start_helper(request, lock))
+    }
+}

@@ -1,0 +1,68 @@
+//! Asking for a checkpoint.
+
+use ctxswitch_claude::transcript;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::reset::{self, Retry, Route};
+use ctxswitch_core::seat::{Ask, Because};
+use ctxswitch_core::{Probe, texts};
+
+use super::Hook;
+
+impl Hook<'_> {
+    pub(super) fn tool_boundary(&mut self) -> Result<()> {
+        let config = self.context.config;
+        if !config.faults.is_empty() {
+            return Ok(());
+        }
+        let first_reply =
+            |session: &ctxswitch_core::seat::Session| transcript::first_reply(session.transcript.as_ref()?);
+        let because = self.change(|seat| seat.at_boundary(&config.limit, first_reply))?;
+        because.map_or(Ok(()), |because| self.ask(because))
+    }
+
+    /// Asks, unless the checkpoint would be written for nothing.
+    pub(super) fn ask(&mut self, because: Because) -> Result<()> {
+        let store = self.context.store;
+        let session = self.seat.session.id.clone();
+        if !matches!(self.seat.session.ask, Ask::Open(_)) {
+            if let Err(error) = reset::check_claim(store, &session, &Retry::Latest) {
+                self.change(|seat| seat.session.ask = Ask::Spent)?;
+                self.reply
+                    .tell_user(&format!("ctxswitch: this session cannot be reset: {error}. {}", error.next_step()));
+                return Ok(());
+            }
+            if self.reach(because)?.is_none() {
+                return Ok(());
+            }
+            store.empty_inbox(&session)?;
+            self.reply.tell_user("ctxswitch: asking for a checkpoint. This session will then be cleared and resumed.");
+        }
+        self.change(|seat| seat.session.note_asked(because))?;
+        let tokens = self.seat.session.reading.map(|reading| reading.tokens);
+        let limit = self.seat.limit(self.context.config.limit.at);
+        self.reply.tell_model(&texts::ask(because, tokens, limit, &store.inbox(&session)));
+        Ok(())
+    }
+
+    /// Probes. If no backend answers, the user is told, and the limit waits for the context to grow.
+    pub(super) fn reach(&mut self, because: Because) -> Result<Option<(Route, Probe)>> {
+        let nominations = self.context.host.nominate();
+        if nominations != self.seat.nominations {
+            self.change(|seat| seat.nominations = nominations)?;
+        }
+        self.release()?;
+        let error = match self.context.host.reach(&self.seat) {
+            Ok(reached) => return Ok(Some(reached)),
+            Err(error) => error,
+        };
+        let first = self.change(|seat| {
+            seat.session.ask = Ask::Unreachable(seat.session.reading.map(|reading| reading.tokens).unwrap_or_default());
+            seat.first_telling("unreachable")
+        })?;
+        if first || because == Because::Requested {
+            self.reply.tell_user(&format!("ctxswitch: no reset, because {error}. {}", error.next_step()));
+            self.stalled(&format!("no reset, because {error}"));
+        }
+        Ok(None)
+    }
+}

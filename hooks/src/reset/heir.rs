@@ -1,0 +1,94 @@
+//! The session that a reset creates: its announcement, its bootstrap and its acknowledgment.
+
+use ctxswitch_claude::prompt;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::reset::{self, AckBy, AckClaim, Outcome, Stage};
+use ctxswitch_core::seat::{Inheritance, Seat};
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{RequestId, Sender, texts};
+
+use super::Hook;
+
+pub fn is_bootstrap(store: &Store, request: &RequestId, text: &str) -> bool {
+    texts::bootstrap(request, &store.folder(request).handoff())
+        .is_ok_and(|line| line.as_str() == prompt::unwrapped(text))
+}
+
+fn is_awaited_bootstrap(store: &Store, seat: &Seat, text: &str) -> bool {
+    seat.session.heir.as_ref().is_some_and(|heir| !heir.submitted && is_bootstrap(store, &heir.request, text))
+}
+
+/// A line counts as ours only where we expect it. An imitation stays ordinary input.
+pub(super) fn own_line(store: &Store, seat: &Seat, text: &str) -> Option<Sender> {
+    (is_awaited_bootstrap(store, seat, text) || texts::FIXED_LINES.contains(&prompt::unwrapped(text)))
+        .then_some(Sender::Own)
+}
+
+impl Hook<'_> {
+    /// A session that is resumed in another process stays in its chain.
+    pub(super) fn restore_chain(&mut self) {
+        let store = self.context.store;
+        let creator = store.creator(&self.seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
+        self.seat.session.heir = creator.map(|request| {
+            let mut heir = Inheritance::new(request.id, request.number);
+            (heir.submitted, heir.settled) = (true, true);
+            heir
+        });
+    }
+
+    /// Any clear that is not ours is the user's, and starts a new chain.
+    pub(super) fn after_clear(&mut self) -> Result<()> {
+        let store = self.context.store;
+        let Some(id) = self.seat.request.clone().filter(|_| self.seat.session.heir.is_none()) else { return Ok(()) };
+        let receipt = store.receipt(&id)?;
+        let request = &receipt.request;
+        let Some(clear) = self.seat.clears.first().filter(|clear| clear.from == request.session) else { return Ok(()) };
+        let intended = request.progress.stage() >= Stage::ClearIntent && receipt.outcome() != Some(Outcome::NotCleared);
+        let moved_on = receipt.end.is_some() && clear.user_inputs > request.mark.counts.user_inputs;
+        if !intended || moved_on || request.progress.new_session.as_ref().is_some_and(|new| *new != clear.to) {
+            return Ok(());
+        }
+        self.seat.session.heir = Some(Inheritance::new(id.clone(), request.number));
+        let note = if receipt.end.is_some() { texts::pointer } else { texts::announcement };
+        self.reply.tell_model(&note(&id, &store.folder(&id).handoff()));
+        if receipt.end.is_some() {
+            self.reply.tell_user(&format!("ctxswitch: this clear came late. To resume, run `ctxswitch recover {id}`."));
+        }
+        Ok(store.link(&self.seat.session.id, &id)?)
+    }
+
+    pub(super) fn note_bootstrap(&mut self, text: &str, sender: Sender) {
+        let store = self.context.store;
+        let arrived = is_awaited_bootstrap(store, &self.seat, text);
+        let first_from_user = sender == Sender::User && self.seat.session.counts.user_inputs == 1;
+        let Some(heir) = self.seat.session.heir.as_mut().filter(|heir| !heir.submitted) else { return };
+        heir.submitted = arrived;
+        if first_from_user {
+            self.reply.tell_model(&texts::pointer(&heir.request, &store.folder(&heir.request).handoff()));
+        }
+    }
+
+    pub(super) fn after_read(&mut self) -> Result<()> {
+        let (store, tool) = (self.context.store, self.payload.tool());
+        let Some(heir) = self.seat.session.heir.as_mut().filter(|heir| !heir.settled) else { return Ok(()) };
+        let handoff = store.folder(&heir.request).handoff();
+        let same_file =
+            |file: &std::path::PathBuf| *file == handoff || file.canonicalize().ok() == handoff.canonicalize().ok();
+        if tool.tool_name != "Read" || !tool.file().is_some_and(|file| same_file(&file)) {
+            return Ok(());
+        }
+        tool.page().into_iter().for_each(|lines| heir.note_read(lines));
+        if !heir.submitted || !heir.has_read(fs_err::read_to_string(&handoff)?.lines().count() as u64) {
+            return Ok(());
+        }
+        heir.settled = true;
+        let request = store.request(&heir.request)?;
+        let claim = AckClaim { by: AckBy::Read, session: self.seat.session.id.clone(), checkpoint_sha256: None };
+        if request.policy.ack == AckBy::Read
+            && let Err(error) = reset::acknowledge(store, &request, &self.seat, claim)
+        {
+            self.reply.tell_model(&texts::ack_refused(&error.to_string()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Learning that this session's request has ended without replacing it.
+
+use std::time::Duration;
+
+use ctxswitch_claude::event::Event;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::reset::{self, Cause, Outcome, Stage, Verdict};
+use ctxswitch_core::seat::Ask;
+use ctxswitch_core::{Time, clock, texts};
+
+use super::Hook;
+
+/// The helper looks at least every 50 ms, unless it is in a backend call.
+const HELPER_WAIT: Duration = Duration::from_secs(6);
+
+impl Hook<'_> {
+    pub(super) fn settle(&mut self) -> Result<()> {
+        let Ask::Scheduled(id) = self.seat.session.ask.clone() else { return Ok(()) };
+        let store = self.context.store;
+        let mut receipt = store.receipt(&id)?;
+        // If this very event dooms the request, the helper is about to say so, and its word is the one that counts.
+        let verdict = reset::old_session(&receipt.request, &self.seat.telemetry(), Time::now());
+        if receipt.end.is_none() && matches!(verdict, Err(Verdict::Refuse(_))) {
+            self.release()?;
+            let decided = |now: &ctxswitch_core::store::Receipt| {
+                now.end.is_some() || now.request.progress.stage() >= Stage::ClearSent
+            };
+            receipt = clock::poll(HELPER_WAIT, || store.receipt(&id).ok().filter(decided)).unwrap_or(receipt);
+        }
+        let Some(end) = &receipt.end else { return Ok(()) };
+        let threshold = self.context.config.limit;
+        let settled = self.change(|seat| {
+            let session = &mut seat.session;
+            if session.ask != Ask::Scheduled(id.clone()) {
+                return false;
+            }
+            session.ask = Ask::Spent;
+            if end.outcome == Outcome::NotCleared && !seat.place.flags.manual {
+                session.note_not_cleared(end.reason.cause, &threshold);
+            }
+            let what = if end.outcome == Outcome::NotCleared {
+                "was cancelled".into()
+            } else {
+                format!("ended as {}", end.outcome)
+            };
+            let news = format!("ctxswitch: the reset {what}: {}. {}", end.reason, receipt.advice());
+            session.news = (!matches!(session.ask, Ask::Due(_))).then_some(news);
+            true
+        })?;
+        // The agent is at work, and still expects a reset.
+        let expects_reset = matches!(end.reason.cause, Cause::MachineInput | Cause::LaterWork | Cause::NoStop);
+        let can_hear = self.payload.hook_event_name != Event::Notification;
+        if settled && expects_reset && can_hear && !matches!(self.seat.session.ask, Ask::Due(_)) {
+            self.reply.tell_model(&texts::carry_on(&end.reason.detail));
+        }
+        if settled && end.outcome == Outcome::InterruptedUncertain {
+            Notice::outcome(&receipt).iter().for_each(|notice| self.context.host.announce(notice));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! The Stop hook: take the checkpoint and schedule the reset, or say why not.
+
+use ctxswitch_claude::transcript;
+use ctxswitch_core::checkpoint::{Checkpoint, Status};
+use ctxswitch_core::error::Result;
+use ctxswitch_core::reset::{self, Mark, Order, Retry, Stage};
+use ctxswitch_core::seat::{Ask, AtStop, Because};
+use ctxswitch_core::store::{self, EntryKind};
+use ctxswitch_core::{Obstacle, RequestId, Time, texts};
+
+use super::Hook;
+
+impl Hook<'_> {
+    pub(super) fn stop(&mut self) -> Result<()> {
+        let store = self.context.store;
+        transcript::measure(&mut self.seat.session);
+        if let Ask::Scheduled(id) = self.seat.session.ask.clone()
+            && self.is_awaited_by(&id)?
+        {
+            // Before the record is saved, which is what the helper waits for.
+            store::write_record(&store.folder(&id).stop(), &self.payload.stop_record())?;
+            self.end_turn(&id);
+            return Ok(());
+        }
+        self.settle()?;
+        if matches!(self.seat.session.ask, Ask::Armed | Ask::Spent) {
+            return Ok(());
+        }
+        let session = self.seat.session.id.clone();
+        let stamp = store.inbox_stamp(&session);
+        match self.change(|seat| Some(seat.at_stop(stamp)))?.unwrap_or(AtStop::Nothing) {
+            AtStop::Nothing => {}
+            AtStop::Ask(because) => self.ask(because)?,
+            AtStop::Remind => self.reply.tell_model(&texts::reminder(&store.inbox(&session))),
+            AtStop::Unanswered => {
+                if self.change(|seat| seat.first_telling(&format!("unanswered {session}")))? {
+                    self.stalled("the agent was asked for a checkpoint, and stopped without writing one");
+                }
+            }
+            AtStop::Overtaken => store.empty_inbox(&session)?,
+            AtStop::Examine(stale) => self.examine(stale)?,
+        }
+        Ok(())
+    }
+
+    /// Whether this is the Stop that a `request` command waits for.
+    fn is_awaited_by(&self, id: &RequestId) -> Result<bool> {
+        let receipt = self.context.store.receipt(id)?;
+        let request = &receipt.request;
+        Ok(receipt.end.is_none()
+            && request.progress.stage() == Stage::Scheduled
+            && request.mark.counts == self.seat.session.counts)
+    }
+
+    /// No other Stop hook can then keep the turn alive.
+    fn end_turn(&mut self, id: &RequestId) {
+        self.reply.end_turn(&format!("ctxswitch: checkpoint saved. Clearing and resuming (request {id})."));
+    }
+
+    fn examine(&mut self, stale: Vec<&'static str>) -> Result<()> {
+        let (store, session) = (self.context.store, self.seat.session.id.clone());
+        let loaded = Checkpoint::load(&store.inbox(&session));
+        store.empty_inbox(&session)?;
+        let invalid = match loaded {
+            Ok(checkpoint) if checkpoint.status != Status::Continue => return self.declared(checkpoint.status),
+            Ok(checkpoint) if stale.is_empty() => return self.schedule(&checkpoint),
+            Ok(_) => Vec::new(),
+            Err(faults) => faults.0,
+        };
+        let faults: Vec<String> = invalid.into_iter().chain(stale.into_iter().map(String::from)).collect();
+        if self.change(|seat| seat.session.note_rejected())? {
+            self.reply.tell_model(&texts::rejection(&faults, &store.inbox(&session)));
+        } else {
+            self.give_up(&format!("the checkpoint was refused again ({})", faults.join("; ")));
+        }
+        Ok(())
+    }
+
+    fn declared(&mut self, status: Status) -> Result<()> {
+        self.change(|seat| (seat.session.ask, seat.session.declared) = (Ask::Armed, Some(status)))?;
+        if status == Status::Done {
+            self.reply.tell_user("ctxswitch: the agent says that it is done, so nothing was cleared.");
+            return self.archive(EntryKind::Done, "");
+        }
+        self.reply.tell_user("ctxswitch: the agent is waiting for you, so nothing was cleared.");
+        self.stalled("the agent is waiting for you");
+        Ok(())
+    }
+
+    fn schedule(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        // The record as it was when the checkpoint was judged. Anything after this cancels the request.
+        let seat = self.seat.clone();
+        let Some((route, probe)) = self.reach(Because::Requested)? else {
+            self.reply.tell_model(&texts::carry_on("the session cannot be reached"));
+            return Ok(());
+        };
+        if probe.obstacle == Some(Obstacle::Queued) {
+            return self.change(|seat| seat.session.ask = Ask::Due(Because::Overtaken));
+        }
+        let clean_at = probe.obstacle.is_none_or(|obstacle| obstacle == Obstacle::LooksBusy).then(Time::now);
+        let order = Order {
+            seat: &seat,
+            checkpoint,
+            route,
+            policy: self.context.config.reset,
+            mark: Mark { counts: seat.session.counts, token: probe.token, clean_at },
+            note: None,
+            retry: Retry::Latest,
+            stop: Some(self.payload.stop_record()),
+        };
+        match reset::schedule(self.context.store, order, |request, lock| self.context.host.start_helper(request, lock))
+        {
+            Ok(request) => self.end_turn(&request.id),
+            Err(error) => {
+                self.give_up(&error.to_string());
+                self.change(|seat| seat.session.ask = Ask::Spent)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The agent has stopped for a reset that will not come, so it is sent back to work.
+    fn give_up(&mut self, why: &str) {
+        self.reply.tell_model(&texts::carry_on(why));
+        self.reply.tell_user(&format!("ctxswitch: nothing was cleared: {why}. Type /handoff to try again."));
+        self.stalled(&format!("nothing was cleared: {why}"));
+    }
+}

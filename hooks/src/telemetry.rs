@@ -1,0 +1,91 @@
+//! Telemetry and clear evidence, from hook records, Claude Code's process registry and the transcript.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_claude::{process, prompt};
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::reset::Request;
+use ctxswitch_core::seat::{Seat, SeatId};
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{
+    Activity, ClearEvidence, RequestId, Sender, SessionId, SessionTelemetry, Telemetry, TelemetryError, Time, Turn,
+};
+
+/// Who sent a prompt, as far as its text shows. In doubt it is the user.
+pub fn sender(seat: &Seat, text: &str) -> Sender {
+    let scheduled = !seat.schedules.is_empty() && seat.schedules.contains(&Sha256::of(text.trim()));
+    if scheduled || prompt::looks_machine_made(text) { Sender::Machine } else { Sender::User }
+}
+
+/// The hooks' record with Claude Code's own word beside it.
+pub fn observe(seat: &Seat) -> Telemetry {
+    let mut seen = seat.telemetry();
+    if let Some(entry) = process::registered(&seat.place.claude_dir, seat.id.pid) {
+        seen.as_of = Time::now();
+        // While the two disagree, a session is being replaced.
+        seen.activity = Some(if entry.session_id == seat.session.id { entry.status } else { Activity::Busy });
+    }
+    seen
+}
+
+/// Like [`observe`], for a person. Some versions fire nothing on Esc, so a turn can seem to run for ever.
+pub fn is_working(seen: &Telemetry) -> bool {
+    seen.activity.map_or(seen.turn == Turn::Running, |activity| activity == Activity::Busy)
+}
+
+/// The old session's transcript, read once for the handoff and then followed.
+pub type SharedLedger = Rc<RefCell<Ledger>>;
+
+struct Watch {
+    request: RequestId,
+    session: SessionId,
+    since: Time,
+    ledger: SharedLedger,
+}
+
+pub struct HookTelemetry<'a> {
+    store: &'a Store,
+    seat: SeatId,
+    watch: Option<Watch>,
+}
+
+impl<'a> HookTelemetry<'a> {
+    pub fn new(store: &'a Store, seat: SeatId) -> Self {
+        Self { store, seat, watch: None }
+    }
+
+    /// Also watches the transcript for input after the request was made.
+    pub fn for_request(store: &'a Store, request: &Request, ledger: SharedLedger) -> Self {
+        let watch =
+            Watch { request: request.id.clone(), session: request.session.clone(), since: request.created_at, ledger };
+        Self { store, seat: request.seat, watch: Some(watch) }
+    }
+}
+
+impl SessionTelemetry for HookTelemetry<'_> {
+    fn read(&mut self) -> Result<Telemetry, TelemetryError> {
+        if !self.seat.is_alive() {
+            return Err(TelemetryError::Exited);
+        }
+        self.watch.iter().for_each(|watch| watch.ledger.borrow_mut().refresh());
+        let seat = self.store.seat(self.seat).map_err(|error| TelemetryError::Unreadable(error.to_string()))?;
+        let mut seen = observe(&seat);
+        if let Some(watch) = self.watch.as_ref().filter(|watch| watch.session == seat.session.id) {
+            if seat.request.as_ref() != Some(&watch.request) {
+                return Err(TelemetryError::Unreadable("the session's record no longer names this request".into()));
+            }
+            let ledger = watch.ledger.borrow();
+            let senders = ledger.input_after(watch.since).map(|text| sender(&seat, text));
+            seen.unseen_input = senders.max_by_key(|sender| *sender == Sender::User);
+        }
+        Ok(seen)
+    }
+}
+
+impl ClearEvidence for HookTelemetry<'_> {
+    fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
+        self.store.seat(self.seat).ok()?.successor(old, since)
+    }
+}

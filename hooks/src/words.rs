@@ -1,0 +1,70 @@
+//! Gathering the user's words. The transcript says who sent what; the archive has what the transcript lacks.
+
+use ctxswitch_claude::prompt;
+use ctxswitch_claude::transcript::{Ledger, Origin, Prompt};
+use ctxswitch_core::error::Result;
+use ctxswitch_core::handoff::{Word, WordKind, Words};
+use ctxswitch_core::store::{self, EntryKind, Store};
+use ctxswitch_core::{RequestId, SessionId, texts};
+
+use crate::reset::heir::is_bootstrap;
+
+/// The words of the chain so far. `parent` created `session`, whose place in the chain is `number`.
+pub fn gather(
+    store: &Store,
+    session: &SessionId,
+    parent: Option<&RequestId>,
+    number: u32,
+    ledger: &Ledger,
+) -> Result<Words> {
+    let mut chain = Words::default();
+    if let Some(parent) = parent {
+        match store::read_record(&store.folder(parent).words())? {
+            Some(earlier) => chain = earlier,
+            None => chain.incomplete = true,
+        }
+    }
+    let word = |at, kind, text: &str| Word { at, kind, session: number, finished: false, text: text.into() };
+    let mut rows: Vec<&Prompt> = ledger.prompts.iter().collect();
+    if let Some(own) = parent.and_then(|id| rows.iter().position(|row| is_bootstrap(store, id, &row.text))) {
+        rows.remove(own);
+    }
+    let mut new = Vec::new();
+    let mut done_at = None;
+    for entry in store.archive(session).entries()? {
+        let kind = match entry.kind {
+            EntryKind::Answer => WordKind::Answer,
+            EntryKind::Plan => WordKind::Plan,
+            EntryKind::Prompt => {
+                let row =
+                    rows.iter().position(|row| same_words(&row.text, &entry.text)).map(|index| rows.remove(index));
+                match row.map(|row| row.origin) {
+                    Some(Origin::Human | Origin::Local) => WordKind::Prompt,
+                    Some(Origin::Machine | Origin::TakenBack) => continue,
+                    Some(Origin::Unmarked) | None => WordKind::UnknownOrigin,
+                }
+            }
+            EntryKind::Done => {
+                done_at = Some(entry.at);
+                continue;
+            }
+            EntryKind::Full => {
+                chain.incomplete = true;
+                continue;
+            }
+        };
+        new.push(word(entry.at, kind, &entry.text));
+    }
+    // Typed before ctxswitch was installed, or after the archive was full.
+    rows.retain(|row| row.origin == Origin::Human && !texts::FIXED_LINES.contains(&prompt::unwrapped(&row.text)));
+    new.extend(rows.iter().map(|row| word(row.at, WordKind::Prompt, &row.text)));
+    new.sort_by_key(|word| word.at);
+    chain.words.extend(new);
+    chain.words.iter_mut().for_each(|word| word.finished |= done_at.is_some_and(|at| word.at <= at));
+    Ok(chain)
+}
+
+/// The two copies of a prompt can differ in white space and in the wrapper round a paste.
+fn same_words(a: &str, b: &str) -> bool {
+    prompt::unwrapped(a).split_whitespace().eq(prompt::unwrapped(b).split_whitespace())
+}
