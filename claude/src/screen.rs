@@ -127,7 +127,9 @@ pub fn read(capture: &str, cursor: Option<Cursor>) -> Screen {
         Row { text: text_of(&cells), cells }
     };
     let rows: Vec<Row<'_>> = (0..lines.len() as u16).map(row).collect();
-    let Some((top, bottom)) = find_box(&rows) else { return unknown };
+    let Some((top, bottom)) = find_box(&rows) else {
+        return cursor.and_then(|cursor| flat_prompt(&rows, cursor)).unwrap_or(unknown);
+    };
     let (inside, below) = (&rows[top + 1..bottom], &rows[bottom + 1..]);
 
     let caret = match cursor {
@@ -155,6 +157,24 @@ pub fn read(capture: &str, cursor: Option<Cursor>) -> Screen {
         rows[top.saturating_sub(2)..top].iter().any(scrolled).then_some(Obstacle::Scrolled)
     };
     Screen { input, hint }
+}
+
+/// Screen-reader mode draws no box: the footer comes first, and the input is last, after `$`. Only the footer and
+/// the cursor tell that from a shell, which leaves its cursor one column further on.
+fn flat_prompt(rows: &[Row<'_>], cursor: Cursor) -> Option<Screen> {
+    let is_menu = |row: &Row<'_>| row.text.starts_with('[') && row.text.contains(" suggestion");
+    let last = rows.iter().rposition(|row| !row.text.is_empty() && !is_menu(row))?;
+    let first = rows.iter().rposition(|row| row.text == "$" || row.text.starts_with("$\u{a0}"))?;
+    let footer = &rows[first.saturating_sub(4)..first];
+    let has_footer = footer.iter().any(|row| row.text.contains(" mode on") || row.text.contains(" edits on"));
+    let caret = (usize::from(cursor.x), usize::from(cursor.y));
+    let mut typed: Vec<String> = rows[first..=last].iter().map(|row| row.text.clone()).collect();
+    typed[0] = typed[0].trim_start_matches('$').trim_start().into();
+    let input = match typed.as_slice() {
+        [only] if only.is_empty() => (has_footer && caret == (1, first)).then_some(InputBox::Empty)?,
+        _ => InputBox::Draft(Draft { rows: typed, caret_at_end: caret == (rows[last].text.width(), last) }),
+    };
+    Some(Screen { input, hint: footer.iter().any(|row| row.text.contains("stashed")).then_some(Obstacle::Stash) })
 }
 
 /// The rows of the two rules. Only a footer may follow them, or the box is a leftover above something else.

@@ -157,6 +157,10 @@ impl Session {
                 }
                 self.declared = None;
                 self.enter_turn(report);
+                // A machine's input fires its hook when it is delivered, and the user's when it is queued.
+                if *sender == Sender::Machine && self.has_undelivered_input() {
+                    (self.delivered, self.delivered_late_at) = (self.delivered + 1, Some(now));
+                }
             }
             Fact::ToolBegan(call) => {
                 self.enter_turn(report);

@@ -88,7 +88,7 @@ pub enum AtStop {
     Remind,
     /// The reminder was not heeded either.
     Unanswered,
-    /// There is a file, but a queued turn or a running agent will overtake it. Drop it; the ask comes again.
+    /// There is a file, but a running agent will overtake it. Drop it; the ask comes again.
     Overtaken,
     /// There is a file to validate. These are its faults of freshness.
     Examine(Vec<&'static str>),
@@ -156,21 +156,21 @@ impl Seat {
         if !self.may_ask() {
             return AtStop::Nothing;
         }
-        let another_turn = self.session.has_undelivered_input();
-        if let Some(because) = self.due().filter(|_| !another_turn) {
+        if let Some(because) = self.due() {
             return AtStop::Ask(because);
         }
-        let overtaken = another_turn || !self.workers.running().is_empty();
+        let awaits_agent = !self.workers.running().is_empty();
         let session = &mut self.session;
+        let awaits_input = session.has_undelivered_input();
         session.note_inbox(inbox, session.delivered, &[]);
         let Ask::Open(open) = &mut session.ask else { return AtStop::Nothing };
         match open.written {
-            None if overtaken => AtStop::Nothing,
+            None if awaits_agent => AtStop::Nothing,
             None if std::mem::replace(&mut open.reminded, true) => AtStop::Unanswered,
             None => AtStop::Remind,
-            Some(_) if overtaken => {
+            Some(_) if awaits_agent || awaits_input => {
                 session.ask = Ask::Due(Because::Overtaken);
-                AtStop::Overtaken
+                if awaits_agent { AtStop::Overtaken } else { AtStop::Ask(Because::Overtaken) }
             }
             Some(written) => {
                 let faults = [

@@ -1,10 +1,11 @@
 //! Asking for a checkpoint.
 
+use ctxswitch_claude::event::Event;
 use ctxswitch_claude::transcript;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::reset::{self, Retry, Route};
 use ctxswitch_core::seat::{Ask, Because};
-use ctxswitch_core::{Probe, texts};
+use ctxswitch_core::{Obstacle, Probe, texts};
 
 use super::Hook;
 
@@ -31,10 +32,13 @@ impl Hook<'_> {
                     .tell_user(&format!("ctxswitch: this session cannot be reset: {error}. {}", error.next_step()));
                 return Ok(());
             }
-            if self.reach(because)?.is_none() {
+            store.empty_inbox(&session)?;
+            let Some((_, probe)) = self.reach(because)? else { return Ok(()) };
+            // Queued input gets its own turn first. Only the backend knows that it is really there: it may have been
+            // taken back or delivered since its hook fired, and then no turn would follow.
+            if self.payload.hook_event_name == Event::Stop && probe.obstacle == Some(Obstacle::Queued) {
                 return Ok(());
             }
-            store.empty_inbox(&session)?;
             self.reply.tell_user("ctxswitch: asking for a checkpoint. This session will then be cleared and resumed.");
         }
         self.change(|seat| seat.session.note_asked(because))?;

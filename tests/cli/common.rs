@@ -1,0 +1,221 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+
+use ctxswitch_mock::{Rig, Sent, Session};
+use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_ctxswitch");
+pub const PROMPT: &str = "Port the parser; keep `ticks`, $HOME and naïve 日本語";
+
+pub fn recording(name: &str) -> String {
+    read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name))
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    fs_err::read_to_string(path).unwrap()
+}
+
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+    fs_err::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    fs_err::write(path, contents).unwrap();
+}
+
+pub fn script(path: impl AsRef<Path>, body: &str) {
+    // Written by another process: a file that this one has open for writing cannot be run, and threads fork.
+    fs_err::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"cat > "$0" && chmod 755 "$0""#]).arg(path.as_ref());
+    assert_eq!(run(&mut shell, &format!("#!/bin/sh\n{body}\n")).code, 0);
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, ask: impl FnMut() -> Option<T>) -> T {
+    ctxswitch_core::clock::poll(Duration::from_secs(60), ask).unwrap_or_else(|| panic!("gave up waiting for {what}"))
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+pub fn checkpoint(fields: Value) -> String {
+    let preparation = json!({"quiescent": true, "active_tools": [], "workers": [], "waits": []});
+    let mut checkpoint = json!({"task": "Port the parser", "next_action": "Port lexer.c", "preparation": preparation});
+    checkpoint.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap_or_default());
+    checkpoint.to_string()
+}
+
+/// What a hook's reply tells the model.
+pub fn context(reply: &Value) -> &str {
+    reply["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default()
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:#?}"))
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, 0, "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn refused(self, why: &str) {
+        assert_eq!(self.code, 3, "{self:#?}");
+        assert_has(&self.err, why);
+    }
+}
+
+pub fn run(command: &mut Command, input: &str) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    child.wait_with_output().unwrap().into()
+}
+
+/// A rig in a temporary folder.
+pub struct World {
+    pub rig: Rig,
+    pub root: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl World {
+    pub fn new(scenario: &str, config: &str) -> Self {
+        let folder = tempfile::Builder::new().prefix("it's a é").tempdir().unwrap();
+        let rig = Rig::new(Path::new(BINARY), folder.path(), scenario, config).unwrap();
+        let world = Self { rig, root: folder.path().canonicalize().unwrap(), _folder: folder };
+        world.claude_version("2.1.358");
+        world
+    }
+
+    /// Puts a `claude` first on the PATH that only knows its version, so that no real one is ever run.
+    pub fn claude_version(&self, version: &str) {
+        script(self.root.join("bin/claude"), &format!("echo '{version} (Claude Code)'"));
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = self.rig.command();
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.root.join("bin").display()));
+        command
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Ran {
+        run(self.command().args(arguments), "")
+    }
+
+    pub fn status(&self) -> Value {
+        self.cli(&["status", "--json"]).json()
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        self.status()["requests"].as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn await_request(&self, index: usize, ready: impl Fn(&Value) -> bool) -> Value {
+        wait_for("the request", || self.requests().get(index).filter(|request| ready(request)).cloned())
+    }
+
+    #[track_caller]
+    pub fn expect(&self, index: usize, outcome: &str, reason: &str) -> Value {
+        let request = self.await_request(index, |request| !request["outcome"].is_null());
+        assert_eq!((str_of(&request, "outcome"), str_of(&request, "reason_code")), (outcome, reason), "{request:#}");
+        request
+    }
+
+    #[track_caller]
+    pub fn resumed(&self, index: usize) -> Value {
+        self.expect(index, "resumed", "acknowledged")
+    }
+
+    /// A session that has had its prompt and one reply.
+    pub fn working(&self) -> Session {
+        let mut session = self.rig.start().unwrap();
+        session.prompt(PROMPT).unwrap();
+        session.reply(20_000).unwrap();
+        session
+    }
+
+    /// One that has been asked for a checkpoint.
+    pub fn asked(&self) -> Session {
+        let mut session = self.working();
+        assert_has(context(&session.work_at(300_000)), "save a checkpoint");
+        session
+    }
+
+    /// One whose request has been made.
+    pub fn scheduled(&self) -> Session {
+        let mut session = self.asked();
+        session.finish(json!({}));
+        session
+    }
+}
+
+pub fn str_of<'a>(value: &'a Value, key: &str) -> &'a str {
+    value[key].as_str().unwrap_or_default()
+}
+
+pub fn file_of(request: &Value, name: &str) -> PathBuf {
+    Path::new(str_of(request, "folder")).join(name)
+}
+
+pub trait Play {
+    /// One tool call with a context of this size.
+    fn work_at(&mut self, tokens: u64) -> Value;
+    /// Writes a checkpoint and stops, which must schedule a reset.
+    fn finish(&mut self, fields: Value);
+    /// Takes a session that has just been resumed through to its next request.
+    fn again(&mut self);
+    fn sh(&mut self, command: &str) -> Ran;
+    /// What Enter has submitted. No Enter may have gone anywhere else.
+    fn submitted(&self) -> Vec<String>;
+}
+
+impl Play for Session {
+    fn work_at(&mut self, tokens: u64) -> Value {
+        self.reply(tokens).unwrap();
+        self.tool("Bash", json!({"command": "make SECRET_ARGUMENT"}), json!({})).unwrap()
+    }
+
+    fn finish(&mut self, fields: Value) {
+        self.checkpoint(&checkpoint(fields)).unwrap();
+        let reply = self.stop().unwrap();
+        assert_eq!(reply["continue"], false, "{reply}");
+    }
+
+    fn again(&mut self) {
+        self.work_at(20_000);
+        self.work_at(300_000);
+        self.finish(json!({}));
+    }
+
+    fn sh(&mut self, command: &str) -> Ran {
+        self.shell(command, "").unwrap().into()
+    }
+
+    fn submitted(&self) -> Vec<String> {
+        let sent = self.sent().unwrap();
+        assert!(!sent.contains(&Sent::StrayEnter), "{sent:?}");
+        sent.into_iter().filter_map(|sent| if let Sent::Enter(text) = sent { Some(text) } else { None }).collect()
+    }
+}

@@ -1,0 +1,307 @@
+//! Every failure is safe, named and recoverable.
+
+use ctxswitch_mock::{Screen, Sent, Session};
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+const SHORT_IDLE: &str = "[reset]\nidle_deadline = 1";
+
+fn fault(on: &str, nth: u32, effect: &str) -> String {
+    format!("[[fault]]\non = \"{on}\"\nnth = {nth}\ndo = \"{effect}\"\nms = 5000\n")
+}
+
+fn dropped_enters(from: u32) -> String {
+    (from..from + 3).map(|nth| fault("enter", nth, "drop")).collect()
+}
+
+fn clears(session: &Session) -> usize {
+    session.submitted().iter().filter(|text| text.contains("/clear")).count()
+}
+
+fn recover(world: &World, request: &Value) -> Ran {
+    world.cli(&["recover", str_of(request, "request_id"), "--json"])
+}
+
+#[test]
+fn what_is_in_the_way_is_waited_for_then_refused() {
+    let cases = [
+        (Screen::Prompt, "draft", "draft"),
+        (Screen::Dialog, "", "obscured"),
+        (Screen::CopyMode, "", "obscured"),
+        (Screen::Busy, "", "busy"),
+    ];
+    for (screen, input, reason) in cases {
+        let world = World::new("", "[reset]\nidle_deadline = 1\nclear_deadline = 1");
+        let mut session = world.asked();
+        session.show(screen, input).unwrap();
+        session.finish(json!({}));
+        let request = world.expect(0, "not_cleared", reason);
+        assert_eq!(world.cli(&["status", "--request-id", str_of(&request, "request_id")]).code, 4);
+        let notified = wait_for("the notice", || session.sent().unwrap().pop());
+        assert!(matches!(notified, Sent::Notice(_)) && session.sent().unwrap().len() == 1, "{:?}", session.sent());
+    }
+}
+
+#[test]
+fn lost_enters_replies_and_refusals_still_give_one_clear_and_one_bootstrap() {
+    let scenarios = [
+        fault("enter", 1, "drop"),
+        fault("enter", 2, "drop"),
+        fault("enter", 1, "lose_reply"),
+        fault("paste", 2, "lose_reply"),
+        fault("paste", 1, "refuse"),
+        fault("view", 3, "drop"),
+    ];
+    for scenario in scenarios {
+        let world = World::new(&scenario, "");
+        let session = world.scheduled();
+        assert_eq!(world.resumed(0)["warning"], Value::Null);
+        assert_eq!((clears(&session), session.submitted().len()), (1, 2), "{scenario}");
+    }
+}
+
+#[test]
+fn typing_or_a_dialog_between_read_and_paste_withholds_enter() {
+    for effect in ["draft", "dialog"] {
+        let world = World::new(&fault("paste", 1, effect), "[reset]\nclear_deadline = 1");
+        let session = world.scheduled();
+        let request = world.expect(0, "clear_uncertain", "clear_unconfirmed");
+        assert_has(&request["warning"], "may be left in the input box");
+        assert_eq!(request["retry_eligible"], false);
+        recover(&world, &request).refused("never clears");
+        assert!(session.submitted().is_empty());
+    }
+}
+
+#[test]
+fn a_changed_identity_refuses_at_once() {
+    let world = World::new(&fault("view", 3, "change_identity"), "");
+    let session = world.scheduled();
+    world.expect(0, "not_cleared", "pane_changed");
+    assert!(session.submitted().is_empty());
+}
+
+/// A session whose helper waits on a draft.
+fn waiting(world: &World) -> (Session, Value) {
+    let mut session = world.asked();
+    session.show(Screen::Prompt, "draft").unwrap();
+    session.finish(json!({}));
+    (session, world.await_request(0, |request| request["stage"] == "waiting"))
+}
+
+#[test]
+fn whatever_happens_after_the_checkpoint_cancels_the_clear() {
+    let cases = [
+        ("Interrupt", json!({}), "interrupted"),
+        ("StopFailure", json!({"error": "rate_limit"}), "api_error"),
+        ("PreCompact", json!({}), "later_work"),
+        ("Stop", json!({}), "later_work"),
+        ("PreToolUse", json!({"tool_name": "Bash"}), "later_work"),
+        ("SessionStart", json!({"source": "resume", "session_id": "other"}), "session_changed"),
+        ("SessionStart", json!({"source": "clear", "session_id": "by-hand"}), "session_changed"),
+    ];
+    for (event, fields, reason) in cases {
+        let world = World::new("", "");
+        let (mut session, _) = waiting(&world);
+        assert!(!context(&session.fire(event, fields).unwrap()).contains("handoff"));
+        session.show(Screen::Prompt, "").unwrap();
+        world.expect(0, "not_cleared", reason);
+        assert!(session.submitted().is_empty());
+    }
+}
+
+#[test]
+fn claude_exiting_ends_the_request() {
+    let world = World::new("", "");
+    drop(waiting(&world));
+    world.expect(0, "not_cleared", "exited");
+}
+
+#[test]
+fn an_altered_checkpoint_is_not_cleared_and_the_agent_is_told_to_carry_on() {
+    let world = World::new("", "");
+    let (session, request) = waiting(&world);
+    write(file_of(&request, "checkpoint.json"), checkpoint(json!({"task": "other"})));
+    session.show(Screen::Prompt, "").unwrap();
+    world.expect(0, "not_cleared", "altered");
+    let submitted = wait_for("the line", || session.submitted().pop());
+    assert_has(submitted, "Carry on with the task");
+    assert_eq!(clears(&session), 0);
+}
+
+#[test]
+fn strict_evidence_needs_the_backends_own_session_id() {
+    let world = World::new("", "[reset]\nevidence = \"strict\"");
+    let _session = world.scheduled();
+    world.resumed(0);
+    let world = World::new("reports_session = false", "[reset]\nevidence = \"strict\"");
+    let _session = world.scheduled();
+    assert_eq!(world.expect(0, "not_cleared", "no_strict_evidence")["stage"], "waiting");
+}
+
+#[test]
+fn a_background_shell_is_waited_for_only_if_the_config_says_so() {
+    let world = World::new("", "[reset]\nidle_deadline = 1\nbackground_shells = \"wait\"");
+    let mut session = world.asked();
+    session.checkpoint(&checkpoint(json!({}))).unwrap();
+    session.fire("Stop", json!({"background_tasks": [{"id": "b7", "type": "shell", "status": "running"}]})).unwrap();
+    assert_has(&world.expect(0, "not_cleared", "shell_running")["reason"], "b7");
+}
+
+#[test]
+fn a_torn_record_gives_an_error_and_no_clear() {
+    let world = World::new("", SHORT_IDLE);
+    let (mut session, request) = waiting(&world);
+    let seat = std::fs::read_dir(world.rig.state().join("seats")).unwrap().next().unwrap().unwrap().path();
+    write(&seat, &read(&seat)[..40]);
+    session.show(Screen::Prompt, "").unwrap();
+    world.expect(0, "not_cleared", "no_telemetry");
+    assert_has(&session.stop().unwrap()["systemMessage"], "unreadable");
+
+    write(world.rig.state().join(format!("claims/{}.json", session.id().unwrap())), "{\"format\": 1, \"requ");
+    assert_has(&session.work_at(400_000)["systemMessage"], "unreadable");
+    write(file_of(&request, "request.json"), "{\"format\": 2}");
+    world.cli(&["status", "--request-id", str_of(&request, "request_id")]).refused("format 2");
+    assert_eq!(clears(&session), 0);
+}
+
+#[test]
+fn a_late_clear_is_told_of_its_handoff_and_recover_resumes_it_once() {
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 1");
+    let mut session = world.scheduled();
+    let request = world.expect(0, "clear_uncertain", "clear_unconfirmed");
+    let reply = session.fire("SessionStart", json!({"source": "clear", "session_id": "late"})).unwrap();
+    assert_has(context(&reply), "handoff.md");
+
+    session.show(Screen::Prompt, "my own words").unwrap();
+    recover(&world, &request).refused("draft");
+    session.show(Screen::Prompt, "").unwrap();
+    let (path, bootstrap) = (file_of(&request, "bootstrap.txt"), read(file_of(&request, "bootstrap.txt")));
+    write(&path, "do something else");
+    recover(&world, &request).refused("altered");
+    std::fs::remove_file(&path).unwrap();
+    recover(&world, &request).refused("bootstrap.txt");
+    assert!(session.submitted().is_empty());
+
+    write(&path, &bootstrap);
+    assert_eq!(recover(&world, &request).ok().json()["finding"], "submitted");
+    assert_eq!(recover(&world, &request).ok().json()["finding"], "already_submitted");
+    assert_eq!(session.submitted(), [bootstrap]);
+    wait_for("the late ack", || file_of(&request, "ack.json").exists().then_some(()));
+    world.expect(0, "clear_uncertain", "clear_unconfirmed");
+}
+
+#[test]
+fn recover_presses_the_lost_enter_but_not_with_an_authority_file_missing() {
+    let world = World::new(&dropped_enters(2), "[reset]\nack_deadline = 1");
+    let grant = world.root.join("grant.md");
+    write(&grant, "may deploy");
+    let mut session = world.asked();
+    session.finish(json!({"authority_sources": [grant]}));
+    let request = world.expect(0, "cleared_not_resumed", "bootstrap_unseen");
+    std::fs::remove_file(&grant).unwrap();
+    recover(&world, &request).refused("grant.md");
+    write(&grant, "may deploy");
+    recover(&world, &request).ok();
+    assert_eq!(session.submitted(), ["/clear".into(), read(file_of(&request, "bootstrap.txt"))]);
+}
+
+/// A session that was cleared, and whose helper waits on a dialog.
+fn cleared(world: &World) -> Session {
+    let mut session = world.scheduled();
+    world.await_request(0, |request| request["stage"] == "clear_sent");
+    session.show(Screen::Dialog, "").unwrap();
+    let reply = session.fire("SessionStart", json!({"source": "clear", "session_id": "next"})).unwrap();
+    assert_has(context(&reply), "grants no new authority");
+    session
+}
+
+#[test]
+fn the_users_prompt_replaces_the_bootstrap_and_a_machines_only_delays_it() {
+    let world = World::new(&dropped_enters(1), "");
+    let mut session = cleared(&world);
+    assert_has(context(&session.prompt("do this instead").unwrap()), "handoff.md");
+    world.expect(0, "cleared_not_resumed", "user_input");
+
+    let world = World::new(&dropped_enters(1), "");
+    let mut session = cleared(&world);
+    session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>done"})).unwrap();
+    session.show(Screen::Prompt, "").unwrap();
+    world.await_request(0, |request| request["reason_code"] == "busy");
+    session.stop().unwrap();
+    world.resumed(0);
+}
+
+#[test]
+fn a_helper_killed_at_any_stage_is_reported_and_nothing_is_sent_twice() {
+    let stages = [
+        ("scheduled", String::new()),
+        ("waiting", "draft = \"draft\"".into()),
+        ("clear_intent", fault("paste", 1, "delay")),
+        ("clear_sent", dropped_enters(1)),
+        ("cleared", dropped_enters(1)),
+        ("bootstrap_intent", fault("paste", 2, "delay")),
+        ("bootstrap_sent", dropped_enters(2)),
+        ("submitted", "reads_handoff = false".into()),
+    ];
+    std::thread::scope(|scope| {
+        for (stage, scenario) in &stages {
+            scope.spawn(move || {
+                let world = World::new(scenario, "");
+                write(world.rig.project().join("cp.json"), checkpoint(json!({})));
+                let mut session = match *stage {
+                    "scheduled" => world.working(),
+                    "cleared" => cleared(&world),
+                    _ => world.scheduled(),
+                };
+                if *stage == "scheduled" {
+                    session.sh("ctxswitch request --checkpoint cp.json").ok();
+                }
+                let request =
+                    world.await_request(0, |request| request["stage"] == *stage && !request["helper_pid"].is_null());
+                session.sh(&format!("kill -9 {}", request["helper_pid"])).ok();
+                let request = world.expect(0, "interrupted_uncertain", "helper_died");
+                assert_eq!((str_of(&request, "stage"), &request["retry_eligible"]), (*stage, &json!(false)));
+                let id = str_of(&request, "request_id");
+                assert_eq!(session.sh(&format!("ctxswitch request --checkpoint cp.json --retry-of {id}")).code, 3);
+                world.cli(&["helper", id]).refused("never replayed");
+
+                let was_cleared = ["cleared", "bootstrap_intent", "bootstrap_sent", "submitted"].contains(stage);
+                session.show(Screen::Prompt, "").unwrap();
+                assert_eq!(recover(&world, &request).code, if was_cleared { 0 } else { 3 }, "{stage}");
+                let bootstraps = session.submitted().len() - clears(&session);
+                assert!(
+                    clears(&session) <= 1 && bootstraps == usize::from(was_cleared),
+                    "{stage}: {:?}",
+                    session.sent()
+                );
+            });
+        }
+    });
+}
+
+#[test]
+fn fifty_seats_reset_at_once_with_nothing_crossed() {
+    let world = World::new("", "");
+    let mut sessions: Vec<Session> = (0..50).map(|_| world.asked()).collect();
+    let old: Vec<String> = sessions.iter().map(|session| session.id().unwrap().to_string()).collect();
+    std::thread::scope(|scope| {
+        for (session, old) in sessions.iter_mut().zip(&old) {
+            scope.spawn(move || session.finish(json!({"task": format!("task of {old}")})));
+        }
+    });
+    let requests =
+        wait_for("all to end", || Some(world.requests()).filter(|all| all.iter().all(|one| !one["outcome"].is_null())));
+    assert_eq!(requests.len(), 50);
+    for (session, old) in sessions.iter().zip(&old) {
+        let request = requests.iter().find(|request| request["session_id"] == *old).unwrap();
+        assert_eq!(
+            (&request["outcome"], &request["new_session_id"]),
+            (&json!("resumed"), &json!(session.id().unwrap())),
+            "{request:#}"
+        );
+        assert_eq!(session.submitted(), ["/clear".into(), read(file_of(request, "bootstrap.txt"))]);
+        assert_has(read(file_of(request, "handoff.md")), &format!("task of {old}"));
+    }
+}

@@ -1,0 +1,14 @@
+//! Tests through the binary and the public interfaces, with no Claude Code.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod automatic;
+mod common;
+mod faults;
+mod handoff;
+mod herdr;
+mod install;
+mod manual;
+mod parsers;
+mod replay;
+mod screen;
+mod simulation;

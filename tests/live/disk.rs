@@ -1,0 +1,50 @@
+//! A state folder on a disk that really is full, or read-only. These need a mount namespace, not Claude Code.
+
+use std::process::Command;
+
+use ctxswitch_mock::{Rig, Screen, Sent};
+use serde_json::json;
+
+use crate::harness::{agent, binary, wait_for};
+
+fn mount(arguments: &[&str], rig: &Rig) {
+    assert!(Command::new("mount").args(arguments).arg(rig.state()).status().unwrap().success());
+}
+
+#[test]
+fn a_full_or_read_only_disk_gives_a_clear_error_and_no_clear() {
+    let fill: fn(&Rig) = |rig| drop(std::fs::write(rig.state().join("filler"), vec![0; 2 << 20]));
+    let freeze: fn(&Rig) = |rig| mount(&["-o", "remount,ro,bind"], rig);
+    for (spoil, error, while_waiting) in
+        [(fill, "No space", false), (freeze, "Read-only", false), (fill, "No space", true)]
+    {
+        let root = tempfile::tempdir().unwrap();
+        let rig = Rig::new(&binary(), root.path(), "", "").unwrap();
+        std::fs::create_dir(rig.state()).unwrap();
+        mount(&["-t", "tmpfs", "-o", "size=1m", "tmpfs"], &rig);
+        let mut session = rig.start().unwrap();
+        session.prompt("work").unwrap();
+        for tokens in [1000, 300_000] {
+            session.reply(tokens).unwrap();
+            session.tool("Bash", json!({}), json!({})).unwrap();
+        }
+        session.checkpoint(&agent::checkpoint().to_string()).unwrap();
+        if while_waiting {
+            session.show(Screen::Prompt, "draft").unwrap();
+            session.stop().unwrap();
+            let status =
+                || String::from_utf8(rig.command().args(["status", "--json"]).output().unwrap().stdout).unwrap();
+            wait_for("the helper to wait", || status().contains("holds a draft").then_some(()));
+            spoil(&rig);
+            session.show(Screen::Prompt, "").unwrap();
+            let told = |sent: &Sent| matches!(sent, Sent::Notice(text) if text.contains(error));
+            wait_for("the notice", || session.sent().unwrap().iter().any(told).then_some(()));
+        } else {
+            spoil(&rig);
+            let reply = session.stop().unwrap();
+            assert!(reply["systemMessage"].as_str().unwrap().contains(error) && reply["continue"].is_null(), "{reply}");
+        }
+        assert!(!session.sent().unwrap().contains(&Sent::Paste("/clear".into())));
+        Command::new("umount").arg("-l").arg(rig.state()).status().unwrap();
+    }
+}

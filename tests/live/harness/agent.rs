@@ -1,0 +1,110 @@
+//! A stand-in agent. It has no memory and no access to the disk: it knows only what a request holds.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+pub enum Move {
+    Say(String),
+    Call(&'static str, Value),
+}
+
+pub fn bash(command: &str) -> Move {
+    Move::Call("Bash", json!({"command": command, "description": "Run it"}))
+}
+
+#[derive(Debug, Clone)]
+pub struct Conversation {
+    pub arrived: Instant,
+    /// Everything that the model was told, tool results included.
+    pub told: String,
+    /// The part of that since its last reply.
+    pub news: String,
+    /// Its tool calls so far.
+    pub calls: Vec<(String, Value)>,
+    pub replies: u64,
+}
+
+fn text_of(content: &Value) -> String {
+    match content {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(blocks) => {
+            blocks.iter().map(|block| text_of(&block["text"]) + &text_of(&block["content"])).collect()
+        }
+        _ => String::new(),
+    }
+}
+
+/// What stands between the last `before` and the next `after`.
+pub fn between<'a>(text: &'a str, before: &str, after: &str) -> Option<&'a str> {
+    Some(text.rsplit_once(before)?.1.split_once(after)?.0)
+}
+
+pub fn checkpoint() -> Value {
+    let preparation = json!({"quiescent": true, "active_tools": [], "workers": [], "waits": []});
+    json!({"task": "Count", "next_action": "Count on", "preparation": preparation})
+}
+
+impl Conversation {
+    pub fn new(request: &Value, arrived: Instant) -> Self {
+        let mut this = Self { arrived, told: String::new(), news: String::new(), calls: Vec::new(), replies: 0 };
+        for message in request["messages"].as_array().into_iter().flatten() {
+            if message["role"] == "assistant" {
+                let calls =
+                    message["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "tool_use");
+                this.calls.extend(calls.map(|call| (call["name"].as_str().unwrap().into(), call["input"].clone())));
+                this.replies += 1;
+                this.news.clear();
+            } else {
+                this.told += &text_of(&message["content"]);
+                this.news += &text_of(&message["content"]);
+            }
+        }
+        this
+    }
+
+    /// The context grows by 20,000 tokens a reply, and stays clear of auto-compact.
+    pub fn tokens(&self) -> u64 {
+        (20_000 * (self.replies + 1)).min(160_000)
+    }
+
+    /// Where it has just been told to save a checkpoint.
+    pub fn inbox(&self) -> Option<String> {
+        let notice = self.news.rsplit_once("[ctxswitch]")?.1;
+        let path = between(notice, "checkpoint to ", " and end your turn").or(between(
+            notice,
+            "Save it to ",
+            " and end your turn",
+        ));
+        path.map(String::from)
+    }
+
+    pub fn has_just_checkpointed(&self) -> bool {
+        let wrote =
+            |(name, input): &(String, Value)| name == "Write" && input["file_path"].to_string().contains("/inbox/");
+        self.calls.last().is_some_and(wrote) && self.news.contains("/inbox/") && self.inbox().is_none()
+    }
+
+    /// How many resets its handoff speaks of.
+    pub fn resets(&self) -> u32 {
+        between(&self.told, "this is reset ", ";").map_or(0, |number| number.parse().unwrap())
+    }
+
+    /// Follows ctxswitch's instructions, and otherwise works until it has been through `resets` resets.
+    pub fn work(&self, resets: u32) -> Move {
+        if let Some(path) = self.inbox() {
+            Move::Call("Write", json!({"file_path": path, "content": checkpoint().to_string()}))
+        } else if self.has_just_checkpointed() {
+            Move::Say("Checkpoint saved.".into())
+        } else if let Some(path) = between(&self.news, "] Read all of ", " and continue the task.") {
+            Move::Call("Read", json!({"file_path": path}))
+        } else if let Some(command) = between(&self.news, "Acknowledge this handoff by running: ", "\n") {
+            bash(command)
+        } else if self.resets() >= resets || self.replies > 14 || self.told.contains("Carry on with the task in this") {
+            Move::Say("All done.".into())
+        } else {
+            // Long enough for the transcript to catch up.
+            bash("sleep 0.15")
+        }
+    }
+}

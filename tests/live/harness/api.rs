@@ -1,0 +1,87 @@
+//! A stand-in for the Messages API, on loopback.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use tiny_http::{Header, Response, Server};
+
+use super::agent::{Conversation, Move};
+
+pub type Model = dyn Fn(&Conversation) -> Move + Send + Sync;
+
+pub struct Api {
+    server: Arc<Server>,
+    pub port: u16,
+    heard: Arc<Mutex<Vec<Conversation>>>,
+}
+
+impl Api {
+    pub fn start(model: Arc<Model>) -> Self {
+        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
+        let api =
+            Self { port: server.server_addr().to_ip().unwrap().port(), server: server.clone(), heard: Arc::default() };
+        let heard = api.heard.clone();
+        std::thread::spawn(move || {
+            for request in server.incoming_requests() {
+                let (model, heard) = (model.clone(), heard.clone());
+                std::thread::spawn(move || answer(request, &*model, &heard));
+            }
+        });
+        api
+    }
+
+    /// Every request that offered tools, oldest first.
+    pub fn heard<T>(&self, look: impl FnOnce(&[Conversation]) -> T) -> T {
+        look(&self.heard.lock().unwrap())
+    }
+}
+
+impl Drop for Api {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+fn answer(mut request: tiny_http::Request, model: &Model, heard: &Mutex<Vec<Conversation>>) {
+    let arrived = Instant::now();
+    let mut text = String::new();
+    let _ = request.as_reader().read_to_string(&mut text);
+    let body: Value = serde_json::from_str(&text).unwrap_or_default();
+    if !request.url().starts_with("/v1/messages") || request.url().contains("count_tokens") {
+        return drop(request.respond(Response::from_string("{}").with_status_code(404)));
+    }
+    let conversation = Conversation::new(&body, arrived);
+    // A request without tools is for a title or an evaluation.
+    let next = if body["tools"].as_array().is_some_and(|tools| !tools.is_empty()) {
+        heard.lock().unwrap().push(conversation.clone());
+        model(&conversation)
+    } else {
+        Move::Say(r#"{"ok": false, "reason": "not yet", "title": "Stand-in"}"#.into())
+    };
+    let id = format!("{:x}", fastrand::u64(..));
+    let (block, delta, stop) = match next {
+        Move::Say(text) => {
+            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
+        }
+        Move::Call(name, input) => (
+            json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": name, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": input.to_string()}),
+            "tool_use",
+        ),
+    };
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": conversation.tokens() - 10, "output_tokens": 5});
+    let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
+    let events = [
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 5}}),
+        json!({"type": "message_stop"}),
+    ];
+    let stream: String =
+        events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
+    let kind = Header::from_bytes("content-type", "text/event-stream").unwrap();
+    let _ = request.respond(Response::from_string(stream).with_header(kind));
+}

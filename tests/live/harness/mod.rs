@@ -1,0 +1,280 @@
+//! The real Claude Code, with an empty environment, a fresh home, a made-up key and a stand-in API.
+
+pub mod agent;
+mod api;
+mod terminal;
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use agent::{Conversation, Move};
+pub use api::Api;
+use ctxswitch_core::seat::SeatId;
+use ctxswitch_core::{Pid, clock, env};
+use serde_json::{Value, json};
+pub use terminal::{Kind, Terminal};
+
+const KEY: &str = "sk-ant-made-up-00000000000000000000";
+pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const TASK: &str = "Count on; keep \"quotes\", $HOME, `ticks` and naïve 日本語 as they are";
+
+pub fn binary() -> PathBuf {
+    env::path("CTXSWITCH_LIVE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_ctxswitch").into())
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
+    let answer = clock::poll(PATIENCE, || {
+        ask().or_else(|| {
+            // Asking can start a process, and Claude Code needs the processor more.
+            std::thread::sleep(Duration::from_millis(20));
+            None
+        })
+    });
+    answer.unwrap_or_else(|| panic!("gave up waiting for {what}"))
+}
+
+/// Holds the model's reply at one point, until the test has done something.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<(Mutex<(bool, bool)>, Condvar)>);
+
+impl Gate {
+    /// Called by the model. Only the first call waits.
+    pub fn pass(&self) {
+        let mut state = self.0.0.lock().unwrap();
+        state.0 = true;
+        drop(self.0.1.wait_timeout_while(state, PATIENCE, |(_, open)| !*open).unwrap());
+    }
+
+    /// Waits for the model to arrive, does `meanwhile`, and lets it go on.
+    pub fn hold(&self, meanwhile: impl FnOnce()) {
+        wait_for("the model to reach the gate", || self.0.0.lock().unwrap().0.then_some(()));
+        meanwhile();
+        self.0.0.lock().unwrap().1 = true;
+        self.0.1.notify_all();
+    }
+}
+
+#[derive(Clone)]
+pub struct Sandbox {
+    pub root: PathBuf,
+    port: u16,
+    claude_bin: PathBuf,
+}
+
+impl Sandbox {
+    pub fn project(&self) -> PathBuf {
+        self.root.join("project")
+    }
+
+    pub fn write(&self, path: &str, contents: &str) {
+        let path = self.root.join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let path = format!("{}:{}", self.claude_bin.display(), env::text("PATH").unwrap());
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(self.project()).env("PATH", path);
+        command.envs(
+            [("HOME", "home"), ("CLAUDE_CONFIG_DIR", "home/.claude"), ("TMPDIR", "tmp")]
+                .map(|(k, v)| (k, self.root.join(v))),
+        );
+        command.envs([
+            ("TERM", "xterm-256color"),
+            ("LANG", "C.UTF-8"),
+            ("SHELL", "/bin/bash"),
+            ("ANTHROPIC_API_KEY", KEY),
+        ]);
+        command.envs([("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("DISABLE_AUTOUPDATER", "1")]);
+        command.env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", self.port));
+        command
+    }
+
+    /// Runs ctxswitch as the operator, and returns its JSON.
+    pub fn ctxswitch(&self, arguments: &[&str]) -> Value {
+        let output = self.command(binary()).args(arguments).arg("--json").output().unwrap();
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments:?}: {output:?}"))
+    }
+}
+
+pub struct Setup {
+    pub terminal: Kind,
+    pub version: &'static str,
+    pub size: (u16, u16),
+    pub config: String,
+    /// Laid over the user's settings.
+    pub settings: Value,
+    /// Laid over `.claude.json`.
+    pub preferences: Value,
+    /// Shell commands that run in the pane before Claude Code.
+    pub before: &'static str,
+    /// More flags for Claude Code.
+    pub flags: &'static str,
+    /// Runs once the files are there, in place of `install`.
+    pub install: fn(&Sandbox),
+}
+
+impl Setup {
+    /// `config` is TOML for the user's file.
+    pub fn new(backend: &str, config: &str) -> Self {
+        Self {
+            terminal: Kind::Tmux,
+            version: "2.1.358",
+            size: (120, 40),
+            config: format!("backend = \"{backend}\"\n{config}"),
+            settings: json!({}),
+            preferences: json!({}),
+            before: "",
+            flags: "",
+            install: |sandbox| assert_eq!(sandbox.ctxswitch(&["install", "60k"])["changed"], true),
+        }
+    }
+
+    pub fn start(self, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> Live {
+        let versions = env::path("CTXSWITCH_LIVE_CLAUDE").expect("start the live tests with tests/live/run");
+        let claude_bin = versions.join(self.version).join("bin");
+        assert!(claude_bin.join("claude").exists(), "Claude Code {} is not installed", self.version);
+        // A socket's path must be short.
+        let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
+        let api = Api::start(Arc::new(model));
+        let sandbox = Sandbox { root: folder.path().canonicalize().unwrap(), port: api.port, claude_bin };
+        let over = |mut base: Value, top: Value| {
+            base.as_object_mut().unwrap().extend(top.as_object().unwrap().clone());
+            base.to_string()
+        };
+        let preferences = json!({
+            "hasCompletedOnboarding": true,
+            "customApiKeyResponses": {"approved": [&KEY[KEY.len() - 20..]]},
+            "projects": {sandbox.project().to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+        });
+        sandbox.write("home/.claude/.claude.json", &over(preferences, self.preferences));
+        let settings = json!({"permissions": {"allow": ["Bash(sleep *)"]}});
+        sandbox.write("home/.claude/settings.json", &over(settings, self.settings));
+        sandbox.write("home/.config/ctxswitch/config.toml", &self.config);
+        sandbox.write("project/CLAUDE.md", "Count carefully.\n");
+        // Not `exec`: a shell wrapper stands between the pane and Claude Code.
+        sandbox.write(
+            "tmp/start.sh",
+            &format!(
+                "{}\nclaude --permission-mode manual {}\necho claude has exited\nread -r _\n",
+                self.before, self.flags
+            ),
+        );
+        (self.install)(&sandbox);
+        let terminal = Terminal::start(self.terminal, &sandbox, &sandbox.root.join("tmp/start.sh"), self.size);
+        let live = Live { terminal, api, sandbox, _folder: Cleanup(folder) };
+        live.see("manual mode on");
+        wait_for("Claude Code to register", || {
+            live.registry().first().filter(|entry| entry["status"] == "idle").map(drop)
+        });
+        live
+    }
+}
+
+pub struct Live {
+    pub terminal: Terminal,
+    pub api: Api,
+    pub sandbox: Sandbox,
+    _folder: Cleanup,
+}
+
+/// Dropped after the terminal: waits for the hung-up sessions to go, so that nothing writes to a removed folder.
+struct Cleanup(tempfile::TempDir);
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        let names = ctxswitch_core::store::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats"))
+            .unwrap_or_default();
+        let seats: Vec<SeatId> = names.iter().filter_map(|name| SeatId::parse(name.strip_suffix(".json")?)).collect();
+        if clock::poll(Duration::from_secs(5), || seats.iter().all(|seat| !seat.is_alive()).then_some(())).is_none() {
+            seats.iter().filter(|seat| seat.is_alive()).for_each(|seat| drop(ctxswitch_core::os::terminate(seat.pid)));
+        }
+        self.0.disable_cleanup(std::thread::panicking());
+    }
+}
+
+impl Live {
+    /// Claude Code's own entries for its live processes.
+    pub fn registry(&self) -> Vec<Value> {
+        let entries =
+            std::fs::read_dir(self.sandbox.root.join("home/.claude/sessions")).into_iter().flatten().flatten();
+        let entries =
+            entries.filter_map(|entry| serde_json::from_slice::<Value>(&std::fs::read(entry.path()).ok()?).ok());
+        entries.filter(|entry| entry["pid"].as_u64().is_some_and(|pid| SeatId::of(Pid(pid as u32)).is_some())).collect()
+    }
+
+    #[track_caller]
+    pub fn see(&self, text: &str) {
+        let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+        wait_for(&format!("{text:?} on the screen"), || {
+            squeezed(&self.terminal.screen()).contains(&squeezed(text)).then_some(())
+        });
+    }
+
+    /// The user types this, and does not submit it.
+    #[track_caller]
+    pub fn draft(&self, text: &str) {
+        self.terminal.type_text(text);
+        self.see(&format!("{}{text}", if text.starts_with('!') { "" } else { "❯" }));
+    }
+
+    #[track_caller]
+    pub fn submit(&self, text: &str) {
+        self.draft(text);
+        self.terminal.type_text("\r");
+    }
+
+    /// Waits until the model has been told this, and returns that request.
+    #[track_caller]
+    pub fn told(&self, text: &str) -> Conversation {
+        wait_for(&format!("the model to hear {text:?}"), || {
+            self.api.heard(|all| all.iter().find(|one| one.told.contains(text)).cloned())
+        })
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        self.sandbox.ctxswitch(&["status"])["requests"].as_array().unwrap().clone()
+    }
+
+    /// Waits for the request at `index` to end, and checks how.
+    #[track_caller]
+    pub fn expect(&self, index: usize, outcome: &str, reason: &str) -> Value {
+        let request = wait_for(&format!("request {index} to end"), || {
+            self.requests().get(index).filter(|r| !r["outcome"].is_null()).cloned()
+        });
+        assert_eq!(
+            (request["outcome"].as_str(), request["reason_code"].as_str()),
+            (Some(outcome), Some(reason)),
+            "{request:#}"
+        );
+        request
+    }
+
+    #[track_caller]
+    pub fn resumed(&self, index: usize) -> Value {
+        self.expect(index, "resumed", "acknowledged")
+    }
+
+    pub fn handoff(&self, request: &Value) -> String {
+        std::fs::read_to_string(format!("{}/handoff.md", request["folder"].as_str().unwrap())).unwrap()
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let status = self.sandbox.command(binary()).arg("status").output().unwrap();
+            eprintln!(
+                "{}\n{}\nfiles: {}",
+                self.terminal.screen().trim_end(),
+                String::from_utf8_lossy(&status.stdout),
+                self.sandbox.root.display()
+            );
+        }
+    }
+}

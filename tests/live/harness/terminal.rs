@@ -1,0 +1,106 @@
+//! A private multiplexer with one pane, and the user's hands on it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+use super::{Sandbox, wait_for};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Tmux,
+    Herdr,
+}
+
+pub struct Terminal {
+    kind: Kind,
+    sandbox: Sandbox,
+    server: Option<Child>,
+    pub pane: String,
+}
+
+impl Kind {
+    /// `None` if the program is optional and was not named.
+    pub fn binary(self) -> Option<PathBuf> {
+        match self {
+            Self::Tmux => Some("tmux".into()),
+            Self::Herdr => ctxswitch_core::env::path("HERDR_BIN"),
+        }
+    }
+}
+
+impl Terminal {
+    /// Runs `script` in the project's folder.
+    pub fn start(kind: Kind, sandbox: &Sandbox, script: &Path, (columns, rows): (u16, u16)) -> Self {
+        let mut this = Self { kind, sandbox: sandbox.clone(), server: None, pane: String::new() };
+        let (project, script) = (sandbox.project().display().to_string(), script.display().to_string());
+        match kind {
+            Kind::Tmux => {
+                let size = ["-x", &columns.to_string(), "-y", &rows.to_string()];
+                let new =
+                    [&["new-session", "-d", "-P", "-F", "#{pane_id}", "-c", &project], &size[..], &["sh", &script]];
+                this.pane = this.run(&new.concat()).trim().into();
+            }
+            Kind::Herdr => {
+                let config = "onboarding = false\n[update]\nversion_check = false\nmanifest_check = false\n";
+                ["herdr", "herdr-dev"]
+                    .iter()
+                    .for_each(|name| sandbox.write(&format!("home/.config/{name}/config.toml"), config));
+                this.server =
+                    Some(this.command().arg("server").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+                let create = || this.command().args(["workspace", "create", "--cwd", &project]).output().ok();
+                let created = wait_for("the Herdr server", || serde_json::from_slice::<Value>(&create()?.stdout).ok());
+                this.pane = created["result"]["root_pane"]["pane_id"].as_str().unwrap().into();
+                this.run(&["pane", "run", &this.pane, &format!("sh {script}")]);
+            }
+        }
+        this
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.sandbox.command(self.kind.binary().unwrap());
+        match self.kind {
+            Kind::Tmux => command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.sandbox.root.join("tmux")),
+            Kind::Herdr => command.env("HERDR_SOCKET_PATH", self.sandbox.root.join("herdr.sock")),
+        };
+        command.stdin(Stdio::null());
+        command
+    }
+
+    /// Runs the multiplexer's own command line.
+    pub fn run(&self, arguments: &[&str]) -> String {
+        let output = self.command().args(arguments).output().unwrap();
+        assert!(output.status.success(), "{arguments:?}: {output:?}");
+        String::from_utf8_lossy(&output.stdout).into()
+    }
+
+    pub fn screen(&self) -> String {
+        let arguments: &[&str] = match self.kind {
+            Kind::Tmux => &["capture-pane", "-p", "-t", &self.pane],
+            Kind::Herdr => &["pane", "read", &self.pane, "--source", "visible"],
+        };
+        String::from_utf8_lossy(&self.command().args(arguments).output().unwrap().stdout).into()
+    }
+
+    pub fn type_text(&self, text: &str) {
+        match self.kind {
+            Kind::Tmux => self.run(&["send-keys", "-l", "-t", &self.pane, "--", text]),
+            Kind::Herdr => self.run(&["pane", "send-text", &self.pane, text]),
+        };
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let stop: &[&str] = match self.kind {
+            Kind::Tmux => &["kill-server"],
+            Kind::Herdr => &["server", "stop"],
+        };
+        let _ = self.command().args(stop).output();
+        if let Some(server) = &mut self.server {
+            let _ = server.kill();
+            let _ = server.wait();
+        }
+    }
+}

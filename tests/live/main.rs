@@ -1,0 +1,8 @@
+//! Tests against the real Claude Code. Start them with `tests/live/run`.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod chain;
+#[cfg(target_os = "linux")]
+mod disk;
+mod harness;
+mod hazards;
