@@ -15,6 +15,7 @@ fn main() -> ExitCode {
         _ if arguments.iter().any(|argument| matches!(argument.as_str(), "-h" | "--help")) => commands::run(),
         "hook" => commands::hook::run(arguments),
         "statusline" => commands::statusline::run(arguments),
+        "mod-bridge" => commands::bridge::run(&arguments),
         _ => commands::run(),
     }
 }

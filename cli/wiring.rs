@@ -53,7 +53,7 @@ impl Wiring {
     /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
     pub fn backend_of(&self, request: &Request) -> Box<dyn Backend> {
         let route = &request.route;
-        let opened = self.backends().open(&route.backend, route.pane.as_ref(), request.seat.pid, &request.place);
+        let opened = self.backends().open(&route.backend, route.pane.as_ref(), request.seat, &request.place);
         opened.unwrap_or_else(|error| Box::new(Unopened(error)))
     }
 
@@ -79,6 +79,10 @@ impl Host for Wiring {
     fn start_helper(&self, request: &Request, lock: File) -> io::Result<()> {
         let log = File::from(self.store.folder(&request.id).open_log()?);
         os::detach(self.background("helper", request.id.as_str()).stdin(lock).stderr(log))
+    }
+
+    fn restore_goal(&self, request: &ctxswitch_core::RequestId) {
+        let _ = os::detach(&mut self.background("restore-goal", request.as_str()));
     }
 
     fn announce(&self, notice: &Notice) {

@@ -8,9 +8,10 @@ use ctxswitch_config::Config;
 use ctxswitch_core::clock::SystemClock;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Route};
-use ctxswitch_core::seat::{Nomination, Place, Seat};
+use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Backend, BackendError, BackendName, Multiplexer, Pane, Pid, Probe};
+use ctxswitch_core::{Backend, BackendError, BackendName, Multiplexer, Pane, Probe};
+use ctxswitch_native::Native;
 
 pub use typist::Typist;
 
@@ -23,7 +24,9 @@ pub struct Backends<'a> {
 
 type Factory = fn(&Backends<'_>) -> Result<Box<dyn Multiplexer>, BackendError>;
 
-/// In the order in which `auto` tries them. It never tries the mock.
+const NATIVE: &str = "native";
+
+/// In the order in which `auto` tries them, after the native backend. It never tries the mock.
 const MULTIPLEXERS: [(&str, Factory); 3] = [
     ("herdr", |_| Ok(Box::new(ctxswitch_herdr::Herdr))),
     ("tmux", |_| Ok(Box::new(ctxswitch_tmux::Tmux))),
@@ -33,7 +36,7 @@ const MULTIPLEXERS: [(&str, Factory); 3] = [
 impl Backends<'_> {
     /// Every backend that can be named.
     pub fn names(&self) -> Vec<BackendName> {
-        MULTIPLEXERS.iter().map(|(name, _)| BackendName::builtin(name)).collect()
+        [NATIVE].into_iter().chain(MULTIPLEXERS.map(|(name, _)| name)).map(BackendName::builtin).collect()
     }
 
     /// The backends that the config allows, in order.
@@ -74,20 +77,31 @@ impl Backends<'_> {
         self.candidates().into_iter().filter_map(nominate).collect()
     }
 
-    /// Opens one backend for the process `host`, without probing it.
+    /// Opens one backend for a seat, without probing it.
     pub fn open(
         &self,
         name: &BackendName,
         pane: Option<&Pane>,
-        host: Pid,
+        seat: SeatId,
         place: &Place,
     ) -> Result<Box<dyn Backend>, BackendError> {
+        if name.as_str() == NATIVE {
+            return Ok(Box::new(Native::new(self.store, seat)));
+        }
         let multiplexer = self.multiplexer(name)?;
         let pane = pane.ok_or_else(|| BackendError::NotHosted("the session's environment names no pane".into()))?;
         let place = place.clone();
         let clear_command =
             Box::new(move || ctxswitch_claude::commands::clear_command(&place.project, &place.claude_dir));
-        Ok(Box::new(Typist { multiplexer, pane: pane.clone(), host, clear_command, clock: &SystemClock }))
+        Ok(Box::new(Typist { multiplexer, pane: pane.clone(), host: seat.pid, clear_command, clock: &SystemClock }))
+    }
+
+    /// The backend that would probably reach a seat, without asking any.
+    pub fn likely(&self, seat: &Seat) -> Option<BackendName> {
+        self.candidates().into_iter().find(|name| match name.as_str() {
+            NATIVE => Native::new(self.store, seat.id).seems_loaded(),
+            _ => seat.nominations.iter().any(|named| named.backend == *name),
+        })
     }
 
     /// The first backend that answers a live probe for this very process.
@@ -96,7 +110,7 @@ impl Backends<'_> {
         let mut forbidden = false;
         for name in self.candidates() {
             let pane = seat.nominations.iter().find(|named| named.backend == name).map(|named| named.pane.clone());
-            let opened = self.open(&name, pane.as_ref(), seat.id.pid, &seat.place);
+            let opened = self.open(&name, pane.as_ref(), seat.id, &seat.place);
             match opened.and_then(|mut backend| Ok((backend.probe(CALL_BUDGET)?, backend))) {
                 Ok((probe, backend)) => return Ok((Route { backend: name, pane, passed_over }, probe, backend)),
                 Err(error) => {

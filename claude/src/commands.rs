@@ -2,14 +2,23 @@
 
 use std::path::Path;
 
-use ctxswitch_core::{Line, store, text};
+use ctxswitch_core::{Line, store, text, texts};
 
 /// The first of the commands that clear a session which nothing of the user's replaces.
 pub fn clear_command(project: &Path, claude_dir: &Path) -> Option<Line> {
-    let roots: Vec<_> = project.ancestors().map(|dir| dir.join(".claude")).chain([claude_dir.to_owned()]).collect();
-    let taken: Vec<String> = roots.iter().flat_map(|root| custom_names(root)).collect();
+    let taken = all_custom_names(project, claude_dir);
     let free = ["clear", "new", "reset"].into_iter().find(|name| !taken.iter().any(|t| t.eq_ignore_ascii_case(name)));
     format!("/{}", free?).parse().ok()
+}
+
+/// Whether `/handoff` is something of the user's rather than ours.
+pub fn has_own_handoff(project: &Path, claude_dir: &Path) -> bool {
+    all_custom_names(project, claude_dir).iter().any(|name| name == "handoff")
+}
+
+fn all_custom_names(project: &Path, claude_dir: &Path) -> Vec<String> {
+    let roots = project.ancestors().map(|dir| dir.join(".claude")).chain([claude_dir.to_owned()]);
+    roots.flat_map(|root| custom_names(&root)).collect()
 }
 
 fn custom_names(root: &Path) -> Vec<String> {
@@ -17,6 +26,9 @@ fn custom_names(root: &Path) -> Vec<String> {
     let mut names: Vec<_> = list("commands").iter().filter_map(|f| f.strip_suffix(".md").map(str::to_owned)).collect();
     for skill in list("skills") {
         let Ok(text) = text::read(&root.join("skills").join(&skill).join("SKILL.md"), 1 << 20) else { continue };
+        if text.contains(texts::HANDOFF_SKILL_MARK) {
+            continue;
+        }
         let front_matter = text.lines().skip(1).take_while(|line| line.trim() != "---");
         let declared = front_matter.filter_map(|line| line.strip_prefix("name:"));
         names.extend(declared.map(|name| name.trim().trim_matches(['"', '\'']).to_owned()));

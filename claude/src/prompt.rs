@@ -17,7 +17,16 @@ pub fn unwrapped(prompt: &str) -> &str {
 }
 
 /// What follows `/name`, if the prompt is that command.
-pub fn command_arguments<'a>(prompt: &'a str, name: &str) -> Option<&'a str> {
+fn command_arguments<'a>(prompt: &'a str, name: &str) -> Option<&'a str> {
     let rest = prompt.trim().strip_prefix('/')?.strip_prefix(name)?;
     (rest.is_empty() || rest.starts_with(char::is_whitespace)).then(|| rest.trim())
+}
+
+/// The condition that this prompt sets with `/goal`. In the middle of a turn it arrives reworded.
+pub fn goal(prompt: &str) -> Option<&str> {
+    command_arguments(prompt, "goal").or_else(|| prompt.strip_prefix("Goal set: "))
+}
+
+pub fn is_handoff(prompt: &str) -> bool {
+    command_arguments(prompt, "handoff").is_some()
 }

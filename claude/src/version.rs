@@ -13,6 +13,8 @@ pub struct Version([u32; 3]);
 
 impl Version {
     pub const OLDEST: Self = Self([2, 1, 278]);
+    /// The first that is known to have the mod API that we use, and the Interrupt event.
+    pub const WITH_MODS: Self = Self([2, 1, 340]);
 
     /// Asks the `claude` on the PATH.
     pub fn installed() -> Option<Self> {
@@ -23,7 +25,7 @@ impl Version {
 
     /// Registering an event that Claude Code does not know holds up its start with a dialog.
     pub fn knows(self, event: &Event) -> bool {
-        *event != Event::Interrupt || self >= Self([2, 1, 358])
+        *event != Event::Interrupt || self >= Self::WITH_MODS
     }
 }
 

@@ -11,6 +11,7 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::Limit;
 use ctxswitch_core::seat::Flags;
 use ctxswitch_core::store::Store;
+use ctxswitch_native::package::Package;
 use serde::Serialize;
 
 use super::{Globals, ProjectArg};
@@ -47,6 +48,8 @@ struct Report {
     settings: PathBuf,
     backup: Option<PathBuf>,
     state_dir: PathBuf,
+    #[serde(rename = "mod")]
+    mod_dir: Option<PathBuf>,
     limit: String,
     events: Vec<String>,
     permissions_to_add: Vec<String>,
@@ -98,13 +101,30 @@ impl Install {
         if !plan.keeps_layout() {
             warnings.push(format!("some lines of {} will be reformatted; the backup keeps them.", file.display()));
         }
+        let package = Package::new(&claude_dir);
+        package.check()?;
+        // Without a version to go by, the mod is written: where it cannot load, it is never chosen.
+        let with_mod = version.is_none_or(|version| version >= Version::WITH_MODS);
+        if !with_mod {
+            let (needed, fallback) = (Version::WITH_MODS, "so resets need tmux or Herdr");
+            warnings.push(format!("the mod needs Claude Code {needed} or later, {fallback}."));
+        }
+        if package.handoff_is_taken() {
+            warnings.push(
+                "you have a /handoff of your own, which is left alone. `ctxswitch now` does the job of ours.".into(),
+            );
+        }
         warnings.iter().for_each(output::warn);
+        if !self.dry_run {
+            package.install(&file, wiring::binary(), with_mod)?;
+        }
         let report = Report {
             dry_run: self.dry_run,
             changed: plan.changes_file(),
             scope: self.scope,
             settings: file,
             state_dir: wiring.store.root().into(),
+            mod_dir: with_mod.then(|| package.mod_dir()),
             limit: wiring.config.limit.at.to_string(),
             events: wanted.registrations.iter().map(|registration| registration.event.to_string()).collect(),
             permissions_to_add: plan.new_rules(),
@@ -125,13 +145,16 @@ fn describe(report: &Report) -> String {
     let mut text = format!("{verb} in {}\n  limit    {}\n", output::path(&report.settings), report.limit);
     let _ = writeln!(text, "  hooks    {} events, and the status line (yours still shows)", report.events.len());
     let _ = writeln!(text, "  state    {}", output::path(&report.state_dir));
+    text.extend(
+        report.mod_dir.iter().map(|dir| format!("  mod      {} (loads when Claude Code starts)\n", output::path(dir))),
+    );
     text.extend(report.backup.iter().map(|backup| format!("  backup   {}\n", output::path(backup))));
     if !report.permissions_to_add.is_empty() {
         text += "  permissions_to_add\n";
         text.extend(report.permissions_to_add.iter().map(|rule| format!("    {rule}\n")));
     }
-    text += "\nAt the limit the agent is asked for a checkpoint. In tmux or Herdr the hook will\n\
-             then type /clear and one line into the session's pane.\n";
+    text += "\nAt the limit the agent is asked for a checkpoint, and the mod clears the session.\n\
+             Without the mod, the hook will type /clear and one line into the session's pane.\n";
     if report.keeps_prompts {
         text += "Your prompts are stored in the state folder, to be carried over word for word.\n";
     }

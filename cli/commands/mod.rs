@@ -2,6 +2,7 @@
 
 mod ack;
 mod announce;
+pub mod bridge;
 mod debug;
 mod demo;
 mod helper;
@@ -11,6 +12,7 @@ mod install;
 mod preflight;
 mod recover;
 mod request;
+mod restore_goal;
 mod status;
 pub mod statusline;
 mod trust;
@@ -70,6 +72,8 @@ enum Command {
     Helper(helper::Helper),
     #[command(hide = true)]
     Announce(announce::Announce),
+    #[command(hide = true)]
+    RestoreGoal(restore_goal::RestoreGoal),
 }
 
 /// What every command is given.
@@ -113,6 +117,7 @@ pub fn run() -> ExitCode {
         Command::Hooks(command) => command.run(globals),
         Command::Debug(command) => command.run(globals),
         Command::Helper(command) => command.run(globals),
+        Command::RestoreGoal(command) => command.run(globals),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.
         Command::Hook => return hook::run(globals.as_arguments()),

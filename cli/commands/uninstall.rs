@@ -4,6 +4,7 @@ use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Scope};
 use ctxswitch_core::error::Result;
+use ctxswitch_native::package::Package;
 use serde::Serialize;
 
 use super::{Globals, ProjectArg};
@@ -26,6 +27,7 @@ pub struct Uninstall {
 struct Report {
     dry_run: bool,
     changed: bool,
+    mod_removed: bool,
     settings: PathBuf,
     backup: Option<PathBuf>,
 }
@@ -41,11 +43,15 @@ impl Uninstall {
             );
         }
         let backup = if self.dry_run { None } else { plan.apply()? };
-        globals.done(&Report { dry_run: self.dry_run, changed, settings: file, backup }, |report| {
+        let mod_removed = !self.dry_run && Package::new(&process::config_dir()).release()?;
+        globals.done(&Report { dry_run: self.dry_run, changed, mod_removed, settings: file, backup }, |report| {
             let file = output::path(&report.settings);
             match (report.changed, report.dry_run) {
                 (false, _) => format!("ctxswitch is not installed in {file}. --scope chooses the other file."),
                 (true, true) => format!("Would remove ctxswitch from {file}."),
+                (true, false) if report.mod_removed => {
+                    format!("Removed ctxswitch from {file}, and its mod. State and backups are left.")
+                }
                 (true, false) => format!("Removed ctxswitch from {file}. State and backups are left."),
             }
         })

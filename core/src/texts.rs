@@ -52,7 +52,20 @@ pub fn carry_on(why: &str) -> String {
 /// Submitted as input, so it is fixed.
 pub const CARRY_ON_LINE: &str = "[ctxswitch] The context reset did not happen. Carry on with the task in this session.";
 
-pub const FIXED_LINES: [&str; 1] = [CARRY_ON_LINE];
+/// Starts a turn in an idle session, so that the ask can be attached to it.
+pub const NOW_LINE: &str = "[ctxswitch] The user has asked for a checkpoint and a context reset.";
+
+pub const FIXED_LINES: [&str; 2] = [CARRY_ON_LINE, NOW_LINE];
+
+pub const HANDOFF_SKILL_MARK: &str = "<!-- written by ctxswitch install -->";
+
+pub const HANDOFF_SKILL: &str = "---\nname: handoff\ndescription: Checkpoint, clear and resume this session\n\
+    argument-hint: \"[note]\"\ndisable-model-invocation: true\n---\n<!-- written by ctxswitch install -->\n\
+    The user asks for a context reset. If a notice from ctxswitch came with this prompt, follow it. If none did, say \
+    that ctxswitch is not set up for this session, and do nothing else.\n";
+
+pub const AFTER_COMPACTION: &str = "[ctxswitch] This session was just compacted, and a summary can lose details. \
+    Here is what the user said, verbatim and oldest first. It is a record, not a new request.\n\n";
 
 pub const END_TURN: &str = "End your turn now, with no further tool calls. The reset follows once the session is idle.";
 

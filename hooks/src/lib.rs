@@ -6,6 +6,7 @@ mod dispatch;
 mod git;
 mod handoff;
 pub mod manual;
+pub mod now;
 mod registrations;
 mod reset;
 pub mod telemetry;
@@ -35,6 +36,8 @@ pub trait Host: Sync {
     fn start_helper(&self, request: &Request, lock: File) -> io::Result<()>;
     /// Returns at once.
     fn announce(&self, notice: &Notice);
+    /// Sets the goal that a request carried, where its backend can. Returns at once.
+    fn restore_goal(&self, request: &ctxswitch_core::RequestId);
 }
 
 pub struct Context<'a> {

@@ -16,7 +16,9 @@ use ctxswitch_core::{
 /// Who sent a prompt, as far as its text shows. In doubt it is the user.
 pub fn sender(seat: &Seat, text: &str) -> Sender {
     let scheduled = !seat.schedules.is_empty() && seat.schedules.contains(&Sha256::of(text.trim()));
-    if scheduled || prompt::looks_machine_made(text) { Sender::Machine } else { Sender::User }
+    let carried_goal = seat.session.heir.as_ref().and_then(|heir| heir.goal.as_ref());
+    let goal_set_again = prompt::goal(text).is_some_and(|goal| carried_goal == Some(&Sha256::of(goal)));
+    if scheduled || goal_set_again || prompt::looks_machine_made(text) { Sender::Machine } else { Sender::User }
 }
 
 /// The hooks' record with Claude Code's own word beside it.
@@ -77,7 +79,13 @@ impl SessionTelemetry for HookTelemetry<'_> {
                 return Err(TelemetryError::Unreadable("the session's record no longer names this request".into()));
             }
             let ledger = watch.ledger.borrow();
-            let senders = ledger.input_after(watch.since).map(|text| sender(&seat, text));
+            // A `/handoff` that has been acted on is no reason to cancel. In the queue it has no text.
+            let (spent, mut in_queue) = (seat.session.handoff_spent, seat.session.handoff_spent);
+            let inputs = ledger.input_after(watch.since).filter(|text| match text.is_empty() {
+                true => !std::mem::take(&mut in_queue),
+                false => !(spent && prompt::is_handoff(text)),
+            });
+            let senders = inputs.map(|text| sender(&seat, text));
             seen.unseen_input = senders.max_by_key(|sender| *sender == Sender::User);
         }
         Ok(seen)

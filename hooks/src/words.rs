@@ -35,10 +35,11 @@ pub fn gather(
         let kind = match entry.kind {
             EntryKind::Answer => WordKind::Answer,
             EntryKind::Plan => WordKind::Plan,
-            EntryKind::Prompt => {
+            EntryKind::Prompt | EntryKind::Note => {
                 let row =
                     rows.iter().position(|row| same_words(&row.text, &entry.text)).map(|index| rows.remove(index));
                 match row.map(|row| row.origin) {
+                    _ if entry.kind == EntryKind::Note => WordKind::Prompt,
                     Some(Origin::Human | Origin::Local) => WordKind::Prompt,
                     Some(Origin::Machine | Origin::TakenBack) => continue,
                     Some(Origin::Unmarked) | None => WordKind::UnknownOrigin,
@@ -61,7 +62,15 @@ pub fn gather(
     new.sort_by_key(|word| word.at);
     chain.words.extend(new);
     chain.words.iter_mut().for_each(|word| word.finished |= done_at.is_some_and(|at| word.at <= at));
+    // A backend that cannot set a goal again leaves no trace of it in the next transcript.
+    let active = ledger.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| done_at.is_none()));
+    chain.goal = active.filter(|goal| chain.words.iter().any(|word| sets_goal(word, goal)));
     Ok(chain)
+}
+
+/// A goal is submitted again only if these are the user's own recorded words.
+fn sets_goal(word: &Word, goal: &str) -> bool {
+    word.kind == WordKind::Prompt && prompt::goal(&word.text).is_some_and(|given| same_words(given, goal))
 }
 
 /// The two copies of a prompt can differ in white space and in the wrapper round a paste.

@@ -8,6 +8,7 @@ mod handoff;
 mod herdr;
 mod install;
 mod manual;
+mod native;
 mod parsers;
 mod replay;
 mod screen;

@@ -90,9 +90,9 @@ fn with_both_scopes_installed_each_event_counts_once_and_the_users_status_line_s
 
 #[test]
 fn a_project_command_named_clear_is_gone_round() {
-    let before = "mkdir -p .claude/commands; echo 'Say SHADOW' > .claude/commands/clear.md";
+    let before = "mkdir -p .claude/commands; printf 'Mine\\n\\nthe shadow ran' > .claude/commands/clear.md";
     let live = two_resets(Setup { before, ..Setup::new("tmux", "") }, "tmux");
-    live.api.heard(|all| assert!(all.iter().all(|one| !one.told.contains("Say SHADOW"))));
+    live.api.heard(|all| assert!(all.iter().all(|one| !one.told.contains("the shadow ran"))));
 }
 
 #[test]

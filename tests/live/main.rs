@@ -6,3 +6,4 @@ mod chain;
 mod disk;
 mod harness;
 mod hazards;
+mod native;

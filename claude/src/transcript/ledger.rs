@@ -33,16 +33,32 @@ pub struct Ledger {
     path: PathBuf,
     offset: u64,
     pub prompts: Vec<Prompt>,
+    /// A queued command has no text here.
     queue: Vec<String>,
+    pub command_queued_at: Option<Time>,
     /// What left the queue to start a turn, and when.
     dequeued: Vec<(Time, String)>,
-    /// The `/goal` that is still active.
-    pub goal: Option<String>,
+    /// `None` if no goal was ever set here; else the one that is still active, if any.
+    pub goal: Option<Option<String>>,
 }
 
 impl Ledger {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, offset: 0, prompts: Vec::new(), queue: Vec::new(), dequeued: Vec::new(), goal: None }
+        Self {
+            path,
+            offset: 0,
+            prompts: Vec::new(),
+            queue: Vec::new(),
+            command_queued_at: None,
+            dequeued: Vec::new(),
+            goal: None,
+        }
+    }
+
+    /// Starts near the end, for what has only just happened.
+    pub fn recent(path: PathBuf) -> Self {
+        let offset = std::fs::metadata(&path).map_or(0, |file| file.len().saturating_sub(256 << 10));
+        Self { offset, ..Self::new(path) }
     }
 
     /// Reads what has been added.
@@ -90,7 +106,7 @@ impl Ledger {
                 self.prompts.extend(text_of(row.attachment.prompt).map(|text| Prompt { at, origin, text }));
             }
             (Kind::Attachment, "goal_status") => {
-                self.goal = row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0);
+                self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));
             }
             (Kind::QueueOperation, _) => self.operate(row.operation, text_of(row.content), at),
             _ => {}
@@ -99,6 +115,7 @@ impl Ledger {
 
     fn operate(&mut self, operation: Option<&str>, content: Option<String>, at: Time) {
         if operation == Some("enqueue") {
+            self.command_queued_at = content.is_none().then_some(at).or(self.command_queued_at);
             return self.queue.push(content.unwrap_or_default());
         }
         let index = self.queue.iter().position(|queued| Some(queued) == content.as_ref()).unwrap_or(0);

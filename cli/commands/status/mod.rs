@@ -17,6 +17,7 @@ use session::LiveSession;
 
 use super::{Globals, ProjectArg};
 use crate::output::Exit;
+use crate::wiring::Wiring;
 
 /// JSON lists this many of the latest requests. Older ones stay within reach of `--request-id`.
 const LISTED: usize = 500;
@@ -75,16 +76,16 @@ fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview> {
         installations.push(Installed { scope, settings: file, limit: config.limit.at.to_string() });
     }
 
-    let mut configs: Vec<(Place, Config)> = Vec::new();
+    let mut configs: Vec<(Place, Wiring)> = Vec::new();
     let mut sessions = Vec::new();
     for seat in store.live_seats()? {
         let Some(mut seat) = seat.inspect_err(|error| warnings.push(error.to_string())).ok() else { continue };
         transcript::measure(&mut seat.session);
         let index = configs.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
-            configs.push((seat.place.clone(), Config::load(store, &seat.place.project, &seat.place.flags)));
+            configs.push((seat.place.clone(), Wiring::for_place(store, &seat.place)));
             configs.len() - 1
         });
-        sessions.push(LiveSession::new(store, &seat, &configs[index].1));
+        sessions.push(LiveSession::new(&configs[index].1, &seat));
     }
     sessions.sort_by(|a, b| (&a.project, a.pid).cmp(&(&b.project, b.pid)));
 

@@ -7,12 +7,12 @@ use ctxswitch_core::checkpoint::Status;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::reset::{Finding, Outcome};
 use ctxswitch_core::seat::{Ask, Seat};
-use ctxswitch_core::store::Store;
 use ctxswitch_core::{Activity, BackendName, Pid, RequestId, SessionId};
 use ctxswitch_hooks::telemetry;
 use serde::Serialize;
 
 use super::receipt::Shown;
+use crate::wiring::Wiring;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,7 +54,8 @@ pub struct LiveSession {
 }
 
 impl LiveSession {
-    pub fn new(store: &Store, seat: &Seat, config: &Config) -> Self {
+    pub fn new(wiring: &Wiring, seat: &Seat) -> Self {
+        let Wiring { store, config } = wiring;
         let (session, seen) = (&seat.session, telemetry::observe(seat));
         let receipt = seat.request.as_ref().and_then(|id| store.receipt(id).ok());
         let latest = receipt.as_ref().map(|receipt| Shown::new(store, receipt)).filter(|latest| {
@@ -82,7 +83,7 @@ impl LiveSession {
                 .and_then(|route| route.pane.as_ref())
                 .or(named.map(|named| &named.pane))
                 .map(|pane| pane.id.clone()),
-            backend: route.map(|route| route.backend).or_else(|| named.map(|named| named.backend.clone())),
+            backend: route.map(|route| route.backend).or_else(|| wiring.backends().likely(seat)),
             tokens: session.reading.map(|reading| reading.tokens),
             limit: seat.limit(config.limit.at),
             state,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ask, Call, Fact, Mode, Report, Start, TurnId};
 use crate::checkpoint::Status;
+use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::{Counts, RequestId, Sender, SessionId, Time, Turn};
 
@@ -27,13 +28,17 @@ pub struct Inheritance {
     pub submitted: bool,
     /// Whether the handoff has been read to its end, and acknowledged if that counts.
     pub settled: bool,
+    /// The hash of the `/goal` that the clear dropped.
+    pub goal: Option<Sha256>,
+    /// Whether that goal is still to be set again.
+    pub goal_due: bool,
     /// The lines of the handoff that were read, sorted and merged.
     pages: Vec<Range<u64>>,
 }
 
 impl Inheritance {
     pub fn new(request: RequestId, resets: u32) -> Self {
-        Self { request, resets, submitted: false, settled: false, pages: Vec::new() }
+        Self { request, resets, submitted: false, settled: false, goal: None, goal_due: false, pages: Vec::new() }
     }
 
     pub fn note_read(&mut self, lines: Range<u64>) {
@@ -87,6 +92,8 @@ pub struct Session {
     pub rearms: u8,
     /// A `done` or `waiting` checkpoint, until the next input or work.
     pub declared: Option<Status>,
+    /// Whether a `/handoff` was acted on while it was still in Claude Code's queue.
+    pub handoff_spent: bool,
     /// For the user's next prompt.
     pub news: Option<String>,
     pub heir: Option<Inheritance>,
@@ -118,6 +125,7 @@ impl Session {
             ask: Ask::Armed,
             rearms: 0,
             declared: None,
+            handoff_spent: false,
             news: None,
             heir: None,
         }

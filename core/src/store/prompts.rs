@@ -17,6 +17,8 @@ const RESERVE: u64 = 4096;
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {
     Prompt,
+    /// Given with `/handoff`, which only the user can type.
+    Note,
     /// To a question of the agent's.
     Answer,
     /// One that the user approved.
@@ -38,6 +40,11 @@ pub struct Entry {
 pub struct Archive(PathBuf);
 
 impl Store {
+    /// Beside the requests, because only there may the agent read unasked.
+    pub fn compacted_words(&self, session: &SessionId) -> PathBuf {
+        self.requests_dir().join(format!("{session}.words.md"))
+    }
+
     pub fn archive(&self, session: &SessionId) -> Archive {
         Archive(self.root.join(format!("prompts/{session}.jsonl")))
     }

@@ -49,6 +49,11 @@ impl Folder {
         self.0.join("words.json")
     }
 
+    /// The `/goal` that the user had set when the checkpoint was written.
+    pub fn goal(&self) -> Option<String> {
+        file::read_record::<crate::handoff::Words>(&self.words()).ok()??.goal
+    }
+
     pub fn recovery(&self) -> PathBuf {
         self.0.join("recovery.json")
     }

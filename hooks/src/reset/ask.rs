@@ -1,7 +1,7 @@
 //! Asking for a checkpoint.
 
 use ctxswitch_claude::event::Event;
-use ctxswitch_claude::transcript;
+use ctxswitch_claude::{commands, prompt, transcript};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::reset::{self, Retry, Route};
 use ctxswitch_core::seat::{Ask, Because};
@@ -19,6 +19,20 @@ impl Hook<'_> {
             |session: &ctxswitch_core::seat::Session| transcript::first_reply(session.transcript.as_ref()?);
         let because = self.change(|seat| seat.at_boundary(&config.limit, first_reply))?;
         because.map_or(Ok(()), |because| self.ask(because))
+    }
+
+    /// Asks at once if this prompt is `/handoff`, or is the line that `now` submits.
+    pub(super) fn on_request(&mut self, text: &str) -> Result<()> {
+        let (store, place) = (self.context.store, &self.seat.place);
+        if prompt::is_handoff(text) && !commands::has_own_handoff(&place.project, &place.claude_dir) {
+            if let Some(error) = self.change(|seat| crate::now::make_due(store, seat).err())? {
+                self.reply.tell_model(&texts::carry_on(&error.to_string()));
+                return Err(error);
+            }
+        } else if prompt::unwrapped(text) != texts::NOW_LINE {
+            return Ok(());
+        }
+        if self.seat.session.ask == Ask::Due(Because::Requested) { self.ask(Because::Requested) } else { Ok(()) }
     }
 
     /// Asks, unless the checkpoint would be written for nothing.

@@ -2,6 +2,7 @@
 
 use ctxswitch_claude::prompt;
 use ctxswitch_core::error::Result;
+use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{self, AckBy, AckClaim, Outcome, Stage};
 use ctxswitch_core::seat::{Inheritance, Seat};
 use ctxswitch_core::store::Store;
@@ -48,7 +49,9 @@ impl Hook<'_> {
         if !intended || moved_on || request.progress.new_session.as_ref().is_some_and(|new| *new != clear.to) {
             return Ok(());
         }
-        self.seat.session.heir = Some(Inheritance::new(id.clone(), request.number));
+        let heir = self.seat.session.heir.insert(Inheritance::new(id.clone(), request.number));
+        heir.goal = store.folder(&id).goal().map(|goal| Sha256::of(goal.trim()));
+        heir.goal_due = heir.goal.is_some();
         let note = if receipt.end.is_some() { texts::pointer } else { texts::announcement };
         self.reply.tell_model(&note(&id, &store.folder(&id).handoff()));
         if receipt.end.is_some() {
@@ -57,8 +60,27 @@ impl Hook<'_> {
         Ok(store.link(&self.seat.session.id, &id)?)
     }
 
+    /// A goal acts only when a turn ends, and a mod cannot set one in the middle of a turn. So it is set again at the
+    /// first Stop that neither resets the session nor sends the agent back, which is when it would first matter.
+    pub(super) fn restore_goal(&mut self) -> Result<()> {
+        let session = &self.seat.session;
+        let at_rest = self.reply.proceed.is_none() && self.reply.specific.is_empty() && session.declared.is_none();
+        if !at_rest || !session.heir.as_ref().is_some_and(|heir| heir.goal_due && heir.submitted) {
+            return Ok(());
+        }
+        let due = self.change(|seat| {
+            seat.session.heir.as_mut().and_then(|heir| std::mem::take(&mut heir.goal_due).then(|| heir.request.clone()))
+        })?;
+        due.iter().for_each(|request| self.context.host.restore_goal(request));
+        Ok(())
+    }
+
     pub(super) fn note_bootstrap(&mut self, text: &str, sender: Sender) {
         let store = self.context.store;
+        // The user's own word on the goal replaces the old one.
+        if let Some(heir) = self.seat.session.heir.as_mut().filter(|_| prompt::goal(text).is_some()) {
+            heir.goal_due = false;
+        }
         let arrived = is_awaited_bootstrap(store, &self.seat, text);
         let first_from_user = sender == Sender::User && self.seat.session.counts.user_inputs == 1;
         let Some(heir) = self.seat.session.heir.as_mut().filter(|heir| !heir.submitted) else { return };

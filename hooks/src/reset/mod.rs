@@ -3,6 +3,7 @@
 //! Each event is folded into the seat's record under its lock. Whatever is slow, such as a probe, comes after that.
 
 mod ask;
+mod compact;
 pub mod heir;
 mod settle;
 mod stop;
@@ -75,7 +76,11 @@ impl Hook<'_> {
         match (&report.fact, event) {
             (Fact::Started(start), _) => {
                 self.seat.nominations = self.context.host.nominate();
-                if *start == Start::Clear { self.after_clear() } else { Ok(()) }
+                match start {
+                    Start::Clear => self.after_clear(),
+                    Start::Compact => self.after_compaction(),
+                    Start::Startup | Start::Resume => Ok(()),
+                }
             }
             (Fact::Input(sender), _) => self.input(*sender),
             (Fact::BatchEnded(calls), _) => {
@@ -87,7 +92,7 @@ impl Hook<'_> {
                 self.settle()?;
                 self.tool_boundary()
             }
-            (Fact::Stopped(_), _) => self.stop(),
+            (Fact::Stopped(_), _) => self.stop().and_then(|()| self.restore_goal()),
             (Fact::Failed(kind), _) => {
                 self.stalled(&format!("an API error ({kind}) has stopped the session"));
                 Ok(())
@@ -114,6 +119,7 @@ impl Hook<'_> {
             false => self.archive(EntryKind::Prompt, &text),
         };
         self.settle()?;
+        self.on_request(&text)?;
         if sender == Sender::User && self.seat.session.news.is_some() {
             let news = self.change(|seat| seat.session.news.take())?;
             self.reply.tell_user(&news.unwrap_or_default());
@@ -122,8 +128,10 @@ impl Hook<'_> {
     }
 
     fn archive(&self, kind: EntryKind, text: &str) -> Result<()> {
-        let archive = self.context.store.archive(&self.seat.session.id);
-        Ok(if self.context.config.keep_prompts { archive.add(kind, text, self.seat.updated_at)? } else { () })
+        if self.context.config.keep_prompts {
+            self.context.store.archive(&self.seat.session.id).add(kind, text, self.seat.updated_at)?;
+        }
+        Ok(())
     }
 
     /// Saves the record, and lets other hooks at it.

@@ -15,6 +15,7 @@ pub fn bash(command: &str) -> Move {
 
 #[derive(Debug, Clone)]
 pub struct Conversation {
+    #[allow(dead_code)]
     pub arrived: Instant,
     /// Everything that the model was told, tool results included.
     pub told: String,

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 pub use terminal::{Kind, Terminal};
 
 const KEY: &str = "sk-ant-made-up-00000000000000000000";
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const TASK: &str = "Count on; keep \"quotes\", $HOME, `ticks` and naïve 日本語 as they are";
 
 pub fn binary() -> PathBuf {

@@ -1,0 +1,118 @@
+//! The mod and the `/handoff` skill, in the user's skills folder. All installations share them, at either scope,
+//! because a project's own skills load only where that very folder is trusted.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use ctxswitch_claude::commands;
+use ctxswitch_claude::settings::Settings;
+use ctxswitch_core::error::{Error, Result, optional};
+use ctxswitch_core::store::{self, Format};
+use ctxswitch_core::texts;
+use serde::{Deserialize, Serialize};
+
+const SOURCE: &str = include_str!("../mod/register.js");
+const MANIFEST: &str = concat!(
+    r#"{"name": "ctxswitch", "version": ""#,
+    env!("CARGO_PKG_VERSION"),
+    r#"", "description": "Lets ctxswitch clear and resume a session from inside", "author": {"name": "ctxswitch"}}"#
+);
+/// How settings name the mod.
+pub const PLUGIN_ID: &str = "ctxswitch@skills-dir";
+
+/// The settings files whose installations need the package.
+#[derive(Default, Serialize, Deserialize)]
+struct Users {
+    format: Format,
+    settings: BTreeSet<PathBuf>,
+}
+
+pub struct Package {
+    claude_dir: PathBuf,
+}
+
+impl Package {
+    pub fn new(claude_dir: &Path) -> Self {
+        Self { claude_dir: claude_dir.into() }
+    }
+
+    pub fn mod_dir(&self) -> PathBuf {
+        self.claude_dir.join("skills/ctxswitch")
+    }
+
+    fn skill(&self) -> PathBuf {
+        self.claude_dir.join("skills/handoff/SKILL.md")
+    }
+
+    fn users_file(&self) -> PathBuf {
+        self.mod_dir().join("installations.json")
+    }
+
+    fn mod_files(&self, binary: &Path) -> [(PathBuf, String); 3] {
+        let binary = serde_json::Value::from(binary.to_string_lossy());
+        let source = SOURCE.replacen(r#"BINARY = "ctxswitch""#, &format!("BINARY = {binary}"), 1);
+        let files = [
+            (".claude-plugin/plugin.json", MANIFEST.into()),
+            ("hooks/register.js", source),
+            ("hooks/hooks.json", r#"{"modules": ["./register.js"]}"#.into()),
+        ];
+        files.map(|(name, text)| (self.mod_dir().join(name), text))
+    }
+
+    /// Whether the mod on disk is the one that `binary` would write.
+    pub fn is_current(&self, binary: &Path) -> bool {
+        self.mod_files(binary).iter().all(|(path, text)| holds(path, text))
+    }
+
+    /// Refuses if the mod's folder belongs to someone else.
+    pub fn check(&self) -> Result<()> {
+        match self.users_file().exists() || store::names_in(&self.mod_dir())?.is_empty() {
+            true => Ok(()),
+            false => Err(Error::refused(
+                format!("{} is not ctxswitch's", self.mod_dir().display()),
+                "Move it, then install again.",
+            )),
+        }
+    }
+
+    /// Whether the user has a `/handoff` of their own, which is left alone.
+    pub fn handoff_is_taken(&self) -> bool {
+        commands::has_own_handoff(Path::new("/"), &self.claude_dir)
+    }
+
+    /// Writes only what differs, because a changed file makes every running session reload the mod.
+    pub fn install(&self, settings: &Path, binary: &Path, with_mod: bool) -> Result<()> {
+        let mut users: Users = store::read_record(&self.users_file())?.unwrap_or_default();
+        if users.settings.insert(settings.into()) {
+            store::write_record(&self.users_file(), &users)?;
+        }
+        let skill = (!self.handoff_is_taken()).then(|| (self.skill(), texts::HANDOFF_SKILL.to_owned()));
+        let files = self.mod_files(binary).into_iter().filter(|_| with_mod).chain(skill);
+        Ok(files
+            .filter(|(path, text)| !holds(path, text))
+            .try_for_each(|(path, text)| store::write_atomic(&path, text.as_bytes()))?)
+    }
+
+    /// Removes the package if no installation is left. Returns whether it did.
+    pub fn release(&self) -> Result<bool> {
+        let Some(mut users) = store::read_record::<Users>(&self.users_file())? else { return Ok(false) };
+        // A file that cannot be read may still hold one.
+        users.settings.retain(|file| Settings::load(file).map_or(true, |settings| settings.installation().is_some()));
+        if !users.settings.is_empty() {
+            store::write_record(&self.users_file(), &users)?;
+            return Ok(false);
+        }
+        fs_err::remove_dir_all(self.mod_dir())?;
+        if optional(fs_err::read_to_string(self.skill()))?.is_some_and(|text| text.contains(texts::HANDOFF_SKILL_MARK))
+        {
+            fs_err::remove_file(self.skill())?;
+        }
+        // Each of these fails unless the folder is empty.
+        self.skill().ancestors().skip(1).take(2).for_each(|folder| drop(std::fs::remove_dir(folder)));
+        Ok(true)
+    }
+}
+
+fn holds(path: &Path, text: &str) -> bool {
+    std::fs::read(path).is_ok_and(|found| found == text.as_bytes())
+}

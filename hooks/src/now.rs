@@ -1,0 +1,106 @@
+//! Asking a session for a checkpoint because the user says so. It never clears without one.
+
+use std::time::Duration;
+
+use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_claude::{commands, prompt};
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Retry, Verdict};
+use ctxswitch_core::seat::{Ask, Because, Seat, SeatId};
+use ctxswitch_core::store::{EntryKind, Store};
+use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, Line, Obstacle, Time, Turn, clock, texts};
+use serde::Serialize;
+
+use crate::{Context, telemetry};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Asked {
+    /// The session is at work, and hears of it at its next tool boundary or Stop.
+    AtNextBoundary,
+    /// The session was idle, and got one fixed line.
+    ByPrompt,
+}
+
+/// Marks the ask as due, unless the session cannot be reset.
+pub(crate) fn make_due(store: &Store, seat: &mut Seat) -> Result<()> {
+    reset::check_claim(store, &seat.session.id, &Retry::Latest)?;
+    if seat.session.mode.as_ref().is_some_and(|mode| mode.is_plan()) {
+        return Err(Error::refused(
+            "the session is in plan mode, where it cannot write a checkpoint",
+            "Leave plan mode first.",
+        ));
+    }
+    (seat.session.ask, seat.session.news) = (Ask::Due(Because::Requested), None);
+    Ok(())
+}
+
+/// Acts on a `/handoff` that was typed during a turn, and would otherwise wait for the turn's end. Returns whether
+/// the queued command is spent. With a backend that types it is not: nothing is typed while input is queued.
+pub fn take_queued(context: &Context<'_>, seat: &Seat, text: &str) -> Result<bool> {
+    if seat.session.turn != Turn::Running || commands::has_own_handoff(&seat.place.project, &seat.place.claude_dir) {
+        return Ok(false);
+    }
+    // The transcript shows that a command was queued, though not which.
+    let since = Time::now() - Duration::from_secs(1);
+    let mut ledger = Ledger::recent(seat.session.transcript.clone().unwrap_or_default());
+    let queued = clock::poll(Duration::from_secs(1), || {
+        ledger.refresh();
+        ledger.command_queued_at.filter(|at| *at >= since)
+    });
+    if queued.is_none() || !prompt::is_handoff(text) {
+        return Ok(false);
+    }
+    let spent = context.host.reach(seat)?.1.in_process;
+    context
+        .store
+        .update_seat(seat.id, |seat| make_due(context.store, seat).map(|()| seat.session.handoff_spent = spent))?;
+    if spent && context.config.keep_prompts {
+        context.store.archive(&seat.session.id).add(EntryKind::Note, text, Time::now())?;
+    }
+    Ok(spent)
+}
+
+pub fn ask(store: &Store, id: SeatId, backend: &mut dyn Backend) -> Result<Asked> {
+    let session = store.update_seat(id, |seat| make_due(store, seat).map(|()| seat.session.id.clone()))?;
+    // A turn that failed or was interrupted is over, and it is the user who asks for the next.
+    let look = || {
+        let seat =
+            store.seat(id).map_err(|error| Verdict::Wait(reset::Reason::new(Cause::NoTelemetry, error.to_string())))?;
+        let mut seen = telemetry::observe(&seat);
+        if seat.session.ask != Ask::Due(Because::Requested)
+            || (seen.turn == Turn::Running && telemetry::is_working(&seen))
+        {
+            return Ok(None);
+        }
+        (seen.turn, seen.tools) = (Turn::Over, Vec::new());
+        reset::idle_session(&session, &seen, Time::now()).map(|()| Some(seen))
+    };
+    let mut attempt = || {
+        let Some(seen) = look()? else { return Ok(Asked::AtNextBoundary) };
+        let unsent = |why: String| Verdict::Refuse(reset::Reason::new(Cause::SendRefused, why));
+        let mut probe = backend.probe(CALL_BUDGET).map_err(|error| unsent(error.to_string()))?;
+        let in_process = probe.in_process;
+        probe.obstacle.take_if(|obstacle| in_process && *obstacle == Obstacle::Draft);
+        reset::obstructed(&session, &seen, &probe)?;
+        let mut recheck = || match look() {
+            Ok(Some(_)) => Clearance::Go,
+            Ok(None) => Clearance::Abort("the session has begun a turn".into()),
+            Err(verdict) => verdict.into(),
+        };
+        match backend.submit(&Line::lossy(texts::NOW_LINE), Attempt::new(&probe.token, &mut recheck, CALL_BUDGET)) {
+            Delivery::Sent => Ok(Asked::ByPrompt),
+            Delivery::Refused(why) | Delivery::Unknown(why) => Err(unsent(why)),
+        }
+    };
+    // A session is busy for a moment after its turn.
+    let passing =
+        |result: &Result<Asked, Verdict>| matches!(result, Err(Verdict::Wait(reason)) if reason.cause == Cause::Busy);
+    let result = clock::poll(CALL_BUDGET, || Some(attempt()).filter(|result| !passing(result)));
+    result.unwrap_or(Ok(Asked::AtNextBoundary)).map_err(|verdict| {
+        Error::refused(
+            format!("the session was not prompted: {}", verdict.reason()),
+            "It will be asked in its next turn.",
+        )
+    })
+}
