@@ -1,5 +1,7 @@
 //! Picks the backend that reaches a seat. Internal to ctxswitch: any release can change it.
 
+pub mod conformance;
+mod survey;
 mod typist;
 
 use std::path::Path;
@@ -10,10 +12,17 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Route};
 use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Backend, BackendError, BackendName, Multiplexer, Pane, Probe};
+use ctxswitch_core::{Backend, BackendError, BackendName, Launcher, Multiplexer, Pane, Probe};
 use ctxswitch_native::Native;
+use ctxswitch_plugin::loader::Library;
 
+pub use survey::Availability;
 pub use typist::Typist;
+
+/// A multiplexer that is also asked for tabs.
+pub trait Terminal: Multiplexer + Launcher {}
+
+impl<T: Multiplexer + Launcher> Terminal for T {}
 
 pub struct Backends<'a> {
     pub config: &'a Config,
@@ -22,7 +31,7 @@ pub struct Backends<'a> {
     pub binary: &'a Path,
 }
 
-type Factory = fn(&Backends<'_>) -> Result<Box<dyn Multiplexer>, BackendError>;
+type Factory = fn(&Backends<'_>) -> Result<Box<dyn Terminal>, BackendError>;
 
 const NATIVE: &str = "native";
 
@@ -36,7 +45,11 @@ const MULTIPLEXERS: [(&str, Factory); 3] = [
 impl Backends<'_> {
     /// Every backend that can be named.
     pub fn names(&self) -> Vec<BackendName> {
-        [NATIVE].into_iter().chain(MULTIPLEXERS.map(|(name, _)| name)).map(BackendName::builtin).collect()
+        let built_in = [NATIVE].into_iter().chain(MULTIPLEXERS.map(|(name, _)| name)).map(BackendName::builtin);
+        built_in
+            .filter(|name| !self.config.libraries.contains_key(name))
+            .chain(self.config.libraries.keys().cloned())
+            .collect()
     }
 
     /// The backends that the config allows, in order.
@@ -56,7 +69,13 @@ impl Backends<'_> {
         )
     }
 
-    pub fn multiplexer(&self, name: &BackendName) -> Result<Box<dyn Multiplexer>, BackendError> {
+    pub fn multiplexer(&self, name: &BackendName) -> Result<Box<dyn Terminal>, BackendError> {
+        if let Some(path) = self.config.libraries.get(name) {
+            let library = Library(path.clone());
+            return library.check().map(|()| Box::new(library) as _).map_err(BackendError::Unavailable);
+        } else if name.as_str() == NATIVE {
+            return Err(BackendError::Unsupported("the native backend has no panes".into()));
+        }
         let unknown = || {
             let names: Vec<_> = self.names().iter().map(BackendName::to_string).collect();
             BackendError::Unavailable(format!("there is no backend `{name}`; choose auto, {}", names.join(", ")))

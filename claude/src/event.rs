@@ -81,6 +81,12 @@ pub struct Payload<'a> {
     error: Option<&'a RawValue>,
     file_path: Option<&'a RawValue>,
     notification_type: Option<&'a RawValue>,
+    reason: Option<&'a RawValue>,
+    trigger: Option<&'a RawValue>,
+    load_reason: Option<&'a RawValue>,
+    command_name: Option<&'a RawValue>,
+    mcp_server_name: Option<&'a RawValue>,
+    to_model: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -132,6 +138,25 @@ impl<'a> Payload<'a> {
 
     pub fn prompt(&self) -> Option<String> {
         text(self.prompt)
+    }
+
+    /// What a matcher is compared with. `None` for an event that ignores matchers.
+    pub fn subject(&self) -> Option<String> {
+        let raw = match self.hook_event_name.to_string().as_str() {
+            "SessionStart" | "ConfigChange" | "DirectoryAdded" => self.source,
+            "SessionEnd" => self.reason,
+            "PreCompact" | "PostCompact" | "Setup" => self.trigger,
+            "Notification" => self.notification_type,
+            "SubagentStart" | "SubagentStop" => self.agent_type,
+            "StopFailure" => self.error,
+            "InstructionsLoaded" => self.load_reason,
+            "UserPromptExpansion" => self.command_name,
+            "Elicitation" | "ElicitationResult" => self.mcp_server_name,
+            "PreModelSwitch" | "PostModelSwitch" => self.to_model,
+            "FileChanged" => return text(self.file_path)?.rsplit('/').next().map(String::from),
+            _ => self.tool_name,
+        };
+        text(raw)
     }
 
     pub fn notification(&self) -> Option<Notification> {

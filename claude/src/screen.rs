@@ -111,6 +111,12 @@ fn play(lines: &[&str]) -> vt100::Parser {
     terminal
 }
 
+/// Whether a capture has kept the style that marks a suggestion.
+pub fn has_dim_text(capture: &str) -> bool {
+    let terminal = play(&capture.lines().take(MAX_ROWS).collect::<Vec<_>>());
+    (0..MAX_ROWS as u16).any(|y| terminal.screen().cell(y, 0).is_some_and(|cell| cell.dim() && cell.has_contents()))
+}
+
 pub fn read(capture: &str, cursor: Option<Cursor>) -> Screen {
     let unknown = Screen { input: InputBox::Unknown, hint: None };
     let lines: Vec<&str> = capture.lines().take(MAX_ROWS + 1).collect();

@@ -8,6 +8,29 @@ use ctxswitch_core::os;
 
 use crate::event::Event;
 
+/// The events of every supported version that we do not act on ourselves.
+const OTHER_EVENTS: [&str; 19] = [
+    "UserPromptExpansion",
+    "SessionEnd",
+    "PostCompact",
+    "PreModelSwitch",
+    "PostModelSwitch",
+    "PermissionDenied",
+    "Setup",
+    "TeammateIdle",
+    "TaskCreated",
+    "TaskCompleted",
+    "Elicitation",
+    "ElicitationResult",
+    "ConfigChange",
+    "WorktreeCreate",
+    "WorktreeRemove",
+    "CwdChanged",
+    "FileChanged",
+    "DirectoryAdded",
+    "MessageDisplay",
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version([u32; 3]);
 
@@ -15,6 +38,9 @@ impl Version {
     pub const OLDEST: Self = Self([2, 1, 278]);
     /// The first that is known to have the mod API that we use, and the Interrupt event.
     pub const WITH_MODS: Self = Self([2, 1, 340]);
+
+    /// The newest that was tested. A later one may have events that we have never heard of.
+    const NEWEST: Self = Self([2, 1, 358]);
 
     /// Asks the `claude` on the PATH.
     pub fn installed() -> Option<Self> {
@@ -25,7 +51,12 @@ impl Version {
 
     /// Registering an event that Claude Code does not know holds up its start with a dialog.
     pub fn knows(self, event: &Event) -> bool {
-        *event != Event::Interrupt || self >= Self::WITH_MODS
+        match event {
+            Event::Interrupt => self >= Self::WITH_MODS,
+            Event::Other(name) if name == "PreSkillShellCommand" => self >= Self::NEWEST,
+            Event::Other(name) => OTHER_EVENTS.contains(&name.as_str()) || self > Self::NEWEST,
+            _ => true,
+        }
     }
 }
 

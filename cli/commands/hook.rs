@@ -6,43 +6,56 @@ use std::process::ExitCode;
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation, Scope};
+use ctxswitch_config::Config;
 use ctxswitch_core::Pid;
 use ctxswitch_core::seat::{Place, SeatId};
 use ctxswitch_core::store::Store;
-use ctxswitch_hooks::{Caller, dispatch};
+use ctxswitch_hooks::{Call, Caller, dispatch};
 
 use crate::wiring::Wiring;
 
 pub fn run(arguments: Vec<String>) -> ExitCode {
-    if let Err(why) = handle(arguments) {
-        let _ = writeln!(std::io::stderr(), "ctxswitch hook: {why}");
-    }
-    ExitCode::SUCCESS
+    let (invocation, fault) = Invocation::parse(arguments);
+    let explaining = invocation.explain;
+    let complain = |why: &str| drop(writeln!(std::io::stderr(), "ctxswitch hook: {why}"));
+    fault.iter().for_each(|why| complain(why));
+    handle(invocation).unwrap_or_else(|why| {
+        complain(&why);
+        if explaining { crate::output::Exit::Refused.into() } else { ExitCode::SUCCESS }
+    })
 }
 
-fn handle(arguments: Vec<String>) -> Result<(), String> {
-    let (invocation, fault) = Invocation::parse(arguments);
-    let mut input = Vec::with_capacity(16 << 10);
-    std::io::stdin().read_to_end(&mut input).map_err(|error| error.to_string())?;
-    let json = String::from_utf8_lossy(&input);
+fn handle(invocation: Invocation) -> Result<ExitCode, String> {
+    let mut bytes = Vec::with_capacity(16 << 10);
+    std::io::stdin().read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    let json = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
     let payload = Payload::parse(&json).map_err(|error| format!("the payload is not a hook event: {error}"))?;
-    let project = process::project_dir().or_else(|| payload.cwd()).unwrap_or_default();
-    if invocation.installed == Some(Scope::User)
-        && settings::project_handles(&project, &payload.hook_event_name, &payload.tool().tool_name)
-    {
-        return Ok(());
+    let (event, subject) = (&payload.hook_event_name, payload.subject());
+    let here = || invocation.explain.then(|| std::env::current_dir().ok()).flatten();
+    let project = process::project_dir().or_else(here).or_else(|| payload.cwd()).unwrap_or_default();
+    if invocation.installed == Some(Scope::User) && settings::project_handles(&project, event, subject.as_deref()) {
+        return Ok(ExitCode::SUCCESS);
     }
-    let pid = process::named_pid().unwrap_or_else(|| Pid(std::os::unix::process::parent_id()));
-    let seat = SeatId::of(pid).ok_or_else(|| format!("Claude Code process {pid} is gone"))?;
-    let (interactive, claude_dir) = (process::is_interactive(), process::config_dir());
-    let caller = Caller { seat, place: Place { interactive, project, claude_dir, flags: invocation.flags } };
+    let parent = || SeatId::of(Pid(std::os::unix::process::parent_id()));
+    let seat = process::named_seat().or_else(parent).ok_or("the calling process is gone")?;
     let store = Store::locate(invocation.state_dir);
     // `install` writes the real path, which saves every call from resolving it.
     let store = if invocation.installed.is_some() { store } else { store.resolved() };
-    let wiring = Wiring::for_place(&store, &caller.place);
-    let answer = dispatch(&wiring.context(), &caller, &payload);
-    if let Some(json) = answer.stdout {
-        let _ = writeln!(std::io::stdout(), "{json}");
+    let config = match event.is_per_tool() && !invocation.explain {
+        true => Config::load_for(&store, &project, &invocation.flags, &event.to_string(), subject.as_deref()),
+        false => Config::load(&store, &project, &invocation.flags),
+    };
+    let (interactive, claude_dir) = (process::is_interactive(), process::config_dir());
+    let caller = Caller { seat, place: Place { interactive, project, claude_dir, flags: invocation.flags } };
+    let wiring = Wiring { store, config };
+    let call = Call { context: &wiring.context(), caller: &caller, payload: &payload, bytes: &bytes };
+    if invocation.explain {
+        super::explain::run(&call, invocation.json);
+        return Ok(ExitCode::SUCCESS);
     }
-    fault.map_or(Ok(()), Err)
+    let mut reply = dispatch(&call);
+    // On purpose: a handler of the user's has blocked.
+    let blocked = reply.exit_two.take().inspect(|reason| drop(writeln!(std::io::stderr(), "{reason}")));
+    reply.into_output(event).iter().for_each(|output| drop(writeln!(std::io::stdout(), "{output}")));
+    Ok(ExitCode::from(if blocked.is_some() { 2 } else { 0 }))
 }

@@ -61,7 +61,7 @@ pub fn wanted(wiring: &Wiring, invocation: Invocation, version: Option<Version>,
     Wanted {
         binary: wiring::binary().into(),
         invocation,
-        registrations: ctxswitch_hooks::registrations(version),
+        registrations: ctxswitch_hooks::registrations(&wiring.config, version),
         rules: settings::rules(&wiring.store, wiring::binary(), &["request", "ack"]),
         beneath,
     }
@@ -97,6 +97,10 @@ impl Install {
         if version.is_none() {
             warnings
                 .push(format!("`claude` is not on the PATH, so this installs for Claude Code {}.", Version::OLDEST));
+        }
+        for event in ctxswitch_hooks::unregistered(&wiring.config, version) {
+            warnings
+                .push(format!("this Claude Code has no event `{event}`, so it is not registered. Check the spelling."));
         }
         if !plan.keeps_layout() {
             warnings.push(format!("some lines of {} will be reformatted; the backup keeps them.", file.display()));

@@ -2,9 +2,12 @@
 
 mod ack;
 mod announce;
+mod backend;
 pub mod bridge;
+mod config;
 mod debug;
 mod demo;
+mod explain;
 mod helper;
 pub mod hook;
 mod hooks;
@@ -27,6 +30,7 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::store::Store;
 
 use crate::output::{Exit, Output};
+use crate::wiring::Wiring;
 
 /// Checkpoints, clears and resumes a Claude Code session whose context has grown too large, and runs your hooks.
 #[derive(Parser)]
@@ -57,13 +61,20 @@ enum Command {
     Demo(demo::Demo),
     Status(status::Status),
     Recover(recover::Recover),
+    Config(config::Config),
     Trust(trust::Trust),
+    #[command(subcommand)]
+    Backend(backend::Backend),
     Preflight(preflight::Preflight),
     Request(request::Request),
     Ack(ack::Ack),
     Hooks(hooks::Hooks),
     /// Handle one hook event from standard input (Claude Code calls this)
-    Hook,
+    Hook {
+        /// Show which of your handlers match, how long each takes and how the replies merge. Touches no session
+        #[arg(long)]
+        explain: bool,
+    },
     /// Record the context's size, then run your own status line (Claude Code calls this)
     Statusline,
     #[command(subcommand)]
@@ -110,6 +121,8 @@ pub fn run() -> ExitCode {
         Command::Demo(command) => command.run(globals),
         Command::Status(command) => command.run(globals),
         Command::Recover(command) => command.run(&here()),
+        Command::Config(command) => command.run(globals),
+        Command::Backend(command) => command.run(globals),
         Command::Trust(command) => command.run(globals),
         Command::Preflight(command) => command.run(&here()),
         Command::Request(command) => command.run(&here()),
@@ -120,7 +133,9 @@ pub fn run() -> ExitCode {
         Command::RestoreGoal(command) => command.run(globals),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.
-        Command::Hook => return hook::run(globals.as_arguments()),
+        Command::Hook { explain } => {
+            return hook::run([globals.as_arguments(), Vec::from_iter(explain.then(|| "--explain".into()))].concat());
+        }
         Command::Statusline => return statusline::run(globals.as_arguments()),
     };
     result.unwrap_or_else(|error| globals.output.refuse(&error)).into()
@@ -128,7 +143,8 @@ pub fn run() -> ExitCode {
 
 impl Globals {
     fn as_arguments(&self) -> Vec<String> {
-        vec!["--state-dir".into(), self.store.root().to_string_lossy().into()]
+        let state = ["--state-dir".into(), self.store.root().to_string_lossy().into()];
+        state.into_iter().chain(self.output.json.then(|| "--json".into())).collect()
     }
 
     /// The state folder that was named, or else the one that the project's hooks use.
@@ -137,6 +153,14 @@ impl Globals {
             || settings::installations(project, &process::config_dir()).find_map(|(_, _, found)| found.ok());
         let dir = (!self.store_given).then(installed).flatten().and_then(|found| found.invocation.state_dir);
         dir.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)))
+    }
+
+    /// The state folder and the config that the project's hooks use.
+    fn wiring_for(&self, project: &std::path::Path) -> Wiring {
+        let installed = settings::installations(project, &process::config_dir()).find_map(|(_, _, found)| found.ok());
+        let (store, flags) =
+            (self.store_for(project), installed.map(|found| found.invocation.flags).unwrap_or_default());
+        Wiring { config: ctxswitch_config::Config::load(&store, project, &flags), store }
     }
 
     /// Prints a result and succeeds.

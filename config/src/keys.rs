@@ -62,6 +62,15 @@ impl Config {
 
     pub fn settings(&self) -> Vec<Setting> {
         let values = KEYS.iter().map(|key| (key.name.to_owned(), (key.show)(self)));
-        values.map(|(key, value)| Setting { origin: self.origin(&key).to_string(), key, value }).collect()
+        let libraries = self
+            .libraries
+            .iter()
+            .map(|(name, path)| (format!("backends.{name}.library"), path.to_string_lossy().into()));
+        let handlers = self.handlers.iter().map(|handler| (format!("handler.{}", handler.name), handler.show()));
+        values
+            .chain(libraries)
+            .chain(handlers)
+            .map(|(key, value)| Setting { origin: self.origin(&key).to_string(), key, value })
+            .collect()
     }
 }

@@ -8,14 +8,17 @@ use ctxswitch_core::text;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use crate::handler::{HandlerSpec, LibraryPath};
 use crate::keys::{Access, KEYS};
-use crate::value::{Raw, nearest};
+use crate::value::{Raw, Value, nearest};
 use crate::{Config, Fault, Origin};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
-pub struct Layer<'a> {
-    pub config: &'a mut Config,
+const LISTS: [&str; 1] = ["handler"];
+
+struct Layer<'a> {
+    config: &'a mut Config,
     path: &'a Path,
     /// The offset at which each line ends.
     line_ends: Vec<usize>,
@@ -41,15 +44,15 @@ pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: &dy
 }
 
 impl<'a> Layer<'a> {
-    pub fn origin(&self, offset: usize) -> Origin {
+    fn origin(&self, offset: usize) -> Origin {
         Origin::File(self.path.into(), self.line_ends.partition_point(|end| *end < offset) + 1)
     }
 
-    pub fn fault(&mut self, offset: usize, message: String) {
+    fn fault(&mut self, offset: usize, message: String) {
         self.config.faults.push(Fault { origin: self.origin(offset), message: text::inert(&message) });
     }
 
-    pub fn raw<'v>(&self, value: &'v Spanned<DeValue<'v>>) -> Raw<'v>
+    fn raw<'v>(&self, value: &'v Spanned<DeValue<'v>>) -> Raw<'v>
     where
         'a: 'v,
     {
@@ -57,7 +60,7 @@ impl<'a> Layer<'a> {
     }
 
     /// Whether a privileged key counts. One that does not is noted.
-    pub fn permits(&mut self, name: &str) -> bool {
+    fn permits(&mut self, name: &str) -> bool {
         let trusted = (self.is_trusted)();
         if !trusted {
             self.config.untrusted.push(text::inert(name));
@@ -87,16 +90,111 @@ impl<'a> Layer<'a> {
             }
             return;
         }
+        if name == "handler" {
+            return self.list(name, offset, value, HandlerSpec::KEYS, |fields| {
+                let Some(handler) = HandlerSpec::read(fields).filter(|_| fields.is_sound()) else { return };
+                // A later file replaces a handler of the same name. Within one file that is a mistake.
+                let key = format!("handler.{}", handler.name);
+                if matches!(fields.layer.config.origin(&key), Origin::File(path, _) if path == fields.layer.path) {
+                    fields.lacks::<()>("a name of its own");
+                    return;
+                }
+                fields.set_origin(key);
+                fields.layer.config.handlers.retain(|earlier| earlier.name != handler.name);
+                fields.layer.config.handlers.push(handler);
+            });
+        }
+        if let Some(backend) = name.strip_prefix("backends.").filter(|rest| *rest != "mock" && !rest.contains('.')) {
+            let Some(mut fields) = self.permits(name).then(|| self.fields(name, value, &["library"])).flatten() else {
+                return;
+            };
+            let library = fields.required::<LibraryPath>("library");
+            let backend = backend.parse().map_or_else(|_| fields.lacks("a name of letters, digits, `-` and `_`"), Some);
+            fields.set_origin(format!("{name}.library"));
+            return self.config.libraries.extend(backend.zip(library.map(|library| library.0)));
+        }
         let tables = || KEYS.iter().flat_map(|key| key.name.match_indices('.').map(|(dot, _)| &key.name[..dot]));
         match raw.value.as_table() {
             Some(table) if tables().any(|table| table == name) => self.table(&format!("{name}."), table),
             Some(_) => self.unknown(name, offset, tables()),
+            None if raw.value.is_array() => self.unknown(name, offset, KEYS.iter().map(|key| key.name).chain(LISTS)),
             None => self.unknown(name, offset, KEYS.iter().map(|key| key.name)),
         }
     }
 
-    pub fn unknown<'n>(&mut self, name: &str, offset: usize, valid: impl IntoIterator<Item = &'n str>) {
+    /// Reads each table of a privileged `[[name]]`.
+    fn list(
+        &mut self,
+        name: &str,
+        offset: usize,
+        value: &Spanned<DeValue<'_>>,
+        keys: &[&str],
+        mut read: impl FnMut(&mut Fields<'_, 'a>),
+    ) {
+        match value.get_ref().as_array() {
+            _ if !self.permits(name) => {}
+            Some(items) => items.iter().for_each(|item| self.fields(name, item, keys).iter_mut().for_each(&mut read)),
+            None => self.fault(offset, format!("write each of these under `[[{name}]]`, with two brackets")),
+        }
+    }
+
+    fn fields<'f>(
+        &'f mut self,
+        name: &'f str,
+        value: &'f Spanned<DeValue<'f>>,
+        keys: &[&str],
+    ) -> Option<Fields<'f, 'a>> {
+        let (offset, faults_before) = (value.span().start, self.config.faults.len());
+        let Some(table) = value.get_ref().as_table() else {
+            self.fault(offset, format!("`{name}` must be a table"));
+            return None;
+        };
+        for key in table.keys().filter(|key| !keys.contains(&key.get_ref().as_ref())) {
+            self.unknown(key.get_ref(), key.span().start, keys.iter().copied());
+        }
+        Some(Fields { layer: self, name, table, offset, faults_before })
+    }
+
+    fn unknown<'n>(&mut self, name: &str, offset: usize, valid: impl IntoIterator<Item = &'n str>) {
         let name = text::head(name, 100);
         self.fault(offset, format!("unknown key `{name}`; did you mean `{}`?", nearest(name, valid)));
+    }
+}
+
+/// One table whose keys belong together. Each fault is recorded as it is met.
+pub struct Fields<'f, 'a> {
+    layer: &'f mut Layer<'a>,
+    name: &'f str,
+    table: &'f DeTable<'f>,
+    offset: usize,
+    faults_before: usize,
+}
+
+impl Fields<'_, '_> {
+    fn is_sound(&self) -> bool {
+        self.layer.config.faults.len() == self.faults_before
+    }
+
+    fn set_origin(&mut self, key: String) {
+        self.layer.config.origins.insert(key, self.layer.origin(self.offset));
+    }
+
+    pub fn optional<T: Value>(&mut self, key: &str) -> Option<T> {
+        let value = self.table.get(key)?;
+        T::read(self.layer.raw(value))
+            .map_err(|why| self.layer.fault(value.span().start, format!("`{key}`: {why}")))
+            .ok()
+    }
+
+    pub fn required<T: Value>(&mut self, key: &str) -> Option<T> {
+        self.optional(key).or_else(|| self.lacks(&format!("`{key}`")))
+    }
+
+    /// Says nothing if an earlier fault, such as a misspelt key, may be the cause.
+    pub fn lacks<T>(&mut self, what: &str) -> Option<T> {
+        if self.is_sound() {
+            self.layer.fault(self.offset, format!("this `{}` needs {what}", self.name));
+        }
+        None
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Loading never fails. What is wrong is collected in [`Config::faults`], so that a hook can report it and go on.
 
+mod cache;
+mod handler;
 mod keys;
 mod layer;
 pub mod trust;
@@ -17,11 +19,13 @@ use ctxswitch_core::reset::Policy;
 use ctxswitch_core::seat::{Flags, Threshold};
 use ctxswitch_core::store::Store;
 use ctxswitch_core::{BackendName, env};
+use serde::{Deserialize, Serialize};
 
+pub use handler::{Action, HandlerSpec, Matcher, OnError, Program};
 pub use keys::Setting;
 pub use value::parse_duration;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Config {
     /// `None` is `auto`.
     pub backend: Option<BackendName>,
@@ -29,13 +33,16 @@ pub struct Config {
     pub limit: Threshold,
     pub reset: Policy,
     pub mock_script: Option<PathBuf>,
+    /// Backends that are loaded at run time.
+    pub libraries: BTreeMap<BackendName, PathBuf>,
+    pub handlers: Vec<HandlerSpec>,
     pub faults: Vec<Fault>,
     /// Keys of the project's file that were ignored because it is not trusted.
     pub untrusted: Vec<String>,
     origins: BTreeMap<String, Origin>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     Default,
     File(PathBuf, usize),
@@ -53,7 +60,7 @@ impl fmt::Display for Origin {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     pub origin: Origin,
     pub message: String,
@@ -73,6 +80,8 @@ impl Default for Config {
             limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: false },
             reset: Policy::default(),
             mock_script: None,
+            libraries: BTreeMap::new(),
+            handlers: Vec::new(),
             faults: Vec::new(),
             untrusted: Vec::new(),
             origins: BTreeMap::new(),

@@ -15,10 +15,14 @@ pub struct Trust {
     pub sha256: Sha256,
 }
 
+pub(crate) fn folder(store: &Store) -> PathBuf {
+    store.root().join("trust")
+}
+
 /// The folder is resolved and the file is not, so a link from another project to a trusted file gains nothing.
 fn record_path(store: &Store, file: &Path) -> PathBuf {
     let folder = file.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    store.root().join(format!("trust/{}.json", Sha256::of(folder.as_os_str().as_encoded_bytes()).short()))
+    self::folder(store).join(format!("{}.json", Sha256::of(folder.as_os_str().as_encoded_bytes()).short()))
 }
 
 pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {

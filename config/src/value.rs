@@ -79,6 +79,7 @@ choice! {
     AckBy => ["read", "command"],
     Evidence => ["process", "strict"],
     Shells => ["carry", "wait"],
+    crate::OnError => ["continue", "block"],
 }
 
 macro_rules! parsed {
@@ -161,5 +162,21 @@ impl Value for Option<PathBuf> {
 
     fn show(&self) -> Json {
         self.as_ref().map(|path| path.to_string_lossy()).into()
+    }
+}
+
+/// One string counts as a list of one.
+impl Value for Vec<String> {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        match raw.value.as_array().filter(|items| !items.is_empty()) {
+            Some(items) => items.iter().map(|item| String::read(Raw { value: item.get_ref(), ..raw })).collect(),
+            None => {
+                raw.text().map(|text| vec![text.into()]).map_err(|_| raw.wrong("a list of strings that is not empty"))
+            }
+        }
+    }
+
+    fn show(&self) -> Json {
+        self.as_slice().into()
     }
 }

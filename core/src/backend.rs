@@ -89,6 +89,9 @@ pub enum BackendError {
     /// The system denied access, as a sandbox does.
     #[error("{0}: access is denied, probably by a sandbox")]
     Forbidden(String),
+    /// The backend has no such ability.
+    #[error("{0}")]
+    Unsupported(String),
 }
 
 impl BackendError {

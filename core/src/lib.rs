@@ -11,11 +11,13 @@
 
 mod backend;
 mod ids;
+mod launcher;
 mod telemetry;
 mod time;
 
 pub use backend::*;
 pub use ids::{BackendName, InvalidText, Line, Pid, RequestId, SessionId};
+pub use launcher::*;
 pub use telemetry::*;
 pub use time::Time;
 

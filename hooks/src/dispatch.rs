@@ -1,31 +1,96 @@
-//! From a payload to an answer.
+//! From a payload to one reply.
 
-use ctxswitch_claude::event::Payload;
-use ctxswitch_claude::reply::Reply;
+use std::time::{Duration, Instant};
+
+use ctxswitch_claude::reply::{MAX_CONTEXT, Reply};
 use ctxswitch_claude::statusline::StatusInput;
-use ctxswitch_core::Time;
+use ctxswitch_config::HandlerSpec;
 use ctxswitch_core::error::Result;
+use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::seat::{Reading, Seat, SeatId};
-use ctxswitch_core::store::Store;
+use ctxswitch_core::store::{self, Store};
+use ctxswitch_core::{Time, text, texts};
 
-use crate::{Caller, Context, reset};
+use crate::handlers::{Call, Handler};
+use crate::merge::merge;
+use crate::reset::Reset;
 
-/// What the hook process prints.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Answer {
-    pub stdout: Option<String>,
+pub struct Ran<'a> {
+    pub name: &'a str,
+    pub reply: Reply,
+    pub took: Duration,
 }
 
-/// Never fails: a fault of ours is shown to the user and blocks nothing.
-pub fn dispatch(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>) -> Answer {
-    let mut reply = Reply::default();
-    // A fault that lasts would otherwise be shown at every tool call.
-    if let Err(error) = reset::handle(context, caller, payload, &mut reply)
-        && !payload.hook_event_name.is_per_tool()
-    {
-        reply.tell_user(&format!("ctxswitch: {error}. {}", error.next_step()));
+fn run<'a>(handler: &'a dyn Handler, call: &Call<'_>) -> Ran<'a> {
+    let start = Instant::now();
+    Ran { name: handler.name(), reply: handler.handle(call), took: start.elapsed() }
+}
+
+/// The user's handlers that match, side by side. The results are in the config's order.
+fn run_matching<'a>(call: &Call<'a>) -> Vec<Ran<'a>> {
+    let all = &call.context.config.handlers;
+    if all.is_empty() {
+        return Vec::new();
     }
-    Answer { stdout: reply.to_json(&payload.hook_event_name) }
+    let (event, subject) = (call.payload.hook_event_name.to_string(), call.payload.subject());
+    let matching: Vec<&HandlerSpec> =
+        all.iter().filter(|handler| handler.matches(&event, subject.as_deref())).collect();
+    let Some((last, others)) = matching.split_last() else { return Vec::new() };
+    std::thread::scope(|scope| {
+        let spawn = |handler: &&'a HandlerSpec| {
+            let handler = *handler;
+            std::thread::Builder::new().spawn_scoped(scope, move || run(handler, call)).map_err(|_| handler)
+        };
+        let threads: Vec<_> = others.iter().map(spawn).collect();
+        let last = run(*last, call);
+        let ran = threads
+            .into_iter()
+            .filter_map(|thread| thread.map_or_else(|handler| Some(run(handler, call)), |t| t.join().ok()));
+        ran.chain([last]).collect()
+    })
+}
+
+fn merged(ran: &[Ran<'_>]) -> Reply {
+    let replies = ran.iter().filter(|ran| ran.reply != Reply::default()).map(|ran| (ran.name, ran.reply.clone()));
+    let mut merged = merge(&replies.collect::<Vec<_>>());
+    if is_over_cap(&merged) {
+        merged.tell_user(&format!(
+            "ctxswitch: the handlers' context is over Claude Code's cap of {MAX_CONTEXT} characters."
+        ));
+    }
+    merged
+}
+
+fn is_over_cap(reply: &Reply) -> bool {
+    reply.specific.additional_context.as_ref().is_some_and(|context| context.encode_utf16().count() > MAX_CONTEXT)
+}
+
+/// Ours run first, because a library that crashes takes the whole call down.
+pub fn dispatch(call: &Call<'_>) -> Reply {
+    let built_in: [&dyn Handler; 1] = [&Reset];
+    let mut ran: Vec<Ran<'_>> = built_in.into_iter().map(|handler| run(handler, call)).collect();
+    ran.extend(run_matching(call));
+    let mut reply = merged(&ran);
+    // Over the cap, the model would get only a fifth of it, and a file that it may not read unasked.
+    if let Some(session) = is_over_cap(&reply).then(|| call.payload.session()).flatten()
+        && let Some(context) = &mut reply.specific.additional_context
+    {
+        let file = call.context.store.readable(&session, Sha256::of(&context).short());
+        if store::write_atomic(&file, context.as_bytes()).is_ok() {
+            let pointer = texts::context_overflow(&file);
+            *context = format!("{}{pointer}", text::head(context, MAX_CONTEXT.saturating_sub(pointer.len())));
+            reply
+                .tell_user(&format!("The model was given what fits, and told to read the rest in {}.", file.display()));
+        }
+    }
+    reply
+}
+
+/// Runs the user's handlers alone, so no session's state is touched.
+pub fn explain<'a>(call: &Call<'a>) -> (Vec<Ran<'a>>, Reply) {
+    let ran = run_matching(call);
+    let reply = merged(&ran);
+    (ran, reply)
 }
 
 /// Saves the status line's reading, if it is about the seat's present session.

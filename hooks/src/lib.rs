@@ -4,8 +4,10 @@
 
 mod dispatch;
 mod git;
+mod handlers;
 mod handoff;
 pub mod manual;
+pub mod merge;
 pub mod now;
 mod registrations;
 mod reset;
@@ -23,9 +25,10 @@ use ctxswitch_core::reset::{Request, Route};
 use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
 use ctxswitch_core::store::Store;
 
-pub use dispatch::{Answer, dispatch, record_status};
+pub use dispatch::{Ran, dispatch, explain, record_status};
+pub use handlers::Call;
 pub use handoff::RequestRecords;
-pub use registrations::registrations;
+pub use registrations::{drift, registrations, unregistered};
 
 /// What hooks need from outside. None of it is used on a tool call below the limit.
 pub trait Host: Sync {

@@ -1,9 +1,12 @@
 //! Which events the hook must be called for.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings::Registration;
 use ctxswitch_claude::tool::POST_TOOL_MATCHER;
 use ctxswitch_claude::version::Version;
+use ctxswitch_config::Config;
 
 /// Enough for every backend's probe to run out, and for the locks.
 const TIMEOUT_SECONDS: u64 = 30;
@@ -25,12 +28,49 @@ const EVENTS: [Event; 14] = [
     Event::Notification,
 ];
 
-/// Without a known version, only what the oldest supported one has.
-pub fn registrations(version: Option<Version>) -> Vec<Registration> {
-    let registration = |event| Registration {
-        matcher: (event == Event::PostToolUse).then(|| POST_TOOL_MATCHER.into()),
-        event,
-        timeout_seconds: TIMEOUT_SECONDS,
+/// Everything that is needed, whether Claude Code knows it or not. `None` for the names means all of them.
+fn needed(config: &Config) -> Vec<Registration> {
+    let ours = |event| {
+        let names = (event == Event::PostToolUse).then(|| POST_TOOL_MATCHER.split('|').collect::<BTreeSet<_>>());
+        (event, (names, 0))
     };
-    EVENTS.into_iter().filter(|event| version.unwrap_or(Version::OLDEST).knows(event)).map(registration).collect()
+    let mut all: BTreeMap<_, _> = EVENTS.into_iter().map(ours).collect();
+    for handler in &config.handlers {
+        for event in &handler.events {
+            let (names, timeout) = all.entry(Event::named(event)).or_insert((Some(BTreeSet::new()), 0));
+            // For this one event the matcher is also the list of files to watch.
+            let watched = (event == "FileChanged").then(|| handler.matcher.0.split('|').collect::<Vec<_>>());
+            let exact = watched.or_else(|| handler.matcher.names().map(Vec::from_iter));
+            *names = names.take().zip(exact).map(|(names, more)| names.into_iter().chain(more).collect());
+            *timeout = handler.timeout.as_secs().saturating_add(1).max(*timeout);
+        }
+    }
+    let registration = |(event, (names, timeout)): (Event, (Option<BTreeSet<&str>>, u64))| Registration {
+        event,
+        matcher: names.map(|names| Vec::from_iter(names).join("|")),
+        timeout_seconds: TIMEOUT_SECONDS.saturating_add(timeout),
+    };
+    all.into_iter().map(registration).collect()
+}
+
+/// Without a known version, only what the oldest supported one has.
+pub fn registrations(config: &Config, version: Option<Version>) -> Vec<Registration> {
+    needed(config).into_iter().filter(|needed| version.unwrap_or(Version::OLDEST).knows(&needed.event)).collect()
+}
+
+/// The events of the user's handlers that this Claude Code would refuse to start with.
+pub fn unregistered(config: &Config, version: Option<Version>) -> Vec<&str> {
+    let events = config.handlers.iter().flat_map(|handler| &handler.events).map(String::as_str);
+    events.filter(|event| !version.unwrap_or(Version::OLDEST).knows(&Event::named(event))).collect()
+}
+
+/// The events whose registration is not what the config now needs.
+pub fn drift(config: &Config, installed: &[Registration]) -> Vec<String> {
+    let needed = needed(config);
+    let is_handled = |event: &Event| config.handlers.iter().any(|handler| handler.events.contains(&event.to_string()));
+    // Older versions of Claude Code lack this one, and the reset does without it.
+    let is_optional = |event: &Event| *event == Event::Interrupt && !is_handled(event);
+    let missing = needed.iter().filter(|needed| !installed.contains(needed) && !is_optional(&needed.event));
+    let surplus = installed.iter().filter(|found| !needed.contains(found));
+    Vec::from_iter(missing.chain(surplus).map(|registration| registration.event.to_string()).collect::<BTreeSet<_>>())
 }

@@ -13,6 +13,15 @@ pub fn recording(name: &str) -> String {
     read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name))
 }
 
+pub fn page(name: &str) -> String {
+    read(format!("{}/docs/{name}.md", env!("CARGO_MANIFEST_DIR")))
+}
+
+/// One fenced example from a page of the manual.
+pub fn example(name: &str, language: &str, index: usize) -> String {
+    page(name).split(&format!("```{language}\n")).nth(index + 1).unwrap().split("```").next().unwrap().into()
+}
+
 pub fn read(path: impl AsRef<Path>) -> String {
     fs_err::read_to_string(path).unwrap()
 }

@@ -4,12 +4,15 @@
 mod automatic;
 mod common;
 mod faults;
+mod handlers;
 mod handoff;
 mod herdr;
 mod install;
 mod manual;
+mod mock_example;
 mod native;
 mod parsers;
 mod replay;
 mod screen;
 mod simulation;
+mod zellij;

@@ -1,6 +1,7 @@
 //! Tests against the real Claude Code. Start them with `tests/live/run`.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod backends;
 mod chain;
 #[cfg(target_os = "linux")]
 mod disk;

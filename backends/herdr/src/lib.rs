@@ -1,5 +1,6 @@
 //! Herdr, over its socket. Internal to ctxswitch: any release can change it.
 
+mod launcher;
 mod wire;
 
 use std::time::{Duration, Instant};

@@ -1,5 +1,6 @@
 //! Herdr's socket: one JSON request and one reply for each connection.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
@@ -23,6 +24,16 @@ pub enum Call<'a> {
     Paste { pane_id: &'a str, text: &'a str },
     #[serde(rename = "pane.send_keys")]
     Keys { pane_id: &'a str, keys: [&'a str; 1] },
+    #[serde(rename = "tab.create")]
+    CreateTab {
+        workspace_id: Option<&'a str>,
+        cwd: &'a str,
+        label: &'a str,
+        env: BTreeMap<&'a str, &'a str>,
+        focus: bool,
+    },
+    #[serde(rename = "pane.close")]
+    Close { pane_id: &'a str },
     #[serde(rename = "agent.list")]
     Agents {},
     #[serde(rename = "notification.show")]
@@ -35,6 +46,11 @@ pub struct PaneReply {
 }
 
 #[derive(Deserialize)]
+pub struct TabReply {
+    pub root_pane: PaneInfo,
+}
+
+#[derive(Deserialize)]
 pub struct AgentsReply {
     pub agents: Vec<PaneInfo>,
 }
@@ -42,6 +58,7 @@ pub struct AgentsReply {
 #[derive(Deserialize)]
 pub struct PaneInfo {
     pub pane_id: String,
+    pub workspace_id: String,
     pub agent_status: Status,
     pub agent_session: Option<AgentSession>,
     pub scroll: Option<Scroll>,

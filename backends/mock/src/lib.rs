@@ -12,6 +12,7 @@ mod pane;
 mod react;
 mod rig;
 mod scenario;
+mod tab;
 
 #[doc(hidden)]
 pub use multiplexer::Mock;

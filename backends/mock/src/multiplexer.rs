@@ -4,11 +4,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::{Activity, BackendError, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View, env};
+use ctxswitch_core::{
+    Activity, BackendError, Delivery, Launcher, Line, Multiplexer, Obstacle, Opened, Pane, Pid, Tab, View, env,
+};
 
 use crate::pane::{self, PaneFiles, PaneState, Screen, Sent};
 use crate::react::Reaction;
 use crate::scenario::{Call, Effect, Scenario};
+use crate::tab::Running;
 
 /// The pane, as a multiplexer.
 pub struct Mock {
@@ -90,6 +93,9 @@ impl Multiplexer for Mock {
     }
 
     fn view(&self, pane: &Pane, host: Pid, budget: Duration) -> Result<View, BackendError> {
+        if let Some(tab) = Running::of(pane) {
+            return tab.view(pane, host);
+        }
         let played = self.play(Call::View, pane, budget, |files, state, _| {
             let mut view = View::new(pane.clone(), pane::draw(state.screen, &state.input, 80));
             view.session = state.session.clone().filter(|_| self.scenario.reports_session);
@@ -106,6 +112,9 @@ impl Multiplexer for Mock {
     }
 
     fn paste(&self, pane: &Pane, text: &Line, budget: Duration) -> Delivery {
+        if let Some(tab) = Running::of(pane) {
+            return tab.send(&format!("\x1b[200~{text}\x1b[201~"));
+        }
         let played = self.play(Call::Paste, pane, budget, |_, state, _| {
             state.sent.push(Sent::Paste(text.to_string()));
             if matches!(state.screen, Screen::Prompt | Screen::Busy) {
@@ -117,6 +126,9 @@ impl Multiplexer for Mock {
     }
 
     fn enter(&self, pane: &Pane, budget: Duration) -> Delivery {
+        if let Some(tab) = Running::of(pane) {
+            return tab.send("\r");
+        }
         let played = self.play(Call::Enter, pane, budget, |files, state, delay| {
             if state.screen != Screen::Prompt {
                 state.sent.push(Sent::StrayEnter);
@@ -132,5 +144,20 @@ impl Multiplexer for Mock {
     fn notify(&self, pane: &Pane, message: &Line, _budget: Duration) {
         let record = |state: &mut PaneState| state.sent.push(Sent::Notice(message.to_string()));
         let _ = self.files(pane).and_then(|files| files.update(&self.scenario, record));
+    }
+}
+
+impl Launcher for Mock {
+    fn open(&self, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
+        Running::open(&self.script, tab, budget)
+            .map(Opened::pane)
+            .map_err(|error| BackendError::from_io("the mock", &error))
+    }
+
+    fn close(&self, pane: &Pane, _budget: Duration) -> Result<(), BackendError> {
+        let close_session = || self.files(pane)?.update(&self.scenario, |state| state.sent.push(Sent::Close));
+        Running::of(pane)
+            .map_or_else(close_session, |tab| tab.close())
+            .map_err(|error| BackendError::from_io("the mock", &error))
     }
 }

@@ -39,6 +39,8 @@ pub enum Sent {
     StrayEnter,
     /// A message for the person.
     Notice(String),
+    /// The pane was closed.
+    Close,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -58,6 +58,16 @@ impl Rig {
         self.isolated(&self.binary)
     }
 
+    /// Waits up to a minute for the latest request to end, and returns it as `status --json` shows it.
+    pub fn finished_request(&self) -> io::Result<Value> {
+        let ended = || {
+            let status: Value =
+                serde_json::from_slice(&self.command().args(["status", "--json"]).output().ok()?.stdout).ok()?;
+            status["requests"].as_array()?.last().filter(|request| !request["outcome"].is_null()).cloned()
+        };
+        clock::poll(Duration::from_secs(60), ended).ok_or(io::ErrorKind::TimedOut.into())
+    }
+
     /// Starts a session in a new pane, and fires its SessionStart.
     pub fn start(&self) -> io::Result<Session> {
         let mut process = self.isolated(Path::new("/bin/sh")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

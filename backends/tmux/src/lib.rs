@@ -3,6 +3,8 @@
 //! Keys go through a paste buffer, never `send-keys`, which reaches every synchronized pane and drops a trailing
 //! semicolon. Each send checks the pane inside tmux, in the same call, because copy mode swallows input with exit 0.
 
+mod launcher;
+
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -27,9 +29,11 @@ impl From<Failure> for BackendError {
     }
 }
 
+/// An empty `socket` means the default server.
 fn run(socket: &str, arguments: &[&str], input: &str, budget: Duration) -> Result<String, Failure> {
+    let server = Some(socket).filter(|socket| !socket.is_empty()).map(|socket| format!("-S{socket}"));
     // Without -u, a client in a plain locale replaces what is not ASCII.
-    match os::run(Command::new("tmux").args(["-u", "-S", socket]).args(arguments), input.as_bytes(), budget) {
+    match os::run(Command::new("tmux").arg("-u").args(server).args(arguments), input.as_bytes(), budget) {
         Ok(done) if done.status.success() => Ok(done.stdout),
         Ok(done) => Err(match done.stderr.trim() {
             why if why.contains("Permission denied") || why.contains("not permitted") => {
@@ -67,7 +71,7 @@ fn send(pane: &Pane, bytes: &str, paste_flags: &str, budget: Duration) -> Delive
         Ok("refused") => Delivery::Refused("the pane is gone, in copy mode, or has its input turned off".into()),
         Ok(other) => Delivery::Unknown(format!("tmux answered {other:?}")),
         Err(Failure::Rejected(error)) => Delivery::Refused(error.to_string()),
-        Err(Failure::Unanswered(why)) => Delivery::Unknown(why.clone()),
+        Err(Failure::Unanswered(why)) => Delivery::Unknown(why.to_owned()),
     }
 }
 

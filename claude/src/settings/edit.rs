@@ -15,14 +15,19 @@ use crate::event::Event;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Registration {
     pub event: Event,
-    /// Tool names joined by `|`; `None` for everything.
+    /// Exact names joined by `|`; `None` for everything.
     pub matcher: Option<String>,
     pub timeout_seconds: u64,
 }
 
 impl Registration {
-    pub fn covers(&self, event: &Event, tool: &str) -> bool {
-        self.event == *event && self.matcher.as_ref().is_none_or(|names| names.split('|').any(|name| name == tool))
+    pub fn covers(&self, event: &Event, subject: Option<&str>) -> bool {
+        self.event == *event
+            && self
+                .matcher
+                .as_ref()
+                .zip(subject)
+                .is_none_or(|(names, subject)| names.split('|').any(|name| name == subject))
     }
 }
 

@@ -48,6 +48,9 @@ pub struct Invocation {
     pub installed: Option<Scope>,
     pub state_dir: Option<PathBuf>,
     pub flags: Flags,
+    /// Say what the handlers would do, and touch no session.
+    pub explain: bool,
+    pub json: bool,
     /// The user's status line command from the same file.
     pub wrap: Option<String>,
     /// Settings files to take the user's status line from, first match winning, so that edits there still count.
@@ -77,7 +80,8 @@ impl Invocation {
             "--manual" => self.flags.manual = true,
             "--wrap" => self.wrap = Some(value()?),
             "--inherit" => self.inherit.push(value()?.into()),
-            "--json" => {}
+            "--explain" => self.explain = true,
+            "--json" => self.json = true,
             _ => return Err(format!("unknown argument {name:?}")),
         }
         Ok(())

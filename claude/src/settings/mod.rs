@@ -134,11 +134,11 @@ pub fn installations(
 }
 
 /// Whether the project's own installation gets this event too, so that the user-scope hook must leave it alone.
-pub fn project_handles(project: &Path, event: &Event, tool: &str) -> bool {
+pub fn project_handles(project: &Path, event: &Event, subject: Option<&str>) -> bool {
     let path = Scope::Project.file(project, Path::new(""));
     let Some(text) = read_text(&path).ok().flatten().filter(|text| text.contains("--installed")) else { return false };
     let installation = document::parse::<Settings>(&path, &text).ok().and_then(|settings| settings.installation());
-    installation.is_some_and(|installed| installed.registrations.iter().any(|found| found.covers(event, tool)))
+    installation.is_some_and(|installed| installed.registrations.iter().any(|found| found.covers(event, subject)))
 }
 
 /// The user's own status line command, from the first of `files` that sets a status line.

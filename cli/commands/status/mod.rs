@@ -72,6 +72,11 @@ fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview> {
         let config = Config::load(store, project, &found.invocation.flags);
         if installations.is_empty() {
             warnings.extend(config.notices());
+            let drifted = ctxswitch_hooks::drift(&config, &found.registrations).join(", ");
+            warnings.extend(
+                (!drifted.is_empty())
+                    .then(|| format!("Config and settings have drifted ({drifted}). Run `ctxswitch install` again.")),
+            );
         }
         installations.push(Installed { scope, settings: file, limit: config.limit.at.to_string() });
     }

@@ -28,9 +28,9 @@ pub struct Process {
     pub start: u64,
     pub parent: Pid,
     /// The device number of the controlling terminal.
-    terminal: u64,
+    pub terminal: u64,
     /// Whether what is typed on that terminal goes to this process's group, and it is not suspended.
-    foreground: bool,
+    pub foreground: bool,
 }
 
 impl Process {

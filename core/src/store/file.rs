@@ -81,6 +81,14 @@ pub fn write_record(path: &Path, record: &impl Serialize) -> io::Result<()> {
     write_atomic(path, &serde_json::to_vec_pretty(record)?)
 }
 
+/// For what can be made again. A power cut may tear it.
+pub fn write_unsynced(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    let temporary = path.with_extension(format!("{:x}.tmp", std::process::id()));
+    open(&temporary, OpenOptions::new().write(true).truncate(true))?.write_all(&serde_json::to_vec(record)?)?;
+    let _ = std::fs::remove_file(path);
+    fs_err::rename(&temporary, path)
+}
+
 pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = optional(fs_err::read(path))? else { return Ok(None) };
     serde_json::from_slice(&bytes).map(Some).map_err(|source| Error::Record { path: path.into(), source })

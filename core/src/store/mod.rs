@@ -10,7 +10,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub use file::{append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record};
+pub use file::{
+    append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record,
+    write_unsynced,
+};
 pub use prompts::{Archive, Entry, EntryKind};
 pub use requests::{Folder, Receipt};
 pub use seats::SeatLock;

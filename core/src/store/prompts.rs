@@ -40,9 +40,9 @@ pub struct Entry {
 pub struct Archive(PathBuf);
 
 impl Store {
-    /// Beside the requests, because only there may the agent read unasked.
-    pub fn compacted_words(&self, session: &SessionId) -> PathBuf {
-        self.requests_dir().join(format!("{session}.words.md"))
+    /// For text that a hook has no room for. It is beside the requests, because only there may the agent read unasked.
+    pub fn readable(&self, session: &SessionId, what: &str) -> PathBuf {
+        self.requests_dir().join(format!("{session}.{what}.md"))
     }
 
     pub fn archive(&self, session: &SessionId) -> Archive {

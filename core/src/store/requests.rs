@@ -202,9 +202,7 @@ impl Store {
 
     /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
     pub fn link(&self, session: &SessionId, request: &RequestId) -> io::Result<()> {
-        let path = self.link_path(session);
-        let _ = std::fs::remove_file(&path);
-        file::append_line(&path, &Claim { format: Format, request_id: request.clone() })
+        file::write_unsynced(&self.link_path(session), &Claim { format: Format, request_id: request.clone() })
     }
 
     pub fn creator(&self, session: &SessionId) -> Result<Option<RequestId>> {

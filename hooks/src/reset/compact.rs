@@ -21,7 +21,7 @@ impl Hook<'_> {
         ledger.refresh();
         let (parent, resets) = session.heir.as_ref().map_or((None, 0), |heir| (Some(&heir.request), heir.resets));
         let words = words::gather(store, &session.id, parent, resets + 1, &ledger)?;
-        let (all, rest) = (words.render_all(), store.compacted_words(&session.id));
+        let (all, rest) = (words.render_all(), store.readable(&session.id, "words"));
         if all.len() > ROOM {
             store::write_atomic(&rest, all.as_bytes())?;
         }

@@ -17,6 +17,7 @@ use ctxswitch_core::seat::{Ask, Fact, Report, Seat, Start};
 use ctxswitch_core::store::{EntryKind, SeatLock};
 use ctxswitch_core::{Sender, Time};
 
+use crate::handlers::{Call, Handler};
 use crate::{Caller, Context, telemetry};
 
 /// One hook call, with the seat's record as this call last saw it.
@@ -28,7 +29,27 @@ struct Hook<'a> {
     lock: Option<SeatLock>,
 }
 
-pub fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, reply: &mut Reply) -> Result<()> {
+pub struct Reset;
+
+impl Handler for Reset {
+    fn name(&self) -> &str {
+        "reset"
+    }
+
+    /// A fault of ours is shown to the user and blocks nothing.
+    fn handle(&self, call: &Call<'_>) -> Reply {
+        let mut reply = Reply::default();
+        // One that lasts would otherwise be shown at every tool call.
+        if let Err(error) = handle(call.context, call.caller, call.payload, &mut reply)
+            && !call.payload.hook_event_name.is_per_tool()
+        {
+            reply.tell_user(&format!("ctxswitch: {error}. {}", error.next_step()));
+        }
+        reply
+    }
+}
+
+fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, reply: &mut Reply) -> Result<()> {
     let Some(session) = payload.session() else { return Ok(()) };
     let now = Time::now();
     let (lock, stored) = context.store.lock_seat(caller.seat)?;
@@ -56,6 +77,9 @@ pub fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, rep
     }
     let mut hook = Hook { context, payload, reply, seat, lock: Some(lock) };
     let acted = if hook.seat.place.interactive { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
+    if !hook.seat.place.interactive && payload.hook_event_name == Event::SessionStart {
+        context.config.notices().iter().for_each(|notice| hook.tell_once(notice));
+    }
     // What happened is recorded even if acting on it failed.
     hook.release().and(acted)
 }
@@ -70,7 +94,8 @@ impl Hook<'_> {
             return Ok(());
         }
         let event = &self.payload.hook_event_name;
-        if matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::PostToolBatch) {
+        // Claude Code shows no message for some of the others.
+        if event.is_per_tool() || matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::Stop) {
             self.context.config.notices().iter().for_each(|notice| self.tell_once(notice));
         }
         match (&report.fact, event) {

@@ -11,6 +11,8 @@ use super::{Sandbox, wait_for};
 pub enum Kind {
     Tmux,
     Herdr,
+    /// In a private tmux, which is its attached client and the user's keyboard.
+    Zellij,
 }
 
 pub struct Terminal {
@@ -26,6 +28,7 @@ impl Kind {
         match self {
             Self::Tmux => Some("tmux".into()),
             Self::Herdr => ctxswitch_core::env::path("HERDR_BIN"),
+            Self::Zellij => ctxswitch_core::env::path("ZELLIJ_BIN"),
         }
     }
 }
@@ -34,9 +37,20 @@ impl Terminal {
     /// Runs `script` in the project's folder.
     pub fn start(kind: Kind, sandbox: &Sandbox, script: &Path, (columns, rows): (u16, u16)) -> Self {
         let mut this = Self { kind, sandbox: sandbox.clone(), server: None, pane: String::new() };
-        let (project, script) = (sandbox.project().display().to_string(), script.display().to_string());
-        match kind {
-            Kind::Tmux => {
+        let (project, mut script) = (sandbox.project().display().to_string(), script.display().to_string());
+        if kind == Kind::Zellij {
+            let config = "show_startup_tips false\nshow_release_notes false\nsession_serialization false\ndefault_mode \"locked\"\non_force_close \"quit\"\n";
+            sandbox.write("home/.config/zellij/config.kdl", config);
+            let (bin, root) = (kind.binary().unwrap(), sandbox.root.display());
+            let start = format!(
+                "export PATH={}:$PATH ZELLIJ_SOCKET_DIR={root}/z; exec zellij attach -c live -- sh {script}",
+                bin.parent().unwrap().display()
+            );
+            sandbox.write("tmp/zellij.sh", &start);
+            (script, this.kind) = (format!("{root}/tmp/zellij.sh"), Kind::Tmux);
+        }
+        match this.kind {
+            Kind::Tmux | Kind::Zellij => {
                 let size = ["-x", &columns.to_string(), "-y", &rows.to_string()];
                 let new =
                     [&["new-session", "-d", "-P", "-F", "#{pane_id}", "-c", &project], &size[..], &["sh", &script]];
@@ -61,7 +75,9 @@ impl Terminal {
     fn command(&self) -> Command {
         let mut command = self.sandbox.command(self.kind.binary().unwrap());
         match self.kind {
-            Kind::Tmux => command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.sandbox.root.join("tmux")),
+            Kind::Tmux | Kind::Zellij => {
+                command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.sandbox.root.join("tmux"))
+            }
             Kind::Herdr => command.env("HERDR_SOCKET_PATH", self.sandbox.root.join("herdr.sock")),
         };
         command.stdin(Stdio::null());
@@ -77,7 +93,7 @@ impl Terminal {
 
     pub fn screen(&self) -> String {
         let arguments: &[&str] = match self.kind {
-            Kind::Tmux => &["capture-pane", "-p", "-t", &self.pane],
+            Kind::Tmux | Kind::Zellij => &["capture-pane", "-p", "-t", &self.pane],
             Kind::Herdr => &["pane", "read", &self.pane, "--source", "visible"],
         };
         String::from_utf8_lossy(&self.command().args(arguments).output().unwrap().stdout).into()
@@ -85,7 +101,7 @@ impl Terminal {
 
     pub fn type_text(&self, text: &str) {
         match self.kind {
-            Kind::Tmux => self.run(&["send-keys", "-l", "-t", &self.pane, "--", text]),
+            Kind::Tmux | Kind::Zellij => self.run(&["send-keys", "-l", "-t", &self.pane, "--", text]),
             Kind::Herdr => self.run(&["pane", "send-text", &self.pane, text]),
         };
     }
@@ -94,7 +110,7 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         let stop: &[&str] = match self.kind {
-            Kind::Tmux => &["kill-server"],
+            Kind::Tmux | Kind::Zellij => &["kill-server"],
             Kind::Herdr => &["server", "stop"],
         };
         let _ = self.command().args(stop).output();

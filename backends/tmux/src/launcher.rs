@@ -1,0 +1,50 @@
+//! Windows as tabs.
+
+use std::time::Duration;
+
+use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
+
+use crate::{Tmux, run, target};
+
+/// tmux ends a command at an argument that ends in a semicolon.
+fn word(text: &str) -> String {
+    text.strip_suffix(';').map_or_else(|| text.into(), |rest| format!("{rest}\\;"))
+}
+
+/// Names and folders are formats, in which `#(...)` runs a command.
+fn unexpanded(text: &str) -> String {
+    word(&text.replace('#', "##"))
+}
+
+impl Launcher for Tmux {
+    fn open(&self, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
+        let (socket, budget) = (tab.beside.as_ref().map_or("", |pane| &pane.socket), budget / 3);
+        let session = match &tab.beside {
+            Some(pane) => run(socket, &["display-message", "-p", "-t", target(pane)?, "#{session_id}:"], "", budget)?,
+            None => run(socket, &["display-message", "-p", "#{session_id}:"], "", budget).unwrap_or_default(),
+        };
+        let has_session = session.starts_with('$');
+        let place = if has_session { vec!["new-window", "-t", session.trim()] } else { vec!["new-session"] };
+        let (title, dir) = (unexpanded(tab.title.as_str()), unexpanded(&tab.dir.to_string_lossy()));
+        let options = ["-d", "-P", "-F", "#{pane_id} #{socket_path}", "-n", &title, "-c", &dir, "--"];
+        let command: Vec<String> = tab.command.iter().map(|argument| word(argument)).collect();
+        let arguments: Vec<&str> = place.into_iter().chain(options).chain(command.iter().map(String::as_str)).collect();
+        let created = run(socket, &arguments, "", budget)?;
+        let unnamed = || BackendError::Unavailable(format!("tmux answered {created:?}"));
+        let (id, socket) = created.trim_end_matches('\n').split_once(' ').ok_or_else(unnamed)?;
+        let style = format!("fg=black,bg={}", tab.colour);
+        let _ = run(socket, &["set-option", "-w", "-t", id, "window-status-style", &style], "", budget);
+        let mut opened = Opened::pane(Pane { socket: socket.into(), id: id.into() });
+        opened.attach = (!has_session).then(|| text::shell_line(["tmux", "-S", socket, "attach", "-t", id]));
+        Ok(opened)
+    }
+
+    fn close(&self, pane: &Pane, budget: Duration) -> Result<(), BackendError> {
+        Ok(run(&pane.socket, &["kill-pane", "-t", target(pane)?], "", budget).map(drop)?)
+    }
+
+    fn keep_open(&self, pane: &Pane, budget: Duration) {
+        let _ = target(pane)
+            .map(|id| run(&pane.socket, &["set-option", "-p", "-t", id, "remain-on-exit", "on"], "", budget));
+    }
+}

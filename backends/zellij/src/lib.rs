@@ -1,0 +1,152 @@
+//! zellij 0.44 or later, as a library that ctxswitch loads at run time. Internal: any release can change it.
+//!
+//! zellij answers 0 for a pane that does not exist, so every call first finds the pane in its list.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use ctxswitch_core::{clock, env, os};
+use ctxswitch_plugin::{BackendError, Delivery, Launcher, Line, Multiplexer, Opened, Pane, Pid, Tab, View};
+use serde::Deserialize;
+
+struct Zellij;
+
+ctxswitch_plugin::export!(multiplexer = Zellij, launcher = Zellij);
+
+#[derive(Deserialize)]
+struct Listed {
+    id: u32,
+    is_plugin: bool,
+    exited: bool,
+    tab_id: u32,
+}
+
+/// One zellij session, for as long as one call may take.
+struct Session<'a> {
+    name: &'a str,
+    deadline: Instant,
+}
+
+impl<'a> Session<'a> {
+    fn of(pane: &'a Pane, budget: Duration) -> Self {
+        Self { name: &pane.socket, deadline: Instant::now() + budget }
+    }
+
+    fn left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) -> Result<String, BackendError> {
+        match os::run(Command::new(program).args(arguments), b"", self.left()) {
+            Ok(done) if done.status.success() => Ok(done.stdout),
+            Ok(done) => Err(BackendError::Unavailable(format!("{program}: {}", done.stderr.trim()))),
+            Err(error) => Err(BackendError::Unavailable(format!("{program} {error}"))),
+        }
+    }
+
+    fn action(&self, arguments: &[&str]) -> Result<String, BackendError> {
+        self.run("zellij", &[&[format!("--session={}", self.name).as_str(), "action"], arguments].concat())
+    }
+
+    /// For an action that only reads. zellij now and then exits 0 before its answer has come.
+    fn query(&self, arguments: &[&str]) -> Result<String, BackendError> {
+        let answer = clock::poll(self.left(), || {
+            Some(self.action(arguments)).filter(|out| !out.as_ref().is_ok_and(|out| out.trim().is_empty()))
+        });
+        answer.unwrap_or_else(|| Err(BackendError::Unavailable("zellij gave an empty answer".into())))
+    }
+
+    fn terminals(&self) -> Result<impl Iterator<Item = Listed> + use<>, BackendError> {
+        let listed: Vec<Listed> = serde_json::from_str(&self.query(&["list-panes", "--json"])?)
+            .map_err(|error| BackendError::Unavailable(format!("zellij 0.44 or later is needed: {error}")))?;
+        Ok(listed.into_iter().filter(|pane| !pane.is_plugin))
+    }
+
+    /// The flag that names a pane. Enter in one that has exited would run its command again.
+    fn target(&self, pane: &Pane) -> Result<String, BackendError> {
+        let found = self.terminals()?.find(|listed| listed.id.to_string() == pane.id && !listed.exited);
+        found
+            .map(|listed| format!("--pane-id=terminal_{}", listed.id))
+            .ok_or_else(|| BackendError::NotHosted(format!("pane {} is gone", pane.id)))
+    }
+
+    /// zellij does not say which process a pane has. But the first process on a pane's terminal is a child of the
+    /// session's server, which gave it the pane's id.
+    fn hosts(&self, pane: &Pane, host: Pid) -> Result<bool, BackendError> {
+        let table = self.run("ps", &["-A", "-o", "pid=", "-o", "ppid=", "-o", "tty=", "-o", "stat="])?;
+        let rows: Vec<[&str; 4]> =
+            table.lines().filter_map(|row| Vec::from_iter(row.split_whitespace()).try_into().ok()).collect();
+        let find = |pid: &str| rows.iter().find(|[found, ..]| *found == pid);
+        let in_foreground =
+            find(&host.to_string()).filter(|[.., state]| state.contains('+') && !state.starts_with('T'));
+        let same_terminal =
+            std::iter::successors(in_foreground, |[_, parent, tty, _]| find(parent).filter(|row| row[2] == *tty));
+        let Some([root, server, ..]) = same_terminal.take(64).last() else { return Ok(false) };
+        let describe = |flags, pid| self.run("ps", &[flags, "-o", "args=", "-p", pid]);
+        let server = describe("ww", server)?;
+        let is_server = server.contains(" --server ") && server.trim_end().ends_with(&format!("/{}", self.name));
+        Ok(is_server
+            && describe("eww", root)?.split_whitespace().any(|word| word == format!("ZELLIJ_PANE_ID={}", pane.id)))
+    }
+
+    fn send(&self, pane: &Pane, action: &str, input: &str) -> Delivery {
+        match self.target(pane).map(|target| self.action(&[action, &target, "--", input])) {
+            Ok(Ok(_)) => Delivery::Sent,
+            Ok(Err(error)) => Delivery::Unknown(error.to_string()),
+            Err(error) => Delivery::Refused(error.to_string()),
+        }
+    }
+}
+
+impl Multiplexer for Zellij {
+    fn nominate(&self) -> Option<Pane> {
+        Some(Pane { socket: env::text("ZELLIJ_SESSION_NAME")?, id: env::text("ZELLIJ_PANE_ID")? })
+    }
+
+    fn view(&self, pane: &Pane, host: Pid, budget: Duration) -> Result<View, BackendError> {
+        let session = Session::of(pane, budget);
+        let target = session.target(pane)?;
+        if !session.hosts(pane, host)? {
+            return Err(BackendError::NotHosted(format!(
+                "pane {} does not have process {host} in its foreground",
+                pane.id
+            )));
+        }
+        Ok(View::new(pane.clone(), session.query(&["dump-screen", &target, "--ansi"])?))
+    }
+
+    fn paste(&self, pane: &Pane, text: &Line, budget: Duration) -> Delivery {
+        Session::of(pane, budget).send(pane, "paste", text.as_str())
+    }
+
+    fn enter(&self, pane: &Pane, budget: Duration) -> Delivery {
+        Session::of(pane, budget).send(pane, "write", "13")
+    }
+}
+
+impl Launcher for Zellij {
+    fn open(&self, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
+        let outside = || BackendError::Unavailable("run this inside zellij, which has no default session".into());
+        let session = Session::of(tab.beside.as_ref().ok_or_else(outside)?, budget);
+        let (name, dir) = (format!("--name={}", tab.title), format!("--cwd={}", tab.dir.display()));
+        let command = tab.command.iter().map(String::as_str);
+        let earlier: Vec<u32> = session.terminals()?.map(|pane| pane.id).collect();
+        let created = session
+            .action(&["new-tab", "--no-focus", &name, &dir, "--"].into_iter().chain(command).collect::<Vec<_>>())?;
+        // The answer is the tab's id, unless it was lost.
+        let is_new = |pane: &Listed| {
+            !earlier.contains(&pane.id) && created.trim().parse().ok().is_none_or(|tab: u32| tab == pane.tab_id)
+        };
+        let found = clock::poll(session.left(), || session.terminals().ok()?.find(is_new));
+        let empty = || {
+            BackendError::Unavailable(
+                "the new tab has no pane; zellij lays one out only while a client is attached".into(),
+            )
+        };
+        Ok(Opened::pane(Pane { socket: session.name.into(), id: found.ok_or_else(empty)?.id.to_string() }))
+    }
+
+    fn close(&self, pane: &Pane, budget: Duration) -> Result<(), BackendError> {
+        Session::of(pane, budget).action(&["close-pane", &format!("--pane-id=terminal_{}", pane.id)]).map(drop)
+    }
+}

@@ -1,0 +1,67 @@
+//! `hook --explain`.
+
+use std::fmt::Write;
+
+use ctxswitch_core::text::inert;
+use ctxswitch_hooks::Call;
+use serde::Serialize;
+
+use crate::output::{self, Output};
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    event: String,
+    subject: Option<String>,
+    handlers: Vec<Handled<'a>>,
+    exit_code: u8,
+    stdout: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Handled<'a> {
+    name: &'a str,
+    matched: bool,
+    milliseconds: Option<f64>,
+    reply: Option<String>,
+}
+
+pub fn run(call: &Call<'_>, json: bool) {
+    let (config, event) = (call.context.config, &call.payload.hook_event_name);
+    config.notices().iter().for_each(output::warn);
+    let (ran, merged) = ctxswitch_hooks::explain(call);
+    let handlers = config.handlers.iter().map(|handler| {
+        let ran = ran.iter().find(|ran| ran.name == handler.name);
+        let reply = ran.and_then(|ran| ran.reply.exit_two.clone().or_else(|| ran.reply.clone().into_output(event)));
+        Handled {
+            name: &handler.name,
+            matched: ran.is_some(),
+            milliseconds: ran.map(|ran| ran.took.as_secs_f64() * 1e3),
+            reply,
+        }
+    });
+    let explained = Explained {
+        event: event.to_string(),
+        subject: call.payload.subject(),
+        handlers: handlers.collect(),
+        exit_code: if merged.exit_two.is_some() { 2 } else { 0 },
+        stdout: merged.into_output(event),
+    };
+    Output { json }.print(&explained, |explained| {
+        let subject = explained.subject.as_deref().unwrap_or_default();
+        let mut text = inert(&format!("{} {subject}", explained.event)) + "\n  (built-in handlers are not run)\n";
+        for handler in &explained.handlers {
+            let did = |time| format!("{time:.1} ms  {}", handler.reply.as_deref().unwrap_or("no reply"));
+            let _ = writeln!(
+                text,
+                "  {} {}",
+                output::cell(handler.name, 20),
+                inert(&handler.milliseconds.map_or("no match".into(), did))
+            );
+        }
+        text + &format!(
+            "merged, exit {}: {}",
+            explained.exit_code,
+            inert(explained.stdout.as_deref().unwrap_or("no reply"))
+        )
+    });
+}

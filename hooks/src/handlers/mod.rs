@@ -1,0 +1,23 @@
+//! Everything that answers a hook event, ours or the user's.
+
+mod user;
+
+use ctxswitch_claude::event::Payload;
+use ctxswitch_claude::reply::Reply;
+
+use crate::{Caller, Context};
+
+/// One hook event.
+pub struct Call<'a> {
+    pub context: &'a Context<'a>,
+    pub caller: &'a Caller,
+    pub payload: &'a Payload<'a>,
+    /// The payload exactly as it came.
+    pub bytes: &'a [u8],
+}
+
+pub trait Handler: Sync {
+    fn name(&self) -> &str;
+    /// A handler that fails says so in its reply, so it cannot harm another.
+    fn handle(&self, call: &Call<'_>) -> Reply;
+}
