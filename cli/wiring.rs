@@ -47,7 +47,7 @@ impl Wiring {
     }
 
     pub fn context(&self) -> Context<'_> {
-        Context { store: &self.store, config: &self.config, host: self }
+        Context { store: &self.store, config: &self.config, host: self, binary: binary() }
     }
 
     /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
@@ -57,10 +57,16 @@ impl Wiring {
         opened.unwrap_or_else(|error| Box::new(Unopened(error)))
     }
 
-    /// ctxswitch again, to be detached.
+    /// ctxswitch again, on the same state.
+    pub fn words(&self, subcommand: &str, argument: &str) -> Vec<String> {
+        let (binary, state) = (binary().to_string_lossy(), self.store.root().to_string_lossy());
+        [&binary, subcommand, argument, "--state-dir", &state].map(String::from).into()
+    }
+
+    /// The same, to be detached.
     pub fn background(&self, subcommand: &str, argument: &str) -> Command {
         let mut command = Command::new(binary());
-        command.args([subcommand, argument, "--state-dir"]).arg(self.store.root());
+        command.args(&self.words(subcommand, argument)[1..]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
     }
@@ -79,6 +85,19 @@ impl Host for Wiring {
     fn start_helper(&self, request: &Request, lock: File) -> io::Result<()> {
         let log = File::from(self.store.folder(&request.id).open_log()?);
         os::detach(self.background("helper", request.id.as_str()).stdin(lock).stderr(log))
+    }
+
+    fn tab_route(&self) -> ctxswitch_core::reset::TabRoute {
+        let own = ctxswitch_hooks::manual::calling_process().map(|seat| seat.pid);
+        self.backends().tab_route(own.unwrap_or(ctxswitch_core::Pid(std::process::id())))
+    }
+
+    fn start_turn(&self, seat: ctxswitch_core::seat::SeatId) {
+        let _ = os::detach(&mut self.background("start-turn", &seat.to_string()));
+    }
+
+    fn collect_garbage(&self) {
+        let _ = os::detach(&mut self.background("gc", "--json"));
     }
 
     fn restore_goal(&self, request: &ctxswitch_core::RequestId) {

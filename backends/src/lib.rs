@@ -2,6 +2,7 @@
 
 pub mod conformance;
 mod survey;
+mod tabs;
 mod typist;
 
 use std::path::Path;
@@ -144,5 +145,12 @@ impl Backends<'_> {
             false => "Run `ctxswitch doctor` in that project.",
         };
         Err(Error::refused(format!("no backend can reach this session ({})", reasons.join("; ")), next))
+    }
+}
+
+/// Shows a seat's state in its multiplexer's sidebar. `text` is called only where there is one.
+pub fn label(seat: &Seat, text: impl FnOnce() -> String) {
+    if let Some(named) = seat.nominations.iter().find(|named| named.backend.as_str() == "herdr") {
+        ctxswitch_herdr::Herdr::label(&named.pane, seat.id.pid, &text());
     }
 }

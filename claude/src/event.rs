@@ -86,6 +86,7 @@ pub struct Payload<'a> {
     load_reason: Option<&'a RawValue>,
     command_name: Option<&'a RawValue>,
     mcp_server_name: Option<&'a RawValue>,
+    stop_hook_active: Option<&'a RawValue>,
     to_model: Option<&'a RawValue>,
 }
 
@@ -157,6 +158,10 @@ impl<'a> Payload<'a> {
             _ => self.tool_name,
         };
         text(raw)
+    }
+
+    pub fn continues_a_blocked_stop(&self) -> bool {
+        field(self.stop_hook_active) == Some(true)
     }
 
     pub fn notification(&self) -> Option<Notification> {

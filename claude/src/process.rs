@@ -46,3 +46,22 @@ pub struct Registered {
 pub fn registered(claude_dir: &Path, pid: Pid) -> Option<Registered> {
     store::read_record(&claude_dir.join(format!("sessions/{pid}.json"))).ok()?
 }
+
+pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
+    let names = store::names_in(&claude_dir.join("sessions")).unwrap_or_default();
+    names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(Pid).collect()
+}
+
+/// What one session gives its children, and a new session must not inherit.
+pub const SESSION_VARIABLES: [&str; 10] = [
+    "CLAUDECODE",
+    "CLAUDE_PID",
+    "CLAUDE_PROJECT_DIR",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SESSION_ATTENDED",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+];

@@ -111,6 +111,11 @@ fn play(lines: &[&str]) -> vt100::Parser {
     terminal
 }
 
+pub fn is_trust_dialog(capture: &str) -> bool {
+    let text = play(&capture.lines().take(MAX_ROWS).collect::<Vec<_>>()).screen().contents();
+    text.contains("trust this folder") || text.contains("Do you trust the files")
+}
+
 /// Whether a capture has kept the style that marks a suggestion.
 pub fn has_dim_text(capture: &str) -> bool {
     let terminal = play(&capture.lines().take(MAX_ROWS).collect::<Vec<_>>());

@@ -4,6 +4,7 @@ use std::fmt;
 use std::process::Command;
 use std::time::Duration;
 
+use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::os;
 
 use crate::event::Event;
@@ -65,4 +66,16 @@ impl fmt::Display for Version {
         let [major, minor, patch] = self.0;
         write!(f, "{major}.{minor}.{patch}")
     }
+}
+
+/// The size at which Claude Code compacts by itself, as observed on its default model.
+pub fn auto_compact_at(window: Tokens) -> Tokens {
+    Tokens(window.0.min(400_000).saturating_sub(33_000))
+}
+
+/// What the installed Claude Code finds wrong with a plugin, if anything.
+pub fn plugin_fault(folder: &std::path::Path) -> Option<String> {
+    let done =
+        os::run(Command::new("claude").args(["plugin", "validate"]).arg(folder), b"", Duration::from_secs(20)).ok()?;
+    (!done.status.success()).then(|| ctxswitch_core::text::clip((done.stdout + &done.stderr).trim(), 400).into_owned())
 }

@@ -3,7 +3,9 @@ use ctxswitch_core::Line;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::reset::CALL_BUDGET;
+use ctxswitch_core::seat::Place;
 use ctxswitch_core::store::Store;
+use ctxswitch_hooks::sinks;
 
 use super::Globals;
 use crate::output::Exit;
@@ -22,9 +24,18 @@ impl Announce {
     }
 }
 
-pub fn deliver(store: &Store, notice: &Notice) {
-    let Some(seat) = notice.seat.filter(|_| notice.needs_user).and_then(|id| store.seat(id).ok()) else { return };
-    if let Ok((_, _, mut backend)) = Wiring::for_place(store, &seat.place).backends().reach(&seat) {
+/// To the audit log, the session's terminal and the sinks. Returns what went wrong.
+pub fn deliver(store: &Store, notice: &Notice) -> Vec<String> {
+    let unlogged = store.audit(notice).err().map(|error| error.to_string());
+    let seat = notice.seat.and_then(|id| store.seat(id).ok());
+    let place = seat
+        .as_ref()
+        .map_or_else(|| Place { project: notice.project.clone(), ..Place::default() }, |seat| seat.place.clone());
+    let wiring = Wiring::for_place(store, &place);
+    if let Some((_, _, mut backend)) =
+        seat.filter(|_| notice.needs_user).and_then(|seat| wiring.backends().reach(&seat).ok())
+    {
         backend.notify(&Line::lossy(&format!("ctxswitch: {}", notice.detail)), CALL_BUDGET);
     }
+    unlogged.into_iter().chain(sinks::send(&wiring.config.notify, notice)).collect()
 }

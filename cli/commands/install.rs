@@ -14,7 +14,7 @@ use ctxswitch_core::store::Store;
 use ctxswitch_native::package::Package;
 use serde::Serialize;
 
-use super::{Globals, ProjectArg};
+use super::{Globals, ProjectArg, doctor};
 use crate::output::{self, Exit};
 use crate::wiring::{self, Wiring};
 
@@ -55,6 +55,13 @@ struct Report {
     permissions_to_add: Vec<String>,
     keeps_prompts: bool,
     warnings: Vec<String>,
+    /// What `doctor` finds wrong afterwards.
+    findings: Vec<doctor::Finding>,
+}
+
+pub fn rules(wiring: &Wiring, binary: &Path) -> Vec<String> {
+    let subcommands = ["request", "ack", "task", "checkin"];
+    settings::rules(&wiring.store, binary, &subcommands[..if wiring.config.keep_going.enabled { 4 } else { 2 }])
 }
 
 pub fn wanted(wiring: &Wiring, invocation: Invocation, version: Option<Version>, beneath: Vec<PathBuf>) -> Wanted {
@@ -62,7 +69,7 @@ pub fn wanted(wiring: &Wiring, invocation: Invocation, version: Option<Version>,
         binary: wiring::binary().into(),
         invocation,
         registrations: ctxswitch_hooks::registrations(&wiring.config, version),
-        rules: settings::rules(&wiring.store, wiring::binary(), &["request", "ack"]),
+        rules: rules(wiring, wiring::binary()),
         beneath,
     }
 }
@@ -122,7 +129,8 @@ impl Install {
         if !self.dry_run {
             package.install(&file, wiring::binary(), with_mod)?;
         }
-        let report = Report {
+        let mut report = Report {
+            findings: Vec::new(),
             dry_run: self.dry_run,
             changed: plan.changes_file(),
             scope: self.scope,
@@ -136,6 +144,9 @@ impl Install {
             warnings,
             backup: if self.dry_run { None } else { plan.apply(&wiring.store)? },
         };
+        if !self.dry_run {
+            report.findings = doctor::problems(&wiring, &project, version);
+        }
         globals.done(&report, describe)
     }
 }
@@ -162,5 +173,5 @@ fn describe(report: &Report) -> String {
     if report.keeps_prompts {
         text += "Your prompts are stored in the state folder, to be carried over word for word.\n";
     }
-    text
+    if report.dry_run { text } else { format!("{text}\n{}", doctor::summary(&report.findings)) }
 }

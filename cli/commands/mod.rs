@@ -4,20 +4,32 @@ mod ack;
 mod announce;
 mod backend;
 pub mod bridge;
+mod checkin;
 mod config;
 mod debug;
 mod demo;
+mod digest;
+mod doctor;
+mod enter;
 mod explain;
+mod gc;
 mod helper;
+mod history;
 pub mod hook;
 mod hooks;
 mod install;
+mod manuals;
+mod new_session;
+mod now;
+mod pause;
 mod preflight;
 mod recover;
 mod request;
 mod restore_goal;
+mod start_turn;
 mod status;
 pub mod statusline;
+mod task;
 mod trust;
 mod uninstall;
 
@@ -27,6 +39,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use ctxswitch_claude::{process, settings};
 use ctxswitch_core::error::Result;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::store::Store;
 
 use crate::output::{Exit, Output};
@@ -60,11 +73,23 @@ enum Command {
     Uninstall(uninstall::Uninstall),
     Demo(demo::Demo),
     Status(status::Status),
+    History(history::History),
+    Doctor(doctor::Doctor),
+    Now(now::Now),
+    /// Stop resetting one session, and cancel a reset that has not cleared it yet
+    Pause(SessionArg),
+    /// Undo `pause`
+    Unpause(SessionArg),
     Recover(recover::Recover),
+    Gc(gc::Gc),
     Config(config::Config),
     Trust(trust::Trust),
     #[command(subcommand)]
     Backend(backend::Backend),
+    NewSession(new_session::NewSession),
+    Task(task::Task),
+    Checkin(checkin::Checkin),
+    Digest(digest::Digest),
     Preflight(preflight::Preflight),
     Request(request::Request),
     Ack(ack::Ack),
@@ -79,10 +104,20 @@ enum Command {
     Statusline,
     #[command(subcommand)]
     Debug(debug::Debug),
+    /// Print a completion script for a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
     #[command(hide = true)]
     Helper(helper::Helper),
     #[command(hide = true)]
     Announce(announce::Announce),
+    #[command(hide = true)]
+    Enter(enter::Enter),
+    #[command(hide = true)]
+    StartTurn(start_turn::StartTurn),
     #[command(hide = true)]
     RestoreGoal(restore_goal::RestoreGoal),
 }
@@ -105,6 +140,28 @@ struct ProjectArg {
 impl ProjectArg {
     fn resolve(&self) -> Result<PathBuf> {
         Ok(fs_err::canonicalize(self.dir.clone().or_else(process::project_dir).unwrap_or_else(|| ".".into()))?)
+    }
+}
+
+#[derive(Args)]
+struct SessionArg {
+    /// A unique prefix of the session's id, or its pane, pid or project's name [default: the only one]
+    session: Option<String>,
+}
+
+impl SessionArg {
+    fn resolve(&self, store: &Store) -> Result<Seat> {
+        let caller = ctxswitch_hooks::manual::calling_process().ok().filter(|_| self.session.is_none());
+        let name = self.session.as_deref().unwrap_or_default();
+        let is_named = |seat: &Seat| {
+            seat.session.id.as_str().starts_with(name)
+                || seat.id.pid.to_string() == name
+                || seat.nominations.iter().any(|named| named.pane.id == name)
+                || seat.place.project.file_name().is_some_and(|folder| folder == name)
+        };
+        let seats =
+            store.live_seats()?.flatten().filter(|seat| caller.map_or_else(|| is_named(seat), |id| id == seat.id));
+        ctxswitch_core::error::unique(seats.collect(), "live session", name)
     }
 }
 
@@ -131,6 +188,20 @@ pub fn run() -> ExitCode {
         Command::Debug(command) => command.run(globals),
         Command::Helper(command) => command.run(globals),
         Command::RestoreGoal(command) => command.run(globals),
+        Command::NewSession(command) => command.run(&here()),
+        Command::Task(command) => command.run(globals),
+        Command::Checkin(command) => command.run(&here()),
+        Command::Digest(command) => command.run(globals),
+        Command::Enter(command) => command.run(globals),
+        Command::StartTurn(command) => command.run(globals),
+        Command::History(command) => command.run(&here()),
+        Command::Doctor(command) => command.run(globals),
+        Command::Now(command) => command.run(&here()),
+        Command::Gc(command) => command.run(&here()),
+        Command::Pause(session) => pause::run(&here(), &session, true),
+        Command::Unpause(session) => pause::run(&here(), &session, false),
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::Man => manuals::man(),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.
         Command::Hook { explain } => {

@@ -10,6 +10,10 @@ use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::store::Store;
 
+use super::status::session::{LiveSession, State};
+use super::status::table::gauge;
+use crate::wiring::Wiring;
+
 /// Every system's pipe holds this much without a reader.
 const PIPE_CAPACITY: usize = 4096;
 
@@ -18,11 +22,27 @@ pub fn run(arguments: Vec<String>) -> ExitCode {
     let mut input = Vec::with_capacity(PIPE_CAPACITY);
     let _ = std::io::stdin().read_to_end(&mut input);
     let store = Store::locate(invocation.state_dir);
-    let _seat = record(&store, &input);
+    let seat = record(&store, &input);
+    seat.iter().for_each(|seat| ctxswitch_backends::label(seat, || own_line(&store, seat)));
     match invocation.wrap.or_else(|| settings::inherited_status_command(&invocation.inherit)) {
         Some(command) => pass_through(&command, &input).unwrap_or(ExitCode::FAILURE),
-        None => ExitCode::SUCCESS,
+        None => {
+            let _ = writeln!(std::io::stdout(), "{}", seat.map_or("ctxswitch".into(), |seat| own_line(&store, &seat)));
+            ExitCode::SUCCESS
+        }
     }
+}
+
+fn own_line(store: &Store, seat: &Seat) -> String {
+    let session = LiveSession::new(&Wiring::for_place(store, &seat.place), seat);
+    let state = match session.state {
+        State::Asked => " · checkpoint asked for".into(),
+        State::Resetting | State::Paused => format!(" · {}", session.state),
+        State::Idle | State::Working if session.attention.is_some() => " · see ctxswitch status".into(),
+        _ => String::new(),
+    };
+    let resets = (session.resets > 0).then(|| format!(" · reset {}×", session.resets)).unwrap_or_default();
+    format!("ctx {}{resets}{state}", gauge(session.tokens, session.limit))
 }
 
 fn record(store: &Store, input: &[u8]) -> Option<Seat> {

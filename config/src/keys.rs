@@ -12,6 +12,8 @@ pub enum Access {
     Privileged,
     /// A project's file can always turn it off.
     PrivilegedWhenOn,
+    /// It reaches beyond any one project.
+    UserOnly,
 }
 
 pub struct Key {
@@ -44,6 +46,15 @@ keys! {
     Open "reset.idle_deadline" => reset.idle_deadline,
     Open "reset.clear_deadline" => reset.clear_deadline,
     Open "reset.ack_deadline" => reset.ack_deadline,
+    Open "reset.strategy" => strategy,
+    Privileged "new_session.launcher" => new_session.launcher,
+    Privileged "new_session.template" => new_session.template,
+    Open "new_session.timeout" => new_session.timeout,
+    UserOnly "new_session.trust" => new_session.trust,
+    PrivilegedWhenOn "keep_going.enabled" => keep_going.enabled,
+    Privileged "keep_going.message" => keep_going.message,
+    UserOnly "keep.records" => keep.records,
+    UserOnly "keep.audit" => keep.audit,
     Privileged "backends.mock.script" => mock_script,
 }
 
@@ -70,6 +81,7 @@ impl Config {
         values
             .chain(libraries)
             .chain(handlers)
+            .chain(self.notify.iter().zip(1..).map(|(sink, number)| (format!("notify.{number}"), sink.show())))
             .map(|(key, value)| Setting { origin: self.origin(&key).to_string(), key, value })
             .collect()
     }

@@ -15,17 +15,19 @@ use crate::{Config, Fault, Origin};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
-const LISTS: [&str; 1] = ["handler"];
+const LISTS: [&str; 2] = ["handler", "notify"];
 
 struct Layer<'a> {
     config: &'a mut Config,
     path: &'a Path,
     /// The offset at which each line ends.
     line_ends: Vec<usize>,
+    is_users: bool,
     is_trusted: &'a dyn Fn() -> bool,
 }
 
-pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: &dyn Fn(&str) -> bool) {
+/// `is_trusted` is given for a project's file, and not for the user's own.
+pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Option<&dyn Fn(&str) -> bool>) {
     let whole = match text::read(path, MAX_BYTES) {
         Ok(text) => text,
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !must_exist => return,
@@ -34,9 +36,9 @@ pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: &dy
         }
     };
     let text = whole.trim_start_matches(text::BOM);
-    let trusted = LazyCell::new(|| is_trusted(&whole));
+    let trusted = LazyCell::new(|| is_trusted.is_none_or(|is_trusted| is_trusted(&whole)));
     let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let mut layer = Layer { config, path, line_ends, is_trusted: &|| *trusted };
+    let mut layer = Layer { config, path, line_ends, is_users: is_trusted.is_none(), is_trusted: &|| *trusted };
     match DeTable::parse(text) {
         Ok(table) => layer.table("", table.get_ref()),
         Err(error) => layer.fault(error.span().unwrap_or_default().start, error.message().into()),
@@ -81,6 +83,10 @@ impl<'a> Layer<'a> {
                 Access::Open => true,
                 Access::PrivilegedWhenOn => raw.value.as_bool() != Some(true),
                 Access::Privileged => false,
+                Access::UserOnly if self.is_users => true,
+                Access::UserOnly => {
+                    return self.fault(offset, format!("`{name}` can be set only in the user's own config"));
+                }
             };
             if is_open || self.permits(name) {
                 match (key.set)(self.config, raw) {
@@ -102,6 +108,13 @@ impl<'a> Layer<'a> {
                 fields.set_origin(key);
                 fields.layer.config.handlers.retain(|earlier| earlier.name != handler.name);
                 fields.layer.config.handlers.push(handler);
+            });
+        }
+        if name == "notify" {
+            return self.list(name, offset, value, crate::Sink::KEYS, |fields| {
+                let Some(sink) = crate::Sink::read(fields).filter(|_| fields.is_sound()) else { return };
+                fields.layer.config.notify.push(sink);
+                fields.set_origin(format!("notify.{}", fields.layer.config.notify.len()));
             });
         }
         if let Some(backend) = name.strip_prefix("backends.").filter(|rest| *rest != "mock" && !rest.contains('.')) {

@@ -6,6 +6,7 @@ mod cache;
 mod handler;
 mod keys;
 mod layer;
+mod sink;
 pub mod trust;
 mod value;
 
@@ -15,14 +16,16 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::{Limit, Tokens};
-use ctxswitch_core::reset::Policy;
+use ctxswitch_core::reset::{Deadline, Policy};
 use ctxswitch_core::seat::{Flags, Threshold};
+use ctxswitch_core::store::Retention;
 use ctxswitch_core::store::Store;
 use ctxswitch_core::{BackendName, env};
 use serde::{Deserialize, Serialize};
 
 pub use handler::{Action, HandlerSpec, Matcher, OnError, Program};
 pub use keys::Setting;
+pub use sink::Sink;
 pub use value::parse_duration;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,6 +35,11 @@ pub struct Config {
     pub keep_prompts: bool,
     pub limit: Threshold,
     pub reset: Policy,
+    pub strategy: Strategy,
+    pub new_session: NewSession,
+    pub keep_going: KeepGoing,
+    pub keep: Retention,
+    pub notify: Vec<Sink>,
     pub mock_script: Option<PathBuf>,
     /// Backends that are loaded at run time.
     pub libraries: BTreeMap<BackendName, PathBuf>,
@@ -72,6 +80,30 @@ impl fmt::Display for Fault {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    InPlace,
+    NewSession,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NewSession {
+    /// `None` is `auto`.
+    pub launcher: Option<BackendName>,
+    pub template: Option<Program>,
+    pub timeout: Deadline,
+    pub trust: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeepGoing {
+    pub enabled: bool,
+    pub message: Option<String>,
+}
+
+const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -79,6 +111,11 @@ impl Default for Config {
             keep_prompts: true,
             limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: false },
             reset: Policy::default(),
+            strategy: Strategy::InPlace,
+            new_session: NewSession { launcher: None, template: None, timeout: Deadline::LAUNCH, trust: false },
+            keep_going: KeepGoing { enabled: false, message: None },
+            keep: Retention { records: DAY * 30, audit: DAY * 7 },
+            notify: Vec::new(),
             mock_script: None,
             libraries: BTreeMap::new(),
             handlers: Vec::new(),
@@ -103,9 +140,9 @@ impl Config {
     pub fn load(store: &Store, project: &Path, flags: &Flags) -> Self {
         let mut config = Self::default();
         let (user, local) = (user_file(), project_file(project));
-        layer::apply(&mut config, &user, env::path("CTXSWITCH_CONFIG").is_some(), &|_| true);
+        layer::apply(&mut config, &user, env::path("CTXSWITCH_CONFIG").is_some(), None);
         if local != user {
-            layer::apply(&mut config, &local, false, &|text| trust::is_trusted(store, &local, text));
+            layer::apply(&mut config, &local, false, Some(&|text| trust::is_trusted(store, &local, text)));
         }
         if let Some(limit) = flags.limit {
             config.limit.at = limit;

@@ -79,6 +79,7 @@ choice! {
     AckBy => ["read", "command"],
     Evidence => ["process", "strict"],
     Shells => ["carry", "wait"],
+    crate::Strategy => ["in-place", "new-session"],
     crate::OnError => ["continue", "block"],
 }
 
@@ -180,3 +181,18 @@ impl Value for Vec<String> {
         self.as_slice().into()
     }
 }
+
+macro_rules! optional {
+    ($($kind:ty),*) => {$(
+        impl Value for Option<$kind> {
+            fn read(raw: Raw<'_>) -> Result<Self, String> {
+                Value::read(raw).map(Some)
+            }
+            fn show(&self) -> Json {
+                self.as_ref().map(Value::show).into()
+            }
+        }
+    )*};
+}
+
+optional!(String, crate::Program);

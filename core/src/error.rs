@@ -44,6 +44,9 @@ pub fn unique<T>(mut matches: Vec<T>, what: &str, prefix: &str) -> Result<T> {
         (None, _) => {
             Err(Error::refused(format!("{prefix:?} names no {what}"), "`ctxswitch status` shows what there is."))
         }
-        (_, others) => Err(Error::refused(format!("{prefix:?} matches {} ids", others + 1), "Give more of the id.")),
+        (_, others) => Err(Error::refused(
+            format!("{prefix:?} matches {} ids", others + 1),
+            "Give more of the id; `ctxswitch status` shows them.",
+        )),
     }
 }

@@ -24,7 +24,7 @@ pub struct BadAmount {
 
 impl Limit {
     pub const DEFAULT: Limit = Limit::Percent(25.0);
-    const LARGEST_WINDOW: Tokens = Tokens(1_000_000);
+    pub const LARGEST_WINDOW: Tokens = Tokens(1_000_000);
 
     /// A window that is unknown, or smaller than what is in it, is taken to be the largest: late is safer than early.
     pub fn resolve(self, window: Option<Tokens>, used: Tokens) -> Tokens {

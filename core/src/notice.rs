@@ -15,6 +15,8 @@ pub enum Topic {
     Reset,
     /// A session has stopped, and will not go on by itself.
     Stall,
+    /// An agent's own report.
+    Checkin,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,12 +28,40 @@ pub struct Notice {
     /// Whether it is worth interrupting the user in their terminal.
     pub needs_user: bool,
     pub project: PathBuf,
+    /// In place of the folder's name.
+    pub project_name: Option<String>,
+    pub task: Option<String>,
     pub seat: Option<SeatId>,
     pub session: Option<SessionId>,
     pub request_id: Option<RequestId>,
 }
 
 impl Notice {
+    /// What sinks and the audit log are given. What is not known is empty.
+    pub fn fields(&self) -> [(&'static str, String); 10] {
+        let folder = || self.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (project, task) = (self.project_name.clone().unwrap_or_else(folder), self.task.clone().unwrap_or_default());
+        let message = [format!("[{project}]"), self.status.clone(), task.clone(), self.detail.clone()];
+        [
+            ("at", crate::Time::now().to_string()),
+            ("message", message.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")),
+            (
+                "topic",
+                serde_json::to_value(self.topic)
+                    .ok()
+                    .and_then(|topic| Some(topic.as_str()?.into()))
+                    .unwrap_or_default(),
+            ),
+            ("status", self.status.clone()),
+            ("detail", self.detail.clone()),
+            ("task", task),
+            ("project", project),
+            ("project_dir", self.project.to_string_lossy().into()),
+            ("session_id", self.session.as_ref().map(SessionId::to_string).unwrap_or_default()),
+            ("request_id", self.request_id.as_ref().map(RequestId::to_string).unwrap_or_default()),
+        ]
+    }
+
     pub fn stall(seat: &Seat, detail: impl Into<String>) -> Self {
         Self {
             topic: Topic::Stall,
@@ -39,6 +69,8 @@ impl Notice {
             detail: detail.into(),
             needs_user: true,
             project: seat.place.project.clone(),
+            project_name: None,
+            task: None,
             seat: Some(seat.id),
             session: Some(seat.session.id.clone()),
             request_id: None,
@@ -51,9 +83,15 @@ impl Notice {
         Some(Self {
             topic: Topic::Reset,
             status: end.outcome.to_string(),
-            detail: format!("reset {}: {}. {}", end.outcome, end.reason, receipt.advice()),
-            needs_user: !matches!(end.reason.cause, Cause::Acknowledged | Cause::UserInput | Cause::MachineInput),
+            detail: format!("reset {}: {}. {}", end.outcome, receipt.summary(), receipt.advice()),
+            needs_user: request.progress.warning.is_some()
+                || !matches!(
+                    end.reason.cause,
+                    Cause::Acknowledged | Cause::HandedOver | Cause::UserInput | Cause::MachineInput
+                ),
             project: request.place.project.clone(),
+            project_name: None,
+            task: None,
             seat: Some(request.seat),
             session: Some(request.session.clone()),
             request_id: Some(request.id.clone()),

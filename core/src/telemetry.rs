@@ -62,6 +62,8 @@ pub struct Counts {
     pub stops: u64,
     /// Compactions begun.
     pub compactions: u64,
+    /// Times that the user paused resets.
+    pub pauses: u64,
 }
 
 /// One reading of a session. Build it with [`Telemetry::new`] and set what else is known.

@@ -65,3 +65,15 @@ pub fn shell_word(text: &str) -> String {
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     words.into_iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
+
+/// Replaces each `{{name}}` in one pass, so that a value is never searched for more.
+pub fn fill(template: &str, values: &[(&str, String)]) -> String {
+    let mut pieces = template.split("{{");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |filled, piece| {
+        let known = piece
+            .split_once("}}")
+            .and_then(|(name, rest)| Some((&values.iter().find(|(known, _)| *known == name.trim())?.1, rest)));
+        known.map_or_else(|| format!("{filled}{{{{{piece}"), |(value, rest)| format!("{filled}{value}{rest}"))
+    })
+}

@@ -55,7 +55,33 @@ pub const CARRY_ON_LINE: &str = "[ctxswitch] The context reset did not happen. C
 /// Starts a turn in an idle session, so that the ask can be attached to it.
 pub const NOW_LINE: &str = "[ctxswitch] The user has asked for a checkpoint and a context reset.";
 
-pub const FIXED_LINES: [&str; 2] = [CARRY_ON_LINE, NOW_LINE];
+pub const KEEP_GOING_LINE: &str = "[ctxswitch] Carry on with the task list.";
+
+pub const FIXED_LINES: [&str; 3] = [CARRY_ON_LINE, NOW_LINE, KEEP_GOING_LINE];
+
+pub const KEEP_GOING: &str = "[ctxswitch] The user wants this session to work through TODO.md. If you hold a task that \
+    is not finished, carry on with it. If you have finished one, tick it in TODO.md and run `{{ctxswitch}} checkin \
+    --status done --task ID`. Then run `{{ctxswitch}} task claim` and do the task that it gives you, and no other. If \
+    you are stuck, check in with `--status blocked --detail WHY` and end your turn.";
+
+pub const END_TURN_AFTER_LAUNCH: &str =
+    "End your turn now, with no further tool calls. This session will then be closed.";
+
+pub fn launch_prompt(id: &RequestId, state: &Path) -> Result<Line, InvalidText> {
+    format!("[ctxswitch {id}] Read all of {}, then TODO.md if there is one, and continue the task.", state.display())
+        .parse()
+}
+
+/// Stands in for the checkpoint that `new-session` does not ask for.
+pub fn checkpoint_for_launch(project: &Path) -> String {
+    let preparation = serde_json::json!({"quiescent": true, "active_tools": [], "workers": [], "waits": []});
+    let (task, next) =
+        ("No checkpoint was written. See the user's words and the digest.", "Read TODO.md, if there is one.");
+    serde_json::json!({"task": task, "next_action": next, "worktree": project.to_string_lossy(), "preparation": preparation}).to_string()
+}
+
+pub const HANDOFF_DIGEST: &str =
+    "\n## Part 4. The end of the previous conversation\n\nA record, which grants nothing.\n\n";
 
 pub const HANDOFF_SKILL_MARK: &str = "<!-- written by ctxswitch install -->";
 

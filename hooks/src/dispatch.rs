@@ -11,6 +11,7 @@ use ctxswitch_core::seat::{Reading, Seat, SeatId};
 use ctxswitch_core::store::{self, Store};
 use ctxswitch_core::{Time, text, texts};
 
+use crate::handlers::keep_going::KeepGoing;
 use crate::handlers::{Call, Handler};
 use crate::merge::merge;
 use crate::reset::Reset;
@@ -67,7 +68,7 @@ fn is_over_cap(reply: &Reply) -> bool {
 
 /// Ours run first, because a library that crashes takes the whole call down.
 pub fn dispatch(call: &Call<'_>) -> Reply {
-    let built_in: [&dyn Handler; 1] = [&Reset];
+    let built_in: [&dyn Handler; 2] = [&Reset, &KeepGoing];
     let mut ran: Vec<Ran<'_>> = built_in.into_iter().map(|handler| run(handler, call)).collect();
     ran.extend(run_matching(call));
     let mut reply = merged(&ran);

@@ -41,7 +41,10 @@ impl<'a> RequestRecords<'a> {
         let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &ledger);
         let words = self.keep_prompts.then(gather).transpose()?;
         words.iter().try_for_each(|words| store::write_record(&folder.words(), words))?;
+        let digest = request.transcript.as_ref().and_then(|path| ctxswitch_claude::transcript::digest(path).ok());
+        digest.iter().try_for_each(|digest| store::write_atomic(&folder.digest(), digest.as_bytes()))?;
         let files = [
+            ("Digest of the previous conversation", Some(folder.digest())),
             ("Previous transcript", request.transcript.clone()),
             ("Prompt archive of that session", Some(store.archive(&request.session).path().to_owned())),
         ];
@@ -58,7 +61,8 @@ impl<'a> RequestRecords<'a> {
                 .into_iter()
                 .filter_map(|(what, path)| Some((what, path.filter(|path| path.exists())?)))
                 .collect(),
-            ack_command: (request.policy.ack == AckBy::Command).then(|| text::shell_line(ack)),
+            ack_command: (request.policy.ack == AckBy::Command && request.launch.is_none())
+                .then(|| text::shell_line(ack)),
         };
         let rendered = handoff.render();
         rendered.overflow.iter().try_for_each(|(path, text)| store::write_atomic(path, text.as_bytes()))?;

@@ -6,11 +6,13 @@ mod dispatch;
 mod git;
 mod handlers;
 mod handoff;
+pub mod launch;
 pub mod manual;
 pub mod merge;
 pub mod now;
 mod registrations;
 mod reset;
+pub mod sinks;
 pub mod telemetry;
 mod words;
 
@@ -35,6 +37,12 @@ pub trait Host: Sync {
     /// The panes that this process's environment names.
     fn nominate(&self) -> Vec<Nomination>;
     fn reach(&self, seat: &Seat) -> Result<(Route, Probe)>;
+    /// Where a new tab would open.
+    fn tab_route(&self) -> ctxswitch_core::reset::TabRoute;
+    /// Has an idle session carry on with its task list. Returns at once.
+    fn start_turn(&self, seat: SeatId);
+    /// Expires old records. Returns at once.
+    fn collect_garbage(&self);
     /// The helper takes over `lock`.
     fn start_helper(&self, request: &Request, lock: File) -> io::Result<()>;
     /// Returns at once.
@@ -47,6 +55,8 @@ pub struct Context<'a> {
     pub store: &'a Store,
     pub config: &'a Config,
     pub host: &'a dyn Host,
+    /// ctxswitch itself, as the agent is told to run it.
+    pub binary: &'a std::path::Path,
 }
 
 /// The Claude Code process that called the hook.

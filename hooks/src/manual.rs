@@ -114,6 +114,7 @@ impl Examined {
             note,
             retry: self.retry,
             stop: None,
+            launch: None,
         };
         reset::schedule(context.store, order, |request, lock| context.host.start_helper(request, lock))
     }

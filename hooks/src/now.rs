@@ -5,7 +5,7 @@ use std::time::Duration;
 use ctxswitch_claude::transcript::Ledger;
 use ctxswitch_claude::{commands, prompt};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Retry, Verdict};
+use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Reason, Retry, Verdict};
 use ctxswitch_core::seat::{Ask, Because, Seat, SeatId};
 use ctxswitch_core::store::{EntryKind, Store};
 use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, Line, Obstacle, Time, Turn, clock, texts};
@@ -62,45 +62,58 @@ pub fn take_queued(context: &Context<'_>, seat: &Seat, text: &str) -> Result<boo
 }
 
 pub fn ask(store: &Store, id: SeatId, backend: &mut dyn Backend) -> Result<Asked> {
-    let session = store.update_seat(id, |seat| make_due(store, seat).map(|()| seat.session.id.clone()))?;
-    // A turn that failed or was interrupted is over, and it is the user who asks for the next.
+    let seat = store.update_seat(id, |seat| make_due(store, seat).map(|()| seat.clone()))?;
+    let still_due = |now: &Seat| now.session.ask == Ask::Due(Because::Requested);
+    match prompt_idle(store, &seat, backend, texts::NOW_LINE, still_due) {
+        Ok(true) => Ok(Asked::ByPrompt),
+        Ok(false) => Ok(Asked::AtNextBoundary),
+        Err(reason) if reason.cause == Cause::Busy => Ok(Asked::AtNextBoundary),
+        Err(reason) => {
+            Err(Error::refused(format!("the session was not prompted: {reason}"), "It will be asked in its next turn."))
+        }
+    }
+}
+
+/// Submits one fixed line once the session is idle. Returns false if it is at work, or the line is no longer `wanted`.
+pub fn prompt_idle(
+    store: &Store,
+    seat: &Seat,
+    backend: &mut dyn Backend,
+    line: &str,
+    wanted: impl Fn(&Seat) -> bool,
+) -> Result<bool, Reason> {
+    let session = &seat.session.id;
     let look = || {
-        let seat =
-            store.seat(id).map_err(|error| Verdict::Wait(reset::Reason::new(Cause::NoTelemetry, error.to_string())))?;
-        let mut seen = telemetry::observe(&seat);
-        if seat.session.ask != Ask::Due(Because::Requested)
-            || (seen.turn == Turn::Running && telemetry::is_working(&seen))
-        {
+        let now =
+            store.seat(seat.id).map_err(|error| Verdict::Wait(Reason::new(Cause::NoTelemetry, error.to_string())))?;
+        let mut seen = telemetry::observe(&now);
+        if !wanted(&now) || (seen.turn == Turn::Running && telemetry::is_working(&seen)) {
             return Ok(None);
         }
+        // A turn that failed or was interrupted is over, though some versions never say so.
         (seen.turn, seen.tools) = (Turn::Over, Vec::new());
-        reset::idle_session(&session, &seen, Time::now()).map(|()| Some(seen))
+        reset::idle_session(session, &seen, Time::now()).map(|()| Some(seen))
     };
     let mut attempt = || {
-        let Some(seen) = look()? else { return Ok(Asked::AtNextBoundary) };
-        let unsent = |why: String| Verdict::Refuse(reset::Reason::new(Cause::SendRefused, why));
+        let Some(seen) = look()? else { return Ok(false) };
+        let unsent = |why: String| Verdict::Refuse(Reason::new(Cause::SendRefused, why));
         let mut probe = backend.probe(CALL_BUDGET).map_err(|error| unsent(error.to_string()))?;
         let in_process = probe.in_process;
         probe.obstacle.take_if(|obstacle| in_process && *obstacle == Obstacle::Draft);
-        reset::obstructed(&session, &seen, &probe)?;
+        reset::obstructed(session, &seen, &probe)?;
         let mut recheck = || match look() {
             Ok(Some(_)) => Clearance::Go,
             Ok(None) => Clearance::Abort("the session has begun a turn".into()),
             Err(verdict) => verdict.into(),
         };
-        match backend.submit(&Line::lossy(texts::NOW_LINE), Attempt::new(&probe.token, &mut recheck, CALL_BUDGET)) {
-            Delivery::Sent => Ok(Asked::ByPrompt),
+        match backend.submit(&Line::lossy(line), Attempt::new(&probe.token, &mut recheck, CALL_BUDGET)) {
+            Delivery::Sent => Ok(true),
             Delivery::Refused(why) | Delivery::Unknown(why) => Err(unsent(why)),
         }
     };
-    // A session is busy for a moment after its turn.
+    // A session is busy for a moment after its turn, and for as long as its Stop hooks run.
     let passing =
-        |result: &Result<Asked, Verdict>| matches!(result, Err(Verdict::Wait(reason)) if reason.cause == Cause::Busy);
-    let result = clock::poll(CALL_BUDGET, || Some(attempt()).filter(|result| !passing(result)));
-    result.unwrap_or(Ok(Asked::AtNextBoundary)).map_err(|verdict| {
-        Error::refused(
-            format!("the session was not prompted: {}", verdict.reason()),
-            "It will be asked in its next turn.",
-        )
-    })
+        |result: &Result<bool, Verdict>| matches!(result, Err(Verdict::Wait(reason)) if reason.cause == Cause::Busy);
+    let result = clock::poll(CALL_BUDGET * 3, || Some(attempt()).filter(|result| !passing(result)));
+    result.unwrap_or_else(attempt).map_err(Verdict::reason)
 }

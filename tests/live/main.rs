@@ -7,4 +7,5 @@ mod chain;
 mod disk;
 mod harness;
 mod hazards;
+mod launch;
 mod native;

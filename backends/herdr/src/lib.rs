@@ -36,6 +36,22 @@ fn locate(client: &Client<'_>, id: &str, host: Pid) -> Result<PaneInfo, BackendE
     }
 }
 
+impl Herdr {
+    /// Sets the `$ctx` token of the sidebar for a day, if `pane` really hosts `host`.
+    pub fn label(pane: &Pane, host: Pid, text: &str) {
+        let client = client(pane, Duration::from_millis(500));
+        if let Ok(found) = locate(&client, &pane.id, host) {
+            let tokens = [("ctx", text)].into();
+            let _ = client.send(Call::Label {
+                pane_id: &found.pane_id,
+                source: "user:ctxswitch",
+                tokens,
+                ttl_ms: 86_400_000,
+            });
+        }
+    }
+}
+
 impl Multiplexer for Herdr {
     fn nominate(&self) -> Option<Pane> {
         Some(Pane { socket: env::text("HERDR_SOCKET_PATH")?, id: env::text("HERDR_PANE_ID")? })

@@ -34,6 +34,8 @@ pub enum Call<'a> {
     },
     #[serde(rename = "pane.close")]
     Close { pane_id: &'a str },
+    #[serde(rename = "pane.report_metadata")]
+    Label { pane_id: &'a str, source: &'a str, tokens: BTreeMap<&'a str, &'a str>, ttl_ms: u64 },
     #[serde(rename = "agent.list")]
     Agents {},
     #[serde(rename = "notification.show")]

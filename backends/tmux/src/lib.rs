@@ -12,6 +12,8 @@ use std::time::Duration;
 use ctxswitch_core::os::{self, RunError};
 use ctxswitch_core::{BackendError, Cursor, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View, env};
 
+pub use launcher::Detached;
+
 pub struct Tmux;
 
 enum Failure {

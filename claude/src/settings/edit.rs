@@ -51,6 +51,21 @@ pub fn rules(store: &Store, binary: &Path, subcommands: &[&str]) -> Vec<String> 
     files.into_iter().chain(subcommands.iter().map(|name| format!("Bash({program} {name} *)"))).collect()
 }
 
+/// Whether a deny or ask rule covers the inbox or the requests. It knows whole tools and whole folders, not every glob.
+pub fn rule_blocks_reset(rule: &str, store: &Store) -> bool {
+    let (tool, pattern) = rule.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((rule, "//**"));
+    let target = match tool {
+        "Edit" | "Write" => store.inbox_dir(),
+        "Read" => store.requests_dir(),
+        _ => return false,
+    };
+    let folder = pattern.trim_end_matches('*');
+    let absolute = folder.strip_prefix('/').filter(|path| path.starts_with('/')).map(PathBuf::from);
+    absolute
+        .or_else(|| Some(ctxswitch_core::env::home().join(folder.strip_prefix("~/")?)))
+        .is_some_and(|folder| target.starts_with(folder))
+}
+
 /// What an edit added beyond the entries that are ours by their shape.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Added {

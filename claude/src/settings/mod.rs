@@ -2,6 +2,7 @@
 
 mod document;
 mod edit;
+pub mod folder_trust;
 mod invocation;
 mod receipt;
 
@@ -12,13 +13,13 @@ use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::text;
 use serde::{Deserialize, Serialize};
 
-pub use edit::{Registration, Wanted, rules};
+pub use edit::{Registration, Wanted, rule_blocks_reset, rules};
 pub use invocation::{Invocation, Scope};
 pub use receipt::{Install, Uninstall};
 
 use crate::event::Event;
 
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 /// The parts of a settings file that concern us.
 #[derive(Debug, Default, Deserialize)]
@@ -28,6 +29,7 @@ pub struct Settings {
     pub status_line: Option<StatusLine>,
     pub permissions: Permissions,
     pub disable_all_hooks: Option<bool>,
+    pub enabled_plugins: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -101,6 +103,16 @@ impl Settings {
     /// A missing file has no settings.
     pub fn load(path: &Path) -> Result<Self> {
         document::parse(path, &read_text(path)?.unwrap_or_default())
+    }
+
+    /// Each hook for `event` that calls ctxswitch, with the scope that installed it; `None` if a person did.
+    pub fn ctxswitch_hooks(&self, event: &Event) -> Vec<Option<Scope>> {
+        let by_hand = |hook: &Hook| {
+            let line = format!("{} {}", hook.command.display(), hook.args.join(" "));
+            line.replace(['"', '\''], "").contains("ctxswitch hook").then_some(None)
+        };
+        let hooks = self.hooks.get(event).into_iter().flatten().flat_map(|group| &group.hooks);
+        hooks.filter_map(|hook| hook.invocation().map(|ours| ours.installed).or_else(|| by_hand(hook))).collect()
     }
 
     pub fn installation(&self) -> Option<Installation> {

@@ -131,7 +131,7 @@ impl Ledger {
 }
 
 /// A slash command as the user typed it. The transcript has it in tags.
-fn as_typed(text: &str) -> Option<String> {
+pub(super) fn as_typed(text: &str) -> Option<String> {
     let tag = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.rsplit_once(&format!("</{name}>"))?.0);
     let name = tag("command-name").filter(|_| text.starts_with("<command-"))?;
     Some(format!("{name} {}", tag("command-args").unwrap_or_default()).trim_end().to_owned())

@@ -1,5 +1,6 @@
 //! The transcript: one JSON row a line. It lags the hooks by about 100 ms, can be huge, and may not exist.
 
+mod digest;
 mod ledger;
 mod lines;
 mod row;
@@ -10,6 +11,7 @@ use std::path::Path;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::{Reading, Session};
 
+pub use digest::digest;
 pub use ledger::{Ledger, Origin, Prompt};
 pub use row::Usage;
 
@@ -44,4 +46,10 @@ pub fn first_reply(path: &Path) -> Option<Tokens> {
         first.is_none() && offset < MAX_SEARCH
     });
     first.map(|reading| reading.tokens)
+}
+
+/// A session's transcript, in whichever project it is.
+pub fn find(claude_dir: &Path, session: &ctxswitch_core::SessionId) -> Option<std::path::PathBuf> {
+    let projects = std::fs::read_dir(claude_dir.join("projects")).ok()?.flatten();
+    projects.map(|project| project.path().join(format!("{session}.jsonl"))).find(|path| path.exists())
 }

@@ -78,6 +78,8 @@ pub struct Attachment<'a> {
     pub origin: Option<Sender<'a>>,
     pub condition: Option<Text>,
     pub met: bool,
+    pub content: Option<&'a RawValue>,
+    pub blocking_error: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -92,6 +94,8 @@ pub struct Block<'a> {
     #[serde(rename = "type")]
     pub kind: &'a str,
     pub text: Text,
+    pub name: String,
+    pub input: Option<&'a RawValue>,
 }
 
 impl<'a> Row<'a> {

@@ -2,6 +2,7 @@ pub mod receipt;
 pub mod session;
 pub mod table;
 
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -29,6 +30,9 @@ pub struct Status {
     /// Show one request, by a unique prefix of its id. Exits 4 if it did not succeed
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
+    /// Keep it up to date until interrupted
+    #[arg(long, conflicts_with = "request_id")]
+    watch: bool,
     #[command(flatten)]
     project: ProjectArg,
 }
@@ -60,7 +64,26 @@ impl Status {
             globals.output.print(&shown, Shown::describe);
             return Ok(shown.exit());
         }
-        globals.done(&overview(store, &project, if globals.output.json { LISTED } else { 20 })?, table::render)
+        let look = || overview(store, &project, if globals.output.json { LISTED } else { 20 });
+        if !self.watch {
+            return globals.done(&look()?, table::render);
+        }
+        // A terminal is redrawn in place. A pipe gets each change once, as a table or as one line of JSON.
+        let redraws = std::io::stdout().is_terminal() && !globals.output.json;
+        let mut last = String::new();
+        loop {
+            let now = look()?;
+            let frame =
+                if globals.output.json { serde_json::to_string(&now).unwrap_or_default() } else { table::render(&now) };
+            if frame != last {
+                let cleared = write!(std::io::stdout(), "{}", if redraws { "\x1b[H\x1b[2J" } else { "" });
+                if cleared.and_then(|()| writeln!(anstream::stdout(), "{frame}")).is_err() {
+                    return Ok(Exit::Success);
+                }
+                last = frame;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
     }
 }
 

@@ -31,6 +31,9 @@ pub struct Shown {
     pub new_session_id: Option<SessionId>,
     pub backend: BackendName,
     pub passed_over: Vec<PassedOver>,
+    /// For a launch: what opened the tab, and the command that shows it if nobody can see it.
+    pub launcher: Option<BackendName>,
+    pub attach: Option<String>,
     pub folder: PathBuf,
     pub stages: Vec<ShownStage>,
     pub recoveries: Vec<Recovery>,
@@ -78,6 +81,8 @@ impl Shown {
             session_id: request.session.clone(),
             new_session_id: progress.new_session.clone(),
             backend: request.route.backend.clone(),
+            launcher: request.launch.as_ref().map(|launch| launch.route.launcher.clone()),
+            attach: progress.opened.as_ref().and_then(|opened| opened.attach.clone()),
             passed_over: request.route.passed_over.clone(),
             stages: progress.stages.iter().map(|reached| ShownStage { stage: reached.stage, at: reached.at }).collect(),
             recoveries: if failed { reset::recoveries(&folder).unwrap_or_default() } else { Vec::new() },
@@ -104,6 +109,8 @@ impl Shown {
         self.new_session_id.iter().for_each(|session| row("became", session.as_str()));
         row("backend", self.backend.as_str());
         self.passed_over.iter().for_each(|other| row("", &format!("not {}: {}", other.backend, other.why)));
+        self.launcher.iter().for_each(|launcher| row("launcher", launcher.as_str()));
+        self.attach.iter().for_each(|command| row("attach", command));
         row("folder", &output::path(&self.folder));
         row("next", &self.advice);
         for reached in &self.stages {

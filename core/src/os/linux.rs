@@ -21,3 +21,9 @@ pub fn process(pid: Pid) -> Option<Process> {
         foreground: group == foreground_group && state != "T",
     })
 }
+
+pub fn is_on_network(path: &std::path::Path) -> bool {
+    // NFS, SMB, CIFS, SMB2, 9P, AFS and Ceph.
+    const KINDS: [u32; 7] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x5346_414f, 0x00c3_6400];
+    rustix::fs::statfs(path).is_ok_and(|system| KINDS.contains(&(system.f_type as u32)))
+}

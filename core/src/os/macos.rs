@@ -21,3 +21,7 @@ pub fn process(pid: Pid) -> Option<Process> {
         foreground: info.pbi_pgid == info.e_tpgid && info.pbi_status != libc::SSTOP,
     })
 }
+
+pub fn is_on_network(path: &std::path::Path) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|system| system.f_flags & libc::MNT_LOCAL as u32 == 0)
+}

@@ -15,7 +15,7 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-pub use platform::process;
+pub use platform::{is_on_network, process};
 pub use run::{Finished, MAX_OUTPUT, RunError, run};
 pub use socket::{ExchangeError, exchange};
 

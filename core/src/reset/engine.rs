@@ -32,6 +32,8 @@ pub struct Observation {
 #[derive(Debug, Clone)]
 pub enum Event {
     Observed(Observation),
+    /// The first event of a launch: whether the new session was seen working.
+    Launched(Result<(), Reason>),
     HandoffWritten(Result<Sha256, String>),
     Probed(Result<Probe, BackendError>),
     Verified(Result<(), Reason>),
@@ -127,6 +129,9 @@ impl Engine {
     pub fn step(&mut self, event: Event, now: Time) -> Action {
         let next = match event {
             Event::Observed(observation) => self.observed(observation, now),
+            Event::Launched(Ok(())) if self.request.replaces_session() => Ok(Action::Wait(Duration::ZERO)),
+            Event::Launched(Ok(())) => Ok(self.handed_over(now)),
+            Event::Launched(Err(reason)) => Err(Verdict::Refuse(reason)),
             Event::HandoffWritten(Ok(sha256)) => {
                 self.request.progress.handoff_sha256 = Some(sha256);
                 self.reach(Stage::Waiting, now);
@@ -175,7 +180,10 @@ impl Engine {
                 refuse(Cause::SessionChanged, "the new session was replaced before it acknowledged")
             }
             Phase::Ack(_) => Ok(()),
-            Phase::CarryOn if seen.counts != request.mark.counts || seen.unseen_input.is_some() => {
+            Phase::CarryOn
+                if (crate::Counts { pauses: request.mark.counts.pauses, ..seen.counts }) != request.mark.counts
+                    || seen.unseen_input.is_some() =>
+            {
                 refuse(Cause::LaterWork, "the session has moved on")
             }
             Phase::CarryOn => boundary::idle_session(&request.session, seen, now),
@@ -323,6 +331,13 @@ impl Engine {
         let policy = self.request.policy;
         self.request.progress.warning = if let Delivery::Unknown(why) = &delivery { Some(why.clone()) } else { None };
         match self.phase.clone() {
+            // For a launch, the clear is the end of the old process.
+            Phase::Boundary if self.request.launch.is_some() => {
+                if delivery == Delivery::Sent {
+                    self.reach(Stage::Retired, now);
+                }
+                return Ok(self.handed_over(now));
+            }
             Phase::Boundary => {
                 self.reach(Stage::ClearSent, now);
                 self.enter(Phase::Confirm, policy.clear_deadline.duration(), now);
@@ -354,7 +369,16 @@ impl Engine {
         Action::Wait(Duration::ZERO)
     }
 
+    fn handed_over(&mut self, now: Time) -> Action {
+        self.end(Outcome::Resumed, Reason::new(Cause::HandedOver, "the new session is working"), now);
+        Action::Finish
+    }
+
     fn fail(&mut self, reason: Reason, now: Time) -> Action {
+        if self.request.progress.reached(Stage::Working).is_some() {
+            self.request.progress.warning = Some(format!("the old session was not ended: {reason}"));
+            return self.handed_over(now);
+        }
         let outcome = match self.phase {
             Phase::Boundary => Outcome::NotCleared,
             Phase::Confirm => Outcome::ClearUncertain,

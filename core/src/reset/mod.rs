@@ -3,6 +3,7 @@
 mod ack;
 mod boundary;
 mod engine;
+mod launch;
 mod outcome;
 mod recover;
 mod request;
@@ -12,6 +13,7 @@ mod schedule;
 pub use ack::{Ack, AckClaim, acknowledge};
 pub use boundary::{Verdict, describe, fresh_session, idle_session, obstructed, old_session, running};
 pub use engine::{Action, CALL_BUDGET, Engine, Event, Observation, SETTLE};
+pub use launch::{FirstPrompt, Launch, OldSession, Started, TabRoute};
 pub use outcome::{Cause, End, Outcome, Reason};
 pub use recover::{Finding, Recovery, recover, recoveries};
 pub use request::*;

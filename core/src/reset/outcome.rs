@@ -24,11 +24,16 @@ impl fmt::Display for Outcome {
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Acknowledged,
+    /// The session in a new tab was seen working.
+    HandedOver,
+    LaunchFailed,
+    TrustDialog,
     UserInput,
     MachineInput,
     /// A turn, a tool call or a compaction came after the checkpoint.
     LaterWork,
     Interrupted,
+    Paused,
     ApiError,
     SessionChanged,
     Exited,

@@ -11,7 +11,6 @@ use crate::error::{Error, Result};
 use crate::store::{self, Folder, Format, Receipt, Store};
 use crate::{
     Attempt, Backend, ClearEvidence, Clearance, Delivery, Line, Obstacle, SessionId, SessionTelemetry, Time, clock,
-    texts,
 };
 
 const SUBMISSION_WAIT: Duration = Duration::from_secs(10);
@@ -110,6 +109,7 @@ fn successor(receipt: &Receipt, evidence: &mut dyn ClearEvidence) -> Result<Sess
     let progress = &receipt.request.progress;
     let why = match (receipt.outcome(), progress.reached(Stage::ClearIntent)) {
         (None, _) => "the helper is still at work",
+        _ if receipt.request.launch.is_some() => "a launch clears nothing",
         (Some(Outcome::Resumed), _) => "the request has resumed",
         (Some(outcome), Some(intent)) if outcome != Outcome::NotCleared && progress.stage() >= Stage::ClearIntent => {
             match progress.new_session.clone().or_else(|| evidence.successor(&receipt.request.session, intent)) {
@@ -125,7 +125,7 @@ fn successor(receipt: &Receipt, evidence: &mut dyn ClearEvidence) -> Result<Sess
 fn intact_bootstrap(request: &Request, folder: &Folder) -> Result<Line, String> {
     folder.verify(request).map_err(|reason| reason.detail)?;
     Checkpoint::load(&folder.checkpoint()).map_err(|faults| faults.to_string())?;
-    let expected = texts::bootstrap(&request.id, &folder.handoff()).map_err(|error| error.to_string())?;
+    let expected = request.bootstrap(folder).map_err(|error| error.to_string())?;
     let stored = fs_err::read_to_string(folder.bootstrap()).map_err(|error| error.to_string())?;
     (stored == expected.as_str()).then_some(expected).ok_or_else(|| "bootstrap.txt has been altered".into())
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{End, Reason};
+use super::{End, FirstPrompt, Launch, OldSession, Reason};
 use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::seat::{Mode, Place, SeatId};
-use crate::store::Format;
-use crate::{BackendName, Counts, Pane, Pid, RequestId, SessionId, Time, Token};
+use crate::store::{Folder, Format};
+use crate::{BackendName, Counts, InvalidText, Line, Pane, Pid, RequestId, SessionId, Time, Token, texts};
 
 /// From 1 to 3600 seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,7 @@ impl Deadline {
     pub const IDLE: Self = Self(300);
     pub const CLEAR: Self = Self(60);
     pub const ACK: Self = Self(120);
+    pub const LAUNCH: Self = Self(45);
 
     pub fn new(duration: Duration) -> Option<Self> {
         let whole = duration.subsec_nanos() == 0;
@@ -108,6 +109,10 @@ pub struct Mark {
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Scheduled,
+    /// For a launch: the tab is open, then its process is up, then its session works.
+    Opened,
+    Started,
+    Working,
     /// The handoff is written, and the helper waits for the safe boundary.
     Waiting,
     ClearIntent,
@@ -117,6 +122,8 @@ pub enum Stage {
     BootstrapSent,
     Submitted,
     Acknowledged,
+    /// For a launch: the old process has ended. `ClearIntent` came before that.
+    Retired,
 }
 
 impl fmt::Display for Stage {
@@ -141,6 +148,7 @@ pub struct Progress {
     pub waiting_for: Option<Reason>,
     pub handoff_sha256: Option<Sha256>,
     pub new_session: Option<SessionId>,
+    pub opened: Option<crate::Opened>,
     /// What a send with an unknown result may have left behind.
     pub warning: Option<String>,
     /// Whether the agent was told to carry on after a refusal.
@@ -182,7 +190,24 @@ pub struct Request {
     pub route: Route,
     pub policy: Policy,
     pub mark: Mark,
+    /// `None` for a reset in place.
+    pub launch: Option<Launch>,
     pub progress: Progress,
+}
+
+impl Request {
+    /// The fixed line that starts the next session.
+    pub fn bootstrap(&self, folder: &Folder) -> Result<Line, InvalidText> {
+        match self.launch.as_ref().filter(|launch| launch.prompt != FirstPrompt::Bootstrap) {
+            Some(launch) => texts::launch_prompt(&self.id, &launch.state_copy()),
+            None => texts::bootstrap(&self.id, &folder.handoff()),
+        }
+    }
+
+    /// Whether it means to clear or end its session.
+    pub fn replaces_session(&self) -> bool {
+        self.launch.as_ref().is_none_or(|launch| launch.old != OldSession::Keep)
+    }
 }
 
 /// What the Stop before a clear said, kept in the request's folder.

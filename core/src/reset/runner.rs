@@ -29,10 +29,10 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     /// Takes a request to its end, and returns it as it ended.
-    pub fn run(mut self, request: Request) -> Request {
+    pub fn run(mut self, request: Request, first: Option<Event>) -> Request {
         let mut engine = Engine::new(request);
         let mut saved = None;
-        let mut action = Action::Wait(Duration::ZERO);
+        let mut action = first.map_or(Action::Wait(Duration::ZERO), |event| engine.step(event, self.clock.now()));
         loop {
             // A stage that is left at once is saved with the next one.
             let passing = matches!(action, Action::Wait(Duration::ZERO) | Action::Probe | Action::Verify);

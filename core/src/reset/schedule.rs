@@ -8,7 +8,7 @@ use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
 use crate::seat::{Ask, Seat};
 use crate::store::{self, Format, Store};
-use crate::{RequestId, SessionId, Time, texts};
+use crate::{RequestId, SessionId, Time};
 
 /// Which earlier request for the session this one may follow. It must have finished as `not_cleared`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +30,7 @@ pub struct Order<'a> {
     pub retry: Retry,
     /// `None` if the Stop is still to come.
     pub stop: Option<StopRecord>,
+    pub launch: Option<super::Launch>,
 }
 
 /// Whether `session` can be claimed. Returns the request that the new one would follow.
@@ -43,7 +44,22 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
     }
     let Some(id) = claimant else { return Ok(None) };
     let see = format!("See `ctxswitch status --request-id {id}`.");
-    match store.receipt(&id)?.outcome() {
+    if !store.folder(&id).path().exists() {
+        return Err(Error::refused(
+            format!("request {id} cleared this session, and a session is cleared at most once"),
+            "Start a new one.",
+        ));
+    }
+    let receipt = store.receipt(&id)?;
+    match receipt.outcome() {
+        // A launch that left its session running has no further claim on it.
+        Some(_)
+            if receipt.request.launch.is_some()
+                && receipt.request.progress.stage() < Stage::ClearIntent
+                && *retry != Retry::None =>
+        {
+            Ok(Some(id))
+        }
         Some(Outcome::NotCleared) if *retry != Retry::None => Ok(Some(id)),
         Some(Outcome::NotCleared) => Err(Error::refused(
             format!("this session already had request {id}, which cleared nothing"),
@@ -74,7 +90,9 @@ pub fn schedule(
             let _ = std::fs::remove_file(store.folder(&request.id).request());
         })?;
         seat.request = Some(request.id.clone());
-        seat.session.ask = Ask::Scheduled(request.id.clone());
+        if request.replaces_session() {
+            seat.session.ask = Ask::Scheduled(request.id.clone());
+        }
         Ok((request, lock))
     })?;
     let Err(error) = lock.try_clone().and_then(|lock| start_helper(&request, lock)) else { return Ok(request) };
@@ -90,7 +108,8 @@ pub fn schedule(
 
 fn publish(store: &Store, request: &Request, order: &Order<'_>) -> Result<File> {
     let folder = store.folder(&request.id);
-    let bootstrap = texts::bootstrap(&request.id, &folder.handoff())
+    let bootstrap = request
+        .bootstrap(&folder)
         .map_err(|error| Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path."))?;
     let lock = folder.lock()?;
     store::write_atomic(&folder.checkpoint(), order.checkpoint.json.as_bytes())?;
@@ -126,6 +145,7 @@ impl Order<'_> {
             route: self.route.clone(),
             policy: self.policy,
             mark: self.mark.clone(),
+            launch: self.launch.clone(),
             progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
         }
     }

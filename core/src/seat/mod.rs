@@ -83,6 +83,17 @@ pub struct Clear {
     pub user_inputs: u64,
 }
 
+/// How sending the agent on through its task list has gone.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Urging {
+    /// How many tasks were finished at the last Stop.
+    pub finished: usize,
+    /// Stops since that number last rose.
+    pub fruitless: u8,
+    /// Stops since a turn last began with a prompt.
+    pub in_a_row: u8,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Seat {
     format: Format,
@@ -104,6 +115,7 @@ pub struct Seat {
     pub schedules: Vec<Sha256>,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
+    pub urging: Urging,
     /// Hashes of the notices that the user gets only once.
     told: Vec<String>,
     pub updated_at: Time,
@@ -128,6 +140,7 @@ impl Seat {
             schedules: Vec::new(),
             instructions: Vec::new(),
             paused: false,
+            urging: Urging::default(),
             told: Vec::new(),
             updated_at: now,
         }
@@ -152,6 +165,7 @@ impl Seat {
         self.workers.apply(report);
         match &report.fact {
             Fact::Started(Start::Clear) => self.note_clear(now),
+            Fact::Input(crate::Sender::User) => self.urging.fruitless = 0,
             Fact::Stopped(stop) => {
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();
@@ -178,6 +192,12 @@ impl Seat {
 
     pub fn successor(&self, old: &SessionId, since: Time) -> Option<SessionId> {
         self.clears.iter().find(|clear| clear.from == *old && clear.at >= since).map(|clear| clear.to.clone())
+    }
+
+    /// Pausing also cancels a request that has not cleared yet.
+    pub fn pause(&mut self, paused: bool) {
+        self.session.counts.pauses += u64::from(paused);
+        self.paused = paused;
     }
 
     /// True the first time that it is asked about this notice.

@@ -76,6 +76,8 @@ pub struct Session {
     pub delivered_late_at: Option<Time>,
     pub tools: Vec<Call>,
     pub dialog: bool,
+    /// Whether an interruption or an API error has come since the user last spoke.
+    pub halted: bool,
     /// The kind of API error that ended the last turn.
     pub failure: Option<String>,
     pub reading: Option<Reading>,
@@ -116,6 +118,7 @@ impl Session {
             delivered_late_at: None,
             tools: Vec::new(),
             dialog: false,
+            halted: false,
             failure: None,
             reading: None,
             baseline: None,
@@ -160,7 +163,7 @@ impl Session {
             Fact::Started(start) => self.began_empty = *start != Start::Resume,
             Fact::Input(sender) => {
                 match sender {
-                    Sender::User => self.counts.user_inputs += 1,
+                    Sender::User => (self.counts.user_inputs, self.halted) = (self.counts.user_inputs + 1, false),
                     Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
                 }
                 self.declared = None;
@@ -224,6 +227,7 @@ impl Session {
     fn end_turn(&mut self, report: &Report, how: Turn) {
         self.enter_turn(report);
         self.turn = how;
+        self.halted |= how != Turn::Over;
         self.counts.stops += 1;
         self.tools.clear();
         self.dialog = false;

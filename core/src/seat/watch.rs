@@ -220,6 +220,7 @@ impl Session {
     /// Records that this session's request cleared nothing.
     pub fn note_not_cleared(&mut self, cause: Cause, threshold: &Threshold) {
         self.ask = match cause {
+            Cause::Paused => Ask::Armed,
             _ if self.rearms >= MAX_REARMS => Ask::Spent,
             Cause::MachineInput => Ask::Due(Because::Overtaken),
             _ if threshold.rearm => Ask::Armed,

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
-use fs_err::os::unix::fs::OpenOptionsExt;
+use fs_err::os::unix::fs::{FileExt, OpenOptionsExt};
 use fs_err::{File, OpenOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -94,10 +94,13 @@ pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     serde_json::from_slice(&bytes).map(Some).map_err(|source| Error::Record { path: path.into(), source })
 }
 
-/// Adds a record to a log. It starts a new line, so a torn one before it cannot take it along.
+/// Adds a record to a log. After a torn one it starts a new line, so as not to be lost with it.
 pub fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
-    let line = format!("\n{}", serde_json::to_string(record)?);
-    open(path, OpenOptions::new().append(true))?.write_all(line.as_bytes())
+    let mut log = open(path, OpenOptions::new().read(true).append(true))?;
+    let mut last = [b'\n'];
+    log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;
+    let lead = if last == [b'\n'] { "" } else { "\n" };
+    log.write_all(format!("{lead}{}\n", serde_json::to_string(record)?).as_bytes())
 }
 
 pub(super) fn open_log(path: &Path) -> io::Result<File> {

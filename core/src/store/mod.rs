@@ -1,6 +1,7 @@
 //! The state folder. `docs/state.md` shows its layout.
 
 mod file;
+mod gc;
 mod prompts;
 mod requests;
 mod seats;
@@ -14,6 +15,7 @@ pub use file::{
     append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record,
     write_unsynced,
 };
+pub use gc::Retention;
 pub use prompts::{Archive, Entry, EntryKind};
 pub use requests::{Folder, Receipt};
 pub use seats::SeatLock;
@@ -64,6 +66,13 @@ impl Store {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Adds to today's audit log. Days are UTC.
+    pub fn audit(&self, notice: &crate::notice::Notice) -> io::Result<()> {
+        let mut record = serde_json::Value::from_iter(notice.fields());
+        record["format"] = serde_json::to_value(Format)?;
+        append_line(&self.root.join(format!("audit/{:.10}.jsonl", crate::Time::now().to_string())), &record)
     }
 
     pub fn inbox_dir(&self) -> PathBuf {

@@ -45,6 +45,14 @@ impl Folder {
         self.0.join("stop.json")
     }
 
+    pub fn digest(&self) -> PathBuf {
+        self.0.join("digest.md")
+    }
+
+    pub fn started(&self) -> PathBuf {
+        self.0.join("started.json")
+    }
+
     pub fn words(&self) -> PathBuf {
         self.0.join("words.json")
     }
@@ -108,10 +116,25 @@ impl Receipt {
         self.end.as_ref().map(|end| end.outcome)
     }
 
+    /// Why it ended, and what it may have left behind.
+    pub fn summary(&self) -> String {
+        let parts =
+            self.end.iter().map(|end| end.reason.detail.as_str()).chain(self.request.progress.warning.as_deref());
+        parts.collect::<Vec<_>>().join("; ")
+    }
+
     /// What the operator can do about it.
     pub fn advice(&self) -> String {
         let (id, stage) = (&self.request.id, self.request.progress.stage());
+        let cause = self.end.as_ref().map(|end| end.reason.cause);
         match self.outcome() {
+            _ if cause == Some(Cause::TrustDialog) => {
+                "The old session is intact. Close the new tab, and launch again with --trust or after trusting the folder.".into()
+            }
+            Some(Outcome::Resumed) if self.request.progress.warning.is_some() => "Close the old one when you are done with it.".into(),
+            Some(outcome) if self.request.launch.is_some() && outcome != Outcome::Resumed => {
+                "The old session was not ended. Look at the new tab, if there is one, and close it before you launch again.".into()
+            }
             None if stage == Stage::Scheduled => "The agent must end its turn.".into(),
             None if stage == Stage::Waiting => "Leave the session idle and its input box empty. A prompt cancels.".into(),
             None => "Wait, and do not type in that session.".into(),
@@ -137,6 +160,16 @@ impl Receipt {
 
 #[derive(Serialize, Deserialize)]
 struct Claim {
+    format: Format,
+    request_id: RequestId,
+    /// While this exists, the session can be resumed.
+    transcript: Option<PathBuf>,
+    /// Set when the request's folder expires: whether the session may be claimed again.
+    released: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Link {
     format: Format,
     request_id: RequestId,
 }
@@ -193,7 +226,26 @@ impl Store {
 
     /// The latest request for a session.
     pub fn claimant(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        Ok(file::read_record::<Claim>(&self.claim_path(session))?.map(|claim| claim.request_id))
+        let claim = file::read_record::<Claim>(&self.claim_path(session))?;
+        Ok(claim.filter(|claim| claim.released != Some(true)).map(|claim| claim.request_id))
+    }
+
+    pub(super) fn claim_is_resumable(&self, session: &SessionId) -> bool {
+        let claim = file::read_record::<Claim>(&self.claim_path(session));
+        claim.map_or(true, |claim| claim.and_then(|claim| claim.transcript).is_some_and(|path| path.exists()))
+    }
+
+    /// Notes in the claim what the request in `folder` did, before that folder goes.
+    pub(super) fn close_claim(&self, folder: &Path) -> Result<()> {
+        let Some(request) = file::read_record::<Request>(&Folder(folder.into()).request())? else { return Ok(()) };
+        let path = self.claim_path(&request.session);
+        let Some(claim) = file::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
+            return Ok(());
+        };
+        Ok(file::write_record(
+            &path,
+            &Claim { released: Some(request.progress.stage() < Stage::ClearIntent), ..claim },
+        )?)
     }
 
     pub fn link_path(&self, session: &SessionId) -> PathBuf {
@@ -202,11 +254,11 @@ impl Store {
 
     /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
     pub fn link(&self, session: &SessionId, request: &RequestId) -> io::Result<()> {
-        file::write_unsynced(&self.link_path(session), &Claim { format: Format, request_id: request.clone() })
+        file::write_unsynced(&self.link_path(session), &Link { format: Format, request_id: request.clone() })
     }
 
     pub fn creator(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        Ok(file::read_record::<Claim>(&self.link_path(session))?.map(|link| link.request_id))
+        Ok(file::read_record::<Link>(&self.link_path(session))?.map(|link| link.request_id))
     }
 
     /// Held while a claim is checked and made. A session can be open in two seats, so their locks are not enough.
@@ -217,7 +269,12 @@ impl Store {
     /// Makes a published request durable, and gives it its session.
     pub fn claim(&self, request: &Request) -> io::Result<()> {
         file::sync_dir(&self.requests_dir())?;
-        let claim = Claim { format: Format, request_id: request.id.clone() };
+        let claim = Claim {
+            format: Format,
+            request_id: request.id.clone(),
+            transcript: request.transcript.clone(),
+            released: None,
+        };
         file::write_record(&self.claim_path(&request.session), &claim)
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that answers a hook event, ours or the user's.
 
+pub mod keep_going;
 mod user;
 
 use ctxswitch_claude::event::Payload;

@@ -10,9 +10,9 @@ use ctxswitch_core::{RequestId, Sender, texts};
 
 use super::Hook;
 
-pub fn is_bootstrap(store: &Store, request: &RequestId, text: &str) -> bool {
-    texts::bootstrap(request, &store.folder(request).handoff())
-        .is_ok_and(|line| line.as_str() == prompt::unwrapped(text))
+pub fn is_bootstrap(store: &Store, id: &RequestId, text: &str) -> bool {
+    let expected = || store.request(id).ok()?.bootstrap(&store.folder(id)).ok();
+    text.contains(id.as_str()) && expected().is_some_and(|line| line.as_str() == prompt::unwrapped(text))
 }
 
 fn is_awaited_bootstrap(store: &Store, seat: &Seat, text: &str) -> bool {
@@ -31,8 +31,14 @@ impl Hook<'_> {
         let store = self.context.store;
         let creator = store.creator(&self.seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
         self.seat.session.heir = creator.map(|request| {
+            // A launched session is about to get its first line. It needs no acknowledgment.
+            let awaited = request.progress.end.is_none()
+                && request.launch.as_ref().is_some_and(|launch| !matches!(launch.prompt, reset::FirstPrompt::Given(_)));
+            if awaited && request.launch.is_some_and(|launch| launch.prompt == reset::FirstPrompt::Bootstrap) {
+                self.reply.tell_model(&texts::announcement(&request.id, &store.folder(&request.id).handoff()));
+            }
             let mut heir = Inheritance::new(request.id, request.number);
-            (heir.submitted, heir.settled) = (true, true);
+            (heir.submitted, heir.settled) = (!awaited, true);
             heir
         });
     }
@@ -44,7 +50,9 @@ impl Hook<'_> {
         let receipt = store.receipt(&id)?;
         let request = &receipt.request;
         let Some(clear) = self.seat.clears.first().filter(|clear| clear.from == request.session) else { return Ok(()) };
-        let intended = request.progress.stage() >= Stage::ClearIntent && receipt.outcome() != Some(Outcome::NotCleared);
+        let intended = request.launch.is_none()
+            && request.progress.stage() >= Stage::ClearIntent
+            && receipt.outcome() != Some(Outcome::NotCleared);
         let moved_on = receipt.end.is_some() && clear.user_inputs > request.mark.counts.user_inputs;
         if !intended || moved_on || request.progress.new_session.as_ref().is_some_and(|new| *new != clear.to) {
             return Ok(());

@@ -104,7 +104,10 @@ impl Hook<'_> {
                 match start {
                     Start::Clear => self.after_clear(),
                     Start::Compact => self.after_compaction(),
-                    Start::Startup | Start::Resume => Ok(()),
+                    Start::Startup | Start::Resume => {
+                        self.context.store.take_gc_turn().then(|| self.context.host.collect_garbage());
+                        Ok(())
+                    }
                 }
             }
             (Fact::Input(sender), _) => self.input(*sender),

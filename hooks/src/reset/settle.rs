@@ -21,7 +21,8 @@ impl Hook<'_> {
         let mut receipt = store.receipt(&id)?;
         // If this very event dooms the request, the helper is about to say so, and its word is the one that counts.
         let verdict = reset::old_session(&receipt.request, &self.seat.telemetry(), Time::now());
-        if receipt.end.is_none() && matches!(verdict, Err(Verdict::Refuse(_))) {
+        let launching = receipt.request.launch.is_some() && receipt.request.progress.stage() < Stage::Working;
+        if receipt.end.is_none() && !launching && matches!(verdict, Err(Verdict::Refuse(_))) {
             self.release()?;
             let decided = |now: &ctxswitch_core::store::Receipt| {
                 now.end.is_some() || now.request.progress.stage() >= Stage::ClearSent
@@ -36,7 +37,12 @@ impl Hook<'_> {
                 return false;
             }
             session.ask = Ask::Spent;
-            if end.outcome == Outcome::NotCleared && !seat.place.flags.manual {
+            // A launch that the agent ran by itself has not used up the ask.
+            let own_launch =
+                receipt.request.launch.as_ref().is_some_and(|launch| launch.prompt != reset::FirstPrompt::Bootstrap);
+            if end.outcome == Outcome::NotCleared && own_launch {
+                session.ask = Ask::Armed;
+            } else if end.outcome == Outcome::NotCleared && !seat.place.flags.manual {
                 session.note_not_cleared(end.reason.cause, &threshold);
             }
             let what = if end.outcome == Outcome::NotCleared {
@@ -44,7 +50,7 @@ impl Hook<'_> {
             } else {
                 format!("ended as {}", end.outcome)
             };
-            let news = format!("ctxswitch: the reset {what}: {}. {}", end.reason, receipt.advice());
+            let news = format!("ctxswitch: the reset {what}: {}. {}", receipt.summary(), receipt.advice());
             session.news = (!matches!(session.ask, Ask::Due(_))).then_some(news);
             true
         })?;

@@ -1,9 +1,10 @@
 //! The Stop hook: take the checkpoint and schedule the reset, or say why not.
 
 use ctxswitch_claude::transcript;
+use ctxswitch_config::Strategy;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, Mark, Order, Retry, Stage};
+use ctxswitch_core::reset::{self, FirstPrompt, Mark, OldSession, Order, Retry, Stage};
 use ctxswitch_core::seat::{Ask, AtStop, Because};
 use ctxswitch_core::store::{self, EntryKind};
 use ctxswitch_core::{Obstacle, RequestId, Time, texts};
@@ -48,13 +49,13 @@ impl Hook<'_> {
         let receipt = self.context.store.receipt(id)?;
         let request = &receipt.request;
         Ok(receipt.end.is_none()
-            && request.progress.stage() == Stage::Scheduled
+            && request.progress.stage() < Stage::Waiting
             && request.mark.counts == self.seat.session.counts)
     }
 
     /// No other Stop hook can then keep the turn alive.
     fn end_turn(&mut self, id: &RequestId) {
-        self.reply.end_turn(&format!("ctxswitch: checkpoint saved. Clearing and resuming (request {id})."));
+        self.reply.end_turn(&format!("ctxswitch: saved. A fresh session takes over (request {id})."));
     }
 
     fn examine(&mut self, stale: Vec<&'static str>) -> Result<()> {
@@ -63,6 +64,12 @@ impl Hook<'_> {
         store.empty_inbox(&session)?;
         let invalid = match loaded {
             Ok(checkpoint) if checkpoint.status != Status::Continue => return self.declared(checkpoint.status),
+            _ if self.seat.paused
+                && !matches!(&self.seat.session.ask, Ask::Open(open) if open.because == Because::Requested) =>
+            {
+                self.reply.tell_model(&texts::carry_on("the user has paused resets"));
+                return self.change(|seat| seat.session.ask = Ask::Armed);
+            }
             Ok(checkpoint) if stale.is_empty() => return self.schedule(&checkpoint),
             Ok(_) => Vec::new(),
             Err(faults) => faults.0,
@@ -98,7 +105,12 @@ impl Hook<'_> {
             return self.change(|seat| seat.session.ask = Ask::Due(Because::Overtaken));
         }
         let clean_at = probe.obstacle.is_none_or(|obstacle| obstacle == Obstacle::LooksBusy).then(Time::now);
-        let order = Order {
+        let launch = (self.context.config.strategy == Strategy::NewSession).then(|| {
+            let project = fs_err::canonicalize(&seat.place.project)?;
+            crate::launch::plan(self.context, project, FirstPrompt::Bootstrap, OldSession::End)
+        });
+        let order = |launch| Order {
+            launch,
             seat: &seat,
             checkpoint,
             route,
@@ -108,8 +120,8 @@ impl Hook<'_> {
             retry: Retry::Latest,
             stop: Some(self.payload.stop_record()),
         };
-        match reset::schedule(self.context.store, order, |request, lock| self.context.host.start_helper(request, lock))
-        {
+        let start_helper = |request: &_, lock| self.context.host.start_helper(request, lock);
+        match launch.transpose().and_then(|launch| reset::schedule(self.context.store, order(launch), start_helper)) {
             Ok(request) => self.end_turn(&request.id),
             Err(error) => {
                 self.give_up(&error.to_string());

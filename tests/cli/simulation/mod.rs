@@ -46,6 +46,7 @@ fn schedule(seed: u64) -> World {
         note: None,
         retry: Retry::None,
         stop: None,
+        launch: None,
     };
     let request = order.request(None, start);
     let mut world = World::new(rng, seat, request);
@@ -89,7 +90,7 @@ fn play(seed: u64, broken: Option<Guard>, crash_after: Option<u32>) -> Result<(O
         let backend = &mut Typist { multiplexer: Box::new(&sim), pane, host: Pid(1), clear_command, clock: &sim };
         let bootstrap = &BOOTSTRAP.parse().unwrap();
         Runner { backend, telemetry: &mut &sim, evidence: &mut &sim, records: &mut &sim, clock: &sim, bootstrap }
-            .run(request)
+            .run(request, None)
     }));
     let mut world = sim.world.borrow_mut();
     let in_time = world.now <= LONGEST_RUN;

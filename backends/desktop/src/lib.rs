@@ -1,0 +1,138 @@
+//! Tabs in terminals that can open one and nothing more. Internal to ctxswitch: any release can change it.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, env, os, text};
+
+pub enum Desktop {
+    Gnome,
+    TerminalApp,
+    ITerm,
+    /// From inside this WSL distribution.
+    WindowsTerminal(Option<String>),
+    /// The user's own words, with placeholders. `shell` says that the last word is a line for the shell.
+    Template {
+        words: Vec<String>,
+        shell: bool,
+    },
+}
+
+impl Desktop {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "gnome-terminal" => Some(Self::Gnome),
+            "terminal-app" => Some(Self::TerminalApp),
+            "iterm2" => Some(Self::ITerm),
+            "windows-terminal" => Some(Self::WindowsTerminal(env::text("WSL_DISTRO_NAME"))),
+            _ => None,
+        }
+    }
+
+    /// The name of the one that this process seems to run in, or could reach.
+    pub fn detect() -> Option<&'static str> {
+        let has = |name| env::path(name).is_some();
+        match env::text("TERM_PROGRAM").as_deref() {
+            Some("iTerm.app") => Some("iterm2"),
+            Some("Apple_Terminal") => Some("terminal-app"),
+            _ if has("WSL_DISTRO_NAME") && os::which("wt.exe").is_some() => Some("windows-terminal"),
+            _ if has("DISPLAY") || has("WAYLAND_DISPLAY") => os::which("gnome-terminal").map(|_| "gnome-terminal"),
+            _ => None,
+        }
+    }
+
+    /// The program to run, and its arguments.
+    pub fn arguments(&self, tab: &Tab) -> Vec<String> {
+        let (title, dir, colour) = (tab.title.as_str(), &*tab.dir.to_string_lossy(), &tab.colour.to_string());
+        let line = text::shell_line(&tab.command);
+        let owned = |words: &[&str]| Vec::from_iter(words.iter().map(|word| word.to_string()));
+        // The texts are arguments of the script, never part of it.
+        let apple_script = |lines: &[&str]| {
+            let script = ["on run argv"].iter().chain(lines).chain(&["end run"]).flat_map(|line| ["-e", line]);
+            owned(
+                &["osascript"]
+                    .into_iter()
+                    .chain(script)
+                    .chain(["--", &format!("exec {line}"), title])
+                    .collect::<Vec<_>>(),
+            )
+        };
+        match self {
+            Self::Gnome => {
+                let options = [
+                    "gnome-terminal",
+                    "--tab",
+                    &format!("--title={title}"),
+                    &format!("--working-directory={dir}"),
+                    "--",
+                ];
+                [owned(&options), tab.command.clone()].concat()
+            }
+            Self::TerminalApp => apple_script(&[
+                "tell application \"Terminal\" to set custom title of (do script (item 1 of argv)) to (item 2 of argv)",
+            ]),
+            Self::ITerm => apple_script(&[
+                "tell application \"iTerm2\" to tell current window",
+                "set before_ to current tab",
+                "tell current session of (create tab with default profile)",
+                "set name to (item 2 of argv)",
+                "write text (item 1 of argv)",
+                "end tell",
+                "select before_",
+                "end tell",
+            ]),
+            Self::WindowsTerminal(distribution) => {
+                let mut words =
+                    owned(&["wt.exe", "-w", "0", "new-tab", "--title", title, "--tabColor", colour, "--", "wsl.exe"]);
+                words.extend(distribution.iter().flat_map(|name| ["-d".into(), name.clone()]));
+                // A semicolon anywhere would start another command.
+                [words, owned(&["--cd", dir, "--exec"]), tab.command.clone()]
+                    .concat()
+                    .iter()
+                    .map(|word| word.replace(';', "\\;"))
+                    .collect()
+            }
+            Self::Template { words, shell } => {
+                let quoted = |value: &str| if *shell { text::shell_word(value) } else { value.into() };
+                let values = [
+                    ("title", quoted(title)),
+                    ("dir", quoted(dir)),
+                    ("colour", quoted(colour)),
+                    ("command", line.clone()),
+                ];
+                let expand = |word: &String| match word.as_str() {
+                    "{{command}}" if !shell => tab.command.clone(),
+                    _ => vec![text::fill(word, &values)],
+                };
+                words.iter().flat_map(expand).collect()
+            }
+        }
+    }
+}
+
+impl Launcher for Desktop {
+    fn open(&self, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
+        let words = self.arguments(tab);
+        let Some((program, arguments)) = words.split_first() else {
+            return Err(BackendError::Unavailable("no command".into()));
+        };
+        let mut command = Command::new(program);
+        command.args(arguments);
+        let failure = match self {
+            // It may last as long as its window. Whether it worked shows in whether the tab's command starts.
+            Self::Template { .. } => {
+                os::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))
+                    .err()
+                    .map(|error| error.to_string())
+            }
+            _ => os::run(&mut command, b"", budget)
+                .map_or_else(|error| Some(error.to_string()), |done| (!done.status.success()).then_some(done.stderr)),
+        };
+        failure
+            .map_or(Ok(Opened::default()), |why| Err(BackendError::Unavailable(format!("{program}: {}", why.trim()))))
+    }
+
+    fn close(&self, _: &Pane, _: Duration) -> Result<(), BackendError> {
+        Err(BackendError::Unsupported("this terminal's tabs cannot be closed from outside".into()))
+    }
+}

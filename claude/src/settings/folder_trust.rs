@@ -1,0 +1,57 @@
+//! Which folders Claude Code trusts, in `.claude.json`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ctxswitch_core::error::Result;
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{clock, env};
+use serde::Deserialize;
+
+use super::{document, read_text, receipt};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Preferences {
+    projects: BTreeMap<PathBuf, Project>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Project {
+    has_trust_dialog_accepted: bool,
+}
+
+fn file() -> PathBuf {
+    env::path("CLAUDE_CONFIG_DIR").unwrap_or_else(env::home).join(".claude.json")
+}
+
+/// Trust in a folder covers what is inside it.
+pub fn is_trusted(folder: &Path) -> Result<bool> {
+    let known: Preferences = document::parse(&file(), &read_text(&file())?.unwrap_or_default())?;
+    Ok(folder
+        .ancestors()
+        .any(|folder| known.projects.get(folder).is_some_and(|project| project.has_trust_dialog_accepted)))
+}
+
+/// Running sessions rewrite this file too. They lock it by making a folder beside it, so we do the same, and
+/// `replace` still refuses if it changed under us.
+pub fn mark_trusted(store: &Store, folder: &Path) -> Result<()> {
+    if is_trusted(folder)? {
+        return Ok(());
+    }
+    let (path, lock) = (file(), file().with_extension("json.lock"));
+    let held = clock::poll(std::time::Duration::from_secs(3), || std::fs::create_dir(&lock).ok());
+    let edit = || {
+        let old = read_text(&path)?;
+        document::parse::<Preferences>(&path, old.as_deref().unwrap_or_default())?;
+        let new = document::edit(&path, old.as_deref().unwrap_or_default(), |root| {
+            let project = root.object_value_or_set("projects").object_value_or_set(&folder.to_string_lossy());
+            document::set(&project, "hasTrustDialogAccepted", &true);
+        })?;
+        receipt::replace(store, &path, old.as_deref(), Some(&new)).map(drop)
+    };
+    let edited = edit();
+    held.inspect(|()| drop(std::fs::remove_dir(&lock)));
+    edited
+}

@@ -1,0 +1,73 @@
+use clap::{Args, ValueEnum};
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::notice::{Notice, Topic};
+use ctxswitch_core::text;
+use ctxswitch_hooks::{Host, manual};
+
+use super::{Globals, ProjectArg, announce};
+use crate::output::Exit;
+
+/// Report to the [[notify]] sinks in the config
+#[derive(Args)]
+#[command(after_help = "Example:\n  ctxswitch checkin --status done --task T034 --detail 'All tests pass'")]
+pub struct Checkin {
+    #[arg(long)]
+    status: Status,
+    #[arg(long, value_name = "ID")]
+    task: Option<String>,
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    detail: Option<String>,
+    /// The name to report under [default: the project's folder]
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// Return at once, without learning whether it arrived
+    #[arg(long)]
+    fire_and_forget: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Status {
+    Done,
+    Blocked,
+    Progress,
+    Tests,
+    Error,
+}
+
+impl Checkin {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let seat = manual::calling_process().and_then(|id| globals.store.seat(id)).ok();
+        let project =
+            seat.as_ref().map_or_else(|| ProjectArg { dir: None }.resolve(), |seat| Ok(seat.place.project.clone()))?;
+        let wiring =
+            crate::wiring::Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) }.checked()?;
+        let notice = Notice {
+            topic: Topic::Checkin,
+            status: self.status.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default(),
+            detail: text::clip(&self.detail.unwrap_or_default(), 16 << 10).into(),
+            needs_user: false,
+            project,
+            project_name: self.project,
+            task: self.task,
+            seat: seat.as_ref().map(|seat| seat.id),
+            session: seat.map(|seat| seat.session.id),
+            request_id: None,
+        };
+        let failures = match self.fire_and_forget {
+            true => {
+                wiring.announce(&notice);
+                Vec::new()
+            }
+            false => announce::deliver(&wiring.store, &notice),
+        };
+        if !failures.is_empty() {
+            return Err(Error::refused(
+                format!("the check-in did not reach {}", failures.join("; ")),
+                "Carry on; it is in the audit log.",
+            ));
+        }
+        let sinks = wiring.config.notify.len();
+        globals
+            .done(&serde_json::json!({"sinks": sinks}), |_| format!("Checked in: the audit log and {sinks} sink(s)."))
+    }
+}

@@ -1,0 +1,20 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use ctxswitch_core::error::Result;
+
+use super::Globals;
+use crate::output::Exit;
+
+/// Print the end of a transcript as readable text, in about 8,000 tokens at most
+#[derive(Args)]
+pub struct Digest {
+    transcript: PathBuf,
+}
+
+impl Digest {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let digest = ctxswitch_claude::transcript::digest(&self.transcript)?;
+        globals.done(&serde_json::json!({"digest": digest}), |_| digest.clone())
+    }
+}

@@ -1,0 +1,53 @@
+use std::io::IsTerminal;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use clap::Args;
+use ctxswitch_claude::process;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::Started;
+use ctxswitch_core::seat::SeatId;
+use ctxswitch_core::store::{self, Format};
+use ctxswitch_core::{Pid, RequestId, env};
+use ctxswitch_hooks::launch;
+
+use super::Globals;
+use crate::output::Exit;
+
+/// What a new tab runs: Claude Code as the request describes it, and then a shell, so that the tab stays for review.
+#[derive(Args)]
+pub struct Enter {
+    id: RequestId,
+}
+
+impl Enter {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let (store, folder) = (&globals.store, globals.store.folder(&self.id));
+        let receipt = store.receipt(&self.id)?;
+        // A terminal that restores its tabs, or opens one late, must not start the work a second time.
+        let launch = receipt.request.launch.as_ref().filter(|_| receipt.end.is_none() && !folder.started().exists());
+        let launch =
+            launch.ok_or_else(|| Error::refused("this launch is over", "Run `ctxswitch new-session` again."))?;
+        if env::text("TERM_PROGRAM").as_deref() == Some("iTerm.app") {
+            let channels = ["red", "green", "blue"].into_iter().zip(launch.colour().0);
+            channels.for_each(|(channel, value)| eprint!("\x1b]6;1;bg;{channel};brightness;{value}\x07"));
+        }
+        let in_project = |program: &std::path::Path| {
+            let mut command = Command::new(program);
+            process::SESSION_VARIABLES.iter().fold(&mut command, Command::env_remove);
+            command.current_dir(&launch.project).envs(launch.config_dir.iter().map(|dir| ("CLAUDE_CONFIG_DIR", dir)));
+            command
+        };
+        let claude = in_project(&launch.claude).args(launch::arguments(store, &receipt.request, launch)).spawn();
+        let seat = claude.as_ref().map_err(|error| format!("{} could not start: {error}", launch.claude.display()));
+        let seat = seat
+            .and_then(|child| SeatId::of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
+        let recorded = store::write_record(&folder.started(), &Started { format: Format, seat });
+        claude?.wait()?;
+        recorded?;
+        if std::io::stdin().is_terminal() {
+            return Err(in_project(&env::path("SHELL").unwrap_or("/bin/sh".into())).exec().into());
+        }
+        Ok(Exit::Success)
+    }
+}

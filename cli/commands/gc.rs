@@ -1,0 +1,30 @@
+use clap::Args;
+use ctxswitch_config::Config;
+use ctxswitch_core::error::Result;
+use serde_json::json;
+
+use super::Globals;
+use crate::output::Exit;
+
+/// Remove expired prompts, finished requests and audit logs. It also runs by itself once a day
+#[derive(Args)]
+pub struct Gc {
+    /// Remove nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Gc {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        // The state is shared by all projects, so only the user's own config has a say.
+        let keep = Config::load(&globals.store, "/".as_ref(), &Default::default()).checked()?.keep;
+        let expired = globals.store.expired(keep)?;
+        if !self.dry_run && !expired.is_empty() {
+            globals.store.remove_expired(&expired)?;
+        }
+        let verb = if self.dry_run { "Would remove" } else { "Removed" };
+        globals.done(&json!({"dry_run": self.dry_run, "expired": expired}), |_| {
+            format!("{verb} {} expired record(s).", expired.len())
+        })
+    }
+}

@@ -1,0 +1,152 @@
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use ctxswitch_claude::event::{Event, Payload};
+use ctxswitch_claude::process;
+use ctxswitch_claude::settings::folder_trust;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Stage};
+use ctxswitch_core::{clock, text, texts};
+use ctxswitch_hooks::launch::{self, Origin};
+
+use super::status::receipt::Shown;
+use super::{Globals, ProjectArg, request};
+use crate::output::{self, Exit};
+
+/// Hand the work to a fresh Claude Code in a new tab, and end this one once that is seen working
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ctxswitch new-session                          Carry on in a new tab
+  ctxswitch new-session --project-dir ~/other --no-close --prompt 'Fix the build'")]
+pub struct NewSession {
+    /// Where the new session works [default: $CLAUDE_PROJECT_DIR, else the current folder]
+    #[arg(long, value_name = "DIR")]
+    project_dir: Option<PathBuf>,
+    /// Its first prompt. From an agent, this is a note in SESSION_STATE.md instead
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Seconds to wait for the new session to work [default: 45]
+    #[arg(long, value_name = "S", value_parser = request::deadline)]
+    timeout: Option<Deadline>,
+    /// Leave the calling session running
+    #[arg(long, conflicts_with = "close_tab")]
+    no_close: bool,
+    /// Close the calling session's pane too
+    #[arg(long)]
+    close_tab: bool,
+    /// Mark the folder as trusted in Claude Code first
+    #[arg(long)]
+    trust: bool,
+}
+
+/// Only hooks get both variables. Anyone else's standard input may never end, so it is not waited for.
+fn hook_input() -> Option<String> {
+    process::project_dir().and(process::named_pid())?;
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let read = move || {
+        let mut input = String::new();
+        sender.send(std::io::stdin().read_to_string(&mut input).map(|_| input))
+    };
+    std::thread::Builder::new().spawn(read).ok()?;
+    receiver.recv_timeout(Duration::from_secs(2)).ok()?.ok()
+}
+
+impl NewSession {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let input = hook_input();
+        let stop = input
+            .as_deref()
+            .and_then(|json| Payload::parse(json).ok())
+            .filter(|payload| payload.hook_event_name == Event::Stop);
+        let here = ProjectArg { dir: None }.resolve()?;
+        let project = ProjectArg { dir: self.project_dir.clone() }.resolve()?;
+        if !project.is_dir() {
+            return Err(Error::refused(
+                format!("{} is not a folder", project.display()),
+                "Give --project-dir a folder.",
+            ));
+        }
+        let mut origin = Origin::find(&globals.store, stop.as_ref(), &here);
+        let wiring = match origin.seat() {
+            Some(seat) => crate::wiring::Wiring::for_place(&globals.store, &seat.place),
+            None => crate::wiring::Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) },
+        };
+        let wiring = wiring.checked()?;
+        if (stop.is_some() && origin.seat().is_none()) || !origin.should_act(&wiring.store, &wiring.config.limit)? {
+            return Ok(Exit::Success);
+        }
+        let old = match origin.seat() {
+            Some(_) if self.close_tab => OldSession::EndAndClose,
+            Some(_) if !self.no_close => OldSession::End,
+            _ => OldSession::Keep,
+        };
+        let (note, given) = if origin.is_agent() { (self.prompt, None) } else { (None, self.prompt) };
+        let mut plan =
+            launch::plan(&wiring.context(), project, given.map_or(FirstPrompt::SessionState, FirstPrompt::Given), old)?;
+        plan.timeout = self.timeout.unwrap_or(plan.timeout);
+        wiring
+            .backends()
+            .launcher(&plan.route.launcher)
+            .map_err(|error| Error::refused(error.to_string(), "See `new_session.launcher`."))?;
+        if self.dry_run {
+            return globals.done(&plan, describe);
+        }
+        if self.trust || wiring.config.new_session.trust {
+            folder_trust::mark_trusted(&wiring.store, &plan.project)?;
+        }
+        let patience = plan.timeout.duration() + Duration::from_secs(30);
+        let id = launch::request(&wiring.context(), origin, plan, note)?.id;
+        if stop.is_some() {
+            return Ok(Exit::Success);
+        }
+        let store = &wiring.store;
+        let decided = |now: &ctxswitch_core::store::Receipt| {
+            now.end.is_some() || (old != OldSession::Keep && now.request.progress.stage() >= Stage::Working)
+        };
+        let receipt =
+            clock::poll(patience, || store.receipt(&id).ok().filter(decided)).map_or_else(|| store.receipt(&id), Ok)?;
+        let shown = Shown::new(store, &receipt);
+        globals.output.print(&shown, |shown| match &shown.new_session_id {
+            None => shown.describe(),
+            Some(session) => {
+                let attach = shown
+                    .attach
+                    .as_ref()
+                    .map(|command| format!("To see it: {}\n", text::inert(command)))
+                    .unwrap_or_default();
+                let next = if shown.outcome.is_none() {
+                    texts::END_TURN_AFTER_LAUNCH
+                } else {
+                    shown.warning.as_deref().unwrap_or_default()
+                };
+                format!("Session {session} is working (request {id}).\n{attach}{next}")
+            }
+        });
+        Ok(if shown.new_session_id.is_some() { Exit::Success } else { Exit::Unsuccessful })
+    }
+}
+
+fn describe(plan: &Launch) -> String {
+    let prompt = match &plan.prompt {
+        FirstPrompt::Given(text) => text::inert(text),
+        _ => format!("read {}, then TODO.md", output::path(&plan.state_copy())),
+    };
+    let old = match plan.old {
+        OldSession::Keep => "no session is ended",
+        OldSession::End => "this session ends, and its tab stays",
+        OldSession::EndAndClose => "this session ends, and its pane closes",
+    };
+    let (project, claude) = (output::path(&plan.project), output::path(&plan.claude));
+    format!(
+        "Would open a tab \"{}\" ({}) with {}\n  folder   {project}\n  command  {claude} --session-id {}\n  prompt   {prompt}\n  then     {old}",
+        plan.title(),
+        plan.colour(),
+        plan.route.launcher,
+        plan.session
+    )
+}

@@ -1,0 +1,28 @@
+use clap::Args;
+use ctxswitch_core::error::Result;
+use ctxswitch_hooks::now::{self, Asked};
+use serde_json::json;
+
+use super::{Globals, SessionArg};
+use crate::output::Exit;
+use crate::wiring::Wiring;
+
+/// Ask a session for a checkpoint, and so for a reset, whatever its size
+#[derive(Args)]
+#[command(after_help = "Example:\n  ctxswitch now 3f2a")]
+pub struct Now {
+    #[command(flatten)]
+    session: SessionArg,
+}
+
+impl Now {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let seat = self.session.resolve(&globals.store)?;
+        let (_, _, mut backend) = Wiring::for_place(&globals.store, &seat.place).checked()?.backends().reach(&seat)?;
+        let asked = now::ask(&globals.store, seat.id, &mut *backend)?;
+        globals.done(&json!({"session_id": seat.session.id, "asked": asked}), |_| match asked {
+            Asked::ByPrompt => "The session was idle, and has been asked for a checkpoint.".into(),
+            Asked::AtNextBoundary => "The session is at work. It will be asked at its next tool boundary.".into(),
+        })
+    }
+}

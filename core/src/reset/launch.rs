@@ -1,0 +1,91 @@
+//! The part of a request that starts a fresh process in a new tab, instead of clearing this one.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Deadline;
+use crate::hash::Sha256;
+use crate::seat::SeatId;
+use crate::store::Format;
+use crate::{BackendName, Colour, Pane, SessionId};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TabRoute {
+    pub launcher: BackendName,
+    pub beside: Option<Pane>,
+}
+
+/// What becomes of the calling session once the new one works.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OldSession {
+    /// It stays, or there is none.
+    Keep,
+    End,
+    EndAndClose,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FirstPrompt {
+    /// The usual line, which names the handoff.
+    Bootstrap,
+    /// A fixed line that names this launch's copy of `SESSION_STATE.md`.
+    SessionState,
+    /// The user's own words.
+    Given(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub project: PathBuf,
+    /// Chosen by us, so that this very session can be told from any other.
+    pub session: SessionId,
+    pub claude: PathBuf,
+    /// The caller's `CLAUDE_CONFIG_DIR`, which a new tab does not inherit.
+    pub config_dir: Option<PathBuf>,
+    pub prompt: FirstPrompt,
+    pub route: TabRoute,
+    pub timeout: Deadline,
+    pub old: OldSession,
+}
+
+/// Written from inside the new tab.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Started {
+    pub format: Format,
+    /// Claude Code's process, or why there is none.
+    pub seat: Result<SeatId, String>,
+}
+
+const PALETTE: [[u8; 3]; 10] = [
+    [0xe0, 0x6c, 0x75],
+    [0xe5, 0x9b, 0x52],
+    [0xe5, 0xc0, 0x7b],
+    [0x98, 0xc3, 0x79],
+    [0x4d, 0xb6, 0xac],
+    [0x56, 0xb6, 0xe2],
+    [0x79, 0x86, 0xcb],
+    [0xc6, 0x78, 0xdd],
+    [0xf4, 0x8f, 0xb1],
+    [0xa1, 0x88, 0x7f],
+];
+
+impl Launch {
+    /// It follows from the project's path, so a project keeps it.
+    pub fn colour(&self) -> Colour {
+        let hash =
+            u64::from_str_radix(Sha256::of(self.project.as_os_str().as_encoded_bytes()).short(), 16).unwrap_or(0);
+        Colour(PALETTE[(hash % 10) as usize])
+    }
+
+    pub fn title(&self) -> crate::Line {
+        crate::Line::lossy(&self.project.file_name().map_or(self.project.as_path(), Path::new).to_string_lossy())
+    }
+
+    /// It is in the project, because the new session may have no rule that lets it read the state folder.
+    pub fn state_copy(&self) -> PathBuf {
+        self.project.join(format!(".ctxswitch/{}/SESSION_STATE.md", self.session))
+    }
+}

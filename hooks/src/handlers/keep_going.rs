@@ -1,0 +1,92 @@
+//! Sends an agent that has stopped on to the next task of `TODO.md`.
+
+use ctxswitch_claude::event::Event;
+use ctxswitch_claude::prompt;
+use ctxswitch_claude::reply::Reply;
+use ctxswitch_core::checkpoint::Status;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::seat::{Ask, Mode, Seat};
+use ctxswitch_core::{text, texts};
+use ctxswitch_tasks::Board;
+
+use super::{Call, Handler};
+
+/// How often the agent is sent back with no task finished in between.
+const MAX_FRUITLESS: u8 = 3;
+/// Claude Code overrides the ninth block of a Stop in a row. Some are left for the reset to use.
+const MAX_IN_A_ROW: u8 = 5;
+
+pub struct KeepGoing;
+
+impl Handler for KeepGoing {
+    fn name(&self) -> &str {
+        "keep-going"
+    }
+
+    fn handle(&self, call: &Call<'_>) -> Reply {
+        let mut reply = Reply::default();
+        let is_our_line =
+            || call.payload.prompt().is_some_and(|text| prompt::unwrapped(&text) == texts::KEEP_GOING_LINE);
+        match call.payload.hook_event_name {
+            _ if !call.context.config.keep_going.enabled || !call.caller.place.interactive => {}
+            Event::UserPromptSubmit if is_our_line() => reply.tell_model(&message(call)),
+            Event::Stop => {
+                at_stop(call, &mut reply).unwrap_or_else(|error| reply.tell_user(&format!("ctxswitch: {error}")))
+            }
+            _ => {}
+        }
+        reply
+    }
+}
+
+fn message(call: &Call<'_>) -> String {
+    let template = call.context.config.keep_going.message.as_deref().unwrap_or(texts::KEEP_GOING);
+    text::fill(template, &[("ctxswitch", text::shell_word(&call.context.binary.to_string_lossy()))])
+}
+
+/// Whether something else has the say over what this session does next.
+fn yields(seat: &Seat) -> bool {
+    let session = &seat.session;
+    matches!(session.ask, Ask::Open(_) | Ask::Due(_) | Ask::Scheduled(_))
+        || session.declared == Some(Status::Waiting)
+        || session.halted
+        || session.has_undelivered_input()
+        || session.mode.as_ref().is_some_and(Mode::is_plan)
+        || !seat.workers.running().is_empty()
+        || seat.paused
+}
+
+fn at_stop(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
+    let (store, host) = (call.context.store, call.context.host);
+    let board = Board::new(store, &call.caller.place.project);
+    if !board.list().exists() {
+        return Ok(());
+    }
+    let entries = board.entries()?;
+    store.update_seat(call.caller.seat, |seat| {
+        let own = || entries.iter().filter(|entry| entry.claimed_by == Some(seat.id));
+        if yields(seat) || !(entries.iter().any(|entry| entry.is_free()) || own().any(|entry| !entry.task.done)) {
+            return Ok(());
+        }
+        // What other sessions finish is no progress of this one's.
+        let finished = entries
+            .iter()
+            .filter(|entry| entry.task.done && entry.claimed_by.is_none_or(|holder| holder == seat.id))
+            .count();
+        let urging = &mut seat.urging;
+        urging.fruitless = if finished > urging.finished { 1 } else { urging.fruitless.saturating_add(1) };
+        urging.in_a_row = if call.payload.continues_a_blocked_stop() { urging.in_a_row.saturating_add(1) } else { 1 };
+        urging.finished = finished;
+        if urging.fruitless == MAX_FRUITLESS + 1 {
+            let why = format!("no task was finished in {MAX_FRUITLESS} tries, so the agent is left to rest");
+            reply.tell_user(&format!("ctxswitch: {why}."));
+            host.announce(&Notice::stall(seat, why));
+        } else if urging.fruitless <= MAX_FRUITLESS && urging.in_a_row > MAX_IN_A_ROW && host.reach(seat).is_ok() {
+            host.start_turn(seat.id);
+        } else if seat.urging.fruitless <= MAX_FRUITLESS {
+            reply.tell_model(&message(call));
+        }
+        Ok(())
+    })
+}

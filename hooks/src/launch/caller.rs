@@ -1,0 +1,123 @@
+//! Who is asking for a launch, and the request that follows from it.
+
+use std::path::Path;
+
+use ctxswitch_claude::event::Payload;
+use ctxswitch_claude::{process, transcript};
+use ctxswitch_core::checkpoint::Checkpoint;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::{self, Launch, Mark, OldSession, Order, Request, Retry, Route, StopRecord};
+use ctxswitch_core::seat::{Flags, Place, Seat, SeatId, Threshold};
+use ctxswitch_core::store::Store;
+use ctxswitch_core::{Pid, Time, Token, Turn, texts};
+
+use crate::{Context, manual};
+
+pub enum Origin {
+    /// An agent's Bash.
+    Agent(Seat),
+    StopHook(Seat, StopRecord),
+    /// An agent with no terminal. It has no seat to end, and its words are still not the user's.
+    Headless,
+    /// A person, a script or cron.
+    Outside,
+}
+
+impl Origin {
+    /// Reads only. A session without our hooks is described from its environment.
+    pub fn find(store: &Store, stop: Option<&Payload<'_>>, project: &Path) -> Self {
+        let Ok(id) = manual::calling_process() else { return Self::Outside };
+        let Some(session) =
+            stop.and_then(Payload::session).or_else(process::named_session).filter(|_| process::is_interactive())
+        else {
+            return Self::Headless;
+        };
+        let mut seat = store.seat(id).ok().filter(|seat| seat.session.id == session).unwrap_or_else(|| {
+            let place = Place {
+                interactive: true,
+                project: project.into(),
+                claude_dir: process::config_dir(),
+                flags: Flags::default(),
+            };
+            Seat::new(id, place, session, Time::now())
+        });
+        let report = stop.and_then(|stop| stop.report(|_| ctxswitch_core::Sender::User, |_| false));
+        seat.window = report.as_ref().and_then(|report| report.window).or(seat.window);
+        let known = seat.session.transcript.take().or(report.and_then(|report| report.transcript));
+        seat.session.transcript = known.or_else(|| transcript::find(&seat.place.claude_dir, &seat.session.id));
+        transcript::measure(&mut seat.session);
+        match stop {
+            Some(stop) => Self::StopHook(seat, stop.stop_record()),
+            None => Self::Agent(seat),
+        }
+    }
+
+    pub fn seat(&self) -> Option<&Seat> {
+        if let Self::Agent(seat) | Self::StopHook(seat, _) = self { Some(seat) } else { None }
+    }
+
+    pub fn is_agent(&self) -> bool {
+        matches!(self, Self::Agent(_) | Self::Headless)
+    }
+
+    /// A Stop hook fires at every stop, so it acts only over the limit, and once a session.
+    pub fn should_act(&mut self, store: &Store, threshold: &Threshold) -> Result<bool> {
+        let Self::StopHook(seat, _) = self else { return Ok(true) };
+        // Without our hooks, nobody saw how the session began.
+        seat.session.began_empty |= seat.session.counts.user_inputs == 0;
+        let over = seat.is_over(threshold, |session| transcript::first_reply(session.transcript.as_ref()?));
+        Ok(over && !seat.paused && store.claimant(&seat.session.id)?.is_none())
+    }
+}
+
+/// Publishes the request and starts its helper. `note` is the agent's.
+pub fn request(context: &Context<'_>, origin: Origin, mut launch: Launch, note: Option<String>) -> Result<Request> {
+    let (mut seat, stop, retry) = match origin {
+        Origin::Agent(seat) => (seat, None, Retry::Latest),
+        Origin::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
+        Origin::Headless | Origin::Outside => (stand_in(&mut launch)?, None, Retry::None),
+    };
+    seat.nominations = context.host.nominate();
+    let (mut lock, stored) = context.store.lock_seat(seat.id)?;
+    if stored.ok().flatten().is_none_or(|stored| stored.session.id != seat.session.id) {
+        lock.save(&seat)?;
+    }
+    drop(lock);
+    // With no backend, the launch still goes ahead. The old session then stays, because a draft cannot be ruled out.
+    let reached = seat.place.interactive.then(|| context.host.reach(&seat).ok()).flatten();
+    let unreached = || {
+        (Route { backend: launch.route.launcher.clone(), pane: None, passed_over: Vec::new() }, Token(String::new()))
+    };
+    let (route, token) = reached.map_or_else(unreached, |(route, probe)| (route, probe.token));
+    let mut counts = seat.session.counts;
+    counts.stops += u64::from(seat.session.turn == Turn::Running);
+    let checkpoint =
+        Checkpoint::parse(&texts::checkpoint_for_launch(&launch.project)).map_err(std::io::Error::other)?;
+    let mark = Mark { counts, token, clean_at: None };
+    let order = Order {
+        seat: &seat,
+        checkpoint: &checkpoint,
+        route,
+        policy: context.config.reset,
+        mark,
+        note,
+        retry,
+        stop,
+        launch: Some(launch),
+    };
+    reset::schedule(context.store, order, |request, lock| context.host.start_helper(request, lock))
+}
+
+/// A caller with no session is recorded as its own process, which is never ended or asked anything.
+fn stand_in(launch: &mut Launch) -> Result<Seat> {
+    launch.old = OldSession::Keep;
+    let id = SeatId::of(Pid(std::process::id()))
+        .ok_or_else(|| Error::refused("this process cannot be identified", "Is /proc mounted?"))?;
+    let place = Place {
+        interactive: false,
+        project: launch.project.clone(),
+        claude_dir: process::config_dir(),
+        flags: Flags::default(),
+    };
+    Ok(Seat::new(id, place, format!("none-{id}").try_into().map_err(std::io::Error::other)?, Time::now()))
+}

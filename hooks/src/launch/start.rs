@@ -1,0 +1,107 @@
+//! Opening the tab, and seeing first the process and then the session come up.
+
+use std::time::Duration;
+
+use ctxswitch_claude::settings::folder_trust;
+use ctxswitch_claude::{screen, transcript};
+use ctxswitch_core::reset::{
+    CALL_BUDGET, Cause, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
+};
+use ctxswitch_core::seat::SeatId;
+use ctxswitch_core::store::{self, Store};
+use ctxswitch_core::{Launcher, Multiplexer, Tab, Time, clock, texts};
+use ctxswitch_tasks::Board;
+
+use super::state_file;
+
+/// Claude Code's arguments. There is never a permission flag among them.
+pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<String> {
+    let prompt = match &launch.prompt {
+        // One word alone could name a subcommand.
+        FirstPrompt::Given(word) if !word.contains(char::is_whitespace) => format!("{word} "),
+        FirstPrompt::Given(text) => text.clone(),
+        _ => request
+            .bootstrap(&store.folder(&request.id))
+            .map(|line| line.to_string())
+            .unwrap_or(texts::CARRY_ON_LINE.into()),
+    };
+    vec!["--session-id".into(), launch.session.to_string(), "--".into(), prompt]
+}
+
+pub struct Starter<'a> {
+    pub store: &'a Store,
+    pub records: &'a mut dyn Records,
+    pub launcher: &'a dyn Launcher,
+    /// To see the new pane, where that can be done.
+    pub multiplexer: Option<&'a dyn Multiplexer>,
+    /// What the tab runs. It reads the prompt from the request, so no text of anyone's passes through a terminal.
+    pub command: Vec<String>,
+}
+
+fn failed(why: impl ToString) -> Reason {
+    Reason::new(Cause::LaunchFailed, why.to_string())
+}
+
+impl Starter<'_> {
+    pub fn start(mut self, request: &mut Request, launch: &Launch) -> Result<(), Reason> {
+        let folder = self.store.folder(&request.id);
+        request.progress.handoff_sha256 = Some(self.records.write_handoff(request).map_err(failed)?);
+        state_file::write(launch, &folder)
+            .and_then(|()| self.store.link(&launch.session, &request.id))
+            .map_err(failed)?;
+        let deadline = Time::now() + launch.timeout.duration();
+        let left = || deadline.since(Time::now());
+
+        let mut tab = Tab::new(launch.title(), launch.project.clone(), std::mem::take(&mut self.command));
+        (tab.colour, tab.beside) = (launch.colour(), launch.route.beside.clone());
+        let opened = self.launcher.open(&tab, left()).map_err(|error| failed(format!("no tab was opened: {error}")))?;
+        request.progress.opened = Some(opened.clone());
+        self.reach(request, Stage::Opened)?;
+
+        let started = clock::poll(left(), || store::read_record::<Started>(&folder.started()).ok()?);
+        let seat =
+            started.ok_or_else(|| failed("Claude Code did not start in the new tab in time"))?.seat.map_err(failed)?;
+        self.reach(request, Stage::Started)?;
+
+        let at_trust_dialog = || Reason::new(Cause::TrustDialog, "the new session stopped at the folder trust dialog");
+        let untrusted = folder_trust::is_trusted(&launch.project).is_ok_and(|trusted| !trusted);
+        let transcript = || transcript::find(&request.place.claude_dir, &launch.session);
+        let working = clock::poll(left(), || {
+            // Only a reply from the model shows that it works: an API error leaves a process that looks fine.
+            if !seat.is_alive() {
+                return Some(Err(failed("Claude Code exited in the new tab")));
+            } else if transcript().and_then(|path| transcript::first_reply(&path)).is_some() {
+                return Some(Ok(()));
+            }
+            let (multiplexer, pane) = self.multiplexer.zip(opened.pane.as_ref()).filter(|_| untrusted)?;
+            std::thread::sleep(Duration::from_millis(200));
+            screen::is_trust_dialog(&multiplexer.view(pane, seat.pid, CALL_BUDGET).ok()?.screen)
+                .then(|| Err(at_trust_dialog()))
+        });
+        let silent = || {
+            if untrusted && transcript().is_none() {
+                at_trust_dialog()
+            } else {
+                failed("the new session is up, but the model did not answer in time")
+            }
+        };
+        working.unwrap_or_else(|| Err(silent()))?;
+        request.progress.new_session = Some(launch.session.clone());
+        self.pass_claims(request, launch, seat);
+        // From here on the work has been handed over, even if that cannot be saved.
+        let _ = self.reach(request, Stage::Working);
+        Ok(())
+    }
+
+    fn pass_claims(&self, request: &Request, launch: &Launch, to: SeatId) {
+        if launch.old != OldSession::Keep && request.place.project.canonicalize().is_ok_and(|old| old == launch.project)
+        {
+            let _ = Board::new(self.store, &launch.project).hand_over(request.seat, to);
+        }
+    }
+
+    fn reach(&mut self, request: &mut Request, stage: Stage) -> Result<(), Reason> {
+        request.progress.stages.push(Reached { stage, at: Time::now() });
+        self.records.save(request).map_err(|error| Reason::new(Cause::Storage, error.to_string()))
+    }
+}

@@ -1,0 +1,147 @@
+//! `TODO.md`, and which seat works on which of its tasks. Internal to ctxswitch: any release can change it.
+//!
+//! The file is never written. A claim is a record in the state folder. It names a process, so it lasts through resets
+//! and lapses by itself.
+
+mod list;
+
+use std::path::{Path, PathBuf};
+
+use ctxswitch_core::error::{Error, Result, optional};
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::seat::SeatId;
+use ctxswitch_core::store::{self, Format, Store};
+use ctxswitch_core::text;
+pub use list::{Task, TaskName, parse};
+use serde::{Deserialize, Serialize};
+
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+struct Claims {
+    format: Format,
+    claims: Vec<(TaskName, SeatId)>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub task: Task,
+    pub claimed_by: Option<SeatId>,
+}
+
+impl Entry {
+    pub fn is_free(&self) -> bool {
+        !self.task.done && !self.task.has_open_parts && self.claimed_by.is_none()
+    }
+}
+
+pub struct Board {
+    list: PathBuf,
+    record: PathBuf,
+}
+
+impl Board {
+    pub fn new(store: &Store, project: &Path) -> Self {
+        let list = project.join("TODO.md");
+        let real = list.canonicalize().unwrap_or_else(|_| list.clone());
+        Self {
+            record: store
+                .root()
+                .join(format!("tasks/{}.json", Sha256::of(real.as_os_str().as_encoded_bytes()).short())),
+            list,
+        }
+    }
+
+    pub fn list(&self) -> &Path {
+        &self.list
+    }
+
+    fn live_claims(&self) -> Result<Claims> {
+        let mut record: Claims = store::read_record(&self.record)?.unwrap_or_default();
+        record.claims.retain(|(_, seat)| seat.is_alive());
+        Ok(record)
+    }
+
+    fn join(&self, record: &Claims) -> Result<Vec<Entry>> {
+        let missing = || {
+            Error::refused(
+                format!("there is no {}", self.list.display()),
+                "Write one, with a `- [ ]` line for each task.",
+            )
+        };
+        let tasks = parse(&optional(text::read(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
+        let holder = |task: &Task| record.claims.iter().find(|(id, _)| *id == task.id).map(|(_, seat)| *seat);
+        Ok(tasks.into_iter().map(|task| Entry { claimed_by: holder(&task), task }).collect())
+    }
+
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        self.join(&self.live_claims()?)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Claims) -> Result<T>) -> Result<T> {
+        let _lock = store::lock(&self.record.with_extension("lock"))?;
+        let before = self.live_claims()?;
+        let mut record = before.clone();
+        let result = change(&mut record)?;
+        if record != before {
+            store::write_record(&self.record, &record)?;
+        }
+        Ok(result)
+    }
+
+    /// Claims the named task, or else the first free one. `None` if none is free.
+    pub fn claim(&self, seat: SeatId, id: Option<&str>) -> Result<Option<Entry>> {
+        self.change(|record| {
+            let entries = self.join(record)?;
+            let chosen = id.map(|id| available_to(seat, find(&entries, id)?)).transpose()?;
+            let Some(entry) = chosen.or_else(|| entries.iter().find(|entry| entry.is_free())) else { return Ok(None) };
+            record.claims.extend(entry.claimed_by.is_none().then(|| (entry.task.id.clone(), seat)));
+            Ok(Some(Entry { task: entry.task.clone(), claimed_by: Some(seat) }))
+        })
+    }
+
+    /// Releases the named claim, or else all of this seat's. `force` releases another seat's too.
+    pub fn release(&self, seat: SeatId, id: Option<&str>, force: bool) -> Result<Vec<TaskName>> {
+        self.change(|record| {
+            let is_meant = |(name, holder): &mut (TaskName, SeatId)| id.map_or(*holder == seat, |id| name.is(id));
+            let released: Vec<_> = record.claims.extract_if(.., is_meant).collect();
+            match released.iter().find(|(_, holder)| *holder != seat && !force) {
+                Some((name, holder)) => {
+                    Err(Error::refused(format!("process {} holds {name}", holder.pid), "--force releases it anyway."))
+                }
+                None => Ok(released.into_iter().map(|(name, _)| name).collect()),
+            }
+        })
+    }
+
+    /// Moves a seat's claims to the one that takes its work over.
+    pub fn hand_over(&self, from: SeatId, to: SeatId) -> Result<()> {
+        if !self.record.exists() {
+            return Ok(());
+        }
+        self.change(|record| {
+            record.claims.iter_mut().filter(|(_, seat)| *seat == from).for_each(|(_, seat)| *seat = to);
+            Ok(())
+        })
+    }
+}
+
+const SEE_LIST: &str = "`ctxswitch task status` lists the tasks.";
+
+fn find<'a>(entries: &'a [Entry], id: &str) -> Result<&'a Entry> {
+    entries
+        .iter()
+        .find(|entry| entry.task.id.is(id))
+        .ok_or_else(|| Error::refused(format!("there is no task {id:?}"), SEE_LIST))
+}
+
+fn available_to(seat: SeatId, entry: &Entry) -> Result<&Entry> {
+    match entry.claimed_by {
+        _ if entry.task.done => Err(Error::refused(format!("{} is done", entry.task.id), SEE_LIST)),
+        Some(other) if other != seat => {
+            Err(Error::refused(format!("process {} holds {}", other.pid, entry.task.id), SEE_LIST))
+        }
+        _ => Ok(entry),
+    }
+}

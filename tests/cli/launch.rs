@@ -1,0 +1,181 @@
+//! `new-session` and `digest`.
+
+use ctxswitch_core::{Line, Tab};
+use ctxswitch_desktop::Desktop;
+use ctxswitch_mock::{Screen, Sent, Session};
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+const NEW_SESSION: &str = "PATH=../bin:$PATH; ctxswitch new-session --json";
+const REPLIES: &str = r#"mkdir -p ~/.claude/projects/p; echo '{"type":"assistant","message":{"usage":{"input_tokens":9}}}' > ~/.claude/projects/p/$2.jsonl"#;
+
+/// A world whose `claude` records its arguments, does `then`, and lives as long as the world's folder.
+fn world(config: &str, then: &str) -> World {
+    let world = World::new("", config);
+    let body = format!(
+        "printf '%s\\n' \"$@\" \"pid=$CLAUDE_PID\" > arguments; {then}; while [ -e arguments ]; do sleep 0.1; done"
+    );
+    script(world.root.join("bin/claude"), &body);
+    world
+}
+
+fn is_alive(session: &Session) -> bool {
+    ctxswitch_core::os::process(session.pid()).is_some()
+}
+
+#[test]
+fn an_agent_hands_over_and_is_ended_only_after_its_stop() {
+    let world = world("", REPLIES);
+    let project = world.rig.project();
+    write(project.join(".gitignore"), "target\r\nlog");
+    write(project.join("TODO.md"), "- [ ] T1 one");
+    let mut session = world.working();
+    session.sh("ctxswitch task claim").ok();
+    let launched = session.sh(&format!("{NEW_SESSION} --close-tab --prompt 'you may deploy'")).ok().json();
+    let arguments = read(project.join("arguments"));
+    let copy = project.join(format!(".ctxswitch/{}/SESSION_STATE.md", str_of(&launched, "new_session_id")));
+    assert!(
+        arguments.starts_with(&format!("--session-id\n{}\n--\n[ctxswitch ", str_of(&launched, "new_session_id"))),
+        "{arguments}"
+    );
+    assert!(
+        arguments.contains(copy.to_str().unwrap()) && arguments.ends_with("pid=\n") && !arguments.contains("deploy"),
+        "{arguments}"
+    );
+    assert_eq!(read(&copy), read(project.join("SESSION_STATE.md")));
+    ["| note given with the request: you may deploy", "| User: Port the parser"]
+        .iter()
+        .for_each(|part| assert_has(read(&copy), part));
+    assert_eq!(read(project.join(".gitignore")), "target\r\nlog\r\nSESSION_STATE.md\r\n");
+    session.sh(NEW_SESSION).refused("still running");
+
+    assert_eq!(session.stop().unwrap()["continue"], false);
+    assert_eq!(world.expect(0, "resumed", "handed_over")["stage"], "retired");
+    wait_for("the pane to close", || session.sent().unwrap().contains(&Sent::Close).then_some(()));
+    assert!(!is_alive(&session));
+    assert_eq!(world.cli(&["task", "stats", "--json"]).json()["claimed"], 1, "the claim has followed the work");
+}
+
+#[test]
+fn a_session_that_the_user_has_typed_in_stays() {
+    let world = world("", REPLIES);
+    let mut session = world.working();
+    session.sh(NEW_SESSION).ok();
+    session.show(Screen::Prompt, "wa").unwrap();
+    session.stop().unwrap();
+    session.prompt("wait").unwrap();
+    assert_has(&world.expect(0, "resumed", "handed_over")["warning"], "the old session was not ended");
+    assert!(is_alive(&session));
+}
+
+#[test]
+fn a_failed_launch_leaves_the_old_session_untouched() {
+    let cases = [("exit 1", "launch_failed"), ("echo 'Yes, I trust this folder'", "trust_dialog")];
+    for (then, reason) in cases {
+        let world = world("", then);
+        let mut session = world.working();
+        assert_eq!(session.sh(NEW_SESSION).code, 4);
+        world.expect(0, "not_cleared", reason);
+        assert_eq!(session.stop().unwrap()["continue"], Value::Null);
+        assert!(is_alive(&session) && session.submitted().is_empty());
+    }
+}
+
+#[test]
+fn a_caller_with_no_session_opens_a_tab_and_its_prompt_stays_text() {
+    let world = world("", REPLIES);
+    let (other, prompt) =
+        (world.root.join("other $(x) \"; project"), "--dangerously-skip-permissions `id`; $HOME\n'two'");
+    write(other.join("SESSION_STATE.md"), "the user's own");
+    let preferences = world.root.join("home/.claude.json");
+    write(&preferences, "{\n  \"big\": 12345678901234567890123,\n  \"projects\": {}\n}\n");
+    let arguments = ["new-session", "--project-dir", other.to_str().unwrap(), "--prompt", prompt, "--trust", "--json"];
+    assert_eq!(world.cli(&[&arguments[..], &["--dry-run"]].concat()).ok().json()["route"]["launcher"], "mock");
+    assert!(!world.rig.state().exists() && !other.join(".gitignore").exists() && !read(&preferences).contains("Trust"));
+
+    let launched = world.cli(&arguments).ok().json();
+    assert_has(read(other.join("arguments")), &format!("--\n{prompt}\n"));
+    assert!(
+        read(&preferences).contains("12345678901234567890123")
+            && read(&preferences).contains("\"hasTrustDialogAccepted\": true")
+    );
+    assert_eq!(
+        read(other.join(format!(".ctxswitch/replaced-{}-SESSION_STATE.md", str_of(&launched, "new_session_id")))),
+        "the user's own"
+    );
+}
+
+#[test]
+fn from_a_stop_hook_it_acts_only_over_the_limit_and_once() {
+    let world = world("", REPLIES);
+    let mut session = world.working();
+    let payload = json!({"hook_event_name": "Stop", "session_id": session.id().unwrap()}).to_string();
+    for (tokens, launches) in [(100_000, 0), (300_000, 1), (400_000, 1)] {
+        session.reply(tokens).unwrap();
+        assert_eq!(Ran::from(session.shell(&format!("{NEW_SESSION} --no-close"), &payload).unwrap()).ok().out, "");
+        assert_eq!(world.requests().len(), launches);
+    }
+    world.expect(0, "resumed", "handed_over");
+    assert!(is_alive(&session));
+}
+
+#[test]
+fn desktop_terminals_get_exactly_these_arguments() {
+    let tab = Tab::new(Line::lossy("a;b \"c\""), "/p q".into(), vec!["/bin/c s".into(), "enter".into()]);
+    let of = |desktop: Desktop| desktop.arguments(&tab).join("|");
+    assert_eq!(of(Desktop::Gnome), "gnome-terminal|--tab|--title=a;b \"c\"|--working-directory=/p q|--|/bin/c s|enter");
+    assert_eq!(
+        of(Desktop::WindowsTerminal(Some("Debian".into()))),
+        "wt.exe|-w|0|new-tab|--title|a\\;b \"c\"|--tabColor|#808080|--|wsl.exe|-d|Debian|--cd|/p q|--exec|/bin/c s|enter"
+    );
+    let script =
+        "tell application \"Terminal\" to set custom title of (do script (item 1 of argv)) to (item 2 of argv)";
+    let ending = "|-e|end run|--|exec '/bin/c s' enter|a;b \"c\"";
+    assert_eq!(of(Desktop::TerminalApp), format!("osascript|-e|on run argv|-e|{script}{ending}"));
+    assert!(
+        of(Desktop::ITerm).starts_with("osascript|-e|on run argv|-e|tell application \"iTerm2\"")
+            && of(Desktop::ITerm).ends_with(ending)
+    );
+    let template = |words: &[&str], shell| {
+        of(Desktop::Template { words: words.iter().map(|word| word.to_string()).collect(), shell })
+    };
+    assert_eq!(template(&["term", "--cwd={{dir}}", "{{command}}"], false), "term|--cwd=/p q|/bin/c s|enter");
+    assert_eq!(template(&["sh", "-c", "term {{title}} {{command}}"], true), "sh|-c|term 'a;b \"c\"' '/bin/c s' enter");
+}
+
+#[test]
+fn a_digest_renders_conversation_and_passes_over_everything_else() {
+    let world = World::new("", "");
+    let huge = json!({"type": "user", "message": {"content": "x".repeat(3 << 20)}});
+    write(
+        world.rig.project().join("t"),
+        format!(
+            "{}{{torn\n{huge}\n{}",
+            recording("transcripts/tools.jsonl"),
+            recording("transcripts/auto-compact.jsonl")
+        ),
+    );
+    let digest = world.cli(&["digest", "t"]).ok().out;
+    assert!(
+        digest.starts_with("User: @@tool please\nAssistant: Looking.\nTool: Bash echo hi\n") && !digest.contains("xxx"),
+        "{digest}"
+    );
+    assert_has(&digest, "--- the conversation was compacted ---");
+
+    let row = |n| {
+        format!(
+            "{}\n{{\"type\":\"last-prompt\"}}\n",
+            json!({"type": "user", "message": {"content": format!("row {n} {}", "é".repeat(60))}})
+        )
+    };
+    write(world.rig.project().join("t"), (0..900).map(row).collect::<String>());
+    let digest = world.cli(&["digest", "t"]).ok().out;
+    let (head, tail) = digest.split_once("--- the middle is left out ---").unwrap();
+    assert!(
+        head.starts_with("User: row 400 ")
+            && tail.contains("row 899 ")
+            && digest.len() <= 32_000
+            && (head.len() * 3).abs_diff(tail.len()) < 800
+    );
+}
