@@ -47,7 +47,7 @@ impl Wiring {
     }
 
     pub fn context(&self) -> Context<'_> {
-        Context { store: &self.store, config: &self.config, host: self, binary: binary() }
+        Context { store: &self.store, config: &self.config, host: self }
     }
 
     /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
@@ -85,6 +85,10 @@ impl Host for Wiring {
     fn start_helper(&self, request: &Request, lock: File) -> io::Result<()> {
         let log = File::from(self.store.folder(&request.id).open_log()?);
         os::detach(self.background("helper", request.id.as_str()).stdin(lock).stderr(log))
+    }
+
+    fn binary(&self) -> &Path {
+        binary()
     }
 
     fn tab_route(&self) -> ctxswitch_core::reset::TabRoute {

@@ -74,7 +74,8 @@ pub struct Payload<'a> {
     tool_use_id: Option<&'a RawValue>,
     tool_input: Option<&'a RawValue>,
     tool_response: Option<&'a RawValue>,
-    tool_calls: Option<&'a RawValue>,
+    /// Not raw, because it can be huge, and would then be scanned twice.
+    tool_calls: Option<Vec<ToolCall<'a>>>,
     last_assistant_message: Option<&'a RawValue>,
     background_tasks: Option<&'a RawValue>,
     session_crons: Option<&'a RawValue>,
@@ -210,17 +211,14 @@ impl<'a> Payload<'a> {
         sender: impl FnOnce(&str) -> Sender,
         is_work: impl Fn(&ToolCall<'_>) -> bool,
     ) -> Option<Report> {
-        let call = |tool: ToolCall<'_>| tool.call(is_work(&tool));
+        let call = |tool: &ToolCall<'_>| tool.call(is_work(tool));
         let fact = match &self.hook_event_name {
             Event::SessionStart => Fact::Started(field(self.source).unwrap_or(Start::Resume)),
             Event::UserPromptSubmit => Fact::Input(sender(&self.prompt().unwrap_or_default())),
-            Event::PreToolUse => Fact::ToolBegan(call(self.tool())),
+            Event::PreToolUse => Fact::ToolBegan(call(&self.tool())),
             Event::PermissionRequest => Fact::Dialog,
             Event::PostToolUse => self.tool().worker_fact().unwrap_or(Fact::Other),
-            Event::PostToolBatch => {
-                let calls: Vec<ToolCall<'_>> = field(self.tool_calls).unwrap_or_default();
-                Fact::BatchEnded(calls.into_iter().map(call).collect())
-            }
+            Event::PostToolBatch => Fact::BatchEnded(self.tool_calls.iter().flatten().map(call).collect()),
             Event::Stop => Fact::Stopped(self.stop()),
             Event::StopFailure => Fact::Failed(clip(&text(self.error).unwrap_or("unknown".into()), 60).into()),
             Event::Interrupt => Fact::Interrupted,

@@ -33,6 +33,9 @@ impl Helper {
         tracing::info!(request = %request.id, session = %request.session, backend = %request.route.backend, "started");
         request.progress.helper_pid = Some(Pid(std::process::id()));
         let wiring = &Wiring::for_place(store, &request.place);
+        if let Err(error) = os::detach(&mut wiring.background("watchdog", request.id.as_str())) {
+            tracing::warn!(%error, "no watchdog");
+        }
         let bootstrap = &request.bootstrap(&folder).map_err(|error| replay(&error.to_string()))?;
         let records = &mut RequestRecords::new(store, &request, wiring::binary(), wiring.config.keep_prompts);
         let job = Job { wiring, records, bootstrap };

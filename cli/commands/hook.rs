@@ -1,6 +1,6 @@
 //! `hook`. Exit code 2 would block the user's work, so no fault of ours may lead to it.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use ctxswitch_claude::event::Payload;
@@ -26,8 +26,7 @@ pub fn run(arguments: Vec<String>) -> ExitCode {
 }
 
 fn handle(invocation: Invocation) -> Result<ExitCode, String> {
-    let mut bytes = Vec::with_capacity(16 << 10);
-    std::io::stdin().read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    let bytes = ctxswitch_core::os::read_input().map_err(|error| error.to_string())?;
     let json = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
     let payload = Payload::parse(&json).map_err(|error| format!("the payload is not a hook event: {error}"))?;
     let (event, subject) = (&payload.hook_event_name, payload.subject());

@@ -32,6 +32,7 @@ pub mod statusline;
 mod task;
 mod trust;
 mod uninstall;
+mod watchdog;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -112,6 +113,8 @@ enum Command {
     Man,
     #[command(hide = true)]
     Helper(helper::Helper),
+    #[command(hide = true)]
+    Watchdog(watchdog::Watchdog),
     #[command(hide = true)]
     Announce(announce::Announce),
     #[command(hide = true)]
@@ -202,6 +205,7 @@ pub fn run() -> ExitCode {
         Command::Unpause(session) => pause::run(&here(), &session, false),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Man => manuals::man(),
+        Command::Watchdog(command) => command.run(globals),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.
         Command::Hook { explain } => {

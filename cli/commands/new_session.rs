@@ -14,6 +14,7 @@ use ctxswitch_hooks::launch::{self, Origin};
 use super::status::receipt::Shown;
 use super::{Globals, ProjectArg, request};
 use crate::output::{self, Exit};
+use crate::wiring::Wiring;
 
 /// Hand the work to a fresh Claude Code in a new tab, and end this one once that is seen working
 #[derive(Args)]
@@ -73,8 +74,8 @@ impl NewSession {
         }
         let mut origin = Origin::find(&globals.store, stop.as_ref(), &here);
         let wiring = match origin.seat() {
-            Some(seat) => crate::wiring::Wiring::for_place(&globals.store, &seat.place),
-            None => crate::wiring::Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) },
+            Some(seat) => Wiring::for_place(&globals.store, &seat.place),
+            None => Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) },
         };
         let wiring = wiring.checked()?;
         if (stop.is_some() && origin.seat().is_none()) || !origin.should_act(&wiring.store, &wiring.config.limit)? {

@@ -41,7 +41,7 @@ fn own_line(store: &Store, seat: &Seat) -> String {
         State::Idle | State::Working if session.attention.is_some() => " · see ctxswitch status".into(),
         _ => String::new(),
     };
-    let resets = (session.resets > 0).then(|| format!(" · reset {}×", session.resets)).unwrap_or_default();
+    let resets = if session.resets > 0 { format!(" · reset {}×", session.resets) } else { String::new() };
     format!("ctx {}{resets}{state}", gauge(session.tokens, session.limit))
 }
 
@@ -58,9 +58,28 @@ fn pass_through(command: &str, input: &[u8]) -> std::io::Result<ExitCode> {
         let (reader, mut writer) = std::io::pipe()?;
         writer.write_all(input)?;
         drop(writer);
+        if let Some(mut program) = without_shell(command) {
+            // If this comes back, the shell knows best what to do, such as run a script that has no `#!` line.
+            let _ = program.stdin(reader.try_clone()?).exec();
+        }
         return Err(shell.stdin(reader).exec());
     }
     let mut child = shell.stdin(Stdio::piped()).spawn()?;
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
     Ok(ExitCode::from(child.wait()?.code().map_or(1, |code| code as u8)))
+}
+
+/// A path and plain words need no second shell, which would cost as much as all the rest.
+fn without_shell(command: &str) -> Option<Command> {
+    let plain = command.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" /._-~".contains(&byte));
+    let expand = |word: &str| match word.strip_prefix("~/") {
+        Some(rest) => Some(ctxswitch_core::env::home().join(rest)),
+        None => (!word.starts_with('~')).then(|| word.into()),
+    };
+    let words: Vec<std::path::PathBuf> =
+        command.split_whitespace().map(expand).collect::<Option<_>>().filter(|_| plain)?;
+    let (program, arguments) = words.split_first().filter(|(program, _)| program.is_absolute())?;
+    let mut program = Command::new(program);
+    program.args(arguments);
+    Some(program)
 }

@@ -40,9 +40,13 @@ impl<'a> RequestRecords<'a> {
         ledger.refresh();
         let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &ledger);
         let words = self.keep_prompts.then(gather).transpose()?;
-        words.iter().try_for_each(|words| store::write_record(&folder.words(), words))?;
-        let digest = request.transcript.as_ref().and_then(|path| ctxswitch_claude::transcript::digest(path).ok());
-        digest.iter().try_for_each(|digest| store::write_atomic(&folder.digest(), digest.as_bytes()))?;
+        let digest = request
+            .transcript
+            .as_ref()
+            .filter(|_| self.keep_prompts)
+            .and_then(|path| ctxswitch_claude::transcript::digest(path).ok());
+        // It can be made again from the transcript, so it is not synced.
+        digest.iter().try_for_each(|digest| store::append(&folder.digest(), digest))?;
         let files = [
             ("Digest of the previous conversation", Some(folder.digest())),
             ("Previous transcript", request.transcript.clone()),
@@ -65,8 +69,11 @@ impl<'a> RequestRecords<'a> {
                 .then(|| text::shell_line(ack)),
         };
         let rendered = handoff.render();
-        rendered.overflow.iter().try_for_each(|(path, text)| store::write_atomic(path, text.as_bytes()))?;
-        store::write_atomic(&folder.handoff(), rendered.text.as_bytes())?;
+        let carried = words.as_ref().map(serde_json::to_string).transpose().map_err(io::Error::from)?;
+        let mut files = rendered.overflow;
+        files.extend(carried.map(|json| (folder.words(), json)));
+        files.push((folder.handoff(), rendered.text.clone()));
+        store::write_together(&Vec::from_iter(files.iter().map(|(path, text)| (path.as_path(), text.as_bytes()))))?;
         Ok(Sha256::of(rendered.text))
     }
 }

@@ -37,6 +37,8 @@ pub trait Host: Sync {
     /// The panes that this process's environment names.
     fn nominate(&self) -> Vec<Nomination>;
     fn reach(&self, seat: &Seat) -> Result<(Route, Probe)>;
+    /// ctxswitch itself, as the agent is told to run it.
+    fn binary(&self) -> &std::path::Path;
     /// Where a new tab would open.
     fn tab_route(&self) -> ctxswitch_core::reset::TabRoute;
     /// Has an idle session carry on with its task list. Returns at once.
@@ -55,8 +57,6 @@ pub struct Context<'a> {
     pub store: &'a Store,
     pub config: &'a Config,
     pub host: &'a dyn Host,
-    /// ctxswitch itself, as the agent is told to run it.
-    pub binary: &'a std::path::Path,
 }
 
 /// The Claude Code process that called the hook.

@@ -61,8 +61,8 @@ fn load(path: &Path) -> Result<abi::Call, String> {
     // SAFETY: every version of the header gives this function this type.
     let version = unsafe { library.get::<unsafe extern "C" fn() -> u32>(b"ctxswitch_abi_version\0").map(|get| get()) };
     match version.map_err(|_| lacks("ctxswitch_abi_version"))? {
-        // SAFETY: the library has just declared the version in which the function has this type. It stays loaded.
         abi::VERSION => {
+            // SAFETY: the library has just declared the version in which the function has this type. It stays loaded.
             unsafe { library.get(b"ctxswitch_call\0") }.map(|call| *call).map_err(|_| lacks("ctxswitch_call"))
         }
         other => Err(format!(

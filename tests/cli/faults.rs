@@ -263,6 +263,8 @@ fn a_helper_killed_at_any_stage_is_reported_and_nothing_is_sent_twice() {
                 session.sh(&format!("kill -9 {}", request["helper_pid"])).ok();
                 let request = world.expect(0, "interrupted_uncertain", "helper_died");
                 assert_eq!((str_of(&request, "stage"), &request["retry_eligible"]), (*stage, &json!(false)));
+                let told = |sent: &Sent| matches!(sent, Sent::Notice(text) if text.contains("interrupted_uncertain"));
+                wait_for("the notice", || session.sent().unwrap().iter().any(told).then_some(()));
                 let id = str_of(&request, "request_id");
                 assert_eq!(session.sh(&format!("ctxswitch request --checkpoint cp.json --retry-of {id}")).code, 3);
                 world.cli(&["helper", id]).refused("never replayed");

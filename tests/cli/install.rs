@@ -159,6 +159,14 @@ fn only_events_that_this_claude_code_knows_are_registered() {
 }
 
 #[test]
+fn a_status_line_that_is_a_plain_program_gets_the_input_too() {
+    let world = World::new("", "");
+    write(local(&world), r#"{"statusLine": {"type": "command", "command": "/usr/bin/head -c 3"}}"#);
+    world.cli(&["install"]).ok();
+    assert_eq!(status_line(&world, "abcdef").ok().out, "abc");
+}
+
+#[test]
 fn the_users_status_line_passes_through_untouched_whatever_the_input() {
     for file in [local, user] {
         let world = World::new("", "");

@@ -158,7 +158,8 @@ fn a_digest_renders_conversation_and_passes_over_everything_else() {
     );
     let digest = world.cli(&["digest", "t"]).ok().out;
     assert!(
-        digest.starts_with("User: @@tool please\nAssistant: Looking.\nTool: Bash echo hi\n") && !digest.contains("xxx"),
+        digest.starts_with("User: @@tool please\nAssistant: Looking.\nTool: Bash env | sort")
+            && !digest.contains("xxx"),
         "{digest}"
     );
     assert_has(&digest, "--- the conversation was compacted ---");

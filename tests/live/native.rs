@@ -1,6 +1,5 @@
 //! The mod, in a terminal that says nothing of itself.
 
-use ctxswitch_core::Pid;
 use serde_json::json;
 
 use crate::chain::{gated, two_resets};
@@ -10,12 +9,6 @@ use crate::hazards::{after_checkpoint, assert_seen_then_carried, assert_untouche
 
 pub fn plain(config: &str) -> Setup {
     Setup { before: "unset TMUX TMUX_PANE", ..Setup::new("auto", config) }
-}
-
-fn bridge_of(live: &Live) -> Option<Pid> {
-    let parent = live.registry().first()?["pid"].to_string();
-    let found = std::process::Command::new("pgrep").args(["-P", &parent, "-f", "mod-bridge"]).output().unwrap();
-    String::from_utf8_lossy(&found.stdout).trim().parse().ok().map(Pid)
 }
 
 fn await_mod(live: &Live) {
@@ -125,9 +118,9 @@ fn a_killed_bridge_is_reopened_under_a_long_state_path() {
         drop(sandbox.ctxswitch(&["install", "60k", "--state-dir", &format!("../{} [it's]", "long".repeat(30))]));
     };
     let live = Setup { before, install, ..plain("") }.start(|heard| heard.work(1));
-    let first = wait_for("the bridge", || bridge_of(&live));
+    let first = wait_for("the bridge", || live.bridge());
     assert!(std::process::Command::new("kill").args(["-9", &first.to_string()]).status().unwrap().success());
-    wait_for("another bridge", || bridge_of(&live).filter(|second| *second != first));
+    wait_for("another bridge", || live.bridge().filter(|second| *second != first));
     live.submit(TASK);
     assert_eq!(live.resumed(0)["backend"], "native");
 }

@@ -73,7 +73,7 @@ fn send(pane: &Pane, bytes: &str, paste_flags: &str, budget: Duration) -> Delive
         Ok("refused") => Delivery::Refused("the pane is gone, in copy mode, or has its input turned off".into()),
         Ok(other) => Delivery::Unknown(format!("tmux answered {other:?}")),
         Err(Failure::Rejected(error)) => Delivery::Refused(error.to_string()),
-        Err(Failure::Unanswered(why)) => Delivery::Unknown(why.to_owned()),
+        Err(Failure::Unanswered(why)) => Delivery::Unknown(why.clone()),
     }
 }
 

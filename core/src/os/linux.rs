@@ -27,3 +27,16 @@ pub fn is_on_network(path: &std::path::Path) -> bool {
     const KINDS: [u32; 7] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x5346_414f, 0x00c3_6400];
     rustix::fs::statfs(path).is_ok_and(|system| KINDS.contains(&(system.f_type as u32)))
 }
+
+pub fn expect_bulk(bytes: &mut Vec<u8>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let _ = rustix::pipe::fcntl_setpipe_size(std::io::stdin(), 1 << 20);
+    // Memory that is never touched costs nothing. The start stays in small pages, for payloads of a middling size.
+    if bytes.try_reserve(32 * HUGE_PAGE).is_ok() {
+        let spare = &mut bytes.spare_capacity_mut()[HUGE_PAGE / 2..];
+        let offset = spare.as_ptr().align_offset(HUGE_PAGE);
+        let aligned = &mut spare[offset..offset + 30 * HUGE_PAGE];
+        // SAFETY: the range lies within memory that `bytes` owns, and this advice changes none of its contents.
+        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
+    }
+}

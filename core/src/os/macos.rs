@@ -25,3 +25,7 @@ pub fn process(pid: Pid) -> Option<Process> {
 pub fn is_on_network(path: &std::path::Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|system| system.f_flags & libc::MNT_LOCAL as u32 == 0)
 }
+
+pub fn expect_bulk(bytes: &mut Vec<u8>) {
+    let _ = bytes.try_reserve(64 << 20);
+}

@@ -54,6 +54,19 @@ pub fn terminate(pid: Pid) -> io::Result<()> {
     Ok(rustix::process::kill_process(system_pid(pid)?, Signal::TERM)?)
 }
 
+/// Reads all of standard input. A payload is usually tiny and sometimes has megabytes, where page faults and pipe
+/// wake-ups would cost more than the parsing.
+pub fn read_input() -> io::Result<Vec<u8>> {
+    use std::io::Read;
+    const USUAL: usize = 256 << 10;
+    let mut bytes = Vec::with_capacity(16 << 10);
+    if io::stdin().lock().take(USUAL as u64).read_to_end(&mut bytes)? == USUAL {
+        platform::expect_bulk(&mut bytes);
+        io::stdin().lock().read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }

@@ -8,6 +8,8 @@ use crate::clock::Clock;
 use crate::hash::Sha256;
 use crate::{Attempt, Backend, ClearEvidence, Line, SessionTelemetry, Token, texts};
 
+const SAVE_AFTER: Duration = Duration::from_millis(200);
+
 /// A request's folder, as the runner needs it.
 pub trait Records {
     /// Durably.
@@ -31,14 +33,20 @@ impl Runner<'_> {
     /// Takes a request to its end, and returns it as it ended.
     pub fn run(mut self, request: Request, first: Option<Event>) -> Request {
         let mut engine = Engine::new(request);
-        let mut saved = None;
+        let (mut saved, mut saved_at) = (None, self.clock.now());
         let mut action = first.map_or(Action::Wait(Duration::ZERO), |event| engine.step(event, self.clock.now()));
         loop {
-            // A stage that is left at once is saved with the next one.
-            let passing = matches!(action, Action::Wait(Duration::ZERO) | Action::Probe | Action::Verify);
+            // An intent or an outcome is saved before anything else happens. A stage that is left at once is saved
+            // with the next one.
+            let passing = match action {
+                Action::Clear(_) | Action::Bootstrap(_) | Action::CarryOn(_) | Action::Finish => false,
+                Action::Wait(_) if engine.request().progress.end.is_some() => false,
+                Action::Wait(_) => self.clock.now().since(saved_at) < SAVE_AFTER,
+                Action::WriteHandoff | Action::Probe | Action::Verify => true,
+            };
             let mut unsaved = None;
             if !passing && saved.as_ref() != Some(&engine.request().progress) {
-                saved = Some(engine.request().progress.clone());
+                (saved, saved_at) = (Some(engine.request().progress.clone()), self.clock.now());
                 tracing::info!(stage = %engine.request().progress.stage(), waiting_for = ?engine.request().progress.waiting_for);
                 unsaved = self.records.save(engine.request()).inspect_err(|error| tracing::error!(%error)).err();
             }

@@ -112,12 +112,13 @@ fn publish(store: &Store, request: &Request, order: &Order<'_>) -> Result<File> 
         .bootstrap(&folder)
         .map_err(|error| Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path."))?;
     let lock = folder.lock()?;
-    store::write_atomic(&folder.checkpoint(), order.checkpoint.json.as_bytes())?;
-    store::write_atomic(&folder.bootstrap(), bootstrap.as_str().as_bytes())?;
-    if let Some(stop) = &order.stop {
-        store::write_record(&folder.stop(), stop)?;
-    }
-    folder.save(request)?;
+    // It is only the last reply and the lists of tasks, and the handoff that is made from it is synced.
+    order.stop.iter().try_for_each(|stop| store::write_unsynced(&folder.stop(), stop))?;
+    store::write_together(&[
+        (&folder.checkpoint(), order.checkpoint.json.as_bytes()),
+        (&folder.bootstrap(), bootstrap.as_str().as_bytes()),
+        (&folder.request(), &serde_json::to_vec_pretty(request).map_err(io::Error::from)?),
+    ])?;
     store.claim(request)?;
     Ok(lock.into())
 }

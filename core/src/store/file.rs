@@ -52,29 +52,38 @@ pub(super) fn sync_dir(path: &Path) -> io::Result<()> {
 
 /// Replaces `path`, and returns once the new contents would survive a power cut.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, None)
+    write_together(&[(path, bytes)])
+}
+
+/// The same for several files of one folder, which is then synced only once. They appear in the order given.
+pub fn write_together(files: &[(&Path, &[u8])]) -> io::Result<()> {
+    replace(files, None)
 }
 
 /// The same for a file of the user's, which keeps its mode and owner.
 pub fn write_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, optional(fs_err::metadata(path))?)
+    replace(&[(path, bytes)], optional(fs_err::metadata(path))?)
 }
 
-fn replace(path: &Path, bytes: &[u8], like: Option<Metadata>) -> io::Result<()> {
-    let temporary = path.with_extension(format!("{:x}.tmp", fastrand::u32(..)));
-    let written = open(&temporary, OpenOptions::new().write(true).truncate(true)).and_then(|mut file| {
-        if let Some(old) = like {
+fn replace(files: &[(&Path, &[u8])], like: Option<Metadata>) -> io::Result<()> {
+    let suffix = format!(".{:x}.tmp", fastrand::u32(..));
+    let temporary = |path: &Path| [path.as_os_str(), suffix.as_ref()].join(std::ffi::OsStr::new(""));
+    let write = |(path, bytes): &(&Path, &[u8])| {
+        let mut file = open(temporary(path).as_ref(), OpenOptions::new().write(true).truncate(true))?;
+        if let Some(old) = &like {
             let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
             file.set_permissions(old.permissions())?;
         }
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        fs_err::rename(&temporary, path)
+        file.write_all(bytes).map(|()| file)
+    };
+    let written = files.iter().map(write).collect::<io::Result<Vec<File>>>().and_then(|written| {
+        written.iter().try_for_each(File::sync_data)?;
+        files.iter().try_for_each(|(path, _)| fs_err::rename(temporary(path), path))
     });
     if written.is_err() {
-        let _ = std::fs::remove_file(&temporary);
+        files.iter().for_each(|(path, _)| drop(std::fs::remove_file(temporary(path))));
     }
-    written.and_then(|()| path.parent().map_or(Ok(()), sync_dir))
+    written.and_then(|()| files.first().and_then(|(path, _)| path.parent()).map_or(Ok(()), sync_dir))
 }
 
 pub fn write_record(path: &Path, record: &impl Serialize) -> io::Result<()> {
@@ -101,6 +110,10 @@ pub fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
     log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;
     let lead = if last == [b'\n'] { "" } else { "\n" };
     log.write_all(format!("{lead}{}\n", serde_json::to_string(record)?).as_bytes())
+}
+
+pub fn append(path: &Path, text: &str) -> io::Result<()> {
+    open_log(path)?.write_all(text.as_bytes())
 }
 
 pub(super) fn open_log(path: &Path) -> io::Result<File> {

@@ -31,10 +31,12 @@ impl Store {
     /// True at most once a day, for whoever should then collect.
     pub fn take_gc_turn(&self) -> bool {
         let stamp = self.root.join("gc.json");
-        let first = !stamp.exists();
-        (first || age(&stamp) > DAY)
-            && file::write_unsynced(&stamp, &serde_json::json!({"format": super::Format})).is_ok()
-            && !first
+        // A new state folder has nothing to collect.
+        let (is_new, is_due) = (!stamp.exists(), age(&stamp) > DAY);
+        if is_new || is_due {
+            let _ = file::write_unsynced(&stamp, &serde_json::json!({"format": super::Format}));
+        }
+        is_due
     }
 
     /// What has expired. An unreadable record of a live seat is an error, because then nobody knows what is needed.

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use file::{
-    append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record,
-    write_unsynced,
+    append, append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record,
+    write_together, write_unsynced,
 };
 pub use gc::Retention;
 pub use prompts::{Archive, Entry, EntryKind};

@@ -81,6 +81,11 @@ impl Folder {
         files.is_some_and(|(given, lock)| (given.st_dev, given.st_ino) == (lock.st_dev, lock.st_ino))
     }
 
+    /// Blocks for as long as the helper lives, and that has deadlines of its own.
+    pub fn await_release(&self) -> io::Result<()> {
+        File::open(self.0.join("lock"))?.file().lock_shared()
+    }
+
     fn is_held(&self) -> io::Result<bool> {
         Ok(optional(File::open(self.0.join("lock")))?.is_some_and(|lock| lock.file().try_lock_shared().is_err()))
     }

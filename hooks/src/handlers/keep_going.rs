@@ -42,7 +42,7 @@ impl Handler for KeepGoing {
 
 fn message(call: &Call<'_>) -> String {
     let template = call.context.config.keep_going.message.as_deref().unwrap_or(texts::KEEP_GOING);
-    text::fill(template, &[("ctxswitch", text::shell_word(&call.context.binary.to_string_lossy()))])
+    text::fill(template, &[("ctxswitch", text::shell_word(&call.context.host.binary().to_string_lossy()))])
 }
 
 /// Whether something else has the say over what this session does next.

@@ -53,7 +53,7 @@ impl Hook<'_> {
             if self.payload.hook_event_name == Event::Stop && probe.obstacle == Some(Obstacle::Queued) {
                 return Ok(());
             }
-            self.reply.tell_user("ctxswitch: asking for a checkpoint. This session will then be cleared and resumed.");
+            self.reply.tell_user("ctxswitch: asking for a checkpoint. A fresh session will then take over.");
         }
         self.change(|seat| seat.session.note_asked(because))?;
         let tokens = self.seat.session.reading.map(|reading| reading.tokens);

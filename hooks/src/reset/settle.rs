@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::notice::Notice;
 use ctxswitch_core::reset::{self, Cause, Outcome, Stage, Verdict};
 use ctxswitch_core::seat::Ask;
 use ctxswitch_core::{Time, clock, texts};
@@ -59,9 +58,6 @@ impl Hook<'_> {
         let can_hear = self.payload.hook_event_name != Event::Notification;
         if settled && expects_reset && can_hear && !matches!(self.seat.session.ask, Ask::Due(_)) {
             self.reply.tell_model(&texts::carry_on(&end.reason.detail));
-        }
-        if settled && end.outcome == Outcome::InterruptedUncertain {
-            Notice::outcome(&receipt).iter().for_each(|notice| self.context.host.announce(notice));
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ impl Hook<'_> {
             && self.is_awaited_by(&id)?
         {
             // Before the record is saved, which is what the helper waits for.
-            store::write_record(&store.folder(&id).stop(), &self.payload.stop_record())?;
+            store::write_unsynced(&store.folder(&id).stop(), &self.payload.stop_record())?;
             self.end_turn(&id);
             return Ok(());
         }

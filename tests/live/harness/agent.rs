@@ -15,8 +15,11 @@ pub fn bash(command: &str) -> Move {
 
 #[derive(Debug, Clone)]
 pub struct Conversation {
+    /// When the request began to arrive, and when it had been read. Only the benchmark looks.
     #[allow(dead_code)]
     pub arrived: Instant,
+    #[allow(dead_code)]
+    pub parsed: Instant,
     /// Everything that the model was told, tool results included.
     pub told: String,
     /// The part of that since its last reply.
@@ -48,7 +51,14 @@ pub fn checkpoint() -> Value {
 
 impl Conversation {
     pub fn new(request: &Value, arrived: Instant) -> Self {
-        let mut this = Self { arrived, told: String::new(), news: String::new(), calls: Vec::new(), replies: 0 };
+        let mut this = Self {
+            arrived,
+            parsed: Instant::now(),
+            told: String::new(),
+            news: String::new(),
+            calls: Vec::new(),
+            replies: 0,
+        };
         for message in request["messages"].as_array().into_iter().flatten() {
             if message["role"] == "assistant" {
                 let calls =

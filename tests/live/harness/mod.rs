@@ -237,6 +237,12 @@ impl Live {
         })
     }
 
+    pub fn bridge(&self) -> Option<Pid> {
+        let parent = self.registry().first()?["pid"].to_string();
+        let found = Command::new("pgrep").args(["-P", &parent, "-f", "mod-bridge"]).output().unwrap();
+        String::from_utf8_lossy(&found.stdout).trim().parse().ok().map(Pid)
+    }
+
     pub fn requests(&self) -> Vec<Value> {
         self.sandbox.ctxswitch(&["status"])["requests"].as_array().unwrap().clone()
     }

@@ -1,0 +1,93 @@
+//! Dead time in the real Claude Code: from the old session's last request to the new one's first.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::compare;
+use crate::harness::agent::{Conversation, Move, bash};
+use crate::harness::{Gate, Live, Sandbox, Setup, TASK, wait_for};
+use crate::processes::processor_time;
+
+const RESETS: usize = 10;
+const ROUNDS: usize = 3;
+
+fn gaps(live: &Live) -> Vec<Duration> {
+    live.submit(TASK);
+    let gaps = |all: &[Conversation]| {
+        all.windows(2)
+            .filter(|pair| pair[1].replies == 0)
+            .map(|pair| pair[1].arrived - pair[0].parsed)
+            .collect::<Vec<_>>()
+    };
+    wait_for("the resets", || Some(live.api.heard(gaps)).filter(|gaps| gaps.len() >= RESETS))
+}
+
+/// Hooks that type with no checks at all.
+fn blind() -> Live {
+    let hook =
+        |keys: &str| json!([{"type": "command", "command": format!("tmux send-keys -t \"$TMUX_PANE\" {keys} Enter")}]);
+    let hooks =
+        json!({"Stop": [{"hooks": hook("/clear")}], "SessionStart": [{"matcher": "clear", "hooks": hook("continue")}]});
+    let setup = Setup {
+        settings: json!({"hooks": hooks, "permissions": {"allow": ["Bash"]}}),
+        install: |_: &Sandbox| (),
+        ..Setup::new("tmux", "")
+    };
+    setup.start(|heard| if heard.replies < 4 { bash("sleep 0.15") } else { Move::Say("Checkpoint saved.".into()) })
+}
+
+pub fn run() {
+    let (mut baseline, mut native, mut tmux) = (Vec::new(), Vec::new(), Vec::new());
+    let mut stages = std::collections::BTreeMap::<_, Vec<Duration>>::new();
+    for _ in 0..if ctxswitch_core::env::path("BENCH_QUICK").is_some() { 1 } else { ROUNDS } {
+        baseline.extend(gaps(&blind()));
+        for (backend, times) in [("native", &mut native), ("tmux", &mut tmux)] {
+            let live = Setup::new(backend, "").start(|heard| heard.work(RESETS as u32));
+            times.extend(gaps(&live));
+            for request in live.requests() {
+                let at =
+                    |reached: &serde_json::Value| ctxswitch_core::Time::parse(reached["at"].as_str().unwrap()).unwrap();
+                for (index, reached) in request["stages"].as_array().unwrap().iter().enumerate().skip(1) {
+                    let key = (backend, index, reached["stage"].as_str().unwrap().to_owned());
+                    stages.entry(key).or_default().push(at(reached).since(at(&request["stages"][0])));
+                }
+            }
+        }
+    }
+    compare("reset through the mod / typing blind", native, baseline.clone(), "");
+    compare("reset through tmux / typing blind", tmux, baseline, "");
+    stages
+        .into_iter()
+        .for_each(|((backend, _, stage), times)| println!("  {backend}: {stage} at +{:.0} ms", crate::spread(times).0));
+    if ctxswitch_core::env::path("BENCH_QUICK").is_none() {
+        waiting();
+    }
+}
+
+/// What a helper that waits on a draft in tmux, and an idle bridge, cost.
+fn waiting() {
+    const WATCHED: Duration = Duration::from_secs(20);
+    let (gate, setup) = (Gate::default(), Setup::new("tmux", ""));
+    let held = gate.clone();
+    let live = setup.start(move |heard| {
+        heard.has_just_checkpointed().then(|| held.pass());
+        heard.work(1)
+    });
+    live.submit(TASK);
+    gate.hold(|| live.draft("a draft"));
+    let helper = wait_for("the helper", || live.requests().pop().filter(|request| request["reason_code"] == "draft"))["helper_pid"].take();
+    let bridge = json!(live.bridge());
+    let used = || processor_time(&helper).zip(processor_time(&bridge));
+    let Some(before) = used() else { return };
+    std::thread::sleep(WATCHED);
+    let after = used().unwrap();
+    let share = |time: Duration| time.as_secs_f64() / WATCHED.as_secs_f64() * 100.0;
+    let status = std::fs::read_to_string(format!("/proc/{bridge}/status")).unwrap();
+    let memory = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
+    println!(
+        "a helper waiting on a draft: {:.2}% of a core; an idle bridge: {:.2}%, {memory}",
+        share(after.0 - before.0),
+        share(after.1 - before.1)
+    );
+}
