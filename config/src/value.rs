@@ -44,7 +44,7 @@ impl<'a> Raw<'a> {
         }
     }
 
-    pub fn one_of<T: DeserializeOwned>(self, names: &[&str]) -> Result<T, String> {
+    fn one_of<T: DeserializeOwned>(self, names: &[&str]) -> Result<T, String> {
         let text = self.text()?;
         serde_json::from_value(text.into()).map_err(|_| {
             format!("{}; did you mean {:?}?", self.wrong(&names.join(" or ")), nearest(text, names.iter().copied()))

@@ -62,7 +62,7 @@ impl Checkpoint {
         Sha256::of(&self.json)
     }
 
-    pub fn unreadable_paths(&self) -> Vec<String> {
+    fn unreadable_paths(&self) -> Vec<String> {
         let named = [
             ("worktree", self.worktree.as_slice()),
             ("instructions", &self.instructions),

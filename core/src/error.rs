@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::{BackendError, Delivery};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,5 +50,31 @@ pub fn unique<T>(mut matches: Vec<T>, what: &str, prefix: &str) -> Result<T> {
             format!("{prefix:?} matches {} ids", others + 1),
             "Give more of the id; `ctxswitch status` shows them.",
         )),
+    }
+}
+
+/// How a call to a multiplexer failed, which decides whether a send may be tried again.
+#[derive(Debug)]
+pub enum CallFailure {
+    /// It certainly did nothing.
+    Rejected(BackendError),
+    Unanswered(String),
+}
+
+impl From<CallFailure> for BackendError {
+    fn from(failure: CallFailure) -> Self {
+        match failure {
+            CallFailure::Rejected(error) => error,
+            CallFailure::Unanswered(why) => Self::Unavailable(why),
+        }
+    }
+}
+
+impl From<CallFailure> for Delivery {
+    fn from(failure: CallFailure) -> Self {
+        match failure {
+            CallFailure::Rejected(error) => Self::Refused(error.to_string()),
+            CallFailure::Unanswered(why) => Self::Unknown(why),
+        }
     }
 }

@@ -139,3 +139,22 @@ fn two_sessions_finish_six_tasks_through_resets_and_do_none_twice() {
     assert_eq!(done, ["T1", "T2", "T3", "T4", "T5", "T6"]);
     assert!(live.requests().iter().filter(|request| request["outcome"] == "resumed").count() >= 2);
 }
+
+#[test]
+#[ignore = "needs gnome-terminal, Xvfb and D-Bus"]
+fn a_session_starts_in_gnome_terminal() {
+    let live = Setup::new("auto", "").start(|_| Move::Say("Hello.".into()));
+    let mut command = live.sandbox.command("xvfb-run");
+    command.args(["-a", "dbus-run-session", "--"]).arg(binary()).args([
+        "new-session",
+        "--prompt",
+        "hello; $(there)",
+        "--json",
+    ]);
+    let output = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    assert!(
+        output.contains("\"launcher\": \"gnome-terminal\"") && output.contains("\"outcome\": \"resumed\""),
+        "{output}"
+    );
+    live.told("hello; $(there)");
+}

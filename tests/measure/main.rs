@@ -12,6 +12,7 @@ fn main() {
     for part in std::env::args().skip(1) {
         match part.as_str() {
             "processes" => processes::run(),
+            "scale" => processes::scale(),
             "resets" => resets::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),

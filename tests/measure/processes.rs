@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::{env, text};
+use ctxswitch_core::text;
 use ctxswitch_mock::{Rig, Session};
 use serde_json::{Value, json};
 
@@ -145,16 +145,17 @@ pub fn run() {
     status_line(&small, "a shell line", "cat >/dev/null; echo mine");
     handlers();
     status();
-    if env::path("BENCH_QUICK").is_none() {
-        let big = Bench::new("", 10);
-        race(
-            "ten times the history / the above",
-            1000,
-            &big.hook("PostToolBatch", 10),
-            &small.hook("PostToolBatch", 10),
-            || [&big, &small].iter().for_each(|bench| bench.grow()),
-        );
-    }
+}
+
+pub fn scale() {
+    let (small, big) = (Bench::new("", 1), Bench::new("", 10));
+    race(
+        "ten times the history / PostToolBatch",
+        1000,
+        &big.hook("PostToolBatch", 10),
+        &small.hook("PostToolBatch", 10),
+        || [&big, &small].iter().for_each(|bench| bench.grow()),
+    );
 }
 
 fn status_line(bench: &Bench, kind: &str, own: &str) {

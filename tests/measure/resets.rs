@@ -40,7 +40,7 @@ fn blind() -> Live {
 pub fn run() {
     let (mut baseline, mut native, mut tmux) = (Vec::new(), Vec::new(), Vec::new());
     let mut stages = std::collections::BTreeMap::<_, Vec<Duration>>::new();
-    for _ in 0..if ctxswitch_core::env::path("BENCH_QUICK").is_some() { 1 } else { ROUNDS } {
+    for _ in 0..ROUNDS {
         baseline.extend(gaps(&blind()));
         for (backend, times) in [("native", &mut native), ("tmux", &mut tmux)] {
             let live = Setup::new(backend, "").start(|heard| heard.work(RESETS as u32));
@@ -60,9 +60,7 @@ pub fn run() {
     stages
         .into_iter()
         .for_each(|((backend, _, stage), times)| println!("  {backend}: {stage} at +{:.0} ms", crate::spread(times).0));
-    if ctxswitch_core::env::path("BENCH_QUICK").is_none() {
-        waiting();
-    }
+    waiting();
 }
 
 /// What a helper that waits on a draft in tmux, and an idle bridge, cost.

@@ -5,8 +5,9 @@ mod wire;
 
 use std::time::{Duration, Instant};
 
+use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::{BackendError, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View, env};
-use wire::{AgentsReply, Call, Client, Failure, PaneInfo, PaneReply, ProcessReply, ReadReply, Status};
+use wire::{AgentsReply, Call, Client, PaneInfo, PaneReply, ProcessReply, ReadReply, Status};
 
 pub struct Herdr;
 
@@ -14,7 +15,7 @@ fn client(pane: &Pane, budget: Duration) -> Client<'_> {
     Client { socket: &pane.socket, deadline: Instant::now() + budget }
 }
 
-fn hosts(client: &Client<'_>, pane: &PaneInfo, host: Pid) -> Result<bool, Failure> {
+fn hosts(client: &Client<'_>, pane: &PaneInfo, host: Pid) -> Result<bool, CallFailure> {
     let reply: ProcessReply = client.call(Call::Processes { pane_id: &pane.pane_id })?;
     Ok(reply.process_info.foreground_processes.iter().any(|process| process.pid == host))
 }
@@ -24,7 +25,7 @@ fn hosts(client: &Client<'_>, pane: &PaneInfo, host: Pid) -> Result<bool, Failur
 fn locate(client: &Client<'_>, id: &str, host: Pid) -> Result<PaneInfo, BackendError> {
     let get = |pane_id: &str| client.call::<PaneReply>(Call::Get { pane_id }).map(|reply| reply.pane);
     let pane = match get(id) {
-        Err(Failure::Rejected(gone @ BackendError::NotHosted(_))) => {
+        Err(CallFailure::Rejected(gone @ BackendError::NotHosted(_))) => {
             let agents = client.call::<AgentsReply>(Call::Agents {})?.agents;
             get(&agents.iter().find(|pane| hosts(client, pane, host).unwrap_or(false)).ok_or(gone)?.pane_id)?
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
+use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::os::{self, ExchangeError};
 use ctxswitch_core::{BackendError, Delivery, Pid};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -127,48 +128,33 @@ struct Rejection {
     message: String,
 }
 
-pub enum Failure {
-    /// Herdr certainly did nothing.
-    Rejected(BackendError),
-    Unanswered(String),
-}
-
-impl From<Failure> for BackendError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Rejected(error) => error,
-            Failure::Unanswered(why) => Self::Unavailable(why),
-        }
-    }
-}
-
 pub struct Client<'a> {
     pub socket: &'a str,
     pub deadline: Instant,
 }
 
 impl Client<'_> {
-    pub fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Failure> {
+    pub fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, CallFailure> {
         #[derive(Serialize)]
         struct Request<'a> {
             id: &'a str,
             #[serde(flatten)]
             call: Call<'a>,
         }
-        let unanswered = |error: &dyn std::fmt::Display| Failure::Unanswered(format!("Herdr: {error}"));
+        let unanswered = |error: &dyn std::fmt::Display| CallFailure::Unanswered(format!("Herdr: {error}"));
         let request = serde_json::to_string(&Request { id: "ctxswitch", call }).map_err(|error| unanswered(&error))?;
         let budget = self.deadline.saturating_duration_since(Instant::now());
         let line = os::exchange(Path::new(self.socket), &request, budget).map_err(|error| match error {
             ExchangeError::NotSent(error) => {
-                Failure::Rejected(BackendError::from_io(format_args!("the Herdr socket {}", self.socket), &error))
+                CallFailure::Rejected(BackendError::from_io(format_args!("the Herdr socket {}", self.socket), &error))
             }
             error => unanswered(&error),
         })?;
         match serde_json::from_slice(&line).map_err(|error| unanswered(&error))? {
             Reply { error: Some(Rejection { code, message }), .. } => Err(match code.as_str() {
-                "pane_not_found" => Failure::Rejected(BackendError::NotHosted(message)),
+                "pane_not_found" => CallFailure::Rejected(BackendError::NotHosted(message)),
                 "invalid_request" | "invalid_params" | "invalid_key" | "server_unavailable" => {
-                    Failure::Rejected(BackendError::Unavailable(format!("Herdr: {message}")))
+                    CallFailure::Rejected(BackendError::Unavailable(format!("Herdr: {message}")))
                 }
                 _ => unanswered(&format_args!("{code}: {message}")),
             }),
@@ -177,10 +163,6 @@ impl Client<'_> {
     }
 
     pub fn send(&self, call: Call<'_>) -> Delivery {
-        match self.call::<IgnoredAny>(call) {
-            Ok(_) => Delivery::Sent,
-            Err(Failure::Rejected(error)) => Delivery::Refused(error.to_string()),
-            Err(Failure::Unanswered(why)) => Delivery::Unknown(why),
-        }
+        self.call::<IgnoredAny>(call).map_or_else(Delivery::from, |_| Delivery::Sent)
     }
 }

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::os::{self, RunError};
 use ctxswitch_core::{BackendError, Cursor, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View, env};
 
@@ -16,39 +17,24 @@ pub use launcher::Detached;
 
 pub struct Tmux;
 
-enum Failure {
-    /// tmux did not take the command.
-    Rejected(BackendError),
-    Unanswered(String),
-}
-
-impl From<Failure> for BackendError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Rejected(error) => error,
-            Failure::Unanswered(why) => Self::Unavailable(why),
-        }
-    }
-}
-
 /// An empty `socket` means the default server.
-fn run(socket: &str, arguments: &[&str], input: &str, budget: Duration) -> Result<String, Failure> {
+fn run(socket: &str, arguments: &[&str], input: &str, budget: Duration) -> Result<String, CallFailure> {
     let server = Some(socket).filter(|socket| !socket.is_empty()).map(|socket| format!("-S{socket}"));
     // Without -u, a client in a plain locale replaces what is not ASCII.
     match os::run(Command::new("tmux").arg("-u").args(server).args(arguments), input.as_bytes(), budget) {
         Ok(done) if done.status.success() => Ok(done.stdout),
         Ok(done) => Err(match done.stderr.trim() {
             why if why.contains("Permission denied") || why.contains("not permitted") => {
-                Failure::Rejected(BackendError::Forbidden(format!("the tmux socket {socket}")))
+                CallFailure::Rejected(BackendError::Forbidden(format!("the tmux socket {socket}")))
             }
-            why if why.starts_with("can't find") => Failure::Rejected(BackendError::NotHosted(why.into())),
+            why if why.starts_with("can't find") => CallFailure::Rejected(BackendError::NotHosted(why.into())),
             why if why.starts_with("no server") || why.starts_with("error connecting") => {
-                Failure::Rejected(BackendError::Unavailable(why.into()))
+                CallFailure::Rejected(BackendError::Unavailable(why.into()))
             }
-            why => Failure::Unanswered(format!("tmux failed: {why}")),
+            why => CallFailure::Unanswered(format!("tmux failed: {why}")),
         }),
-        Err(RunError::Start(error)) => Err(Failure::Rejected(BackendError::Unavailable(format!("tmux: {error}")))),
-        Err(error) => Err(Failure::Unanswered(format!("tmux {error}"))),
+        Err(RunError::Start(error)) => Err(CallFailure::Rejected(BackendError::Unavailable(format!("tmux: {error}")))),
+        Err(error) => Err(CallFailure::Unanswered(format!("tmux {error}"))),
     }
 }
 
@@ -68,13 +54,11 @@ fn send(pane: &Pane, bytes: &str, paste_flags: &str, budget: Duration) -> Delive
     let paste = format!("paste-buffer {paste_flags} -b {buffer} -t '{id}' ; display-message -p sent");
     let discard = format!("delete-buffer -b {buffer} ; display-message -p refused");
     let arguments = ["load-buffer", "-b", &buffer, "-", ";", "if-shell", "-F", "-t", id, &open, &paste, &discard];
-    match run(&pane.socket, &arguments, bytes, budget).as_deref().map(str::trim) {
-        Ok("sent") => Delivery::Sent,
-        Ok("refused") => Delivery::Refused("the pane is gone, in copy mode, or has its input turned off".into()),
-        Ok(other) => Delivery::Unknown(format!("tmux answered {other:?}")),
-        Err(Failure::Rejected(error)) => Delivery::Refused(error.to_string()),
-        Err(Failure::Unanswered(why)) => Delivery::Unknown(why.clone()),
-    }
+    run(&pane.socket, &arguments, bytes, budget).map_or_else(Delivery::from, |answer| match answer.trim() {
+        "sent" => Delivery::Sent,
+        "refused" => Delivery::Refused("the pane is gone, in copy mode, or has its input turned off".into()),
+        other => Delivery::Unknown(format!("tmux answered {other:?}")),
+    })
 }
 
 impl Multiplexer for Tmux {

@@ -162,7 +162,7 @@ impl Engine {
 
     /// Quick while a phase is young, since most end within milliseconds.
     fn pause(&self, now: Time) -> Action {
-        Action::Wait((now.since(self.began) / 50).clamp(Duration::from_millis(2), Duration::from_millis(50)))
+        Action::Wait((now.since(self.began) / 40).clamp(Duration::from_millis(2), Duration::from_millis(125)))
     }
 
     fn judge(&self, telemetry: &Result<Telemetry, TelemetryError>, now: Time) -> Result<(), Verdict> {
@@ -255,7 +255,7 @@ impl Engine {
 
     fn probed(&mut self, probe: Result<Probe, BackendError>, now: Time) -> Result<Action, Verdict> {
         // A probe can start a process, so a long wait makes few.
-        self.next_probe = now + (now.since(self.began) / 8).saturating_sub(SETTLE / 8).min(Duration::from_secs(1));
+        self.next_probe = now + (now.since(self.began).saturating_sub(SETTLE) / 3).min(Duration::from_secs(3));
         let mut probe = probe.map_err(|error| match error {
             BackendError::NotHosted(why) => Verdict::Refuse(Reason::new(Cause::PaneChanged, why)),
             other => waiting(Cause::BackendUnavailable, &other.to_string()),

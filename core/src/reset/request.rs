@@ -18,9 +18,9 @@ use crate::{BackendName, Counts, InvalidText, Line, Pane, Pid, RequestId, Sessio
 pub struct Deadline(u16);
 
 impl Deadline {
-    pub const IDLE: Self = Self(300);
-    pub const CLEAR: Self = Self(60);
-    pub const ACK: Self = Self(120);
+    const IDLE: Self = Self(300);
+    const CLEAR: Self = Self(60);
+    const ACK: Self = Self(120);
     pub const LAUNCH: Self = Self(45);
 
     pub fn new(duration: Duration) -> Option<Self> {

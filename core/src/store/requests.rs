@@ -225,7 +225,7 @@ impl Store {
         Ok(Receipt { request, end: Some(end) })
     }
 
-    pub fn claim_path(&self, session: &SessionId) -> PathBuf {
+    fn claim_path(&self, session: &SessionId) -> PathBuf {
         self.root.join(format!("claims/{session}.json"))
     }
 
@@ -253,7 +253,7 @@ impl Store {
         )?)
     }
 
-    pub fn link_path(&self, session: &SessionId) -> PathBuf {
+    fn link_path(&self, session: &SessionId) -> PathBuf {
         self.root.join(format!("links/{session}.json"))
     }
 

@@ -10,7 +10,7 @@ use ctxswitch_core::{Time, clock, texts};
 
 use super::Hook;
 
-/// The helper looks at least every 50 ms, unless it is in a backend call.
+/// The helper looks at least every 125 ms, unless it is in a backend call.
 const HELPER_WAIT: Duration = Duration::from_secs(6);
 
 impl Hook<'_> {
