@@ -83,7 +83,7 @@ pub fn schedule(
         if seat.session.id != order.seat.session.id {
             return Err(Error::refused("the session has just been replaced", "Nothing needs to be done."));
         }
-        let _claims = store.lock_claims()?;
+        let _claim = store.lock_claim(&seat.session.id)?;
         let retry_of = check_claim(store, &seat.session.id, &order.retry)?;
         let request = order.request(retry_of, Time::now());
         let lock = publish(store, &request, &order).inspect_err(|_| {

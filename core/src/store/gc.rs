@@ -118,7 +118,6 @@ impl Store {
 
     /// A claim outlives its request, so it must then say by itself whether the session was used up.
     pub fn remove_expired(&self, paths: &[PathBuf]) -> Result<()> {
-        let _claims = self.lock_claims()?;
         for path in paths {
             if path.is_dir() {
                 self.close_claim(path)?;

@@ -243,7 +243,7 @@ impl Store {
     /// Notes in the claim what the request in `folder` did, before that folder goes.
     pub(super) fn close_claim(&self, folder: &Path) -> Result<()> {
         let Some(request) = file::read_record::<Request>(&Folder(folder.into()).request())? else { return Ok(()) };
-        let path = self.claim_path(&request.session);
+        let (_lock, path) = (self.lock_claim(&request.session)?, self.claim_path(&request.session));
         let Some(claim) = file::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
             return Ok(());
         };
@@ -267,8 +267,9 @@ impl Store {
     }
 
     /// Held while a claim is checked and made. A session can be open in two seats, so their locks are not enough.
-    pub fn lock_claims(&self) -> io::Result<File> {
-        file::lock(&self.root.join("claims/.lock"))
+    /// There are 256 of these: one for all would queue every seat behind the others' syncs, and one each would pile up.
+    pub fn lock_claim(&self, session: &SessionId) -> io::Result<File> {
+        file::lock(&self.root.join(format!("locks/{:.2}", Sha256::of(session.as_str()).short())))
     }
 
     /// Makes a published request durable, and gives it its session.
