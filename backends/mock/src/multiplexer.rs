@@ -100,7 +100,7 @@ impl Multiplexer for Mock {
             let mut view = View::new(pane.clone(), pane::draw(state.screen, &state.input, 80));
             view.session = state.session.clone().filter(|_| self.scenario.reports_session);
             view.obstacle = (state.screen == Screen::CopyMode).then_some(Obstacle::Scrolled);
-            let busy = state.screen == Screen::Busy || files.reacting().exists();
+            let busy = state.screen == Screen::Busy || files.is_reacting(state);
             view.activity = Some(if busy { Activity::Busy } else { Activity::Idle });
             Ok((files.pid == host && state.screen != Screen::Foreign).then_some(view))
         });

@@ -52,6 +52,8 @@ pub struct PaneState {
     /// How many views, pastes and Enters there have been.
     pub calls: [u32; 3],
     pub sent: Vec<Sent>,
+    /// Names the latest reaction to input that has begun.
+    pub reaction: Option<String>,
 }
 
 /// The files of the pane that hosts one process.
@@ -66,9 +68,17 @@ impl PaneFiles {
         Self { dir: script.with_extension("panes"), pid }
     }
 
-    /// It exists while the session acts on input.
-    pub fn reacting(&self) -> PathBuf {
-        self.dir.join(format!("{}.reacting", self.pid))
+    pub fn state(&self) -> PathBuf {
+        self.dir.join(format!("{}.json", self.pid))
+    }
+
+    /// It names the latest reaction that has finished.
+    pub fn reacted(&self) -> PathBuf {
+        self.dir.join(format!("{}.reacted", self.pid))
+    }
+
+    pub fn is_reacting(&self, state: &PaneState) -> bool {
+        state.reaction.is_some() && std::fs::read_to_string(self.reacted()).ok() != state.reaction
     }
 
     pub fn transcript(&self, session: &SessionId) -> PathBuf {
@@ -76,7 +86,7 @@ impl PaneFiles {
     }
 
     pub fn update<T>(&self, scenario: &Scenario, change: impl FnOnce(&mut PaneState) -> T) -> io::Result<T> {
-        let mut file = store::lock(&self.dir.join(format!("{}.json", self.pid)))?;
+        let mut file = store::lock(&self.state())?;
         let mut json = String::new();
         file.read_to_string(&mut json)?;
         let fresh = || PaneState {
@@ -86,6 +96,7 @@ impl PaneFiles {
             input: scenario.draft.clone(),
             calls: [0; 3],
             sent: Vec::new(),
+            reaction: None,
         };
         let mut state = if json.is_empty() { fresh() } else { serde_json::from_str(&json)? };
         let result = change(&mut state);

@@ -66,13 +66,19 @@ impl Reaction<'_> {
             }
             events.push(("Stop", stop_fields()));
         }
-        let mut script = format!("sleep {}\n", self.delay.as_secs_f64());
+        // It starts once the pane's state names it, so an Enter happens wholly or not at all, even if its sender dies.
+        let name = state.reaction.insert(uuid::Uuid::new_v4().to_string()).clone();
+        let word = |path: std::path::PathBuf| text::shell_word(&path.to_string_lossy());
+        let mut script = format!(
+            "n=0; until grep -q {name} {}; do [ $((n += 1)) -lt 500 ] || exit; sleep 0.01; done; sleep {}\n",
+            word(self.files.state()),
+            self.delay.as_secs_f64()
+        );
         for (event, fields) in events {
             let payload = text::shell_word(&payload(self.files, state, event, fields).to_string());
             script += &format!("printf %s {payload} | {}\n", text::shell_line(self.hook));
         }
-        script += &format!("rm -f {}\n", text::shell_word(&self.files.reacting().to_string_lossy()));
-        fs_err::write(self.files.reacting(), "")?;
+        script += &format!("printf %s {name} > {}\n", word(self.files.reacted()));
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &script]).env("CLAUDE_PID", self.files.pid.to_string());
         shell.envs(state.project.iter().map(|project| ("CLAUDE_PROJECT_DIR", project)));

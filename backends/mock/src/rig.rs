@@ -146,7 +146,9 @@ impl Session {
 
     /// Fires any hook event, once the session has finished with earlier input. `fields` go over the usual ones.
     pub fn fire(&mut self, event: &str, fields: Value) -> io::Result<Value> {
-        clock::poll(Duration::from_secs(60), || (!self.files.reacting().exists()).then_some(()));
+        clock::poll(Duration::from_secs(60), || {
+            self.update(|state| self.files.is_reacting(state)).ok().filter(|reacting| !reacting)
+        });
         let payload = self.update(|state| {
             if event == "SessionStart" && fields["session_id"].is_string() {
                 state.session = serde_json::from_value(fields["session_id"].clone()).ok();
