@@ -13,6 +13,7 @@ fn main() {
         match part.as_str() {
             "processes" => processes::run(),
             "scale" => processes::scale(),
+            "waiting" => resets::waiting(),
             "resets" => resets::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),

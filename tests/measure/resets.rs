@@ -60,11 +60,10 @@ pub fn run() {
     stages
         .into_iter()
         .for_each(|((backend, _, stage), times)| println!("  {backend}: {stage} at +{:.0} ms", crate::spread(times).0));
-    waiting();
 }
 
 /// What a helper that waits on a draft in tmux, and an idle bridge, cost.
-fn waiting() {
+pub fn waiting() {
     const WATCHED: Duration = Duration::from_secs(20);
     let (gate, setup) = (Gate::default(), Setup::new("tmux", ""));
     let held = gate.clone();
