@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use ctxswitch_core::error::Error;
-use ctxswitch_core::text;
+use ctxswitch_core::{Time, env, text};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -76,18 +76,18 @@ impl Output {
 
 /// A path as people write it, and unable to drive the terminal.
 pub fn path(path: &std::path::Path) -> String {
-    let home = ctxswitch_core::env::home();
+    let home = env::home();
     let short = path.strip_prefix(&home).ok().filter(|_| home.parent().is_some());
     text::inert(&short.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display())))
 }
 
 /// The time of day, where the user is.
-pub fn clock(time: ctxswitch_core::Time, format: &str) -> String {
+pub fn clock(time: Time, format: &str) -> String {
     let stamp = jiff::Timestamp::from_millisecond(time.millis()).unwrap_or_default();
     stamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
-pub fn rfc3339<S: serde::Serializer>(time: &ctxswitch_core::Time, serializer: S) -> Result<S::Ok, S::Error> {
+pub fn rfc3339<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(time)
 }
 

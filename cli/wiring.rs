@@ -10,11 +10,11 @@ use ctxswitch_backends::Backends;
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::reset::{Request, Route};
-use ctxswitch_core::seat::{Nomination, Place, Seat};
+use ctxswitch_core::reset::{CALL_BUDGET, Request, Route, TabRoute};
+use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Attempt, Backend, BackendError, Delivery, Line, Probe, os};
-use ctxswitch_hooks::{Context, Host};
+use ctxswitch_core::{Line, Probe, RequestId, os};
+use ctxswitch_hooks::{Context, Host, manual, sinks};
 
 /// This program. If it was called through a link, as package managers arrange, that is the path which lasts.
 pub fn binary() -> &'static Path {
@@ -50,11 +50,14 @@ impl Wiring {
         Context { store: &self.store, config: &self.config, host: self }
     }
 
-    /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
-    pub fn backend_of(&self, request: &Request) -> Box<dyn Backend> {
-        let route = &request.route;
-        let opened = self.backends().open(&route.backend, route.pane.as_ref(), request.seat, &request.place);
-        opened.unwrap_or_else(|error| Box::new(Unopened(error)))
+    /// To the audit log, the session's terminal and the sinks. Returns what went wrong.
+    pub fn deliver(&self, notice: &Notice) -> Vec<String> {
+        let unlogged = self.store.audit(notice).err().map(|error| error.to_string());
+        let seat = notice.seat.filter(|_| notice.needs_user).and_then(|id| self.store.seat(id).ok());
+        if let Some((_, _, mut backend)) = seat.and_then(|seat| self.backends().reach(&seat).ok()) {
+            backend.notify(&Line::lossy(&format!("ctxswitch: {}", notice.detail)), CALL_BUDGET);
+        }
+        unlogged.into_iter().chain(sinks::send(&self.config.notify, notice)).collect()
     }
 
     /// ctxswitch again, on the same state.
@@ -91,12 +94,12 @@ impl Host for Wiring {
         binary()
     }
 
-    fn tab_route(&self) -> ctxswitch_core::reset::TabRoute {
-        let own = ctxswitch_hooks::manual::calling_process().map(|seat| seat.pid);
-        self.backends().tab_route(own.unwrap_or(ctxswitch_core::Pid(std::process::id())))
+    fn tab_route(&self) -> TabRoute {
+        let own = manual::calling_process().map(|seat| seat.pid);
+        self.backends().tab_route(own.unwrap_or(os::own_pid()))
     }
 
-    fn start_turn(&self, seat: ctxswitch_core::seat::SeatId) {
+    fn start_turn(&self, seat: SeatId) {
         let _ = os::detach(&mut self.background("start-turn", &seat.to_string()));
     }
 
@@ -104,7 +107,7 @@ impl Host for Wiring {
         let _ = os::detach(&mut self.background("gc", "--json"));
     }
 
-    fn restore_goal(&self, request: &ctxswitch_core::RequestId) {
+    fn restore_goal(&self, request: &RequestId) {
         let _ = os::detach(&mut self.background("restore-goal", request.as_str()));
     }
 
@@ -112,21 +115,5 @@ impl Host for Wiring {
         if let Ok(json) = serde_json::to_string(notice) {
             let _ = os::detach(&mut self.background("announce", &json));
         }
-    }
-}
-
-struct Unopened(BackendError);
-
-impl Backend for Unopened {
-    fn probe(&mut self, _: std::time::Duration) -> Result<Probe, BackendError> {
-        Err(self.0.clone())
-    }
-
-    fn clear(&mut self, _: Attempt<'_>) -> Delivery {
-        Delivery::Refused(self.0.to_string())
-    }
-
-    fn submit(&mut self, _: &Line, attempt: Attempt<'_>) -> Delivery {
-        self.clear(attempt)
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use ctxswitch_claude::screen;
 use ctxswitch_core::reset::CALL_BUDGET as BUDGET;
 use ctxswitch_core::{BackendError, Delivery, Line, Pane, Pid, Tab, clock, os};
 use serde::Serialize;
@@ -79,7 +80,7 @@ pub fn run(terminal: &dyn Terminal, dir: &Path) -> Vec<Check> {
     let view = |host| terminal.view(pane, host, BUDGET);
     let shown = clock::poll(PATIENCE, || view(pid).ok().filter(|view| view.screen.contains("[a; b]")));
     check("shows the screen of the process in it", require(shown.is_some(), || format!("{:?}", view(pid))));
-    let styled = shown.is_some_and(|view| ctxswitch_claude::screen::has_dim_text(&view.screen));
+    let styled = shown.is_some_and(|view| screen::has_dim_text(&view.screen));
     check("keeps styles", require(styled, || "dim text was not dim in the capture".into()));
     let stranger = neighbour.as_ref().and_then(|other| other.as_ref().ok()).map_or(Pid(1), |other| other.pid);
     let refused = matches!(view(stranger), Err(BackendError::NotHosted(_)));

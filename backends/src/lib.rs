@@ -4,26 +4,34 @@ pub mod conformance;
 mod survey;
 mod tabs;
 mod typist;
+mod unopened;
 
 use std::path::Path;
 
 use ctxswitch_config::Config;
 use ctxswitch_core::clock::SystemClock;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Route};
+use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Request, Route};
 use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Backend, BackendError, BackendName, Launcher, Multiplexer, Pane, Probe};
+use ctxswitch_core::{Backend, BackendError, BackendName, Launcher, Multiplexer, Pane, Pid, Probe};
 use ctxswitch_native::Native;
 use ctxswitch_plugin::loader::Library;
 
+use ctxswitch_claude::commands;
 pub use survey::Availability;
 pub use typist::Typist;
+use unopened::Unopened;
 
 /// A multiplexer that is also asked for tabs.
 pub trait Terminal: Multiplexer + Launcher {}
 
 impl<T: Multiplexer + Launcher> Terminal for T {}
+
+struct Hosting {
+    terminal: Box<dyn Terminal>,
+    pane: Pane,
+}
 
 pub struct Backends<'a> {
     pub config: &'a Config,
@@ -35,17 +43,19 @@ pub struct Backends<'a> {
 type Factory = fn(&Backends<'_>) -> Result<Box<dyn Terminal>, BackendError>;
 
 const NATIVE: &str = "native";
+const HERDR: &str = "herdr";
+const MOCK: &str = "mock";
 
 /// In the order in which `auto` tries them, after the native backend. It never tries the mock.
 const MULTIPLEXERS: [(&str, Factory); 3] = [
-    ("herdr", |_| Ok(Box::new(ctxswitch_herdr::Herdr))),
+    (HERDR, |_| Ok(Box::new(ctxswitch_herdr::Herdr))),
     ("tmux", |_| Ok(Box::new(ctxswitch_tmux::Tmux))),
-    ("mock", |backends| Ok(Box::new(backends.mock()?))),
+    (MOCK, |backends| Ok(Box::new(backends.mock()?))),
 ];
 
 impl Backends<'_> {
     /// Every backend that can be named.
-    pub fn names(&self) -> Vec<BackendName> {
+    fn names(&self) -> Vec<BackendName> {
         let built_in = [NATIVE].into_iter().chain(MULTIPLEXERS.map(|(name, _)| name)).map(BackendName::builtin);
         built_in
             .filter(|name| !self.config.libraries.contains_key(name))
@@ -57,7 +67,7 @@ impl Backends<'_> {
     pub fn candidates(&self) -> Vec<BackendName> {
         match &self.config.backend {
             Some(name) => vec![name.clone()],
-            None => self.names().into_iter().filter(|name| name.as_str() != "mock").collect(),
+            None => self.names().into_iter().filter(|name| name.as_str() != MOCK).collect(),
         }
     }
 
@@ -97,8 +107,29 @@ impl Backends<'_> {
         self.candidates().into_iter().filter_map(nominate).collect()
     }
 
+    /// The pane of `name` that the environment names, if it really hosts one of these processes.
+    fn hosting(&self, name: &BackendName, hosts: impl IntoIterator<Item = Pid>) -> Result<Hosting, BackendError> {
+        let terminal = self.multiplexer(name)?;
+        let not_hosted = |why: &str| BackendError::NotHosted(why.into());
+        let pane = terminal.nominate().ok_or_else(|| not_hosted("this terminal is not one of its panes"))?;
+        let mut failure = not_hosted("this process has no terminal");
+        for host in hosts {
+            match terminal.view(&pane, host, CALL_BUDGET) {
+                Ok(view) => return Ok(Hosting { terminal, pane: view.pane }),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
+    pub fn of_request(&self, request: &Request) -> Box<dyn Backend> {
+        let opened = self.open(&request.route.backend, request.route.pane.as_ref(), request.seat, &request.place);
+        opened.unwrap_or_else(|error| Box::new(Unopened(error)))
+    }
+
     /// Opens one backend for a seat, without probing it.
-    pub fn open(
+    fn open(
         &self,
         name: &BackendName,
         pane: Option<&Pane>,
@@ -111,8 +142,7 @@ impl Backends<'_> {
         let multiplexer = self.multiplexer(name)?;
         let pane = pane.ok_or_else(|| BackendError::NotHosted("the session's environment names no pane".into()))?;
         let place = place.clone();
-        let clear_command =
-            Box::new(move || ctxswitch_claude::commands::clear_command(&place.project, &place.claude_dir));
+        let clear_command = Box::new(move || commands::clear_command(&place.project, &place.claude_dir));
         Ok(Box::new(Typist { multiplexer, pane: pane.clone(), host: seat.pid, clear_command, clock: &SystemClock }))
     }
 
@@ -150,7 +180,7 @@ impl Backends<'_> {
 
 /// Shows a seat's state in its multiplexer's sidebar. `text` is called only where there is one.
 pub fn label(seat: &Seat, text: impl FnOnce() -> String) {
-    if let Some(named) = seat.nominations.iter().find(|named| named.backend.as_str() == "herdr") {
+    if let Some(named) = seat.nominations.iter().find(|named| named.backend.as_str() == HERDR) {
         ctxswitch_herdr::Herdr::label(&named.pane, seat.id.pid, &text());
     }
 }

@@ -1,10 +1,10 @@
 //! Picks where a new tab opens.
 
-use ctxswitch_core::reset::{CALL_BUDGET, TabRoute};
-use ctxswitch_core::{BackendError, BackendName, Launcher, Pid};
+use ctxswitch_core::reset::TabRoute;
+use ctxswitch_core::{BackendError, BackendName, Launcher, Pane, Pid, os};
 use ctxswitch_desktop::Desktop;
 
-use crate::{Backends, NATIVE};
+use crate::{Backends, MOCK, NATIVE};
 
 const TEMPLATE: &str = "command";
 /// A tmux session that nobody is attached to.
@@ -14,14 +14,7 @@ impl Backends<'_> {
     /// The configured launcher; else the multiplexer that hosts `caller`; else the configured backend; else the
     /// desktop's terminal; else the background.
     pub fn tab_route(&self, caller: Pid) -> TabRoute {
-        let hosting = |name: &BackendName| {
-            let terminal = self.multiplexer(name).ok()?;
-            let pane = terminal.nominate()?;
-            ctxswitch_core::os::lineage(caller)
-                .take(8)
-                .find_map(|pid| terminal.view(&pane, pid, CALL_BUDGET).ok())
-                .map(|view| view.pane)
-        };
+        let hosting = |name: &BackendName| Some(self.hosting(name, os::lineage(caller).take(8)).ok()?.pane);
         let settings = &self.config.new_session;
         let template = settings.template.as_ref().map(|_| BackendName::builtin(TEMPLATE));
         let multiplexer = self.config.backend.clone().filter(|name| name.as_str() != NATIVE);
@@ -31,10 +24,16 @@ impl Backends<'_> {
                 launcher,
             };
         }
-        let mut names = self.names().into_iter().filter(|name| name.as_str() != "mock");
+        let mut names = self.names().into_iter().filter(|name| name.as_str() != MOCK);
         names.find_map(|launcher| Some(TabRoute { beside: Some(hosting(&launcher)?), launcher })).unwrap_or_else(|| {
             TabRoute { launcher: BackendName::builtin(Desktop::detect().unwrap_or(BACKGROUND)), beside: None }
         })
+    }
+
+    /// The tab that `host` is in. The native backend has no pane, so a request's route cannot say.
+    pub fn tab_of(&self, host: Pid) -> Option<(Box<dyn Launcher>, Pane)> {
+        let hosting = self.names().iter().find_map(|name| self.hosting(name, [host]).ok())?;
+        Some((hosting.terminal, hosting.pane))
     }
 
     pub fn launcher(&self, name: &BackendName) -> Result<Box<dyn Launcher>, BackendError> {

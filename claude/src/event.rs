@@ -8,6 +8,7 @@ use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::reset::StopRecord;
 use ctxswitch_core::seat::{CallId, Fact, Mode, Report, Start, Stop, TaskId, TurnId};
+use ctxswitch_core::text::BOM;
 use ctxswitch_core::{Sender, text::clip};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -127,7 +128,7 @@ pub enum Notification {
 
 impl<'a> Payload<'a> {
     pub fn parse(json: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(json.trim_start_matches(ctxswitch_core::text::BOM))
+        serde_json::from_str(json.trim_start_matches(BOM))
     }
 
     pub fn session(&self) -> Option<SessionId> {

@@ -1,5 +1,6 @@
 //! What a hook answers.
 
+use ctxswitch_core::text::BOM;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -89,7 +90,7 @@ pub fn append(field: &mut Option<String>, more: &str) {
 impl Reply {
     /// What a hook means by exit code 0 and this output.
     pub fn of_output(event: &Event, stdout: &str) -> Result<Self, String> {
-        let text = stdout.trim_start_matches(ctxswitch_core::text::BOM).trim();
+        let text = stdout.trim_start_matches(BOM).trim();
         let mut reply = Self::default();
         if !text.starts_with('{') {
             match event {

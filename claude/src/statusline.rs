@@ -4,6 +4,8 @@ use ctxswitch_core::SessionId;
 use ctxswitch_core::limit::Tokens;
 use serde::Deserialize;
 
+use crate::transcript::Usage;
+
 #[derive(Debug, Deserialize)]
 pub struct StatusInput {
     pub session_id: SessionId,
@@ -15,7 +17,7 @@ pub struct StatusInput {
 #[derive(Debug, Default, Deserialize)]
 struct Window {
     context_window_size: Option<Tokens>,
-    current_usage: Option<crate::transcript::Usage>,
+    current_usage: Option<Usage>,
 }
 
 impl StatusInput {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use ctxswitch_core::seat::{Call, CallId, Fact, TaskId};
 use ctxswitch_core::store::EntryKind;
+use ctxswitch_core::text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -128,7 +129,7 @@ impl ToolCall<'_> {
                     let answer = answer.as_str().map_or_else(|| answer.to_string(), str::to_owned);
                     let notes = given.annotations.get(question).and_then(|annotation| annotation.notes.as_ref());
                     let notes = notes.map(|notes| format!("\nA: {}", notes.0)).unwrap_or_default();
-                    format!("Q: {}\nA: {answer}{notes}", ctxswitch_core::text::inert(question))
+                    format!("Q: {}\nA: {answer}{notes}", text::inert(question))
                 };
                 Some((EntryKind::Answer, given.answers.iter().map(pair).collect::<Vec<_>>().join("\n")))
             }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::os;
+use ctxswitch_core::{os, text};
 
 use crate::event::Event;
 
@@ -77,5 +77,5 @@ pub fn auto_compact_at(window: Tokens) -> Tokens {
 pub fn plugin_fault(folder: &std::path::Path) -> Option<String> {
     let done =
         os::run(Command::new("claude").args(["plugin", "validate"]).arg(folder), b"", Duration::from_secs(20)).ok()?;
-    (!done.status.success()).then(|| ctxswitch_core::text::clip((done.stdout + &done.stderr).trim(), 400).into_owned())
+    (!done.status.success()).then(|| text::clip((done.stdout + &done.stderr).trim(), 400).into_owned())
 }

@@ -6,7 +6,7 @@ use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::text::inert;
 
-use super::{Globals, ProjectArg};
+use super::{Globals, args};
 use crate::output::{self, BAD, Exit, GOOD};
 
 /// List the backends, or try one
@@ -20,7 +20,7 @@ pub enum Backend {
 
 impl Backend {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let wiring = globals.wiring_for(&ProjectArg { dir: None }.resolve()?).checked()?;
+        let wiring = globals.wiring_for(&args::project(None)?).checked()?;
         wiring.config.notices().iter().for_each(output::warn);
         let backends = wiring.backends();
         let Self::Check { name } = self else {

@@ -12,7 +12,7 @@ use crate::wiring::Wiring;
 
 pub fn run(arguments: &[String]) -> ExitCode {
     let (project, claude_dir) = (process::project_dir().unwrap_or_default(), process::config_dir());
-    let installed = settings::installations(&project, &claude_dir).find_map(|(_, _, found)| found.ok());
+    let installed = settings::effective_installation(&project, &claude_dir);
     let (Some(installed), Some(seat)) = (installed, process::named_seat()) else { return ExitCode::SUCCESS };
     let store = Store::locate(installed.invocation.state_dir);
     let for_handoff = store.clone();
@@ -20,7 +20,7 @@ pub fn run(arguments: &[String]) -> ExitCode {
         let taken = for_handoff
             .seat(seat)
             .and_then(|seat| now::take_queued(&Wiring::for_place(&for_handoff, &seat.place).context(), &seat, text));
-        taken.map_err(|error| format!("{error}. {}", error.next_step()))
+        taken.map_err(|error| error.in_full())
     };
     let version = arguments.first().and_then(|version| version.parse().ok()).unwrap_or(0);
     bridge::serve(&store, seat, version, Arc::new(on_handoff)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -4,8 +4,9 @@ use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::text;
 use ctxswitch_hooks::{Host, manual};
 
-use super::{Globals, ProjectArg, announce};
+use super::{Globals, args};
 use crate::output::Exit;
+use crate::wiring::Wiring;
 
 /// Report to the [[notify]] sinks in the config
 #[derive(Args)]
@@ -37,10 +38,8 @@ enum Status {
 impl Checkin {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let seat = manual::calling_process().and_then(|id| globals.store.seat(id)).ok();
-        let project =
-            seat.as_ref().map_or_else(|| ProjectArg { dir: None }.resolve(), |seat| Ok(seat.place.project.clone()))?;
-        let wiring =
-            crate::wiring::Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) }.checked()?;
+        let project = seat.as_ref().map_or_else(|| args::project(None), |seat| Ok(seat.place.project.clone()))?;
+        let wiring = Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) }.checked()?;
         let notice = Notice {
             topic: Topic::Checkin,
             status: self.status.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default(),
@@ -58,7 +57,7 @@ impl Checkin {
                 wiring.announce(&notice);
                 Vec::new()
             }
-            false => announce::deliver(&wiring.store, &notice),
+            false => wiring.deliver(&notice),
         };
         if !failures.is_empty() {
             return Err(Error::refused(

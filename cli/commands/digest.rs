@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use ctxswitch_claude::transcript;
 use ctxswitch_core::error::Result;
 
 use super::Globals;
@@ -14,7 +15,7 @@ pub struct Digest {
 
 impl Digest {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let digest = ctxswitch_claude::transcript::digest(&self.transcript)?;
+        let digest = transcript::digest(&self.transcript)?;
         globals.done(&serde_json::json!({"digest": digest}), |_| digest.clone())
     }
 }

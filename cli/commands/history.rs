@@ -5,8 +5,8 @@ use clap::Args;
 use ctxswitch_claude::transcript;
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::reset::{Ack, Outcome, Stage, StopRecord};
-use ctxswitch_core::store::{self, Receipt, Store};
+use ctxswitch_core::reset::{Ack, Outcome, Receipt, Stage, StopRecord};
+use ctxswitch_core::store::{self, Store};
 use ctxswitch_core::{RequestId, Time, text};
 use serde::Serialize;
 

@@ -7,11 +7,13 @@ use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation, Scope};
 use ctxswitch_config::Config;
-use ctxswitch_core::Pid;
+use ctxswitch_core::os;
 use ctxswitch_core::seat::{Place, SeatId};
 use ctxswitch_core::store::Store;
 use ctxswitch_hooks::{Call, Caller, dispatch};
 
+use super::explain;
+use crate::output::Exit;
 use crate::wiring::Wiring;
 
 pub fn run(arguments: Vec<String>) -> ExitCode {
@@ -21,12 +23,12 @@ pub fn run(arguments: Vec<String>) -> ExitCode {
     fault.iter().for_each(|why| complain(why));
     handle(invocation).unwrap_or_else(|why| {
         complain(&why);
-        if explaining { crate::output::Exit::Refused.into() } else { ExitCode::SUCCESS }
+        if explaining { Exit::Refused.into() } else { ExitCode::SUCCESS }
     })
 }
 
 fn handle(invocation: Invocation) -> Result<ExitCode, String> {
-    let bytes = ctxswitch_core::os::read_input().map_err(|error| error.to_string())?;
+    let bytes = os::read_input().map_err(|error| error.to_string())?;
     let json = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
     let payload = Payload::parse(&json).map_err(|error| format!("the payload is not a hook event: {error}"))?;
     let (event, subject) = (&payload.hook_event_name, payload.subject());
@@ -35,8 +37,7 @@ fn handle(invocation: Invocation) -> Result<ExitCode, String> {
     if invocation.installed == Some(Scope::User) && settings::project_handles(&project, event, subject.as_deref()) {
         return Ok(ExitCode::SUCCESS);
     }
-    let parent = || SeatId::of(Pid(std::os::unix::process::parent_id()));
-    let seat = process::named_seat().or_else(parent).ok_or("the calling process is gone")?;
+    let seat = process::named_seat().or_else(SeatId::of_parent).ok_or("the calling process is gone")?;
     let store = Store::locate(invocation.state_dir);
     // `install` writes the real path, which saves every call from resolving it.
     let store = if invocation.installed.is_some() { store } else { store.resolved() };
@@ -49,7 +50,7 @@ fn handle(invocation: Invocation) -> Result<ExitCode, String> {
     let wiring = Wiring { store, config };
     let call = Call { context: &wiring.context(), caller: &caller, payload: &payload, bytes: &bytes };
     if invocation.explain {
-        super::explain::run(&call, invocation.json);
+        explain::run(&call, invocation.json);
         return Ok(ExitCode::SUCCESS);
     }
     let mut reply = dispatch(&call);

@@ -10,7 +10,6 @@ use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::Limit;
 use ctxswitch_core::seat::Flags;
-use ctxswitch_core::store::Store;
 use ctxswitch_native::package::Package;
 use serde::Serialize;
 
@@ -79,8 +78,7 @@ impl Install {
         let (project, claude_dir) = (self.project.resolve()?, process::config_dir());
         let file = self.scope.file(&project, &claude_dir);
         let earlier = Settings::load(&file)?.installation().map(|found| found.invocation).unwrap_or_default();
-        let kept_store = earlier.state_dir.filter(|_| !globals.store_given).map(|dir| Store::locate(Some(dir)));
-        let store = kept_store.unwrap_or_else(|| globals.store.clone());
+        let store = globals.store_of(&earlier);
         let backend = self.backend.clone().or(earlier.flags.backend);
         let flags = Flags { limit: self.limit.or(earlier.flags.limit), backend, manual: false };
         // One project's file has no say in an installation for all of them.

@@ -2,6 +2,7 @@
 
 mod ack;
 mod announce;
+mod args;
 mod backend;
 pub mod bridge;
 mod checkin;
@@ -34,13 +35,16 @@ mod trust;
 mod uninstall;
 mod watchdog;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use args::{ProjectArg, SessionArg};
+use clap::{Parser, Subcommand};
+use ctxswitch_claude::settings::Invocation;
 use ctxswitch_claude::{process, settings};
+use ctxswitch_config::Config;
+use ctxswitch_core::env;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Seat;
 use ctxswitch_core::store::Store;
 
 use crate::output::{Exit, Output};
@@ -133,48 +137,12 @@ pub struct Globals {
     output: Output,
 }
 
-#[derive(Args)]
-struct ProjectArg {
-    /// The project's folder [default: the current one]
-    #[arg(long = "project", value_name = "DIR")]
-    dir: Option<PathBuf>,
-}
-
-impl ProjectArg {
-    fn resolve(&self) -> Result<PathBuf> {
-        Ok(fs_err::canonicalize(self.dir.clone().or_else(process::project_dir).unwrap_or_else(|| ".".into()))?)
-    }
-}
-
-#[derive(Args)]
-struct SessionArg {
-    /// A unique prefix of the session's id, or its pane, pid or project's name [default: the only one]
-    session: Option<String>,
-}
-
-impl SessionArg {
-    fn resolve(&self, store: &Store) -> Result<Seat> {
-        let caller = ctxswitch_hooks::manual::calling_process().ok().filter(|_| self.session.is_none());
-        let name = self.session.as_deref().unwrap_or_default();
-        let is_named = |seat: &Seat| {
-            seat.session.id.as_str().starts_with(name)
-                || seat.id.pid.to_string() == name
-                || seat.nominations.iter().any(|named| named.pane.id == name)
-                || seat.place.project.file_name().is_some_and(|folder| folder == name)
-        };
-        let seats =
-            store.live_seats()?.flatten().filter(|seat| caller.map_or_else(|| is_named(seat), |id| id == seat.id));
-        ctxswitch_core::error::unique(seats.collect(), "live session", name)
-    }
-}
-
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    let store_given = cli.state_dir.is_some() || ctxswitch_core::env::path("CTXSWITCH_STATE_DIR").is_some();
+    let store_given = cli.state_dir.is_some() || env::path("CTXSWITCH_STATE_DIR").is_some();
     let globals =
         &Globals { store: Store::locate(cli.state_dir).resolved(), store_given, output: Output { json: cli.json } };
-    let here =
-        || Globals { store: globals.store_for(&ProjectArg { dir: None }.resolve().unwrap_or_default()), ..*globals };
+    let here = || Globals { store: globals.store_for(&args::project(None).unwrap_or_default()), ..*globals };
     let result = match cli.command {
         Command::Install(command) => command.run(globals),
         Command::Uninstall(command) => command.run(globals),
@@ -222,20 +190,21 @@ impl Globals {
         state.into_iter().chain(self.output.json.then(|| "--json".into())).collect()
     }
 
-    /// The state folder that was named, or else the one that the project's hooks use.
-    fn store_for(&self, project: &std::path::Path) -> Store {
-        let installed =
-            || settings::installations(project, &process::config_dir()).find_map(|(_, _, found)| found.ok());
-        let dir = (!self.store_given).then(installed).flatten().and_then(|found| found.invocation.state_dir);
-        dir.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)))
+    /// The state folder that was named, or else the one that these hooks use.
+    fn store_of(&self, hooks: &Invocation) -> Store {
+        let installed = hooks.state_dir.clone().filter(|_| !self.store_given);
+        installed.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)))
+    }
+
+    fn store_for(&self, project: &Path) -> Store {
+        self.store_of(&hooks_of(project))
     }
 
     /// The state folder and the config that the project's hooks use.
-    fn wiring_for(&self, project: &std::path::Path) -> Wiring {
-        let installed = settings::installations(project, &process::config_dir()).find_map(|(_, _, found)| found.ok());
-        let (store, flags) =
-            (self.store_for(project), installed.map(|found| found.invocation.flags).unwrap_or_default());
-        Wiring { config: ctxswitch_config::Config::load(&store, project, &flags), store }
+    fn wiring_for(&self, project: &Path) -> Wiring {
+        let hooks = hooks_of(project);
+        let store = self.store_of(&hooks);
+        Wiring { config: Config::load(&store, project, &hooks.flags), store }
     }
 
     /// Prints a result and succeeds.
@@ -243,4 +212,8 @@ impl Globals {
         self.output.print(value, for_people);
         Ok(Exit::Success)
     }
+}
+
+fn hooks_of(project: &Path) -> Invocation {
+    settings::effective_installation(project, &process::config_dir()).map(|found| found.invocation).unwrap_or_default()
 }

@@ -7,12 +7,12 @@ use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Stage};
+use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Receipt, Stage};
 use ctxswitch_core::{clock, text, texts};
 use ctxswitch_hooks::launch::{self, Origin};
 
 use super::status::receipt::Shown;
-use super::{Globals, ProjectArg, request};
+use super::{Globals, args};
 use crate::output::{self, Exit};
 use crate::wiring::Wiring;
 
@@ -32,7 +32,7 @@ pub struct NewSession {
     #[arg(long)]
     dry_run: bool,
     /// Seconds to wait for the new session to work [default: 45]
-    #[arg(long, value_name = "S", value_parser = request::deadline)]
+    #[arg(long, value_name = "S", value_parser = args::deadline)]
     timeout: Option<Deadline>,
     /// Leave the calling session running
     #[arg(long, conflicts_with = "close_tab")]
@@ -64,8 +64,8 @@ impl NewSession {
             .as_deref()
             .and_then(|json| Payload::parse(json).ok())
             .filter(|payload| payload.hook_event_name == Event::Stop);
-        let here = ProjectArg { dir: None }.resolve()?;
-        let project = ProjectArg { dir: self.project_dir.clone() }.resolve()?;
+        let here = args::project(None)?;
+        let project = args::project(self.project_dir.clone())?;
         if !project.is_dir() {
             return Err(Error::refused(
                 format!("{} is not a folder", project.display()),
@@ -106,7 +106,7 @@ impl NewSession {
             return Ok(Exit::Success);
         }
         let store = &wiring.store;
-        let decided = |now: &ctxswitch_core::store::Receipt| {
+        let decided = |now: &Receipt| {
             now.end.is_some() || (old != OldSession::Keep && now.request.progress.stage() >= Stage::Working)
         };
         let receipt =

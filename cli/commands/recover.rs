@@ -19,7 +19,7 @@ impl Recover {
         let store = &globals.store;
         let receipt = store.receipt(&store.find_request(&self.id)?)?;
         let request = &receipt.request;
-        let mut backend = Wiring::for_place(store, &request.place).backend_of(request);
+        let mut backend = Wiring::for_place(store, &request.place).backends().of_request(request);
         let records = || HookTelemetry::new(store, request.seat);
         let recovery = reset::recover(store, &receipt, &mut *backend, &mut records(), &mut records())?;
         globals.output.print(&recovery, |recovery| {

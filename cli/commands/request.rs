@@ -6,6 +6,7 @@ use ctxswitch_core::{RequestId, texts};
 use serde::Serialize;
 
 use super::Globals;
+use super::args::deadline;
 use super::preflight::Preflight;
 use crate::output::Exit;
 
@@ -27,10 +28,6 @@ pub struct Request {
     /// Seconds to wait for the acknowledgment
     #[arg(long, value_name = "S", value_parser = deadline)]
     ack_deadline: Option<Deadline>,
-}
-
-pub fn deadline(text: &str) -> Result<Deadline, &'static str> {
-    ctxswitch_config::parse_duration(text).and_then(Deadline::new).ok_or("give 1 to 3600 whole seconds")
 }
 
 #[derive(Serialize)]

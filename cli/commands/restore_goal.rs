@@ -16,7 +16,7 @@ pub struct RestoreGoal {
 impl RestoreGoal {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let request = globals.store.request(&self.id)?;
-        let mut backend = Wiring::for_place(&globals.store, &request.place).backend_of(&request);
+        let mut backend = Wiring::for_place(&globals.store, &request.place).backends().of_request(&request);
         let Some(goal) = globals.store.folder(&self.id).goal() else { return Ok(Exit::Success) };
         if backend
             .probe(CALL_BUDGET)

@@ -3,13 +3,13 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::{Pid, text};
+use ctxswitch_core::text;
 use ctxswitch_hooks::manual;
 use ctxswitch_tasks::{Board, Entry};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Globals, ProjectArg};
+use super::{Globals, args};
 use crate::output::Exit;
 
 /// Share out the checkboxes of TODO.md between sessions
@@ -64,13 +64,12 @@ fn line(entry: &Entry) -> String {
 impl Task {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let named = self.project.is_some();
-        let here = ProjectArg { dir: self.project }.resolve()?;
+        let here = args::project(self.project)?;
         let project = here.ancestors().find(|dir| named || dir.join("TODO.md").exists()).unwrap_or(&here);
         // Outside a session, the claim lasts as long as the shell or script that made it.
-        let parent = || SeatId::of(Pid(std::os::unix::process::parent_id()));
         let seat = manual::calling_process()
             .ok()
-            .or_else(parent)
+            .or_else(SeatId::of_parent)
             .ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?;
         let board = Board::new(&globals.store_for(project), project);
         let one = |entry: Option<Entry>| {

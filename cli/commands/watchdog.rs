@@ -3,8 +3,9 @@ use ctxswitch_core::RequestId;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
 
-use super::{Globals, announce};
+use super::Globals;
 use crate::output::Exit;
+use crate::wiring::Wiring;
 
 /// Waits for a helper to end, and tells the user if it died. An idle session fires no hook that could notice.
 #[derive(Args)]
@@ -18,7 +19,7 @@ impl Watchdog {
         store.folder(&self.id).await_release()?;
         let receipt = store.receipt(&self.id)?;
         if let Some(notice) = Notice::outcome(&receipt).filter(|_| receipt.request.progress.end.is_none()) {
-            announce::deliver(store, &notice);
+            Wiring::for_place(store, &receipt.request.place).deliver(&notice);
         }
         Ok(Exit::Success)
     }

@@ -11,7 +11,7 @@ use ctxswitch_core::seat::Flags;
 use ctxswitch_core::store::{self, Format, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, project_file, trust, user_file};
+use crate::{Config, Matcher, project_file, trust, user_file};
 
 /// A file that is younger could change again within one tick of the clock that stamps it.
 const SETTLED: Duration = Duration::from_millis(50);
@@ -30,6 +30,8 @@ impl Config {
         let load = || {
             let mut config = Self::load(store, project, flags);
             config.handlers.retain(|handler| handler.matches(event, subject));
+            // They have matched, so no later call need compile them.
+            config.handlers.iter_mut().for_each(|handler| handler.matcher = Matcher::default());
             config
         };
         let files = [user_file(), project_file(project)];

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use crate::handler::{HandlerSpec, LibraryPath};
 use crate::keys::{Access, KEYS};
 use crate::value::{Raw, Value, nearest};
-use crate::{Config, Fault, Origin};
+use crate::{Config, Fault, Origin, Sink};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -111,8 +111,8 @@ impl<'a> Layer<'a> {
             });
         }
         if name == "notify" {
-            return self.list(name, offset, value, crate::Sink::KEYS, |fields| {
-                let Some(sink) = crate::Sink::read(fields).filter(|_| fields.is_sound()) else { return };
+            return self.list(name, offset, value, Sink::KEYS, |fields| {
+                let Some(sink) = Sink::read(fields).filter(|_| fields.is_sound()) else { return };
                 fields.layer.config.notify.push(sink);
                 fields.set_origin(format!("notify.{}", fields.layer.config.notify.len()));
             });

@@ -8,6 +8,8 @@ use ctxswitch_core::store::{self, Format, Store};
 use ctxswitch_core::text;
 use serde::{Deserialize, Serialize};
 
+use crate::layer::MAX_BYTES;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Trust {
     format: Format,
@@ -22,7 +24,7 @@ pub(crate) fn folder(store: &Store) -> PathBuf {
 /// The folder is resolved and the file is not, so a link from another project to a trusted file gains nothing.
 fn record_path(store: &Store, file: &Path) -> PathBuf {
     let folder = file.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    self::folder(store).join(format!("{}.json", Sha256::of(folder.as_os_str().as_encoded_bytes()).short()))
+    self::folder(store).join(format!("{}.json", Sha256::of_path(&folder).short()))
 }
 
 pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {
@@ -31,8 +33,7 @@ pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {
 }
 
 pub fn grant(store: &Store, file: &Path) -> Result<Trust> {
-    let trust =
-        Trust { format: Format, file: file.into(), sha256: Sha256::of(text::read(file, crate::layer::MAX_BYTES)?) };
+    let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(text::read(file, MAX_BYTES)?) };
     store::write_record(&record_path(store, file), &trust)?;
     Ok(trust)
 }

@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use toml::de::DeValue;
 
+use crate::{OnError, Program, Strategy};
+
 /// A value, and the folder of its file.
 #[derive(Clone, Copy)]
 pub struct Raw<'a> {
@@ -79,8 +81,8 @@ choice! {
     AckBy => ["read", "command"],
     Evidence => ["process", "strict"],
     Shells => ["carry", "wait"],
-    crate::Strategy => ["in-place", "new-session"],
-    crate::OnError => ["continue", "block"],
+    Strategy => ["in-place", "new-session"],
+    OnError => ["continue", "block"],
 }
 
 macro_rules! parsed {
@@ -195,4 +197,4 @@ macro_rules! optional {
     )*};
 }
 
-optional!(String, crate::Program);
+optional!(String, Program);

@@ -22,6 +22,11 @@ impl Error {
         Self::Refused { why: why.into(), next: next.into() }
     }
 
+    /// With its next step, for where there is one line to say it in.
+    pub fn in_full(&self) -> String {
+        format!("{self}. {}", self.next_step())
+    }
+
     pub fn next_step(&self) -> &str {
         match self {
             Self::Io(_) => "Check the path, its permissions and the free space on that disk, then try again.",

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Time, text};
 
 /// Text that cannot serve as the id or line it was given as.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -96,7 +96,7 @@ impl Line {
     /// Makes a line of any text, for a message rather than for input.
     #[doc(hidden)]
     pub fn lossy(text: &str) -> Self {
-        let line = crate::text::clip(&crate::text::inert(text), 800).into_owned();
+        let line = text::clip(&text::inert(text), 800).into_owned();
         Self(if line.is_empty() { " ".into() } else { line })
     }
 }

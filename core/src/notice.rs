@@ -1,12 +1,13 @@
 //! Something that the user should hear of, even if they are not looking at the session.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::reset::Cause;
+use crate::reset::{Cause, Receipt};
 use crate::seat::{Seat, SeatId};
-use crate::{RequestId, SessionId};
+use crate::{RequestId, SessionId, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +18,12 @@ pub enum Topic {
     Stall,
     /// An agent's own report.
     Checkin,
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,15 +50,9 @@ impl Notice {
         let (project, task) = (self.project_name.clone().unwrap_or_else(folder), self.task.clone().unwrap_or_default());
         let message = [format!("[{project}]"), self.status.clone(), task.clone(), self.detail.clone()];
         [
-            ("at", crate::Time::now().to_string()),
+            ("at", Time::now().to_string()),
             ("message", message.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")),
-            (
-                "topic",
-                serde_json::to_value(self.topic)
-                    .ok()
-                    .and_then(|topic| Some(topic.as_str()?.into()))
-                    .unwrap_or_default(),
-            ),
+            ("topic", self.topic.to_string()),
             ("status", self.status.clone()),
             ("detail", self.detail.clone()),
             ("task", task),
@@ -78,7 +79,7 @@ impl Notice {
     }
 
     /// `None` while the request has not ended.
-    pub fn outcome(receipt: &crate::store::Receipt) -> Option<Self> {
+    pub fn outcome(receipt: &Receipt) -> Option<Self> {
         let (request, end) = (&receipt.request, receipt.end.as_ref()?);
         Some(Self {
             topic: Topic::Reset,

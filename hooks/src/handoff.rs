@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
-use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_claude::transcript::{self, Ledger};
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::handoff::Handoff;
@@ -40,11 +40,8 @@ impl<'a> RequestRecords<'a> {
         ledger.refresh();
         let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &ledger);
         let words = self.keep_prompts.then(gather).transpose()?;
-        let digest = request
-            .transcript
-            .as_ref()
-            .filter(|_| self.keep_prompts)
-            .and_then(|path| ctxswitch_claude::transcript::digest(path).ok());
+        let digest =
+            request.transcript.as_ref().filter(|_| self.keep_prompts).and_then(|path| transcript::digest(path).ok());
         // It can be made again from the transcript, so it is not synced.
         digest.iter().try_for_each(|digest| store::append(&folder.digest(), digest))?;
         let files = [

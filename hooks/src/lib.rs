@@ -6,6 +6,8 @@ mod dispatch;
 mod git;
 mod handlers;
 mod handoff;
+pub mod health;
+mod helper;
 pub mod launch;
 pub mod manual;
 pub mod merge;
@@ -20,16 +22,16 @@ use std::fs::File;
 use std::io;
 
 use ctxswitch_config::Config;
-use ctxswitch_core::Probe;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::reset::{Request, Route};
+use ctxswitch_core::reset::{Request, Route, TabRoute};
 use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
 use ctxswitch_core::store::Store;
+use ctxswitch_core::{Probe, RequestId};
 
 pub use dispatch::{Ran, dispatch, explain, record_status};
 pub use handlers::Call;
-pub use handoff::RequestRecords;
+pub use helper::Job;
 pub use registrations::{drift, registrations, unregistered};
 
 /// What hooks need from outside. None of it is used on a tool call below the limit.
@@ -40,7 +42,7 @@ pub trait Host: Sync {
     /// ctxswitch itself, as the agent is told to run it.
     fn binary(&self) -> &std::path::Path;
     /// Where a new tab would open.
-    fn tab_route(&self) -> ctxswitch_core::reset::TabRoute;
+    fn tab_route(&self) -> TabRoute;
     /// Has an idle session carry on with its task list. Returns at once.
     fn start_turn(&self, seat: SeatId);
     /// Expires old records. Returns at once.
@@ -50,7 +52,7 @@ pub trait Host: Sync {
     /// Returns at once.
     fn announce(&self, notice: &Notice);
     /// Sets the goal that a request carried, where its backend can. Returns at once.
-    fn restore_goal(&self, request: &ctxswitch_core::RequestId);
+    fn restore_goal(&self, request: &RequestId);
 }
 
 pub struct Context<'a> {

@@ -8,7 +8,7 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{self, Mark, Order, Policy, Reason, Request, Retry, Route, Shells};
 use ctxswitch_core::seat::{Seat, SeatId};
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Obstacle, Pid, Probe, SessionId, Time, os};
+use ctxswitch_core::{Obstacle, Probe, SessionId, Time, os};
 
 use crate::{Context, telemetry};
 
@@ -21,7 +21,7 @@ pub fn calling_process() -> Result<SeatId> {
         let why = format!("Claude Code process {pid} has ended, or a sandbox hides it");
         Error::refused(why, "Do not work around a sandbox. Ask the user to type /handoff, which uses the hooks.")
     })?;
-    match os::lineage(Pid(std::process::id())).any(|ancestor| ancestor == pid) {
+    match os::lineage(os::own_pid()).any(|ancestor| ancestor == pid) {
         true => Ok(seat),
         false => Err(Error::refused(format!("this command is not running under Claude Code process {pid}"), next)),
     }

@@ -1,4 +1,4 @@
-//! Asking a session for a checkpoint because the user says so. It never clears without one.
+//! Speaking to a session from outside its hooks: to ask for a checkpoint because the user says so, or to send it on.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub enum Asked {
 /// Marks the ask as due, unless the session cannot be reset.
 pub(crate) fn make_due(store: &Store, seat: &mut Seat) -> Result<()> {
     reset::check_claim(store, &seat.session.id, &Retry::Latest)?;
-    if seat.session.mode.as_ref().is_some_and(|mode| mode.is_plan()) {
+    if seat.session.is_planning() {
         return Err(Error::refused(
             "the session is in plan mode, where it cannot write a checkpoint",
             "Leave plan mode first.",
@@ -74,8 +74,13 @@ pub fn ask(store: &Store, id: SeatId, backend: &mut dyn Backend) -> Result<Asked
     }
 }
 
+/// Starts a turn for the task list, unless something else has started one since `seat` was read.
+pub fn send_on(store: &Store, seat: &Seat, backend: &mut dyn Backend) -> Result<(), Reason> {
+    prompt_idle(store, seat, backend, texts::KEEP_GOING_LINE, |now| now.session.counts == seat.session.counts).map(drop)
+}
+
 /// Submits one fixed line once the session is idle. Returns false if it is at work, or the line is no longer `wanted`.
-pub fn prompt_idle(
+fn prompt_idle(
     store: &Store,
     seat: &Seat,
     backend: &mut dyn Backend,

@@ -14,7 +14,7 @@ use ctxswitch_core::{
 };
 
 /// Who sent a prompt, as far as its text shows. In doubt it is the user.
-pub fn sender(seat: &Seat, text: &str) -> Sender {
+pub(crate) fn sender(seat: &Seat, text: &str) -> Sender {
     let scheduled = !seat.schedules.is_empty() && seat.schedules.contains(&Sha256::of(text.trim()));
     let carried_goal = seat.session.heir.as_ref().and_then(|heir| heir.goal.as_ref());
     let goal_set_again = prompt::goal(text).is_some_and(|goal| carried_goal == Some(&Sha256::of(goal)));
@@ -22,7 +22,7 @@ pub fn sender(seat: &Seat, text: &str) -> Sender {
 }
 
 /// The hooks' record with Claude Code's own word beside it.
-pub fn observe(seat: &Seat) -> Telemetry {
+pub(crate) fn observe(seat: &Seat) -> Telemetry {
     let mut seen = seat.telemetry();
     if let Some(entry) = process::registered(&seat.place.claude_dir, seat.id.pid) {
         seen.as_of = Time::now();
@@ -33,12 +33,12 @@ pub fn observe(seat: &Seat) -> Telemetry {
 }
 
 /// Like [`observe`], for a person. Some versions fire nothing on Esc, so a turn can seem to run for ever.
-pub fn is_working(seen: &Telemetry) -> bool {
+pub(crate) fn is_working(seen: &Telemetry) -> bool {
     seen.activity.map_or(seen.turn == Turn::Running, |activity| activity == Activity::Busy)
 }
 
 /// The old session's transcript, read once for the handoff and then followed.
-pub type SharedLedger = Rc<RefCell<Ledger>>;
+pub(crate) type SharedLedger = Rc<RefCell<Ledger>>;
 
 struct Watch {
     request: RequestId,
@@ -59,7 +59,7 @@ impl<'a> HookTelemetry<'a> {
     }
 
     /// Also watches the transcript for input after the request was made.
-    pub fn for_request(store: &'a Store, request: &Request, ledger: SharedLedger) -> Self {
+    pub(crate) fn for_request(store: &'a Store, request: &Request, ledger: SharedLedger) -> Self {
         let watch =
             Watch { request: request.id.clone(), session: request.session.clone(), since: request.created_at, ledger };
         Self { store, seat: request.seat, watch: Some(watch) }

@@ -45,12 +45,7 @@ impl Board {
     pub fn new(store: &Store, project: &Path) -> Self {
         let list = project.join("TODO.md");
         let real = list.canonicalize().unwrap_or_else(|_| list.clone());
-        Self {
-            record: store
-                .root()
-                .join(format!("tasks/{}.json", Sha256::of(real.as_os_str().as_encoded_bytes()).short())),
-            list,
-        }
+        Self { record: store.root().join(format!("tasks/{}.json", Sha256::of_path(&real).short())), list }
     }
 
     pub fn list(&self) -> &Path {

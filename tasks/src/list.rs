@@ -3,6 +3,7 @@
 use std::fmt;
 
 use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::text::BOM;
 use serde::{Deserialize, Serialize};
 
 /// The id that the list gives, such as `T034`, or else one made from the text, so that it survives reordering.
@@ -64,7 +65,7 @@ pub fn parse(text: &str) -> Vec<Task> {
     let mut repeats = std::collections::HashMap::new();
     // What ends the code block or the comment that we are in.
     let mut closer = None;
-    let text = text.trim_start_matches(ctxswitch_core::text::BOM).replace("\r\n", "\n");
+    let text = text.trim_start_matches(BOM).replace("\r\n", "\n");
     for (index, line) in text.split(['\n', '\r']).enumerate() {
         if let Some(end) = closer {
             closer = closer.filter(|_| !line.contains(end));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ctxswitch_core::seat::SeatId;
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, Pid, os};
+use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, os};
 use ctxswitch_native::Native;
 use serde_json::{Value, json};
 
@@ -28,8 +28,7 @@ fn the_bridge_outlives_bad_lines_and_a_lost_reply_is_unknown() {
     let world = World::new("", "");
     let state = tempfile::tempdir_in("/tmp").unwrap();
     world.cli(&["install", "--state-dir", state.path().to_str().unwrap()]).ok();
-    let (store, seat) =
-        (Store::locate(Some(state.path().into())).resolved(), SeatId::of(Pid(std::process::id())).unwrap());
+    let (store, seat) = (Store::locate(Some(state.path().into())).resolved(), SeatId::of(os::own_pid()).unwrap());
     let socket = store.root().join(format!("run/{seat}.sock"));
     let stale = store.root().join("run/1-99999999999.sock");
     ctxswitch_core::store::write_atomic(&stale, b"").unwrap();

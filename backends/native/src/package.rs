@@ -11,6 +11,7 @@ use ctxswitch_core::store::{self, Format};
 use ctxswitch_core::texts;
 use serde::{Deserialize, Serialize};
 
+const ENTRY: &str = "hooks/register.js";
 const SOURCE: &str = include_str!("../mod/register.js");
 const MANIFEST: &str = concat!(
     r#"{"name": "ctxswitch", "version": ""#,
@@ -53,10 +54,14 @@ impl Package {
         let source = SOURCE.replacen(r#"BINARY = "ctxswitch""#, &format!("BINARY = {binary}"), 1);
         let files = [
             (".claude-plugin/plugin.json", MANIFEST.into()),
-            ("hooks/register.js", source),
+            (ENTRY, source),
             ("hooks/hooks.json", r#"{"modules": ["./register.js"]}"#.into()),
         ];
         files.map(|(name, text)| (self.mod_dir().join(name), text))
+    }
+
+    pub fn has_mod(&self) -> bool {
+        self.mod_dir().join(ENTRY).exists()
     }
 
     /// Whether the mod on disk is the one that `binary` would write.

@@ -17,8 +17,7 @@ fn dir(store: &Store) -> PathBuf {
     let inside = store.root().join("run");
     match inside.as_os_str().len() {
         ..=MAX_DIR => inside,
-        _ => format!("/tmp/ctxswitch-{}-{}", os::user_id(), Sha256::of(inside.as_os_str().as_encoded_bytes()).short())
-            .into(),
+        _ => format!("/tmp/ctxswitch-{}-{}", os::user_id(), Sha256::of_path(&inside).short()).into(),
     }
 }
 
@@ -41,7 +40,8 @@ pub fn prepare(store: &Store, seat: SeatId) -> io::Result<PathBuf> {
     store::create_dir(&dir(store))?;
     check_private(&path(store, seat))?;
     for name in store::names_in(&dir(store))? {
-        if name.strip_suffix(".sock").and_then(SeatId::parse).is_some_and(|owner| owner == seat || !owner.is_alive()) {
+        let owner = name.strip_suffix(".sock").and_then(|stem| stem.parse::<SeatId>().ok());
+        if owner.is_some_and(|owner| owner == seat || !owner.is_alive()) {
             let _ = std::fs::remove_file(dir(store).join(name));
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
 use ctxswitch_core::store::Store;
-use ctxswitch_core::text;
+use ctxswitch_core::{env, text};
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,7 @@ pub fn rule_blocks_reset(rule: &str, store: &Store) -> bool {
     let folder = pattern.trim_end_matches('*');
     let absolute = folder.strip_prefix('/').filter(|path| path.starts_with('/')).map(PathBuf::from);
     absolute
-        .or_else(|| Some(ctxswitch_core::env::home().join(folder.strip_prefix("~/")?)))
+        .or_else(|| Some(env::home().join(folder.strip_prefix("~/")?)))
         .is_some_and(|folder| target.starts_with(folder))
 }
 

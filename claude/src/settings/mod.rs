@@ -145,6 +145,11 @@ pub fn installations(
     })
 }
 
+/// The one that wins, of those that can be read.
+pub fn effective_installation(project: &Path, claude_dir: &Path) -> Option<Installation> {
+    installations(project, claude_dir).find_map(|(_, _, found)| found.ok())
+}
+
 /// Whether the project's own installation gets this event too, so that the user-scope hook must leave it alone.
 pub fn project_handles(project: &Path, event: &Event, subject: Option<&str>) -> bool {
     let path = Scope::Project.file(project, Path::new(""));

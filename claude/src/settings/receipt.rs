@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::Time;
-use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::error::{self, Error, Result};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::store::{self, Format, Store};
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ struct Receipt {
 }
 
 fn receipt_path(store: &Store, settings: &Path) -> PathBuf {
-    store.root().join(format!("installs/{}.json", Sha256::of(settings.as_os_str().as_encoded_bytes()).short()))
+    store.root().join(format!("installs/{}.json", Sha256::of_path(settings).short()))
 }
 
 /// A settings file, and what it would be without us.
@@ -138,7 +138,7 @@ pub(super) fn replace(store: &Store, path: &Path, old: Option<&str>, new: Option
     old.map_or(Ok(()), |old| store::write_atomic(&backup, old.as_bytes()))?;
     let follow = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
     let target = std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_else(|| path.into());
-    if ctxswitch_core::error::optional(fs_err::read_to_string(path))?.as_deref() != old {
+    if error::optional(fs_err::read_to_string(path))?.as_deref() != old {
         return Err(Error::refused(
             format!("{} has just been changed", path.display()),
             "Nothing was written. Try again.",

@@ -7,6 +7,7 @@ use std::path::Path;
 use ctxswitch_core::text::{self, clip, inert};
 use serde::Deserialize;
 
+use super::ledger;
 use super::lines::Backwards;
 use super::row::{Block, Kind, Row, text_of};
 use crate::lossy::{self, Text};
@@ -52,7 +53,7 @@ fn prompt(sender: Option<&str>, said: &str) -> Option<String> {
         _ if said.starts_with("<local-command-") => return None,
         _ if said.starts_with("Stop hook feedback") => entry("Hook", said),
         None | Some("human") if !said.starts_with("[ctxswitch") => {
-            entry("User", &super::ledger::as_typed(said).unwrap_or(said.into()))
+            entry("User", &ledger::as_typed(said).unwrap_or(said.into()))
         }
         other => {
             entry(&format!("Input ({})", inert(other.filter(|kind| *kind != "human").unwrap_or("ctxswitch"))), said)

@@ -8,6 +8,7 @@ mod row;
 use std::fs::File;
 use std::path::Path;
 
+use ctxswitch_core::SessionId;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::{Reading, Session};
 
@@ -48,8 +49,13 @@ pub fn first_reply(path: &Path) -> Option<Tokens> {
     first.map(|reading| reading.tokens)
 }
 
+/// The same for a session that is on record.
+pub fn baseline(session: &Session) -> Option<Tokens> {
+    first_reply(session.transcript.as_ref()?)
+}
+
 /// A session's transcript, in whichever project it is.
-pub fn find(claude_dir: &Path, session: &ctxswitch_core::SessionId) -> Option<std::path::PathBuf> {
+pub fn find(claude_dir: &Path, session: &SessionId) -> Option<std::path::PathBuf> {
     let projects = std::fs::read_dir(claude_dir.join("projects")).ok()?.flatten();
     projects.map(|project| project.path().join(format!("{session}.jsonl"))).find(|path| path.exists())
 }

@@ -241,7 +241,7 @@ impl Examination<'_> {
         let details: Vec<_> = survey.iter().map(|found| format!("{}: {}", found.name, found.detail)).collect();
         if let Err(error) = backends.check_choice() {
             self.found("backends", Failure, error, "Correct `backend` in the config.");
-        } else if !survey.iter().any(|found| found.available && (has_mod || found.name.as_str() != "native")) {
+        } else if !survey.iter().any(|found| found.available && (has_mod || !found.needs_mod())) {
             let detail = format!("none could reach a session started in this terminal ({})", details.join("; "));
             self.found("backends", Failure, detail, "Get the mod working, or run Claude Code in tmux or Herdr.");
         }

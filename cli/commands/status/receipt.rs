@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anstyle::Style;
-use ctxswitch_core::reset::{self, Cause, Outcome, PassedOver, Recovery, Stage};
-use ctxswitch_core::store::{Receipt, Store};
+use ctxswitch_core::reset::{self, Cause, Outcome, PassedOver, Receipt, Recovery, Stage};
+use ctxswitch_core::store::Store;
 use ctxswitch_core::text::inert;
 use ctxswitch_core::{BackendName, Pid, RequestId, SessionId, Time};
 use serde::Serialize;
@@ -58,14 +58,8 @@ impl Shown {
     pub fn new(store: &Store, receipt: &Receipt) -> Self {
         let (request, outcome) = (&receipt.request, receipt.outcome());
         let progress = &request.progress;
-        let reason = receipt.end.as_ref().map(|end| &end.reason).or(progress.waiting_for.as_ref());
-        let cleared_nothing = outcome == Some(Outcome::NotCleared);
-        let claimant = cleared_nothing.then(|| store.claimant(&request.session).ok().flatten()).flatten();
-        let current = claimant.filter(|id| *id != request.id);
-        let folder = store.folder(&request.id);
-        let failed = outcome.is_some_and(|outcome| outcome > Outcome::NotCleared);
-        let session_changed =
-            reason.is_some_and(|reason| matches!(reason.cause, Cause::SessionChanged | Cause::Exited));
+        let (reason, folder) = (receipt.reason(), store.folder(&request.id));
+        let current = (outcome == Some(Outcome::NotCleared)).then(|| store.superseder(request)).flatten();
         Self {
             request_id: request.id.clone(),
             stage: progress.stage(),
@@ -73,7 +67,7 @@ impl Shown {
             reason: reason.map(|reason| reason.detail.clone()),
             reason_code: reason.map(|reason| reason.cause),
             helper_pid: progress.helper_pid,
-            retry_eligible: cleared_nothing && current.is_none() && !session_changed,
+            retry_eligible: receipt.left_session_intact() && current.is_none(),
             advice: current.as_ref().map_or_else(|| receipt.advice(), |id| format!("Request {id} has superseded it.")),
             current_request_id: current,
             warning: progress.warning.clone(),
@@ -85,7 +79,7 @@ impl Shown {
             attach: progress.opened.as_ref().and_then(|opened| opened.attach.clone()),
             passed_over: request.route.passed_over.clone(),
             stages: progress.stages.iter().map(|reached| ShownStage { stage: reached.stage, at: reached.at }).collect(),
-            recoveries: if failed { reset::recoveries(&folder).unwrap_or_default() } else { Vec::new() },
+            recoveries: if receipt.has_failed() { reset::recoveries(&folder).unwrap_or_default() } else { Vec::new() },
             folder: folder.path().into(),
         }
     }

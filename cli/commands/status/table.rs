@@ -3,11 +3,12 @@
 use std::fmt::Write;
 
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::text::inert;
+use ctxswitch_core::text::{self, inert};
+use ctxswitch_hooks::health::State;
 
 use super::Overview;
 use super::receipt::style;
-use super::session::{LiveSession, State};
+use super::session::LiveSession;
 use crate::output::{self, BAD, BOLD, GOOD, WARN, cell, paint};
 
 const RECENT: usize = 5;
@@ -26,7 +27,7 @@ fn row(session: &LiveSession) -> String {
     let state = if matches!(session.state, State::Dialog | State::ApiError) { BAD } else { anstyle::Style::new() };
     let mut text = format!(
         "{} {} {} {} {} {} {:>6}\n",
-        ctxswitch_core::text::head(&format!("{:<8}", session.session_id), 8),
+        text::head(&format!("{:<8}", session.session_id), 8),
         cell(&project, 17),
         cell(session.pane.as_deref().unwrap_or("-"), 7),
         cell(session.backend.as_ref().map_or("-", |name| name.as_str()), 7),

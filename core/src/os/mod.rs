@@ -5,6 +5,7 @@
 #[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
 mod platform;
 mod run;
+mod shell;
 mod socket;
 
 use std::io;
@@ -17,6 +18,7 @@ use rustix::process::Signal;
 
 pub use platform::{is_on_network, process};
 pub use run::{Finished, MAX_OUTPUT, RunError, run};
+pub use shell::become_command;
 pub use socket::{ExchangeError, exchange};
 
 use crate::{Pid, env};
@@ -65,6 +67,10 @@ pub fn read_input() -> io::Result<Vec<u8>> {
         io::stdin().lock().read_to_end(&mut bytes)?;
     }
     Ok(bytes)
+}
+
+pub fn own_pid() -> Pid {
+    Pid(std::process::id())
 }
 
 pub fn user_id() -> u32 {

@@ -8,7 +8,7 @@ use super::boundary::{self, Verdict};
 use super::{Cause, End, Evidence, Outcome, Reached, Reason, Request, Stage};
 use crate::hash::Sha256;
 use crate::{
-    BackendError, Clearance, Delivery, Obstacle, Probe, SessionId, Telemetry, TelemetryError, Time, Token, Turn,
+    BackendError, Clearance, Counts, Delivery, Obstacle, Probe, SessionId, Telemetry, TelemetryError, Time, Token, Turn,
 };
 
 /// No backend call takes longer.
@@ -181,7 +181,7 @@ impl Engine {
             }
             Phase::Ack(_) => Ok(()),
             Phase::CarryOn
-                if (crate::Counts { pauses: request.mark.counts.pauses, ..seen.counts }) != request.mark.counts
+                if (Counts { pauses: request.mark.counts.pauses, ..seen.counts }) != request.mark.counts
                     || seen.unseen_input.is_some() =>
             {
                 refuse(Cause::LaterWork, "the session has moved on")

@@ -8,7 +8,7 @@ use super::Deadline;
 use crate::hash::Sha256;
 use crate::seat::SeatId;
 use crate::store::Format;
-use crate::{BackendName, Colour, Pane, SessionId};
+use crate::{BackendName, Colour, Line, Pane, SessionId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TabRoute {
@@ -75,13 +75,12 @@ const PALETTE: [[u8; 3]; 10] = [
 impl Launch {
     /// It follows from the project's path, so a project keeps it.
     pub fn colour(&self) -> Colour {
-        let hash =
-            u64::from_str_radix(Sha256::of(self.project.as_os_str().as_encoded_bytes()).short(), 16).unwrap_or(0);
+        let hash = u64::from_str_radix(Sha256::of_path(&self.project).short(), 16).unwrap_or(0);
         Colour(PALETTE[(hash % 10) as usize])
     }
 
-    pub fn title(&self) -> crate::Line {
-        crate::Line::lossy(&self.project.file_name().map_or(self.project.as_path(), Path::new).to_string_lossy())
+    pub fn title(&self) -> Line {
+        Line::lossy(&self.project.file_name().map_or(self.project.as_path(), Path::new).to_string_lossy())
     }
 
     /// It is in the project, because the new session may have no rule that lets it read the state folder.

@@ -5,6 +5,7 @@ mod boundary;
 mod engine;
 mod launch;
 mod outcome;
+mod receipt;
 mod recover;
 mod request;
 mod runner;
@@ -15,6 +16,7 @@ pub use boundary::{Verdict, describe, fresh_session, idle_session, obstructed, o
 pub use engine::{Action, CALL_BUDGET, Engine, Event, Observation, SETTLE};
 pub use launch::{FirstPrompt, Launch, OldSession, Started, TabRoute};
 pub use outcome::{Cause, End, Outcome, Reason};
+pub use receipt::Receipt;
 pub use recover::{Finding, Recovery, recover, recoveries};
 pub use request::*;
 pub use runner::{Records, Runner};

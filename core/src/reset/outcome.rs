@@ -14,6 +14,13 @@ pub enum Outcome {
     InterruptedUncertain,
 }
 
+impl Outcome {
+    /// Whether the session may have been left in a state that somebody must look at.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Resumed | Self::NotCleared)
+    }
+}
+
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::boundary::{self, Verdict};
-use super::{CALL_BUDGET, Evidence, Outcome, Request, Stage};
+use super::{CALL_BUDGET, Evidence, Outcome, Receipt, Request, Stage};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
-use crate::store::{self, Folder, Format, Receipt, Store};
+use crate::store::{self, Folder, Format, Store};
 use crate::{
     Attempt, Backend, ClearEvidence, Clearance, Delivery, Line, Obstacle, SessionId, SessionTelemetry, Time, clock,
 };

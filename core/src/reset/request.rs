@@ -11,7 +11,7 @@ use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::seat::{Mode, Place, SeatId};
 use crate::store::{Folder, Format};
-use crate::{BackendName, Counts, InvalidText, Line, Pane, Pid, RequestId, SessionId, Time, Token, texts};
+use crate::{BackendName, Counts, InvalidText, Line, Opened, Pane, Pid, RequestId, SessionId, Time, Token, texts};
 
 /// From 1 to 3600 seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,7 +148,7 @@ pub struct Progress {
     pub waiting_for: Option<Reason>,
     pub handoff_sha256: Option<Sha256>,
     pub new_session: Option<SessionId>,
-    pub opened: Option<crate::Opened>,
+    pub opened: Option<Opened>,
     /// What a send with an unknown result may have left behind.
     pub warning: Option<String>,
     /// Whether the agent was told to carry on after a refusal.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use super::{Cause, End, Mark, Outcome, Policy, Progress, Reached, Reason, Request, Route, Stage, StopRecord};
+use super::{Cause, End, Launch, Mark, Outcome, Policy, Progress, Reached, Reason, Request, Route, Stage, StopRecord};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
 use crate::seat::{Ask, Seat};
@@ -30,7 +30,7 @@ pub struct Order<'a> {
     pub retry: Retry,
     /// `None` if the Stop is still to come.
     pub stop: Option<StopRecord>,
-    pub launch: Option<super::Launch>,
+    pub launch: Option<Launch>,
 }
 
 /// Whether `session` can be claimed. Returns the request that the new one would follow.

@@ -23,12 +23,6 @@ pub struct TaskId(pub String);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mode(pub String);
 
-impl Mode {
-    pub fn is_plan(&self) -> bool {
-        self.0 == "plan"
-    }
-}
-
 #[derive(Debug, Clone)]
 pub struct Report {
     pub session: SessionId,

@@ -8,6 +8,7 @@ mod workers;
 
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ pub use workers::Workers;
 use crate::hash::Sha256;
 use crate::limit::{Limit, Tokens};
 use crate::store::Format;
-use crate::{BackendName, Pane, Pid, RequestId, SessionId, Telemetry, Time, os};
+use crate::{BackendName, Pane, Pid, RequestId, Sender, SessionId, Telemetry, Time, os};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SeatId {
@@ -32,13 +33,22 @@ impl SeatId {
         os::process(pid).map(|process| Self { pid, start: process.start })
     }
 
+    /// The process that started this one.
+    pub fn of_parent() -> Option<Self> {
+        Self::of(Pid(std::os::unix::process::parent_id()))
+    }
+
     pub fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
     }
+}
 
-    pub fn parse(text: &str) -> Option<Self> {
-        let (pid, start) = text.split_once('-')?;
-        Some(Self { pid: Pid(pid.parse().ok()?), start: start.parse().ok()? })
+impl FromStr for SeatId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(pid, start): (&str, &str)| Some(Self { pid: Pid(pid.parse().ok()?), start: start.parse().ok()? });
+        text.split_once('-').and_then(parse).ok_or("a seat is PID-START")
     }
 }
 
@@ -165,7 +175,7 @@ impl Seat {
         self.workers.apply(report);
         match &report.fact {
             Fact::Started(Start::Clear) => self.note_clear(now),
-            Fact::Input(crate::Sender::User) => self.urging.fruitless = 0,
+            Fact::Input(Sender::User) => self.urging.fruitless = 0,
             Fact::Stopped(stop) => {
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();

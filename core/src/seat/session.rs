@@ -9,6 +9,7 @@ use super::{Ask, Call, Fact, Mode, Report, Start, TurnId};
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
+use crate::reset::Request;
 use crate::{Counts, RequestId, Sender, SessionId, Time, Turn};
 
 /// The size of the context, and when it had that size.
@@ -141,6 +142,15 @@ impl Session {
     /// Whether a prompt has fired its hook and not yet reached the model.
     pub fn has_undelivered_input(&self) -> bool {
         self.delivered < self.inputs()
+    }
+
+    /// Whether `request` was made for this session, or created it.
+    pub fn is_part_of(&self, request: &Request) -> bool {
+        request.session == self.id || self.heir.as_ref().is_some_and(|heir| heir.request == request.id)
+    }
+
+    pub fn is_planning(&self) -> bool {
+        self.mode.as_ref().is_some_and(|mode| mode.0 == "plan")
     }
 
     /// Keeps the newer of two readings.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Mode, Seat, Session};
+use super::{Call, Seat, Session};
 use crate::RequestId;
 use crate::limit::{Limit, Tokens};
 use crate::reset::Cause;
@@ -96,7 +96,7 @@ pub enum AtStop {
 
 impl Seat {
     fn may_ask(&self) -> bool {
-        self.place.interactive && !self.session.mode.as_ref().is_some_and(Mode::is_plan)
+        self.place.interactive && !self.session.is_planning()
     }
 
     /// The limit in tokens, at the present reading.

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Store, file};
-use crate::error::Result;
-use crate::reset::{self, Finding, Outcome, Request};
-use crate::seat::SeatId;
+use super::{Folder, Format, Store, file};
+use crate::error::{Result, optional};
+use crate::reset::Launch;
 use crate::{RequestId, SessionId, Time};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -27,6 +26,13 @@ fn age(path: &Path) -> Duration {
         .map_or(Duration::ZERO, |time| Time::now().since(time.into()))
 }
 
+/// The sessions whose records stay, however old they are.
+#[derive(Default)]
+struct Kept {
+    whole: HashSet<SessionId>,
+    claim: HashSet<SessionId>,
+}
+
 impl Store {
     /// True at most once a day, for whoever should then collect.
     pub fn take_gc_turn(&self) -> bool {
@@ -34,98 +40,76 @@ impl Store {
         // A new state folder has nothing to collect.
         let (is_new, is_due) = (!stamp.exists(), age(&stamp) > DAY);
         if is_new || is_due {
-            let _ = file::write_unsynced(&stamp, &serde_json::json!({"format": super::Format}));
+            let _ = file::write_unsynced(&stamp, &serde_json::json!({"format": Format}));
         }
         is_due
     }
 
     /// What has expired. An unreadable record of a live seat is an error, because then nobody knows what is needed.
     pub fn expired(&self, keep: Retention) -> Result<Vec<PathBuf>> {
-        let (mut sessions, mut needed) = (HashSet::new(), HashSet::new());
+        let (mut kept, mut needed) = (Kept::default(), HashSet::new());
         for seat in self.live_seats()? {
             let seat = seat?;
             needed.extend(seat.request.into_iter().chain(seat.session.heir.map(|heir| heir.request)));
-            sessions.insert(seat.session.id);
+            kept.whole.insert(seat.session.id);
         }
-        let mut expired = Vec::new();
-        let mut requests = Vec::new();
-        for id in self.request_ids()? {
-            let folder = self.folder(&id);
-            match self.request(&id) {
-                Ok(request) => requests.push(request),
-                // It was never published.
-                Err(_) if !folder.request().exists() && age(folder.path()) > DAY => expired.push(folder.path().into()),
-                Err(_) => {}
-            }
-        }
-        let mut claims = HashSet::new();
-        for request in &requests {
-            let folder = self.folder(&request.id);
-            let resumable =
-                sessions.contains(&request.session) || request.transcript.as_ref().is_some_and(|path| path.exists());
-            let kept =
-                needed.contains(&request.id) || age(&folder.request()) < keep.records || self.is_unresolved(request)?;
-            if kept || resumable {
-                claims.insert(request.session.clone());
-            }
-            if kept {
-                sessions.insert(request.session.clone());
-            } else {
-                expired.push(folder.path().into());
-            }
-        }
-        let files = |dir: &str| {
-            Ok::<_, std::io::Error>(file::names_in(&self.root.join(dir))?.into_iter().map({
-                let dir = self.root.join(dir);
-                move |name| (name.split('.').next().and_then(|stem| stem.parse::<SessionId>().ok()), dir.join(name))
-            }))
-        };
-        for (session, path) in files("prompts")?
-            .chain(files("inbox")?)
-            .chain(files("links")?)
-            .chain(files("requests")?.filter(|(_, path)| path.is_file()))
-        {
-            expired.extend(
-                (session.is_some_and(|session| !sessions.contains(&session)) && age(&path) >= keep.records)
-                    .then_some(path),
-            );
-        }
-        for (session, path) in files("claims")? {
-            let Some(session) = session.filter(|session| !claims.contains(session) && !sessions.contains(session))
-            else {
-                continue;
+        let mut expired = self.expired_requests(keep.records, &needed, &mut kept)?;
+        for dir in ["prompts", "inbox", "links", "requests", "claims"] {
+            let is_spare = |session: SessionId| {
+                let claim_stays = || kept.claim.contains(&session) || self.claim_is_resumable(&session);
+                !(kept.whole.contains(&session) || (dir == "claims" && claim_stays()))
             };
-            expired.extend((age(&path) >= keep.records && !self.claim_is_resumable(&session)).then_some(path));
+            let old = self.older_than(keep.records, dir)?;
+            expired.extend(old.filter(|path| path.is_file() && session_of(path).is_some_and(is_spare)));
         }
-        let dead = self.seat_ids()?.into_iter().filter(|id| !SeatId::is_alive(*id)).map(|id| self.seat_path(id));
-        expired.extend(
-            dead.chain(files("cache")?.map(|(_, path)| path)).filter(|path| age(path) >= keep.records.min(DAY)),
-        );
-        expired.extend(files("audit")?.map(|(_, path)| path).filter(|path| age(path) >= keep.audit));
+        let brief = keep.records.min(DAY);
+        let dead = self.seat_ids()?.into_iter().filter(|id| !id.is_alive()).map(|id| self.seat_path(id));
+        expired.extend(dead.filter(|path| age(path) >= brief));
+        expired.extend(self.older_than(brief, "cache")?.chain(self.older_than(keep.audit, "audit")?));
         Ok(expired)
     }
 
-    /// Still running, or failed in a way that nobody has dealt with.
-    fn is_unresolved(&self, request: &Request) -> Result<bool> {
-        let id: &RequestId = &request.id;
-        let recovered =
-            |entry: &reset::Recovery| matches!(entry.finding, Finding::Submitted | Finding::AlreadySubmitted);
-        Ok(match request.progress.end.as_ref().map(|end| end.outcome) {
-            Some(Outcome::Resumed | Outcome::NotCleared) => false,
-            _ => !self.folder(id).ack().exists() && !reset::recoveries(&self.folder(id))?.iter().any(recovered),
-        })
+    fn older_than(&self, limit: Duration, dir: &str) -> Result<impl Iterator<Item = PathBuf>> {
+        let dir = self.root.join(dir);
+        Ok(file::names_in(&dir)?.into_iter().map(move |name| dir.join(name)).filter(move |path| age(path) >= limit))
     }
 
-    /// A claim outlives its request, so it must then say by itself whether the session was used up.
+    /// Their folders, and the copies that launches left in projects. Adds to `kept` what the other requests need.
+    fn expired_requests(&self, limit: Duration, needed: &HashSet<RequestId>, kept: &mut Kept) -> Result<Vec<PathBuf>> {
+        let mut expired = Vec::new();
+        for id in self.request_ids()? {
+            let folder = self.folder(&id);
+            let Ok(request) = self.request(&id) else {
+                let never_published = !folder.request().exists() && age(folder.path()) > DAY;
+                expired.extend(never_published.then(|| folder.path().into()));
+                continue;
+            };
+            if needed.contains(&id) || age(&folder.request()) < limit || !self.is_resolved(&request)? {
+                kept.whole.insert(request.session);
+                continue;
+            }
+            kept.claim.extend(request.transcript.is_some_and(|path| path.exists()).then_some(request.session));
+            expired.extend(request.launch.as_ref().map(Launch::state_copy).filter(|copy| copy.is_file()));
+            expired.push(folder.path().into());
+        }
+        Ok(expired)
+    }
+
     pub fn remove_expired(&self, paths: &[PathBuf]) -> Result<()> {
         for path in paths {
             if path.is_dir() {
-                self.close_claim(path)?;
+                self.close_claim(&Folder(path.clone()))?;
                 fs_err::remove_dir_all(path)?;
-            } else {
-                crate::error::optional(fs_err::remove_file(path))?;
+                continue;
             }
+            optional(fs_err::remove_file(path))?;
+            // A launch's copy has a folder of its own, which goes if it is now empty.
+            path.parent().filter(|dir| !dir.starts_with(&self.root)).map(std::fs::remove_dir);
         }
         Ok(())
     }
+}
+
+fn session_of(path: &Path) -> Option<SessionId> {
+    path.file_name()?.to_str()?.split('.').next()?.parse().ok()
 }

@@ -1,6 +1,8 @@
 //! The state folder. `docs/state.md` shows its layout.
 
+mod claims;
 mod file;
+mod folder;
 mod gc;
 mod prompts;
 mod requests;
@@ -15,13 +17,14 @@ pub use file::{
     append, append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record,
     write_together, write_unsynced,
 };
+pub use folder::Folder;
 pub use gc::Retention;
 pub use prompts::{Archive, Entry, EntryKind};
-pub use requests::{Folder, Receipt};
 pub use seats::SeatLock;
 
+use crate::notice::Notice;
 use crate::seat::FileStamp;
-use crate::{SessionId, env};
+use crate::{SessionId, Time, env, error};
 
 /// The `format` field of every record. A record of another format is refused, never guessed at.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -69,10 +72,10 @@ impl Store {
     }
 
     /// Adds to today's audit log. Days are UTC.
-    pub fn audit(&self, notice: &crate::notice::Notice) -> io::Result<()> {
+    pub fn audit(&self, notice: &Notice) -> io::Result<()> {
         let mut record = serde_json::Value::from_iter(notice.fields());
         record["format"] = serde_json::to_value(Format)?;
-        append_line(&self.root.join(format!("audit/{:.10}.jsonl", crate::Time::now().to_string())), &record)
+        append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record)
     }
 
     pub fn inbox_dir(&self) -> PathBuf {
@@ -92,6 +95,6 @@ impl Store {
     /// Leaves the inbox ready for a new file. Some models cannot write over one that they have not read.
     pub fn empty_inbox(&self, session: &SessionId) -> io::Result<()> {
         create_dir(&self.inbox_dir())?;
-        crate::error::optional(fs_err::remove_file(self.inbox(session))).map(drop)
+        error::optional(fs_err::remove_file(self.inbox(session))).map(drop)
     }
 }

@@ -66,7 +66,7 @@ impl Store {
     /// Every recorded seat, alive or not.
     pub fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
         let names = file::names_in(&self.root.join("seats"))?;
-        Ok(names.iter().filter_map(|name| SeatId::parse(name.strip_suffix(".json")?)).collect())
+        Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
     }
 
     /// The interactive seats whose process is still there.

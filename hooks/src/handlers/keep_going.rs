@@ -6,7 +6,7 @@ use ctxswitch_claude::reply::Reply;
 use ctxswitch_core::checkpoint::Status;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::{Ask, Mode, Seat};
+use ctxswitch_core::seat::{Ask, Seat};
 use ctxswitch_core::{text, texts};
 use ctxswitch_tasks::Board;
 
@@ -52,7 +52,7 @@ fn yields(seat: &Seat) -> bool {
         || session.declared == Some(Status::Waiting)
         || session.halted
         || session.has_undelivered_input()
-        || session.mode.as_ref().is_some_and(Mode::is_plan)
+        || session.is_planning()
         || !seat.workers.running().is_empty()
         || seat.paused
 }

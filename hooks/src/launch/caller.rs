@@ -9,7 +9,7 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{self, Launch, Mark, OldSession, Order, Request, Retry, Route, StopRecord};
 use ctxswitch_core::seat::{Flags, Place, Seat, SeatId, Threshold};
 use ctxswitch_core::store::Store;
-use ctxswitch_core::{Pid, Time, Token, Turn, texts};
+use ctxswitch_core::{Sender, Time, Token, Turn, os, texts};
 
 use crate::{Context, manual};
 
@@ -41,7 +41,7 @@ impl Origin {
             };
             Seat::new(id, place, session, Time::now())
         });
-        let report = stop.and_then(|stop| stop.report(|_| ctxswitch_core::Sender::User, |_| false));
+        let report = stop.and_then(|stop| stop.report(|_| Sender::User, |_| false));
         seat.window = report.as_ref().and_then(|report| report.window).or(seat.window);
         let known = seat.session.transcript.take().or(report.and_then(|report| report.transcript));
         seat.session.transcript = known.or_else(|| transcript::find(&seat.place.claude_dir, &seat.session.id));
@@ -65,7 +65,7 @@ impl Origin {
         let Self::StopHook(seat, _) = self else { return Ok(true) };
         // Without our hooks, nobody saw how the session began.
         seat.session.began_empty |= seat.session.counts.user_inputs == 0;
-        let over = seat.is_over(threshold, |session| transcript::first_reply(session.transcript.as_ref()?));
+        let over = seat.is_over(threshold, transcript::baseline);
         Ok(over && !seat.paused && store.claimant(&seat.session.id)?.is_none())
     }
 }
@@ -111,7 +111,7 @@ pub fn request(context: &Context<'_>, origin: Origin, mut launch: Launch, note: 
 /// A caller with no session is recorded as its own process, which is never ended or asked anything.
 fn stand_in(launch: &mut Launch) -> Result<Seat> {
     launch.old = OldSession::Keep;
-    let id = SeatId::of(Pid(std::process::id()))
+    let id = SeatId::of(os::own_pid())
         .ok_or_else(|| Error::refused("this process cannot be identified", "Is /proc mounted?"))?;
     let place = Place {
         interactive: false,

@@ -9,14 +9,32 @@ use ctxswitch_core::seat::SeatId;
 use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Pane, Probe, clock, os};
 
 /// A backend whose clear ends the process.
-pub struct Retiring<'a> {
-    pub backend: Box<dyn Backend>,
-    pub seat: SeatId,
+pub struct Retiring {
+    backend: Box<dyn Backend>,
+    seat: SeatId,
     /// The old pane, if a multiplexer hosts it.
-    pub tab: Option<(&'a dyn Launcher, &'a Pane)>,
+    tab: Option<(Box<dyn Launcher>, Pane)>,
+    /// The device that the process had while it lived.
+    terminal: Option<u64>,
 }
 
-impl Backend for Retiring<'_> {
+impl Retiring {
+    pub fn new(backend: Box<dyn Backend>, seat: SeatId, tab: Option<(Box<dyn Launcher>, Pane)>) -> Self {
+        Self { backend, seat, tab, terminal: os::process(seat.pid).map(|process| process.terminal) }
+    }
+
+    /// Closes the old pane alone, unless another Claude Code is in it. Returns why it is still open.
+    pub fn close_tab(&self, claude_dir: &Path) -> Result<(), String> {
+        let (launcher, pane) = self.tab.as_ref().ok_or("no multiplexer hosts it")?;
+        let in_it = |pid| os::process(pid).is_some_and(|other| Some(other.terminal) == self.terminal);
+        match process::registered_pids(claude_dir).into_iter().find(|pid| in_it(*pid)) {
+            Some(other) => Err(format!("Claude Code process {other} is in it")),
+            None => launcher.close(pane, CALL_BUDGET).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+impl Backend for Retiring {
     fn probe(&mut self, budget: Duration) -> Result<Probe, BackendError> {
         self.backend.probe(budget)
     }
@@ -43,19 +61,5 @@ impl Backend for Retiring<'_> {
 
     fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery {
         self.backend.submit(line, attempt)
-    }
-}
-
-/// Closes the old pane alone, unless another Claude Code is on its `terminal`. Returns why it is still open.
-pub fn close_old_tab(
-    tab: Option<(&dyn Launcher, &Pane)>,
-    terminal: Option<u64>,
-    claude_dir: &Path,
-) -> Result<(), String> {
-    let (launcher, pane) = tab.ok_or("no multiplexer hosts it")?;
-    let on_it = |pid| os::process(pid).is_some_and(|other| Some(other.terminal) == terminal);
-    match process::registered_pids(claude_dir).into_iter().find(|pid| on_it(*pid)) {
-        Some(other) => Err(format!("Claude Code process {other} is in it")),
-        None => launcher.close(pane, CALL_BUDGET).map_err(|error| error.to_string()),
     }
 }

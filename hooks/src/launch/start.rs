@@ -9,10 +9,11 @@ use ctxswitch_core::reset::{
 };
 use ctxswitch_core::seat::SeatId;
 use ctxswitch_core::store::{self, Store};
-use ctxswitch_core::{Launcher, Multiplexer, Tab, Time, clock, texts};
+use ctxswitch_core::{BackendError, Launcher, Multiplexer, Tab, Time, clock, texts};
 use ctxswitch_tasks::Board;
 
 use super::state_file;
+use crate::Job;
 
 /// Claude Code's arguments. There is never a permission flag among them.
 pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<String> {
@@ -28,12 +29,10 @@ pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<Strin
     vec!["--session-id".into(), launch.session.to_string(), "--".into(), prompt]
 }
 
-pub struct Starter<'a> {
-    pub store: &'a Store,
-    pub records: &'a mut dyn Records,
-    pub launcher: &'a dyn Launcher,
+pub struct NewTab {
+    pub launcher: Result<Box<dyn Launcher>, BackendError>,
     /// To see the new pane, where that can be done.
-    pub multiplexer: Option<&'a dyn Multiplexer>,
+    pub multiplexer: Option<Box<dyn Multiplexer>>,
     /// What the tab runs. It reads the prompt from the request, so no text of anyone's passes through a terminal.
     pub command: Vec<String>,
 }
@@ -42,8 +41,9 @@ fn failed(why: impl ToString) -> Reason {
     Reason::new(Cause::LaunchFailed, why.to_string())
 }
 
-impl Starter<'_> {
-    pub fn start(mut self, request: &mut Request, launch: &Launch) -> Result<(), Reason> {
+impl Job<'_> {
+    pub(super) fn start(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
+        let launcher = new_tab.launcher.map_err(failed)?;
         let folder = self.store.folder(&request.id);
         request.progress.handoff_sha256 = Some(self.records.write_handoff(request).map_err(failed)?);
         state_file::write(launch, &folder)
@@ -52,9 +52,9 @@ impl Starter<'_> {
         let deadline = Time::now() + launch.timeout.duration();
         let left = || deadline.since(Time::now());
 
-        let mut tab = Tab::new(launch.title(), launch.project.clone(), std::mem::take(&mut self.command));
+        let mut tab = Tab::new(launch.title(), launch.project.clone(), new_tab.command);
         (tab.colour, tab.beside) = (launch.colour(), launch.route.beside.clone());
-        let opened = self.launcher.open(&tab, left()).map_err(|error| failed(format!("no tab was opened: {error}")))?;
+        let opened = launcher.open(&tab, left()).map_err(|error| failed(format!("no tab was opened: {error}")))?;
         request.progress.opened = Some(opened.clone());
         self.reach(request, Stage::Opened)?;
 
@@ -73,7 +73,7 @@ impl Starter<'_> {
             } else if transcript().and_then(|path| transcript::first_reply(&path)).is_some() {
                 return Some(Ok(()));
             }
-            let (multiplexer, pane) = self.multiplexer.zip(opened.pane.as_ref()).filter(|_| untrusted)?;
+            let (multiplexer, pane) = new_tab.multiplexer.as_ref().zip(opened.pane.as_ref()).filter(|_| untrusted)?;
             std::thread::sleep(Duration::from_millis(200));
             screen::is_trust_dialog(&multiplexer.view(pane, seat.pid, CALL_BUDGET).ok()?.screen)
                 .then(|| Err(at_trust_dialog()))

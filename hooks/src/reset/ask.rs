@@ -8,6 +8,7 @@ use ctxswitch_core::seat::{Ask, Because};
 use ctxswitch_core::{Obstacle, Probe, texts};
 
 use super::Hook;
+use crate::now;
 
 impl Hook<'_> {
     pub(super) fn tool_boundary(&mut self) -> Result<()> {
@@ -15,9 +16,7 @@ impl Hook<'_> {
         if !config.faults.is_empty() {
             return Ok(());
         }
-        let first_reply =
-            |session: &ctxswitch_core::seat::Session| transcript::first_reply(session.transcript.as_ref()?);
-        let because = self.change(|seat| seat.at_boundary(&config.limit, first_reply))?;
+        let because = self.change(|seat| seat.at_boundary(&config.limit, transcript::baseline))?;
         because.map_or(Ok(()), |because| self.ask(because))
     }
 
@@ -25,7 +24,7 @@ impl Hook<'_> {
     pub(super) fn on_request(&mut self, text: &str) -> Result<()> {
         let (store, place) = (self.context.store, &self.seat.place);
         if prompt::is_handoff(text) && !commands::has_own_handoff(&place.project, &place.claude_dir) {
-            if let Some(error) = self.change(|seat| crate::now::make_due(store, seat).err())? {
+            if let Some(error) = self.change(|seat| now::make_due(store, seat).err())? {
                 self.reply.tell_model(&texts::carry_on(&error.to_string()));
                 return Err(error);
             }
@@ -42,8 +41,7 @@ impl Hook<'_> {
         if !matches!(self.seat.session.ask, Ask::Open(_)) {
             if let Err(error) = reset::check_claim(store, &session, &Retry::Latest) {
                 self.change(|seat| seat.session.ask = Ask::Spent)?;
-                self.reply
-                    .tell_user(&format!("ctxswitch: this session cannot be reset: {error}. {}", error.next_step()));
+                self.reply.tell_user(&format!("ctxswitch: this session cannot be reset: {}", error.in_full()));
                 return Ok(());
             }
             store.empty_inbox(&session)?;
@@ -78,7 +76,7 @@ impl Hook<'_> {
             seat.first_telling("unreachable")
         })?;
         if first || because == Because::Requested {
-            self.reply.tell_user(&format!("ctxswitch: no reset, because {error}. {}", error.next_step()));
+            self.reply.tell_user(&format!("ctxswitch: no reset, because {}", error.in_full()));
             self.stalled(&format!("no reset, because {error}"));
         }
         Ok(None)

@@ -10,6 +10,7 @@ mod stop;
 
 use ctxswitch_claude::event::{Event, Notification, Payload};
 use ctxswitch_claude::reply::Reply;
+use ctxswitch_claude::tool::ToolCall;
 use ctxswitch_claude::{prompt, transcript};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
@@ -43,7 +44,7 @@ impl Handler for Reset {
         if let Err(error) = handle(call.context, call.caller, call.payload, &mut reply)
             && !call.payload.hook_event_name.is_per_tool()
         {
-            reply.tell_user(&format!("ctxswitch: {error}. {}", error.next_step()));
+            reply.tell_user(&format!("ctxswitch: {}", error.in_full()));
         }
         reply
     }
@@ -66,7 +67,7 @@ fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, reply: 
     let inbox = context.store.inbox(&session);
     let sender =
         |prompt: &str| heir::own_line(context.store, &seat, prompt).unwrap_or_else(|| telemetry::sender(&seat, prompt));
-    let is_work = |tool: &ctxswitch_claude::tool::ToolCall<'_>| {
+    let is_work = |tool: &ToolCall<'_>| {
         let on_inbox = matches!(seat.session.ask, Ask::Open(_)) && tool.file().is_some_and(|file| file == inbox);
         !on_inbox && !tool.is_bookkeeping()
     };

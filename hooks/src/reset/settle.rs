@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, Cause, Outcome, Stage, Verdict};
+use ctxswitch_core::reset::{self, Cause, Outcome, Receipt, Stage, Verdict};
 use ctxswitch_core::seat::Ask;
 use ctxswitch_core::{Time, clock, texts};
 
@@ -23,9 +23,7 @@ impl Hook<'_> {
         let launching = receipt.request.launch.is_some() && receipt.request.progress.stage() < Stage::Working;
         if receipt.end.is_none() && !launching && matches!(verdict, Err(Verdict::Refuse(_))) {
             self.release()?;
-            let decided = |now: &ctxswitch_core::store::Receipt| {
-                now.end.is_some() || now.request.progress.stage() >= Stage::ClearSent
-            };
+            let decided = |now: &Receipt| now.end.is_some() || now.request.progress.stage() >= Stage::ClearSent;
             receipt = clock::poll(HELPER_WAIT, || store.receipt(&id).ok().filter(decided)).unwrap_or(receipt);
         }
         let Some(end) = &receipt.end else { return Ok(()) };

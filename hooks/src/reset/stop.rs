@@ -10,6 +10,7 @@ use ctxswitch_core::store::{self, EntryKind};
 use ctxswitch_core::{Obstacle, RequestId, Time, texts};
 
 use super::Hook;
+use crate::launch;
 
 impl Hook<'_> {
     pub(super) fn stop(&mut self) -> Result<()> {
@@ -107,7 +108,7 @@ impl Hook<'_> {
         let clean_at = probe.obstacle.is_none_or(|obstacle| obstacle == Obstacle::LooksBusy).then(Time::now);
         let launch = (self.context.config.strategy == Strategy::NewSession).then(|| {
             let project = fs_err::canonicalize(&seat.place.project)?;
-            crate::launch::plan(self.context, project, FirstPrompt::Bootstrap, OldSession::End)
+            launch::plan(self.context, project, FirstPrompt::Bootstrap, OldSession::End)
         });
         let order = |launch| Order {
             launch,

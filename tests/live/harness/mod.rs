@@ -190,7 +190,7 @@ impl Drop for Cleanup {
     fn drop(&mut self) {
         let names = ctxswitch_core::store::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats"))
             .unwrap_or_default();
-        let seats: Vec<SeatId> = names.iter().filter_map(|name| SeatId::parse(name.strip_suffix(".json")?)).collect();
+        let seats: Vec<SeatId> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
         if clock::poll(Duration::from_secs(5), || seats.iter().all(|seat| !seat.is_alive()).then_some(())).is_none() {
             seats.iter().filter(|seat| seat.is_alive()).for_each(|seat| drop(ctxswitch_core::os::terminate(seat.pid)));
         }

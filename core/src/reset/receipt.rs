@@ -1,0 +1,74 @@
+//! What came of a request, and what the operator can do about it.
+
+use super::{Cause, End, Outcome, Reason, Request, Stage};
+
+/// A request as it stands now.
+#[derive(Debug, Clone)]
+pub struct Receipt {
+    pub request: Request,
+    /// The recorded end, or the one that a dead helper implies. `None` while the helper is at work.
+    pub end: Option<End>,
+}
+
+impl Receipt {
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.end.as_ref().map(|end| end.outcome)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.outcome().is_some_and(Outcome::is_failure)
+    }
+
+    /// Whether it cleared nothing, and its session is still there to be asked again.
+    pub fn left_session_intact(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| {
+            end.outcome == Outcome::NotCleared && !matches!(end.reason.cause, Cause::SessionChanged | Cause::Exited)
+        })
+    }
+
+    /// Why it ended, or what it waits for.
+    pub fn reason(&self) -> Option<&Reason> {
+        self.end.as_ref().map(|end| &end.reason).or(self.request.progress.waiting_for.as_ref())
+    }
+
+    /// Why it ended, and what it may have left behind.
+    pub fn summary(&self) -> String {
+        let parts =
+            self.end.iter().map(|end| end.reason.detail.as_str()).chain(self.request.progress.warning.as_deref());
+        parts.collect::<Vec<_>>().join("; ")
+    }
+
+    /// What the operator can do about it.
+    pub fn advice(&self) -> String {
+        let (id, stage) = (&self.request.id, self.request.progress.stage());
+        let cause = self.end.as_ref().map(|end| end.reason.cause);
+        match self.outcome() {
+            _ if cause == Some(Cause::TrustDialog) => {
+                "The old session is intact. Close the new tab, and launch again with --trust or after trusting the folder.".into()
+            }
+            Some(Outcome::Resumed) if self.request.progress.warning.is_some() => "Close the old one when you are done with it.".into(),
+            Some(outcome) if self.request.launch.is_some() && outcome != Outcome::Resumed => {
+                "The old session was not ended. Look at the new tab, if there is one, and close it before you launch again.".into()
+            }
+            None if stage == Stage::Scheduled => "The agent must end its turn.".into(),
+            None if stage == Stage::Waiting => "Leave the session idle and its input box empty. A prompt cancels.".into(),
+            None => "Wait, and do not type in that session.".into(),
+            Some(Outcome::Resumed) => "Nothing to do.".into(),
+            Some(Outcome::NotCleared) => format!(
+                "The session is intact. To ask again, type /handoff there, or have the agent run `ctxswitch request \
+                 --retry-of {id}` with a fresh checkpoint."
+            ),
+            Some(_) if stage < Stage::ClearIntent => {
+                "No clear was sent, and none will be: tell the agent to carry on. To reset it, type /clear yourself and \
+                 have the agent read the checkpoint in the request's folder."
+                    .into()
+            }
+            Some(_) if stage < Stage::Cleared => format!(
+                "Look at the session. If it was cleared, run `ctxswitch recover {id}`. If not, delete any /clear left \
+                 in its input box and tell the agent to carry on."
+            ),
+            Some(_) if stage < Stage::Submitted => format!("Empty the input box, then run `ctxswitch recover {id}`."),
+            Some(_) => "The new session got the bootstrap. Check that it has read handoff.md; if not, tell it to.".into(),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The files of one request.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use fs_err::File;
+
+use super::file;
+use crate::error::{Result, optional};
+use crate::handoff::Words;
+use crate::hash::Sha256;
+use crate::reset::{Cause, Reason, Request};
+
+/// A request's folder: the only place that the new session may read unasked.
+#[derive(Debug, Clone)]
+pub struct Folder(pub(super) PathBuf);
+
+impl Folder {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn request(&self) -> PathBuf {
+        self.0.join("request.json")
+    }
+
+    pub fn checkpoint(&self) -> PathBuf {
+        self.0.join("checkpoint.json")
+    }
+
+    pub fn handoff(&self) -> PathBuf {
+        self.0.join("handoff.md")
+    }
+
+    pub fn bootstrap(&self) -> PathBuf {
+        self.0.join("bootstrap.txt")
+    }
+
+    pub fn ack(&self) -> PathBuf {
+        self.0.join("ack.json")
+    }
+
+    pub fn stop(&self) -> PathBuf {
+        self.0.join("stop.json")
+    }
+
+    pub fn digest(&self) -> PathBuf {
+        self.0.join("digest.md")
+    }
+
+    pub fn started(&self) -> PathBuf {
+        self.0.join("started.json")
+    }
+
+    pub fn words(&self) -> PathBuf {
+        self.0.join("words.json")
+    }
+
+    /// The `/goal` that the user had set when the checkpoint was written.
+    pub fn goal(&self) -> Option<String> {
+        file::read_record::<Words>(&self.words()).ok()??.goal
+    }
+
+    pub fn recovery(&self) -> PathBuf {
+        self.0.join("recovery.json")
+    }
+
+    pub fn open_log(&self) -> io::Result<File> {
+        file::open_log(&self.0.join("helper.log"))
+    }
+
+    /// Held by the helper from before the request is published until it ends.
+    pub fn lock(&self) -> io::Result<File> {
+        file::lock(&self.0.join("lock"))
+    }
+
+    /// Whether `descriptor` is this request's lock file.
+    pub fn is_lock(&self, descriptor: impl AsFd) -> bool {
+        let files = rustix::fs::fstat(descriptor).ok().zip(rustix::fs::stat(self.0.join("lock")).ok());
+        files.is_some_and(|(given, lock)| (given.st_dev, given.st_ino) == (lock.st_dev, lock.st_ino))
+    }
+
+    /// Blocks for as long as the helper lives, and that has deadlines of its own.
+    pub fn await_release(&self) -> io::Result<()> {
+        File::open(self.0.join("lock"))?.file().lock_shared()
+    }
+
+    pub(super) fn is_held(&self) -> io::Result<bool> {
+        Ok(optional(File::open(self.0.join("lock")))?.is_some_and(|lock| lock.file().try_lock_shared().is_err()))
+    }
+
+    pub fn save(&self, request: &Request) -> io::Result<()> {
+        file::write_record(&self.request(), request)
+    }
+
+    /// Checks that the checkpoint and the handoff are still what was recorded.
+    pub fn verify(&self, request: &Request) -> Result<(), Reason> {
+        let files = [
+            (self.checkpoint(), Some(&request.checkpoint_sha256)),
+            (self.handoff(), request.progress.handoff_sha256.as_ref()),
+        ];
+        files.into_iter().try_for_each(|(path, recorded)| match fs_err::read(&path) {
+            Ok(bytes) if Some(&Sha256::of(&bytes)) == recorded => Ok(()),
+            Ok(_) => Err(Reason::new(Cause::Altered, format!("{} has changed since it was recorded", path.display()))),
+            Err(error) => Err(Reason::new(Cause::Altered, error.to_string())),
+        })
+    }
+}
