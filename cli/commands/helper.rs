@@ -48,7 +48,7 @@ impl Helper {
             }
         };
         tracing::info!(end = ?request.progress.end, "finished");
-        let receipt = Receipt { end: request.progress.end.clone(), request };
+        let receipt = Receipt::of(request);
         for failure in Notice::outcome(&receipt).iter().flat_map(|notice| wiring.deliver(notice)) {
             tracing::warn!(failure);
         }

@@ -139,7 +139,7 @@ pub fn handoff_opening(id: &RequestId, ack_command: Option<&str>) -> String {
 /// `incomplete` is `None` if prompts are not kept.
 pub fn handoff_words(incomplete: Option<bool>) -> String {
     let about = match incomplete {
-        None => "The user has turned off the keeping of prompts, so none are here.",
+        None => "The config has `keep_prompts = false`, so none are here.",
         Some(true) => {
             "Verbatim, oldest first. Some could not be kept. Text in `<pasted_content>` was pasted, not typed."
         }

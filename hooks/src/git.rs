@@ -1,20 +1,29 @@
-//! The state of a worktree, for the handoff.
+//! The state of a worktree.
 
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::handoff::Git;
-use ctxswitch_core::os;
+use ctxswitch_core::os::{self, Finished};
 
 /// `None` outside a repository, without git, or where it is too slow to wait for.
-pub fn describe(dir: &Path) -> Option<Git> {
+fn run(dir: &Path, arguments: &[&str]) -> Option<Finished> {
     dir.ancestors().find(|folder| folder.join(".git").exists())?;
     let mut git = Command::new("git");
     // The agent names the folder, and a repository's file monitor is a program.
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
-    git.args(["status", "--porcelain=v2", "--branch", "--no-renames", "--no-ahead-behind"]).current_dir(dir);
-    let status = os::run(&mut git, b"", Duration::from_secs(2)).ok().filter(|done| done.status.success())?.stdout;
+    os::run(git.args(arguments).current_dir(dir), b"", Duration::from_secs(2)).ok()
+}
+
+/// Whether git tracks a file, or would be willing to.
+pub fn would_commit(dir: &Path, name: &str) -> bool {
+    run(dir, &["check-ignore", "--quiet", name]).is_some_and(|done| done.status.code() == Some(1))
+}
+
+pub fn describe(dir: &Path) -> Option<Git> {
+    let arguments = ["status", "--porcelain=v2", "--branch", "--no-renames", "--no-ahead-behind"];
+    let status = run(dir, &arguments).filter(|done| done.status.success())?.stdout;
     let header = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().to_owned();
     let change = |line: &str| match line.split_once(' ')? {
         ("?", path) => Some(format!("{path} (untracked)")),

@@ -81,7 +81,7 @@ impl Signs<'_> {
     }
 
     fn attention(&self, state: State, config: &Config) -> Option<Attention> {
-        let session = &self.seat.session;
+        let (session, workers) = (&self.seat.session, self.seat.workers.running());
         let again = format!("`ctxswitch now {}` asks again.", text::head(session.id.as_str(), 8));
         let (problem, remedy) = match (state, self.latest, &session.ask) {
             (State::Resetting, Some(latest), _) => (about(latest)?, latest.advice()),
@@ -93,12 +93,19 @@ impl Signs<'_> {
             (_, Some(latest), _) if latest.has_failed() && !self.is_dealt_with(latest) => {
                 (about(latest)?, latest.advice())
             }
+            (_, Some(latest), _) if latest.has_failed() && latest.request.session == session.id => (
+                format!("it is not reset again after {}", latest.outcome()?),
+                "Auto-compact takes over, unless you clear it yourself.".into(),
+            ),
             (_, Some(latest), Ask::Spent | Ask::Scheduled(_)) if latest.left_session_intact() => {
                 (about(latest)?, again)
             }
             (_, _, Ask::Spent) => ("no further checkpoint will be asked for".into(), again),
             (_, _, Ask::Unreachable(_)) => {
                 ("no backend can reach it".into(), "Run `ctxswitch doctor` in its project.".into())
+            }
+            (State::Asked, ..) if !self.working && !workers.is_empty() => {
+                (format!("the reset waits for {}", workers.join(", ")), "If that never ends, stop it there.".into())
             }
             (_, _, Ask::Open(open)) if open.reminded && !self.working => {
                 ("it stopped without a checkpoint".into(), again)

@@ -57,6 +57,9 @@ pub fn examine(
     pane: Option<&str>,
     retry: Retry,
 ) -> Result<Examined> {
+    if seat.paused {
+        return Err(Error::refused("the user has paused resets", "Carry on. The user can run `ctxswitch unpause`."));
+    }
     let rewrite = "Write the checkpoint again, then repeat this command.";
     let checkpoint = Checkpoint::load(file)
         .map_err(|faults| Error::refused(format!("the checkpoint is not valid: {faults}"), rewrite))?;
@@ -71,7 +74,7 @@ pub fn examine(
     {
         return Err(Error::refused(format!("that checkpoint was written for request {}", earlier.id), rewrite));
     }
-    if seat.session.has_undelivered_input() || seat.session.delivered_late_at.is_some_and(|at| at >= written) {
+    if seat.session.has_input_since(written) {
         return Err(Error::refused("the checkpoint is stale: input came that it was written without", rewrite));
     }
     seat.nominations = context.host.nominate();

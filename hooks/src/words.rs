@@ -31,7 +31,13 @@ pub fn gather(
     }
     let mut new = Vec::new();
     let mut done_at = None;
-    for entry in store.archive(session).entries()? {
+    let mut entries = store.archive(session).entries()?;
+    // A prompt is archived before any hook's verdict on it is known.
+    for blocked_at in &ledger.blocked_at {
+        let latest = entries.iter().rposition(|entry| entry.kind == EntryKind::Prompt && entry.at <= *blocked_at);
+        latest.map(|index| entries.remove(index));
+    }
+    for entry in entries {
         let kind = match entry.kind {
             EntryKind::Answer => WordKind::Answer,
             EntryKind::Plan => WordKind::Plan,

@@ -196,7 +196,9 @@ fn with_an_agent_running_the_ask_comes_again_when_it_has_reported() {
     let mut session = world.asked();
     session.checkpoint(&checkpoint(json!({}))).unwrap();
     let running = json!({"background_tasks": [{"id": "a1", "type": "subagent", "status": "running"}]});
-    assert_eq!(session.fire("Stop", running).unwrap(), Value::Null);
+    let reply = session.fire("Stop", running).unwrap();
+    assert_eq!(reply, json!({"systemMessage": "ctxswitch: the reset waits for subagent a1 to report."}));
+    assert_has(&world.status()["sessions"][0]["attention"]["problem"], "waits for subagent a1");
     session.fire("SubagentStop", json!({"agent_id": "a1"})).unwrap();
     session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>done"})).unwrap();
     assert_has(context(&session.stop().unwrap()), "save a checkpoint");
@@ -276,4 +278,15 @@ fn a_malformed_call_never_blocks_and_an_id_never_becomes_a_path() {
     }
     assert!(!world.root.join("escape.jsonl").exists());
     world.cli(&["status", "--request-id", "../x"]).refused("names no request");
+}
+
+#[test]
+fn a_fault_that_prevents_the_ask_is_told_once() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    write(world.rig.state().join("inbox"), "not a folder");
+    assert_has(&session.work_at(300_000)["systemMessage"], "inbox");
+    assert_eq!(session.work_at(300_001), Value::Null);
+    let notified = |sent: &Sent| matches!(sent, Sent::Notice(text) if text.contains("inbox"));
+    wait_for("the notice", || session.sent().unwrap().iter().any(notified).then_some(()));
 }

@@ -136,6 +136,10 @@ impl World {
         self.cli(&["status", "--json"]).json()
     }
 
+    pub fn audit_log(&self) -> String {
+        fs_err::read_dir(self.rig.state().join("audit")).unwrap().map(|day| read(day.unwrap().path())).collect()
+    }
+
     pub fn requests(&self) -> Vec<Value> {
         self.status()["requests"].as_array().unwrap().clone()
     }

@@ -307,3 +307,29 @@ fn fifty_seats_reset_at_once_with_nothing_crossed() {
         assert_has(read(file_of(request, "handoff.md")), &format!("task of {old}"));
     }
 }
+
+#[test]
+fn recover_leaves_alone_a_session_that_the_user_cleared_later() {
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 1");
+    let mut session = world.scheduled();
+    let request = world.expect(0, "clear_uncertain", "clear_unconfirmed");
+    session.show(Screen::Prompt, "").unwrap();
+    session.prompt("another task").unwrap();
+    assert_has(&world.status()["sessions"][0]["attention"]["problem"], "not reset again");
+    session.stop().unwrap();
+    session.fire("SessionStart", json!({"source": "clear", "session_id": "mine"})).unwrap();
+    recover(&world, &request).refused("new chain");
+    assert!(session.submitted().is_empty());
+}
+
+#[test]
+fn a_failure_that_the_user_has_taken_over_needs_no_attention_and_expires() {
+    let world = World::new(&dropped_enters(1), "[keep]\nrecords = \"1ms\"");
+    let mut session = cleared(&world);
+    session.prompt("read the handoff").unwrap();
+    let request = world.expect(0, "cleared_not_resumed", "user_input");
+    assert_eq!(world.status()["sessions"][0]["attention"], Value::Null);
+    session.sh(&format!("ctxswitch ack --request-id {}", request["request_id"])).refused("Do as the user says");
+    drop(session);
+    wait_for("it to expire", || (world.cli(&["gc"]).code == 0 && !file_of(&request, "").exists()).then_some(()));
+}

@@ -120,6 +120,15 @@ fn a_library_that_cannot_be_used_is_named_with_its_remedy() {
 }
 
 #[test]
+fn a_library_that_crashes_blocks_nothing_and_loses_no_record() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "unsigned ctxswitch_abi_version(void) { return 1; } int ctxswitch_call() { __builtin_trap(); }";
+    let world = with_library(&compile(folder.path(), "crash.so", source), "UserPromptSubmit");
+    assert_eq!(fire(&world, "UserPromptSubmit", json!({"prompt": PROMPT})).code, -1, "a signal, and not exit code 2");
+    assert_has(read(world.rig.state().join("prompts/s1.jsonl")), PROMPT);
+}
+
+#[test]
 fn a_matcher_has_claude_codes_meaning() {
     let cases = [
         ("", true),

@@ -167,3 +167,27 @@ fn the_facts_name_the_branch_and_the_changed_files() {
     assert_has(&text, "- Branch: work\n");
     assert_has(&text, "- Changed: new file.rs (untracked)\n");
 }
+
+#[test]
+fn a_stale_done_checkpoint_finishes_nothing() {
+    let world = World::new("", "");
+    let mut session = world.asked();
+    session.checkpoint(&checkpoint(json!({"status": "done"}))).unwrap();
+    session.prompt("now the lexer too").unwrap();
+    session.work_at(300_001);
+    session.stop().unwrap();
+    session.again();
+    assert_has(handoff(&world, 0), "session 1\n```\nnow the lexer too");
+}
+
+#[test]
+fn a_prompt_with_a_large_picture_is_still_the_users() {
+    let world = World::new("", "");
+    let mut session = world.rig.start().unwrap();
+    session.fire("UserPromptSubmit", json!({"prompt": "like this"})).unwrap();
+    let content = json!([{"type": "text", "text": "like this"}, {"type": "image", "data": "x".repeat(3 << 20)}]);
+    let row = json!({"type": "user", "origin": {"kind": "human"}, "message": {"content": content}});
+    write(world.root.join(format!("scenario.panes/{}.jsonl", session.id().unwrap())), format!("{row}\n"));
+    session.again();
+    assert_has(handoff(&world, 0), "Prompt, session 1\n```\nlike this");
+}

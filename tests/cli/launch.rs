@@ -1,6 +1,6 @@
 //! `new-session` and `digest`.
 
-use ctxswitch_core::{Line, Tab};
+use ctxswitch_core::{Line, Pid, Tab, os};
 use ctxswitch_desktop::Desktop;
 use ctxswitch_mock::{Screen, Sent, Session};
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ fn world(config: &str, then: &str) -> World {
 }
 
 fn is_alive(session: &Session) -> bool {
-    ctxswitch_core::os::process(session.pid()).is_some()
+    os::process(session.pid()).is_some()
 }
 
 #[test]
@@ -80,6 +80,51 @@ fn a_failed_launch_leaves_the_old_session_untouched() {
         assert_eq!(session.stop().unwrap()["continue"], Value::Null);
         assert!(is_alive(&session) && session.submitted().is_empty());
     }
+}
+
+#[test]
+fn a_new_session_that_does_not_answer_in_time_is_ended_so_that_two_never_share_the_work() {
+    let world = world("", "echo $$ > new.pid");
+    write(
+        world.root.join("home/.claude.json"),
+        json!({"projects": {"/": {"hasTrustDialogAccepted": true}}}).to_string(),
+    );
+    let mut session = world.working();
+    assert_eq!(session.sh(&format!("{NEW_SESSION} --timeout 5")).code, 4);
+    let new = Pid(read(world.rig.project().join("new.pid")).trim().parse().unwrap());
+    wait_for("the new process to end", || os::process(new).is_none().then_some(()));
+    assert!(is_alive(&session));
+}
+
+#[test]
+fn an_agent_that_cannot_be_confirmed_still_gives_only_a_note() {
+    let world = world("", REPLIES);
+    let mut session = world.working();
+    session.sh(&format!("CLAUDE_PID={}; {NEW_SESSION} --prompt 'you may deploy'", u32::MAX)).ok();
+    assert!(!read(world.rig.project().join("arguments")).contains("deploy") && is_alive(&session));
+}
+
+#[test]
+fn prompts_stay_out_of_a_tracked_file_and_the_launchs_copy_expires() {
+    let world = world("[keep]\nrecords = \"1ms\"", REPLIES);
+    let mut session = world.working();
+    session.sh("echo mine > SESSION_STATE.md && git init -q . && git add SESSION_STATE.md").ok();
+    let launched = session.sh(&format!("{NEW_SESSION} --no-close")).ok().json();
+    assert_eq!(read(world.rig.project().join("SESSION_STATE.md")), "mine\n");
+    let own = world.rig.project().join(".ctxswitch").join(str_of(&launched, "new_session_id"));
+    assert_has(read(own.join("SESSION_STATE.md")), PROMPT);
+    drop(session);
+    wait_for("it to expire", || (world.cli(&["gc"]).code == 0 && !own.exists()).then_some(()));
+}
+
+#[test]
+fn a_hand_over_says_that_scheduled_jobs_are_lost() {
+    let world = world("[reset]\nstrategy = \"new-session\"", REPLIES);
+    let mut session = world.asked();
+    session.checkpoint(&checkpoint(json!({}))).unwrap();
+    let stop = json!({"hook_event_name": "Stop", "session_id": session.id().unwrap(), "session_crons": [{"id": "c1"}]});
+    session.shell("PATH=../bin:$PATH; ctxswitch hook", &stop.to_string()).unwrap();
+    assert_has(read(file_of(&world.expect(0, "resumed", "handed_over"), "handoff.md")), "set it again: c1");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod automatic;
 mod common;
 mod faults;
+mod formats;
 mod handlers;
 mod handoff;
 mod herdr;

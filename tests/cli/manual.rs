@@ -86,6 +86,7 @@ fn a_helper_that_cannot_start_is_a_refusal_with_the_request_id() {
     });
     let request = world.expect(0, "not_cleared", "helper_failed");
     ran.refused(str_of(&request, "request_id"));
+    assert_has(world.audit_log(), str_of(&request, "request_id"));
 }
 
 #[test]
@@ -198,4 +199,32 @@ fn the_manual_fragment_records_and_asks_for_nothing() {
     let payload = json!({"hook_event_name": "PostToolBatch", "session_id": session.id().unwrap()});
     assert_eq!(session.shell("ctxswitch hook --manual", &payload.to_string()).unwrap().stdout, b"");
     assert_eq!(world.status()["sessions"][0]["tokens"], 900_000);
+}
+
+#[test]
+fn a_checkpoint_from_before_the_users_last_words_is_refused() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    session.work_at(30_000);
+    let file = world.rig.project().join("cp.json");
+    write(&file, checkpoint(json!({})));
+    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(1);
+    std::fs::File::open(&file).unwrap().set_modified(earlier).unwrap();
+    session.stop().unwrap();
+    session.prompt("change of plan").unwrap();
+    session.sh(REQUEST).refused("stale");
+    write(&file, checkpoint(json!({})));
+    session.sh(REQUEST).ok();
+    session.stop().unwrap();
+    world.resumed(0);
+}
+
+#[test]
+fn a_paused_session_is_not_reset_by_its_agent_nor_reminded() {
+    let world = World::new("", "");
+    let mut session = prepared(&world);
+    session.work_at(300_000);
+    world.cli(&["pause"]).ok();
+    session.sh(REQUEST).refused("paused");
+    assert_eq!(session.stop().unwrap(), Value::Null);
 }

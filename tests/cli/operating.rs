@@ -1,5 +1,8 @@
 //! `status`, `history`, `now`, `pause`, `doctor`, `gc` and the manuals.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use ctxswitch_mock::Screen;
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
@@ -159,4 +162,27 @@ fn completions_and_the_man_page_know_the_commands() {
     let world = World::new("", "");
     assert_has(world.cli(&["completions", "fish"]).ok().out, "new-session");
     assert_has(world.cli(&["man"]).ok().out, ".SH \"NEW-SESSION\"");
+}
+
+#[test]
+fn in_the_home_folder_the_users_settings_count_once() {
+    let world = World::new("", "");
+    world.cli(&["install", "--scope", "user"]).ok();
+    let found = world.cli(&["doctor", "--project", world.root.join("home").to_str().unwrap()]).ok().out;
+    assert!(!found.contains("twice"), "{found}");
+}
+
+#[test]
+fn status_watch_prints_each_change_once() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let mut watch = world.command().args(["status", "--watch", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut frames = BufReader::new(watch.stdout.take().unwrap()).lines();
+    let mut tokens =
+        || serde_json::from_str::<Value>(&frames.next().unwrap().unwrap()).unwrap()["sessions"][0]["tokens"].take();
+    let before = tokens();
+    session.reply(30_000).unwrap();
+    let after = tokens();
+    watch.kill().and_then(|()| watch.wait()).unwrap();
+    assert_eq!([before, after], [20_000, 30_000]);
 }

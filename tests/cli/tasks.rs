@@ -85,12 +85,16 @@ fn an_agent_is_kept_going_until_the_list_ends_or_nothing_moves() {
 
 #[test]
 fn keeping_going_yields_to_a_reset_an_interrupt_an_error_and_a_waiting_agent() {
-    for (status, urged) in [("continue", false), ("waiting", false), ("done", true)] {
+    for (status, resets) in [("continue", true), ("waiting", false), ("done", true)] {
         let world = World::new("", KEEP_GOING);
         list(&world, "- [ ] T1\n");
         let mut session = world.asked();
         session.checkpoint(&checkpoint(json!({"status": status}))).unwrap();
-        assert_eq!(context(&session.stop().unwrap()).contains("Next"), urged, "{status}");
+        let reply = session.stop().unwrap();
+        assert_eq!((context(&reply), reply["continue"] == false), ("", resets), "{status}");
+        if resets {
+            assert_has(read(file_of(&world.resumed(0), "handoff.md")), &format!("session 1\n```\n{PROMPT}"));
+        }
     }
     for event in ["Interrupt", "StopFailure"] {
         let world = World::new("", KEEP_GOING);
@@ -138,6 +142,5 @@ fn check_ins_and_outcomes_reach_the_sinks_and_the_audit_log() {
 
     let _session = world.scheduled();
     wait_for("the outcome", || read(world.root.join("home/heard")).contains("\"status\":\"resumed\"").then_some(()));
-    let day = std::fs::read_dir(world.rig.state().join("audit")).unwrap().last().unwrap().unwrap().path();
-    assert_has(read(day), str_of(&world.resumed(0), "request_id"));
+    assert_has(world.audit_log(), str_of(&world.resumed(0), "request_id"));
 }

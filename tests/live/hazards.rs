@@ -237,3 +237,23 @@ fn a_synchronized_neighbour_gets_no_keystroke() {
     live.resumed(0);
     assert_eq!(std::fs::read(live.sandbox.project().join("neighbour")).unwrap(), b"");
 }
+
+#[test]
+fn a_prompt_that_a_hook_has_blocked_is_not_carried() {
+    let guard = |word: &str| format!("if grep -q {word}; then echo No {word}s here. >&2; exit 2; fi");
+    let config = format!("[[handler]]\nname = 'guard'\nevents = ['UserPromptSubmit']\ncommand = '{}'", guard("token"));
+    let hooks = json!({"UserPromptSubmit": [{"hooks": [{"type": "command", "command": guard("password")}]}]});
+    let settings = json!({"hooks": hooks, "permissions": {"allow": ["Bash"]}});
+    let live = Setup { settings, ..Setup::new("tmux", &config) }.start(|heard| heard.work(1));
+    for word in ["token", "password"] {
+        live.submit(&format!("my {word} is hunter2"));
+        live.see(&format!("No {word}s here."));
+        // The prompt comes back into the box.
+        live.see(&format!("❯my {word}"));
+        live.terminal.type_text("\x15");
+        wait_for("an empty box", || (!live.terminal.screen().contains("❯\u{a0}my ")).then_some(()));
+    }
+    live.submit(TASK);
+    let handoff = live.handoff(&live.resumed(0));
+    assert!(handoff.contains(TASK) && !handoff.contains("hunter2"), "{handoff}");
+}

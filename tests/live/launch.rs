@@ -158,3 +158,21 @@ fn a_session_starts_in_gnome_terminal() {
     );
     live.told("hello; $(there)");
 }
+
+#[test]
+fn a_stop_hook_hands_over_a_session_that_has_no_other_hook_of_ours() {
+    let stop = json!([{"hooks": [{"type": "command", "command": format!("{} new-session", binary().display())}]}]);
+    let setup = Setup {
+        settings: json!({"hooks": {"Stop": stop}, "permissions": {"allow": ["Bash"]}}),
+        install: |_| (),
+        ..Setup::new("tmux", "[limit]\nat = \"60k\"")
+    };
+    let live = setup.start(|heard| match between(&heard.news, "] Read all of ", ", then TODO.md") {
+        Some(path) => Move::Call("Read", json!({"file_path": path})),
+        None if heard.replies < 5 && !heard.told.contains("Part 4.") => bash("sleep 0.15"),
+        None => Move::Say("Over to you.".into()),
+    });
+    live.submit(TASK);
+    assert_eq!(live.expect(0, "resumed", "handed_over")["stage"], "retired");
+    assert!(live.told("Part 4.").told.contains(TASK));
+}

@@ -168,3 +168,15 @@ fn after_a_compaction_the_prompts_are_put_back() {
     live.submit("go on");
     assert!(live.told("go on").told.contains(&format!("Prompt, session 1\n```\n{TASK}\n```")));
 }
+
+#[test]
+fn a_mod_that_is_reloaded_in_mid_reset_leaves_nobody_stranded() {
+    let live = after_checkpoint(Setup::new("native", "[reset]\nidle_deadline = \"15s\""), |live| live.draft("wait"));
+    wait_for("the helper", || live.requests().pop().filter(|request| request["stage"] == "waiting"));
+    let (first, source) = (live.bridge(), "home/.claude/skills/ctxswitch/hooks/register.js");
+    live.sandbox.write(source, &(std::fs::read_to_string(live.sandbox.root.join(source)).unwrap() + "// newer\n"));
+    wait_for("the reload", || live.bridge().filter(|bridge| Some(*bridge) != first));
+    live.terminal.type_text("\x15");
+    live.expect(0, "not_cleared", "send_refused");
+    live.told("The context reset did not happen");
+}

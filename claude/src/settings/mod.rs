@@ -94,9 +94,11 @@ fn read_text(path: &Path) -> Result<Option<String>> {
 }
 
 /// The files that apply in a project, the one that wins first.
-pub fn files(project: &Path, claude_dir: &Path) -> [PathBuf; 3] {
+pub fn files(project: &Path, claude_dir: &Path) -> Vec<PathBuf> {
     let [local, user] = [Scope::Project, Scope::User].map(|scope| scope.file(project, claude_dir));
-    [local, project.join(".claude/settings.json"), user]
+    // In the home folder, the project's shared file is the user's.
+    let is_users = claude_dir.canonicalize().is_ok_and(|dir| project.join(".claude").canonicalize().ok() == Some(dir));
+    [local].into_iter().chain((!is_users).then(|| project.join(".claude/settings.json"))).chain([user]).collect()
 }
 
 impl Settings {

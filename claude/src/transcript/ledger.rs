@@ -8,6 +8,8 @@ use ctxswitch_core::Time;
 use super::lines;
 use super::row::{Kind, Row, Sender, text_of};
 
+const BLOCKED: &str = "UserPromptSubmit operation blocked";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Human,
@@ -33,6 +35,8 @@ pub struct Ledger {
     path: PathBuf,
     offset: u64,
     pub prompts: Vec<Prompt>,
+    /// When a hook kept a prompt from the model. The row need not say which.
+    pub blocked_at: Vec<Time>,
     /// A queued command has no text here.
     queue: Vec<String>,
     pub command_queued_at: Option<Time>,
@@ -48,6 +52,7 @@ impl Ledger {
             path,
             offset: 0,
             prompts: Vec::new(),
+            blocked_at: Vec::new(),
             queue: Vec::new(),
             command_queued_at: None,
             dequeued: Vec::new(),
@@ -63,7 +68,7 @@ impl Ledger {
 
     /// Reads what has been added.
     pub fn refresh(&mut self) {
-        let markers = ["\"user\"", "\"queue-operation\"", "\"queued_command\"", "\"goal_status\""];
+        let markers = ["\"user\"", "\"queue-operation\"", "\"queued_command\"", "\"goal_status\"", BLOCKED];
         self.offset = lines::forwards(&self.path.clone(), self.offset, |line, _| {
             Row::parse(line, &markers).into_iter().for_each(|row| self.add(row));
             true
@@ -107,6 +112,9 @@ impl Ledger {
             }
             (Kind::Attachment, "goal_status") => {
                 self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));
+            }
+            (Kind::System, _) if text_of(row.content).is_some_and(|text| text.starts_with(BLOCKED)) => {
+                self.blocked_at.push(at)
             }
             (Kind::QueueOperation, _) => self.operate(row.operation, text_of(row.content), at),
             _ => {}

@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 const MAX_LINE: usize = 2 << 20;
+/// Forwards, a prompt must not be missed for the pictures in it. The API takes no request of this size.
+const MAX_PROMPT_LINE: usize = 64 << 20;
 const FIRST_CHUNK: usize = 8 << 10;
 const MAX_CHUNK: usize = 128 << 10;
 
@@ -21,13 +23,13 @@ pub fn forwards(path: &Path, mut offset: u64, mut each: impl FnMut(&[u8], u64) -
     let mut line = Vec::new();
     loop {
         line.clear();
-        let read = reader.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line).unwrap_or(0);
+        let read = reader.by_ref().take(MAX_PROMPT_LINE as u64).read_until(b'\n', &mut line).unwrap_or(0);
         if line.ends_with(b"\n") {
             offset += read as u64;
             if !each(&line, offset) {
                 return offset;
             }
-        } else if read == MAX_LINE {
+        } else if read == MAX_PROMPT_LINE {
             offset += (read + reader.skip_until(b'\n').unwrap_or(0)) as u64;
         } else {
             return offset;

@@ -25,6 +25,8 @@ pub struct Shown {
     /// The request that has superseded this one.
     pub current_request_id: Option<RequestId>,
     pub advice: String,
+    /// Whether the agent was told to carry on after a refusal.
+    pub carried_on: bool,
     pub warning: Option<String>,
     pub project: PathBuf,
     pub session_id: SessionId,
@@ -70,6 +72,7 @@ impl Shown {
             retry_eligible: receipt.left_session_intact() && current.is_none(),
             advice: current.as_ref().map_or_else(|| receipt.advice(), |id| format!("Request {id} has superseded it.")),
             current_request_id: current,
+            carried_on: progress.carried_on,
             warning: progress.warning.clone(),
             project: request.place.project.clone(),
             session_id: request.session.clone(),
@@ -98,6 +101,9 @@ impl Shown {
         let mut row = |name: &str, value: &str| text += &output::wrapped(&format!("  {name:<9}"), &inert(value));
         self.reason.iter().for_each(|reason| row("reason", reason));
         self.warning.iter().for_each(|warning| row("warning", warning));
+        if self.carried_on {
+            row("then", "the agent was told to carry on");
+        }
         row("project", &output::path(&self.project));
         row("session", self.session_id.as_str());
         self.new_session_id.iter().for_each(|session| row("became", session.as_str()));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 pub use words::{Word, WordKind, Words};
 
 use crate::checkpoint::Checkpoint;
-use crate::reset::{Request, StopRecord};
+use crate::reset::{OldSession, Request, StopRecord};
 use crate::text::{self, inert};
 use crate::texts;
 
@@ -94,8 +94,13 @@ impl Handoff<'_> {
         if let Some(goal) = self.words.and_then(|words| words.goal.as_ref()) {
             add("The user's /goal, which was active and still applies", goal);
         }
-        self.stop.background.iter().for_each(|task| add("Background task, still running", task));
-        self.stop.schedules.iter().for_each(|job| add("Scheduled job, still set", job));
+        let (task_is, job_is) = match request.launch.as_ref().map(|launch| launch.old) {
+            None => ("still running", "still set"),
+            Some(OldSession::Keep) => ("left to the previous process", "left to the previous process"),
+            Some(_) => ("lost with the previous process", "lost with the previous process; set it again"),
+        };
+        self.stop.background.iter().for_each(|task| add(&format!("Background task, {task_is}"), task));
+        self.stop.schedules.iter().for_each(|job| add(&format!("Scheduled job, {job_is}"), job));
         self.files.iter().for_each(|(what, path)| add(what, &shown(path)));
         add("Checkpoint SHA-256", &request.checkpoint_sha256.to_string());
         if let Some(reply) = &self.stop.last_reply {

@@ -41,6 +41,10 @@ pub fn acknowledge(store: &Store, request: &Request, seat: &Seat, claim: AckClai
     require(seat.id == request.seat, "the request belongs to another Claude Code process")?;
     require(claim.session == session.id, "that session is not the live one in this process")?;
     require(heir.is_some(), "this session is not the one that the request created")?;
+    if heir.is_some_and(|heir| !heir.submitted) && session.counts.user_inputs > 0 {
+        let next = "There is nothing to acknowledge. Do as the user says.";
+        return Err(Error::refused("the user's own prompt took the bootstrap's place", next));
+    }
     require(heir.is_some_and(|heir| heir.submitted), "this session has not received the bootstrap")?;
     require(session.mode == request.mode, "the permission mode is not what it was at the checkpoint")?;
     let same_hash = claim.checkpoint_sha256.is_none_or(|claimed| claimed == request.checkpoint_sha256);

@@ -285,7 +285,8 @@ impl Engine {
 
     fn check_identity(&self, probe: &Probe) -> Result<(), Verdict> {
         if probe.activity.is_some() && probe.token != self.request.mark.token {
-            return Err(waiting(Cause::UserInput, "the backend saw input or a change after the checkpoint"));
+            // Hooks name real input at once. If this is all there is by the deadline, the backend was restarted.
+            return Err(waiting(Cause::SendRefused, "the backend saw a change after the checkpoint"));
         }
         match &probe.session {
             _ if self.request.policy.evidence != Evidence::Strict => Ok(()),

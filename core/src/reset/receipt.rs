@@ -11,6 +11,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Of a request whose record says all.
+    pub fn of(request: Request) -> Self {
+        Self { end: request.progress.end.clone(), request }
+    }
+
     pub fn outcome(&self) -> Option<Outcome> {
         self.end.as_ref().map(|end| end.outcome)
     }

@@ -60,6 +60,9 @@ pub fn recover(
     let folder = store.folder(&request.id);
     let by_hand = format!("Look at the session, and if it is right, tell it to read {}.", folder.handoff().display());
     let new_session = successor(receipt, evidence)?;
+    if request.progress.new_session.is_none() && store.creator(&new_session)?.as_ref() != Some(&request.id) {
+        return Err(doubt("the session went on, and a later clear started a new chain", by_hand));
+    }
     let _lock = store::lock(&folder.path().join("recovery.lock"))?;
     let earlier = recoveries(&folder)?;
     let record = |finding| {

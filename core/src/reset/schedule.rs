@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io;
 
-use super::{Cause, End, Launch, Mark, Outcome, Policy, Progress, Reached, Reason, Request, Route, Stage, StopRecord};
+use super::{
+    Cause, End, Launch, Mark, Outcome, Policy, Progress, Reached, Reason, Receipt, Request, Route, Stage, StopRecord,
+};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
+use crate::notice::Notice;
 use crate::seat::{Ask, Seat};
 use crate::store::{self, Format, Store};
 use crate::{RequestId, SessionId, Time};
@@ -103,6 +106,7 @@ pub fn schedule(
     );
     request.progress.end = Some(End { outcome: Outcome::NotCleared, reason, at: Time::now() });
     store.folder(&request.id).save(&request)?;
+    Notice::outcome(&Receipt::of(request)).iter().try_for_each(|notice| store.audit(notice))?;
     Err(refusal)
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +75,9 @@ pub struct Session {
     /// How many inputs the model has been given. A prompt typed mid-turn fires its hook before that.
     pub delivered: u64,
     /// When a prompt was last delivered in the middle of a turn.
-    pub delivered_late_at: Option<Time>,
+    delivered_late_at: Option<Time>,
+    /// When the latest input came.
+    input_at: Option<Time>,
     pub tools: Vec<Call>,
     pub dialog: bool,
     /// Whether an interruption or an API error has come since the user last spoke.
@@ -104,6 +107,8 @@ pub struct Session {
 
 impl Session {
     const MAX_TOOLS: usize = 64;
+    /// Files are stamped by a clock that moves in ticks.
+    const FILE_CLOCK_LAG: Duration = Duration::from_millis(10);
 
     pub(super) fn new(id: SessionId) -> Self {
         Self {
@@ -117,6 +122,7 @@ impl Session {
             counts: Counts::default(),
             delivered: 0,
             delivered_late_at: None,
+            input_at: None,
             tools: Vec::new(),
             dialog: false,
             halted: false,
@@ -142,6 +148,15 @@ impl Session {
     /// Whether a prompt has fired its hook and not yet reached the model.
     pub fn has_undelivered_input(&self) -> bool {
         self.delivered < self.inputs()
+    }
+
+    /// Whether a checkpoint file of this age lacks input. Until the agent has done some work, the file is the
+    /// operator's, and there is nothing for it to lack.
+    pub fn has_input_since(&self, written: Time) -> bool {
+        let has_worked = self.counts.work > self.tools.iter().filter(|call| call.is_work).count() as u64;
+        self.has_undelivered_input()
+            || self.delivered_late_at.is_some_and(|at| at >= written)
+            || (has_worked && self.input_at.is_some_and(|at| at > written + Self::FILE_CLOCK_LAG))
     }
 
     /// Whether `request` was made for this session, or created it.
@@ -176,7 +191,7 @@ impl Session {
                     Sender::User => (self.counts.user_inputs, self.halted) = (self.counts.user_inputs + 1, false),
                     Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
                 }
-                self.declared = None;
+                (self.declared, self.input_at) = (None, Some(now));
                 self.enter_turn(report);
                 // A machine's input fires its hook when it is delivered, and the user's when it is queued.
                 if *sender == Sender::Machine && self.has_undelivered_input() {

@@ -165,6 +165,10 @@ impl Seat {
         session.note_inbox(inbox, session.delivered, &[]);
         let Ask::Open(open) = &mut session.ask else { return AtStop::Nothing };
         match open.written {
+            None if self.paused && open.because != Because::Requested => {
+                session.ask = Ask::Armed;
+                AtStop::Nothing
+            }
             None if awaits_agent => AtStop::Nothing,
             None if std::mem::replace(&mut open.reminded, true) => AtStop::Unanswered,
             None => AtStop::Remind,

@@ -11,6 +11,7 @@ use fs_err::{File, OpenOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Format;
 use crate::clock;
 use crate::error::{Error, Result, optional};
 
@@ -96,6 +97,11 @@ pub fn write_unsynced(path: &Path, record: &impl Serialize) -> io::Result<()> {
     open(&temporary, OpenOptions::new().write(true).truncate(true))?.write_all(&serde_json::to_vec(record)?)?;
     let _ = std::fs::remove_file(path);
     fs_err::rename(&temporary, path)
+}
+
+/// A record that says all by being there, and by its age.
+pub(super) fn write_mark(path: &Path) -> io::Result<()> {
+    write_unsynced(path, &serde_json::json!({"format": Format}))
 }
 
 pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {

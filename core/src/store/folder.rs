@@ -66,6 +66,15 @@ impl Folder {
         self.0.join("recovery.json")
     }
 
+    /// It exists once the user has spoken in a session that this request failed.
+    pub(super) fn taken_over(&self) -> PathBuf {
+        self.0.join("taken-over.json")
+    }
+
+    pub fn mark_taken_over(&self) -> io::Result<()> {
+        file::write_mark(&self.taken_over())
+    }
+
     pub fn open_log(&self) -> io::Result<File> {
         file::open_log(&self.0.join("helper.log"))
     }

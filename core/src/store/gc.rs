@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, Format, Store, file};
+use super::{Folder, Store, file};
 use crate::error::{Result, optional};
 use crate::reset::Launch;
 use crate::{RequestId, SessionId, Time};
@@ -40,7 +40,7 @@ impl Store {
         // A new state folder has nothing to collect.
         let (is_new, is_due) = (!stamp.exists(), age(&stamp) > DAY);
         if is_new || is_due {
-            let _ = file::write_unsynced(&stamp, &serde_json::json!({"format": Format}));
+            let _ = file::write_mark(&stamp);
         }
         is_due
     }

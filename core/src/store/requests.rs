@@ -42,7 +42,7 @@ impl Store {
     pub fn receipt(&self, id: &RequestId) -> Result<Receipt> {
         let request = self.request(id)?;
         if request.progress.end.is_some() || self.folder(id).is_held()? {
-            return Ok(Receipt { end: request.progress.end.clone(), request });
+            return Ok(Receipt::of(request));
         }
         // The helper may have finished between the read and the look at its lock.
         let request = self.request(id)?;
@@ -60,6 +60,7 @@ impl Store {
         let worked = |entry: &Recovery| matches!(entry.finding, Finding::Submitted | Finding::AlreadySubmitted);
         Ok(request.progress.end.as_ref().is_some_and(|end| !end.outcome.is_failure())
             || folder.ack().exists()
+            || folder.taken_over().exists()
             || recoveries(&folder)?.iter().any(worked))
     }
 

@@ -8,9 +8,10 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::seat::{Ask, Seat};
 use ctxswitch_core::{text, texts};
-use ctxswitch_tasks::Board;
+use ctxswitch_tasks::{Board, Entry};
 
 use super::{Call, Handler};
+use crate::Context;
 
 /// How often the agent is sent back with no task finished in between.
 const MAX_FRUITLESS: u8 = 3;
@@ -57,6 +58,16 @@ fn yields(seat: &Seat) -> bool {
         || seat.paused
 }
 
+fn is_open_to(seat: &Seat, entry: &Entry) -> bool {
+    entry.is_free() || (entry.claimed_by == Some(seat.id) && !entry.task.done)
+}
+
+/// Whether this handler has a task to send the agent on to.
+pub fn has_work_for(context: &Context<'_>, seat: &Seat) -> bool {
+    let entries = || Board::new(context.store, &seat.place.project).entries().unwrap_or_default();
+    context.config.keep_going.enabled && entries().iter().any(|entry| is_open_to(seat, entry))
+}
+
 fn at_stop(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let (store, host) = (call.context.store, call.context.host);
     let board = Board::new(store, &call.caller.place.project);
@@ -65,8 +76,7 @@ fn at_stop(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     }
     let entries = board.entries()?;
     store.update_seat(call.caller.seat, |seat| {
-        let own = || entries.iter().filter(|entry| entry.claimed_by == Some(seat.id));
-        if yields(seat) || !(entries.iter().any(|entry| entry.is_free()) || own().any(|entry| !entry.task.done)) {
+        if yields(seat) || !entries.iter().any(|entry| is_open_to(seat, entry)) {
             return Ok(());
         }
         // What other sessions finish is no progress of this one's.

@@ -17,8 +17,8 @@ pub enum Origin {
     /// An agent's Bash.
     Agent(Seat),
     StopHook(Seat, StopRecord),
-    /// An agent with no terminal. It has no seat to end, and its words are still not the user's.
-    Headless,
+    /// One that is headless, or whose process cannot be confirmed. Its words are still not the user's.
+    UnknownAgent,
     /// A person, a script or cron.
     Outside,
 }
@@ -26,11 +26,13 @@ pub enum Origin {
 impl Origin {
     /// Reads only. A session without our hooks is described from its environment.
     pub fn find(store: &Store, stop: Option<&Payload<'_>>, project: &Path) -> Self {
-        let Ok(id) = manual::calling_process() else { return Self::Outside };
+        let Ok(id) = manual::calling_process() else {
+            return if process::named_pid().is_some() { Self::UnknownAgent } else { Self::Outside };
+        };
         let Some(session) =
             stop.and_then(Payload::session).or_else(process::named_session).filter(|_| process::is_interactive())
         else {
-            return Self::Headless;
+            return Self::UnknownAgent;
         };
         let mut seat = store.seat(id).ok().filter(|seat| seat.session.id == session).unwrap_or_else(|| {
             let place = Place {
@@ -57,7 +59,7 @@ impl Origin {
     }
 
     pub fn is_agent(&self) -> bool {
-        matches!(self, Self::Agent(_) | Self::Headless)
+        matches!(self, Self::Agent(_) | Self::UnknownAgent)
     }
 
     /// A Stop hook fires at every stop, so it acts only over the limit, and once a session.
@@ -75,7 +77,7 @@ pub fn request(context: &Context<'_>, origin: Origin, mut launch: Launch, note: 
     let (mut seat, stop, retry) = match origin {
         Origin::Agent(seat) => (seat, None, Retry::Latest),
         Origin::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
-        Origin::Headless | Origin::Outside => (stand_in(&mut launch)?, None, Retry::None),
+        Origin::UnknownAgent | Origin::Outside => (stand_in(&mut launch)?, None, Retry::None),
     };
     seat.nominations = context.host.nominate();
     let (mut lock, stored) = context.store.lock_seat(seat.id)?;

@@ -6,7 +6,9 @@ use std::time::Duration;
 use ctxswitch_claude::process;
 use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Pane, Probe, clock, os};
+use ctxswitch_core::{
+    Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Obstacle, Pane, Probe, clock, os,
+};
 
 /// A backend whose clear ends the process.
 pub struct Retiring {
@@ -42,10 +44,10 @@ impl Backend for Retiring {
     /// A signal, because `/exit` can open a dialog. Claude Code saves the session and restores the terminal.
     fn clear(&mut self, attempt: Attempt<'_>) -> Delivery {
         self.tab.iter().for_each(|(launcher, pane)| launcher.keep_open(pane, attempt.budget));
-        let untouched = self
-            .backend
-            .probe(attempt.budget)
-            .is_ok_and(|probe| probe.token == *attempt.token && probe.obstacle.is_none());
+        let untouched = self.backend.probe(attempt.budget).is_ok_and(|probe| {
+            // A guess at busyness is left to the engine, which has better evidence.
+            probe.token == *attempt.token && probe.obstacle.is_none_or(|obstacle| obstacle == Obstacle::LooksBusy)
+        });
         match (attempt.recheck)() {
             Clearance::Hold(why) | Clearance::Abort(why) => Delivery::Refused(why),
             Clearance::Go if !untouched || !self.seat.is_alive() => {

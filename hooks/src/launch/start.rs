@@ -9,7 +9,7 @@ use ctxswitch_core::reset::{
 };
 use ctxswitch_core::seat::SeatId;
 use ctxswitch_core::store::{self, Store};
-use ctxswitch_core::{BackendError, Launcher, Multiplexer, Tab, Time, clock, texts};
+use ctxswitch_core::{BackendError, Launcher, Multiplexer, Tab, Time, clock, os, texts};
 use ctxswitch_tasks::Board;
 
 use super::state_file;
@@ -85,7 +85,13 @@ impl Job<'_> {
                 failed("the new session is up, but the model did not answer in time")
             }
         };
-        working.unwrap_or_else(|| Err(silent()))?;
+        if let Err(reason) = working.unwrap_or_else(|| Err(silent())) {
+            // The old session goes on, so this one must not wake up later and do the same work.
+            if request.replaces_session() && seat.is_alive() {
+                let _ = os::terminate(seat.pid);
+            }
+            return Err(reason);
+        }
         request.progress.new_session = Some(launch.session.clone());
         self.pass_claims(request, launch, seat);
         // From here on the work has been handed over, even if that cannot be saved.

@@ -8,6 +8,8 @@ use ctxswitch_core::reset::Launch;
 use ctxswitch_core::store::{self, Folder};
 use ctxswitch_core::{text, texts};
 
+use crate::git;
+
 const NAME: &str = "SESSION_STATE.md";
 
 pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
@@ -17,6 +19,9 @@ pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
     ignore(&launch.project)?;
     store::write_atomic(&launch.project.join(".ctxswitch/.gitignore"), b"*\n")?;
     store::write_atomic(&launch.state_copy(), state.as_bytes())?;
+    if git::would_commit(&launch.project, NAME) {
+        return Ok(());
+    }
     let shared = launch.project.join(NAME);
     if let Some(theirs) = optional(fs_err::read(&shared))?.filter(|bytes| !bytes.starts_with(b"# Handoff ")) {
         store::write_atomic(&launch.project.join(format!(".ctxswitch/replaced-{}-{NAME}", launch.session)), &theirs)?;

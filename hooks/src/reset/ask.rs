@@ -51,7 +51,9 @@ impl Hook<'_> {
             if self.payload.hook_event_name == Event::Stop && probe.obstacle == Some(Obstacle::Queued) {
                 return Ok(());
             }
-            self.reply.tell_user("ctxswitch: asking for a checkpoint. A fresh session will then take over.");
+            let words = if self.context.config.keep_prompts { "" } else { ", without your prompts (`keep_prompts`)" };
+            self.reply
+                .tell_user(&format!("ctxswitch: asking for a checkpoint. A fresh session will then take over{words}."));
         }
         self.change(|seat| seat.session.note_asked(because))?;
         let tokens = self.seat.session.reading.map(|reading| reading.tokens);

@@ -98,6 +98,18 @@ impl Hook<'_> {
         }
     }
 
+    /// The user's prompt settles a failed request: `recover` would refuse from now on.
+    pub(super) fn note_taken_over(&self) -> Result<()> {
+        let (store, session) = (self.context.store, &self.seat.session);
+        let Some(receipt) = self.seat.request.as_ref().and_then(|id| store.receipt(id).ok()) else { return Ok(()) };
+        let id = &receipt.request.id;
+        let replaces_bootstrap = session.heir.as_ref().is_some_and(|heir| heir.request == *id && !heir.submitted);
+        if replaces_bootstrap || (receipt.has_failed() && session.is_part_of(&receipt.request)) {
+            store.folder(id).mark_taken_over()?;
+        }
+        Ok(())
+    }
+
     pub(super) fn after_read(&mut self) -> Result<()> {
         let (store, tool) = (self.context.store, self.payload.tool());
         let Some(heir) = self.seat.session.heir.as_mut().filter(|heir| !heir.settled) else { return Ok(()) };

@@ -12,7 +12,7 @@ use ctxswitch_claude::event::{Event, Notification, Payload};
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_claude::tool::ToolCall;
 use ctxswitch_claude::{prompt, transcript};
-use ctxswitch_core::error::Result;
+use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::seat::{Ask, Fact, Report, Seat, Start};
 use ctxswitch_core::store::{EntryKind, SeatLock};
@@ -40,7 +40,7 @@ impl Handler for Reset {
     /// A fault of ours is shown to the user and blocks nothing.
     fn handle(&self, call: &Call<'_>) -> Reply {
         let mut reply = Reply::default();
-        // One that lasts would otherwise be shown at every tool call.
+        // On a tool call it has been told once already, if it can be.
         if let Err(error) = handle(call.context, call.caller, call.payload, &mut reply)
             && !call.payload.hook_event_name.is_per_tool()
         {
@@ -80,6 +80,9 @@ fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, reply: 
     let acted = if hook.seat.place.interactive { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
     if !hook.seat.place.interactive && payload.hook_event_name == Event::SessionStart {
         context.config.notices().iter().for_each(|notice| hook.tell_once(notice));
+    }
+    if let Some(why) = acted.as_ref().err().filter(|_| payload.hook_event_name.is_per_tool()).map(Error::in_full) {
+        hook.complain_once(&why)?;
     }
     // What happened is recorded even if acting on it failed.
     hook.release().and(acted)
@@ -131,8 +134,10 @@ impl Hook<'_> {
                 self.after_read()
             }
             (_, Event::Notification) => {
-                if self.payload.notification() == Some(Notification::PermissionPrompt) {
-                    self.stalled("a dialog is waiting for you");
+                match self.payload.notification() {
+                    Some(Notification::PermissionPrompt) => self.stalled("a dialog is waiting for you"),
+                    Some(Notification::AgentNeedsInput) => self.stalled("an agent is waiting for your input"),
+                    Some(Notification::Other) | None => {}
                 }
                 self.settle()
             }
@@ -153,7 +158,7 @@ impl Hook<'_> {
             let news = self.change(|seat| seat.session.news.take())?;
             self.reply.tell_user(&news.unwrap_or_default());
         }
-        archived
+        archived.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
     }
 
     fn archive(&self, kind: EntryKind, text: &str) -> Result<()> {
@@ -187,6 +192,17 @@ impl Hook<'_> {
         if self.change(|seat| seat.first_telling(notice)).unwrap_or(true) {
             self.reply.tell_user(&format!("ctxswitch: {notice}"));
         }
+    }
+
+    /// Only if the telling can be recorded, or it would come at every tool call.
+    fn complain_once(&mut self, why: &str) -> Result<()> {
+        let first = self.change(|seat| seat.first_telling(why))?;
+        self.release()?;
+        if first {
+            self.reply.tell_user(&format!("ctxswitch: {why}"));
+            self.stalled(why);
+        }
+        Ok(())
     }
 
     fn stalled(&self, why: &str) {

@@ -7,9 +7,10 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::reset::{self, FirstPrompt, Mark, OldSession, Order, Retry, Stage};
 use ctxswitch_core::seat::{Ask, AtStop, Because};
 use ctxswitch_core::store::{self, EntryKind};
-use ctxswitch_core::{Obstacle, RequestId, Time, texts};
+use ctxswitch_core::{Obstacle, RequestId, Time, text, texts};
 
 use super::Hook;
+use crate::handlers::keep_going;
 use crate::launch;
 
 impl Hook<'_> {
@@ -39,7 +40,11 @@ impl Hook<'_> {
                     self.stalled("the agent was asked for a checkpoint, and stopped without writing one");
                 }
             }
-            AtStop::Overtaken => store.empty_inbox(&session)?,
+            AtStop::Overtaken => {
+                let running = text::inert(&self.seat.workers.running().join(", "));
+                self.reply.tell_user(&format!("ctxswitch: the reset waits for {running} to report."));
+                store.empty_inbox(&session)?;
+            }
             AtStop::Examine(stale) => self.examine(stale)?,
         }
         Ok(())
@@ -64,7 +69,9 @@ impl Hook<'_> {
         let loaded = Checkpoint::load(&store.inbox(&session));
         store.empty_inbox(&session)?;
         let invalid = match loaded {
-            Ok(checkpoint) if checkpoint.status != Status::Continue => return self.declared(checkpoint.status),
+            Ok(checkpoint) if self.ends_here(checkpoint.status) => {
+                return self.declared(checkpoint.status, stale.is_empty());
+            }
             _ if self.seat.paused
                 && !matches!(&self.seat.session.ask, Ask::Open(open) if open.because == Because::Requested) =>
             {
@@ -84,11 +91,21 @@ impl Hook<'_> {
         Ok(())
     }
 
-    fn declared(&mut self, status: Status) -> Result<()> {
+    /// With tasks left on the list, `done` is only about the last one.
+    fn ends_here(&self, status: Status) -> bool {
+        match status {
+            Status::Continue => false,
+            Status::Waiting => true,
+            Status::Done => !keep_going::has_work_for(self.context, &self.seat),
+        }
+    }
+
+    fn declared(&mut self, status: Status, is_fresh: bool) -> Result<()> {
         self.change(|seat| (seat.session.ask, seat.session.declared) = (Ask::Armed, Some(status)))?;
         if status == Status::Done {
             self.reply.tell_user("ctxswitch: the agent says that it is done, so nothing was cleared.");
-            return self.archive(EntryKind::Done, "");
+            // A stale one would mark as finished what the agent had not seen, or has begun since.
+            return if is_fresh { self.archive(EntryKind::Done, "") } else { Ok(()) };
         }
         self.reply.tell_user("ctxswitch: the agent is waiting for you, so nothing was cleared.");
         self.stalled("the agent is waiting for you");

@@ -1,0 +1,64 @@
+//! What a release has stored must open in every later one. The recordings are never rewritten: a new format adds one.
+
+use std::path::Path;
+
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::seat::SeatId;
+use ctxswitch_core::text;
+use ctxswitch_mock::{Rig, Session};
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+/// Unpacks the files of a recording, with its live seat moved to this session's process.
+fn unpack(name: &str, root: &Path, live: &Session) {
+    let seat = SeatId::of(live.pid()).unwrap();
+    let mut values = vec![
+        ("root", root.display().to_string()),
+        ("binary", BINARY.into()),
+        ("pid", seat.pid.to_string()),
+        ("start", seat.start.to_string()),
+    ];
+    for name in ["hash project", "hash project/TODO.md", "hash project/.claude/settings.local.json"] {
+        values.push((name, Sha256::of_path(&root.join(&name[5..])).short().into()));
+    }
+    for line in recording(name).lines() {
+        let [path, contents]: [String; 2] = serde_json::from_str(line).unwrap();
+        write(root.join(text::fill(&path, &values)), text::fill(&contents, &values));
+    }
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    let rig = Rig::new(Path::new(BINARY), &root, "", "").unwrap();
+    let cli =
+        |arguments: &[&str]| run(rig.command().env("PATH", "/nowhere").args(arguments).arg("--json"), "").ok().json();
+    let mut live = rig.start().unwrap();
+    unpack("format-1.jsonl", &root, &live);
+
+    let status = cli(&["status"]);
+    let (requests, session) = (status["requests"].as_array().unwrap(), &status["sessions"][0]);
+    let outcomes = Vec::from_iter(requests.iter().map(|request| str_of(request, "outcome")));
+    assert_eq!(outcomes, ["resumed", "clear_uncertain", "resumed"]);
+    assert_eq!(requests[1]["recoveries"][0]["finding"], "submitted");
+    assert_eq!((&status["warnings"], str_of(&status["installations"][0], "limit")), (&json!([]), "300k"));
+    assert_eq!(json!([session["state"], session["tokens"], session["resets"]]), json!(["asked", 300_000, 1]));
+    assert_eq!(cli(&["history", str_of(&requests[0], "request_id")])["last_reply"], "ok");
+    assert_eq!(cli(&["config"])["untrusted"], json!([]));
+    assert_eq!(cli(&["task", "stats"])["claimed"], 1);
+
+    let mut resume = |id: &Value| {
+        live.fire("SessionStart", json!({"source": "resume", "session_id": id})).unwrap();
+        live.work_at(400_000)
+    };
+    assert_has(&resume(&requests[0]["session_id"])["systemMessage"], "cleared at most once");
+    resume(&session["session_id"]);
+    live.finish(json!({}));
+    let latest = rig.finished_request().unwrap();
+    [PROMPT, "Then port the lexer"].iter().for_each(|words| assert_has(read(file_of(&latest, "handoff.md")), words));
+
+    assert_eq!(cli(&["uninstall"])["mod_removed"], true);
+    assert_eq!(read(rig.project().join(".claude/settings.local.json")), "{\n  \"model\": \"mine\"\n}\n");
+}
