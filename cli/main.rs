@@ -1,21 +1,23 @@
 //! The `ctxswitch` command: arguments, wiring and printing. The rules live in the other crates.
+#![cfg_attr(all(target_env = "gnu", not(test)), no_main)]
 
 mod commands;
 mod output;
 mod wiring;
 
-use std::process::ExitCode;
+ctxswitch_core::entry_point!(run);
 
-fn main() -> ExitCode {
+fn run() -> u8 {
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     let name = arguments.next().unwrap_or_default();
     let arguments: Vec<String> = arguments.collect();
     // Claude Code's own calls go round the argument parser, which is slower than they are and exits 2 on a mistake.
-    match name.as_str() {
+    let exit = match name.as_str() {
         _ if arguments.iter().any(|argument| matches!(argument.as_str(), "-h" | "--help")) => commands::run(),
         "hook" => commands::hook::run(arguments),
         "statusline" => commands::statusline::run(arguments),
         "mod-bridge" => commands::bridge::run(&arguments),
         _ => commands::run(),
-    }
+    };
+    exit.code()
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use ctxswitch_core::error::Error;
@@ -17,15 +16,28 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
-    Success = 0,
-    Refused = 3,
+    Success,
+    /// Only the bridge and the status line use it.
+    Failure,
+    /// A handler of the user's has blocked, on purpose.
+    Blocked,
+    Refused,
     /// The request that was asked about did not succeed, or may not have.
-    Unsuccessful = 4,
+    Unsuccessful,
+    /// The code of the user's own status line.
+    Theirs(u8),
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::Failure => 1,
+            Self::Blocked => 2,
+            Self::Refused => 3,
+            Self::Unsuccessful => 4,
+            Self::Theirs(code) => code,
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! `mod-bridge`, which the mod starts. Exit code 0 tells the mod not to start it again.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use ctxswitch_claude::{process, settings};
@@ -8,12 +7,13 @@ use ctxswitch_core::store::Store;
 use ctxswitch_hooks::now;
 use ctxswitch_native::bridge;
 
+use crate::output::Exit;
 use crate::wiring::Wiring;
 
-pub fn run(arguments: &[String]) -> ExitCode {
+pub fn run(arguments: &[String]) -> Exit {
     let (project, claude_dir) = (process::project_dir().unwrap_or_default(), process::config_dir());
     let installed = settings::effective_installation(&project, &claude_dir);
-    let (Some(installed), Some(seat)) = (installed, process::named_seat()) else { return ExitCode::SUCCESS };
+    let (Some(installed), Some(seat)) = (installed, process::named_seat()) else { return Exit::Success };
     let store = Store::locate(installed.invocation.state_dir);
     let for_handoff = store.clone();
     let on_handoff = move |text: &str| {
@@ -23,5 +23,5 @@ pub fn run(arguments: &[String]) -> ExitCode {
         taken.map_err(|error| error.in_full())
     };
     let version = arguments.first().and_then(|version| version.parse().ok()).unwrap_or(0);
-    bridge::serve(&store, seat, version, Arc::new(on_handoff)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    bridge::serve(&store, seat, version, Arc::new(on_handoff)).map_or(Exit::Failure, |()| Exit::Success)
 }

@@ -1,7 +1,6 @@
 //! `hook`. Exit code 2 would block the user's work, so no fault of ours may lead to it.
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::process;
@@ -16,18 +15,18 @@ use super::explain;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 
-pub fn run(arguments: Vec<String>) -> ExitCode {
+pub fn run(arguments: Vec<String>) -> Exit {
     let (invocation, fault) = Invocation::parse(arguments);
     let explaining = invocation.explain;
     let complain = |why: &str| drop(writeln!(std::io::stderr(), "ctxswitch hook: {why}"));
     fault.iter().for_each(|why| complain(why));
     handle(invocation).unwrap_or_else(|why| {
         complain(&why);
-        if explaining { Exit::Refused.into() } else { ExitCode::SUCCESS }
+        if explaining { Exit::Refused } else { Exit::Success }
     })
 }
 
-fn handle(invocation: Invocation) -> Result<ExitCode, String> {
+fn handle(invocation: Invocation) -> Result<Exit, String> {
     let bytes = os::read_input().map_err(|error| error.to_string())?;
     let json = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
     let payload = Payload::parse(&json).map_err(|error| format!("the payload is not a hook event: {error}"))?;
@@ -35,7 +34,7 @@ fn handle(invocation: Invocation) -> Result<ExitCode, String> {
     let here = || invocation.explain.then(|| std::env::current_dir().ok()).flatten();
     let project = process::project_dir().or_else(here).or_else(|| payload.cwd()).unwrap_or_default();
     if invocation.installed == Some(Scope::User) && settings::project_handles(&project, event, subject.as_deref()) {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Exit::Success);
     }
     let seat = process::named_seat().or_else(SeatId::of_parent).ok_or("the calling process is gone")?;
     let store = Store::locate(invocation.state_dir);
@@ -51,11 +50,10 @@ fn handle(invocation: Invocation) -> Result<ExitCode, String> {
     let call = Call { context: &wiring.context(), caller: &caller, payload: &payload, bytes: &bytes };
     if invocation.explain {
         explain::run(&call, invocation.json);
-        return Ok(ExitCode::SUCCESS);
+        return Ok(Exit::Success);
     }
     let mut reply = dispatch(&call);
-    // On purpose: a handler of the user's has blocked.
     let blocked = reply.exit_two.take().inspect(|reason| drop(writeln!(std::io::stderr(), "{reason}")));
     reply.into_output(event).iter().for_each(|output| drop(writeln!(std::io::stdout(), "{output}")));
-    Ok(ExitCode::from(if blocked.is_some() { 2 } else { 0 }))
+    Ok(if blocked.is_some() { Exit::Blocked } else { Exit::Success })
 }

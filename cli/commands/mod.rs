@@ -36,7 +36,6 @@ mod uninstall;
 mod watchdog;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use args::{ProjectArg, SessionArg};
 use clap::{Parser, Subcommand};
@@ -137,7 +136,7 @@ pub struct Globals {
     output: Output,
 }
 
-pub fn run() -> ExitCode {
+pub fn run() -> Exit {
     let cli = Cli::parse();
     let store_given = cli.state_dir.is_some() || env::path("CTXSWITCH_STATE_DIR").is_some();
     let globals =
@@ -181,7 +180,7 @@ pub fn run() -> ExitCode {
         }
         Command::Statusline => return statusline::run(globals.as_arguments()),
     };
-    result.unwrap_or_else(|error| globals.output.refuse(&error)).into()
+    result.unwrap_or_else(|error| globals.output.refuse(&error))
 }
 
 impl Globals {

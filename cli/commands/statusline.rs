@@ -1,7 +1,6 @@
 //! `statusline`. Whatever goes wrong with our part, the user's own command still runs.
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation};
@@ -13,19 +12,20 @@ use ctxswitch_hooks::health::State;
 
 use super::status::session::LiveSession;
 use super::status::table::gauge;
+use crate::output::Exit;
 use crate::wiring::Wiring;
 
-pub fn run(arguments: Vec<String>) -> ExitCode {
+pub fn run(arguments: Vec<String>) -> Exit {
     let (invocation, _) = Invocation::parse(arguments);
     let input = os::read_input().unwrap_or_default();
     let store = Store::locate(invocation.state_dir);
     let seat = record(&store, &input);
     seat.iter().for_each(|seat| ctxswitch_backends::label(seat, || own_line(&store, seat)));
     match invocation.wrap.or_else(|| settings::inherited_status_command(&invocation.inherit)) {
-        Some(command) => os::become_command(&command, &input).unwrap_or(ExitCode::FAILURE),
+        Some(command) => os::become_command(&command, &input).map_or(Exit::Failure, Exit::Theirs),
         None => {
             let _ = writeln!(std::io::stdout(), "{}", seat.map_or("ctxswitch".into(), |seat| own_line(&store, &seat)));
-            ExitCode::SUCCESS
+            Exit::Success
         }
     }
 }

@@ -110,6 +110,7 @@ impl Library {
 
     /// A thread cannot be killed, so at `limit` the call is abandoned, and it ends with this process.
     pub fn call(&self, method: &'static CStr, input: Vec<u8>, limit: Duration) -> Result<Response, CallError> {
+        os::share_heap();
         let (library, (sender, receiver)) = (self.clone(), mpsc::sync_channel(1));
         let thread = std::thread::Builder::new().spawn(move || sender.send(library.call_here(method, &input)));
         thread.map_err(|error| CallError::NotCalled(error.to_string()))?;

@@ -186,3 +186,16 @@ fn status_watch_prints_each_change_once() {
     watch.kill().and_then(|()| watch.wait()).unwrap();
     assert_eq!([before, after], [20_000, 30_000]);
 }
+
+#[test]
+fn a_closed_stream_is_no_error_and_takes_no_records_place() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    session.reply(300_000).unwrap();
+    let payload = json!({"hook_event_name": "PostToolBatch", "session_id": session.id().unwrap()});
+    assert!(session.shell("ctxswitch hook >&- 2>&-", &payload.to_string()).unwrap().status.success());
+    assert_eq!(world.status()["sessions"][0]["state"], "asked");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert!(world.command().arg("man").stdout(writer).status().unwrap().success());
+}

@@ -1,9 +1,11 @@
 //! The benchmark and the soak. Start them with `tests/bench` and `tests/soak`.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod bench;
 #[allow(dead_code)]
 #[path = "../live/harness/mod.rs"]
 mod harness;
+mod hot;
 mod processes;
 mod resets;
 mod soak;
@@ -13,6 +15,7 @@ fn main() {
         match part.as_str() {
             "processes" => processes::run(),
             "scale" => processes::scale(),
+            "hot-functions" => hot::write(),
             "waiting" => resets::waiting(),
             "resets" => resets::run(),
             "soak-mock" => soak::mock(),

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::compare;
 use crate::harness::agent::{Conversation, Move, bash};
 use crate::harness::{Gate, Live, Sandbox, Setup, TASK, wait_for};
-use crate::processes::processor_time;
 
 const RESETS: usize = 10;
 const ROUNDS: usize = 3;
@@ -46,8 +45,7 @@ pub fn run() {
             let live = Setup::new(backend, "").start(|heard| heard.work(RESETS as u32));
             times.extend(gaps(&live));
             for request in live.requests() {
-                let at =
-                    |reached: &serde_json::Value| ctxswitch_core::Time::parse(reached["at"].as_str().unwrap()).unwrap();
+                let at = |reached: &Value| ctxswitch_core::Time::parse(reached["at"].as_str().unwrap()).unwrap();
                 for (index, reached) in request["stages"].as_array().unwrap().iter().enumerate().skip(1) {
                     let key = (backend, index, reached["stage"].as_str().unwrap().to_owned());
                     stages.entry(key).or_default().push(at(reached).since(at(&request["stages"][0])));
@@ -60,6 +58,14 @@ pub fn run() {
     stages
         .into_iter()
         .for_each(|((backend, _, stage), times)| println!("  {backend}: {stage} at +{:.0} ms", crate::spread(times).0));
+}
+
+/// The processor time of a process and of the children that it has waited for. Linux only.
+fn processor_time(pid: &Value) -> Option<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let ticks: u64 =
+        stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4).map(|n| n.parse::<u64>().unwrap()).sum();
+    Some(Duration::from_millis(ticks * 10))
 }
 
 /// What a helper that waits on a draft in tmux, and an idle bridge, cost.

@@ -7,6 +7,9 @@ use ctxswitch_core::seat::Flags;
 use ctxswitch_core::text;
 use serde::{Deserialize, Serialize};
 
+/// Claude Code gives a status line to the shell, and some shells fork unless they are told not to.
+const EXEC: &str = "exec ";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -108,10 +111,11 @@ impl Invocation {
     }
 
     pub(super) fn of_status_line(command: &str) -> Option<Self> {
-        Self::of_installed("statusline", shlex::split(command)?.get(1..)?)
+        Self::of_installed("statusline", shlex::split(command.strip_prefix(EXEC).unwrap_or(command))?.get(1..)?)
     }
 
     pub(super) fn status_line(&self, binary: &Path) -> String {
-        text::shell_line([binary.to_string_lossy().into_owned()].into_iter().chain(self.arguments("statusline")))
+        let words = [binary.to_string_lossy().into_owned()].into_iter().chain(self.arguments("statusline"));
+        format!("{EXEC}{}", text::shell_line(words))
     }
 }

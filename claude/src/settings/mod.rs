@@ -162,6 +162,13 @@ pub fn project_handles(project: &Path, event: &Event, subject: Option<&str>) -> 
 
 /// The user's own status line command, from the first of `files` that sets a status line.
 pub fn inherited_status_command(files: &[PathBuf]) -> Option<String> {
-    let line = files.iter().find_map(|file| Settings::load(file).ok()?.status_line)?;
+    /// This runs at every redraw, so the rest of the file is only skipped over.
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Only {
+        status_line: StatusLine,
+    }
+    let read = |file: &PathBuf| serde_json::from_str::<Only>(read_text(file).ok()??.trim_start_matches(text::BOM)).ok();
+    let line = files.iter().find_map(read)?.status_line;
     line.invocation().map_or(Some(line.command), |ours| ours.wrap)
 }

@@ -40,3 +40,12 @@ pub fn expect_bulk(bytes: &mut Vec<u8>) {
         unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
     }
 }
+
+/// To be called before a thread that lives for one short call. glibc would map 128 MiB to make it a heap of its own.
+pub fn share_heap() {
+    // SAFETY: it only sets a number of the allocator's, under that allocator's lock.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}

@@ -29,3 +29,5 @@ pub fn is_on_network(path: &std::path::Path) -> bool {
 pub fn expect_bulk(bytes: &mut Vec<u8>) {
     let _ = bytes.try_reserve(64 << 20);
 }
+
+pub fn share_heap() {}

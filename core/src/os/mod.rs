@@ -7,6 +7,7 @@ mod platform;
 mod run;
 mod shell;
 mod socket;
+mod start;
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -16,10 +17,11 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-pub use platform::{is_on_network, process};
+pub use platform::{is_on_network, process, share_heap};
 pub use run::{Finished, MAX_OUTPUT, RunError, run};
 pub use shell::become_command;
 pub use socket::{ExchangeError, exchange};
+pub use start::start;
 
 use crate::{Pid, env};
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 
 use crate::env;
 
@@ -11,7 +11,7 @@ use crate::env;
 const PIPE_CAPACITY: usize = 4096;
 
 /// Becomes `command` where the input fits in a pipe, so that its output and exit code are its own.
-pub fn become_command(command: &str, input: &[u8]) -> io::Result<ExitCode> {
+pub fn become_command(command: &str, input: &[u8]) -> io::Result<u8> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", command]);
     if input.len() <= PIPE_CAPACITY {
@@ -26,7 +26,7 @@ pub fn become_command(command: &str, input: &[u8]) -> io::Result<ExitCode> {
     }
     let mut child = shell.stdin(Stdio::piped()).spawn()?;
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
-    Ok(ExitCode::from(child.wait()?.code().map_or(1, |code| code as u8)))
+    Ok(child.wait()?.code().map_or(1, |code| code as u8))
 }
 
 /// A path and plain words need no second shell, which would cost as much as all the rest.
