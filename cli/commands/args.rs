@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ctxswitch_claude::process;
+use ctxswitch_claude::settings::Scope;
 use ctxswitch_config::parse_duration;
 use ctxswitch_core::error::{Result, unique};
 use ctxswitch_core::reset::Deadline;
@@ -31,6 +32,18 @@ impl ProjectArg {
     pub fn resolve(&self) -> Result<PathBuf> {
         project(self.dir.clone())
     }
+}
+
+#[derive(Args)]
+pub struct SettingsArg {
+    /// `project` edits .claude/settings.local.json; `user` edits ~/.claude/settings.json
+    #[arg(long, default_value = "project")]
+    pub scope: Scope,
+    #[command(flatten)]
+    pub project: ProjectArg,
+    /// Write nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]

@@ -13,7 +13,8 @@ use ctxswitch_core::seat::Flags;
 use ctxswitch_native::package::Package;
 use serde::Serialize;
 
-use super::{Globals, ProjectArg, doctor};
+use super::args::SettingsArg;
+use super::{Globals, doctor};
 use crate::output::{self, Exit};
 use crate::wiring::{self, Wiring};
 
@@ -26,17 +27,11 @@ use crate::wiring::{self, Wiring};
 pub struct Install {
     /// When to reset: a share of the window (40%) or tokens (250k) [default: as it is, else 25%]
     limit: Option<Limit>,
-    /// `project` edits .claude/settings.local.json; `user` edits ~/.claude/settings.json
-    #[arg(long, default_value = "project")]
-    scope: Scope,
     #[command(flatten)]
-    project: ProjectArg,
+    target: SettingsArg,
     /// Use this backend, whatever the config says
     #[arg(long, value_name = "NAME")]
     backend: Option<BackendName>,
-    /// Write nothing
-    #[arg(long)]
-    dry_run: bool,
 }
 
 #[derive(Serialize)]
@@ -75,14 +70,15 @@ pub fn wanted(wiring: &Wiring, invocation: Invocation, version: Option<Version>,
 
 impl Install {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let (project, claude_dir) = (self.project.resolve()?, process::config_dir());
-        let file = self.scope.file(&project, &claude_dir);
+        let SettingsArg { scope, project, dry_run } = self.target;
+        let (project, claude_dir) = (project.resolve()?, process::config_dir());
+        let file = scope.file(&project, &claude_dir);
         let earlier = Settings::load(&file)?.installation().map(|found| found.invocation).unwrap_or_default();
         let store = globals.store_of(&earlier);
         let backend = self.backend.clone().or(earlier.flags.backend);
         let flags = Flags { limit: self.limit.or(earlier.flags.limit), backend, manual: false };
         // One project's file has no say in an installation for all of them.
-        let config_from = if self.scope == Scope::Project { &project } else { Path::new("/") };
+        let config_from = if scope == Scope::Project { &project } else { Path::new("/") };
         let wiring = Wiring { config: Config::load(&store, config_from, &flags), store }.checked()?;
         wiring.backends().check_choice()?;
 
@@ -92,9 +88,9 @@ impl Install {
             return Err(Error::refused(why, "Run `claude update`, then install again."));
         }
         let beneath = settings::files(&project, &claude_dir).into_iter().skip_while(|other| *other != file).skip(1);
-        let beneath = beneath.filter(|_| self.scope == Scope::Project).collect();
+        let beneath = beneath.filter(|_| scope == Scope::Project).collect();
         let state_dir = Some(wiring.store.root().to_owned());
-        let invocation = Invocation { installed: Some(self.scope), state_dir, flags, ..Invocation::default() };
+        let invocation = Invocation { installed: Some(scope), state_dir, flags, ..Invocation::default() };
         let wanted = wanted(&wiring, invocation, version, beneath);
         let plan = settings::Install::plan(&file, &wanted, &wiring.store)?;
 
@@ -124,14 +120,14 @@ impl Install {
             );
         }
         warnings.iter().for_each(output::warn);
-        if !self.dry_run {
+        if !dry_run {
             package.install(&file, wiring::binary(), with_mod)?;
         }
         let mut report = Report {
             findings: Vec::new(),
-            dry_run: self.dry_run,
+            dry_run,
             changed: plan.changes_file(),
-            scope: self.scope,
+            scope,
             settings: file,
             state_dir: wiring.store.root().into(),
             mod_dir: with_mod.then(|| package.mod_dir()),
@@ -140,9 +136,9 @@ impl Install {
             permissions_to_add: plan.new_rules(),
             keeps_prompts: wiring.config.keep_prompts,
             warnings,
-            backup: if self.dry_run { None } else { plan.apply(&wiring.store)? },
+            backup: if dry_run { None } else { plan.apply(&wiring.store)? },
         };
-        if !self.dry_run {
+        if !dry_run {
             report.findings = doctor::problems(&wiring, &project, version);
         }
         globals.done(&report, describe)

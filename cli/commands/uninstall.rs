@@ -2,25 +2,20 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ctxswitch_claude::process;
-use ctxswitch_claude::settings::{self, Scope};
+use ctxswitch_claude::settings::{self};
 use ctxswitch_core::error::Result;
 use ctxswitch_native::package::Package;
 use serde::Serialize;
 
-use super::{Globals, ProjectArg};
+use super::Globals;
+use super::args::SettingsArg;
 use crate::output::{self, Exit};
 
 /// Take out what `install` added. State and backups stay
 #[derive(Args)]
 pub struct Uninstall {
-    /// `project` or `user`
-    #[arg(long, default_value = "project")]
-    scope: Scope,
     #[command(flatten)]
-    project: ProjectArg,
-    /// Write nothing
-    #[arg(long)]
-    dry_run: bool,
+    target: SettingsArg,
 }
 
 #[derive(Serialize)]
@@ -34,7 +29,8 @@ struct Report {
 
 impl Uninstall {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let file = self.scope.file(&self.project.resolve()?, &process::config_dir());
+        let SettingsArg { scope, project, dry_run } = self.target;
+        let file = scope.file(&project.resolve()?, &process::config_dir());
         let plan = settings::Uninstall::plan(&file, &globals.store)?;
         let changed = plan.is_installed();
         if changed && plan.rules().is_none() {
@@ -42,9 +38,9 @@ impl Uninstall {
                 "the record of this installation is gone, so its permission rules are left for you to remove.",
             );
         }
-        let backup = if self.dry_run { None } else { plan.apply()? };
-        let mod_removed = !self.dry_run && Package::new(&process::config_dir()).release()?;
-        globals.done(&Report { dry_run: self.dry_run, changed, mod_removed, settings: file, backup }, |report| {
+        let backup = if dry_run { None } else { plan.apply()? };
+        let mod_removed = !dry_run && Package::new(&process::config_dir()).release()?;
+        globals.done(&Report { dry_run, changed, mod_removed, settings: file, backup }, |report| {
             let file = output::path(&report.settings);
             match (report.changed, report.dry_run) {
                 (false, _) => format!("ctxswitch is not installed in {file}. --scope chooses the other file."),

@@ -126,7 +126,7 @@ impl Default for Config {
     }
 }
 
-pub fn user_file() -> PathBuf {
+pub(crate) fn user_file() -> PathBuf {
     let file = env::path("CTXSWITCH_CONFIG");
     let file = file.unwrap_or_else(|| env::xdg("XDG_CONFIG_HOME", ".config").join("config.toml"));
     std::path::absolute(&file).unwrap_or(file)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ctxswitch_claude::transcript::Ledger;
 use ctxswitch_claude::{commands, prompt};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Reason, Retry, Verdict};
+use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Reason, Request, Retry, Verdict};
 use ctxswitch_core::seat::{Ask, Because, Seat, SeatId};
 use ctxswitch_core::store::{EntryKind, Store};
 use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, Line, Obstacle, Time, Turn, clock, texts};
@@ -71,6 +71,14 @@ pub fn ask(store: &Store, id: SeatId, backend: &mut dyn Backend) -> Result<Asked
         Err(reason) => {
             Err(Error::refused(format!("the session was not prompted: {reason}"), "It will be asked in its next turn."))
         }
+    }
+}
+
+/// Sets a request's `/goal` again, if the backend can and still sees the session that the request created.
+pub fn restore_goal(store: &Store, request: &Request, backend: &mut dyn Backend) {
+    let Some(goal) = store.folder(&request.id).goal() else { return };
+    if backend.probe(CALL_BUDGET).is_ok_and(|probe| probe.in_process && probe.session == request.progress.new_session) {
+        let _ = backend.set_goal(&goal, CALL_BUDGET);
     }
 }
 

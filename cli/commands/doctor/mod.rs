@@ -1,5 +1,7 @@
 mod checks;
+mod installation;
 
+use std::fmt;
 use std::path::Path;
 
 use clap::Args;
@@ -28,9 +30,31 @@ enum Level {
     Failure,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Check {
+    Settings,
+    Claude,
+    Config,
+    Hooks,
+    #[serde(rename = "status line")]
+    StatusLine,
+    Rules,
+    State,
+    Mod,
+    Backends,
+    Limit,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Serialize)]
 pub struct Finding {
-    check: &'static str,
+    check: Check,
     level: Level,
     detail: String,
     remedy: Option<String>,
@@ -44,7 +68,10 @@ impl Finding {
             Level::Failure => (BAD, "FAIL"),
         };
         let remedy = self.remedy.as_ref().map(|remedy| format!(". {remedy}")).unwrap_or_default();
-        let text = output::wrapped(&format!("{mark} {:<12}", self.check), &inert(&format!("{}{remedy}", self.detail)));
+        let text = output::wrapped(
+            &format!("{mark} {:<12}", self.check.to_string()),
+            &inert(&format!("{}{remedy}", self.detail)),
+        );
         output::paint(style, mark) + &text[mark.len()..]
     }
 }

@@ -12,8 +12,9 @@ mod runner;
 mod schedule;
 
 pub use ack::{Ack, AckClaim, acknowledge};
-pub use boundary::{Verdict, describe, fresh_session, idle_session, obstructed, old_session, running};
-pub use engine::{Action, CALL_BUDGET, Engine, Event, Observation, SETTLE};
+pub use boundary::{Verdict, describe, idle_session, obstructed, old_session, running};
+use engine::{Action, Engine, Observation};
+pub use engine::{CALL_BUDGET, Event, SETTLE};
 pub use launch::{FirstPrompt, Launch, OldSession, Started, TabRoute};
 pub use outcome::{Cause, End, Outcome, Reason};
 pub use receipt::Receipt;

@@ -16,7 +16,7 @@ pub enum Outcome {
 
 impl Outcome {
     /// Whether the session may have been left in a state that somebody must look at.
-    pub fn is_failure(self) -> bool {
+    pub(crate) fn is_failure(self) -> bool {
         !matches!(self, Self::Resumed | Self::NotCleared)
     }
 }
@@ -69,7 +69,7 @@ pub enum Cause {
 
 impl Cause {
     /// Whether a refusal for this cause leaves the agent idle through no doing of the user's.
-    pub fn strands_agent(self) -> bool {
+    pub(crate) fn strands_agent(self) -> bool {
         use Cause::*;
         !matches!(self, UserInput | MachineInput | LaterWork | Interrupted | ApiError | SessionChanged | Exited)
             && !matches!(self, NoStop | Draft | Dialog | Obscured | PaneChanged)

@@ -77,7 +77,7 @@ impl Store {
     }
 
     /// Makes a published request durable, and gives it its session.
-    pub fn claim(&self, request: &Request) -> io::Result<()> {
+    pub(crate) fn claim(&self, request: &Request) -> io::Result<()> {
         file::sync_dir(&self.requests_dir())?;
         let claim = Claim {
             format: Format,

@@ -110,7 +110,7 @@ pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 /// Adds a record to a log. After a torn one it starts a new line, so as not to be lost with it.
-pub fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
+pub(crate) fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
     let mut log = open(path, OpenOptions::new().read(true).append(true))?;
     let mut last = [b'\n'];
     log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;

@@ -62,7 +62,7 @@ impl Folder {
         file::read_record::<Words>(&self.words()).ok()??.goal
     }
 
-    pub fn recovery(&self) -> PathBuf {
+    pub(crate) fn recovery(&self) -> PathBuf {
         self.0.join("recovery.json")
     }
 

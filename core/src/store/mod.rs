@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use file::{
-    append, append_line, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record,
-    write_together, write_unsynced,
+    append, create_dir, lock, names_in, read_record, write_atomic, write_keeping_mode, write_record, write_together,
+    write_unsynced,
 };
 pub use folder::Folder;
 pub use gc::Retention;
@@ -75,7 +75,7 @@ impl Store {
     pub fn audit(&self, notice: &Notice) -> io::Result<()> {
         let mut record = serde_json::Value::from_iter(notice.fields());
         record["format"] = serde_json::to_value(Format)?;
-        append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record)
+        file::append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record)
     }
 
     pub fn inbox_dir(&self) -> PathBuf {

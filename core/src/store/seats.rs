@@ -36,7 +36,7 @@ fn read(file: &File) -> Result<(Result<Option<Seat>>, usize)> {
 }
 
 impl Store {
-    pub fn seat_path(&self, id: SeatId) -> PathBuf {
+    pub(crate) fn seat_path(&self, id: SeatId) -> PathBuf {
         self.root.join(format!("seats/{id}.json"))
     }
 
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// Every recorded seat, alive or not.
-    pub fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
+    pub(crate) fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
         let names = file::names_in(&self.root.join("seats"))?;
         Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
     }

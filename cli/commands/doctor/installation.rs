@@ -1,0 +1,113 @@
+//! Whether the settings hold what `install` would write.
+
+use ctxswitch_claude::event::Event;
+use ctxswitch_claude::settings::{self, Installation, Settings};
+use ctxswitch_core::os;
+
+use super::Check;
+use super::Level::{Failure, Warning};
+use super::checks::{Examination, REINSTALL};
+use crate::commands::install;
+use crate::wiring;
+
+impl Examination<'_> {
+    pub fn installation(&mut self) {
+        if let Some(installed) = self.hooks() {
+            self.status_line();
+            self.rules(&installed);
+        }
+    }
+
+    fn hooks(&mut self) -> Option<Installation> {
+        if self.settings.iter().find_map(|settings| settings.disable_all_hooks) == Some(true) {
+            self.found(Check::Hooks, Failure, "`disableAllHooks` is on", "Remove it from your settings.");
+        }
+        let calls: Vec<_> = self.settings.iter().flat_map(|settings| settings.ctxswitch_hooks(&Event::Stop)).collect();
+        let by_hand = calls.iter().filter(|scope| scope.is_none()).count();
+        let is_doubled = calls.len() > 2 || (calls.len() == 2 && (by_hand > 0 || calls[0] == calls[1]));
+        let installed = self.settings.iter().find_map(Settings::installation);
+        if is_doubled {
+            self.found(
+                Check::Hooks,
+                Failure,
+                "ctxswitch is called twice for each event",
+                "Remove the entries that were added by hand.",
+            );
+        }
+        let Some(installed) = installed else {
+            let (level, detail) =
+                if by_hand > 0 { (Warning, "set up by hand") } else { (Failure, "not installed for this project") };
+            self.found(Check::Hooks, level, detail, "`ctxswitch install` sets up automatic resets.");
+            return None;
+        };
+        if !os::is_executable(&installed.binary) {
+            self.found(
+                Check::Hooks,
+                Failure,
+                format!("they call {}, which has moved", installed.binary.display()),
+                REINSTALL,
+            );
+        } else if installed.binary.canonicalize().ok() != wiring::binary().canonicalize().ok() {
+            self.found(
+                Check::Hooks,
+                Warning,
+                format!("they call another binary, {}", installed.binary.display()),
+                REINSTALL,
+            );
+        }
+        let is_missing =
+            |needed: &settings::Registration| installed.registrations.iter().all(|found| found.event != needed.event);
+        let level = if ctxswitch_hooks::registrations(&Default::default(), None).iter().any(is_missing) {
+            Failure
+        } else {
+            Warning
+        };
+        let drifted = ctxswitch_hooks::drift(&self.wiring.config, &installed.registrations);
+        if !drifted.is_empty() {
+            self.found(Check::Hooks, level, format!("missing or out of date: {}", drifted.join(", ")), REINSTALL);
+        }
+        let knows = |event| self.version.is_none_or(|version| version.knows(event));
+        for unknown in installed.registrations.iter().filter(|found| !knows(&found.event)).collect::<Vec<_>>() {
+            self.found(Check::Hooks, Failure, format!("this Claude Code has no {} event", unknown.event), REINSTALL);
+        }
+        self.otherwise_ok(Check::Hooks, format!("{} events", installed.registrations.len()));
+        Some(installed)
+    }
+
+    fn status_line(&mut self) {
+        if self
+            .settings
+            .iter()
+            .find_map(|settings| settings.status_line.as_ref())
+            .is_none_or(|line| line.invocation().is_none())
+        {
+            let detail = "something else has taken it, so sizes come from the transcript alone";
+            self.found(Check::StatusLine, Warning, detail, "`ctxswitch install` wraps the new one.");
+        }
+        self.otherwise_ok(Check::StatusLine, "wrapped");
+    }
+
+    fn rules(&mut self, installed: &Installation) {
+        let permissions: Vec<_> = self.settings.iter().map(|settings| &settings.permissions).collect();
+        let needed = install::rules(self.wiring, &installed.binary).into_iter();
+        let missing: Vec<_> =
+            needed.filter(|rule| permissions.iter().all(|found| !found.allow.contains(rule))).collect();
+        let restricting = permissions.iter().flat_map(|found| found.deny.iter().chain(&found.ask));
+        let blocking: Vec<_> =
+            restricting.filter(|rule| settings::rule_blocks_reset(rule, &self.wiring.store)).cloned().collect();
+        for rule in missing {
+            // The automatic reset runs no command.
+            let level = if rule.starts_with("Bash(") { Warning } else { Failure };
+            self.found(Check::Rules, level, format!("{rule} is missing"), REINSTALL);
+        }
+        for rule in blocking {
+            self.found(
+                Check::Rules,
+                Failure,
+                format!("the deny or ask rule {rule} covers the state folder"),
+                "Narrow it, or install with another --state-dir.",
+            );
+        }
+        self.otherwise_ok(Check::Rules, "present");
+    }
+}
