@@ -7,18 +7,22 @@ use std::time::Duration;
 use ctxswitch_core::handoff::Git;
 use ctxswitch_core::os::{self, Finished};
 
+fn is_in_repository(dir: &Path) -> bool {
+    dir.ancestors().any(|folder| folder.join(".git").exists())
+}
+
 /// `None` outside a repository, without git, or where it is too slow to wait for.
 fn run(dir: &Path, arguments: &[&str]) -> Option<Finished> {
-    dir.ancestors().find(|folder| folder.join(".git").exists())?;
+    is_in_repository(dir).then_some(())?;
     let mut git = Command::new("git");
     // The agent names the folder, and a repository's file monitor is a program.
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
     os::run(git.args(arguments).current_dir(dir), b"", Duration::from_secs(2)).ok()
 }
 
-/// Whether git tracks a file, or would be willing to.
-pub fn would_commit(dir: &Path, name: &str) -> bool {
-    run(dir, &["check-ignore", "--quiet", name]).is_some_and(|done| done.status.code() == Some(1))
+/// False only if it is certain that git ignores the file.
+pub fn may_commit(dir: &Path, name: &str) -> bool {
+    is_in_repository(dir) && !run(dir, &["check-ignore", "--quiet", name]).is_some_and(|done| done.status.success())
 }
 
 pub fn describe(dir: &Path) -> Option<Git> {

@@ -5,12 +5,14 @@ use std::path::Path;
 use ctxswitch_claude::process;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{self, Mark, Order, Policy, Reason, Request, Retry, Route, Shells};
+use ctxswitch_core::reset::{self, Cause, Mark, Order, Policy, Reason, Request, Retry, Route, Shells};
 use ctxswitch_core::seat::{Seat, SeatId};
 use ctxswitch_core::store::Store;
 use ctxswitch_core::{Obstacle, Probe, SessionId, Time, os};
 
 use crate::{Context, telemetry};
+
+const PAUSED: &str = "the user has paused resets";
 
 /// The Claude Code process that this command runs under. A variable can be stale, so it must be an ancestor too.
 pub fn calling_process() -> Result<SeatId> {
@@ -57,9 +59,6 @@ pub fn examine(
     pane: Option<&str>,
     retry: Retry,
 ) -> Result<Examined> {
-    if seat.paused {
-        return Err(Error::refused("the user has paused resets", "Carry on. The user can run `ctxswitch unpause`."));
-    }
     let rewrite = "Write the checkpoint again, then repeat this command.";
     let checkpoint = Checkpoint::load(file)
         .map_err(|faults| Error::refused(format!("the checkpoint is not valid: {faults}"), rewrite))?;
@@ -95,11 +94,15 @@ impl Examined {
             reset::obstructed(session, &seen, &self.probe),
         ];
         let mut conditions: Vec<_> = verdicts.into_iter().filter_map(|verdict| Some(verdict.err()?.reason())).collect();
+        conditions.extend(self.seat.paused.then(|| Reason::new(Cause::Paused, PAUSED)));
         conditions.dedup_by_key(|reason| reason.cause);
         conditions
     }
 
     pub fn request(self, context: &Context<'_>, policy: Policy, note: Option<String>) -> Result<Request> {
+        if self.seat.paused {
+            return Err(Error::refused(PAUSED, "Carry on. The user can run `ctxswitch unpause`."));
+        }
         reset::running(&self.seat.telemetry(), Shells::Carry).map_err(|verdict| {
             Error::refused(verdict.reason().detail, "Wait for it to report, then write a fresh checkpoint.")
         })?;

@@ -4,7 +4,7 @@ use ctxswitch_claude::prompt;
 use ctxswitch_claude::transcript::{Ledger, Origin, Prompt};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::handoff::{Word, WordKind, Words};
-use ctxswitch_core::store::{self, EntryKind, Store};
+use ctxswitch_core::store::{self, Entry, EntryKind, Store};
 use ctxswitch_core::{RequestId, SessionId, texts};
 
 use crate::reset::heir::is_bootstrap;
@@ -32,11 +32,7 @@ pub fn gather(
     let mut new = Vec::new();
     let mut done_at = None;
     let mut entries = store.archive(session).entries()?;
-    // A prompt is archived before any hook's verdict on it is known.
-    for blocked_at in &ledger.blocked_at {
-        let latest = entries.iter().rposition(|entry| entry.kind == EntryKind::Prompt && entry.at <= *blocked_at);
-        latest.map(|index| entries.remove(index));
-    }
+    drop_blocked(&mut entries, ledger);
     for entry in entries {
         let kind = match entry.kind {
             EntryKind::Answer => WordKind::Answer,
@@ -72,6 +68,21 @@ pub fn gather(
     let active = ledger.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| done_at.is_none()));
     chain.goal = active.filter(|goal| chain.words.iter().any(|word| sets_goal(word, goal)));
     Ok(chain)
+}
+
+/// A prompt is archived before any hook's verdict on it is known. One that was blocked is the latest before the block
+/// for which the transcript has no row; a machine's prompt was never archived, and then there is none.
+fn drop_blocked(entries: &mut Vec<Entry>, ledger: &Ledger) {
+    for blocked_at in &ledger.blocked_at {
+        let is_unheard = |entry: &Entry| {
+            let archived = entries.iter().filter(|other| same_words(&other.text, &entry.text)).count();
+            archived > ledger.prompts.iter().filter(|row| same_words(&row.text, &entry.text)).count()
+        };
+        let may_be_it = |entry: &Entry| entry.kind == EntryKind::Prompt && entry.at <= *blocked_at && is_unheard(entry);
+        if let Some(index) = entries.iter().rposition(may_be_it) {
+            entries.remove(index);
+        }
+    }
 }
 
 /// A goal is submitted again only if these are the user's own recorded words.

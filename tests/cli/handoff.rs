@@ -1,5 +1,6 @@
 //! What the next session is told.
 
+use ctxswitch_core::Time;
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -190,4 +191,24 @@ fn a_prompt_with_a_large_picture_is_still_the_users() {
     write(world.root.join(format!("scenario.panes/{}.jsonl", session.id().unwrap())), format!("{row}\n"));
     session.again();
     assert_has(handoff(&world, 0), "Prompt, session 1\n```\nlike this");
+}
+
+#[test]
+fn a_block_takes_out_only_a_prompt_that_the_model_never_had() {
+    let world = World::new("", "");
+    let mut session = world.rig.start().unwrap();
+    for prompt in ["/review it", "the secret", "<task-notification>x"] {
+        session.fire("UserPromptSubmit", json!({"prompt": prompt})).unwrap();
+    }
+    let command = "<command-name>/review</command-name><command-args>it</command-args>";
+    let command = json!({"type": "user", "message": {"content": command}});
+    let content = "UserPromptSubmit operation blocked by hook:\nNo.";
+    let block = json!({"type": "system", "content": content, "timestamp": Time::now().to_string()});
+    write(
+        world.root.join(format!("scenario.panes/{}.jsonl", session.id().unwrap())),
+        format!("{command}\n{block}\n{block}\n"),
+    );
+    session.again();
+    let text = handoff(&world, 0);
+    assert!(text.contains("Prompt, session 1\n```\n/review it") && !text.contains("secret"), "{text}");
 }

@@ -213,6 +213,9 @@ fn a_checkpoint_from_before_the_users_last_words_is_refused() {
     session.stop().unwrap();
     session.prompt("change of plan").unwrap();
     session.sh(REQUEST).refused("stale");
+    session.fire("SessionStart", json!({"source": "resume", "session_id": "elsewhere"})).unwrap();
+    session.prompt("reset now").unwrap();
+    session.sh(REQUEST).refused("stale");
     write(&file, checkpoint(json!({})));
     session.sh(REQUEST).ok();
     session.stop().unwrap();
@@ -225,6 +228,7 @@ fn a_paused_session_is_not_reset_by_its_agent_nor_reminded() {
     let mut session = prepared(&world);
     session.work_at(300_000);
     world.cli(&["pause"]).ok();
+    assert_has(session.sh("ctxswitch preflight --checkpoint cp.json").ok().out, "paused");
     session.sh(REQUEST).refused("paused");
     assert_eq!(session.stop().unwrap(), Value::Null);
 }

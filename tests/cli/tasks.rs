@@ -102,6 +102,9 @@ fn keeping_going_yields_to_a_reset_an_interrupt_an_error_and_a_waiting_agent() {
         let mut session = world.working();
         session.fire(event, json!({})).unwrap();
         assert_eq!(session.stop().unwrap(), Value::Null);
+        session.work_at(300_000);
+        session.checkpoint(&checkpoint(json!({"status": "done"}))).unwrap();
+        assert_has(&session.stop().unwrap()["systemMessage"], "nothing was cleared");
     }
 }
 

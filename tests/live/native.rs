@@ -106,7 +106,8 @@ fn with_no_mod_and_stale_variables_the_user_is_told_once() {
     let live = Setup { settings, before, size: (160, 60), ..Setup::new("auto", "") }.start(|heard| heard.work(1));
     live.submit(TASK);
     live.see("All done.");
-    assert_eq!(live.terminal.screen().matches("no backend can reach this session").count(), 1);
+    let screen = Vec::from_iter(live.terminal.screen().split_whitespace()).join(" ");
+    assert_eq!(screen.matches("no backend can reach this session").count(), 1);
     live.api.heard(|all| assert!(all.iter().all(|heard| !heard.told.contains("[ctxswitch]"))));
     assert_eq!(std::fs::read(live.sandbox.project().join("neighbour")).unwrap(), b"");
 }

@@ -153,7 +153,8 @@ impl Session {
     /// Whether a checkpoint file of this age lacks input. Until the agent has done some work, the file is the
     /// operator's, and there is nothing for it to lack.
     pub fn has_input_since(&self, written: Time) -> bool {
-        let has_worked = self.counts.work > self.tools.iter().filter(|call| call.is_work).count() as u64;
+        let running = self.tools.iter().filter(|call| call.is_work).count() as u64;
+        let has_worked = !self.began_empty || self.counts.work > running;
         self.has_undelivered_input()
             || self.delivered_late_at.is_some_and(|at| at >= written)
             || (has_worked && self.input_at.is_some_and(|at| at > written + Self::FILE_CLOCK_LAG))

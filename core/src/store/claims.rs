@@ -51,10 +51,9 @@ impl Store {
         let Some(claim) = file::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
             return Ok(());
         };
-        Ok(file::write_record(
-            &path,
-            &Claim { released: Some(request.progress.stage() < Stage::ClearIntent), ..claim },
-        )?)
+        let ended_in_order = request.progress.end.as_ref().is_some_and(|end| !end.outcome.is_failure());
+        let released = request.progress.stage() < Stage::ClearIntent && ended_in_order;
+        Ok(file::write_record(&path, &Claim { released: Some(released), ..claim })?)
     }
 
     fn link_path(&self, session: &SessionId) -> PathBuf {

@@ -100,11 +100,12 @@ impl Store {
             if path.is_dir() {
                 self.close_claim(&Folder(path.clone()))?;
                 fs_err::remove_dir_all(path)?;
-                continue;
+            } else if path.starts_with(&self.root) {
+                optional(fs_err::remove_file(path))?;
+            } else {
+                // A launch's copy, in a folder of its own. A project that cannot be written must not hold up the rest.
+                let _ = std::fs::remove_file(path).and_then(|()| path.parent().map_or(Ok(()), std::fs::remove_dir));
             }
-            optional(fs_err::remove_file(path))?;
-            // A launch's copy has a folder of its own, which goes if it is now empty.
-            path.parent().filter(|dir| !dir.starts_with(&self.root)).map(std::fs::remove_dir);
         }
         Ok(())
     }

@@ -65,7 +65,8 @@ fn is_open_to(seat: &Seat, entry: &Entry) -> bool {
 /// Whether this handler has a task to send the agent on to.
 pub fn has_work_for(context: &Context<'_>, seat: &Seat) -> bool {
     let entries = || Board::new(context.store, &seat.place.project).entries().unwrap_or_default();
-    context.config.keep_going.enabled && entries().iter().any(|entry| is_open_to(seat, entry))
+    let may_go_on = context.config.keep_going.enabled && !seat.paused && !seat.session.halted;
+    may_go_on && entries().iter().any(|entry| is_open_to(seat, entry))
 }
 
 fn at_stop(call: &Call<'_>, reply: &mut Reply) -> Result<()> {

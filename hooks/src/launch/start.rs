@@ -85,18 +85,22 @@ impl Job<'_> {
                 failed("the new session is up, but the model did not answer in time")
             }
         };
-        if let Err(reason) = working.unwrap_or_else(|| Err(silent())) {
-            // The old session goes on, so this one must not wake up later and do the same work.
-            if request.replaces_session() && seat.is_alive() {
-                let _ = os::terminate(seat.pid);
-            }
-            return Err(reason);
-        }
+        working.unwrap_or_else(|| Err(silent())).map_err(|reason| self.abandon(request, seat, reason))?;
         request.progress.new_session = Some(launch.session.clone());
         self.pass_claims(request, launch, seat);
         // From here on the work has been handed over, even if that cannot be saved.
         let _ = self.reach(request, Stage::Working);
         Ok(())
+    }
+
+    /// The old session goes on, so the new one must not wake up later and do the same work. One that the user has
+    /// spoken to is theirs.
+    fn abandon(&self, request: &Request, new: SeatId, mut reason: Reason) -> Reason {
+        let is_users = self.store.seat(new).is_ok_and(|seat| seat.session.counts.user_inputs > 0);
+        if request.replaces_session() && !is_users && new.is_alive() && os::terminate(new.pid).is_ok() {
+            reason.detail += ", so it was ended";
+        }
+        reason
     }
 
     fn pass_claims(&self, request: &Request, launch: &Launch, to: SeatId) {

@@ -19,7 +19,7 @@ pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
     ignore(&launch.project)?;
     store::write_atomic(&launch.project.join(".ctxswitch/.gitignore"), b"*\n")?;
     store::write_atomic(&launch.state_copy(), state.as_bytes())?;
-    if git::would_commit(&launch.project, NAME) {
+    if git::may_commit(&launch.project, NAME) {
         return Ok(());
     }
     let shared = launch.project.join(NAME);
