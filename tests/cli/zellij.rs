@@ -18,7 +18,9 @@ fn a_clear_is_pasted_read_back_and_entered_in_the_sessions_own_pane() {
         write(world.rig.project().join(name), output.as_str().unwrap().replace("CLAUDE", &session.pid().to_string()));
     }
     let replay = r#"case "$3" in list-panes) cat list-panes;; dump-screen) if [ "$(tail -c 7 sent)" = /clear ]; then cat typed; else cat empty; fi;; *) echo "$*" >> sent;; esac"#;
-    script(world.root.join("bin/zellij"), replay);
+    let every_other_call_fails =
+        "rmdir greeted 2>/dev/null || { mkdir greeted; echo 'There is no active session!' >&2; exit 1; }";
+    script(world.root.join("bin/zellij"), &format!("{every_other_call_fails}\n{replay}"));
     script(world.root.join("bin/ps"), r#"case "$1" in -A) cat processes;; ww) cat server;; eww) cat root;; esac"#);
     let registry = world.root.join(format!("home/.claude/sessions/{}.json", session.pid()));
     write(registry, json!({"sessionId": session.id().unwrap(), "status": "idle"}).to_string());

@@ -9,6 +9,8 @@ use ctxswitch_core::{clock, env, os};
 use ctxswitch_plugin::{BackendError, Delivery, Launcher, Line, Multiplexer, Opened, Pane, Pid, Tab, View};
 use serde::Deserialize;
 
+const NO_SESSION: [&str; 2] = ["There is no active session", "not found. The following sessions"];
+
 struct Zellij;
 
 ctxswitch_plugin::export!(multiplexer = Zellij, launcher = Zellij);
@@ -44,8 +46,12 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// zellij greets the server before it acts. Under load that can fail, and it then denies that the session exists.
     fn action(&self, arguments: &[&str]) -> Result<String, BackendError> {
-        self.run("zellij", &[&[format!("--session={}", self.name).as_str(), "action"], arguments].concat())
+        let try_once =
+            || self.run("zellij", &[&[format!("--session={}", self.name).as_str(), "action"], arguments].concat());
+        let never_began = |error: &BackendError| NO_SESSION.iter().any(|words| error.to_string().contains(words));
+        (0..2).fold(try_once(), |result, _| if result.as_ref().is_err_and(never_began) { try_once() } else { result })
     }
 
     /// For an action that only reads. zellij now and then exits 0 before its answer has come.
