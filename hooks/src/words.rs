@@ -1,5 +1,7 @@
 //! Gathering the user's words. The transcript says who sent what; the archive has what the transcript lacks.
 
+use std::time::Duration;
+
 use ctxswitch_claude::prompt;
 use ctxswitch_claude::transcript::{Ledger, Origin, Prompt};
 use ctxswitch_core::error::Result;
@@ -70,16 +72,22 @@ pub fn gather(
     Ok(chain)
 }
 
-/// A prompt is archived before any hook's verdict on it is known. One that was blocked is the latest before the block
-/// for which the transcript has no row; a machine's prompt was never archived, and then there is none.
+/// A prompt is archived whatever other hooks make of it. Only one for which the transcript has no row is taken out.
 fn drop_blocked(entries: &mut Vec<Entry>, ledger: &Ledger) {
-    for blocked_at in &ledger.blocked_at {
+    // Hooks run side by side, and the first to block is not kept waiting for ours.
+    const OUR_LAG: Duration = Duration::from_secs(2);
+    for blocked in &ledger.blocked {
+        let fits = |entry: &Entry| match &blocked.text {
+            Some(text) => same_words(text, &entry.text),
+            None => entry.at <= blocked.at + OUR_LAG,
+        };
         let is_unheard = |entry: &Entry| {
             let archived = entries.iter().filter(|other| same_words(&other.text, &entry.text)).count();
             archived > ledger.prompts.iter().filter(|row| same_words(&row.text, &entry.text)).count()
         };
-        let may_be_it = |entry: &Entry| entry.kind == EntryKind::Prompt && entry.at <= *blocked_at && is_unheard(entry);
-        if let Some(index) = entries.iter().rposition(may_be_it) {
+        let may_be_it = |entry: &Entry| entry.kind == EntryKind::Prompt && fits(entry) && is_unheard(entry);
+        let candidates = (0..entries.len()).filter(|index| may_be_it(&entries[*index]));
+        if let Some(index) = candidates.min_by_key(|index| entries[*index].at.millis().abs_diff(blocked.at.millis())) {
             entries.remove(index);
         }
     }

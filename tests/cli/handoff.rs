@@ -197,17 +197,18 @@ fn a_prompt_with_a_large_picture_is_still_the_users() {
 fn a_block_takes_out_only_a_prompt_that_the_model_never_had() {
     let world = World::new("", "");
     let mut session = world.rig.start().unwrap();
-    for prompt in ["/review it", "the secret", "<task-notification>x"] {
+    let block = |rest: &str| {
+        let content = format!("UserPromptSubmit operation blocked by hook:\nNo.{rest}");
+        json!({"type": "system", "content": content, "timestamp": Time::now().to_string()})
+    };
+    let before_our_hook = block("\n\nOriginal prompt: one secret");
+    for prompt in ["/review it", "one secret", "another secret", "<task-notification>x"] {
         session.fire("UserPromptSubmit", json!({"prompt": prompt})).unwrap();
     }
     let command = "<command-name>/review</command-name><command-args>it</command-args>";
-    let command = json!({"type": "user", "message": {"content": command}});
-    let content = "UserPromptSubmit operation blocked by hook:\nNo.";
-    let block = json!({"type": "system", "content": content, "timestamp": Time::now().to_string()});
-    write(
-        world.root.join(format!("scenario.panes/{}.jsonl", session.id().unwrap())),
-        format!("{command}\n{block}\n{block}\n"),
-    );
+    let rows = [json!({"type": "user", "message": {"content": command}}), before_our_hook, block(""), block("")];
+    let transcript = world.root.join(format!("scenario.panes/{}.jsonl", session.id().unwrap()));
+    write(transcript, rows.map(|row| format!("{row}\n")).concat());
     session.again();
     let text = handoff(&world, 0);
     assert!(text.contains("Prompt, session 1\n```\n/review it") && !text.contains("secret"), "{text}");

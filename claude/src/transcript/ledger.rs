@@ -30,13 +30,19 @@ pub struct Prompt {
     pub text: String,
 }
 
+/// A prompt that a hook kept from the model.
+pub struct Blocked {
+    pub at: Time,
+    /// The hook can ask for it to be left out.
+    pub text: Option<String>,
+}
+
 /// Follows a growing transcript.
 pub struct Ledger {
     path: PathBuf,
     offset: u64,
     pub prompts: Vec<Prompt>,
-    /// When a hook kept a prompt from the model. The row need not say which.
-    pub blocked_at: Vec<Time>,
+    pub blocked: Vec<Blocked>,
     /// A queued command has no text here.
     queue: Vec<String>,
     pub command_queued_at: Option<Time>,
@@ -52,7 +58,7 @@ impl Ledger {
             path,
             offset: 0,
             prompts: Vec::new(),
-            blocked_at: Vec::new(),
+            blocked: Vec::new(),
             queue: Vec::new(),
             command_queued_at: None,
             dequeued: Vec::new(),
@@ -113,8 +119,10 @@ impl Ledger {
             (Kind::Attachment, "goal_status") => {
                 self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));
             }
-            (Kind::System, _) if text_of(row.content).is_some_and(|text| text.starts_with(BLOCKED)) => {
-                self.blocked_at.push(at)
+            (Kind::System, _) => {
+                let Some(notice) = text_of(row.content).filter(|notice| notice.starts_with(BLOCKED)) else { return };
+                let text = notice.split_once("\nOriginal prompt: ").map(|(_, text)| text.into());
+                self.blocked.push(Blocked { at, text });
             }
             (Kind::QueueOperation, _) => self.operate(row.operation, text_of(row.content), at),
             _ => {}
