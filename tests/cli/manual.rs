@@ -8,8 +8,9 @@ use crate::common::*;
 const REQUEST: &str = "ctxswitch request --checkpoint cp.json --json";
 
 fn prepared(world: &World) -> Session {
+    let session = world.working();
     write(world.rig.project().join("cp.json"), checkpoint(json!({})));
-    world.working()
+    session
 }
 
 #[test]
@@ -205,11 +206,13 @@ fn the_manual_fragment_records_and_asks_for_nothing() {
 fn a_checkpoint_from_before_the_users_last_words_is_refused() {
     let world = World::new("", "");
     let mut session = world.working();
-    session.work_at(30_000);
     let file = world.rig.project().join("cp.json");
     write(&file, checkpoint(json!({})));
-    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(1);
+    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(3600);
     std::fs::File::open(&file).unwrap().set_modified(earlier).unwrap();
+    // With no work done, the file is the operator's.
+    session.sh("ctxswitch preflight --checkpoint cp.json").ok();
+    session.work_at(30_000);
     session.stop().unwrap();
     session.prompt("change of plan").unwrap();
     session.sh(REQUEST).refused("stale");
