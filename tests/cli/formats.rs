@@ -56,7 +56,9 @@ fn format_1_opens_whole() {
     assert_has(&resume(&requests[0]["session_id"])["systemMessage"], "cleared at most once");
     resume(&session["session_id"]);
     live.finish(json!({}));
-    let latest = rig.finished_request().unwrap();
+    // Not the last in the list, if this machine's clock is behind the recording's.
+    let is_it = |request: &&Value| request["session_id"] == session["session_id"] && request["outcome"] == "resumed";
+    let latest = wait_for("the reset", || cli(&["status"])["requests"].as_array()?.iter().find(is_it).cloned());
     [PROMPT, "Then port the lexer"].iter().for_each(|words| assert_has(read(file_of(&latest, "handoff.md")), words));
 
     assert_eq!(cli(&["uninstall"])["mod_removed"], true);
