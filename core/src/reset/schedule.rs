@@ -106,7 +106,8 @@ pub fn schedule(
     );
     request.progress.end = Some(End { outcome: Outcome::NotCleared, reason, at: Time::now() });
     store.folder(&request.id).save(&request)?;
-    Notice::outcome(&Receipt::of(request)).iter().try_for_each(|notice| store.audit(notice))?;
+    // The refusal names the request, so a log that cannot be written must not take its place.
+    let _ = Notice::outcome(&Receipt::of(request)).map(|notice| store.audit(&notice));
     Err(refusal)
 }
 
