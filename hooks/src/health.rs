@@ -75,8 +75,7 @@ fn about(receipt: &Receipt) -> Option<String> {
 
 impl Signs<'_> {
     fn is_dealt_with(&self, failed: &Receipt) -> bool {
-        let has_read_handoff =
-            self.seat.session.heir.as_ref().is_some_and(|heir| heir.request == failed.request.id && heir.settled);
+        let has_read_handoff = self.seat.session.heir_of(&failed.request.id).is_some_and(|heir| heir.settled);
         (has_read_handoff && self.working) || self.store.is_resolved(&failed.request).unwrap_or(false)
     }
 

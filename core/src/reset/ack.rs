@@ -37,7 +37,7 @@ pub fn acknowledge(store: &Store, request: &Request, seat: &Seat, claim: AckClai
         if holds { Ok(()) } else { Err(Error::refused(why, next)) }
     };
     let session = &seat.session;
-    let heir = session.heir.as_ref().filter(|heir| heir.request == *id);
+    let heir = session.heir_of(id);
     require(seat.id == request.seat, "the request belongs to another Claude Code process")?;
     require(claim.session == session.id, "that session is not the live one in this process")?;
     require(heir.is_some(), "this session is not the one that the request created")?;

@@ -160,9 +160,14 @@ impl Session {
             || (has_worked && self.input_at.is_some_and(|at| at > written + Self::FILE_CLOCK_LAG))
     }
 
+    /// What it has done about its handoff, if `request` created it.
+    pub fn heir_of(&self, request: &RequestId) -> Option<&Inheritance> {
+        self.heir.as_ref().filter(|heir| heir.request == *request)
+    }
+
     /// Whether `request` was made for this session, or created it.
     pub fn is_part_of(&self, request: &Request) -> bool {
-        request.session == self.id || self.heir.as_ref().is_some_and(|heir| heir.request == request.id)
+        request.session == self.id || self.heir_of(&request.id).is_some()
     }
 
     pub fn is_planning(&self) -> bool {

@@ -103,7 +103,7 @@ impl Hook<'_> {
         let (store, session) = (self.context.store, &self.seat.session);
         let Some(receipt) = self.seat.request.as_ref().and_then(|id| store.receipt(id).ok()) else { return Ok(()) };
         let id = &receipt.request.id;
-        let replaces_bootstrap = session.heir.as_ref().is_some_and(|heir| heir.request == *id && !heir.submitted);
+        let replaces_bootstrap = session.heir_of(id).is_some_and(|heir| !heir.submitted);
         if replaces_bootstrap || (receipt.has_failed() && session.is_part_of(&receipt.request)) {
             store.folder(id).mark_taken_over()?;
         }
