@@ -1,13 +1,12 @@
 //! The `ctxswitch` command: arguments, wiring and printing. The rules live in the other crates.
-#![cfg_attr(all(target_env = "gnu", not(test)), no_main)]
 
 mod commands;
 mod output;
 mod wiring;
 
-ctxswitch_core::entry_point!(run);
+use std::process::ExitCode;
 
-fn run() -> u8 {
+fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     let name = arguments.next().unwrap_or_default();
     let arguments: Vec<String> = arguments.collect();
@@ -19,5 +18,5 @@ fn run() -> u8 {
         "mod-bridge" => commands::bridge::run(&arguments),
         _ => commands::run(),
     };
-    exit.code()
+    exit.code().into()
 }

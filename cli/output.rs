@@ -5,7 +5,8 @@ use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 use ctxswitch_core::error::Error;
-use ctxswitch_core::{Time, env, text};
+use ctxswitch_core::{Time, text};
+use ctxswitch_sys::env;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -90,7 +91,7 @@ impl Output {
 pub fn path(path: &std::path::Path) -> String {
     let home = env::home();
     let short = path.strip_prefix(&home).ok().filter(|_| home.parent().is_some());
-    text::inert(&short.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display())))
+    text::sanitize_line(&short.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display())))
 }
 
 /// The time of day, where the user is.
@@ -105,7 +106,7 @@ pub fn rfc3339<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok
 
 /// Exactly `width` columns of text that cannot drive the terminal.
 pub fn cell(content: &str, width: usize) -> String {
-    let mut shown = text::inert(text::head(content, width * 8));
+    let mut shown = text::sanitize_line(text::head(content, width * 8));
     if shown.width() > width {
         while shown.width() >= width && shown.pop().is_some() {}
         shown.push('…');

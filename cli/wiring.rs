@@ -10,11 +10,13 @@ use ctxswitch_backends::Backends;
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
+use ctxswitch_core::place::{Nomination, Place, SeatId};
 use ctxswitch_core::reset::{CALL_BUDGET, Request, Route, TabRoute};
-use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{Line, Probe, RequestId, os};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::{Line, Probe, RequestId};
 use ctxswitch_hooks::{Context, Host, manual, sinks};
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 
 /// This program. If it was called through a link, as package managers arrange, that is the path which lasts.
 pub fn binary() -> &'static Path {

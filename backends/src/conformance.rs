@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use ctxswitch_claude::screen;
 use ctxswitch_core::reset::CALL_BUDGET as BUDGET;
-use ctxswitch_core::{BackendError, Delivery, Line, Pane, Pid, Tab, clock, os};
+use ctxswitch_core::{BackendError, Delivery, Line, Pane, Pid, Tab};
+use ctxswitch_sys::{clock, os};
 use serde::Serialize;
 
 use crate::Terminal;

@@ -4,24 +4,25 @@ pub mod conformance;
 mod survey;
 mod tabs;
 mod typist;
-mod unopened;
+mod unavailable;
 
 use std::path::Path;
 
+use ctxswitch_claude::commands;
 use ctxswitch_config::Config;
-use ctxswitch_core::clock::SystemClock;
 use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::place::{Nomination, Place, SeatId};
 use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Request, Route};
-use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
-use ctxswitch_core::store::Store;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Backend, BackendError, BackendName, Launcher, Multiplexer, Pane, Pid, Probe};
 use ctxswitch_native::Native;
 use ctxswitch_plugin::loader::Library;
+use ctxswitch_store::Store;
+use ctxswitch_sys::clock::SystemClock;
+use unavailable::UnavailableBackend;
 
-use ctxswitch_claude::commands;
 pub use survey::Availability;
 pub use typist::Typist;
-use unopened::Unopened;
 
 /// A multiplexer that is also asked for tabs.
 pub trait Terminal: Multiplexer + Launcher {}
@@ -125,7 +126,7 @@ impl Backends<'_> {
     /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
     pub fn of_request(&self, request: &Request) -> Box<dyn Backend> {
         let opened = self.open(&request.route.backend, request.route.pane.as_ref(), request.seat, &request.place);
-        opened.unwrap_or_else(|error| Box::new(Unopened(error)))
+        opened.unwrap_or_else(|error| Box::new(UnavailableBackend(error)))
     }
 
     /// Opens one backend for a seat, without probing it.

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use ctxswitch_core::{BackendName, Pid, os};
+use ctxswitch_core::{BackendName, Pid};
 use ctxswitch_native::package::Package;
+use ctxswitch_sys::os;
 use serde::Serialize;
 
 use crate::{Backends, MOCK, NATIVE};

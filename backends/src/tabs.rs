@@ -1,8 +1,9 @@
 //! Picks where a new tab opens.
 
 use ctxswitch_core::reset::TabRoute;
-use ctxswitch_core::{BackendError, BackendName, Launcher, Pane, Pid, os};
+use ctxswitch_core::{BackendError, BackendName, Launcher, Pane, Pid};
 use ctxswitch_desktop::Desktop;
+use ctxswitch_sys::os;
 
 use crate::{Backends, MOCK, NATIVE};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::screen::{self, InputBox};
 use ctxswitch_core::clock::Clock;
-use ctxswitch_core::reset::{SETTLE, describe};
+use ctxswitch_core::reset::{CALM, describe};
 use ctxswitch_core::{
     Activity, Attempt, Backend, BackendError, Clearance, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, Probe, Time,
     Token, View,
@@ -127,7 +127,7 @@ impl<M: Multiplexer + ?Sized> Typist<'_, M> {
             let why = match ((attempt.recheck)(), hindrance) {
                 (Clearance::Abort(why), _) => return Err(format!("Enter was withheld: {why}")),
                 (Clearance::Hold(why), _) => {
-                    not_before = self.clock.now() + SETTLE;
+                    not_before = self.clock.now() + CALM;
                     why
                 }
                 (Clearance::Go, Some(why)) => why,

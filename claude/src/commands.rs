@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use ctxswitch_core::{Line, store, text, texts};
+use ctxswitch_core::{Line, texts};
+use ctxswitch_sys::file;
 
 /// The first of the commands that clear a session which nothing of the user's replaces.
 pub fn clear_command(project: &Path, claude_dir: &Path) -> Option<Line> {
@@ -22,10 +23,10 @@ fn all_custom_names(project: &Path, claude_dir: &Path) -> Vec<String> {
 }
 
 fn custom_names(root: &Path) -> Vec<String> {
-    let list = |dir: &str| store::names_in(&root.join(dir)).unwrap_or_default();
+    let list = |dir: &str| file::names_in(&root.join(dir)).unwrap_or_default();
     let mut names: Vec<_> = list("commands").iter().filter_map(|f| f.strip_suffix(".md").map(str::to_owned)).collect();
     for skill in list("skills") {
-        let Ok(text) = text::read(&root.join("skills").join(&skill).join("SKILL.md"), 1 << 20) else { continue };
+        let Ok(text) = file::read_text(&root.join("skills").join(&skill).join("SKILL.md"), 1 << 20) else { continue };
         if text.contains(texts::HANDOFF_SKILL_MARK) {
             continue;
         }

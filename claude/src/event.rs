@@ -3,13 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use ctxswitch_core::SessionId;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::place::Mode;
 use ctxswitch_core::reset::StopRecord;
-use ctxswitch_core::seat::{CallId, Fact, Mode, Report, Start, Stop, TaskId, TurnId};
-use ctxswitch_core::text::BOM;
-use ctxswitch_core::{Sender, text::clip};
+use ctxswitch_core::seat::{CallId, Fact, Report, Start, Stop, TaskId, TurnId};
+use ctxswitch_core::text::{BOM, clip};
+use ctxswitch_core::{Sender, SessionId};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::{Activity, Pid, SessionId, env, store};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::{Activity, Pid, SessionId};
+use ctxswitch_store as store;
+use ctxswitch_sys::{env, file, os};
 use serde::Deserialize;
 
 pub fn config_dir() -> PathBuf {
@@ -22,7 +24,7 @@ pub fn named_pid() -> Option<Pid> {
 }
 
 pub fn named_seat() -> Option<SeatId> {
-    SeatId::of(named_pid()?)
+    os::seat_of(named_pid()?)
 }
 
 pub fn named_session() -> Option<SessionId> {
@@ -48,7 +50,7 @@ pub fn registered(claude_dir: &Path, pid: Pid) -> Option<Registered> {
 }
 
 pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
-    let names = store::names_in(&claude_dir.join("sessions")).unwrap_or_default();
+    let names = file::names_in(&claude_dir.join("sessions")).unwrap_or_default();
     names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(Pid).collect()
 }
 

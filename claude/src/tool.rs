@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use ctxswitch_core::seat::{Call, CallId, Fact, TaskId};
-use ctxswitch_core::store::EntryKind;
+use ctxswitch_core::seat::{CallId, Fact, TaskId, ToolUse};
 use ctxswitch_core::text;
+use ctxswitch_store::EntryKind;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -27,8 +27,8 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    pub(crate) fn call(&self, is_work: bool) -> Call {
-        Call { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work }
+    pub(crate) fn call(&self, is_work: bool) -> ToolUse {
+        ToolUse { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work }
     }
 
     /// The file that a Read, Write or Edit names.
@@ -129,7 +129,7 @@ impl ToolCall<'_> {
                     let answer = answer.as_str().map_or_else(|| answer.to_string(), str::to_owned);
                     let notes = given.annotations.get(question).and_then(|annotation| annotation.notes.as_ref());
                     let notes = notes.map(|notes| format!("\nA: {}", notes.0)).unwrap_or_default();
-                    format!("Q: {}\nA: {answer}{notes}", text::inert(question))
+                    format!("Q: {}\nA: {answer}{notes}", text::sanitize_line(question))
                 };
                 Some((EntryKind::Answer, given.answers.iter().map(pair).collect::<Vec<_>>().join("\n")))
             }

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::{os, text};
+use ctxswitch_core::text;
+use ctxswitch_sys::os;
 
 use crate::event::Event;
 

@@ -1,12 +1,13 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{self, AckBy, AckClaim, Outcome};
+use ctxswitch_core::reset::{AckBy, Outcome};
 use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_hooks::ack::{self, AckClaim};
 use ctxswitch_hooks::manual;
 use serde::Serialize;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// Acknowledge a handoff, from the session that a reset created
@@ -40,7 +41,7 @@ impl Ack {
             session: seat.session.id.clone(),
             checkpoint_sha256: self.checkpoint_sha256,
         };
-        reset::acknowledge(store, &receipt.request, &seat, claim)?;
+        ack::acknowledge(store, &receipt.request, &seat, claim)?;
         let late_after = receipt.outcome().filter(|outcome| *outcome != Outcome::Resumed);
         globals.done(&Report { request_id: receipt.request.id, late_after }, |report| match report.late_after {
             None => "acknowledged. Carry on with the task.".into(),

@@ -1,9 +1,9 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::Place;
+use ctxswitch_core::place::Place;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

@@ -4,9 +4,10 @@ use ctxswitch_backends::conformance::{self, Check};
 use ctxswitch_claude::process;
 use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::text::inert;
+use ctxswitch_core::text::sanitize_line;
 
-use super::{Globals, args};
+use super::args;
+use super::globals::Globals;
 use crate::output::{self, BAD, Exit, GOOD};
 
 /// List the backends, or try one
@@ -27,7 +28,7 @@ impl Backend {
             let line = |found: &Availability| {
                 output::wrapped(
                     &format!("{:<8} {:<4}", found.name, if found.available { "yes" } else { "no" }),
-                    &inert(&found.detail),
+                    &sanitize_line(&found.detail),
                 )
             };
             let survey = backends.survey(&process::config_dir());
@@ -39,7 +40,7 @@ impl Backend {
         let checks = conformance::run(&*terminal, tempfile::tempdir()?.path());
         let line = |check: &Check| match &check.failure {
             None => format!("{} {}\n", output::paint(GOOD, "ok  "), check.name),
-            Some(why) => format!("{} {}: {}\n", output::paint(BAD, "FAIL"), check.name, inert(why)),
+            Some(why) => format!("{} {}: {}\n", output::paint(BAD, "FAIL"), check.name, sanitize_line(why)),
         };
         globals.output.print(&serde_json::json!({"checks": checks}), |_| checks.iter().map(line).collect());
         Ok(if checks.iter().all(|check| check.failure.is_none()) { Exit::Success } else { Exit::Refused })

@@ -4,7 +4,8 @@ use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::text;
 use ctxswitch_hooks::{Host, manual};
 
-use super::{Globals, args};
+use super::args;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

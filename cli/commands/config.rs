@@ -1,10 +1,11 @@
 use clap::Args;
 use ctxswitch_config::Setting;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::text::inert;
+use ctxswitch_core::text::sanitize_line;
 use serde::Serialize;
 
-use super::{Globals, ProjectArg};
+use super::args::ProjectArg;
+use super::globals::Globals;
 use crate::output::{self, Exit};
 
 /// Print the effective configuration, and where each value came from
@@ -27,7 +28,7 @@ impl Config {
         let faults = config.faults.iter().map(ToString::to_string).collect();
         globals.output.print(&Report { settings: config.settings(), untrusted: &config.untrusted, faults }, |report| {
             let line = |setting: &Setting| {
-                inert(&format!("{:<44} # {}", format!("{} = {}", setting.key, setting.value), setting.origin))
+                sanitize_line(&format!("{:<44} # {}", format!("{} = {}", setting.key, setting.value), setting.origin))
             };
             report.settings.iter().map(|setting| line(setting) + "\n").collect()
         });

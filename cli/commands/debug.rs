@@ -6,7 +6,7 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::{Cursor, Obstacle};
 use serde::Serialize;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// See what ctxswitch sees

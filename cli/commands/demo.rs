@@ -1,14 +1,14 @@
 use std::time::Duration;
 
 use clap::Args;
-use ctxswitch_core::clock;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::Stage;
-use ctxswitch_core::store::Store;
 use ctxswitch_mock::Rig;
+use ctxswitch_store::Store;
+use ctxswitch_sys::clock;
 use serde_json::json;
 
-use super::Globals;
+use super::globals::Globals;
 use super::status::receipt::{self, Shown};
 use crate::output::{self, BOLD, Exit};
 use crate::wiring;

@@ -4,7 +4,7 @@ use clap::Args;
 use ctxswitch_claude::transcript;
 use ctxswitch_core::error::Result;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// Print the end of a transcript as readable text, in about 8,000 tokens at most

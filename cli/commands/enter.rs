@@ -5,13 +5,14 @@ use std::process::Command;
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::format::Format;
 use ctxswitch_core::reset::Started;
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::{self, Format};
-use ctxswitch_core::{Pid, RequestId, env};
+use ctxswitch_core::{Pid, RequestId};
 use ctxswitch_hooks::launch;
+use ctxswitch_store as store;
+use ctxswitch_sys::{env, os};
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// What a new tab runs: Claude Code as the request describes it, and then a shell, so that the tab stays for review.
@@ -41,7 +42,7 @@ impl Enter {
         let claude = in_project(&launch.claude).args(launch::arguments(store, &receipt.request, launch)).spawn();
         let seat = claude.as_ref().map_err(|error| format!("{} could not start: {error}", launch.claude.display()));
         let seat = seat
-            .and_then(|child| SeatId::of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
+            .and_then(|child| os::seat_of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
         let recorded = store::write_record(&folder.started(), &Started { format: Format, seat });
         claude?.wait()?;
         recorded?;

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use ctxswitch_core::text::inert;
-use ctxswitch_hooks::Call;
+use ctxswitch_core::text::sanitize_line;
+use ctxswitch_hooks::HookCall;
 use serde::Serialize;
 
 use crate::output::{self, Output};
@@ -25,7 +25,7 @@ struct Handled<'a> {
     reply: Option<String>,
 }
 
-pub fn run(call: &Call<'_>, json: bool) {
+pub fn run(call: &HookCall<'_>, json: bool) {
     let (config, event) = (call.context.config, &call.payload.hook_event_name);
     config.notices().iter().for_each(output::warn);
     let (ran, merged) = ctxswitch_hooks::explain(call);
@@ -48,20 +48,21 @@ pub fn run(call: &Call<'_>, json: bool) {
     };
     Output { json }.print(&explained, |explained| {
         let subject = explained.subject.as_deref().unwrap_or_default();
-        let mut text = inert(&format!("{} {subject}", explained.event)) + "\n  (built-in handlers are not run)\n";
+        let mut text =
+            sanitize_line(&format!("{} {subject}", explained.event)) + "\n  (built-in handlers are not run)\n";
         for handler in &explained.handlers {
             let did = |time| format!("{time:.1} ms  {}", handler.reply.as_deref().unwrap_or("no reply"));
             let _ = writeln!(
                 text,
                 "  {} {}",
                 output::cell(handler.name, 20),
-                inert(&handler.milliseconds.map_or("no match".into(), did))
+                sanitize_line(&handler.milliseconds.map_or("no match".into(), did))
             );
         }
         text + &format!(
             "merged, exit {}: {}",
             explained.exit_code,
-            inert(explained.stdout.as_deref().unwrap_or("no reply"))
+            sanitize_line(explained.stdout.as_deref().unwrap_or("no reply"))
         )
     });
 }

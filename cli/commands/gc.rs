@@ -3,7 +3,7 @@ use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use serde_json::json;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// Remove expired prompts, finished requests and audit logs. It also runs by itself once a day

@@ -1,12 +1,13 @@
 use clap::Args;
+use ctxswitch_core::RequestId;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::reset::Receipt;
-use ctxswitch_core::{RequestId, os};
 use ctxswitch_hooks::Job;
 use ctxswitch_hooks::launch::NewTab;
+use ctxswitch_sys::os;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 
@@ -33,7 +34,7 @@ impl Helper {
         if let Err(error) = os::detach(&mut wiring.background("watchdog", request.id.as_str())) {
             tracing::warn!(%error, "no watchdog");
         }
-        let bootstrap = request.bootstrap(&folder).map_err(|error| replay(&error.to_string()))?;
+        let bootstrap = request.bootstrap(&folder.handoff()).map_err(|error| replay(&error.to_string()))?;
         let (job, backends) = (Job::new(&wiring.context(), &request, bootstrap), wiring.backends());
         let (mut backend, seat) = (backends.of_request(&request), request.seat);
         let request = match request.launch.clone() {

@@ -5,12 +5,13 @@ use clap::Args;
 use ctxswitch_claude::transcript;
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::reset::{Ack, Outcome, Receipt, Stage, StopRecord};
-use ctxswitch_core::store::{self, Store};
+use ctxswitch_core::reset::{Outcome, Receipt, Stage, StopRecord};
 use ctxswitch_core::{RequestId, Time, text};
+use ctxswitch_hooks::ack::Ack;
+use ctxswitch_store::{self as store, Store};
 use serde::Serialize;
 
-use super::Globals;
+use super::globals::Globals;
 use super::status::receipt::{Shown, style};
 use crate::output::{self, BOLD, Exit, cell, paint};
 
@@ -94,7 +95,7 @@ impl Reset {
             paint(style(shown.outcome), shown.state()),
         );
         let notes = shown.reason.iter().filter(|_| shown.outcome != Some(Outcome::Resumed)).chain(&shown.warning);
-        row + &notes.map(|note| output::wrapped("      ", &text::inert(note))).collect::<String>()
+        row + &notes.map(|note| output::wrapped("      ", &text::sanitize_line(note))).collect::<String>()
     }
 }
 

@@ -6,10 +6,10 @@ use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation, Scope};
 use ctxswitch_config::Config;
-use ctxswitch_core::os;
-use ctxswitch_core::seat::{Place, SeatId};
-use ctxswitch_core::store::Store;
-use ctxswitch_hooks::{Call, Caller, dispatch};
+use ctxswitch_core::place::Place;
+use ctxswitch_hooks::{Caller, HookCall, dispatch};
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 
 use super::explain;
 use crate::output::Exit;
@@ -36,18 +36,15 @@ fn handle(invocation: Invocation) -> Result<Exit, String> {
     if invocation.installed == Some(Scope::User) && settings::project_handles(&project, event, subject.as_deref()) {
         return Ok(Exit::Success);
     }
-    let seat = process::named_seat().or_else(SeatId::of_parent).ok_or("the calling process is gone")?;
+    let seat = process::named_seat().or_else(os::parent_seat).ok_or("the calling process is gone")?;
     let store = Store::locate(invocation.state_dir);
     // `install` writes the real path, which saves every call from resolving it.
     let store = if invocation.installed.is_some() { store } else { store.resolved() };
-    let config = match event.is_per_tool() && !invocation.explain {
-        true => Config::load_for(&store, &project, &invocation.flags, &event.to_string(), subject.as_deref()),
-        false => Config::load(&store, &project, &invocation.flags),
-    };
+    let config = Config::load(&store, &project, &invocation.flags);
     let (interactive, claude_dir) = (process::is_interactive(), process::config_dir());
     let caller = Caller { seat, place: Place { interactive, project, claude_dir, flags: invocation.flags } };
     let wiring = Wiring { store, config };
-    let call = Call { context: &wiring.context(), caller: &caller, payload: &payload, bytes: &bytes };
+    let call = HookCall { context: &wiring.context(), caller: &caller, payload: &payload, bytes: &bytes };
     if invocation.explain {
         explain::run(&call, invocation.json);
         return Ok(Exit::Success);

@@ -3,10 +3,12 @@ use ctxswitch_claude::settings::Invocation;
 use ctxswitch_claude::version::Version;
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Flags;
+use ctxswitch_core::place::Flags;
 use serde_json::json;
 
-use super::{Globals, ProjectArg, install};
+use super::args::ProjectArg;
+use super::globals::Globals;
+use super::install;
 use crate::output::{Exit, Output};
 use crate::wiring::Wiring;
 

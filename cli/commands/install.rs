@@ -9,12 +9,13 @@ use ctxswitch_config::Config;
 use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::Limit;
-use ctxswitch_core::seat::Flags;
+use ctxswitch_core::place::Flags;
 use ctxswitch_native::package::Package;
 use serde::Serialize;
 
 use super::args::SettingsArg;
-use super::{Globals, doctor};
+use super::doctor;
+use super::globals::Globals;
 use crate::output::{self, Exit};
 use crate::wiring::{self, Wiring};
 

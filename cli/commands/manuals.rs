@@ -2,11 +2,10 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use ctxswitch_core::error::Result;
 
-use super::Cli;
 use crate::output::Exit;
 
 fn print(bytes: &[u8]) -> Result<Exit> {
@@ -14,15 +13,15 @@ fn print(bytes: &[u8]) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-pub fn completions(shell: Shell) -> Result<Exit> {
+pub fn completions(shell: Shell, mut command: Command) -> Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "ctxswitch", &mut script);
+    clap_complete::generate(shell, &mut command, "ctxswitch", &mut script);
     print(&script)
 }
 
 /// One page, with a section for each command.
-pub fn man() -> Result<Exit> {
-    let (command, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+pub fn man(command: Command) -> Result<Exit> {
+    let (command, mut page) = (command.disable_help_subcommand(true), Vec::new());
     let whole = clap_mangen::Man::new(command.clone());
     whole.render_title(&mut page)?;
     whole.render_name_section(&mut page)?;

@@ -14,6 +14,7 @@ mod doctor;
 mod enter;
 mod explain;
 mod gc;
+mod globals;
 mod helper;
 mod history;
 pub mod hook;
@@ -35,19 +36,15 @@ mod trust;
 mod uninstall;
 mod watchdog;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use args::{ProjectArg, SessionArg};
-use clap::{Parser, Subcommand};
-use ctxswitch_claude::settings::Invocation;
-use ctxswitch_claude::{process, settings};
-use ctxswitch_config::Config;
-use ctxswitch_core::env;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::store::Store;
+use args::SessionArg;
+use clap::{CommandFactory, Parser, Subcommand};
+use ctxswitch_store::Store;
+use ctxswitch_sys::env;
+use globals::Globals;
 
 use crate::output::{Exit, Output};
-use crate::wiring::Wiring;
 
 /// Checkpoints, clears and resumes a Claude Code session whose context has grown too large, and runs your hooks.
 #[derive(Parser)]
@@ -128,14 +125,6 @@ enum Command {
     RestoreGoal(restore_goal::RestoreGoal),
 }
 
-/// What every command is given.
-pub struct Globals {
-    store: Store,
-    /// Whether the flag or the variable named the store.
-    store_given: bool,
-    output: Output,
-}
-
 pub fn run() -> Exit {
     let cli = Cli::parse();
     let store_given = cli.state_dir.is_some() || env::path("CTXSWITCH_STATE_DIR").is_some();
@@ -170,8 +159,8 @@ pub fn run() -> Exit {
         Command::Gc(command) => command.run(&here()),
         Command::Pause(session) => pause::run(&here(), &session, true),
         Command::Unpause(session) => pause::run(&here(), &session, false),
-        Command::Completions { shell } => manuals::completions(shell),
-        Command::Man => manuals::man(),
+        Command::Completions { shell } => manuals::completions(shell, Cli::command()),
+        Command::Man => manuals::man(Cli::command()),
         Command::Watchdog(command) => command.run(globals),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.
@@ -181,38 +170,4 @@ pub fn run() -> Exit {
         Command::Statusline => return statusline::run(globals.as_arguments()),
     };
     result.unwrap_or_else(|error| globals.output.refuse(&error))
-}
-
-impl Globals {
-    fn as_arguments(&self) -> Vec<String> {
-        let state = ["--state-dir".into(), self.store.root().to_string_lossy().into()];
-        state.into_iter().chain(self.output.json.then(|| "--json".into())).collect()
-    }
-
-    /// The state folder that was named, or else the one that these hooks use.
-    fn store_of(&self, hooks: &Invocation) -> Store {
-        let installed = hooks.state_dir.clone().filter(|_| !self.store_given);
-        installed.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)))
-    }
-
-    fn store_for(&self, project: &Path) -> Store {
-        self.store_of(&hooks_of(project))
-    }
-
-    /// The state folder and the config that the project's hooks use.
-    fn wiring_for(&self, project: &Path) -> Wiring {
-        let hooks = hooks_of(project);
-        let store = self.store_of(&hooks);
-        Wiring { config: Config::load(&store, project, &hooks.flags), store }
-    }
-
-    /// Prints a result and succeeds.
-    fn done<T: serde::Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result<Exit> {
-        self.output.print(value, for_people);
-        Ok(Exit::Success)
-    }
-}
-
-fn hooks_of(project: &Path) -> Invocation {
-    settings::effective_installation(project, &process::config_dir()).map(|found| found.invocation).unwrap_or_default()
 }

@@ -8,11 +8,13 @@ use ctxswitch_claude::process;
 use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Receipt, Stage};
-use ctxswitch_core::{clock, text, texts};
-use ctxswitch_hooks::launch::{self, Origin};
+use ctxswitch_core::{text, texts};
+use ctxswitch_hooks::launch::{self, LaunchCaller};
+use ctxswitch_sys::clock;
 
+use super::args;
+use super::globals::Globals;
 use super::status::receipt::Shown;
-use super::{Globals, args};
 use crate::output::{self, Exit};
 use crate::wiring::Wiring;
 
@@ -72,7 +74,7 @@ impl NewSession {
                 "Give --project-dir a folder.",
             ));
         }
-        let mut origin = Origin::find(&globals.store, stop.as_ref(), &here);
+        let mut origin = LaunchCaller::find(&globals.store, stop.as_ref(), &here);
         let wiring = match origin.seat() {
             Some(seat) => Wiring::for_place(&globals.store, &seat.place),
             None => Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) },
@@ -118,7 +120,7 @@ impl NewSession {
                 let attach = shown
                     .attach
                     .as_ref()
-                    .map(|command| format!("To see it: {}\n", text::inert(command)))
+                    .map(|command| format!("To see it: {}\n", text::sanitize_line(command)))
                     .unwrap_or_default();
                 let next = if shown.outcome.is_none() {
                     texts::END_TURN_AFTER_LAUNCH
@@ -134,7 +136,7 @@ impl NewSession {
 
 fn describe(plan: &Launch) -> String {
     let prompt = match &plan.prompt {
-        FirstPrompt::Given(text) => text::inert(text),
+        FirstPrompt::Given(text) => text::sanitize_line(text),
         _ => format!("read {}, then TODO.md", output::path(&plan.state_copy())),
     };
     let old = match plan.old {

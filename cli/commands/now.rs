@@ -3,7 +3,8 @@ use ctxswitch_core::error::Result;
 use ctxswitch_hooks::now::{self, Asked};
 use serde_json::json;
 
-use super::{Globals, SessionArg};
+use super::args::SessionArg;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

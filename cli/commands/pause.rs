@@ -1,7 +1,8 @@
 use ctxswitch_core::error::Result;
 use serde_json::json;
 
-use super::{Globals, SessionArg};
+use super::args::SessionArg;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// `pause` and `unpause`.

@@ -3,12 +3,13 @@ use std::path::PathBuf;
 use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Reason, Retry};
+use ctxswitch_core::plan::Retry;
+use ctxswitch_core::reset::Reason;
 use ctxswitch_core::{BackendName, RequestId, SessionId, text};
 use ctxswitch_hooks::manual::{self, Examined};
 use serde::Serialize;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

@@ -1,9 +1,10 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, Finding};
+use ctxswitch_hooks::recover;
 use ctxswitch_hooks::telemetry::HookTelemetry;
+use ctxswitch_store::Finding;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 
@@ -21,7 +22,7 @@ impl Recover {
         let request = &receipt.request;
         let mut backend = Wiring::for_place(store, &request.place).backends().of_request(request);
         let records = || HookTelemetry::new(store, request.seat);
-        let recovery = reset::recover(store, &receipt, &mut *backend, &mut records(), &mut records())?;
+        let recovery = recover::recover(store, &receipt, &mut *backend, &mut records(), &mut records())?;
         globals.output.print(&recovery, |recovery| {
             let what = match recovery.finding {
                 Finding::AlreadySubmitted => "It had its bootstrap, so nothing was sent.",

@@ -5,8 +5,8 @@ use ctxswitch_core::reset::{Deadline, Policy, Stage};
 use ctxswitch_core::{RequestId, texts};
 use serde::Serialize;
 
-use super::Globals;
 use super::args::deadline;
+use super::globals::Globals;
 use super::preflight::Preflight;
 use crate::output::Exit;
 

@@ -3,7 +3,7 @@ use ctxswitch_core::RequestId;
 use ctxswitch_core::error::Result;
 use ctxswitch_hooks::now;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

@@ -1,10 +1,10 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::SeatId;
+use ctxswitch_core::place::SeatId;
 use ctxswitch_hooks::now;
 
-use super::Globals;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

@@ -5,10 +5,10 @@ use std::io::Write;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_claude::statusline::StatusInput;
-use ctxswitch_core::os;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::store::Store;
 use ctxswitch_hooks::health::State;
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 
 use super::status::session::LiveSession;
 use super::status::table::gauge;

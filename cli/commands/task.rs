@@ -2,14 +2,15 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::seat::SeatId;
 use ctxswitch_core::text;
 use ctxswitch_hooks::manual;
+use ctxswitch_sys::os;
 use ctxswitch_tasks::{Board, Entry};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Globals, args};
+use super::args;
+use super::globals::Globals;
 use crate::output::Exit;
 
 /// Share out the checkboxes of TODO.md between sessions
@@ -58,7 +59,7 @@ fn line(entry: &Entry) -> String {
         Some(seat) => format!("pid {}", seat.pid),
         None => "open".into(),
     };
-    text::inert(&format!("{:<9} {state:<11} {}", entry.task.id, entry.task.text)) + "\n"
+    text::sanitize_line(&format!("{:<9} {state:<11} {}", entry.task.id, entry.task.text)) + "\n"
 }
 
 impl Task {
@@ -69,7 +70,7 @@ impl Task {
         // Outside a session, the claim lasts as long as the shell or script that made it.
         let seat = manual::calling_process()
             .ok()
-            .or_else(SeatId::of_parent)
+            .or_else(os::parent_seat)
             .ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?;
         let board = Board::new(&globals.store_for(project), project);
         let one = |entry: Option<Entry>| {

@@ -1,9 +1,10 @@
 use clap::Args;
 use ctxswitch_config::{Config, trust};
 use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Flags;
+use ctxswitch_core::place::Flags;
 
-use super::{Globals, ProjectArg};
+use super::args::ProjectArg;
+use super::globals::Globals;
 use crate::output::{self, Exit};
 
 /// Let the project's .ctxswitch.toml run code and send data, until its contents change

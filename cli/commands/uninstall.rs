@@ -1,14 +1,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use ctxswitch_claude::process;
-use ctxswitch_claude::settings::{self};
+use ctxswitch_claude::{process, settings};
 use ctxswitch_core::error::Result;
 use ctxswitch_native::package::Package;
 use serde::Serialize;
 
-use super::Globals;
 use super::args::SettingsArg;
+use super::globals::Globals;
 use crate::output::{self, Exit};
 
 /// Take out what `install` added. State and backups stay

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::value::{Raw, Value};
-use crate::{Config, Origin};
+use crate::{Config, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -67,8 +67,8 @@ pub struct Setting {
 }
 
 impl Config {
-    pub fn origin(&self, key: &str) -> Origin {
-        self.origins.get(key).cloned().unwrap_or(Origin::Default)
+    pub fn origin(&self, key: &str) -> Source {
+        self.origins.get(key).cloned().unwrap_or(Source::Default)
     }
 
     pub fn settings(&self) -> Vec<Setting> {

@@ -5,13 +5,14 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use ctxswitch_core::text;
+use ctxswitch_sys::file;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::handler::{HandlerSpec, LibraryPath};
 use crate::keys::{Access, KEYS};
 use crate::value::{Raw, Value, nearest};
-use crate::{Config, Fault, Origin, Sink};
+use crate::{Config, Fault, Sink, Source};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -28,11 +29,11 @@ struct Layer<'a> {
 
 /// `is_trusted` is given for a project's file, and not for the user's own.
 pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Option<&dyn Fn(&str) -> bool>) {
-    let whole = match text::read(path, MAX_BYTES) {
+    let whole = match file::read_text(path, MAX_BYTES) {
         Ok(text) => text,
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !must_exist => return,
         Err(error) => {
-            return config.faults.push(Fault { origin: Origin::File(path.into(), 1), message: error.to_string() });
+            return config.faults.push(Fault { origin: Source::File(path.into(), 1), message: error.to_string() });
         }
     };
     let text = whole.trim_start_matches(text::BOM);
@@ -46,12 +47,12 @@ pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Opt
 }
 
 impl<'a> Layer<'a> {
-    fn origin(&self, offset: usize) -> Origin {
-        Origin::File(self.path.into(), self.line_ends.partition_point(|end| *end < offset) + 1)
+    fn origin(&self, offset: usize) -> Source {
+        Source::File(self.path.into(), self.line_ends.partition_point(|end| *end < offset) + 1)
     }
 
     fn fault(&mut self, offset: usize, message: String) {
-        self.config.faults.push(Fault { origin: self.origin(offset), message: text::inert(&message) });
+        self.config.faults.push(Fault { origin: self.origin(offset), message: text::sanitize_line(&message) });
     }
 
     fn raw<'v>(&self, value: &'v Spanned<DeValue<'v>>) -> Raw<'v>
@@ -65,7 +66,7 @@ impl<'a> Layer<'a> {
     fn permits(&mut self, name: &str) -> bool {
         let trusted = (self.is_trusted)();
         if !trusted {
-            self.config.untrusted.push(text::inert(name));
+            self.config.untrusted.push(text::sanitize_line(name));
         }
         trusted
     }
@@ -101,7 +102,7 @@ impl<'a> Layer<'a> {
                 let Some(handler) = HandlerSpec::read(fields).filter(|_| fields.is_sound()) else { return };
                 // A later file replaces a handler of the same name. Within one file that is a mistake.
                 let key = format!("handler.{}", handler.name);
-                if matches!(fields.layer.config.origin(&key), Origin::File(path, _) if path == fields.layer.path) {
+                if matches!(fields.layer.config.origin(&key), Source::File(path, _) if path == fields.layer.path) {
                     fields.lacks::<()>("a name of its own");
                     return;
                 }

@@ -2,7 +2,6 @@
 //!
 //! Loading never fails. What is wrong is collected in [`Config::faults`], so that a hook can report it and go on.
 
-mod cache;
 mod handler;
 mod keys;
 mod layer;
@@ -14,13 +13,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::place::Flags;
 use ctxswitch_core::reset::{Deadline, Policy};
-use ctxswitch_core::seat::{Flags, Threshold};
-use ctxswitch_core::store::Retention;
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{BackendName, env};
+use ctxswitch_core::seat::Threshold;
+use ctxswitch_store::{Retention, Store};
+use ctxswitch_sys::env;
 use serde::{Deserialize, Serialize};
 
 pub use handler::{Action, HandlerSpec, Matcher, OnError, Program};
@@ -47,18 +47,18 @@ pub struct Config {
     pub faults: Vec<Fault>,
     /// Keys of the project's file that were ignored because it is not trusted.
     pub untrusted: Vec<String>,
-    origins: BTreeMap<String, Origin>,
+    origins: BTreeMap<String, Source>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
+pub enum Source {
     Default,
     File(PathBuf, usize),
     /// A flag that `install` wrote into the hook's command line.
     Flag,
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Default => f.write_str("default"),
@@ -70,7 +70,7 @@ impl fmt::Display for Origin {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
-    pub origin: Origin,
+    pub origin: Source,
     pub message: String,
 }
 
@@ -146,11 +146,11 @@ impl Config {
         }
         if let Some(limit) = flags.limit {
             config.limit.at = limit;
-            config.origins.insert("limit.at".into(), Origin::Flag);
+            config.origins.insert("limit.at".into(), Source::Flag);
         }
         if let Some(backend) = &flags.backend {
             config.backend = Some(backend.clone()).filter(|name| name.as_str() != "auto");
-            config.origins.insert("backend".into(), Origin::Flag);
+            config.origins.insert("backend".into(), Source::Flag);
         }
         config
     }

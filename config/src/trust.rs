@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
+use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::store::{self, Format, Store};
-use ctxswitch_core::text;
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 
 use crate::layer::MAX_BYTES;
@@ -33,7 +34,7 @@ pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {
 }
 
 pub fn grant(store: &Store, file: &Path) -> Result<Trust> {
-    let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(text::read(file, MAX_BYTES)?) };
+    let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(file::read_text(file, MAX_BYTES)?) };
     store::write_record(&record_path(store, file), &trust)?;
     Ok(trust)
 }

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ctxswitch_core::BackendName;
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
-use ctxswitch_core::{BackendName, env};
+use ctxswitch_sys::env;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use toml::de::DeValue;

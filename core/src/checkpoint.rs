@@ -1,7 +1,7 @@
 //! The agent's checkpoint: read leniently, checked strictly, with every fault named at once.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -44,17 +44,15 @@ impl fmt::Display for Faults {
 }
 
 impl Checkpoint {
-    /// Reads a checkpoint, and checks that the paths it names can be read.
-    pub fn load(path: &Path) -> Result<Self, Faults> {
-        let text = text::read(path, MAX_BYTES).map_err(|error| Faults(vec![error.to_string()]))?;
-        let (checkpoint, mut faults) = Self::read(&text)?;
-        faults.extend(checkpoint.unreadable_paths());
-        if faults.is_empty() { Ok(checkpoint) } else { Err(Faults(faults)) }
+    /// Checks the form alone.
+    pub fn parse(text: &str) -> Result<Self, Faults> {
+        Self::parse_checking(text, |_| Ok(false))
     }
 
-    /// Checks the form alone, without looking at the disk.
-    pub fn parse(text: &str) -> Result<Self, Faults> {
-        let (checkpoint, faults) = Self::read(text)?;
+    /// Also checks the paths that it names. `is_file` fails for one that cannot be read.
+    pub fn parse_checking(text: &str, is_file: impl Fn(&Path) -> io::Result<bool>) -> Result<Self, Faults> {
+        let (checkpoint, mut faults) = Self::read(text)?;
+        faults.extend(checkpoint.unreadable_paths(is_file));
         if faults.is_empty() { Ok(checkpoint) } else { Err(Faults(faults)) }
     }
 
@@ -62,18 +60,16 @@ impl Checkpoint {
         Sha256::of(&self.json)
     }
 
-    fn unreadable_paths(&self) -> Vec<String> {
+    fn unreadable_paths(&self, is_file: impl Fn(&Path) -> io::Result<bool>) -> Vec<String> {
         let named = [
             ("worktree", self.worktree.as_slice()),
             ("instructions", &self.instructions),
             ("authority_sources", &self.authority_sources),
         ];
-        let fault = |key: &str, path: &Path| match path {
+        let fault = |key: &str, path: &Path| match is_file(path) {
             _ if !path.is_absolute() => Some(format!("`{key}`: {path:?} is not an absolute path")),
-            _ if key == "worktree" && path.is_file() => Some(format!("`{key}`: {path:?} is not a folder")),
-            _ => rustix::fs::access(path, rustix::fs::Access::READ_OK)
-                .err()
-                .map(|error| format!("`{key}`: {path:?} cannot be read: {error}")),
+            Ok(true) if key == "worktree" => Some(format!("`{key}`: {path:?} is not a folder")),
+            found => found.err().map(|error| format!("`{key}`: {path:?} cannot be read: {error}")),
         };
         named.iter().flat_map(|(key, paths)| paths.iter().filter_map(|path| fault(key, path))).collect()
     }

@@ -1,37 +1,10 @@
 //! Time as a dependency, so that code which waits can run in virtual time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::Time;
 
 pub trait Clock {
     fn now(&self) -> Time;
     fn sleep(&self, duration: Duration);
-}
-
-pub struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Time {
-        Time::now()
-    }
-
-    fn sleep(&self, duration: Duration) {
-        std::thread::sleep(duration);
-    }
-}
-
-/// Asks until there is an answer or `limit` has passed: quickly at first, then less and less often.
-pub fn poll<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        if let Some(answer) = ask() {
-            return Some(answer);
-        }
-        let waited = start.elapsed();
-        if waited >= limit {
-            return None;
-        }
-        std::thread::sleep((waited / 10).clamp(Duration::from_micros(200), Duration::from_millis(50)));
-    }
 }

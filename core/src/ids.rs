@@ -96,7 +96,7 @@ impl Line {
     /// Makes a line of any text, for a message rather than for input.
     #[doc(hidden)]
     pub fn lossy(text: &str) -> Self {
-        let line = text::clip(&text::inert(text), 800).into_owned();
+        let line = text::clip(&text::sanitize_line(text), 800).into_owned();
         Self(if line.is_empty() { " ".into() } else { line })
     }
 }

@@ -26,9 +26,9 @@ pub mod checkpoint;
 #[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
-pub mod env;
-#[doc(hidden)]
 pub mod error;
+#[doc(hidden)]
+pub mod format;
 #[doc(hidden)]
 pub mod handoff;
 #[doc(hidden)]
@@ -38,13 +38,13 @@ pub mod limit;
 #[doc(hidden)]
 pub mod notice;
 #[doc(hidden)]
-pub mod os;
+pub mod place;
+#[doc(hidden)]
+pub mod plan;
 #[doc(hidden)]
 pub mod reset;
 #[doc(hidden)]
 pub mod seat;
-#[doc(hidden)]
-pub mod store;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]

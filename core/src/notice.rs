@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::place::SeatId;
 use crate::reset::{Cause, Receipt};
-use crate::seat::{Seat, SeatId};
+use crate::seat::Seat;
 use crate::{RequestId, SessionId, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,12 +46,12 @@ pub struct Notice {
 
 impl Notice {
     /// What sinks and the audit log are given. What is not known is empty.
-    pub fn fields(&self) -> [(&'static str, String); 10] {
+    pub fn fields(&self, at: Time) -> [(&'static str, String); 10] {
         let folder = || self.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (project, task) = (self.project_name.clone().unwrap_or_else(folder), self.task.clone().unwrap_or_default());
         let message = [format!("[{project}]"), self.status.clone(), task.clone(), self.detail.clone()];
         [
-            ("at", Time::now().to_string()),
+            ("at", at.to_string()),
             ("message", message.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")),
             ("topic", self.topic.to_string()),
             ("status", self.status.clone()),

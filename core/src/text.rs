@@ -1,25 +1,8 @@
 //! Keeping other people's text as text: in a file, a shell command or a terminal.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
-use std::path::Path;
 
 pub const BOM: char = '\u{feff}';
-
-/// Reads a regular UTF-8 file of at most `max` bytes. A pipe or a device is refused rather than waited on.
-pub fn read(path: &Path, max: usize) -> io::Result<String> {
-    let fault = |why: String| io::Error::new(io::ErrorKind::InvalidData, format!("{} {why}", path.display()));
-    let metadata = fs_err::metadata(path)?;
-    if !metadata.is_file() {
-        return Err(fault("is not a regular file".into()));
-    }
-    let mut bytes = Vec::with_capacity(max.min(metadata.len() as usize) + 1);
-    fs_err::File::open(path)?.take(max as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > max {
-        return Err(fault(format!("is larger than the limit of {} KiB", max / 1024)));
-    }
-    String::from_utf8(bytes).map_err(|_| fault("is not UTF-8 text; save it as UTF-8".into()))
-}
 
 /// The first `max` bytes or fewer, cut between characters.
 pub fn head(text: &str, max: usize) -> &str {
@@ -37,7 +20,7 @@ fn is_active(c: char) -> bool {
 }
 
 /// One line that cannot move a cursor, set a colour or start another line.
-pub fn inert(text: &str) -> String {
+pub fn sanitize_line(text: &str) -> String {
     text.chars()
         .map(|c| {
             if !is_active(c) {
@@ -53,7 +36,7 @@ pub fn inert(text: &str) -> String {
 
 /// Every line made inert and put behind `prefix`.
 pub fn prefixed(prefix: &str, text: &str) -> String {
-    text.lines().map(|line| format!("{prefix}{}\n", inert(line))).collect()
+    text.lines().map(|line| format!("{prefix}{}\n", sanitize_line(line))).collect()
 }
 
 /// One word for a POSIX shell.

@@ -3,17 +3,19 @@
 use std::path::Path;
 
 use crate::limit::Tokens;
-use crate::seat::Because;
+use crate::seat::AskReason;
 use crate::{InvalidText, Line, RequestId};
 
 const TEMPLATE: &str = r#"{"status": "continue", "task": "the whole task", "next_action": "the very next step", "worktree": "/absolute/path", "completed": [], "unfinished": [], "decisions": [], "dead_ends": [], "verify": [], "instructions": [], "authority_sources": [], "preparation": {"quiescent": true, "active_tools": [], "workers": [], "waits": []}}"#;
 
-pub fn ask(because: Because, tokens: Option<Tokens>, limit: Tokens, inbox: &Path) -> String {
+pub fn ask(because: AskReason, tokens: Option<Tokens>, limit: Tokens, inbox: &Path) -> String {
     let why = match (because, tokens) {
-        (Because::Limit, Some(tokens)) => format!("This session holds {} tokens; the limit is {}.", tokens.0, limit.0),
-        (Because::Limit, None) => "This session has reached its context limit.".into(),
-        (Because::Requested, _) => "The user has asked for a context reset.".into(),
-        (Because::Overtaken, _) => {
+        (AskReason::Limit, Some(tokens)) => {
+            format!("This session holds {} tokens; the limit is {}.", tokens.0, limit.0)
+        }
+        (AskReason::Limit, None) => "This session has reached its context limit.".into(),
+        (AskReason::Requested, _) => "The user has asked for a context reset.".into(),
+        (AskReason::CheckpointOutdated, _) => {
             "Your last checkpoint is stale: input or a report came after it. Deal with that first.".into()
         }
     };

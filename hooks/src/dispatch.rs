@@ -7,12 +7,14 @@ use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_config::HandlerSpec;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::seat::{Reading, Seat, SeatId};
-use ctxswitch_core::store::{self, Store};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::seat::{ContextSize, Seat};
 use ctxswitch_core::{Time, text, texts};
+use ctxswitch_store::Store;
+use ctxswitch_sys::file;
 
 use crate::handlers::keep_going::KeepGoing;
-use crate::handlers::{Call, Handler};
+use crate::handlers::{Handler, HookCall};
 use crate::merge::merge;
 use crate::reset::Reset;
 
@@ -22,13 +24,13 @@ pub struct Ran<'a> {
     pub took: Duration,
 }
 
-fn run<'a>(handler: &'a dyn Handler, call: &Call<'_>) -> Ran<'a> {
+fn run<'a>(handler: &'a dyn Handler, call: &HookCall<'_>) -> Ran<'a> {
     let start = Instant::now();
     Ran { name: handler.name(), reply: handler.handle(call), took: start.elapsed() }
 }
 
 /// The user's handlers that match, side by side. The results are in the config's order.
-fn run_matching<'a>(call: &Call<'a>) -> Vec<Ran<'a>> {
+fn run_matching<'a>(call: &HookCall<'a>) -> Vec<Ran<'a>> {
     let all = &call.context.config.handlers;
     if all.is_empty() {
         return Vec::new();
@@ -67,7 +69,7 @@ fn is_over_cap(reply: &Reply) -> bool {
 }
 
 /// Ours run first, because a library that crashes takes the whole call down.
-pub fn dispatch(call: &Call<'_>) -> Reply {
+pub fn dispatch(call: &HookCall<'_>) -> Reply {
     let built_in: [&dyn Handler; 2] = [&Reset, &KeepGoing];
     let mut ran: Vec<Ran<'_>> = built_in.into_iter().map(|handler| run(handler, call)).collect();
     ran.extend(run_matching(call));
@@ -77,7 +79,7 @@ pub fn dispatch(call: &Call<'_>) -> Reply {
         && let Some(context) = &mut reply.specific.additional_context
     {
         let file = call.context.store.readable(&session, Sha256::of(&context).short());
-        if store::write_atomic(&file, context.as_bytes()).is_ok() {
+        if file::write_atomic(&file, context.as_bytes()).is_ok() {
             let pointer = texts::context_overflow(&file);
             *context = format!("{}{pointer}", text::head(context, MAX_CONTEXT.saturating_sub(pointer.len())));
             reply
@@ -88,7 +90,7 @@ pub fn dispatch(call: &Call<'_>) -> Reply {
 }
 
 /// Runs the user's handlers alone, so no session's state is touched.
-pub fn explain<'a>(call: &Call<'a>) -> (Vec<Ran<'a>>, Reply) {
+pub fn explain<'a>(call: &HookCall<'a>) -> (Vec<Ran<'a>>, Reply) {
     let ran = run_matching(call);
     let reply = merged(&ran);
     (ran, reply)
@@ -100,7 +102,7 @@ pub fn record_status(store: &Store, seat: SeatId, input: &StatusInput) -> Result
     let Some(mut seat) = stored? else { return Ok(None) };
     seat.window = input.window().or(seat.window);
     if let Some(tokens) = input.tokens().filter(|_| input.session_id == seat.session.id) {
-        seat.session.measure(Reading { tokens, at: Time::now() });
+        seat.session.measure(ContextSize { tokens, at: Time::now() });
     }
     lock.save(&seat)?;
     Ok(Some(seat))

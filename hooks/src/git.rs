@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::handoff::Git;
-use ctxswitch_core::os::{self, Finished};
+use ctxswitch_sys::os::{self, Finished};
 
 fn is_in_repository(dir: &Path) -> bool {
     dir.ancestors().any(|folder| folder.join(".git").exists())

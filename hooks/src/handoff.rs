@@ -5,16 +5,18 @@ use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
-use ctxswitch_claude::transcript::{self, Ledger};
+use ctxswitch_claude::transcript::{self, TranscriptInputs};
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::handoff::Handoff;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Ack, AckBy, Reason, Records, Request, StopRecord};
-use ctxswitch_core::store::{self, Folder, Store};
+use ctxswitch_core::reset::{AckBy, Reason, Records, Request, StopRecord};
 use ctxswitch_core::text;
+use ctxswitch_store::{self as store, Folder, Store};
+use ctxswitch_sys::file;
 
-use crate::telemetry::SharedLedger;
+use crate::ack::Ack;
+use crate::telemetry::SharedInputs;
 use crate::{git, words};
 
 pub struct RequestRecords<'a> {
@@ -22,13 +24,13 @@ pub struct RequestRecords<'a> {
     folder: Folder,
     binary: &'a Path,
     keep_prompts: bool,
-    pub ledger: SharedLedger,
+    pub inputs: SharedInputs,
 }
 
 impl<'a> RequestRecords<'a> {
     pub fn new(store: &'a Store, request: &Request, binary: &'a Path, keep_prompts: bool) -> Self {
-        let ledger = Rc::new(RefCell::new(Ledger::new(request.transcript.clone().unwrap_or_default())));
-        Self { store, folder: store.folder(&request.id), binary, keep_prompts, ledger }
+        let inputs = Rc::new(RefCell::new(TranscriptInputs::new(request.transcript.clone().unwrap_or_default())));
+        Self { store, folder: store.folder(&request.id), binary, keep_prompts, inputs }
     }
 
     fn collect(&self, request: &Request) -> Result<Sha256> {
@@ -36,14 +38,14 @@ impl<'a> RequestRecords<'a> {
         let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
             .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
         let stop: StopRecord = store::read_record(&folder.stop())?.unwrap_or_default();
-        let mut ledger = self.ledger.borrow_mut();
-        ledger.refresh();
-        let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &ledger);
+        let mut inputs = self.inputs.borrow_mut();
+        inputs.refresh();
+        let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &inputs);
         let words = self.keep_prompts.then(gather).transpose()?;
         let digest =
             request.transcript.as_ref().filter(|_| self.keep_prompts).and_then(|path| transcript::digest(path).ok());
         // It can be made again from the transcript, so it is not synced.
-        digest.iter().try_for_each(|digest| store::append(&folder.digest(), digest))?;
+        digest.iter().try_for_each(|digest| file::append(&folder.digest(), digest))?;
         let files = [
             ("Digest of the previous conversation", Some(folder.digest())),
             ("Previous transcript", request.transcript.clone()),
@@ -70,7 +72,7 @@ impl<'a> RequestRecords<'a> {
         let mut files = rendered.overflow;
         files.extend(carried.map(|json| (folder.words(), json)));
         files.push((folder.handoff(), rendered.text.clone()));
-        store::write_together(&Vec::from_iter(files.iter().map(|(path, text)| (path.as_path(), text.as_bytes()))))?;
+        file::write_together(&Vec::from_iter(files.iter().map(|(path, text)| (path.as_path(), text.as_bytes()))))?;
         Ok(Sha256::of(rendered.text))
     }
 }

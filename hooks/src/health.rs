@@ -6,8 +6,8 @@ use ctxswitch_config::Config;
 use ctxswitch_core::checkpoint::Status;
 use ctxswitch_core::reset::Receipt;
 use ctxswitch_core::seat::{Ask, Seat};
-use ctxswitch_core::store::Store;
 use ctxswitch_core::{Activity, text};
+use ctxswitch_store::Store;
 use serde::Serialize;
 
 use crate::telemetry;
@@ -41,7 +41,7 @@ pub struct Health {
     pub attention: Option<Attention>,
 }
 
-struct Signs<'a> {
+struct HealthInputs<'a> {
     store: &'a Store,
     seat: &'a Seat,
     working: bool,
@@ -63,7 +63,7 @@ pub fn of(store: &Store, config: &Config, seat: &Seat, receipt: Option<&Receipt>
         _ if working => State::Working,
         _ => State::Idle,
     };
-    Health { state, attention: Signs { store, seat, working, latest }.attention(state, config) }
+    Health { state, attention: HealthInputs { store, seat, working, latest }.attention(state, config) }
 }
 
 fn about(receipt: &Receipt) -> Option<String> {
@@ -73,9 +73,10 @@ fn about(receipt: &Receipt) -> Option<String> {
     Some(format!("{state}: {}{warning}", receipt.reason()?))
 }
 
-impl Signs<'_> {
+impl HealthInputs<'_> {
     fn is_dealt_with(&self, failed: &Receipt) -> bool {
-        let has_read_handoff = self.seat.session.heir_of(&failed.request.id).is_some_and(|heir| heir.settled);
+        let has_read_handoff =
+            self.seat.session.successor_of(&failed.request.id).is_some_and(|successor| successor.has_been_read);
         (has_read_handoff && self.working) || self.store.is_resolved(&failed.request).unwrap_or(false)
     }
 

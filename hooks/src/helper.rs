@@ -1,9 +1,9 @@
 //! The helper's work: taking one request to its end.
 
-use ctxswitch_core::clock::SystemClock;
 use ctxswitch_core::reset::{Event, Request, Runner};
-use ctxswitch_core::store::Store;
 use ctxswitch_core::{Backend, Line};
+use ctxswitch_store::Store;
+use ctxswitch_sys::clock::SystemClock;
 
 use crate::Context;
 use crate::handoff::RequestRecords;
@@ -27,7 +27,7 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn run(mut self, backend: &mut dyn Backend, request: Request, first: Option<Event>) -> Request {
-        let telemetry = &mut HookTelemetry::for_request(self.store, &request, self.records.ledger.clone());
+        let telemetry = &mut HookTelemetry::for_request(self.store, &request, self.records.inputs.clone());
         let evidence = &mut HookTelemetry::new(self.store, request.seat);
         let (records, bootstrap) = (&mut self.records, &self.bootstrap);
         Runner { backend, telemetry, evidence, records, clock: &SystemClock, bootstrap }.run(request, first)

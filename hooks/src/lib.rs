@@ -2,6 +2,7 @@
 //!
 //! It knows no backend. Whoever calls it supplies a [`Host`].
 
+pub mod ack;
 mod dispatch;
 mod git;
 mod handlers;
@@ -12,8 +13,10 @@ pub mod launch;
 pub mod manual;
 pub mod merge;
 pub mod now;
+pub mod recover;
 mod registrations;
 mod reset;
+mod schedule;
 pub mod sinks;
 pub mod telemetry;
 mod words;
@@ -24,13 +27,14 @@ use std::io;
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
+use ctxswitch_core::place::{Nomination, Place, SeatId};
 use ctxswitch_core::reset::{Request, Route, TabRoute};
-use ctxswitch_core::seat::{Nomination, Place, Seat, SeatId};
-use ctxswitch_core::store::Store;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Probe, RequestId};
+use ctxswitch_store::Store;
 
 pub use dispatch::{Ran, dispatch, explain, record_status};
-pub use handlers::Call;
+pub use handlers::HookCall;
 pub use helper::Job;
 pub use registrations::{drift, registrations, unregistered};
 

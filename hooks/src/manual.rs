@@ -5,12 +5,15 @@ use std::path::Path;
 use ctxswitch_claude::process;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{self, Cause, Mark, Order, Policy, Reason, Request, Retry, Route, Shells};
-use ctxswitch_core::seat::{Seat, SeatId};
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{Obstacle, Probe, SessionId, Time, os};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::plan::{ResetPlan, Retry};
+use ctxswitch_core::reset::{self, Cause, CheckpointSnapshot, Policy, Reason, Request, Route, Shells};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::{Obstacle, Probe, SessionId, Time};
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::os;
 
-use crate::{Context, telemetry};
+use crate::{Context, schedule, telemetry};
 
 const PAUSED: &str = "the user has paused resets";
 
@@ -19,7 +22,7 @@ pub fn calling_process() -> Result<SeatId> {
     let next = "Only an agent can run this, from its own session. From outside, use `ctxswitch now`.";
     let pid =
         process::named_pid().ok_or_else(|| Error::refused("this was not run from a Claude Code session", next))?;
-    let seat = SeatId::of(pid).ok_or_else(|| {
+    let seat = os::seat_of(pid).ok_or_else(|| {
         let why = format!("Claude Code process {pid} has ended, or a sandbox hides it");
         Error::refused(why, "Do not work around a sandbox. Ask the user to type /handoff, which uses the hooks.")
     })?;
@@ -60,12 +63,12 @@ pub fn examine(
     retry: Retry,
 ) -> Result<Examined> {
     let rewrite = "Write the checkpoint again, then repeat this command.";
-    let checkpoint = Checkpoint::load(file)
+    let checkpoint = store::load_checkpoint(file)
         .map_err(|faults| Error::refused(format!("the checkpoint is not valid: {faults}"), rewrite))?;
     if checkpoint.status != Status::Continue {
         return Err(Error::refused("a `done` or `waiting` checkpoint clears nothing", "End your turn as usual."));
     }
-    let earlier = reset::check_claim(context.store, &seat.session.id, &retry)?;
+    let earlier = schedule::check_claim(context.store, &seat.session.id, &retry)?;
     let written = Time::from(fs_err::metadata(file)?.modified()?);
     if let Some(earlier) = earlier.map(|id| context.store.request(&id)).transpose()?
         && written <= earlier.created_at
@@ -111,17 +114,17 @@ impl Examined {
         }
         let mut counts = self.seat.session.counts;
         counts.stops += 1;
-        let order = Order {
+        let plan = ResetPlan {
             seat: &self.seat,
             checkpoint: &self.checkpoint,
             route: self.route,
             policy,
-            mark: Mark { counts, token: self.probe.token, clean_at: None },
+            snapshot: CheckpointSnapshot { counts, token: self.probe.token, clean_at: None },
             note,
             retry: self.retry,
             stop: None,
             launch: None,
         };
-        reset::schedule(context.store, order, |request, lock| context.host.start_helper(request, lock))
+        schedule::schedule(context.store, plan, |request, lock| context.host.start_helper(request, lock))
     }
 }

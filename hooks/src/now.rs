@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
-use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_claude::transcript::TranscriptInputs;
 use ctxswitch_claude::{commands, prompt};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Reason, Request, Retry, Verdict};
-use ctxswitch_core::seat::{Ask, Because, Seat, SeatId};
-use ctxswitch_core::store::{EntryKind, Store};
-use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, Line, Obstacle, Time, Turn, clock, texts};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::plan::Retry;
+use ctxswitch_core::reset::{self, CALL_BUDGET, Cause, Reason, Request, Verdict};
+use ctxswitch_core::seat::{Ask, AskReason, Seat};
+use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, Line, Obstacle, Time, Turn, texts};
+use ctxswitch_store::{EntryKind, Store};
+use ctxswitch_sys::clock;
 use serde::Serialize;
 
-use crate::{Context, telemetry};
+use crate::{Context, schedule, telemetry};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,14 +27,14 @@ pub enum Asked {
 
 /// Marks the ask as due, unless the session cannot be reset.
 pub(crate) fn make_due(store: &Store, seat: &mut Seat) -> Result<()> {
-    reset::check_claim(store, &seat.session.id, &Retry::Latest)?;
+    schedule::check_claim(store, &seat.session.id, &Retry::Latest)?;
     if seat.session.is_planning() {
         return Err(Error::refused(
             "the session is in plan mode, where it cannot write a checkpoint",
             "Leave plan mode first.",
         ));
     }
-    (seat.session.ask, seat.session.news) = (Ask::Due(Because::Requested), None);
+    (seat.session.ask, seat.session.pending_notice) = (Ask::Due(AskReason::Requested), None);
     Ok(())
 }
 
@@ -43,10 +46,10 @@ pub fn take_queued(context: &Context<'_>, seat: &Seat, text: &str) -> Result<boo
     }
     // The transcript shows that a command was queued, though not which.
     let since = Time::now() - Duration::from_secs(1);
-    let mut ledger = Ledger::recent(seat.session.transcript.clone().unwrap_or_default());
+    let mut inputs = TranscriptInputs::recent(seat.session.transcript.clone().unwrap_or_default());
     let queued = clock::poll(Duration::from_secs(1), || {
-        ledger.refresh();
-        ledger.command_queued_at.filter(|at| *at >= since)
+        inputs.refresh();
+        inputs.command_queued_at.filter(|at| *at >= since)
     });
     if queued.is_none() || !prompt::is_handoff(text) {
         return Ok(false);
@@ -63,7 +66,7 @@ pub fn take_queued(context: &Context<'_>, seat: &Seat, text: &str) -> Result<boo
 
 pub fn ask(store: &Store, id: SeatId, backend: &mut dyn Backend) -> Result<Asked> {
     let seat = store.update_seat(id, |seat| make_due(store, seat).map(|()| seat.clone()))?;
-    let still_due = |now: &Seat| now.session.ask == Ask::Due(Because::Requested);
+    let still_due = |now: &Seat| now.session.ask == Ask::Due(AskReason::Requested);
     match prompt_idle(store, &seat, backend, texts::NOW_LINE, still_due) {
         Ok(true) => Ok(Asked::ByPrompt),
         Ok(false) => Ok(Asked::AtNextBoundary),

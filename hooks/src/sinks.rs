@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use ctxswitch_config::Sink;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::{env, os, text};
+use ctxswitch_core::{Time, text};
+use ctxswitch_sys::{env, os};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
@@ -27,7 +28,7 @@ pub fn send(sinks: &[Sink], notice: &Notice) -> Vec<String> {
 }
 
 fn send_one(sink: &Sink, notice: &Notice) -> Result<(), String> {
-    let fields = notice.fields();
+    let fields = notice.fields(Time::now());
     let json = serde_json::Value::from_iter(fields.clone()).to_string();
     let (mut command, input) = match sink {
         Sink::Command(program) => (program.command(str::to_owned), json),
@@ -38,7 +39,8 @@ fn send_one(sink: &Sink, notice: &Notice) -> Result<(), String> {
             let body = body.as_ref().map_or(json, |template| text::fill(template, &escaped));
             let token =
                 token_env.as_ref().map(|name| env::text(name).ok_or(format!("${name} is not set"))).transpose()?;
-            let authorization = token.map(|token| format!("Authorization: Bearer {}", text::inert(token.trim())));
+            let authorization =
+                token.map(|token| format!("Authorization: Bearer {}", text::sanitize_line(token.trim())));
             let options = [("url", url.as_str()), ("data-raw", &body), ("header", "Content-Type: application/json")];
             let options = options.into_iter().chain(authorization.iter().map(|header| ("header", header.as_str())));
             let quote = |value: &str| {

@@ -3,20 +3,22 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_claude::transcript::TranscriptInputs;
 use ctxswitch_claude::{process, prompt};
 use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::Request;
-use ctxswitch_core::seat::{Seat, SeatId};
-use ctxswitch_core::store::Store;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{
     Activity, ClearEvidence, RequestId, Sender, SessionId, SessionTelemetry, Telemetry, TelemetryError, Time, Turn,
 };
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 
 /// Who sent a prompt, as far as its text shows. In doubt it is the user.
 pub(crate) fn sender(seat: &Seat, text: &str) -> Sender {
     let scheduled = !seat.schedules.is_empty() && seat.schedules.contains(&Sha256::of(text.trim()));
-    let carried_goal = seat.session.heir.as_ref().and_then(|heir| heir.goal.as_ref());
+    let carried_goal = seat.session.successor.as_ref().and_then(|successor| successor.goal.as_ref());
     let goal_set_again = prompt::goal(text).is_some_and(|goal| carried_goal == Some(&Sha256::of(goal)));
     if scheduled || goal_set_again || prompt::looks_machine_made(text) { Sender::Machine } else { Sender::User }
 }
@@ -38,13 +40,13 @@ pub(crate) fn is_working(seen: &Telemetry) -> bool {
 }
 
 /// The old session's transcript, read once for the handoff and then followed.
-pub(crate) type SharedLedger = Rc<RefCell<Ledger>>;
+pub(crate) type SharedInputs = Rc<RefCell<TranscriptInputs>>;
 
 struct Watch {
     request: RequestId,
     session: SessionId,
     since: Time,
-    ledger: SharedLedger,
+    inputs: SharedInputs,
 }
 
 pub struct HookTelemetry<'a> {
@@ -59,29 +61,29 @@ impl<'a> HookTelemetry<'a> {
     }
 
     /// Also watches the transcript for input after the request was made.
-    pub(crate) fn for_request(store: &'a Store, request: &Request, ledger: SharedLedger) -> Self {
+    pub(crate) fn for_request(store: &'a Store, request: &Request, inputs: SharedInputs) -> Self {
         let watch =
-            Watch { request: request.id.clone(), session: request.session.clone(), since: request.created_at, ledger };
+            Watch { request: request.id.clone(), session: request.session.clone(), since: request.created_at, inputs };
         Self { store, seat: request.seat, watch: Some(watch) }
     }
 }
 
 impl SessionTelemetry for HookTelemetry<'_> {
     fn read(&mut self) -> Result<Telemetry, TelemetryError> {
-        if !self.seat.is_alive() {
+        if !os::is_alive(self.seat) {
             return Err(TelemetryError::Exited);
         }
-        self.watch.iter().for_each(|watch| watch.ledger.borrow_mut().refresh());
+        self.watch.iter().for_each(|watch| watch.inputs.borrow_mut().refresh());
         let seat = self.store.seat(self.seat).map_err(|error| TelemetryError::Unreadable(error.to_string()))?;
         let mut seen = observe(&seat);
         if let Some(watch) = self.watch.as_ref().filter(|watch| watch.session == seat.session.id) {
             if seat.request.as_ref() != Some(&watch.request) {
                 return Err(TelemetryError::Unreadable("the session's record no longer names this request".into()));
             }
-            let ledger = watch.ledger.borrow();
+            let inputs = watch.inputs.borrow();
             // A `/handoff` that has been acted on is no reason to cancel. In the queue it has no text.
             let (spent, mut in_queue) = (seat.session.handoff_spent, seat.session.handoff_spent);
-            let inputs = ledger.input_after(watch.since).filter(|text| match text.is_empty() {
+            let inputs = inputs.input_after(watch.since).filter(|text| match text.is_empty() {
                 true => !std::mem::take(&mut in_queue),
                 false => !(spent && prompt::is_handoff(text)),
             });
@@ -94,6 +96,6 @@ impl SessionTelemetry for HookTelemetry<'_> {
 
 impl ClearEvidence for HookTelemetry<'_> {
     fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
-        self.store.seat(self.seat).ok()?.successor(old, since)
+        self.store.seat(self.seat).ok()?.cleared_into(old, since)
     }
 }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use ctxswitch_claude::prompt;
-use ctxswitch_claude::transcript::{Ledger, Origin, Prompt};
+use ctxswitch_claude::transcript::{Prompt, PromptOrigin, TranscriptInputs};
 use ctxswitch_core::error::Result;
-use ctxswitch_core::handoff::{Word, WordKind, Words};
-use ctxswitch_core::store::{self, Entry, EntryKind, Store};
+use ctxswitch_core::handoff::{MessageKind, UserMessage, UserMessages};
 use ctxswitch_core::{RequestId, SessionId, texts};
+use ctxswitch_store::{self as store, Entry, EntryKind, Store};
 
-use crate::reset::heir::is_bootstrap;
+use crate::reset::successor::is_bootstrap;
 
 /// The words of the chain so far. `parent` created `session`, whose place in the chain is `number`.
 pub fn gather(
@@ -17,36 +17,36 @@ pub fn gather(
     session: &SessionId,
     parent: Option<&RequestId>,
     number: u32,
-    ledger: &Ledger,
-) -> Result<Words> {
-    let mut chain = Words::default();
+    inputs: &TranscriptInputs,
+) -> Result<UserMessages> {
+    let mut chain = UserMessages::default();
     if let Some(parent) = parent {
         match store::read_record(&store.folder(parent).words())? {
             Some(earlier) => chain = earlier,
             None => chain.incomplete = true,
         }
     }
-    let word = |at, kind, text: &str| Word { at, kind, session: number, finished: false, text: text.into() };
-    let mut rows: Vec<&Prompt> = ledger.prompts.iter().collect();
+    let word = |at, kind, text: &str| UserMessage { at, kind, session: number, finished: false, text: text.into() };
+    let mut rows: Vec<&Prompt> = inputs.prompts.iter().collect();
     if let Some(own) = parent.and_then(|id| rows.iter().position(|row| is_bootstrap(store, id, &row.text))) {
         rows.remove(own);
     }
     let mut new = Vec::new();
     let mut done_at = None;
     let mut entries = store.archive(session).entries()?;
-    drop_blocked(&mut entries, ledger);
+    drop_blocked(&mut entries, inputs);
     for entry in entries {
         let kind = match entry.kind {
-            EntryKind::Answer => WordKind::Answer,
-            EntryKind::Plan => WordKind::Plan,
+            EntryKind::Answer => MessageKind::Answer,
+            EntryKind::Plan => MessageKind::Plan,
             EntryKind::Prompt | EntryKind::Note => {
                 let row =
                     rows.iter().position(|row| same_words(&row.text, &entry.text)).map(|index| rows.remove(index));
                 match row.map(|row| row.origin) {
-                    _ if entry.kind == EntryKind::Note => WordKind::Prompt,
-                    Some(Origin::Human | Origin::Local) => WordKind::Prompt,
-                    Some(Origin::Machine | Origin::TakenBack) => continue,
-                    Some(Origin::Unmarked) | None => WordKind::UnknownOrigin,
+                    _ if entry.kind == EntryKind::Note => MessageKind::Prompt,
+                    Some(PromptOrigin::Human | PromptOrigin::Local) => MessageKind::Prompt,
+                    Some(PromptOrigin::Machine | PromptOrigin::TakenBack) => continue,
+                    Some(PromptOrigin::Unmarked) | None => MessageKind::UnknownOrigin,
                 }
             }
             EntryKind::Done => {
@@ -61,29 +61,29 @@ pub fn gather(
         new.push(word(entry.at, kind, &entry.text));
     }
     // Typed before ctxswitch was installed, or after the archive was full.
-    rows.retain(|row| row.origin == Origin::Human && !texts::FIXED_LINES.contains(&prompt::unwrapped(&row.text)));
-    new.extend(rows.iter().map(|row| word(row.at, WordKind::Prompt, &row.text)));
+    rows.retain(|row| row.origin == PromptOrigin::Human && !texts::FIXED_LINES.contains(&prompt::unwrapped(&row.text)));
+    new.extend(rows.iter().map(|row| word(row.at, MessageKind::Prompt, &row.text)));
     new.sort_by_key(|word| word.at);
     chain.words.extend(new);
     chain.words.iter_mut().for_each(|word| word.finished |= done_at.is_some_and(|at| word.at <= at));
     // A backend that cannot set a goal again leaves no trace of it in the next transcript.
-    let active = ledger.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| done_at.is_none()));
+    let active = inputs.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| done_at.is_none()));
     chain.goal = active.filter(|goal| chain.words.iter().any(|word| sets_goal(word, goal)));
     Ok(chain)
 }
 
 /// A prompt is archived whatever other hooks make of it. Only one for which the transcript has no row is taken out.
-fn drop_blocked(entries: &mut Vec<Entry>, ledger: &Ledger) {
+fn drop_blocked(entries: &mut Vec<Entry>, inputs: &TranscriptInputs) {
     // Hooks run side by side, and the first to block is not kept waiting for ours.
     const OUR_LAG: Duration = Duration::from_secs(2);
-    for blocked in &ledger.blocked {
+    for blocked in &inputs.blocked {
         let fits = |entry: &Entry| match &blocked.text {
             Some(text) => same_words(text, &entry.text),
             None => entry.at <= blocked.at + OUR_LAG,
         };
         let is_unheard = |entry: &Entry| {
             let archived = entries.iter().filter(|other| same_words(&other.text, &entry.text)).count();
-            archived > ledger.prompts.iter().filter(|row| same_words(&row.text, &entry.text)).count()
+            archived > inputs.prompts.iter().filter(|row| same_words(&row.text, &entry.text)).count()
         };
         let may_be_it = |entry: &Entry| entry.kind == EntryKind::Prompt && fits(entry) && is_unheard(entry);
         let candidates = (0..entries.len()).filter(|index| may_be_it(&entries[*index]));
@@ -94,8 +94,8 @@ fn drop_blocked(entries: &mut Vec<Entry>, ledger: &Ledger) {
 }
 
 /// A goal is submitted again only if these are the user's own recorded words.
-fn sets_goal(word: &Word, goal: &str) -> bool {
-    word.kind == WordKind::Prompt && prompt::goal(&word.text).is_some_and(|given| same_words(given, goal))
+fn sets_goal(word: &UserMessage, goal: &str) -> bool {
+    word.kind == MessageKind::Prompt && prompt::goal(&word.text).is_some_and(|given| same_words(given, goal))
 }
 
 /// The two copies of a prompt can differ in white space and in the wrapper round a paste.

@@ -14,7 +14,7 @@ pub const UNSUPPORTED: i32 = -1;
 pub const FAILED: i32 = -2;
 
 pub type Write = unsafe extern "C" fn(*mut c_void, i32, *const u8, usize);
-pub type Call = unsafe extern "C" fn(*const c_char, *const u8, usize, Write, *mut c_void) -> i32;
+pub type EntryPoint = unsafe extern "C" fn(*const c_char, *const u8, usize, Write, *mut c_void) -> i32;
 
 /// Each method gets the fields that it needs.
 #[derive(Default, Serialize, Deserialize)]

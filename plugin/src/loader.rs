@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ctxswitch_core::os;
+use ctxswitch_sys::os;
 use serde::de::DeserializeOwned;
 
 use crate::abi::{self, Arguments, Fallible};
@@ -49,7 +49,7 @@ fn vetted(path: &Path) -> Result<PathBuf, String> {
     Ok(real)
 }
 
-fn load(path: &Path) -> Result<abi::Call, String> {
+fn load(path: &Path) -> Result<abi::EntryPoint, String> {
     let real = vetted(path)?;
     // SAFETY: loading runs the library's initialisers. The user configured this file, and nobody else can write it.
     let library = unsafe { libloading::Library::new(&real) }.map_err(|error| {
@@ -110,7 +110,6 @@ impl Library {
 
     /// A thread cannot be killed, so at `limit` the call is abandoned, and it ends with this process.
     pub fn call(&self, method: &'static CStr, input: Vec<u8>, limit: Duration) -> Result<Response, CallError> {
-        os::share_heap();
         let (library, (sender, receiver)) = (self.clone(), mpsc::sync_channel(1));
         let thread = std::thread::Builder::new().spawn(move || sender.send(library.call_here(method, &input)));
         thread.map_err(|error| CallError::NotCalled(error.to_string()))?;

@@ -8,12 +8,14 @@ mod list;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Error, Result, optional};
+use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::{self, Format, Store};
-use ctxswitch_core::text;
-pub use list::{Task, TaskName, parse};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
+
+pub use list::{Task, TaskName, parse};
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -54,7 +56,7 @@ impl Board {
 
     fn live_claims(&self) -> Result<Claims> {
         let mut record: Claims = store::read_record(&self.record)?.unwrap_or_default();
-        record.claims.retain(|(_, seat)| seat.is_alive());
+        record.claims.retain(|(_, seat)| os::is_alive(*seat));
         Ok(record)
     }
 
@@ -65,7 +67,7 @@ impl Board {
                 "Write one, with a `- [ ]` line for each task.",
             )
         };
-        let tasks = parse(&optional(text::read(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
+        let tasks = parse(&optional(file::read_text(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
         let holder = |task: &Task| record.claims.iter().find(|(id, _)| *id == task.id).map(|(_, seat)| *seat);
         Ok(tasks.into_iter().map(|task| Entry { claimed_by: holder(&task), task }).collect())
     }
@@ -75,7 +77,7 @@ impl Board {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Claims) -> Result<T>) -> Result<T> {
-        let _lock = store::lock(&self.record.with_extension("lock"))?;
+        let _lock = file::lock(&self.record.with_extension("lock"))?;
         let before = self.live_claims()?;
         let mut record = before.clone();
         let result = change(&mut record)?;

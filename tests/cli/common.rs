@@ -41,7 +41,7 @@ pub fn script(path: impl AsRef<Path>, body: &str) {
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, ask: impl FnMut() -> Option<T>) -> T {
-    ctxswitch_core::clock::poll(Duration::from_secs(60), ask).unwrap_or_else(|| panic!("gave up waiting for {what}"))
+    ctxswitch_sys::clock::poll(Duration::from_secs(60), ask).unwrap_or_else(|| panic!("gave up waiting for {what}"))
 }
 
 #[track_caller]

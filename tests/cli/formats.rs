@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::seat::SeatId;
 use ctxswitch_core::text;
 use ctxswitch_mock::{Rig, Session};
+use ctxswitch_sys::os;
 use serde_json::{Value, json};
 
 use crate::common::*;
 
 /// Unpacks the files of a recording, with its live seat moved to this session's process.
 fn unpack(name: &str, root: &Path, live: &Session) {
-    let seat = SeatId::of(live.pid()).unwrap();
+    let seat = os::seat_of(live.pid()).unwrap();
     let mut values = vec![
         ("root", root.display().to_string()),
         ("binary", BINARY.into()),

@@ -175,7 +175,7 @@ fn handlers_run_side_by_side_and_a_timeout_ends_the_whole_group() {
     assert_eq!(context(&reply), "a\nb");
     assert_has(&reply["systemMessage"], "`hung` failed: timed out");
     let child = ctxswitch_core::Pid(read(world.rig.project().join("child")).trim().parse().unwrap());
-    wait_for("the child to go", || ctxswitch_core::os::process(child).is_none().then_some(()));
+    wait_for("the child to go", || ctxswitch_sys::os::process(child).is_none().then_some(()));
 }
 
 #[test]

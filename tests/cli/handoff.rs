@@ -117,13 +117,13 @@ fn words_before_a_done_checkpoint_are_finished_work() {
 fn the_users_own_clear_starts_a_new_chain_and_a_resume_keeps_the_old_one() {
     let world = World::new("", "");
     let mut session = world.scheduled();
-    let heir = world.resumed(0)["new_session_id"].clone();
+    let successor = world.resumed(0)["new_session_id"].clone();
     assert_eq!(session.fire("SessionStart", json!({"source": "clear", "session_id": "mine"})).unwrap(), Value::Null);
     session.again();
     assert!(!handoff(&world, 1).contains(PROMPT));
 
     let mut elsewhere = world.rig.start().unwrap();
-    elsewhere.fire("SessionStart", json!({"source": "resume", "session_id": heir})).unwrap();
+    elsewhere.fire("SessionStart", json!({"source": "resume", "session_id": successor})).unwrap();
     elsewhere.again();
     assert_has(handoff(&world, 2), PROMPT);
 }

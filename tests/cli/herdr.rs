@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ctxswitch_backends::Typist;
-use ctxswitch_core::clock::SystemClock;
 use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Multiplexer, Obstacle, Pane, Pid};
 use ctxswitch_herdr::Herdr;
 use ctxswitch_mock::{Screen, draw};
+use ctxswitch_sys::clock::SystemClock;
 use serde_json::{Value, json};
 
 use crate::common::*;

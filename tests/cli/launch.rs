@@ -1,8 +1,9 @@
 //! `new-session` and `digest`.
 
-use ctxswitch_core::{Line, Pid, Tab, os};
+use ctxswitch_core::{Line, Pid, Tab};
 use ctxswitch_desktop::Desktop;
 use ctxswitch_mock::{Screen, Sent, Session};
+use ctxswitch_sys::os;
 use serde_json::{Value, json};
 
 use crate::common::*;

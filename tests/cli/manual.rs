@@ -75,8 +75,7 @@ fn a_helper_that_cannot_start_is_a_refusal_with_the_request_id() {
     let world = World::new("", "");
     let mut session = prepared(&world);
     // The command runs a copy of itself that is gone by the time it has its claim's lock.
-    let lock =
-        ctxswitch_core::store::Store::locate(Some(world.rig.state())).lock_claim(&session.id().unwrap()).unwrap();
+    let lock = ctxswitch_store::Store::locate(Some(world.rig.state())).lock_claim(&session.id().unwrap()).unwrap();
     let pane = world.root.join(format!("scenario.panes/{}.json", session.pid()));
     let ran = std::thread::scope(|scope| {
         let running = scope.spawn(|| session.sh(&format!("cp '{BINARY}' copy; ./copy request --checkpoint cp.json")));

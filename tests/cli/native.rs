@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{Attempt, Backend, Clearance, Delivery, os};
+use ctxswitch_core::{Attempt, Backend, Clearance, Delivery};
 use ctxswitch_native::Native;
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -28,10 +28,10 @@ fn the_bridge_outlives_bad_lines_and_a_lost_reply_is_unknown() {
     let world = World::new("", "");
     let state = tempfile::tempdir_in("/tmp").unwrap();
     world.cli(&["install", "--state-dir", state.path().to_str().unwrap()]).ok();
-    let (store, seat) = (Store::locate(Some(state.path().into())).resolved(), SeatId::of(os::own_pid()).unwrap());
+    let (store, seat) = (Store::locate(Some(state.path().into())).resolved(), os::seat_of(os::own_pid()).unwrap());
     let socket = store.root().join(format!("run/{seat}.sock"));
     let stale = store.root().join("run/1-99999999999.sock");
-    ctxswitch_core::store::write_atomic(&stale, b"").unwrap();
+    ctxswitch_sys::file::write_atomic(&stale, b"").unwrap();
     let mut bridge = bridge(&world, "1");
     let (mut to_bridge, from_bridge) = (bridge.stdin.take().unwrap(), BufReader::new(bridge.stdout.take().unwrap()));
     // It answers a probe, and ends without answering a clear.

@@ -28,10 +28,9 @@ fn replay(name: &str, look_after: impl Fn(&Value) -> bool) -> Vec<(Value, String
 
 #[test]
 fn after_each_recorded_stop_the_session_is_ready_unless_an_agent_runs_or_input_waits() {
-    let names = ctxswitch_core::store::names_in(
-        &std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings/hooks"),
-    )
-    .unwrap();
+    let names =
+        ctxswitch_sys::file::names_in(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings/hooks"))
+            .unwrap();
     let mut stale = 0;
     for name in names.iter().map(|name| name.trim_end_matches(".jsonl")) {
         for (stop, said) in replay(name, |payload| payload["hook_event_name"] == "Stop") {

@@ -5,7 +5,6 @@ mod bench;
 #[allow(dead_code)]
 #[path = "../live/harness/mod.rs"]
 mod harness;
-mod hot;
 mod processes;
 mod resets;
 mod soak;
@@ -15,7 +14,6 @@ fn main() {
         match part.as_str() {
             "processes" => processes::run(),
             "scale" => processes::scale(),
-            "hot-functions" => hot::write(),
             "waiting" => resets::waiting(),
             "resets" => resets::run(),
             "soak-mock" => soak::mock(),

@@ -5,13 +5,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::reset::{Outcome, Stage};
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{clock, env, os};
 use ctxswitch_mock::{Rig, Screen, Sent, Session};
+use ctxswitch_store::Store;
+use ctxswitch_sys::{clock, env, os};
 use serde_json::json;
 
-use crate::harness::agent::Conversation;
-use crate::harness::{Setup, TASK, agent, binary, wait_for};
+use crate::harness::agent::{self, Conversation};
+use crate::harness::{Setup, TASK, binary, wait_for};
 
 #[derive(Debug, Default, PartialEq)]
 struct Harm {

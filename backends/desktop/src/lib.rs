@@ -3,7 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, env, os, text};
+use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
+use ctxswitch_sys::{env, os};
 
 pub enum Desktop {
     Gnome,

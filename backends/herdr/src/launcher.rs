@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, env, text};
+use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
+use ctxswitch_sys::env;
 use serde::de::IgnoredAny;
 
-use crate::wire::{Call, PaneReply, TabReply};
+use crate::wire::{Method, PaneReply, TabReply};
 use crate::{Herdr, client};
 
 /// The command travels in a variable, so what is typed is the same in every shell and holds nobody's text.
@@ -20,9 +21,9 @@ impl Launcher for Herdr {
         let server = Pane { socket: socket.unwrap_or_else(default_socket), id: String::new() };
         let client = client(&server, budget);
         let beside =
-            tab.beside.as_ref().and_then(|pane| client.call::<PaneReply>(Call::Get { pane_id: &pane.id }).ok());
+            tab.beside.as_ref().and_then(|pane| client.call::<PaneReply>(Method::Get { pane_id: &pane.id }).ok());
         let run = format!("exec {}", text::shell_line(&tab.command));
-        let created: TabReply = client.call(Call::CreateTab {
+        let created: TabReply = client.call(Method::CreateTab {
             workspace_id: beside.as_ref().map(|reply| reply.pane.workspace_id.as_str()),
             cwd: &tab.dir.to_string_lossy(),
             label: tab.title.as_str(),
@@ -30,14 +31,14 @@ impl Launcher for Herdr {
             focus: false,
         })?;
         let pane_id = &created.root_pane.pane_id;
-        client.call::<IgnoredAny>(Call::Paste { pane_id, text: TYPED })?;
-        client.call::<IgnoredAny>(Call::Keys { pane_id, keys: ["enter"] })?;
+        client.call::<IgnoredAny>(Method::Paste { pane_id, text: TYPED })?;
+        client.call::<IgnoredAny>(Method::Keys { pane_id, keys: ["enter"] })?;
         Ok(Opened::pane(Pane { socket: server.socket.clone(), id: pane_id.clone() }))
     }
 
     fn close(&self, pane: &Pane, budget: Duration) -> Result<(), BackendError> {
         let client = client(pane, budget);
-        let found: PaneReply = client.call(Call::Get { pane_id: &pane.id })?;
-        Ok(client.call::<IgnoredAny>(Call::Close { pane_id: &found.pane.pane_id }).map(drop)?)
+        let found: PaneReply = client.call(Method::Get { pane_id: &pane.id })?;
+        Ok(client.call::<IgnoredAny>(Method::Close { pane_id: &found.pane.pane_id }).map(drop)?)
     }
 }

@@ -6,8 +6,9 @@ mod wire;
 use std::time::{Duration, Instant};
 
 use ctxswitch_core::error::CallFailure;
-use ctxswitch_core::{BackendError, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View, env};
-use wire::{AgentsReply, Call, Client, PaneInfo, PaneReply, ProcessReply, ReadReply, Status};
+use ctxswitch_core::{BackendError, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View};
+use ctxswitch_sys::env;
+use wire::{AgentsReply, Client, Method, PaneInfo, PaneReply, ProcessReply, ReadReply, Status};
 
 pub struct Herdr;
 
@@ -16,17 +17,17 @@ fn client(pane: &Pane, budget: Duration) -> Client<'_> {
 }
 
 fn hosts(client: &Client<'_>, pane: &PaneInfo, host: Pid) -> Result<bool, CallFailure> {
-    let reply: ProcessReply = client.call(Call::Processes { pane_id: &pane.pane_id })?;
+    let reply: ProcessReply = client.call(Method::Processes { pane_id: &pane.pane_id })?;
     Ok(reply.process_info.foreground_processes.iter().any(|process| process.pid == host))
 }
 
 /// A pane that moves to another workspace gets a new id. The old one leads to it until the server is handed over;
 /// after that only its process does.
 fn locate(client: &Client<'_>, id: &str, host: Pid) -> Result<PaneInfo, BackendError> {
-    let get = |pane_id: &str| client.call::<PaneReply>(Call::Get { pane_id }).map(|reply| reply.pane);
+    let get = |pane_id: &str| client.call::<PaneReply>(Method::Get { pane_id }).map(|reply| reply.pane);
     let pane = match get(id) {
         Err(CallFailure::Rejected(gone @ BackendError::NotHosted(_))) => {
-            let agents = client.call::<AgentsReply>(Call::Agents {})?.agents;
+            let agents = client.call::<AgentsReply>(Method::Agents {})?.agents;
             get(&agents.iter().find(|pane| hosts(client, pane, host).unwrap_or(false)).ok_or(gone)?.pane_id)?
         }
         found => found?,
@@ -43,7 +44,7 @@ impl Herdr {
         let client = client(pane, Duration::from_millis(500));
         if let Ok(found) = locate(&client, &pane.id, host) {
             let tokens = [("ctx", text)].into();
-            let _ = client.send(Call::Label {
+            let _ = client.send(Method::Label {
                 pane_id: &found.pane_id,
                 source: "user:ctxswitch",
                 tokens,
@@ -63,7 +64,7 @@ impl Multiplexer for Herdr {
         let info = locate(&client, &pane.id, host)?;
         // Other sources scroll the application, or drop the styles.
         let screen: ReadReply =
-            client.call(Call::Read { pane_id: &info.pane_id, source: "visible", format: "ansi" })?;
+            client.call(Method::Read { pane_id: &info.pane_id, source: "visible", format: "ansi" })?;
         let mut view = View::new(Pane { socket: pane.socket.clone(), id: info.pane_id }, screen.read.text);
         view.session = info.agent_session.and_then(|session| session.value.try_into().ok());
         view.obstacle = match info.agent_status {
@@ -76,14 +77,14 @@ impl Multiplexer for Herdr {
     }
 
     fn paste(&self, pane: &Pane, text: &Line, budget: Duration) -> Delivery {
-        client(pane, budget).send(Call::Paste { pane_id: &pane.id, text: text.as_str() })
+        client(pane, budget).send(Method::Paste { pane_id: &pane.id, text: text.as_str() })
     }
 
     fn enter(&self, pane: &Pane, budget: Duration) -> Delivery {
-        client(pane, budget).send(Call::Keys { pane_id: &pane.id, keys: ["enter"] })
+        client(pane, budget).send(Method::Keys { pane_id: &pane.id, keys: ["enter"] })
     }
 
     fn notify(&self, pane: &Pane, message: &Line, budget: Duration) {
-        let _ = client(pane, budget).send(Call::Notify { title: "ctxswitch", body: message.as_str() });
+        let _ = client(pane, budget).send(Method::Notify { title: "ctxswitch", body: message.as_str() });
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::time::Instant;
 
 use ctxswitch_core::error::CallFailure;
-use ctxswitch_core::os::{self, ExchangeError};
 use ctxswitch_core::{BackendError, Delivery, Pid};
+use ctxswitch_sys::os::{self, ExchangeError};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize)]
 #[serde(tag = "method", content = "params")]
-pub enum Call<'a> {
+pub enum Method<'a> {
     #[serde(rename = "pane.get")]
     Get { pane_id: &'a str },
     /// Without an id, this would describe the focused pane.
@@ -134,12 +134,12 @@ pub struct Client<'a> {
 }
 
 impl Client<'_> {
-    pub fn call<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, CallFailure> {
+    pub fn call<T: DeserializeOwned>(&self, call: Method<'_>) -> Result<T, CallFailure> {
         #[derive(Serialize)]
         struct Request<'a> {
             id: &'a str,
             #[serde(flatten)]
-            call: Call<'a>,
+            call: Method<'a>,
         }
         let unanswered = |error: &dyn std::fmt::Display| CallFailure::Unanswered(format!("Herdr: {error}"));
         let request = serde_json::to_string(&Request { id: "ctxswitch", call }).map_err(|error| unanswered(&error))?;
@@ -162,7 +162,7 @@ impl Client<'_> {
         }
     }
 
-    pub fn send(&self, call: Call<'_>) -> Delivery {
+    pub fn send(&self, call: Method<'_>) -> Delivery {
         self.call::<IgnoredAny>(call).map_or_else(Delivery::from, |_| Delivery::Sent)
     }
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_core::{
-    Activity, BackendError, Delivery, Launcher, Line, Multiplexer, Obstacle, Opened, Pane, Pid, Tab, View, env,
+    Activity, BackendError, Delivery, Launcher, Line, Multiplexer, Obstacle, Opened, Pane, Pid, Tab, View,
 };
+use ctxswitch_sys::env;
 
 use crate::pane::{self, PaneFiles, PaneState, Screen, Sent};
 use crate::react::Reaction;
-use crate::scenario::{Call, Effect, Scenario};
+use crate::scenario::{Effect, PaneCall, Scenario};
 use crate::tab::Running;
 
 /// The pane, as a multiplexer.
@@ -45,7 +46,7 @@ impl Mock {
     /// Runs one call through the scenario's faults. `act` gets the delay of a late delivery.
     fn play<T>(
         &self,
-        call: Call,
+        call: PaneCall,
         pane: &Pane,
         budget: Duration,
         act: impl FnOnce(&PaneFiles, &mut PaneState, Duration) -> io::Result<T>,
@@ -63,7 +64,7 @@ impl Mock {
                 state.input += fault(Effect::Draft).map_or("", |_| "half a thought");
                 state.screen = fault(Effect::Dialog).map_or(state.screen, |_| Screen::Dialog);
                 state.screen = fault(Effect::ChangeIdentity).map_or(state.screen, |_| Screen::Foreign);
-                if fault(Effect::Refuse).is_some() || (call != Call::View && state.screen == Screen::CopyMode) {
+                if fault(Effect::Refuse).is_some() || (call != PaneCall::View && state.screen == Screen::CopyMode) {
                     return Ok(Played::Refused("the mock refused".into()));
                 } else if fault(Effect::Drop).is_some() {
                     return Ok(Played::Dropped);
@@ -96,7 +97,7 @@ impl Multiplexer for Mock {
         if let Some(tab) = Running::of(pane) {
             return tab.view(pane, host);
         }
-        let played = self.play(Call::View, pane, budget, |files, state, _| {
+        let played = self.play(PaneCall::View, pane, budget, |files, state, _| {
             let mut view = View::new(pane.clone(), pane::draw(state.screen, &state.input, 80));
             view.session = state.session.clone().filter(|_| self.scenario.reports_session);
             view.obstacle = (state.screen == Screen::CopyMode).then_some(Obstacle::Scrolled);
@@ -115,7 +116,7 @@ impl Multiplexer for Mock {
         if let Some(tab) = Running::of(pane) {
             return tab.send(&format!("\x1b[200~{text}\x1b[201~"));
         }
-        let played = self.play(Call::Paste, pane, budget, |_, state, _| {
+        let played = self.play(PaneCall::Paste, pane, budget, |_, state, _| {
             state.sent.push(Sent::Paste(text.to_string()));
             if matches!(state.screen, Screen::Prompt | Screen::Busy) {
                 state.input += text.as_str();
@@ -129,7 +130,7 @@ impl Multiplexer for Mock {
         if let Some(tab) = Running::of(pane) {
             return tab.send("\r");
         }
-        let played = self.play(Call::Enter, pane, budget, |files, state, delay| {
+        let played = self.play(PaneCall::Enter, pane, budget, |files, state, delay| {
             if state.screen != Screen::Prompt {
                 state.sent.push(Sent::StrayEnter);
                 return Ok(());

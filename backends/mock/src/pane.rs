@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::{Pid, SessionId, env, store};
+use ctxswitch_core::{Pid, SessionId};
+use ctxswitch_sys::{env, file};
 use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +87,7 @@ impl PaneFiles {
     }
 
     pub fn update<T>(&self, scenario: &Scenario, change: impl FnOnce(&mut PaneState) -> T) -> io::Result<T> {
-        let mut file = store::lock(&self.state())?;
+        let mut file = file::lock(&self.state())?;
         let mut json = String::new();
         file.read_to_string(&mut json)?;
         let fresh = || PaneState {

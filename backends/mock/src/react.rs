@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{SessionId, os, text};
+use ctxswitch_core::{SessionId, text};
+use ctxswitch_sys::{file, os};
 use serde_json::{Value, json};
 
 use crate::pane::{PaneFiles, PaneState};
@@ -60,7 +61,7 @@ impl Reaction<'_> {
             events.push(("UserPromptSubmit", json!({"prompt": input})));
             let named = input.find('/').and_then(|start| Some(&input[start..input.rfind("handoff.md")? + 10]));
             if let Some(path) = named.filter(|_| self.reads_handoff) {
-                let lines = text::read(Path::new(path), 1 << 20).map_or(0, |text| text.split('\n').count());
+                let lines = file::read_text(Path::new(path), 1 << 20).map_or(0, |text| text.split('\n').count());
                 let page = json!({"type": "text", "file": {"startLine": 1, "numLines": lines, "totalLines": lines}});
                 events.extend(tool_events("Read", &json!({"file_path": path}), &page));
             }

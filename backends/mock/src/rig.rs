@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Output, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{Pid, SessionId, Time, clock, env, text};
+use ctxswitch_core::{Pid, SessionId, Time, text};
+use ctxswitch_sys::{clock, env};
 use serde_json::{Value, json};
 
 use crate::pane::{PaneFiles, PaneState, Screen, Sent};

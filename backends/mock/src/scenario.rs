@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ctxswitch_core::text;
+use ctxswitch_sys::file;
 use serde::Deserialize;
 
 use crate::Screen;
@@ -28,7 +29,7 @@ impl Default for Scenario {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
-    on: Call,
+    on: PaneCall,
     /// Which call of that kind, from 1. Without it, every one.
     nth: Option<u32>,
     #[serde(rename = "do")]
@@ -39,7 +40,7 @@ pub struct Fault {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Call {
+pub enum PaneCall {
     View,
     Paste,
     Enter,
@@ -67,11 +68,11 @@ pub enum Effect {
 
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self, String> {
-        let text = text::read(path, 1 << 20).map_err(|error| error.to_string())?;
+        let text = file::read_text(path, 1 << 20).map_err(|error| error.to_string())?;
         toml::from_str(text.trim_start_matches(text::BOM)).map_err(|error| format!("{}: {error}", path.display()))
     }
 
-    pub fn faults(&self, call: Call, count: u32) -> impl Iterator<Item = &Fault> {
+    pub fn faults(&self, call: PaneCall, count: u32) -> impl Iterator<Item = &Fault> {
         self.fault.iter().filter(move |fault| fault.on == call && fault.nth.is_none_or(|nth| nth == count))
     }
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{BackendError, Delivery, Pane, Pid, Tab, View, clock, os, store};
+use ctxswitch_core::{BackendError, Delivery, Pane, Pid, Tab, View};
+use ctxswitch_store as store;
+use ctxswitch_sys::{clock, os};
 
 pub struct Running(PathBuf);
 

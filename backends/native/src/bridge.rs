@@ -11,12 +11,12 @@ use std::thread;
 use std::time::Duration;
 
 use ctxswitch_core::Time;
+use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::Store;
+use ctxswitch_store::Store;
 
 use crate::socket;
-use crate::wire::{self, Call, FromMod, Reply, ToMod};
+use crate::wire::{self, BridgeCall, FromMod, Reply, ToMod};
 
 const MAX_LINE: u64 = 64 << 10;
 const MAX_CONNECTIONS: usize = 16;
@@ -89,7 +89,7 @@ fn accept(listener: &UnixListener, relay: &Arc<Relay>) {
     }
 }
 
-fn read_call(stream: &UnixStream) -> Result<Call, String> {
+fn read_call(stream: &UnixStream) -> Result<BridgeCall, String> {
     let _ = (stream.set_read_timeout(Some(CALL_BUDGET)), stream.set_write_timeout(Some(CALL_BUDGET)));
     let (mut reader, mut line) = (BufReader::new(stream), Vec::new());
     reader
@@ -110,7 +110,7 @@ impl Relay {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner).remove(&id)
     }
 
-    fn forward(&self, Call { version, expires, request }: Call) -> Reply {
+    fn forward(&self, BridgeCall { version, expires, request }: BridgeCall) -> Reply {
         if version != wire::VERSION {
             return Reply::Refused(format!("the running mod speaks wire {}; restart Claude Code", wire::VERSION));
         }

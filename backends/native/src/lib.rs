@@ -10,11 +10,11 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ctxswitch_core::os::{self, ExchangeError};
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::Store;
+use ctxswitch_core::place::SeatId;
 use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Probe, SessionId, Time};
-use wire::{Call, Reply, Request};
+use ctxswitch_store::Store;
+use ctxswitch_sys::os::{self, ExchangeError};
+use wire::{BridgeCall, Reply, Request};
 
 pub struct Native {
     socket: PathBuf,
@@ -34,7 +34,7 @@ impl Native {
 
     fn call(&self, request: Request, budget: Duration) -> Result<Reply, ExchangeError> {
         socket::check_private(&self.socket).map_err(ExchangeError::NotSent)?;
-        let call = Call { version: wire::VERSION, expires: Time::now() + budget, request };
+        let call = BridgeCall { version: wire::VERSION, expires: Time::now() + budget, request };
         let line = serde_json::to_string(&call).map_err(|error| ExchangeError::NotSent(error.into()))?;
         serde_json::from_slice(&os::exchange(&self.socket, &line, budget)?)
             .map_err(|error| ExchangeError::NoReply(error.into()))

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use ctxswitch_claude::commands;
 use ctxswitch_claude::settings::Settings;
 use ctxswitch_core::error::{Error, Result, optional};
-use ctxswitch_core::store::{self, Format};
+use ctxswitch_core::format::Format;
 use ctxswitch_core::texts;
+use ctxswitch_store as store;
+use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 
 const ENTRY: &str = "hooks/register.js";
@@ -71,7 +73,7 @@ impl Package {
 
     /// Refuses if the mod's folder belongs to someone else.
     pub fn check(&self) -> Result<()> {
-        match self.users_file().exists() || store::names_in(&self.mod_dir())?.is_empty() {
+        match self.users_file().exists() || file::names_in(&self.mod_dir())?.is_empty() {
             true => Ok(()),
             false => Err(Error::refused(
                 format!("{} is not ctxswitch's", self.mod_dir().display()),
@@ -95,7 +97,7 @@ impl Package {
         let files = self.mod_files(binary).into_iter().filter(|_| with_mod).chain(skill);
         Ok(files
             .filter(|(path, text)| !holds(path, text))
-            .try_for_each(|(path, text)| store::write_atomic(&path, text.as_bytes()))?)
+            .try_for_each(|(path, text)| file::write_atomic(&path, text.as_bytes()))?)
     }
 
     /// Removes the package if no installation is left. Returns whether it did.

@@ -5,9 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::os;
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::{self, Store};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_store::Store;
+use ctxswitch_sys::{file, os};
 
 /// A socket's path has 104 bytes on macOS, and a seat's name takes up to 34 of them.
 const MAX_DIR: usize = 68;
@@ -37,11 +37,11 @@ pub fn check_private(socket: &Path) -> io::Result<()> {
 
 /// Makes the folder, and removes the sockets that killed bridges have left.
 pub fn prepare(store: &Store, seat: SeatId) -> io::Result<PathBuf> {
-    store::create_dir(&dir(store))?;
+    file::create_dir(&dir(store))?;
     check_private(&path(store, seat))?;
-    for name in store::names_in(&dir(store))? {
+    for name in file::names_in(&dir(store))? {
         let owner = name.strip_suffix(".sock").and_then(|stem| stem.parse::<SeatId>().ok());
-        if owner.is_some_and(|owner| owner == seat || !owner.is_alive()) {
+        if owner.is_some_and(|owner| owner == seat || !os::is_alive(owner)) {
             let _ = std::fs::remove_file(dir(store).join(name));
         }
     }

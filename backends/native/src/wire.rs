@@ -19,7 +19,7 @@ pub enum Request {
 
 /// What a client sends.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Call {
+pub struct BridgeCall {
     pub version: u32,
     /// The mod does not act after this, when the client has stopped listening.
     pub expires: Time,

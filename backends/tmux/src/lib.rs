@@ -10,8 +10,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::error::CallFailure;
-use ctxswitch_core::os::{self, RunError};
-use ctxswitch_core::{BackendError, Cursor, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View, env};
+use ctxswitch_core::{BackendError, Cursor, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View};
+use ctxswitch_sys::env;
+use ctxswitch_sys::os::{self, RunError};
 
 pub use launcher::Detached;
 

@@ -5,8 +5,8 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::{clock, env, os};
 use ctxswitch_plugin::{BackendError, Delivery, Launcher, Line, Multiplexer, Opened, Pane, Pid, Tab, View};
+use ctxswitch_sys::{clock, env, os};
 use serde::Deserialize;
 
 const NO_SESSION: [&str; 2] = ["There is no active session", "not found. The following sessions"];

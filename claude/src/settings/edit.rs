@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{env, text};
+use ctxswitch_core::text;
+use ctxswitch_store::Store;
+use ctxswitch_sys::env;
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{clock, env};
+use ctxswitch_store::Store;
+use ctxswitch_sys::{clock, env};
 use serde::Deserialize;
 
 use super::{document, read_text, receipt};

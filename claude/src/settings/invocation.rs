@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::seat::Flags;
+use ctxswitch_core::place::Flags;
 use ctxswitch_core::text;
 use serde::{Deserialize, Serialize};
 

@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::text;
+use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
 
 pub use edit::{Registration, Wanted, rule_blocks_reset, rules};
 pub use invocation::{Invocation, Scope};
 pub use receipt::{Install, Uninstall};
-
-use crate::event::Event;
 
 const MAX_BYTES: usize = 64 << 20;
 
@@ -90,7 +91,7 @@ pub struct Installation {
 }
 
 fn read_text(path: &Path) -> Result<Option<String>> {
-    Ok(optional(text::read(path, MAX_BYTES))?)
+    Ok(optional(file::read_text(path, MAX_BYTES))?)
 }
 
 /// The files that apply in a project, the one that wins first.

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::Time;
 use ctxswitch_core::error::{self, Error, Result};
+use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::store::{self, Format, Store};
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 
 use super::edit::{self, Added, Wanted};
@@ -122,7 +124,7 @@ impl Install {
             written,
             made_folder,
         };
-        store::create_dir(&store.inbox_dir())?;
+        file::create_dir(&store.inbox_dir())?;
         store::write_record(&receipt_path(store, &path), &receipt)?;
         replace(store, &path, current.as_deref(), Some(&self.text))
     }
@@ -135,7 +137,7 @@ pub(super) fn replace(store: &Store, path: &Path, old: Option<&str>, new: Option
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let backup = store.root().join(format!("backups/{}-{name}", Time::now().millis()));
-    old.map_or(Ok(()), |old| store::write_atomic(&backup, old.as_bytes()))?;
+    old.map_or(Ok(()), |old| file::write_atomic(&backup, old.as_bytes()))?;
     let follow = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
     let target = std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_else(|| path.into());
     if error::optional(fs_err::read_to_string(path))?.as_deref() != old {
@@ -145,7 +147,7 @@ pub(super) fn replace(store: &Store, path: &Path, old: Option<&str>, new: Option
         ));
     }
     match new {
-        Some(new) => store::write_keeping_mode(&target, new.as_bytes())?,
+        Some(new) => file::write_keeping_mode(&target, new.as_bytes())?,
         None => fs_err::remove_file(&target)?,
     }
     Ok(old.map(|_| backup))

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
 
-use ctxswitch_core::text::{self, clip, inert};
+use ctxswitch_core::text::{self, clip, sanitize_line};
 use serde::Deserialize;
 
-use super::ledger;
+use super::inputs;
 use super::lines::Backwards;
 use super::row::{Block, Kind, Row, text_of};
 use crate::lossy::{self, Text};
@@ -41,7 +41,7 @@ fn block(block: Block<'_>) -> Option<String> {
         "tool_use" => {
             let input: Input = lossy::field(block.input).unwrap_or_default();
             let subject = input.command.or(input.file_path).or(input.pattern).or(input.url).or(input.description);
-            Some(inert(&format!("Tool: {} {}", block.name, clip(&subject.unwrap_or_default().0, 160))) + "\n")
+            Some(sanitize_line(&format!("Tool: {} {}", block.name, clip(&subject.unwrap_or_default().0, 160))) + "\n")
         }
         _ => None,
     }
@@ -53,11 +53,12 @@ fn prompt(sender: Option<&str>, said: &str) -> Option<String> {
         _ if said.starts_with("<local-command-") => return None,
         _ if said.starts_with("Stop hook feedback") => entry("Hook", said),
         None | Some("human") if !said.starts_with("[ctxswitch") => {
-            entry("User", &ledger::as_typed(said).unwrap_or(said.into()))
+            entry("User", &inputs::as_typed(said).unwrap_or(said.into()))
         }
-        other => {
-            entry(&format!("Input ({})", inert(other.filter(|kind| *kind != "human").unwrap_or("ctxswitch"))), said)
-        }
+        other => entry(
+            &format!("Input ({})", sanitize_line(other.filter(|kind| *kind != "human").unwrap_or("ctxswitch"))),
+            said,
+        ),
     })
 }
 

@@ -1,7 +1,7 @@
 //! The transcript: one JSON row a line. It lags the hooks by about 100 ms, can be huge, and may not exist.
 
 mod digest;
-mod ledger;
+mod inputs;
 mod lines;
 mod row;
 
@@ -10,10 +10,10 @@ use std::path::Path;
 
 use ctxswitch_core::SessionId;
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::seat::{Reading, Session};
+use ctxswitch_core::seat::{ContextSize, Session};
 
 pub use digest::digest;
-pub use ledger::{Ledger, Origin, Prompt};
+pub use inputs::{Prompt, PromptOrigin, TranscriptInputs};
 pub use row::Usage;
 
 /// How far a search for a reply goes before it gives up.
@@ -41,7 +41,7 @@ pub fn measure(session: &mut Session) {
 
 /// The size of the context at the session's first reply.
 pub fn first_reply(path: &Path) -> Option<Tokens> {
-    let mut first: Option<Reading> = None;
+    let mut first: Option<ContextSize> = None;
     lines::forwards(path, 0, |line, offset| {
         first = row::reading(line);
         first.is_none() && offset < MAX_SEARCH

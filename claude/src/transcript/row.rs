@@ -2,7 +2,7 @@
 
 use ctxswitch_core::Time;
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::seat::Reading;
+use ctxswitch_core::seat::ContextSize;
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -121,11 +121,11 @@ pub fn text_of(content: Option<&RawValue>) -> Option<String> {
 }
 
 /// The size of the context that this row shows, if any.
-pub fn reading(line: &[u8]) -> Option<Reading> {
+pub fn reading(line: &[u8]) -> Option<ContextSize> {
     let row = Row::parse(line, &["\"usage\"", "\"compact_boundary\""])?;
     let tokens = match row.kind {
         Kind::Assistant => row.message.usage.context()?,
         _ => row.compact_metadata.as_ref()?.post_tokens.unwrap_or_default(),
     };
-    Some(Reading { tokens, at: row.at().unwrap_or_else(Time::now) })
+    Some(ContextSize { tokens, at: row.at().unwrap_or_else(Time::now) })
 }

@@ -7,8 +7,8 @@ use ctxswitch_claude::settings::{self, Settings};
 use ctxswitch_claude::version::{self, Version};
 use ctxswitch_claude::{commands, process};
 use ctxswitch_core::limit::{Limit, Tokens};
-use ctxswitch_core::os;
 use ctxswitch_native::package::{self, Package};
+use ctxswitch_sys::os;
 
 use super::Level::{self, Failure, Warning};
 use super::{Check, Finding};

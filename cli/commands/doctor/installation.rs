@@ -2,7 +2,7 @@
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings::{self, Installation, Settings};
-use ctxswitch_core::os;
+use ctxswitch_sys::os;
 
 use super::Check;
 use super::Level::{Failure, Warning};

@@ -7,10 +7,11 @@ use std::path::Path;
 use clap::Args;
 use ctxswitch_claude::version::Version;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::text::inert;
+use ctxswitch_core::text::sanitize_line;
 use serde::Serialize;
 
-use super::{Globals, ProjectArg};
+use super::args::ProjectArg;
+use super::globals::Globals;
 use crate::output::{self, BAD, Exit, GOOD, WARN};
 use crate::wiring::Wiring;
 
@@ -70,7 +71,7 @@ impl Finding {
         let remedy = self.remedy.as_ref().map(|remedy| format!(". {remedy}")).unwrap_or_default();
         let text = output::wrapped(
             &format!("{mark} {:<12}", self.check.to_string()),
-            &inert(&format!("{}{remedy}", self.detail)),
+            &sanitize_line(&format!("{}{remedy}", self.detail)),
         );
         output::paint(style, mark) + &text[mark.len()..]
     }

@@ -10,13 +10,14 @@ use ctxswitch_claude::settings::{self, Scope};
 use ctxswitch_claude::{process, transcript};
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Place;
-use ctxswitch_core::store::Store;
+use ctxswitch_core::place::Place;
+use ctxswitch_store::Store;
 use receipt::Shown;
 use serde::Serialize;
 use session::LiveSession;
 
-use super::{Globals, ProjectArg};
+use super::args::ProjectArg;
+use super::globals::Globals;
 use crate::output::Exit;
 use crate::wiring::Wiring;
 

@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anstyle::Style;
-use ctxswitch_core::reset::{self, Cause, Outcome, PassedOver, Receipt, Recovery, Stage};
-use ctxswitch_core::store::Store;
-use ctxswitch_core::text::inert;
+use ctxswitch_core::reset::{Cause, Outcome, PassedOver, Receipt, Stage};
+use ctxswitch_core::text::sanitize_line;
 use ctxswitch_core::{BackendName, Pid, RequestId, SessionId, Time};
+use ctxswitch_store::{Recovery, Store};
 use serde::Serialize;
 
 use crate::output::{self, BAD, Exit, GOOD, WARN};
@@ -82,7 +82,7 @@ impl Shown {
             attach: progress.opened.as_ref().and_then(|opened| opened.attach.clone()),
             passed_over: request.route.passed_over.clone(),
             stages: progress.stages.iter().map(|reached| ShownStage { stage: reached.stage, at: reached.at }).collect(),
-            recoveries: if receipt.has_failed() { reset::recoveries(&folder).unwrap_or_default() } else { Vec::new() },
+            recoveries: if receipt.has_failed() { folder.recoveries().unwrap_or_default() } else { Vec::new() },
             folder: folder.path().into(),
         }
     }
@@ -98,7 +98,8 @@ impl Shown {
 
     pub fn describe(&self) -> String {
         let mut text = format!("Request {}: {}\n", self.request_id, output::paint(style(self.outcome), self.state()));
-        let mut row = |name: &str, value: &str| text += &output::wrapped(&format!("  {name:<9}"), &inert(value));
+        let mut row =
+            |name: &str, value: &str| text += &output::wrapped(&format!("  {name:<9}"), &sanitize_line(value));
         self.reason.iter().for_each(|reason| row("reason", reason));
         self.warning.iter().for_each(|warning| row("warning", warning));
         if self.carried_on {

@@ -47,7 +47,7 @@ impl LiveSession {
             tokens: session.reading.map(|reading| reading.tokens),
             limit: seat.limit(config.limit.at),
             state,
-            resets: session.heir.as_ref().map_or(0, |heir| heir.resets),
+            resets: session.successor.as_ref().map_or(0, |successor| successor.resets),
             request_id: seat.request.clone(),
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::text::{self, inert};
+use ctxswitch_core::text::{self, sanitize_line};
 use ctxswitch_hooks::health::State;
 
 use super::Overview;
@@ -36,7 +36,10 @@ fn row(session: &LiveSession) -> String {
         session.resets,
     );
     if let Some(attention) = &session.attention {
-        text += &paint(WARN, output::wrapped("  ! ", &inert(&format!("{}. {}", attention.problem, attention.remedy))));
+        text += &paint(
+            WARN,
+            output::wrapped("  ! ", &sanitize_line(&format!("{}. {}", attention.problem, attention.remedy))),
+        );
     }
     text
 }
@@ -50,7 +53,7 @@ pub fn render(overview: &Overview) -> String {
     if overview.installations.is_empty() {
         text += "Not installed for this project. Run `ctxswitch install`.\n";
     }
-    text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &inert(warning)))));
+    text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &sanitize_line(warning)))));
     if overview.sessions.is_empty() {
         text += "\nNo live sessions.\n";
     } else {
@@ -73,7 +76,8 @@ pub fn render(overview: &Overview) -> String {
         );
     }
     if let Some(latest) = overview.requests.last() {
-        let passed = latest.passed_over.iter().map(|other| inert(&format!("not {}: {}", other.backend, other.why)));
+        let passed =
+            latest.passed_over.iter().map(|other| sanitize_line(&format!("not {}: {}", other.backend, other.why)));
         text.extend(passed.map(|line| output::wrapped("  ", &line)));
     }
     text

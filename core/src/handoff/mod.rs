@@ -1,14 +1,14 @@
 //! `handoff.md`: the user's words, the tool's facts and the agent's notes, kept apart and within a bound.
 
-mod words;
+mod messages;
 
 use std::path::{Path, PathBuf};
 
-pub use words::{Word, WordKind, Words};
+pub use messages::{MessageKind, UserMessage, UserMessages};
 
 use crate::checkpoint::Checkpoint;
 use crate::reset::{OldSession, Request, StopRecord};
-use crate::text::{self, inert};
+use crate::text::{self, sanitize_line};
 use crate::texts;
 
 /// Claude Code's Read stops at 25,000 tokens.
@@ -30,7 +30,7 @@ pub struct Handoff<'a> {
     pub checkpoint: &'a Checkpoint,
     pub stop: &'a StopRecord,
     /// `None` if prompts are not kept.
-    pub words: Option<&'a Words>,
+    pub words: Option<&'a UserMessages>,
     pub git: Option<Git>,
     /// Other files worth naming, each with what it is.
     pub files: Vec<(&'static str, PathBuf)>,
@@ -45,7 +45,7 @@ pub struct Rendered {
 }
 
 fn shown(path: &Path) -> String {
-    inert(&path.to_string_lossy())
+    sanitize_line(&path.to_string_lossy())
 }
 
 impl Handoff<'_> {
@@ -66,7 +66,7 @@ impl Handoff<'_> {
         let about_words = texts::handoff_words(self.words.map(|words| words.incomplete));
         let fixed = [&opening, about_words.as_str(), texts::HANDOFF_FACTS, &facts, texts::HANDOFF_NOTES];
         let room = MAX_BYTES.saturating_sub(fixed.iter().map(|part| part.len()).sum());
-        let all_words = self.words.map(Words::render_all).unwrap_or_default();
+        let all_words = self.words.map(UserMessages::render_all).unwrap_or_default();
         let notes = within("checkpoint.md", self.notes(), room.saturating_sub(all_words.len()).max(MIN_NOTES));
         let rest = self.folder.join("user-words.md");
         let words = self.words.map(|words| words.render_within(room.saturating_sub(notes.len()), &shown(&rest)));
@@ -83,7 +83,7 @@ impl Handoff<'_> {
     fn facts(&self) -> String {
         let (request, checkpoint) = (self.request, self.checkpoint);
         let mut facts = String::new();
-        let mut add = |name: &str, value: &str| facts += &format!("- {name}: {}\n", inert(value));
+        let mut add = |name: &str, value: &str| facts += &format!("- {name}: {}\n", sanitize_line(value));
         let directory = request.cwd.as_ref().unwrap_or(&request.place.project);
         add("Worktree", &shown(checkpoint.worktree.as_ref().unwrap_or(directory)));
         add("Directory at the checkpoint", &shown(directory));

@@ -56,7 +56,7 @@ pub fn running(seen: &Telemetry, shells: Shells) -> Result<(), Verdict> {
 
 /// Whether the session has stayed exactly as the checkpoint describes it, and is at rest.
 pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(), Verdict> {
-    let (then, counts) = (&request.mark.counts, &seen.counts);
+    let (then, counts) = (&request.snapshot.counts, &seen.counts);
     refuse_if(seen.session != request.session, Cause::SessionChanged, "the process now runs another session")?;
     let from_user = counts.user_inputs > then.user_inputs || seen.unseen_input == Some(Sender::User);
     refuse_if(from_user, Cause::UserInput, "the user sent input after the checkpoint")?;

@@ -15,7 +15,7 @@ use crate::{
 pub const CALL_BUDGET: Duration = Duration::from_secs(5);
 /// The transcript lags by about 120 ms, and it alone shows some input, such as a queued `!command`. Calm must last
 /// this long before a clear, unless the Stop hook saw an untouched input box no longer ago than this.
-pub const SETTLE: Duration = Duration::from_millis(300);
+pub const CALM: Duration = Duration::from_millis(300);
 /// A refused send did nothing, so it may be tried again, this often.
 const MAX_REFUSALS: u8 = 3;
 /// A wait that lasts this long is put on record.
@@ -181,7 +181,7 @@ impl Engine {
             }
             Phase::Ack(_) => Ok(()),
             Phase::CarryOn
-                if (Counts { pauses: request.mark.counts.pauses, ..seen.counts }) != request.mark.counts
+                if (Counts { pauses: request.snapshot.counts.pauses, ..seen.counts }) != request.snapshot.counts
                     || seen.unseen_input.is_some() =>
             {
                 refuse(Cause::LaterWork, "the session has moved on")
@@ -198,7 +198,7 @@ impl Engine {
         let verdict = self.judge(&telemetry, now);
         match &self.phase {
             Phase::Boundary if self.request.progress.stage() == Stage::Scheduled => {
-                let stopped = self.seen.as_ref().is_some_and(|seen| seen.counts == self.request.mark.counts);
+                let stopped = self.seen.as_ref().is_some_and(|seen| seen.counts == self.request.snapshot.counts);
                 match verdict {
                     Err(Verdict::Refuse(_)) => verdict.map(|()| Action::Finish),
                     Err(wait) if !stopped => Err(wait),
@@ -255,7 +255,7 @@ impl Engine {
 
     fn probed(&mut self, probe: Result<Probe, BackendError>, now: Time) -> Result<Action, Verdict> {
         // A probe can start a process, so a long wait makes few.
-        self.next_probe = now + (now.since(self.began).saturating_sub(SETTLE) / 3).min(Duration::from_secs(3));
+        self.next_probe = now + (now.since(self.began).saturating_sub(CALM) / 3).min(Duration::from_secs(3));
         let mut probe = probe.map_err(|error| match error {
             BackendError::NotHosted(why) => Verdict::Refuse(Reason::new(Cause::PaneChanged, why)),
             other => waiting(Cause::BackendUnavailable, &other.to_string()),
@@ -274,7 +274,7 @@ impl Engine {
         boundary::obstructed(session, self.seen.as_ref().ok_or_else(unread)?, &probe)?;
         if self.phase == Phase::Boundary {
             self.check_identity(&probe)?;
-            if let Some(rest) = self.unsettled(now) {
+            if let Some(rest) = self.calm_still_needed(now) {
                 self.next_probe = now + rest;
                 return Ok(self.pause(now));
             }
@@ -284,7 +284,7 @@ impl Engine {
     }
 
     fn check_identity(&self, probe: &Probe) -> Result<(), Verdict> {
-        if probe.activity.is_some() && probe.token != self.request.mark.token {
+        if probe.activity.is_some() && probe.token != self.request.snapshot.token {
             // Hooks name real input at once. If this is all there is by the deadline, the backend was restarted.
             return Err(waiting(Cause::SendRefused, "the backend saw a change after the checkpoint"));
         }
@@ -299,10 +299,10 @@ impl Engine {
     }
 
     /// How much longer the calm must last.
-    fn unsettled(&mut self, now: Time) -> Option<Duration> {
-        let just_seen_clean = !self.disturbed && self.request.mark.clean_at.is_some_and(|at| now.since(at) <= SETTLE);
+    fn calm_still_needed(&mut self, now: Time) -> Option<Duration> {
+        let just_seen_clean = !self.disturbed && self.request.snapshot.clean_at.is_some_and(|at| now.since(at) <= CALM);
         let calm = now.since(*self.calm_since.get_or_insert(now));
-        (!just_seen_clean && calm < SETTLE).then(|| SETTLE - calm)
+        (!just_seen_clean && calm < CALM).then(|| CALM - calm)
     }
 
     fn send(&mut self, now: Time) -> Action {
@@ -392,7 +392,7 @@ impl Engine {
             return Action::Finish;
         }
         self.enter(Phase::CarryOn, self.request.policy.clear_deadline.duration(), now);
-        Action::Wait(SETTLE)
+        Action::Wait(CALM)
     }
 
     fn end(&mut self, outcome: Outcome, reason: Reason, at: Time) {

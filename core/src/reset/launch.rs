@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Deadline;
+use crate::format::Format;
 use crate::hash::Sha256;
-use crate::seat::SeatId;
-use crate::store::Format;
+use crate::place::SeatId;
 use crate::{BackendName, Colour, Line, Pane, SessionId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

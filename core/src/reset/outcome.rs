@@ -16,7 +16,7 @@ pub enum Outcome {
 
 impl Outcome {
     /// Whether the session may have been left in a state that somebody must look at.
-    pub(crate) fn is_failure(self) -> bool {
+    pub fn is_failure(self) -> bool {
         !matches!(self, Self::Resumed | Self::NotCleared)
     }
 }

@@ -1,16 +1,16 @@
 //! The durable record of one reset.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{End, FirstPrompt, Launch, OldSession, Reason};
+use crate::format::Format;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
-use crate::seat::{Mode, Place, SeatId};
-use crate::store::{Folder, Format};
+use crate::place::{Mode, Place, SeatId};
 use crate::{BackendName, Counts, InvalidText, Line, Opened, Pane, Pid, RequestId, SessionId, Time, Token, texts};
 
 /// From 1 to 3600 seconds.
@@ -97,7 +97,7 @@ pub struct PassedOver {
 
 /// The session as it was when the checkpoint was accepted. Any departure from it makes the checkpoint stale.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct CheckpointSnapshot {
     /// `stops` includes the Stop that the request waits for.
     pub counts: Counts,
     pub token: Token,
@@ -189,7 +189,8 @@ pub struct Request {
     pub instructions: Vec<PathBuf>,
     pub route: Route,
     pub policy: Policy,
-    pub mark: Mark,
+    #[serde(rename = "mark")]
+    pub snapshot: CheckpointSnapshot,
     /// `None` for a reset in place.
     pub launch: Option<Launch>,
     pub progress: Progress,
@@ -197,10 +198,10 @@ pub struct Request {
 
 impl Request {
     /// The fixed line that starts the next session.
-    pub fn bootstrap(&self, folder: &Folder) -> Result<Line, InvalidText> {
+    pub fn bootstrap(&self, handoff: &Path) -> Result<Line, InvalidText> {
         match self.launch.as_ref().filter(|launch| launch.prompt != FirstPrompt::Bootstrap) {
             Some(launch) => texts::launch_prompt(&self.id, &launch.state_copy()),
-            None => texts::bootstrap(&self.id, &folder.handoff()),
+            None => texts::bootstrap(&self.id, handoff),
         }
     }
 

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use super::{Action, Engine, Event, Observation, Reason, Request, Stage};
+use super::engine::{Action, Engine, Event, Observation};
+use super::{Reason, Request, Stage};
 use crate::clock::Clock;
 use crate::hash::Sha256;
 use crate::{Attempt, Backend, ClearEvidence, Line, SessionTelemetry, Token, texts};

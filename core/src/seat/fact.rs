@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hash::Sha256;
 use crate::limit::Tokens;
+use crate::place::Mode;
 use crate::{Sender, SessionId};
 
 /// Names the turn that an event belongs to. A queued prompt carries the id of the turn it was typed over.
@@ -18,10 +19,6 @@ pub struct CallId(pub String);
 /// A background shell or an agent.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskId(pub String);
-
-/// A permission mode. Claude Code adds new ones, and we only compare them.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mode(pub String);
 
 #[derive(Debug, Clone)]
 pub struct Report {
@@ -54,7 +51,7 @@ pub enum Start {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Call {
+pub struct ToolUse {
     pub id: CallId,
     pub name: String,
     /// False for bookkeeping, which cannot make a checkpoint stale.
@@ -73,8 +70,8 @@ pub struct Stop {
 pub enum Fact {
     Started(Start),
     Input(Sender),
-    ToolBegan(Call),
-    BatchEnded(Vec<Call>),
+    ToolBegan(ToolUse),
+    BatchEnded(Vec<ToolUse>),
     Dialog,
     Stopped(Stop),
     Interrupted,

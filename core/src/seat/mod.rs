@@ -6,83 +6,20 @@ mod session;
 mod watch;
 mod workers;
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub use fact::*;
-pub use session::{Inheritance, Reading, Session};
-pub use watch::{Ask, AtStop, Because, FileStamp, OpenAsk, Threshold};
-pub use workers::Workers;
-
+use crate::format::Format;
 use crate::hash::Sha256;
-use crate::limit::{Limit, Tokens};
-use crate::store::Format;
-use crate::{BackendName, Pane, Pid, RequestId, Sender, SessionId, Telemetry, Time, os};
+use crate::limit::Tokens;
+use crate::place::{Nomination, Place, SeatId};
+use crate::{RequestId, Sender, SessionId, Telemetry, Time};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SeatId {
-    pub pid: Pid,
-    pub start: u64,
-}
-
-impl SeatId {
-    pub fn of(pid: Pid) -> Option<Self> {
-        os::process(pid).map(|process| Self { pid, start: process.start })
-    }
-
-    /// The process that started this one.
-    pub fn of_parent() -> Option<Self> {
-        Self::of(Pid(std::os::unix::process::parent_id()))
-    }
-
-    pub fn is_alive(self) -> bool {
-        Self::of(self.pid) == Some(self)
-    }
-}
-
-impl FromStr for SeatId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(pid, start): (&str, &str)| Some(Self { pid: Pid(pid.parse().ok()?), start: start.parse().ok()? });
-        text.split_once('-').and_then(parse).ok_or("a seat is PID-START")
-    }
-}
-
-impl fmt::Display for SeatId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.pid, self.start)
-    }
-}
-
-/// The flags that `install` wrote on the hook's command line. They are the top layer of the config.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Flags {
-    pub limit: Option<Limit>,
-    pub backend: Option<BackendName>,
-    /// Record lifecycle, and ask for nothing.
-    pub manual: bool,
-}
-
-/// What the hook's environment says of its process, kept for commands that run somewhere else.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Place {
-    /// False for `claude -p` and SDK sessions, which are recorded and otherwise left alone.
-    pub interactive: bool,
-    pub project: PathBuf,
-    pub claude_dir: PathBuf,
-    pub flags: Flags,
-}
-
-/// A pane that the environment names. Only its backend can confirm it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Nomination {
-    pub backend: BackendName,
-    pub pane: Pane,
-}
+pub use fact::*;
+pub use session::{ContextSize, HandoffProgress, Session};
+pub use watch::{Ask, AskReason, AtStop, FileStamp, OpenAsk, Threshold};
+pub use workers::Workers;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clear {
@@ -95,11 +32,12 @@ pub struct Clear {
 
 /// How sending the agent on through its task list has gone.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Urging {
+pub struct KeepGoingProgress {
     /// How many tasks were finished at the last Stop.
     pub finished: usize,
     /// Stops since that number last rose.
-    pub fruitless: u8,
+    #[serde(rename = "fruitless")]
+    pub stops_without_progress: u8,
     /// Stops since a turn last began with a prompt.
     pub in_a_row: u8,
 }
@@ -125,9 +63,11 @@ pub struct Seat {
     pub schedules: Vec<Sha256>,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
-    pub urging: Urging,
+    #[serde(rename = "urging")]
+    pub keep_going: KeepGoingProgress,
     /// Hashes of the notices that the user gets only once.
-    told: Vec<String>,
+    #[serde(rename = "told")]
+    notices_shown: Vec<String>,
     pub updated_at: Time,
 }
 
@@ -150,8 +90,8 @@ impl Seat {
             schedules: Vec::new(),
             instructions: Vec::new(),
             paused: false,
-            urging: Urging::default(),
-            told: Vec::new(),
+            keep_going: KeepGoingProgress::default(),
+            notices_shown: Vec::new(),
             updated_at: now,
         }
     }
@@ -175,7 +115,7 @@ impl Seat {
         self.workers.apply(report);
         match &report.fact {
             Fact::Started(Start::Clear) => self.note_clear(now),
-            Fact::Input(Sender::User) => self.urging.fruitless = 0,
+            Fact::Input(Sender::User) => self.keep_going.stops_without_progress = 0,
             Fact::Stopped(stop) => {
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();
@@ -200,7 +140,7 @@ impl Seat {
         }
     }
 
-    pub fn successor(&self, old: &SessionId, since: Time) -> Option<SessionId> {
+    pub fn cleared_into(&self, old: &SessionId, since: Time) -> Option<SessionId> {
         self.clears.iter().find(|clear| clear.from == *old && clear.at >= since).map(|clear| clear.to.clone())
     }
 
@@ -211,12 +151,12 @@ impl Seat {
     }
 
     /// True the first time that it is asked about this notice.
-    pub fn first_telling(&mut self, notice: &str) -> bool {
+    pub fn is_new_notice(&mut self, notice: &str) -> bool {
         let key = Sha256::of(notice).short().to_owned();
-        let first = !self.told.contains(&key);
+        let first = !self.notices_shown.contains(&key);
         if first {
-            self.told.truncate(15);
-            self.told.insert(0, key);
+            self.notices_shown.truncate(15);
+            self.notices_shown.insert(0, key);
         }
         first
     }
@@ -231,7 +171,11 @@ impl Seat {
             workers: self.workers.running(),
             shells: self.shells.iter().map(|id| id.0.clone()).collect(),
             dialog: session.dialog,
-            bootstrapped: session.heir.as_ref().filter(|heir| heir.submitted).map(|heir| heir.request.clone()),
+            bootstrapped: session
+                .successor
+                .as_ref()
+                .filter(|successor| successor.submitted)
+                .map(|successor| successor.request.clone()),
             ..Telemetry::new(session.id.clone(), self.updated_at)
         }
     }

@@ -6,30 +6,32 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Call, Fact, Mode, Report, Start, TurnId};
+use super::{Ask, Fact, Report, Start, ToolUse, TurnId};
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
+use crate::place::Mode;
 use crate::reset::Request;
 use crate::{Counts, RequestId, Sender, SessionId, Time, Turn};
 
 /// The size of the context, and when it had that size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct ContextSize {
     pub tokens: Tokens,
     pub at: Time,
 }
 
 /// What a session that a request created has done about its handoff.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Inheritance {
+pub struct HandoffProgress {
     pub request: RequestId,
     /// How many resets the chain has had.
     pub resets: u32,
     /// Whether the bootstrap has arrived.
     pub submitted: bool,
     /// Whether the handoff has been read to its end, and acknowledged if that counts.
-    pub settled: bool,
+    #[serde(rename = "settled")]
+    pub has_been_read: bool,
     /// The hash of the `/goal` that the clear dropped.
     pub goal: Option<Sha256>,
     /// Whether that goal is still to be set again.
@@ -38,9 +40,9 @@ pub struct Inheritance {
     pages: Vec<Range<u64>>,
 }
 
-impl Inheritance {
+impl HandoffProgress {
     pub fn new(request: RequestId, resets: u32) -> Self {
-        Self { request, resets, submitted: false, settled: false, goal: None, goal_due: false, pages: Vec::new() }
+        Self { request, resets, submitted: false, has_been_read: false, goal: None, goal_due: false, pages: Vec::new() }
     }
 
     pub fn note_read(&mut self, lines: Range<u64>) {
@@ -78,13 +80,13 @@ pub struct Session {
     delivered_late_at: Option<Time>,
     /// When the latest input came.
     input_at: Option<Time>,
-    pub tools: Vec<Call>,
+    pub tools: Vec<ToolUse>,
     pub dialog: bool,
     /// Whether an interruption or an API error has come since the user last spoke.
     pub halted: bool,
     /// The kind of API error that ended the last turn.
     pub failure: Option<String>,
-    pub reading: Option<Reading>,
+    pub reading: Option<ContextSize>,
     /// The size of the first reply's context, once it is known.
     pub baseline: Option<Tokens>,
     /// The first size that we happened to read, for when there is no transcript.
@@ -101,8 +103,10 @@ pub struct Session {
     /// Whether a `/handoff` was acted on while it was still in Claude Code's queue.
     pub handoff_spent: bool,
     /// For the user's next prompt.
-    pub news: Option<String>,
-    pub heir: Option<Inheritance>,
+    #[serde(rename = "news")]
+    pub pending_notice: Option<String>,
+    #[serde(rename = "heir")]
+    pub successor: Option<HandoffProgress>,
 }
 
 impl Session {
@@ -136,8 +140,8 @@ impl Session {
             rearms: 0,
             declared: None,
             handoff_spent: false,
-            news: None,
-            heir: None,
+            pending_notice: None,
+            successor: None,
         }
     }
 
@@ -161,13 +165,13 @@ impl Session {
     }
 
     /// What it has done about its handoff, if `request` created it.
-    pub fn heir_of(&self, request: &RequestId) -> Option<&Inheritance> {
-        self.heir.as_ref().filter(|heir| heir.request == *request)
+    pub fn successor_of(&self, request: &RequestId) -> Option<&HandoffProgress> {
+        self.successor.as_ref().filter(|successor| successor.request == *request)
     }
 
     /// Whether `request` was made for this session, or created it.
     pub fn is_part_of(&self, request: &Request) -> bool {
-        request.session == self.id || self.heir_of(&request.id).is_some()
+        request.session == self.id || self.successor_of(&request.id).is_some()
     }
 
     pub fn is_planning(&self) -> bool {
@@ -175,7 +179,7 @@ impl Session {
     }
 
     /// Keeps the newer of two readings.
-    pub fn measure(&mut self, reading: Reading) {
+    pub fn measure(&mut self, reading: ContextSize) {
         if self.reading.is_none_or(|old| reading.at >= old.at) && self.compacted_at.is_none_or(|at| reading.at > at) {
             self.reading = Some(reading);
             self.first_reading.get_or_insert(reading.tokens);
@@ -232,7 +236,7 @@ impl Session {
         }
     }
 
-    fn count(&mut self, call: &Call) {
+    fn count(&mut self, call: &ToolUse) {
         if call.is_work {
             self.counts.work += 1;
             self.declared = None;

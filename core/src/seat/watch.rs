@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Seat, Session};
+use super::{Seat, Session, ToolUse};
 use crate::RequestId;
 use crate::limit::{Limit, Tokens};
 use crate::reset::Cause;
@@ -21,12 +21,13 @@ pub struct Threshold {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Because {
+pub enum AskReason {
     Limit,
     /// `/handoff` or `ctxswitch now`.
     Requested,
     /// Input or an agent's report came after the last checkpoint.
-    Overtaken,
+    #[serde(rename = "overtaken")]
+    CheckpointOutdated,
 }
 
 /// Tells one version of the inbox file from the next.
@@ -49,7 +50,7 @@ struct Written {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenAsk {
-    pub because: Because,
+    pub because: AskReason,
     tokens: Tokens,
     repeats: u8,
     pub reminded: bool,
@@ -65,7 +66,7 @@ pub enum Ask {
     /// No backend answered at this size. Try again when the context has grown.
     Unreachable(Tokens),
     /// Ask at the next tool boundary or Stop, whatever the size.
-    Due(Because),
+    Due(AskReason),
     Open(OpenAsk),
     Scheduled(RequestId),
     /// Ask again only if the user says so.
@@ -74,7 +75,7 @@ pub enum Ask {
 
 impl Ask {
     pub(super) fn after_compaction(&mut self) {
-        if matches!(self, Self::Unreachable(_) | Self::Open(OpenAsk { because: Because::Limit, .. })) {
+        if matches!(self, Self::Unreachable(_) | Self::Open(OpenAsk { because: AskReason::Limit, .. })) {
             *self = Self::Armed;
         }
     }
@@ -84,12 +85,12 @@ impl Ask {
 #[derive(Debug, PartialEq, Eq)]
 pub enum AtStop {
     Nothing,
-    Ask(Because),
+    Ask(AskReason),
     Remind,
     /// The reminder was not heeded either.
     Unanswered,
     /// There is a file, but a running agent will overtake it. Drop it; the ask comes again.
-    Overtaken,
+    CheckpointOutdated,
     /// There is a file to validate. These are its faults of freshness.
     Examine(Vec<&'static str>),
 }
@@ -104,9 +105,9 @@ impl Seat {
         at.resolve(self.window, self.session.reading.map_or(Tokens(0), |reading| reading.tokens))
     }
 
-    fn due(&self) -> Option<Because> {
+    fn due(&self) -> Option<AskReason> {
         match self.session.ask {
-            Ask::Due(Because::Requested) => Some(Because::Requested),
+            Ask::Due(AskReason::Requested) => Some(AskReason::Requested),
             Ask::Due(because) if !self.paused && self.workers.running().is_empty() => Some(because),
             _ => None,
         }
@@ -132,7 +133,7 @@ impl Seat {
         &mut self,
         threshold: &Threshold,
         first_reply: impl FnOnce(&Session) -> Option<Tokens>,
-    ) -> Option<Because> {
+    ) -> Option<AskReason> {
         if !self.may_ask() {
             return None;
         }
@@ -149,7 +150,7 @@ impl Seat {
             Ask::Armed => {}
             _ => return None,
         }
-        self.is_over(threshold, first_reply).then_some(Because::Limit)
+        self.is_over(threshold, first_reply).then_some(AskReason::Limit)
     }
 
     pub fn at_stop(&mut self, inbox: Option<FileStamp>) -> AtStop {
@@ -165,7 +166,7 @@ impl Seat {
         session.note_inbox(inbox, session.delivered, &[]);
         let Ask::Open(open) = &mut session.ask else { return AtStop::Nothing };
         match open.written {
-            None if self.paused && open.because != Because::Requested => {
+            None if self.paused && open.because != AskReason::Requested => {
                 session.ask = Ask::Armed;
                 AtStop::Nothing
             }
@@ -173,8 +174,8 @@ impl Seat {
             None if std::mem::replace(&mut open.reminded, true) => AtStop::Unanswered,
             None => AtStop::Remind,
             Some(_) if awaits_agent || awaits_input => {
-                session.ask = Ask::Due(Because::Overtaken);
-                if awaits_agent { AtStop::Overtaken } else { AtStop::Ask(Because::Overtaken) }
+                session.ask = Ask::Due(AskReason::CheckpointOutdated);
+                if awaits_agent { AtStop::CheckpointOutdated } else { AtStop::Ask(AskReason::CheckpointOutdated) }
             }
             Some(written) => {
                 let faults = [
@@ -190,7 +191,7 @@ impl Seat {
 
 impl Session {
     /// Records that the agent was asked, for the first time or again.
-    pub fn note_asked(&mut self, because: Because) {
+    pub fn note_asked(&mut self, because: AskReason) {
         let tokens = self.reading.map_or(Tokens(0), |reading| reading.tokens);
         self.ask = Ask::Open(match &self.ask {
             Ask::Open(open) => OpenAsk { tokens, repeats: open.repeats + 1, ..open.clone() },
@@ -199,7 +200,7 @@ impl Session {
     }
 
     /// Records the inbox file as it is after `batch`. `delivered` is the count from before the batch ended.
-    pub fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, batch: &[Call]) {
+    pub fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, batch: &[ToolUse]) {
         let Ask::Open(open) = &mut self.ask else { return };
         if open.written.map(|written| written.stamp) != stamp {
             let beside_work = batch.len() > 1 && batch.iter().any(|call| call.is_work);
@@ -226,7 +227,7 @@ impl Session {
         self.ask = match cause {
             Cause::Paused => Ask::Armed,
             _ if self.rearms >= MAX_REARMS => Ask::Spent,
-            Cause::MachineInput => Ask::Due(Because::Overtaken),
+            Cause::MachineInput => Ask::Due(AskReason::CheckpointOutdated),
             _ if threshold.rearm => Ask::Armed,
             _ => Ask::Spent,
         };

@@ -10,7 +10,7 @@ use ctxswitch_core::seat::{Ask, Seat};
 use ctxswitch_core::{text, texts};
 use ctxswitch_tasks::{Board, Entry};
 
-use super::{Call, Handler};
+use super::{Handler, HookCall};
 use crate::Context;
 
 /// How often the agent is sent back with no task finished in between.
@@ -25,7 +25,7 @@ impl Handler for KeepGoing {
         "keep-going"
     }
 
-    fn handle(&self, call: &Call<'_>) -> Reply {
+    fn handle(&self, call: &HookCall<'_>) -> Reply {
         let mut reply = Reply::default();
         let is_our_line =
             || call.payload.prompt().is_some_and(|text| prompt::unwrapped(&text) == texts::KEEP_GOING_LINE);
@@ -41,7 +41,7 @@ impl Handler for KeepGoing {
     }
 }
 
-fn message(call: &Call<'_>) -> String {
+fn message(call: &HookCall<'_>) -> String {
     let template = call.context.config.keep_going.message.as_deref().unwrap_or(texts::KEEP_GOING);
     text::fill(template, &[("ctxswitch", text::shell_word(&call.context.host.binary().to_string_lossy()))])
 }
@@ -69,7 +69,7 @@ pub fn has_work_for(context: &Context<'_>, seat: &Seat) -> bool {
     may_go_on && entries().iter().any(|entry| is_open_to(seat, entry))
 }
 
-fn at_stop(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
+fn at_stop(call: &HookCall<'_>, reply: &mut Reply) -> Result<()> {
     let (store, host) = (call.context.store, call.context.host);
     let board = Board::new(store, &call.caller.place.project);
     if !board.list().exists() {
@@ -85,17 +85,22 @@ fn at_stop(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
             .iter()
             .filter(|entry| entry.task.done && entry.claimed_by.is_none_or(|holder| holder == seat.id))
             .count();
-        let urging = &mut seat.urging;
-        urging.fruitless = if finished > urging.finished { 1 } else { urging.fruitless.saturating_add(1) };
-        urging.in_a_row = if call.payload.continues_a_blocked_stop() { urging.in_a_row.saturating_add(1) } else { 1 };
-        urging.finished = finished;
-        if urging.fruitless == MAX_FRUITLESS + 1 {
+        let keep_going = &mut seat.keep_going;
+        keep_going.stops_without_progress =
+            if finished > keep_going.finished { 1 } else { keep_going.stops_without_progress.saturating_add(1) };
+        keep_going.in_a_row =
+            if call.payload.continues_a_blocked_stop() { keep_going.in_a_row.saturating_add(1) } else { 1 };
+        keep_going.finished = finished;
+        if keep_going.stops_without_progress == MAX_FRUITLESS + 1 {
             let why = format!("no task was finished in {MAX_FRUITLESS} tries, so the agent is left to rest");
             reply.tell_user(&format!("ctxswitch: {why}."));
             host.announce(&Notice::stall(seat, why));
-        } else if urging.fruitless <= MAX_FRUITLESS && urging.in_a_row > MAX_IN_A_ROW && host.reach(seat).is_ok() {
+        } else if keep_going.stops_without_progress <= MAX_FRUITLESS
+            && keep_going.in_a_row > MAX_IN_A_ROW
+            && host.reach(seat).is_ok()
+        {
             host.start_turn(seat.id);
-        } else if seat.urging.fruitless <= MAX_FRUITLESS {
+        } else if seat.keep_going.stops_without_progress <= MAX_FRUITLESS {
             reply.tell_model(&message(call));
         }
         Ok(())

@@ -9,7 +9,7 @@ use ctxswitch_claude::reply::Reply;
 use crate::{Caller, Context};
 
 /// One hook event.
-pub struct Call<'a> {
+pub struct HookCall<'a> {
     pub context: &'a Context<'a>,
     pub caller: &'a Caller,
     pub payload: &'a Payload<'a>,
@@ -20,5 +20,5 @@ pub struct Call<'a> {
 pub trait Handler: Sync {
     fn name(&self) -> &str;
     /// A handler that fails says so in its reply, so it cannot harm another.
-    fn handle(&self, call: &Call<'_>) -> Reply;
+    fn handle(&self, call: &HookCall<'_>) -> Reply;
 }

@@ -2,13 +2,14 @@
 
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_config::{Action, HandlerSpec, OnError};
-use ctxswitch_core::{os, text};
+use ctxswitch_core::text;
 use ctxswitch_plugin::Response;
 use ctxswitch_plugin::loader::Library;
+use ctxswitch_sys::os;
 
-use super::{Call, Handler};
+use super::{Handler, HookCall};
 
-fn run(spec: &HandlerSpec, call: &Call<'_>) -> Result<Response, String> {
+fn run(spec: &HandlerSpec, call: &HookCall<'_>) -> Result<Response, String> {
     let program = match &spec.action {
         Action::Command(program) => program,
         Action::Library(path) => {
@@ -32,7 +33,7 @@ impl Handler for HandlerSpec {
         &self.name
     }
 
-    fn handle(&self, call: &Call<'_>) -> Reply {
+    fn handle(&self, call: &HookCall<'_>) -> Reply {
         let event = &call.payload.hook_event_name;
         let answered = run(self, call).and_then(|response| match response.code {
             0 => Reply::of_output(event, &response.stdout),

@@ -6,14 +6,17 @@ use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::{process, transcript};
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{self, Launch, Mark, OldSession, Order, Request, Retry, Route, StopRecord};
-use ctxswitch_core::seat::{Flags, Place, Seat, SeatId, Threshold};
-use ctxswitch_core::store::Store;
-use ctxswitch_core::{Sender, Time, Token, Turn, os, texts};
+use ctxswitch_core::place::{Flags, Place};
+use ctxswitch_core::plan::{ResetPlan, Retry};
+use ctxswitch_core::reset::{CheckpointSnapshot, Launch, OldSession, Request, Route, StopRecord};
+use ctxswitch_core::seat::{Seat, Threshold};
+use ctxswitch_core::{Sender, Time, Token, Turn, texts};
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 
-use crate::{Context, manual};
+use crate::{Context, manual, schedule};
 
-pub enum Origin {
+pub enum LaunchCaller {
     /// An agent's Bash.
     Agent(Seat),
     StopHook(Seat, StopRecord),
@@ -23,7 +26,7 @@ pub enum Origin {
     Outside,
 }
 
-impl Origin {
+impl LaunchCaller {
     /// Reads only. A session without our hooks is described from its environment.
     pub fn find(store: &Store, stop: Option<&Payload<'_>>, project: &Path) -> Self {
         let Ok(id) = manual::calling_process() else {
@@ -73,11 +76,16 @@ impl Origin {
 }
 
 /// Publishes the request and starts its helper. `note` is the agent's.
-pub fn request(context: &Context<'_>, origin: Origin, mut launch: Launch, note: Option<String>) -> Result<Request> {
+pub fn request(
+    context: &Context<'_>,
+    origin: LaunchCaller,
+    mut launch: Launch,
+    note: Option<String>,
+) -> Result<Request> {
     let (mut seat, stop, retry) = match origin {
-        Origin::Agent(seat) => (seat, None, Retry::Latest),
-        Origin::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
-        Origin::UnknownAgent | Origin::Outside => (stand_in(&mut launch)?, None, Retry::None),
+        LaunchCaller::Agent(seat) => (seat, None, Retry::Latest),
+        LaunchCaller::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
+        LaunchCaller::UnknownAgent | LaunchCaller::Outside => (stand_in(&mut launch)?, None, Retry::None),
     };
     seat.nominations = context.host.nominate();
     let (mut lock, stored) = context.store.lock_seat(seat.id)?;
@@ -95,25 +103,25 @@ pub fn request(context: &Context<'_>, origin: Origin, mut launch: Launch, note: 
     counts.stops += u64::from(seat.session.turn == Turn::Running);
     let checkpoint =
         Checkpoint::parse(&texts::checkpoint_for_launch(&launch.project)).map_err(std::io::Error::other)?;
-    let mark = Mark { counts, token, clean_at: None };
-    let order = Order {
+    let snapshot = CheckpointSnapshot { counts, token, clean_at: None };
+    let plan = ResetPlan {
         seat: &seat,
         checkpoint: &checkpoint,
         route,
         policy: context.config.reset,
-        mark,
+        snapshot,
         note,
         retry,
         stop,
         launch: Some(launch),
     };
-    reset::schedule(context.store, order, |request, lock| context.host.start_helper(request, lock))
+    schedule::schedule(context.store, plan, |request, lock| context.host.start_helper(request, lock))
 }
 
 /// A caller with no session is recorded as its own process, which is never ended or asked anything.
 fn stand_in(launch: &mut Launch) -> Result<Seat> {
     launch.old = OldSession::Keep;
-    let id = SeatId::of(os::own_pid())
+    let id = os::seat_of(os::own_pid())
         .ok_or_else(|| Error::refused("this process cannot be identified", "Is /proc mounted?"))?;
     let place = Place {
         interactive: false,

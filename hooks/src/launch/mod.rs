@@ -7,15 +7,17 @@ mod state_file;
 
 use std::path::PathBuf;
 
-pub use caller::{Origin, request};
 use ctxswitch_claude::process;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{Event, FirstPrompt, Launch, OldSession, Request, Stage};
-use ctxswitch_core::{Backend, Launcher, Pane, env, os};
+use ctxswitch_core::{Backend, Launcher, Pane};
+use ctxswitch_sys::{env, os};
 use retire::Retiring;
-pub use start::{NewTab, arguments};
 
 use crate::{Context, Job};
+
+pub use caller::{LaunchCaller, request};
+pub use start::{NewTab, arguments};
 
 /// Decides everything about a launch, and changes nothing.
 pub fn plan(context: &Context<'_>, project: PathBuf, prompt: FirstPrompt, old: OldSession) -> Result<Launch> {

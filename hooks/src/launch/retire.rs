@@ -4,11 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use ctxswitch_claude::process;
+use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::{
-    Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Obstacle, Pane, Probe, clock, os,
-};
+use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Obstacle, Pane, Probe};
+use ctxswitch_sys::{clock, os};
 
 /// A backend whose clear ends the process.
 pub struct Retiring {
@@ -50,12 +49,12 @@ impl Backend for Retiring {
         });
         match (attempt.recheck)() {
             Clearance::Hold(why) | Clearance::Abort(why) => Delivery::Refused(why),
-            Clearance::Go if !untouched || !self.seat.is_alive() => {
+            Clearance::Go if !untouched || !os::is_alive(self.seat) => {
                 Delivery::Refused("the session has just changed".into())
             }
             Clearance::Go => match os::terminate(self.seat.pid) {
                 Err(error) => Delivery::Refused(error.to_string()),
-                Ok(()) => clock::poll(CALL_BUDGET * 3, || (!self.seat.is_alive()).then_some(Delivery::Sent))
+                Ok(()) => clock::poll(CALL_BUDGET * 3, || (!os::is_alive(self.seat)).then_some(Delivery::Sent))
                     .unwrap_or(Delivery::Unknown("the old session was told to end, and has not".into())),
             },
         }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_claude::{screen, transcript};
+use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{
     CALL_BUDGET, Cause, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
 };
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::store::{self, Store};
-use ctxswitch_core::{BackendError, Launcher, Multiplexer, Tab, Time, clock, os, texts};
+use ctxswitch_core::{BackendError, Launcher, Multiplexer, Tab, Time, texts};
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::{clock, os};
 use ctxswitch_tasks::Board;
 
 use super::state_file;
@@ -22,7 +23,7 @@ pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<Strin
         FirstPrompt::Given(word) if !word.contains(char::is_whitespace) => format!("{word} "),
         FirstPrompt::Given(text) => text.clone(),
         _ => request
-            .bootstrap(&store.folder(&request.id))
+            .bootstrap(&store.folder(&request.id).handoff())
             .map(|line| line.to_string())
             .unwrap_or(texts::CARRY_ON_LINE.into()),
     };
@@ -68,7 +69,7 @@ impl Job<'_> {
         let transcript = || transcript::find(&request.place.claude_dir, &launch.session);
         let working = clock::poll(left(), || {
             // Only a reply from the model shows that it works: an API error leaves a process that looks fine.
-            if !seat.is_alive() {
+            if !os::is_alive(seat) {
                 return Some(Err(failed("Claude Code exited in the new tab")));
             } else if transcript().and_then(|path| transcript::first_reply(&path)).is_some() {
                 return Some(Ok(()));
@@ -97,7 +98,7 @@ impl Job<'_> {
     /// spoken to is theirs.
     fn abandon(&self, request: &Request, new: SeatId, mut reason: Reason) -> Reason {
         let is_users = self.store.seat(new).is_ok_and(|seat| seat.session.counts.user_inputs > 0);
-        if request.replaces_session() && !is_users && new.is_alive() && os::terminate(new.pid).is_ok() {
+        if request.replaces_session() && !is_users && os::is_alive(new) && os::terminate(new.pid).is_ok() {
             reason.detail += ", so it was ended";
         }
         reason

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use ctxswitch_core::error::optional;
 use ctxswitch_core::reset::Launch;
-use ctxswitch_core::store::{self, Folder};
 use ctxswitch_core::{text, texts};
+use ctxswitch_store::Folder;
+use ctxswitch_sys::file;
 
 use crate::git;
 
@@ -17,16 +18,16 @@ pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
     let state = fs_err::read_to_string(folder.handoff())? + texts::HANDOFF_DIGEST + &text::prefixed("| ", &digest);
     // It holds prompts, so it is ignored before it exists.
     ignore(&launch.project)?;
-    store::write_atomic(&launch.project.join(".ctxswitch/.gitignore"), b"*\n")?;
-    store::write_atomic(&launch.state_copy(), state.as_bytes())?;
+    file::write_atomic(&launch.project.join(".ctxswitch/.gitignore"), b"*\n")?;
+    file::write_atomic(&launch.state_copy(), state.as_bytes())?;
     if git::may_commit(&launch.project, NAME) {
         return Ok(());
     }
     let shared = launch.project.join(NAME);
     if let Some(theirs) = optional(fs_err::read(&shared))?.filter(|bytes| !bytes.starts_with(b"# Handoff ")) {
-        store::write_atomic(&launch.project.join(format!(".ctxswitch/replaced-{}-{NAME}", launch.session)), &theirs)?;
+        file::write_atomic(&launch.project.join(format!(".ctxswitch/replaced-{}-{NAME}", launch.session)), &theirs)?;
     }
-    store::write_atomic(&shared, state.as_bytes())
+    file::write_atomic(&shared, state.as_bytes())
 }
 
 fn ignore(project: &Path) -> io::Result<()> {

@@ -3,12 +3,13 @@
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::{commands, prompt, transcript};
 use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, Retry, Route};
-use ctxswitch_core::seat::{Ask, Because};
+use ctxswitch_core::plan::Retry;
+use ctxswitch_core::reset::Route;
+use ctxswitch_core::seat::{Ask, AskReason};
 use ctxswitch_core::{Obstacle, Probe, texts};
 
 use super::Hook;
-use crate::now;
+use crate::{now, schedule};
 
 impl Hook<'_> {
     pub(super) fn tool_boundary(&mut self) -> Result<()> {
@@ -31,15 +32,15 @@ impl Hook<'_> {
         } else if prompt::unwrapped(text) != texts::NOW_LINE {
             return Ok(());
         }
-        if self.seat.session.ask == Ask::Due(Because::Requested) { self.ask(Because::Requested) } else { Ok(()) }
+        if self.seat.session.ask == Ask::Due(AskReason::Requested) { self.ask(AskReason::Requested) } else { Ok(()) }
     }
 
     /// Asks, unless the checkpoint would be written for nothing.
-    pub(super) fn ask(&mut self, because: Because) -> Result<()> {
+    pub(super) fn ask(&mut self, because: AskReason) -> Result<()> {
         let store = self.context.store;
         let session = self.seat.session.id.clone();
         if !matches!(self.seat.session.ask, Ask::Open(_)) {
-            if let Err(error) = reset::check_claim(store, &session, &Retry::Latest) {
+            if let Err(error) = schedule::check_claim(store, &session, &Retry::Latest) {
                 self.change(|seat| seat.session.ask = Ask::Spent)?;
                 self.reply.tell_user(&format!("ctxswitch: this session cannot be reset: {}", error.in_full()));
                 return Ok(());
@@ -63,7 +64,7 @@ impl Hook<'_> {
     }
 
     /// Probes. If no backend answers, the user is told, and the limit waits for the context to grow.
-    pub(super) fn reach(&mut self, because: Because) -> Result<Option<(Route, Probe)>> {
+    pub(super) fn reach(&mut self, because: AskReason) -> Result<Option<(Route, Probe)>> {
         let nominations = self.context.host.nominate();
         if nominations != self.seat.nominations {
             self.change(|seat| seat.nominations = nominations)?;
@@ -75,9 +76,9 @@ impl Hook<'_> {
         };
         let first = self.change(|seat| {
             seat.session.ask = Ask::Unreachable(seat.session.reading.map(|reading| reading.tokens).unwrap_or_default());
-            seat.first_telling("unreachable")
+            seat.is_new_notice("unreachable")
         })?;
-        if first || because == Because::Requested {
+        if first || because == AskReason::Requested {
             self.reply.tell_user(&format!("ctxswitch: no reset, because {}", error.in_full()));
             self.stalled(&format!("no reset, because {error}"));
         }

@@ -1,8 +1,9 @@
 //! After a compaction, the user's own words go back in front of the model.
 
-use ctxswitch_claude::transcript::Ledger;
+use ctxswitch_claude::transcript::TranscriptInputs;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::{store, texts};
+use ctxswitch_core::texts;
+use ctxswitch_sys::file;
 
 use super::Hook;
 use crate::words;
@@ -17,13 +18,14 @@ impl Hook<'_> {
         }
         self.release()?;
         let (store, session) = (self.context.store, &self.seat.session);
-        let mut ledger = Ledger::new(session.transcript.clone().unwrap_or_default());
-        ledger.refresh();
-        let (parent, resets) = session.heir.as_ref().map_or((None, 0), |heir| (Some(&heir.request), heir.resets));
-        let words = words::gather(store, &session.id, parent, resets + 1, &ledger)?;
+        let mut inputs = TranscriptInputs::new(session.transcript.clone().unwrap_or_default());
+        inputs.refresh();
+        let (parent, resets) =
+            session.successor.as_ref().map_or((None, 0), |successor| (Some(&successor.request), successor.resets));
+        let words = words::gather(store, &session.id, parent, resets + 1, &inputs)?;
         let (all, rest) = (words.render_all(), store.readable(&session.id, "words"));
         if all.len() > ROOM {
-            store::write_atomic(&rest, all.as_bytes())?;
+            file::write_atomic(&rest, all.as_bytes())?;
         }
         if !all.is_empty() {
             self.reply.tell_model(&format!(

@@ -4,9 +4,9 @@
 
 mod ask;
 mod compact;
-pub mod heir;
 mod settle;
 mod stop;
+pub mod successor;
 
 use ctxswitch_claude::event::{Event, Notification, Payload};
 use ctxswitch_claude::reply::Reply;
@@ -15,10 +15,10 @@ use ctxswitch_claude::{prompt, transcript};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::seat::{Ask, Fact, Report, Seat, Start};
-use ctxswitch_core::store::{EntryKind, SeatLock};
 use ctxswitch_core::{Sender, Time};
+use ctxswitch_store::{EntryKind, SeatLock};
 
-use crate::handlers::{Call, Handler};
+use crate::handlers::{Handler, HookCall};
 use crate::{Caller, Context, telemetry};
 
 /// One hook call, with the seat's record as this call last saw it.
@@ -38,7 +38,7 @@ impl Handler for Reset {
     }
 
     /// A fault of ours is shown to the user and blocks nothing.
-    fn handle(&self, call: &Call<'_>) -> Reply {
+    fn handle(&self, call: &HookCall<'_>) -> Reply {
         let mut reply = Reply::default();
         // On a tool call it has been told once already, if it can be.
         if let Err(error) = handle(call.context, call.caller, call.payload, &mut reply)
@@ -65,8 +65,9 @@ fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, reply: 
     seat.place.clone_from(&caller.place);
 
     let inbox = context.store.inbox(&session);
-    let sender =
-        |prompt: &str| heir::own_line(context.store, &seat, prompt).unwrap_or_else(|| telemetry::sender(&seat, prompt));
+    let sender = |prompt: &str| {
+        successor::own_line(context.store, &seat, prompt).unwrap_or_else(|| telemetry::sender(&seat, prompt))
+    };
     let is_work = |tool: &ToolCall<'_>| {
         let on_inbox = matches!(seat.session.ask, Ask::Open(_)) && tool.file().is_some_and(|file| file == inbox);
         !on_inbox && !tool.is_bookkeeping()
@@ -154,9 +155,9 @@ impl Hook<'_> {
         };
         self.settle()?;
         self.on_request(&text)?;
-        if sender == Sender::User && self.seat.session.news.is_some() {
-            let news = self.change(|seat| seat.session.news.take())?;
-            self.reply.tell_user(&news.unwrap_or_default());
+        if sender == Sender::User && self.seat.session.pending_notice.is_some() {
+            let pending_notice = self.change(|seat| seat.session.pending_notice.take())?;
+            self.reply.tell_user(&pending_notice.unwrap_or_default());
         }
         archived.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
     }
@@ -189,14 +190,14 @@ impl Hook<'_> {
     }
 
     fn tell_once(&mut self, notice: &str) {
-        if self.change(|seat| seat.first_telling(notice)).unwrap_or(true) {
+        if self.change(|seat| seat.is_new_notice(notice)).unwrap_or(true) {
             self.reply.tell_user(&format!("ctxswitch: {notice}"));
         }
     }
 
     /// Only if the telling can be recorded, or it would come at every tool call.
     fn complain_once(&mut self, why: &str) -> Result<()> {
-        let first = self.change(|seat| seat.first_telling(why))?;
+        let first = self.change(|seat| seat.is_new_notice(why))?;
         self.release()?;
         if first {
             self.reply.tell_user(&format!("ctxswitch: {why}"));

@@ -6,7 +6,8 @@ use ctxswitch_claude::event::Event;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::reset::{self, Cause, Outcome, Receipt, Stage, Verdict};
 use ctxswitch_core::seat::Ask;
-use ctxswitch_core::{Time, clock, texts};
+use ctxswitch_core::{Time, texts};
+use ctxswitch_sys::clock;
 
 use super::Hook;
 
@@ -28,7 +29,7 @@ impl Hook<'_> {
         }
         let Some(end) = &receipt.end else { return Ok(()) };
         let threshold = self.context.config.limit;
-        let settled = self.change(|seat| {
+        let has_been_read = self.change(|seat| {
             let session = &mut seat.session;
             if session.ask != Ask::Scheduled(id.clone()) {
                 return false;
@@ -47,14 +48,14 @@ impl Hook<'_> {
             } else {
                 format!("ended as {}", end.outcome)
             };
-            let news = format!("ctxswitch: the reset {what}: {}. {}", receipt.summary(), receipt.advice());
-            session.news = (!matches!(session.ask, Ask::Due(_))).then_some(news);
+            let pending_notice = format!("ctxswitch: the reset {what}: {}. {}", receipt.summary(), receipt.advice());
+            session.pending_notice = (!matches!(session.ask, Ask::Due(_))).then_some(pending_notice);
             true
         })?;
         // The agent is at work, and still expects a reset.
         let expects_reset = matches!(end.reason.cause, Cause::MachineInput | Cause::LaterWork | Cause::NoStop);
         let can_hear = self.payload.hook_event_name != Event::Notification;
-        if settled && expects_reset && can_hear && !matches!(self.seat.session.ask, Ask::Due(_)) {
+        if has_been_read && expects_reset && can_hear && !matches!(self.seat.session.ask, Ask::Due(_)) {
             self.reply.tell_model(&texts::carry_on(&end.reason.detail));
         }
         Ok(())

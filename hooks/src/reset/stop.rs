@@ -4,14 +4,15 @@ use ctxswitch_claude::transcript;
 use ctxswitch_config::Strategy;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, FirstPrompt, Mark, OldSession, Order, Retry, Stage};
-use ctxswitch_core::seat::{Ask, AtStop, Because};
-use ctxswitch_core::store::{self, EntryKind};
+use ctxswitch_core::plan::{ResetPlan, Retry};
+use ctxswitch_core::reset::{CheckpointSnapshot, FirstPrompt, OldSession, Stage};
+use ctxswitch_core::seat::{Ask, AskReason, AtStop};
 use ctxswitch_core::{Obstacle, RequestId, Time, text, texts};
+use ctxswitch_store::{self as store, EntryKind};
 
 use super::Hook;
 use crate::handlers::keep_going;
-use crate::launch;
+use crate::{launch, schedule};
 
 impl Hook<'_> {
     pub(super) fn stop(&mut self) -> Result<()> {
@@ -36,12 +37,12 @@ impl Hook<'_> {
             AtStop::Ask(because) => self.ask(because)?,
             AtStop::Remind => self.reply.tell_model(&texts::reminder(&store.inbox(&session))),
             AtStop::Unanswered => {
-                if self.change(|seat| seat.first_telling(&format!("unanswered {session}")))? {
+                if self.change(|seat| seat.is_new_notice(&format!("unanswered {session}")))? {
                     self.stalled("the agent was asked for a checkpoint, and stopped without writing one");
                 }
             }
-            AtStop::Overtaken => {
-                let running = text::inert(&self.seat.workers.running().join(", "));
+            AtStop::CheckpointOutdated => {
+                let running = text::sanitize_line(&self.seat.workers.running().join(", "));
                 self.reply.tell_user(&format!("ctxswitch: the reset waits for {running} to report."));
                 store.empty_inbox(&session)?;
             }
@@ -56,7 +57,7 @@ impl Hook<'_> {
         let request = &receipt.request;
         Ok(receipt.end.is_none()
             && request.progress.stage() < Stage::Waiting
-            && request.mark.counts == self.seat.session.counts)
+            && request.snapshot.counts == self.seat.session.counts)
     }
 
     /// No other Stop hook can then keep the turn alive.
@@ -66,14 +67,14 @@ impl Hook<'_> {
 
     fn examine(&mut self, stale: Vec<&'static str>) -> Result<()> {
         let (store, session) = (self.context.store, self.seat.session.id.clone());
-        let loaded = Checkpoint::load(&store.inbox(&session));
+        let loaded = store::load_checkpoint(&store.inbox(&session));
         store.empty_inbox(&session)?;
         let invalid = match loaded {
             Ok(checkpoint) if self.ends_here(checkpoint.status) => {
                 return self.declared(checkpoint.status, stale.is_empty());
             }
             _ if self.seat.paused
-                && !matches!(&self.seat.session.ask, Ask::Open(open) if open.because == Because::Requested) =>
+                && !matches!(&self.seat.session.ask, Ask::Open(open) if open.because == AskReason::Requested) =>
             {
                 self.reply.tell_model(&texts::carry_on("the user has paused resets"));
                 return self.change(|seat| seat.session.ask = Ask::Armed);
@@ -115,31 +116,31 @@ impl Hook<'_> {
     fn schedule(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         // The record as it was when the checkpoint was judged. Anything after this cancels the request.
         let seat = self.seat.clone();
-        let Some((route, probe)) = self.reach(Because::Requested)? else {
+        let Some((route, probe)) = self.reach(AskReason::Requested)? else {
             self.reply.tell_model(&texts::carry_on("the session cannot be reached"));
             return Ok(());
         };
         if probe.obstacle == Some(Obstacle::Queued) {
-            return self.change(|seat| seat.session.ask = Ask::Due(Because::Overtaken));
+            return self.change(|seat| seat.session.ask = Ask::Due(AskReason::CheckpointOutdated));
         }
         let clean_at = probe.obstacle.is_none_or(|obstacle| obstacle == Obstacle::LooksBusy).then(Time::now);
         let launch = (self.context.config.strategy == Strategy::NewSession).then(|| {
             let project = fs_err::canonicalize(&seat.place.project)?;
             launch::plan(self.context, project, FirstPrompt::Bootstrap, OldSession::End)
         });
-        let order = |launch| Order {
+        let plan = |launch| ResetPlan {
             launch,
             seat: &seat,
             checkpoint,
             route,
             policy: self.context.config.reset,
-            mark: Mark { counts: seat.session.counts, token: probe.token, clean_at },
+            snapshot: CheckpointSnapshot { counts: seat.session.counts, token: probe.token, clean_at },
             note: None,
             retry: Retry::Latest,
             stop: Some(self.payload.stop_record()),
         };
         let start_helper = |request: &_, lock| self.context.host.start_helper(request, lock);
-        match launch.transpose().and_then(|launch| reset::schedule(self.context.store, order(launch), start_helper)) {
+        match launch.transpose().and_then(|launch| schedule::schedule(self.context.store, plan(launch), start_helper)) {
             Ok(request) => self.end_turn(&request.id),
             Err(error) => {
                 self.give_up(&error.to_string());

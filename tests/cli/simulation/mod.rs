@@ -10,9 +10,12 @@ use std::time::Duration;
 
 use ctxswitch_backends::Typist;
 use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::reset::{Deadline, Mark, Order, Outcome, Policy, Retry, Route, Runner};
-use ctxswitch_core::seat::{Fact, Place, Report, Seat, SeatId, Stop};
-use ctxswitch_core::{Pane, Pid, Time, Token, env};
+use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::plan::{ResetPlan, Retry};
+use ctxswitch_core::reset::{CheckpointSnapshot, Deadline, Outcome, Policy, Route, Runner};
+use ctxswitch_core::seat::{Fact, Report, Seat, Stop};
+use ctxswitch_core::{Pane, Pid, Time, Token};
+use ctxswitch_sys::env;
 use ports::{Crash, Guard, Sim};
 use world::Happening::*;
 use world::{BOOTSTRAP, World};
@@ -28,7 +31,7 @@ fn schedule(seed: u64) -> World {
     seat.apply(&Report::new(seat.session.id.clone(), Fact::Stopped(Stop::default())), start);
     let deadline = Deadline::new(Duration::from_secs(2)).unwrap();
     let typing_already = rng.u8(..8) == 0;
-    let order = Order {
+    let plan = ResetPlan {
         seat: &seat,
         checkpoint: &Checkpoint::parse(&crate::common::checkpoint(().into())).unwrap(),
         route: Route { backend: "sim".parse().unwrap(), pane: None, passed_over: Vec::new() },
@@ -38,7 +41,7 @@ fn schedule(seed: u64) -> World {
             ack_deadline: deadline,
             ..Policy::default()
         },
-        mark: Mark {
+        snapshot: CheckpointSnapshot {
             counts: seat.session.counts,
             token: Token(String::new()),
             clean_at: (!typing_already).then_some(start),
@@ -48,7 +51,7 @@ fn schedule(seed: u64) -> World {
         stop: None,
         launch: None,
     };
-    let request = order.request(None, start);
+    let request = plan.request(None, start);
     let mut world = World::new(rng, seat, request);
     let stop_hooks_end = world.span();
     world.plan(stop_hooks_end, Settles);

@@ -140,7 +140,7 @@ impl SessionTelemetry for &Sim {
         seen.activity = Some(if world.busy || world.agent { Activity::Busy } else { Activity::Idle });
         let transcribed = world.session == 0 && world.transcribed_at.is_some_and(|at| at <= world.now);
         seen.unseen_input = transcribed.then_some(Sender::User);
-        let (marked, old) = (world.durable.mark.counts, world.durable.session.clone());
+        let (marked, old) = (world.durable.snapshot.counts, world.durable.session.clone());
         match self.broken {
             Some(Guard::LaterInput) if world.session == 0 => (seen.counts, seen.unseen_input) = (marked, None),
             Some(Guard::TranscriptInput) => seen.unseen_input = None,
@@ -157,7 +157,7 @@ impl SessionTelemetry for &Sim {
 
 impl ClearEvidence for &Sim {
     fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
-        self.step().seat.successor(old, since)
+        self.step().seat.cleared_into(old, since)
     }
 }
 

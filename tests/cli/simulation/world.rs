@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ctxswitch_core::reset::{Outcome, Request, Stage};
-use ctxswitch_core::seat::{Fact, Inheritance, Report, Seat, Start, Stop, TaskId};
+use ctxswitch_core::seat::{Fact, HandoffProgress, Report, Seat, Start, Stop, TaskId};
 use ctxswitch_core::{Sender, Time};
 
 pub const BOOTSTRAP: &str = "read the handoff";
@@ -235,7 +235,7 @@ impl World {
             SessionStarts => {
                 self.hook(Fact::Started(Start::Clear), None);
                 if self.durable.progress.stage() >= Stage::ClearIntent && self.session == 1 {
-                    self.seat.session.heir = Some(Inheritance::new(self.durable.id.clone(), 1));
+                    self.seat.session.successor = Some(HandoffProgress::new(self.durable.id.clone(), 1));
                 }
                 self.soon(0, Settles);
             }
@@ -265,7 +265,7 @@ impl World {
                     self.bootstraps == 1 && self.session == 1,
                     "a bootstrap went twice, or to the wrong session",
                 );
-                self.seat.session.heir.iter_mut().for_each(|heir| heir.submitted = true);
+                self.seat.session.successor.iter_mut().for_each(|successor| successor.submitted = true);
                 self.take_input(Some(Sender::Own));
                 if self.rng.u8(..10) > 0 {
                     self.soon(0, Happening::Acknowledges);

@@ -11,10 +11,12 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use agent::{Conversation, Move};
-pub use api::Api;
-use ctxswitch_core::seat::SeatId;
-use ctxswitch_core::{Pid, clock, env};
+use ctxswitch_core::Pid;
+use ctxswitch_core::place::SeatId;
+use ctxswitch_sys::{clock, env, os};
 use serde_json::{Value, json};
+
+pub use api::Api;
 pub use terminal::{Kind, Terminal};
 
 const KEY: &str = "sk-ant-made-up-00000000000000000000";
@@ -188,11 +190,15 @@ struct Cleanup(tempfile::TempDir);
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        let names = ctxswitch_core::store::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats"))
-            .unwrap_or_default();
+        let names =
+            ctxswitch_sys::file::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats")).unwrap_or_default();
         let seats: Vec<SeatId> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
-        if clock::poll(Duration::from_secs(5), || seats.iter().all(|seat| !seat.is_alive()).then_some(())).is_none() {
-            seats.iter().filter(|seat| seat.is_alive()).for_each(|seat| drop(ctxswitch_core::os::terminate(seat.pid)));
+        if clock::poll(Duration::from_secs(5), || seats.iter().all(|seat| !os::is_alive(seat)).then_some(())).is_none()
+        {
+            seats
+                .iter()
+                .filter(|seat| os::is_alive(seat))
+                .for_each(|seat| drop(ctxswitch_sys::os::terminate(seat.pid)));
         }
         self.0.disable_cleanup(std::thread::panicking());
     }
@@ -205,7 +211,9 @@ impl Live {
             std::fs::read_dir(self.sandbox.root.join("home/.claude/sessions")).into_iter().flatten().flatten();
         let entries =
             entries.filter_map(|entry| serde_json::from_slice::<Value>(&std::fs::read(entry.path()).ok()?).ok());
-        entries.filter(|entry| entry["pid"].as_u64().is_some_and(|pid| SeatId::of(Pid(pid as u32)).is_some())).collect()
+        entries
+            .filter(|entry| entry["pid"].as_u64().is_some_and(|pid| os::seat_of(Pid(pid as u32)).is_some()))
+            .collect()
     }
 
     #[track_caller]

@@ -27,8 +27,8 @@ impl Kind {
     pub fn binary(self) -> Option<PathBuf> {
         match self {
             Self::Tmux => Some("tmux".into()),
-            Self::Herdr => ctxswitch_core::env::path("HERDR_BIN"),
-            Self::Zellij => ctxswitch_core::env::path("ZELLIJ_BIN"),
+            Self::Herdr => ctxswitch_sys::env::path("HERDR_BIN"),
+            Self::Zellij => ctxswitch_sys::env::path("ZELLIJ_BIN"),
         }
     }
 }

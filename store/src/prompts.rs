@@ -3,11 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ctxswitch_core::error::optional;
+use ctxswitch_core::format::Format;
+use ctxswitch_core::{SessionId, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Store, file};
-use crate::error::optional;
-use crate::{SessionId, Time};
+use crate::record;
+use crate::root::Store;
 
 const MAX_BYTES: u64 = 512 * 1024;
 /// Kept free for the marks, which carry no text.
@@ -60,7 +62,7 @@ impl Archive {
         let used = optional(fs_err::metadata(&self.0))?.map_or(0, |file| file.len());
         let room = if text.is_empty() { MAX_BYTES } else { MAX_BYTES - RESERVE };
         if used + (serde_json::to_vec(&entry)?.len() as u64) < room {
-            file::append_line(&self.0, &entry)
+            record::append_line(&self.0, &entry)
         } else if text.is_empty() || self.entries()?.iter().any(|entry| entry.kind == EntryKind::Full) {
             Ok(())
         } else {

@@ -4,17 +4,19 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use ctxswitch_core::error::{Result, optional};
+use ctxswitch_core::handoff::UserMessages;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::reset::{Cause, Reason, Request};
+use ctxswitch_sys::file;
 use fs_err::File;
 
-use super::file;
-use crate::error::{Result, optional};
-use crate::handoff::Words;
-use crate::hash::Sha256;
-use crate::reset::{Cause, Reason, Request};
+use crate::record;
+use crate::recovery::Recovery;
 
 /// A request's folder: the only place that the new session may read unasked.
 #[derive(Debug, Clone)]
-pub struct Folder(pub(super) PathBuf);
+pub struct Folder(pub(crate) PathBuf);
 
 impl Folder {
     pub fn path(&self) -> &Path {
@@ -59,20 +61,24 @@ impl Folder {
 
     /// The `/goal` that the user had set when the checkpoint was written.
     pub fn goal(&self) -> Option<String> {
-        file::read_record::<Words>(&self.words()).ok()??.goal
+        record::read_record::<UserMessages>(&self.words()).ok()??.goal
     }
 
-    pub(crate) fn recovery(&self) -> PathBuf {
+    pub fn recoveries(&self) -> Result<Vec<Recovery>> {
+        Ok(record::read_record(&self.recovery())?.unwrap_or_default())
+    }
+
+    pub fn recovery(&self) -> PathBuf {
         self.0.join("recovery.json")
     }
 
     /// It exists once the user has spoken in a session that this request failed.
-    pub(super) fn taken_over(&self) -> PathBuf {
+    pub(crate) fn taken_over(&self) -> PathBuf {
         self.0.join("taken-over.json")
     }
 
     pub fn mark_taken_over(&self) -> io::Result<()> {
-        file::write_mark(&self.taken_over())
+        record::write_mark(&self.taken_over())
     }
 
     pub fn open_log(&self) -> io::Result<File> {
@@ -86,8 +92,7 @@ impl Folder {
 
     /// Whether `descriptor` is this request's lock file.
     pub fn is_lock(&self, descriptor: impl AsFd) -> bool {
-        let files = rustix::fs::fstat(descriptor).ok().zip(rustix::fs::stat(self.0.join("lock")).ok());
-        files.is_some_and(|(given, lock)| (given.st_dev, given.st_ino) == (lock.st_dev, lock.st_ino))
+        file::is_open_on(descriptor, &self.0.join("lock"))
     }
 
     /// Blocks for as long as the helper lives, and that has deadlines of its own.
@@ -95,12 +100,12 @@ impl Folder {
         File::open(self.0.join("lock"))?.file().lock_shared()
     }
 
-    pub(super) fn is_held(&self) -> io::Result<bool> {
+    pub(crate) fn is_held(&self) -> io::Result<bool> {
         Ok(optional(File::open(self.0.join("lock")))?.is_some_and(|lock| lock.file().try_lock_shared().is_err()))
     }
 
     pub fn save(&self, request: &Request) -> io::Result<()> {
-        file::write_record(&self.request(), request)
+        record::write_record(&self.request(), request)
     }
 
     /// Checks that the checkpoint and the handoff are still what was recorded.

@@ -2,48 +2,16 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::boundary::{self, Verdict};
-use super::{CALL_BUDGET, Evidence, Outcome, Receipt, Request, Stage};
-use crate::checkpoint::Checkpoint;
-use crate::error::{Error, Result};
-use crate::store::{self, Folder, Format, Store};
-use crate::{
-    Attempt, Backend, ClearEvidence, Clearance, Delivery, Line, Obstacle, SessionId, SessionTelemetry, Time, clock,
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::format::Format;
+use ctxswitch_core::reset::{self, CALL_BUDGET, Evidence, Outcome, Receipt, Request, Stage, Verdict};
+use ctxswitch_core::{
+    Attempt, Backend, ClearEvidence, Clearance, Delivery, Line, Obstacle, SessionId, SessionTelemetry, Time,
 };
+use ctxswitch_store::{self as store, Finding, Folder, Recovery, Store};
+use ctxswitch_sys::{clock, file};
 
 const SUBMISSION_WAIT: Duration = Duration::from_secs(10);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Finding {
-    /// The clear happened and the new session had its bootstrap. Nothing was sent.
-    AlreadySubmitted,
-    /// Written before the send, and left so if the submission was not seen.
-    Attempted,
-    /// The send certainly did nothing.
-    Refused,
-    Submitted,
-}
-
-impl std::fmt::Display for Finding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Recovery {
-    format: Format,
-    pub at: Time,
-    pub new_session: SessionId,
-    pub finding: Finding,
-}
-
-pub fn recoveries(folder: &Folder) -> Result<Vec<Recovery>> {
-    Ok(store::read_record(&folder.recovery())?.unwrap_or_default())
-}
 
 fn doubt(why: impl std::fmt::Display, next: impl Into<String>) -> Error {
     Error::refused(format!("nothing was sent: {why}"), next)
@@ -63,8 +31,8 @@ pub fn recover(
     if request.progress.new_session.is_none() && store.creator(&new_session)?.as_ref() != Some(&request.id) {
         return Err(doubt("the session went on, and a later clear started a new chain", by_hand));
     }
-    let _lock = store::lock(&folder.path().join("recovery.lock"))?;
-    let earlier = recoveries(&folder)?;
+    let _lock = file::lock(&folder.path().join("recovery.lock"))?;
+    let earlier = folder.recoveries()?;
     let record = |finding| {
         let entry = Recovery { format: Format, at: Time::now(), new_session: new_session.clone(), finding };
         store::write_record(&folder.recovery(), &[earlier.as_slice(), std::slice::from_ref(&entry)].concat())?;
@@ -82,21 +50,19 @@ pub fn recover(
         Verdict::Wait(reason) => doubt(reason, "Deal with that, then run this again."),
         Verdict::Refuse(reason) => doubt(reason, &by_hand),
     };
-    boundary::fresh_session(&new_session, &seen, Time::now()).map_err(not_ready)?;
+    reset::fresh_session(&new_session, &seen, Time::now()).map_err(not_ready)?;
     let mut probe = backend.probe(CALL_BUDGET).map_err(|error| doubt(error, &by_hand))?;
     if request.policy.evidence == Evidence::Strict && probe.session.as_ref() != Some(&new_session) {
         return Err(doubt("evidence is strict, and the backend does not report the new session", by_hand));
     }
     // The draft may be this very bootstrap, left without its Enter. A backend refuses to type into any other.
     probe.obstacle.take_if(|obstacle| *obstacle == Obstacle::Draft);
-    boundary::obstructed(&new_session, &seen, &probe).map_err(not_ready)?;
+    reset::obstructed(&new_session, &seen, &probe).map_err(not_ready)?;
 
     let attempted = record(Finding::Attempted)?;
     let mut recheck = || match telemetry.read() {
         Ok(seen) if seen.bootstrapped.is_some() => Clearance::Abort("the bootstrap has arrived".into()),
-        Ok(seen) => {
-            boundary::fresh_session(&new_session, &seen, Time::now()).map_or_else(Into::into, |()| Clearance::Go)
-        }
+        Ok(seen) => reset::fresh_session(&new_session, &seen, Time::now()).map_or_else(Into::into, |()| Clearance::Go),
         Err(error) => Clearance::Abort(error.to_string()),
     };
     if let Delivery::Refused(why) = backend.submit(&line, Attempt::new(&probe.token, &mut recheck, CALL_BUDGET)) {
@@ -127,8 +93,8 @@ fn successor(receipt: &Receipt, evidence: &mut dyn ClearEvidence) -> Result<Sess
 
 fn intact_bootstrap(request: &Request, folder: &Folder) -> Result<Line, String> {
     folder.verify(request).map_err(|reason| reason.detail)?;
-    Checkpoint::load(&folder.checkpoint()).map_err(|faults| faults.to_string())?;
-    let expected = request.bootstrap(folder).map_err(|error| error.to_string())?;
+    store::load_checkpoint(&folder.checkpoint()).map_err(|faults| faults.to_string())?;
+    let expected = request.bootstrap(&folder.handoff()).map_err(|error| error.to_string())?;
     let stored = fs_err::read_to_string(folder.bootstrap()).map_err(|error| error.to_string())?;
     (stored == expected.as_str()).then_some(expected).ok_or_else(|| "bootstrap.txt has been altered".into())
 }

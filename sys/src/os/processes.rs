@@ -1,47 +1,28 @@
-//! Everything that differs by operating system, and the only `unsafe` outside the plugin crate.
-#![allow(unsafe_code)]
+//! Finding, starting and ending processes.
 
-#[cfg_attr(target_os = "macos", path = "macos.rs")]
-#[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
-mod platform;
-mod run;
-mod shell;
-mod socket;
-mod start;
-
-use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ctxswitch_core::Pid;
+use ctxswitch_core::place::SeatId;
 use rustix::process::Signal;
 
-pub use platform::{is_on_network, process, share_heap};
-pub use run::{Finished, MAX_OUTPUT, RunError, run};
-pub use shell::become_command;
-pub use socket::{ExchangeError, exchange};
-pub use start::start;
+use super::platform::process;
+use crate::env;
 
-use crate::{Pid, env};
-
-/// A process that is alive.
-#[derive(Debug, Clone, Copy)]
-pub struct Process {
-    /// In the system's own unit. With the pid it names one process for good.
-    pub start: u64,
-    pub parent: Pid,
-    /// The device number of the controlling terminal.
-    pub terminal: u64,
-    /// Whether what is typed on that terminal goes to this process's group, and it is not suspended.
-    pub foreground: bool,
+pub fn seat_of(pid: Pid) -> Option<SeatId> {
+    process(pid).map(|process| SeatId { pid, start: process.start })
 }
 
-impl Process {
-    /// Whether keys sent to the terminal device at `tty` reach this process.
-    pub fn reads_from(&self, tty: &Path) -> bool {
-        self.foreground && std::fs::metadata(tty).is_ok_and(|device| device.rdev() == self.terminal)
-    }
+/// The process that started this one.
+pub fn parent_seat() -> Option<SeatId> {
+    seat_of(Pid(std::os::unix::process::parent_id()))
+}
+
+pub fn is_alive(seat: SeatId) -> bool {
+    seat_of(seat.pid) == Some(seat)
 }
 
 /// `pid`, its parent, and so on upwards.
@@ -58,17 +39,9 @@ pub fn terminate(pid: Pid) -> io::Result<()> {
     Ok(rustix::process::kill_process(system_pid(pid)?, Signal::TERM)?)
 }
 
-/// Reads all of standard input. A payload is usually tiny and sometimes has megabytes, where page faults and pipe
-/// wake-ups would cost more than the parsing.
 pub fn read_input() -> io::Result<Vec<u8>> {
-    use std::io::Read;
-    const USUAL: usize = 256 << 10;
-    let mut bytes = Vec::with_capacity(16 << 10);
-    if io::stdin().lock().take(USUAL as u64).read_to_end(&mut bytes)? == USUAL {
-        platform::expect_bulk(&mut bytes);
-        io::stdin().lock().read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
+    let mut bytes = Vec::new();
+    io::stdin().lock().read_to_end(&mut bytes).map(|_| bytes)
 }
 
 pub fn own_pid() -> Pid {

@@ -1,14 +1,14 @@
 //! The acknowledgment. A whole Read of the handoff and the `ack` command meet the same checks.
 
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::format::Format;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::reset::{AckBy, Request};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::{SessionId, Time};
+use ctxswitch_store::{self as store, Store};
 use serde::{Deserialize, Serialize};
-
-use super::{AckBy, Request};
-use crate::error::{Error, Result};
-use crate::hash::Sha256;
-use crate::limit::Tokens;
-use crate::seat::Seat;
-use crate::store::{self, Format, Store};
-use crate::{SessionId, Time};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ack {
@@ -37,15 +37,15 @@ pub fn acknowledge(store: &Store, request: &Request, seat: &Seat, claim: AckClai
         if holds { Ok(()) } else { Err(Error::refused(why, next)) }
     };
     let session = &seat.session;
-    let heir = session.heir_of(id);
+    let successor = session.successor_of(id);
     require(seat.id == request.seat, "the request belongs to another Claude Code process")?;
     require(claim.session == session.id, "that session is not the live one in this process")?;
-    require(heir.is_some(), "this session is not the one that the request created")?;
-    if heir.is_some_and(|heir| !heir.submitted) && session.counts.user_inputs > 0 {
+    require(successor.is_some(), "this session is not the one that the request created")?;
+    if successor.is_some_and(|successor| !successor.submitted) && session.counts.user_inputs > 0 {
         let next = "There is nothing to acknowledge. Do as the user says.";
         return Err(Error::refused("the user's own prompt took the bootstrap's place", next));
     }
-    require(heir.is_some_and(|heir| heir.submitted), "this session has not received the bootstrap")?;
+    require(successor.is_some_and(|successor| successor.submitted), "this session has not received the bootstrap")?;
     require(session.mode == request.mode, "the permission mode is not what it was at the checkpoint")?;
     let same_hash = claim.checkpoint_sha256.is_none_or(|claimed| claimed == request.checkpoint_sha256);
     require(same_hash, "that is not the checkpoint's hash")?;

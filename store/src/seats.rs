@@ -3,12 +3,14 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 
+use ctxswitch_core::error::{Error, Result, optional};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::seat::Seat;
+use ctxswitch_sys::{file, os};
 use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
 
-use super::{Store, file};
-use crate::error::{Error, Result, optional};
-use crate::seat::{Seat, SeatId};
+use crate::root::Store;
 
 pub struct SeatLock {
     file: File,
@@ -71,7 +73,7 @@ impl Store {
 
     /// The interactive seats whose process is still there.
     pub fn live_seats(&self) -> io::Result<impl Iterator<Item = Result<Seat>>> {
-        let seats = self.seat_ids()?.into_iter().filter(|id| id.is_alive()).map(|id| self.seat(id));
+        let seats = self.seat_ids()?.into_iter().filter(|id| os::is_alive(*id)).map(|id| self.seat(id));
         // The status line can make a seat's file before any hook has filled it.
         Ok(seats.filter(|seat| match seat {
             Ok(seat) => seat.place.interactive,

@@ -11,7 +11,7 @@ use super::row::{Kind, Row, Sender, text_of};
 const BLOCKED: &str = "UserPromptSubmit operation blocked";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum PromptOrigin {
     Human,
     /// A task, a schedule, a plugin or another session.
     Machine,
@@ -26,7 +26,7 @@ pub enum Origin {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prompt {
     pub at: Time,
-    pub origin: Origin,
+    pub origin: PromptOrigin,
     pub text: String,
 }
 
@@ -38,7 +38,7 @@ pub struct Blocked {
 }
 
 /// Follows a growing transcript.
-pub struct Ledger {
+pub struct TranscriptInputs {
     path: PathBuf,
     offset: u64,
     pub prompts: Vec<Prompt>,
@@ -52,7 +52,7 @@ pub struct Ledger {
     pub goal: Option<Option<String>>,
 }
 
-impl Ledger {
+impl TranscriptInputs {
     pub fn new(path: PathBuf) -> Self {
         Self {
             path,
@@ -83,7 +83,7 @@ impl Ledger {
 
     /// The input that still waits, or that reached the conversation after `time`.
     pub fn input_after(&self, time: Time) -> impl Iterator<Item = &str> {
-        let counts = |prompt: &&Prompt| !matches!(prompt.origin, Origin::TakenBack | Origin::Unmarked);
+        let counts = |prompt: &&Prompt| !matches!(prompt.origin, PromptOrigin::TakenBack | PromptOrigin::Unmarked);
         let arrived = self.prompts.iter().filter(move |prompt| prompt.at > time).filter(counts);
         let dequeued = self.dequeued.iter().filter(move |(at, _)| *at > time).map(|(_, text)| text);
         arrived.map(|prompt| &prompt.text).chain(dequeued).chain(&self.queue).map(String::as_str)
@@ -92,9 +92,9 @@ impl Ledger {
     fn add(&mut self, row: Row<'_>) {
         let at = row.at().unwrap_or_default();
         let origin = |sender: Option<Sender<'_>>| match sender.map(|sender| sender.kind) {
-            Some("human") => Origin::Human,
-            Some(_) => Origin::Machine,
-            None => Origin::Unmarked,
+            Some("human") => PromptOrigin::Human,
+            Some(_) => PromptOrigin::Machine,
+            None => PromptOrigin::Unmarked,
         };
         match (row.kind, row.attachment.kind) {
             (Kind::User, _) if !row.is_compact_summary => {
@@ -106,8 +106,8 @@ impl Ledger {
                 let is_local = text.starts_with("<bash-input>") || text.starts_with("<command-name>");
                 let origin = match origin(row.origin) {
                     _ if row.is_meta && row.prompt_source.is_none() => return,
-                    _ if row.is_meta => Origin::Machine,
-                    Origin::Human | Origin::Unmarked if is_local => Origin::Local,
+                    _ if row.is_meta => PromptOrigin::Machine,
+                    PromptOrigin::Human | PromptOrigin::Unmarked if is_local => PromptOrigin::Local,
                     origin => origin,
                 };
                 self.prompts.push(Prompt { at, origin, text: as_typed(&text).unwrap_or(text) });
@@ -139,7 +139,7 @@ impl Ledger {
         match operation {
             Some("dequeue") => self.dequeued.push((at, left.unwrap_or_default())),
             Some("popAll" | "popOne") => {
-                self.prompts.extend(content.or(left).map(|text| Prompt { at, origin: Origin::TakenBack, text }));
+                self.prompts.extend(content.or(left).map(|text| Prompt { at, origin: PromptOrigin::TakenBack, text }));
             }
             _ => {}
         }

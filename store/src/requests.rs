@@ -3,10 +3,15 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::{Folder, Store, file};
-use crate::RequestId;
-use crate::error::{Error, Result, unique};
-use crate::reset::{Cause, End, Finding, Outcome, Reason, Receipt, Recovery, Request, recoveries};
+use ctxswitch_core::RequestId;
+use ctxswitch_core::error::{Error, Result, unique};
+use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request};
+use ctxswitch_sys::file;
+
+use crate::folder::Folder;
+use crate::record;
+use crate::recovery::{Finding, Recovery};
+use crate::root::Store;
 
 impl Store {
     pub fn requests_dir(&self) -> PathBuf {
@@ -33,7 +38,7 @@ impl Store {
     }
 
     pub fn request(&self, id: &RequestId) -> Result<Request> {
-        file::read_record(&self.folder(id).request())?.ok_or_else(|| {
+        record::read_record(&self.folder(id).request())?.ok_or_else(|| {
             let why = format!("there is no request {id} in {}", self.root.display());
             Error::refused(why, "`ctxswitch status` lists requests. Check --state-dir too.")
         })
@@ -61,7 +66,7 @@ impl Store {
         Ok(request.progress.end.as_ref().is_some_and(|end| !end.outcome.is_failure())
             || folder.ack().exists()
             || folder.taken_over().exists()
-            || recoveries(&folder)?.iter().any(worked))
+            || folder.recoveries()?.iter().any(worked))
     }
 
     /// The later request for the same session, if there is one.

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::Format;
+use crate::format::Format;
 use crate::{Time, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum WordKind {
+pub enum MessageKind {
     Prompt,
     Answer,
     Plan,
@@ -16,9 +16,9 @@ pub enum WordKind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Word {
+pub struct UserMessage {
     pub at: Time,
-    pub kind: WordKind,
+    pub kind: MessageKind,
     /// The session's place in the chain, from 1.
     pub session: u32,
     /// Whether a `done` checkpoint came after it.
@@ -27,24 +27,24 @@ pub struct Word {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Words {
+pub struct UserMessages {
     format: Format,
     /// Oldest first.
-    pub words: Vec<Word>,
+    pub words: Vec<UserMessage>,
     /// Whether some are known to be missing.
     pub incomplete: bool,
     /// The `/goal` that was active at the checkpoint, if the user set it.
     pub goal: Option<String>,
 }
 
-impl Word {
+impl UserMessage {
     /// In a fence that nothing in the text can close. Text past `max` bytes is left to `rest`.
     fn render(&self, number: usize, max: usize, rest: &str) -> String {
         let kind = match self.kind {
-            WordKind::Prompt => "Prompt",
-            WordKind::Answer => "Answer to the agent's question (the question is the agent's text)",
-            WordKind::Plan => "Plan that the user approved (the agent wrote it)",
-            WordKind::UnknownOrigin => "Prompt of unknown origin (it may not be the user's)",
+            MessageKind::Prompt => "Prompt",
+            MessageKind::Answer => "Answer to the agent's question (the question is the agent's text)",
+            MessageKind::Plan => "Plan that the user approved (the agent wrote it)",
+            MessageKind::UnknownOrigin => "Prompt of unknown origin (it may not be the user's)",
         };
         let state = if self.finished { ", finished work" } else { "" };
         let fenced = |text: &str| {
@@ -61,7 +61,7 @@ impl Word {
     }
 }
 
-impl Words {
+impl UserMessages {
     pub fn render_all(&self) -> String {
         self.words.iter().enumerate().map(|(index, word)| word.render(index + 1, usize::MAX, "")).collect()
     }

@@ -1,19 +1,18 @@
 //! Private files, written whole or not at all.
 
 use std::fs::{DirBuilder, Metadata, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
+use ctxswitch_core::error::optional;
+use ctxswitch_core::seat::FileStamp;
 use fs_err::os::unix::fs::{FileExt, OpenOptionsExt};
 use fs_err::{File, OpenOptions};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::Format;
 use crate::clock;
-use crate::error::{Error, Result, optional};
 
 const LOCK_WAIT: Duration = Duration::from_secs(8);
 
@@ -38,7 +37,7 @@ pub fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-pub(super) fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
+pub fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
     let locked = clock::poll(LOCK_WAIT, || match try_lock() {
         Ok(()) => Some(Ok(())),
         Err(TryLockError::WouldBlock) => None,
@@ -47,7 +46,7 @@ pub(super) fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLo
     locked.unwrap_or_else(|| Err(io::Error::new(io::ErrorKind::TimedOut, format!("{} stays locked", path.display()))))
 }
 
-pub(super) fn sync_dir(path: &Path) -> io::Result<()> {
+pub fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
@@ -87,42 +86,28 @@ fn replace(files: &[(&Path, &[u8])], like: Option<Metadata>) -> io::Result<()> {
     written.and_then(|()| files.first().and_then(|(path, _)| path.parent()).map_or(Ok(()), sync_dir))
 }
 
-pub fn write_record(path: &Path, record: &impl Serialize) -> io::Result<()> {
-    write_atomic(path, &serde_json::to_vec_pretty(record)?)
-}
-
 /// For what can be made again. A power cut may tear it.
-pub fn write_unsynced(path: &Path, record: &impl Serialize) -> io::Result<()> {
+pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let temporary = path.with_extension(format!("{:x}.tmp", std::process::id()));
-    open(&temporary, OpenOptions::new().write(true).truncate(true))?.write_all(&serde_json::to_vec(record)?)?;
+    open(&temporary, OpenOptions::new().write(true).truncate(true))?.write_all(bytes)?;
     let _ = std::fs::remove_file(path);
     fs_err::rename(&temporary, path)
 }
 
-/// A record that says all by being there, and by its age.
-pub(super) fn write_mark(path: &Path) -> io::Result<()> {
-    write_unsynced(path, &serde_json::json!({"format": Format}))
-}
-
-pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(bytes) = optional(fs_err::read(path))? else { return Ok(None) };
-    serde_json::from_slice(&bytes).map(Some).map_err(|source| Error::Record { path: path.into(), source })
-}
-
-/// Adds a record to a log. After a torn one it starts a new line, so as not to be lost with it.
-pub(crate) fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
+/// Adds a line to a log. After a torn one it starts a new line, so as not to be lost with it.
+pub fn append_line(path: &Path, line: &str) -> io::Result<()> {
     let mut log = open(path, OpenOptions::new().read(true).append(true))?;
     let mut last = [b'\n'];
     log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;
     let lead = if last == [b'\n'] { "" } else { "\n" };
-    log.write_all(format!("{lead}{}\n", serde_json::to_string(record)?).as_bytes())
+    log.write_all(format!("{lead}{line}\n").as_bytes())
 }
 
 pub fn append(path: &Path, text: &str) -> io::Result<()> {
     open_log(path)?.write_all(text.as_bytes())
 }
 
-pub(super) fn open_log(path: &Path) -> io::Result<File> {
+pub fn open_log(path: &Path) -> io::Result<File> {
     open(path, OpenOptions::new().append(true))
 }
 
@@ -132,4 +117,34 @@ pub fn names_in(dir: &Path) -> io::Result<Vec<String>> {
     let mut names: Vec<String> = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
     names.sort_unstable();
     Ok(names)
+}
+
+/// Reads a regular UTF-8 file of at most `max` bytes. A pipe or a device is refused rather than waited on.
+pub fn read_text(path: &Path, max: usize) -> io::Result<String> {
+    let fault = |why: String| io::Error::new(io::ErrorKind::InvalidData, format!("{} {why}", path.display()));
+    let metadata = fs_err::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(fault("is not a regular file".into()));
+    }
+    let mut bytes = Vec::with_capacity(max.min(metadata.len() as usize) + 1);
+    fs_err::File::open(path)?.take(max as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > max {
+        return Err(fault(format!("is larger than the limit of {} KiB", max / 1024)));
+    }
+    String::from_utf8(bytes).map_err(|_| fault("is not UTF-8 text; save it as UTF-8".into()))
+}
+
+pub fn check_readable(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::access(path, rustix::fs::Access::READ_OK)?)
+}
+
+pub fn stamp(path: &Path) -> io::Result<FileStamp> {
+    let file = std::fs::metadata(path)?;
+    Ok(FileStamp { inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) })
+}
+
+/// Whether `descriptor` is open on the file that `path` now names.
+pub fn is_open_on(descriptor: impl AsFd, path: &Path) -> bool {
+    let files = rustix::fs::fstat(descriptor).ok().zip(rustix::fs::stat(path).ok());
+    files.is_some_and(|(open, named)| (open.st_dev, open.st_ino) == (named.st_dev, named.st_ino))
 }

@@ -4,12 +4,15 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ctxswitch_core::error::{Result, optional};
+use ctxswitch_core::reset::Launch;
+use ctxswitch_core::{RequestId, SessionId, Time};
+use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, Store, file};
-use crate::error::{Result, optional};
-use crate::reset::Launch;
-use crate::{RequestId, SessionId, Time};
+use crate::folder::Folder;
+use crate::record;
+use crate::root::Store;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -40,7 +43,7 @@ impl Store {
         // A new state folder has nothing to collect.
         let (is_new, is_due) = (!stamp.exists(), age(&stamp) > DAY);
         if is_new || is_due {
-            let _ = file::write_mark(&stamp);
+            let _ = record::write_mark(&stamp);
         }
         is_due
     }
@@ -50,7 +53,7 @@ impl Store {
         let (mut kept, mut needed) = (Kept::default(), HashSet::new());
         for seat in self.live_seats()? {
             let seat = seat?;
-            needed.extend(seat.request.into_iter().chain(seat.session.heir.map(|heir| heir.request)));
+            needed.extend(seat.request.into_iter().chain(seat.session.successor.map(|successor| successor.request)));
             kept.whole.insert(seat.session.id);
         }
         let mut expired = self.expired_requests(keep.records, &needed, &mut kept)?;
@@ -63,7 +66,7 @@ impl Store {
             expired.extend(old.filter(|path| path.is_file() && session_of(path).is_some_and(is_spare)));
         }
         let brief = keep.records.min(DAY);
-        let dead = self.seat_ids()?.into_iter().filter(|id| !id.is_alive()).map(|id| self.seat_path(id));
+        let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));
         expired.extend(dead.filter(|path| age(path) >= brief));
         expired.extend(self.older_than(brief, "cache")?.chain(self.older_than(keep.audit, "audit")?));
         Ok(expired)

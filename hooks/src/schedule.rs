@@ -3,38 +3,14 @@
 use std::fs::File;
 use std::io;
 
-use super::{
-    Cause, End, Launch, Mark, Outcome, Policy, Progress, Reached, Reason, Receipt, Request, Route, Stage, StopRecord,
-};
-use crate::checkpoint::Checkpoint;
-use crate::error::{Error, Result};
-use crate::notice::Notice;
-use crate::seat::{Ask, Seat};
-use crate::store::{self, Format, Store};
-use crate::{RequestId, SessionId, Time};
-
-/// Which earlier request for the session this one may follow. It must have finished as `not_cleared`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Retry {
-    None,
-    Of(RequestId),
-    /// Whichever there is: the checkpoint was asked for after it ended.
-    Latest,
-}
-
-pub struct Order<'a> {
-    /// As it was when the checkpoint was judged fresh.
-    pub seat: &'a Seat,
-    pub checkpoint: &'a Checkpoint,
-    pub route: Route,
-    pub policy: Policy,
-    pub mark: Mark,
-    pub note: Option<String>,
-    pub retry: Retry,
-    /// `None` if the Stop is still to come.
-    pub stop: Option<StopRecord>,
-    pub launch: Option<Launch>,
-}
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::plan::{ResetPlan, Retry};
+use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
+use ctxswitch_core::seat::Ask;
+use ctxswitch_core::{RequestId, SessionId, Time};
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::file;
 
 /// Whether `session` can be claimed. Returns the request that the new one would follow.
 pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<Option<RequestId>> {
@@ -79,17 +55,17 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
 /// Publishes a request, and has `start_helper` take over its lock.
 pub fn schedule(
     store: &Store,
-    order: Order<'_>,
+    plan: ResetPlan<'_>,
     start_helper: impl FnOnce(&Request, File) -> io::Result<()>,
 ) -> Result<Request> {
-    let (mut request, lock) = store.update_seat(order.seat.id, |seat| {
-        if seat.session.id != order.seat.session.id {
+    let (mut request, lock) = store.update_seat(plan.seat.id, |seat| {
+        if seat.session.id != plan.seat.session.id {
             return Err(Error::refused("the session has just been replaced", "Nothing needs to be done."));
         }
         let _claim = store.lock_claim(&seat.session.id)?;
-        let retry_of = check_claim(store, &seat.session.id, &order.retry)?;
-        let request = order.request(retry_of, Time::now());
-        let lock = publish(store, &request, &order).inspect_err(|_| {
+        let retry_of = check_claim(store, &seat.session.id, &plan.retry)?;
+        let request = plan.request(retry_of, Time::now());
+        let lock = publish(store, &request, &plan).inspect_err(|_| {
             let _ = std::fs::remove_file(store.folder(&request.id).request());
         })?;
         seat.request = Some(request.id.clone());
@@ -111,48 +87,19 @@ pub fn schedule(
     Err(refusal)
 }
 
-fn publish(store: &Store, request: &Request, order: &Order<'_>) -> Result<File> {
+fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>) -> Result<File> {
     let folder = store.folder(&request.id);
     let bootstrap = request
-        .bootstrap(&folder)
+        .bootstrap(&folder.handoff())
         .map_err(|error| Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path."))?;
     let lock = folder.lock()?;
     // It is only the last reply and the lists of tasks, and the handoff that is made from it is synced.
-    order.stop.iter().try_for_each(|stop| store::write_unsynced(&folder.stop(), stop))?;
-    store::write_together(&[
-        (&folder.checkpoint(), order.checkpoint.json.as_bytes()),
+    plan.stop.iter().try_for_each(|stop| store::write_unsynced(&folder.stop(), stop))?;
+    file::write_together(&[
+        (&folder.checkpoint(), plan.checkpoint.json.as_bytes()),
         (&folder.bootstrap(), bootstrap.as_str().as_bytes()),
         (&folder.request(), &serde_json::to_vec_pretty(request).map_err(io::Error::from)?),
     ])?;
     store.claim(request)?;
     Ok(lock.into())
-}
-
-impl Order<'_> {
-    pub fn request(&self, retry_of: Option<RequestId>, now: Time) -> Request {
-        let session = &self.seat.session;
-        Request {
-            format: Format,
-            id: RequestId::generate(now),
-            created_at: now,
-            seat: self.seat.id,
-            place: self.seat.place.clone(),
-            session: session.id.clone(),
-            mode: session.mode.clone(),
-            tokens: session.reading.map(|reading| reading.tokens),
-            parent: session.heir.as_ref().map(|heir| heir.request.clone()),
-            number: session.heir.as_ref().map_or(0, |heir| heir.resets) + 1,
-            retry_of,
-            checkpoint_sha256: self.checkpoint.sha256(),
-            note: self.note.clone(),
-            cwd: session.cwd.clone(),
-            transcript: session.transcript.clone(),
-            instructions: self.seat.instructions.clone(),
-            route: self.route.clone(),
-            policy: self.policy,
-            mark: self.mark.clone(),
-            launch: self.launch.clone(),
-            progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
-        }
-    }
 }

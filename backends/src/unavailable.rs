@@ -3,9 +3,9 @@ use std::time::Duration;
 use ctxswitch_core::{Attempt, Backend, BackendError, Delivery, Line, Probe};
 
 /// Stands in for a backend that could not be opened, and says why to every call.
-pub struct Unopened(pub BackendError);
+pub struct UnavailableBackend(pub BackendError);
 
-impl Backend for Unopened {
+impl Backend for UnavailableBackend {
     fn probe(&mut self, _: Duration) -> Result<Probe, BackendError> {
         Err(self.0.clone())
     }

@@ -1,7 +1,8 @@
 use std::mem::MaybeUninit;
 
-use super::Process;
-use crate::Pid;
+use ctxswitch_core::Pid;
+
+use super::info::Process;
 
 /// `None` for a process that is gone or a zombie.
 pub fn process(pid: Pid) -> Option<Process> {
@@ -25,9 +26,3 @@ pub fn process(pid: Pid) -> Option<Process> {
 pub fn is_on_network(path: &std::path::Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|system| system.f_flags & libc::MNT_LOCAL as u32 == 0)
 }
-
-pub fn expect_bulk(bytes: &mut Vec<u8>) {
-    let _ = bytes.try_reserve(64 << 20);
-}
-
-pub fn share_heap() {}

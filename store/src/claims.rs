@@ -3,14 +3,18 @@
 use std::io;
 use std::path::PathBuf;
 
+use ctxswitch_core::error::Result;
+use ctxswitch_core::format::Format;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::reset::{Request, Stage};
+use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_sys::file;
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, Format, Store, file};
-use crate::error::Result;
-use crate::hash::Sha256;
-use crate::reset::{Request, Stage};
-use crate::{RequestId, SessionId};
+use crate::folder::Folder;
+use crate::record;
+use crate::root::Store;
 
 #[derive(Serialize, Deserialize)]
 struct Claim {
@@ -35,25 +39,25 @@ impl Store {
 
     /// The latest request for a session.
     pub fn claimant(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        let claim = file::read_record::<Claim>(&self.claim_path(session))?;
+        let claim = record::read_record::<Claim>(&self.claim_path(session))?;
         Ok(claim.filter(|claim| claim.released != Some(true)).map(|claim| claim.request_id))
     }
 
-    pub(super) fn claim_is_resumable(&self, session: &SessionId) -> bool {
-        let claim = file::read_record::<Claim>(&self.claim_path(session));
+    pub(crate) fn claim_is_resumable(&self, session: &SessionId) -> bool {
+        let claim = record::read_record::<Claim>(&self.claim_path(session));
         claim.map_or(true, |claim| claim.and_then(|claim| claim.transcript).is_some_and(|path| path.exists()))
     }
 
     /// A claim outlives its request's folder, so it must then say by itself whether the session was used up.
-    pub(super) fn close_claim(&self, folder: &Folder) -> Result<()> {
-        let Some(request) = file::read_record::<Request>(&folder.request())? else { return Ok(()) };
+    pub(crate) fn close_claim(&self, folder: &Folder) -> Result<()> {
+        let Some(request) = record::read_record::<Request>(&folder.request())? else { return Ok(()) };
         let (_lock, path) = (self.lock_claim(&request.session)?, self.claim_path(&request.session));
-        let Some(claim) = file::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
+        let Some(claim) = record::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
             return Ok(());
         };
         let ended_in_order = request.progress.end.as_ref().is_some_and(|end| !end.outcome.is_failure());
         let released = request.progress.stage() < Stage::ClearIntent && ended_in_order;
-        Ok(file::write_record(&path, &Claim { released: Some(released), ..claim })?)
+        Ok(record::write_record(&path, &Claim { released: Some(released), ..claim })?)
     }
 
     fn link_path(&self, session: &SessionId) -> PathBuf {
@@ -62,11 +66,11 @@ impl Store {
 
     /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
     pub fn link(&self, session: &SessionId, request: &RequestId) -> io::Result<()> {
-        file::write_unsynced(&self.link_path(session), &Link { format: Format, request_id: request.clone() })
+        record::write_unsynced(&self.link_path(session), &Link { format: Format, request_id: request.clone() })
     }
 
     pub fn creator(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        Ok(file::read_record::<Link>(&self.link_path(session))?.map(|link| link.request_id))
+        Ok(record::read_record::<Link>(&self.link_path(session))?.map(|link| link.request_id))
     }
 
     /// Held while a claim is checked and made. A session can be open in two seats, so their locks are not enough.
@@ -76,7 +80,7 @@ impl Store {
     }
 
     /// Makes a published request durable, and gives it its session.
-    pub(crate) fn claim(&self, request: &Request) -> io::Result<()> {
+    pub fn claim(&self, request: &Request) -> io::Result<()> {
         file::sync_dir(&self.requests_dir())?;
         let claim = Claim {
             format: Format,
@@ -84,6 +88,6 @@ impl Store {
             transcript: request.transcript.clone(),
             released: None,
         };
-        file::write_record(&self.claim_path(&request.session), &claim)
+        record::write_record(&self.claim_path(&request.session), &claim)
     }
 }

@@ -1,0 +1,61 @@
+//! Which process a session runs in, and where.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::limit::Limit;
+use crate::{BackendName, Pane, Pid};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SeatId {
+    pub pid: Pid,
+    pub start: u64,
+}
+
+impl FromStr for SeatId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(pid, start): (&str, &str)| Some(Self { pid: Pid(pid.parse().ok()?), start: start.parse().ok()? });
+        text.split_once('-').and_then(parse).ok_or("a seat is PID-START")
+    }
+}
+
+impl fmt::Display for SeatId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.pid, self.start)
+    }
+}
+
+/// The flags that `install` wrote on the hook's command line. They are the top layer of the config.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Flags {
+    pub limit: Option<Limit>,
+    pub backend: Option<BackendName>,
+    /// Record lifecycle, and ask for nothing.
+    pub manual: bool,
+}
+
+/// What the hook's environment says of its process, kept for commands that run somewhere else.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// False for `claude -p` and SDK sessions, which are recorded and otherwise left alone.
+    pub interactive: bool,
+    pub project: PathBuf,
+    pub claude_dir: PathBuf,
+    pub flags: Flags,
+}
+
+/// A pane that the environment names. Only its backend can confirm it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nomination {
+    pub backend: BackendName,
+    pub pane: Pane,
+}
+
+/// A permission mode. Claude Code adds new ones, and we only compare them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mode(pub String);

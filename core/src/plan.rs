@@ -1,0 +1,59 @@
+//! What is decided about a reset before its request is made.
+
+use crate::checkpoint::Checkpoint;
+use crate::format::Format;
+use crate::reset::{CheckpointSnapshot, Launch, Policy, Progress, Reached, Request, Route, Stage, StopRecord};
+use crate::seat::Seat;
+use crate::{RequestId, Time};
+
+/// Which earlier request for the session this one may follow. It must have finished as `not_cleared`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Retry {
+    None,
+    Of(RequestId),
+    /// Whichever there is: the checkpoint was asked for after it ended.
+    Latest,
+}
+
+pub struct ResetPlan<'a> {
+    /// As it was when the checkpoint was judged fresh.
+    pub seat: &'a Seat,
+    pub checkpoint: &'a Checkpoint,
+    pub route: Route,
+    pub policy: Policy,
+    pub snapshot: CheckpointSnapshot,
+    pub note: Option<String>,
+    pub retry: Retry,
+    /// `None` if the Stop is still to come.
+    pub stop: Option<StopRecord>,
+    pub launch: Option<Launch>,
+}
+
+impl ResetPlan<'_> {
+    pub fn request(&self, retry_of: Option<RequestId>, now: Time) -> Request {
+        let session = &self.seat.session;
+        Request {
+            format: Format,
+            id: RequestId::generate(now),
+            created_at: now,
+            seat: self.seat.id,
+            place: self.seat.place.clone(),
+            session: session.id.clone(),
+            mode: session.mode.clone(),
+            tokens: session.reading.map(|reading| reading.tokens),
+            parent: session.successor.as_ref().map(|successor| successor.request.clone()),
+            number: session.successor.as_ref().map_or(0, |successor| successor.resets) + 1,
+            retry_of,
+            checkpoint_sha256: self.checkpoint.sha256(),
+            note: self.note.clone(),
+            cwd: session.cwd.clone(),
+            transcript: session.transcript.clone(),
+            instructions: self.seat.instructions.clone(),
+            route: self.route.clone(),
+            policy: self.policy,
+            snapshot: self.snapshot.clone(),
+            launch: self.launch.clone(),
+            progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
+        }
+    }
+}

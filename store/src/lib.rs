@@ -1,0 +1,22 @@
+//! The state folder and its formats; `docs/state.md` shows the layout. Internal to ctxswitch: any release can change
+//! this interface.
+
+mod checkpoint;
+mod claims;
+mod folder;
+mod gc;
+mod prompts;
+mod record;
+mod recovery;
+mod requests;
+mod root;
+mod seats;
+
+pub use checkpoint::load_checkpoint;
+pub use folder::Folder;
+pub use gc::Retention;
+pub use prompts::{Archive, Entry, EntryKind};
+pub use record::{read_record, write_record, write_unsynced};
+pub use recovery::{Finding, Recovery};
+pub use root::Store;
+pub use seats::SeatLock;

@@ -1,0 +1,33 @@
+//! The real clocks, and waiting for a condition.
+
+use std::time::{Duration, Instant};
+
+use ctxswitch_core::Time;
+use ctxswitch_core::clock::Clock;
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Time {
+        Time::now()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+}
+
+/// Asks until there is an answer or `limit` has passed: quickly at first, then less and less often.
+pub fn poll<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        if let Some(answer) = ask() {
+            return Some(answer);
+        }
+        let waited = start.elapsed();
+        if waited >= limit {
+            return None;
+        }
+        std::thread::sleep((waited / 10).clamp(Duration::from_micros(200), Duration::from_millis(50)));
+    }
+}

@@ -1,0 +1,7 @@
+//! All that differs by operating system: processes, clocks, locks, private files and local sockets. Internal to
+//! ctxswitch: any release can change it.
+
+pub mod clock;
+pub mod env;
+pub mod file;
+pub mod os;
