@@ -14,8 +14,8 @@ use ctxswitch_core::place::{Nomination, Place, SeatId};
 use ctxswitch_core::reset::{CALL_BUDGET, Request, Route, TabRoute};
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Line, Probe, RequestId};
-use ctxswitch_hooks::{Context, Host, manual, sinks};
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::{Context, Host, manual, sinks};
 use ctxswitch_sys::os;
 
 /// This program. If it was called through a link, as package managers arrange, that is the path which lasts.

@@ -3,8 +3,8 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{AckBy, Outcome};
 use ctxswitch_core::{RequestId, SessionId};
-use ctxswitch_hooks::ack::{self, AckClaim};
-use ctxswitch_hooks::manual;
+use ctxswitch_supervisor::ack::{self, AckClaim};
+use ctxswitch_supervisor::manual;
 use serde::Serialize;
 
 use super::globals::Globals;

@@ -9,8 +9,8 @@ use ctxswitch_config::parse_duration;
 use ctxswitch_core::error::{Result, unique};
 use ctxswitch_core::reset::Deadline;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_hooks::manual;
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::manual;
 
 pub fn deadline(text: &str) -> Result<Deadline, &'static str> {
     parse_duration(text).and_then(Deadline::new).ok_or("give 1 to 3600 whole seconds")

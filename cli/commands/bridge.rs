@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ctxswitch_claude::{process, settings};
-use ctxswitch_hooks::now;
 use ctxswitch_native::bridge;
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::now;
 
 use crate::output::Exit;
 use crate::wiring::Wiring;

@@ -2,7 +2,7 @@ use clap::{Args, ValueEnum};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::text;
-use ctxswitch_hooks::{Host, manual};
+use ctxswitch_supervisor::{Host, manual};
 
 use super::args;
 use super::globals::Globals;

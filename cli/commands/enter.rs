@@ -8,8 +8,8 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::reset::Started;
 use ctxswitch_core::{Pid, RequestId};
-use ctxswitch_hooks::launch;
 use ctxswitch_store as store;
+use ctxswitch_supervisor::launch;
 use ctxswitch_sys::{env, os};
 
 use super::globals::Globals;

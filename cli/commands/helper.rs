@@ -3,8 +3,8 @@ use ctxswitch_core::RequestId;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::reset::Receipt;
-use ctxswitch_hooks::Job;
-use ctxswitch_hooks::launch::NewTab;
+use ctxswitch_supervisor::Job;
+use ctxswitch_supervisor::launch::NewTab;
 use ctxswitch_sys::os;
 
 use super::globals::Globals;

@@ -7,8 +7,8 @@ use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::reset::{Outcome, Receipt, Stage, StopRecord};
 use ctxswitch_core::{RequestId, Time, text};
-use ctxswitch_hooks::ack::Ack;
 use ctxswitch_store::{self as store, Store};
+use ctxswitch_supervisor::ack::Ack;
 use serde::Serialize;
 
 use super::globals::Globals;

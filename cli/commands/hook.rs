@@ -7,8 +7,9 @@ use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation, Scope};
 use ctxswitch_config::Config;
 use ctxswitch_core::place::Place;
-use ctxswitch_hooks::{Caller, HookCall, dispatch};
+use ctxswitch_hooks::{HookCall, dispatch};
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::Caller;
 use ctxswitch_sys::os;
 
 use super::explain;

@@ -9,7 +9,7 @@ use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Receipt, Stage};
 use ctxswitch_core::{text, texts};
-use ctxswitch_hooks::launch::{self, LaunchCaller};
+use ctxswitch_supervisor::launch::{self, LaunchCaller};
 use ctxswitch_sys::clock;
 
 use super::args;

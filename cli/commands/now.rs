@@ -1,6 +1,6 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
-use ctxswitch_hooks::now::{self, Asked};
+use ctxswitch_supervisor::now::{self, Asked};
 use serde_json::json;
 
 use super::args::SessionArg;

@@ -6,7 +6,7 @@ use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::plan::Retry;
 use ctxswitch_core::reset::Reason;
 use ctxswitch_core::{BackendName, RequestId, SessionId, text};
-use ctxswitch_hooks::manual::{self, Examined};
+use ctxswitch_supervisor::manual::{self, Examined};
 use serde::Serialize;
 
 use super::globals::Globals;

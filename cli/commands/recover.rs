@@ -1,8 +1,8 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
-use ctxswitch_hooks::recover;
-use ctxswitch_hooks::telemetry::HookTelemetry;
 use ctxswitch_store::Finding;
+use ctxswitch_supervisor::recover;
+use ctxswitch_supervisor::telemetry::HookTelemetry;
 
 use super::globals::Globals;
 use crate::output::Exit;

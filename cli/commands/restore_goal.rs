@@ -1,7 +1,7 @@
 use clap::Args;
 use ctxswitch_core::RequestId;
 use ctxswitch_core::error::Result;
-use ctxswitch_hooks::now;
+use ctxswitch_supervisor::now;
 
 use super::globals::Globals;
 use crate::output::Exit;

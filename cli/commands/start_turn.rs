@@ -2,7 +2,7 @@ use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
-use ctxswitch_hooks::now;
+use ctxswitch_supervisor::now;
 
 use super::globals::Globals;
 use crate::output::Exit;

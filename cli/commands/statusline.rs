@@ -6,8 +6,8 @@ use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_hooks::health::State;
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::health::State;
 use ctxswitch_sys::os;
 
 use super::status::session::LiveSession;
@@ -44,5 +44,5 @@ fn own_line(store: &Store, seat: &Seat) -> String {
 
 fn record(store: &Store, input: &[u8]) -> Option<Seat> {
     let input: StatusInput = serde_json::from_slice(input).ok()?;
-    ctxswitch_hooks::record_status(store, process::named_seat()?, &input).ok()?
+    ctxswitch_supervisor::record_status(store, process::named_seat()?, &input).ok()?
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::text;
-use ctxswitch_hooks::manual;
+use ctxswitch_supervisor::manual;
 use ctxswitch_sys::os;
 use ctxswitch_tasks::{Board, Entry};
 use serde::Serialize;

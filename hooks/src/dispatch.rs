@@ -3,20 +3,13 @@
 use std::time::{Duration, Instant};
 
 use ctxswitch_claude::reply::{MAX_CONTEXT, Reply};
-use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_config::HandlerSpec;
-use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::seat::{ContextSize, Seat};
-use ctxswitch_core::{Time, text, texts};
-use ctxswitch_store::Store;
+use ctxswitch_core::{text, texts};
 use ctxswitch_sys::file;
 
-use crate::handlers::keep_going::KeepGoing;
-use crate::handlers::{Handler, HookCall};
+use crate::handler::{BuiltIn, Handler, HookCall};
 use crate::merge::merge;
-use crate::reset::Reset;
 
 pub struct Ran<'a> {
     pub name: &'a str,
@@ -68,10 +61,9 @@ fn is_over_cap(reply: &Reply) -> bool {
     reply.specific.additional_context.as_ref().is_some_and(|context| context.encode_utf16().count() > MAX_CONTEXT)
 }
 
-/// Ours run first, because a library that crashes takes the whole call down.
+/// Ours runs first, because a library that crashes takes the whole call down.
 pub fn dispatch(call: &HookCall<'_>) -> Reply {
-    let built_in: [&dyn Handler; 2] = [&Reset, &KeepGoing];
-    let mut ran: Vec<Ran<'_>> = built_in.into_iter().map(|handler| run(handler, call)).collect();
+    let mut ran = vec![run(&BuiltIn, call)];
     ran.extend(run_matching(call));
     let mut reply = merged(&ran);
     // Over the cap, the model would get only a fifth of it, and a file that it may not read unasked.
@@ -94,16 +86,4 @@ pub fn explain<'a>(call: &HookCall<'a>) -> (Vec<Ran<'a>>, Reply) {
     let ran = run_matching(call);
     let reply = merged(&ran);
     (ran, reply)
-}
-
-/// Saves the status line's reading, if it is about the seat's present session.
-pub fn record_status(store: &Store, seat: SeatId, input: &StatusInput) -> Result<Option<Seat>> {
-    let (mut lock, stored) = store.lock_seat(seat)?;
-    let Some(mut seat) = stored? else { return Ok(None) };
-    seat.window = input.window().or(seat.window);
-    if let Some(tokens) = input.tokens().filter(|_| input.session_id == seat.session.id) {
-        seat.session.measure(ContextSize { tokens, at: Time::now() });
-    }
-    lock.save(&seat)?;
-    Ok(Some(seat))
 }

@@ -1,72 +1,12 @@
-//! The hook dispatcher, and what hooks know. Internal to ctxswitch: any release can change it.
-//!
-//! It knows no backend. Whoever calls it supplies a [`Host`].
+//! The hook dispatcher: a payload comes in, handlers run, and their replies are merged. Internal to ctxswitch: any
+//! release can change it.
 
-pub mod ack;
 mod dispatch;
-mod git;
-mod handlers;
-mod handoff;
-pub mod health;
-mod helper;
-pub mod launch;
-pub mod manual;
+mod handler;
 pub mod merge;
-pub mod now;
-pub mod recover;
 mod registrations;
-mod reset;
-mod schedule;
-pub mod sinks;
-pub mod telemetry;
-mod words;
+mod user;
 
-use std::fs::File;
-use std::io;
-
-use ctxswitch_config::Config;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::place::{Nomination, Place, SeatId};
-use ctxswitch_core::reset::{Request, Route, TabRoute};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{Probe, RequestId};
-use ctxswitch_store::Store;
-
-pub use dispatch::{Ran, dispatch, explain, record_status};
-pub use handlers::HookCall;
-pub use helper::Job;
+pub use dispatch::{Ran, dispatch, explain};
+pub use handler::HookCall;
 pub use registrations::{drift, registrations, unregistered};
-
-/// What hooks need from outside. None of it is used on a tool call below the limit.
-pub trait Host: Sync {
-    /// The panes that this process's environment names.
-    fn nominate(&self) -> Vec<Nomination>;
-    fn reach(&self, seat: &Seat) -> Result<(Route, Probe)>;
-    /// ctxswitch itself, as the agent is told to run it.
-    fn binary(&self) -> &std::path::Path;
-    /// Where a new tab would open.
-    fn tab_route(&self) -> TabRoute;
-    /// Has an idle session carry on with its task list. Returns at once.
-    fn start_turn(&self, seat: SeatId);
-    /// Expires old records. Returns at once.
-    fn collect_garbage(&self);
-    /// The helper takes over `lock`.
-    fn start_helper(&self, request: &Request, lock: File) -> io::Result<()>;
-    /// Returns at once.
-    fn announce(&self, notice: &Notice);
-    /// Sets the goal that a request carried, where its backend can. Returns at once.
-    fn restore_goal(&self, request: &RequestId);
-}
-
-pub struct Context<'a> {
-    pub store: &'a Store,
-    pub config: &'a Config,
-    pub host: &'a dyn Host,
-}
-
-/// The Claude Code process that called the hook.
-pub struct Caller {
-    pub seat: SeatId,
-    pub place: Place,
-}

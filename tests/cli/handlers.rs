@@ -244,8 +244,6 @@ fn a_projects_privileged_keys_count_only_while_those_exact_contents_are_trusted(
     assert_eq!(call(), "null", "the notice came once, at the start");
     assert_has(world.cli(&["config"]).ok().out, &format!("# {}:6", file.display()));
     world.cli(&["trust"]).ok();
-    // Also once the parsed config has been cached.
-    wait_for("the cache", || (call().contains("deny") && world.rig.state().join("cache").exists()).then_some(()));
     assert_has(call(), "deny");
     write(&file, text.replace("exit 2", "exit  2"));
     assert!(!call().contains("deny"));

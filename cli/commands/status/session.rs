@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{BackendName, Pid, RequestId, SessionId};
-use ctxswitch_hooks::health::{self, Attention, Health, State};
+use ctxswitch_supervisor::health::{self, Attention, Health, State};
 use serde::Serialize;
 
 use crate::wiring::Wiring;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::text::{self, sanitize_line};
-use ctxswitch_hooks::health::State;
+use ctxswitch_supervisor::health::State;
 
 use super::Overview;
 use super::receipt::style;

@@ -1,6 +1,6 @@
 //! Sends an agent that has stopped on to the next task of `TODO.md`.
 
-use ctxswitch_claude::event::Event;
+use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::prompt;
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_core::checkpoint::Status;
@@ -10,34 +10,26 @@ use ctxswitch_core::seat::{Ask, Seat};
 use ctxswitch_core::{text, texts};
 use ctxswitch_tasks::{Board, Entry};
 
-use super::{Handler, HookCall};
-use crate::Context;
+use crate::{Caller, Context};
 
 /// How often the agent is sent back with no task finished in between.
 const MAX_FRUITLESS: u8 = 3;
 /// Claude Code overrides the ninth block of a Stop in a row. Some are left for the reset to use.
 const MAX_IN_A_ROW: u8 = 5;
 
-pub struct KeepGoing;
+pub struct HookCall<'a> {
+    pub context: &'a Context<'a>,
+    pub caller: &'a Caller,
+    pub payload: &'a Payload<'a>,
+}
 
-impl Handler for KeepGoing {
-    fn name(&self) -> &str {
-        "keep-going"
-    }
-
-    fn handle(&self, call: &HookCall<'_>) -> Reply {
-        let mut reply = Reply::default();
-        let is_our_line =
-            || call.payload.prompt().is_some_and(|text| prompt::unwrapped(&text) == texts::KEEP_GOING_LINE);
-        match call.payload.hook_event_name {
-            _ if !call.context.config.keep_going.enabled || !call.caller.place.interactive => {}
-            Event::UserPromptSubmit if is_our_line() => reply.tell_model(&message(call)),
-            Event::Stop => {
-                at_stop(call, &mut reply).unwrap_or_else(|error| reply.tell_user(&format!("ctxswitch: {error}")))
-            }
-            _ => {}
-        }
-        reply
+pub fn handle(call: &HookCall<'_>, reply: &mut Reply) {
+    let is_our_line = || call.payload.prompt().is_some_and(|text| prompt::unwrapped(&text) == texts::KEEP_GOING_LINE);
+    match call.payload.hook_event_name {
+        _ if !call.context.config.keep_going.enabled || !call.caller.place.interactive => {}
+        Event::UserPromptSubmit if is_our_line() => reply.tell_model(&message(call)),
+        Event::Stop => at_stop(call, reply).unwrap_or_else(|error| reply.tell_user(&format!("ctxswitch: {error}"))),
+        _ => {}
     }
 }
 

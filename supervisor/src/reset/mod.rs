@@ -18,7 +18,6 @@ use ctxswitch_core::seat::{Ask, Fact, Report, Seat, Start};
 use ctxswitch_core::{Sender, Time};
 use ctxswitch_store::{EntryKind, SeatLock};
 
-use crate::handlers::{Handler, HookCall};
 use crate::{Caller, Context, telemetry};
 
 /// One hook call, with the seat's record as this call last saw it.
@@ -30,24 +29,17 @@ struct Hook<'a> {
     lock: Option<SeatLock>,
 }
 
-pub struct Reset;
-
-impl Handler for Reset {
-    fn name(&self) -> &str {
-        "reset"
+/// A fault of ours is shown to the user and blocks nothing.
+pub fn on_hook(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>) -> Reply {
+    let mut reply = Reply::default();
+    // On a tool call it has been told once already, if it can be.
+    if let Err(error) = handle(context, caller, payload, &mut reply)
+        && !payload.hook_event_name.is_per_tool()
+    {
+        reply.tell_user(&format!("ctxswitch: {}", error.in_full()));
     }
-
-    /// A fault of ours is shown to the user and blocks nothing.
-    fn handle(&self, call: &HookCall<'_>) -> Reply {
-        let mut reply = Reply::default();
-        // On a tool call it has been told once already, if it can be.
-        if let Err(error) = handle(call.context, call.caller, call.payload, &mut reply)
-            && !call.payload.hook_event_name.is_per_tool()
-        {
-            reply.tell_user(&format!("ctxswitch: {}", error.in_full()));
-        }
-        reply
-    }
+    crate::keep_going::handle(&crate::keep_going::HookCall { context, caller, payload }, &mut reply);
+    reply
 }
 
 fn handle(context: &Context<'_>, caller: &Caller, payload: &Payload<'_>, reply: &mut Reply) -> Result<()> {

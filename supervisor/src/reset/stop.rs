@@ -11,8 +11,7 @@ use ctxswitch_core::{Obstacle, RequestId, Time, text, texts};
 use ctxswitch_store::{self as store, EntryKind};
 
 use super::Hook;
-use crate::handlers::keep_going;
-use crate::{launch, schedule};
+use crate::{keep_going, launch, schedule};
 
 impl Hook<'_> {
     pub(super) fn stop(&mut self) -> Result<()> {

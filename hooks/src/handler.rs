@@ -1,12 +1,8 @@
 //! Everything that answers a hook event, ours or the user's.
 
-pub mod keep_going;
-mod user;
-
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::reply::Reply;
-
-use crate::{Caller, Context};
+use ctxswitch_supervisor::{Caller, Context};
 
 /// One hook event.
 pub struct HookCall<'a> {
@@ -21,4 +17,17 @@ pub trait Handler: Sync {
     fn name(&self) -> &str;
     /// A handler that fails says so in its reply, so it cannot harm another.
     fn handle(&self, call: &HookCall<'_>) -> Reply;
+}
+
+/// ctxswitch's own part in every event.
+pub struct BuiltIn;
+
+impl Handler for BuiltIn {
+    fn name(&self) -> &str {
+        "reset"
+    }
+
+    fn handle(&self, call: &HookCall<'_>) -> Reply {
+        ctxswitch_supervisor::on_hook(call.context, call.caller, call.payload)
+    }
 }

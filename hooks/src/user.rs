@@ -7,7 +7,7 @@ use ctxswitch_plugin::Response;
 use ctxswitch_plugin::loader::Library;
 use ctxswitch_sys::os;
 
-use super::{Handler, HookCall};
+use crate::handler::{Handler, HookCall};
 
 fn run(spec: &HandlerSpec, call: &HookCall<'_>) -> Result<Response, String> {
     let program = match &spec.action {
