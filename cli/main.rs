@@ -2,7 +2,6 @@
 
 mod commands;
 mod output;
-mod wiring;
 
 use std::process::ExitCode;
 

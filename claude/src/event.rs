@@ -179,6 +179,10 @@ impl<'a> Payload<'a> {
         }
     }
 
+    pub fn batch(&self) -> &[ToolCall<'a>] {
+        self.tool_calls.as_deref().unwrap_or_default()
+    }
+
     fn tasks(&self) -> Option<Vec<Task>> {
         let mut tasks: Vec<Task> = field(self.background_tasks)?;
         tasks.retain(|task| !matches!(task.status.as_str(), "completed" | "failed" | "killed" | "stopped"));
@@ -241,11 +245,13 @@ impl<'a> Payload<'a> {
         })
     }
 
-    /// Whatever is not a shell counts as an agent, because what is unknown must block.
+    /// A monitor or a teammate stays listed for as long as it exists, and may never report, so it is carried like a
+    /// shell. While a teammate works, Claude Code says that it is busy. Whatever is unknown counts as an agent.
     fn stop(&self) -> Stop {
         let tasks = self.tasks();
         let listed = tasks.is_some();
-        let (shells, agents): (Vec<_>, Vec<_>) = tasks.into_iter().flatten().partition(|task| task.kind == "shell");
+        let is_carried = |task: &Task| matches!(task.kind.as_str(), "shell" | "monitor" | "teammate");
+        let (shells, agents): (Vec<_>, Vec<_>) = tasks.into_iter().flatten().partition(is_carried);
         let agent = |task: Task| (task.id, task.agent_type.unwrap_or(task.kind));
         Stop {
             workers: listed.then(|| agents.into_iter().map(agent).collect()),

@@ -11,6 +11,12 @@ pub struct StatusInput {
     pub session_id: SessionId,
     #[serde(default)]
     context_window: Window,
+    cost: Option<Cost>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Cost {
+    total_cost_usd: Option<f64>,
 }
 
 /// `used_percentage` is left out on purpose: it can be measured against the auto-compact window instead.
@@ -21,6 +27,11 @@ struct Window {
 }
 
 impl StatusInput {
+    /// A clear sets it back to zero.
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.cost.as_ref()?.total_cost_usd
+    }
+
     pub fn window(&self) -> Option<Tokens> {
         self.context_window.context_window_size
     }

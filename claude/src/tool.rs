@@ -1,7 +1,7 @@
 //! The few tools whose input or result means something to us.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ctxswitch_core::seat::{CallId, Fact, TaskId, ToolUse};
 use ctxswitch_core::text;
@@ -21,8 +21,7 @@ pub struct ToolCall<'a> {
     pub(crate) tool_use_id: CallId,
     #[serde(borrow)]
     pub(crate) tool_input: Option<&'a RawValue>,
-    /// A batch has results only as text, which we never need.
-    #[serde(skip)]
+    /// A batch has results only as text.
     pub(crate) tool_response: Option<&'a RawValue>,
 }
 
@@ -62,6 +61,17 @@ impl ToolCall<'_> {
             }
             _ => false,
         }
+    }
+
+    pub fn starts_agent(&self) -> bool {
+        matches!(self.tool_name.as_str(), "Agent" | "Task")
+    }
+
+    /// For a call in a batch that tried to change `file`: what the model was answered, as one short line.
+    pub fn result_of_writing(&self, file: &Path) -> Option<String> {
+        (self.tool_name != "Read" && self.file()? == file).then_some(())?;
+        let result = field::<Text>(self.tool_response).map(|result| result.0).filter(|result| !result.is_empty());
+        Some(text::sanitize_line(&text::clip(&result.unwrap_or("the call was denied, or failed".into()), 300)))
     }
 
     pub(crate) fn worker_fact(&self) -> Option<Fact> {

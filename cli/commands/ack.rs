@@ -41,7 +41,10 @@ impl Ack {
             session: seat.session.id.clone(),
             checkpoint_sha256: self.checkpoint_sha256,
         };
-        ack::acknowledge(store, &receipt.request, &seat, claim)?;
+        let request = &receipt.request;
+        store.update_seat(seat.id, |seat| {
+            ack::acknowledge(store, request, seat, claim).map_err(|fault| fault.refusal(&request.id))
+        })?;
         let late_after = receipt.outcome().filter(|outcome| *outcome != Outcome::Resumed);
         globals.done(&Report { request_id: receipt.request.id, late_after }, |report| match report.late_after {
             None => "acknowledged. Carry on with the task.".into(),

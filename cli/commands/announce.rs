@@ -2,10 +2,10 @@ use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::Place;
+use ctxswitch_supervisor::Context;
 
 use super::globals::Globals;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 /// Delivers a notice in the background, so that no hook waits for it.
 #[derive(Args)]
@@ -18,7 +18,7 @@ impl Announce {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let seat = self.notice.seat.and_then(|id| globals.store.seat(id).ok());
         let elsewhere = || Place { project: self.notice.project.clone(), ..Place::default() };
-        Wiring::for_place(&globals.store, &seat.map_or_else(elsewhere, |seat| seat.place)).deliver(&self.notice);
+        Context::for_place(&globals.store, &seat.map_or_else(elsewhere, |seat| seat.place)).deliver(&self.notice);
         Ok(Exit::Success)
     }
 }

@@ -21,9 +21,9 @@ pub enum Backend {
 
 impl Backend {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let wiring = globals.wiring_for(&args::project(None)?).checked()?;
-        wiring.config.notices().iter().for_each(output::warn);
-        let backends = wiring.backends();
+        let context = globals.context_for(&args::project(None)?).checked()?;
+        context.config.notices().iter().for_each(output::warn);
+        let backends = context.backends();
         let Self::Check { name } = self else {
             let line = |found: &Availability| {
                 output::wrapped(

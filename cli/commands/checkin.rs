@@ -2,12 +2,12 @@ use clap::{Args, ValueEnum};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::text;
-use ctxswitch_supervisor::{Host, manual};
+use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::manual;
 
 use super::args;
 use super::globals::Globals;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 /// Report to the [[notify]] sinks in the config
 #[derive(Args)]
@@ -40,7 +40,7 @@ impl Checkin {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let seat = manual::calling_process().and_then(|id| globals.store.seat(id)).ok();
         let project = seat.as_ref().map_or_else(|| args::project(None), |seat| Ok(seat.place.project.clone()))?;
-        let wiring = Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) }.checked()?;
+        let context = Context { store: globals.store.clone(), ..globals.context_for(&project) }.checked()?;
         let notice = Notice {
             topic: Topic::Checkin,
             status: self.status.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default(),
@@ -55,10 +55,10 @@ impl Checkin {
         };
         let failures = match self.fire_and_forget {
             true => {
-                wiring.announce(&notice);
+                context.announce(&notice);
                 Vec::new()
             }
-            false => wiring.deliver(&notice),
+            false => context.deliver(&notice),
         };
         if !failures.is_empty() {
             return Err(Error::refused(
@@ -66,7 +66,7 @@ impl Checkin {
                 "Carry on; it is in the audit log.",
             ));
         }
-        let sinks = wiring.config.notify.len();
+        let sinks = context.config.notify.len();
         globals
             .done(&serde_json::json!({"sinks": sinks}), |_| format!("Checked in: the audit log and {sinks} sink(s)."))
     }

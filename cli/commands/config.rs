@@ -24,7 +24,7 @@ struct Report<'a> {
 
 impl Config {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let config = globals.wiring_for(&self.project.resolve()?).config;
+        let config = globals.context_for(&self.project.resolve()?).config;
         let faults = config.faults.iter().map(ToString::to_string).collect();
         globals.output.print(&Report { settings: config.settings(), untrusted: &config.untrusted, faults }, |report| {
             let line = |setting: &Setting| {

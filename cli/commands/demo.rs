@@ -11,9 +11,8 @@ use serde_json::json;
 use super::globals::Globals;
 use super::status::receipt::{self, Shown};
 use crate::output::{self, BOLD, Exit};
-use crate::wiring;
 
-/// Run one whole reset on a pretend session in a temporary folder, through the real hooks and helper
+/// Run one whole reset on a pretend session in a temporary folder, through the real hooks and supervisor
 #[derive(Args)]
 pub struct Demo;
 
@@ -28,7 +27,7 @@ impl Demo {
         };
         let failed = |why: &str| Error::refused(format!("the demo failed: {why}"), "This is a bug in ctxswitch.");
         let root = tempfile::tempdir()?;
-        let rig = Rig::new(wiring::binary(), root.path(), "", "")?;
+        let rig = Rig::new(ctxswitch_supervisor::binary(), root.path(), "", "")?;
         let store = Store::locate(Some(rig.state()));
         let mut session = rig.start()?;
         session.prompt(PROMPT)?;
@@ -48,7 +47,7 @@ impl Demo {
 
         let id = store.request_ids()?.pop().ok_or_else(|| failed(&format!("nothing was scheduled: {reply}")))?;
         let ended = clock::poll(Duration::from_secs(60), || store.receipt(&id).ok().filter(|now| now.end.is_some()));
-        let receipt = ended.ok_or_else(|| failed("the helper did not finish"))?;
+        let receipt = ended.ok_or_else(|| failed("the supervisor did not finish"))?;
         // The folder is about to go, so the pretend session must have finished with it.
         session.fire("SessionEnd", json!({}))?;
         for reached in &receipt.request.progress.stages {

@@ -26,7 +26,7 @@ struct Handled<'a> {
 }
 
 pub fn run(call: &HookCall<'_>, json: bool) {
-    let (config, event) = (call.context.config, &call.payload.hook_event_name);
+    let (config, event) = (&call.context.config, &call.payload.hook_event_name);
     config.notices().iter().for_each(output::warn);
     let (ran, merged) = ctxswitch_hooks::explain(call);
     let handlers = config.handlers.iter().map(|handler| {

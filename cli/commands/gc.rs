@@ -18,6 +18,10 @@ impl Gc {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         // The state is shared by all projects, so only the user's own config has a say.
         let keep = Config::load(&globals.store, "/".as_ref(), &Default::default()).checked()?.keep;
+        if !self.dry_run {
+            // While their requests are still there to tell of them.
+            globals.store.rebuild_chains()?;
+        }
         let expired = globals.store.expired(keep)?;
         if !self.dry_run && !expired.is_empty() {
             globals.store.remove_expired(&expired)?;

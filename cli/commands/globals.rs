@@ -7,9 +7,9 @@ use ctxswitch_claude::{process, settings};
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::Context;
 
 use crate::output::{Exit, Output};
-use crate::wiring::Wiring;
 
 pub struct Globals {
     pub store: Store,
@@ -35,10 +35,10 @@ impl Globals {
     }
 
     /// The state folder and the config that the project's hooks use.
-    pub fn wiring_for(&self, project: &Path) -> Wiring {
+    pub fn context_for(&self, project: &Path) -> Context {
         let hooks = hooks_of(project);
         let store = self.store_of(&hooks);
-        Wiring { config: Config::load(&store, project, &hooks.flags), store }
+        Context { config: Config::load(&store, project, &hooks.flags), store }
     }
 
     /// Prints a result and succeeds.

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use clap::Args;
 use ctxswitch_claude::transcript;
+use ctxswitch_core::chain::ChainId;
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::reset::{Outcome, Receipt, Stage, StopRecord};
@@ -45,6 +46,7 @@ struct Reset {
 
 #[derive(Serialize)]
 struct Chain {
+    chain_id: ChainId,
     resets: Vec<Reset>,
 }
 
@@ -113,7 +115,7 @@ impl History {
         for receipt in recent.iter().rev() {
             let request = &receipt.request;
             let index = *chain_of.entry(request.session.clone()).or_insert_with(|| {
-                chains.push(Chain { resets: Vec::new() });
+                chains.push(Chain { chain_id: store.chain_of(&request.session), resets: Vec::new() });
                 chains.len() - 1
             });
             chain_of.extend(request.progress.new_session.clone().map(|session| (session, index)));

@@ -10,11 +10,11 @@ use ctxswitch_core::place::Place;
 use ctxswitch_hooks::{HookCall, dispatch};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Caller;
+use ctxswitch_supervisor::Context;
 use ctxswitch_sys::os;
 
 use super::explain;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 pub fn run(arguments: Vec<String>) -> Exit {
     let (invocation, fault) = Invocation::parse(arguments);
@@ -44,8 +44,8 @@ fn handle(invocation: Invocation) -> Result<Exit, String> {
     let config = Config::load(&store, &project, &invocation.flags);
     let (interactive, claude_dir) = (process::is_interactive(), process::config_dir());
     let caller = Caller { seat, place: Place { interactive, project, claude_dir, flags: invocation.flags } };
-    let wiring = Wiring { store, config };
-    let call = HookCall { context: &wiring.context(), caller: &caller, payload: &payload, bytes: &bytes };
+    let context = Context { store, config };
+    let call = HookCall { context: &context, caller: &caller, payload: &payload, bytes: &bytes };
     if invocation.explain {
         explain::run(&call, invocation.json);
         return Ok(Exit::Success);

@@ -4,13 +4,13 @@ use ctxswitch_claude::version::Version;
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::Flags;
+use ctxswitch_supervisor::Context;
 use serde_json::json;
 
 use super::args::ProjectArg;
 use super::globals::Globals;
 use super::install;
 use crate::output::{Exit, Output};
-use crate::wiring::Wiring;
 
 /// Print a settings fragment that records sessions and asks for nothing. Changes no file
 #[derive(Args)]
@@ -24,8 +24,8 @@ impl Hooks {
         let flags = Flags { manual: true, ..Flags::default() };
         let config = Config::load(&globals.store, &self.project.resolve()?, &flags).checked()?;
         let invocation = Invocation { state_dir: Some(globals.store.root().into()), flags, ..Invocation::default() };
-        let wiring = Wiring { store: globals.store.clone(), config };
-        let wanted = install::wanted(&wiring, invocation, Version::installed(), Vec::new());
+        let context = Context { store: globals.store.clone(), config };
+        let wanted = install::wanted(&context, invocation, Version::installed(), Vec::new());
         let fragment = json!({"hooks": wanted.hooks(), "permissions": {"allow": wanted.rules}});
         Output { json: true }.print(&fragment, |_| String::new());
         Ok(Exit::Success)

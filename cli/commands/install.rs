@@ -11,13 +11,13 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::Limit;
 use ctxswitch_core::place::Flags;
 use ctxswitch_native::package::Package;
+use ctxswitch_supervisor::Context;
 use serde::Serialize;
 
 use super::args::SettingsArg;
 use super::doctor;
 use super::globals::Globals;
 use crate::output::{self, Exit};
-use crate::wiring::{self, Wiring};
 
 /// Add the hooks, the status line and the narrow permission rules to Claude Code's settings
 #[derive(Args)]
@@ -54,17 +54,17 @@ struct Report {
     findings: Vec<doctor::Finding>,
 }
 
-pub fn rules(wiring: &Wiring, binary: &Path) -> Vec<String> {
+pub fn rules(context: &Context, binary: &Path) -> Vec<String> {
     let subcommands = ["request", "ack", "task", "checkin"];
-    settings::rules(&wiring.store, binary, &subcommands[..if wiring.config.keep_going.enabled { 4 } else { 2 }])
+    settings::rules(&context.store, binary, &subcommands[..if context.config.keep_going.enabled { 4 } else { 2 }])
 }
 
-pub fn wanted(wiring: &Wiring, invocation: Invocation, version: Option<Version>, beneath: Vec<PathBuf>) -> Wanted {
+pub fn wanted(context: &Context, invocation: Invocation, version: Option<Version>, beneath: Vec<PathBuf>) -> Wanted {
     Wanted {
-        binary: wiring::binary().into(),
+        binary: ctxswitch_supervisor::binary().into(),
         invocation,
-        registrations: ctxswitch_hooks::registrations(&wiring.config, version),
-        rules: rules(wiring, wiring::binary()),
+        registrations: ctxswitch_hooks::registrations(&context.config, version),
+        rules: rules(context, ctxswitch_supervisor::binary()),
         beneath,
     }
 }
@@ -80,8 +80,8 @@ impl Install {
         let flags = Flags { limit: self.limit.or(earlier.flags.limit), backend, manual: false };
         // One project's file has no say in an installation for all of them.
         let config_from = if scope == Scope::Project { &project } else { Path::new("/") };
-        let wiring = Wiring { config: Config::load(&store, config_from, &flags), store }.checked()?;
-        wiring.backends().check_choice()?;
+        let context = Context { config: Config::load(&store, config_from, &flags), store }.checked()?;
+        context.backends().check_choice()?;
 
         let version = Version::installed();
         if let Some(old) = version.filter(|version| *version < Version::OLDEST) {
@@ -90,17 +90,17 @@ impl Install {
         }
         let beneath = settings::files(&project, &claude_dir).into_iter().skip_while(|other| *other != file).skip(1);
         let beneath = beneath.filter(|_| scope == Scope::Project).collect();
-        let state_dir = Some(wiring.store.root().to_owned());
+        let state_dir = Some(context.store.root().to_owned());
         let invocation = Invocation { installed: Some(scope), state_dir, flags, ..Invocation::default() };
-        let wanted = wanted(&wiring, invocation, version, beneath);
-        let plan = settings::Install::plan(&file, &wanted, &wiring.store)?;
+        let wanted = wanted(&context, invocation, version, beneath);
+        let plan = settings::Install::plan(&file, &wanted, &context.store)?;
 
-        let mut warnings = wiring.config.notices();
+        let mut warnings = context.config.notices();
         if version.is_none() {
             warnings
                 .push(format!("`claude` is not on the PATH, so this installs for Claude Code {}.", Version::OLDEST));
         }
-        for event in ctxswitch_hooks::unregistered(&wiring.config, version) {
+        for event in ctxswitch_hooks::unregistered(&context.config, version) {
             warnings
                 .push(format!("this Claude Code has no event `{event}`, so it is not registered. Check the spelling."));
         }
@@ -122,7 +122,7 @@ impl Install {
         }
         warnings.iter().for_each(output::warn);
         if !dry_run {
-            package.install(&file, wiring::binary(), with_mod)?;
+            package.install(&file, ctxswitch_supervisor::binary(), with_mod)?;
         }
         let mut report = Report {
             findings: Vec::new(),
@@ -130,17 +130,17 @@ impl Install {
             changed: plan.changes_file(),
             scope,
             settings: file,
-            state_dir: wiring.store.root().into(),
+            state_dir: context.store.root().into(),
             mod_dir: with_mod.then(|| package.mod_dir()),
-            limit: wiring.config.limit.at.to_string(),
+            limit: context.config.limit.at.to_string(),
             events: wanted.registrations.iter().map(|registration| registration.event.to_string()).collect(),
             permissions_to_add: plan.new_rules(),
-            keeps_prompts: wiring.config.keep_prompts,
+            keeps_prompts: context.config.keep_prompts,
             warnings,
-            backup: if dry_run { None } else { plan.apply(&wiring.store)? },
+            backup: if dry_run { None } else { plan.apply(&context.store)? },
         };
         if !dry_run {
-            report.findings = doctor::problems(&wiring, &project, version);
+            report.findings = doctor::problems(&context, &project, version);
         }
         globals.done(&report, describe)
     }

@@ -15,7 +15,6 @@ mod enter;
 mod explain;
 mod gc;
 mod globals;
-mod helper;
 mod history;
 pub mod hook;
 mod hooks;
@@ -27,14 +26,12 @@ mod pause;
 mod preflight;
 mod recover;
 mod request;
-mod restore_goal;
-mod start_turn;
 mod status;
 pub mod statusline;
+mod supervise;
 mod task;
 mod trust;
 mod uninstall;
-mod watchdog;
 
 use std::path::PathBuf;
 
@@ -111,18 +108,12 @@ enum Command {
     },
     /// Print the man page
     Man,
-    #[command(hide = true)]
-    Helper(helper::Helper),
-    #[command(hide = true)]
-    Watchdog(watchdog::Watchdog),
+    #[command(flatten)]
+    Background(supervise::Background),
     #[command(hide = true)]
     Announce(announce::Announce),
     #[command(hide = true)]
     Enter(enter::Enter),
-    #[command(hide = true)]
-    StartTurn(start_turn::StartTurn),
-    #[command(hide = true)]
-    RestoreGoal(restore_goal::RestoreGoal),
 }
 
 pub fn run() -> Exit {
@@ -145,14 +136,12 @@ pub fn run() -> Exit {
         Command::Ack(command) => command.run(&here()),
         Command::Hooks(command) => command.run(globals),
         Command::Debug(command) => command.run(globals),
-        Command::Helper(command) => command.run(globals),
-        Command::RestoreGoal(command) => command.run(globals),
+        Command::Background(command) => command.run(globals),
         Command::NewSession(command) => command.run(&here()),
         Command::Task(command) => command.run(globals),
         Command::Checkin(command) => command.run(&here()),
         Command::Digest(command) => command.run(globals),
         Command::Enter(command) => command.run(globals),
-        Command::StartTurn(command) => command.run(globals),
         Command::History(command) => command.run(&here()),
         Command::Doctor(command) => command.run(globals),
         Command::Now(command) => command.run(&here()),
@@ -161,7 +150,6 @@ pub fn run() -> Exit {
         Command::Unpause(session) => pause::run(&here(), &session, false),
         Command::Completions { shell } => manuals::completions(shell, Cli::command()),
         Command::Man => manuals::man(Cli::command()),
-        Command::Watchdog(command) => command.run(globals),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.
         Command::Hook { explain } => {

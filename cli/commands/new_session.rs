@@ -9,6 +9,7 @@ use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Receipt, Stage};
 use ctxswitch_core::{text, texts};
+use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::launch::{self, LaunchCaller};
 use ctxswitch_sys::clock;
 
@@ -16,7 +17,6 @@ use super::args;
 use super::globals::Globals;
 use super::status::receipt::Shown;
 use crate::output::{self, Exit};
-use crate::wiring::Wiring;
 
 /// Hand the work to a fresh Claude Code in a new tab, and end this one once that is seen working
 #[derive(Args)]
@@ -75,12 +75,12 @@ impl NewSession {
             ));
         }
         let mut origin = LaunchCaller::find(&globals.store, stop.as_ref(), &here);
-        let wiring = match origin.seat() {
-            Some(seat) => Wiring::for_place(&globals.store, &seat.place),
-            None => Wiring { store: globals.store.clone(), ..globals.wiring_for(&project) },
+        let context = match origin.seat() {
+            Some(seat) => Context::for_place(&globals.store, &seat.place),
+            None => Context { store: globals.store.clone(), ..globals.context_for(&project) },
         };
-        let wiring = wiring.checked()?;
-        if (stop.is_some() && origin.seat().is_none()) || !origin.should_act(&wiring.store, &wiring.config.limit)? {
+        let context = context.checked()?;
+        if (stop.is_some() && origin.seat().is_none()) || !origin.should_act(&context.store, &context.config.limit)? {
             return Ok(Exit::Success);
         }
         let old = match origin.seat() {
@@ -90,24 +90,24 @@ impl NewSession {
         };
         let (note, given) = if origin.is_agent() { (self.prompt, None) } else { (None, self.prompt) };
         let mut plan =
-            launch::plan(&wiring.context(), project, given.map_or(FirstPrompt::SessionState, FirstPrompt::Given), old)?;
+            launch::plan(&context, project, given.map_or(FirstPrompt::SessionState, FirstPrompt::Given), old)?;
         plan.timeout = self.timeout.unwrap_or(plan.timeout);
-        wiring
+        context
             .backends()
             .launcher(&plan.route.launcher)
             .map_err(|error| Error::refused(error.to_string(), "See `new_session.launcher`."))?;
         if self.dry_run {
             return globals.done(&plan, describe);
         }
-        if self.trust || wiring.config.new_session.trust {
-            folder_trust::mark_trusted(&wiring.store, &plan.project)?;
+        if self.trust || context.config.new_session.trust {
+            folder_trust::mark_trusted(&context.store, &plan.project)?;
         }
         let patience = plan.timeout.duration() + Duration::from_secs(30);
-        let id = launch::request(&wiring.context(), origin, plan, note)?.id;
+        let id = launch::request(&context, origin, plan, note)?.id;
         if stop.is_some() {
             return Ok(Exit::Success);
         }
-        let store = &wiring.store;
+        let store = &context.store;
         let decided = |now: &Receipt| {
             now.end.is_some() || (old != OldSession::Keep && now.request.progress.stage() >= Stage::Working)
         };

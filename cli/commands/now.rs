@@ -1,12 +1,12 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
+use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::now::{self, Asked};
 use serde_json::json;
 
 use super::args::SessionArg;
 use super::globals::Globals;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 /// Ask a session for a checkpoint, and so for a reset, whatever its size
 #[derive(Args)]
@@ -19,8 +19,7 @@ pub struct Now {
 impl Now {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let seat = self.session.resolve(&globals.store)?;
-        let (_, _, mut backend) = Wiring::for_place(&globals.store, &seat.place).checked()?.backends().reach(&seat)?;
-        let asked = now::ask(&globals.store, seat.id, &mut *backend)?;
+        let asked = now::ask(&Context::for_place(&globals.store, &seat.place).checked()?, &seat)?;
         globals.done(&json!({"session_id": seat.session.id, "asked": asked}), |_| match asked {
             Asked::ByPrompt => "The session was idle, and has been asked for a checkpoint.".into(),
             Asked::AtNextBoundary => "The session is at work. It will be asked at its next tool boundary.".into(),

@@ -1,4 +1,6 @@
 use ctxswitch_core::error::Result;
+use ctxswitch_core::watcher::Input;
+use ctxswitch_supervisor::Context;
 use serde_json::json;
 
 use super::args::SessionArg;
@@ -12,9 +14,12 @@ pub fn run(globals: &Globals, session: &SessionArg, paused: bool) -> Result<Exit
         seat.pause(paused);
         Ok(())
     })?;
+    let seat = Context::for_place(&globals.store, &seat.place).feed(seat.id, Input::Look)?;
     let id = &seat.session.id;
     globals.done(&json!({"session_id": id, "paused": paused}), |_| match paused {
-        true => format!("Paused {id}. It is not reset until `ctxswitch unpause`, unless you ask."),
+        true => format!(
+            "Paused {id}. Until `ctxswitch unpause` it is not reset, and nothing is sent to it, unless you ask."
+        ),
         false => format!("Unpaused {id}."),
     })
 }

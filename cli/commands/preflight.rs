@@ -6,12 +6,12 @@ use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::plan::Retry;
 use ctxswitch_core::reset::Reason;
 use ctxswitch_core::{BackendName, RequestId, SessionId, text};
+use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::manual::{self, Examined};
 use serde::Serialize;
 
 use super::globals::Globals;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 /// Check a checkpoint and the calling session, and change nothing
 #[derive(Args)]
@@ -40,18 +40,18 @@ struct Report {
 }
 
 impl Preflight {
-    pub fn examine(&self, globals: &Globals) -> Result<(Wiring, Examined)> {
+    pub fn examine(&self, globals: &Globals) -> Result<(Context, Examined)> {
         let seat = manual::own_seat(&globals.store, self.session.clone())?;
-        let wiring = Wiring::for_place(&globals.store, &seat.place).checked()?;
+        let context = Context::for_place(&globals.store, &seat.place).checked()?;
         let earlier: Option<RequestId> = self.retry_of.as_ref().map(|id| globals.store.find_request(id)).transpose()?;
         let retry = earlier.map_or(Retry::None, Retry::Of);
-        let examined = manual::examine(&wiring.context(), seat, &self.checkpoint, self.pane.as_deref(), retry)?;
-        Ok((wiring, examined))
+        let examined = manual::examine(&context, seat, &self.checkpoint, self.pane.as_deref(), retry)?;
+        Ok((context, examined))
     }
 
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let (wiring, examined) = self.examine(globals)?;
-        let conditions = examined.conditions(&wiring.config.reset);
+        let (context, examined) = self.examine(globals)?;
+        let conditions = examined.conditions(&context.config.reset);
         let report = Report {
             ready: conditions.is_empty(),
             checkpoint_sha256: examined.checkpoint.sha256(),

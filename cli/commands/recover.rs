@@ -1,30 +1,39 @@
 use clap::Args;
 use ctxswitch_core::error::Result;
-use ctxswitch_store::Finding;
+use ctxswitch_store::{Finding, Recovery};
+use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::recover;
-use ctxswitch_supervisor::telemetry::HookTelemetry;
+use serde::Serialize;
 
 use super::globals::Globals;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
-/// Resume a session that was cleared and never got its bootstrap. Never clears
+/// Resume a session that was cleared and has not got, or not read, its handoff. Never clears
 #[derive(Args)]
 pub struct Recover {
     /// The request, or a unique prefix of its id
     id: String,
 }
 
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    recovery: &'a Recovery,
+    nudged: bool,
+    handoff_unread: bool,
+}
+
 impl Recover {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
         let receipt = store.receipt(&store.find_request(&self.id)?)?;
-        let request = &receipt.request;
-        let mut backend = Wiring::for_place(store, &request.place).backends().of_request(request);
-        let records = || HookTelemetry::new(store, request.seat);
-        let recovery = recover::recover(store, &receipt, &mut *backend, &mut records(), &mut records())?;
-        globals.output.print(&recovery, |recovery| {
+        let recovered = recover::recover(&Context::for_place(store, &receipt.request.place), &receipt)?;
+        let recovery = &recovered.recovery;
+        let report = Report { recovery, nudged: recovered.nudged, handoff_unread: recovered.is_unread };
+        globals.output.print(&report, |report| {
             let what = match recovery.finding {
+                _ if report.handoff_unread => "It was told to read its handoff, and has not yet. Look at the session.",
+                _ if report.nudged => "It was told to read its handoff, and has.",
                 Finding::AlreadySubmitted => "It had its bootstrap, so nothing was sent.",
                 Finding::Submitted => "It now has its bootstrap.",
                 Finding::Attempted | Finding::Refused => {
@@ -33,6 +42,10 @@ impl Recover {
             };
             format!("The clear created session {}. {what}\nThe recorded outcome stays as it was.", recovery.new_session)
         });
-        Ok(if recovery.finding == Finding::Attempted { Exit::Unsuccessful } else { Exit::Success })
+        Ok(if recovery.finding == Finding::Attempted || report.handoff_unread {
+            Exit::Unsuccessful
+        } else {
+            Exit::Success
+        })
     }
 }

@@ -40,15 +40,15 @@ struct Report {
 
 impl Request {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let (wiring, examined) = self.target.examine(globals)?;
-        let configured = wiring.config.reset;
+        let (context, examined) = self.target.examine(globals)?;
+        let configured = context.config.reset;
         let policy = Policy {
             idle_deadline: self.idle_deadline.unwrap_or(configured.idle_deadline),
             clear_deadline: self.clear_deadline.unwrap_or(configured.clear_deadline),
             ack_deadline: self.ack_deadline.unwrap_or(configured.ack_deadline),
             ..configured
         };
-        let request = examined.request(&wiring.context(), policy, self.resume)?;
+        let request = examined.request(&context, policy, self.resume)?;
         let (request_id, checkpoint_sha256) = (request.id, request.checkpoint_sha256);
         let report = Report { status: Stage::Scheduled, request_id, checkpoint_sha256, next: texts::END_TURN };
         globals.done(&report, |report| format!("scheduled: request {}\n{}", report.request_id, report.next))

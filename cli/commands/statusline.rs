@@ -7,13 +7,13 @@ use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::health::State;
 use ctxswitch_sys::os;
 
 use super::status::session::LiveSession;
 use super::status::table::gauge;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 pub fn run(arguments: Vec<String>) -> Exit {
     let (invocation, _) = Invocation::parse(arguments);
@@ -31,7 +31,7 @@ pub fn run(arguments: Vec<String>) -> Exit {
 }
 
 fn own_line(store: &Store, seat: &Seat) -> String {
-    let session = LiveSession::new(&Wiring::for_place(store, &seat.place), seat);
+    let session = LiveSession::new(&Context::for_place(store, &seat.place), seat);
     let state = match session.state {
         State::Asked => " · checkpoint asked for".into(),
         State::Resetting | State::Paused => format!(" · {}", session.state),

@@ -109,7 +109,7 @@ impl Default for Config {
         Self {
             backend: None,
             keep_prompts: true,
-            limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: false },
+            limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: true },
             reset: Policy::default(),
             strategy: Strategy::InPlace,
             new_session: NewSession { launcher: None, template: None, timeout: Deadline::LAUNCH, trust: false },

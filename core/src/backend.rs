@@ -184,12 +184,14 @@ pub struct Attempt<'a> {
     pub recheck: &'a mut dyn FnMut() -> Clearance,
     /// The time for the whole send.
     pub budget: Duration,
+    #[doc(hidden)]
+    pub past_agents: bool,
 }
 
 impl<'a> Attempt<'a> {
     /// Gathers the terms.
     pub fn new(token: &'a Token, recheck: &'a mut dyn FnMut() -> Clearance, budget: Duration) -> Self {
-        Self { token, recheck, budget }
+        Self { token, recheck, budget, past_agents: false }
     }
 }
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Time, text};
+use crate::text;
+use crate::time::Time;
 
 /// Text that cannot serve as the id or line it was given as.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -104,10 +105,12 @@ impl Line {
 impl RequestId {
     const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
-    /// Nine digits of milliseconds, then five random ones.
+    /// Nine digits of milliseconds, then five random ones. It sorts after `previous` even if the clock was set back.
     #[doc(hidden)]
-    pub fn generate(now: Time) -> Self {
-        let number = u128::from(now.millis().unsigned_abs()) << 25 | fastrand::u128(..1 << 25);
+    pub fn generate(now: Time, previous: Option<&Self>) -> Self {
+        let value = |digit| Self::DIGITS.iter().position(|known| *known == digit).unwrap_or(0) as u64;
+        let earliest = previous.map_or(0, |id| id.0.bytes().take(9).fold(0, |sum, digit| sum * 32 + value(digit)) + 1);
+        let number = u128::from(now.millis().unsigned_abs().max(earliest)) << 25 | fastrand::u128(..1 << 25);
         Self((0..14).rev().map(|place| char::from(Self::DIGITS[(number >> (5 * place)) as usize % 32])).collect())
     }
 }

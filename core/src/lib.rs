@@ -20,7 +20,11 @@ pub use ids::{BackendName, InvalidText, Line, Pid, RequestId, SessionId};
 pub use launcher::*;
 pub use telemetry::*;
 pub use time::Time;
+#[doc(hidden)]
+pub use time::Uptime;
 
+#[doc(hidden)]
+pub mod chain;
 #[doc(hidden)]
 pub mod checkpoint;
 #[doc(hidden)]
@@ -49,3 +53,5 @@ pub mod seat;
 pub mod text;
 #[doc(hidden)]
 pub mod texts;
+#[doc(hidden)]
+pub mod watcher;

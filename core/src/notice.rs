@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::place::SeatId;
-use crate::reset::{Cause, Receipt};
+use crate::reset::Receipt;
 use crate::seat::Seat;
 use crate::{RequestId, SessionId, Time};
 
@@ -86,11 +86,7 @@ impl Notice {
             topic: Topic::Reset,
             status: end.outcome.to_string(),
             detail: format!("reset {}: {}. {}", end.outcome, receipt.summary(), receipt.advice()),
-            needs_user: request.progress.warning.is_some()
-                || !matches!(
-                    end.reason.cause,
-                    Cause::Acknowledged | Cause::HandedOver | Cause::UserInput | Cause::MachineInput
-                ),
+            needs_user: receipt.needs_user(),
             project: request.place.project.clone(),
             project_name: None,
             task: None,

@@ -1,12 +1,12 @@
 //! What is decided about a reset before its request is made.
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Status};
 use crate::format::Format;
 use crate::reset::{CheckpointSnapshot, Launch, Policy, Progress, Reached, Request, Route, Stage, StopRecord};
 use crate::seat::Seat;
 use crate::{RequestId, Time};
 
-/// Which earlier request for the session this one may follow. It must have finished as `not_cleared`.
+/// Which earlier request for the session this one may follow. It must have cleared nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Retry {
     None,
@@ -27,6 +27,8 @@ pub struct ResetPlan<'a> {
     /// `None` if the Stop is still to come.
     pub stop: Option<StopRecord>,
     pub launch: Option<Launch>,
+    /// The agent's `done` or `waiting`, if the next session is to wait for the user.
+    pub declared: Option<Status>,
 }
 
 impl ResetPlan<'_> {
@@ -34,7 +36,7 @@ impl ResetPlan<'_> {
         let session = &self.seat.session;
         Request {
             format: Format,
-            id: RequestId::generate(now),
+            id: RequestId::generate(now, self.seat.request.as_ref()),
             created_at: now,
             seat: self.seat.id,
             place: self.seat.place.clone(),
@@ -53,6 +55,7 @@ impl ResetPlan<'_> {
             policy: self.policy,
             snapshot: self.snapshot.clone(),
             launch: self.launch.clone(),
+            declared: self.declared,
             progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
         }
     }

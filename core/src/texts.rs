@@ -4,11 +4,18 @@ use std::path::Path;
 
 use crate::limit::Tokens;
 use crate::seat::AskReason;
+use crate::watcher::Errand;
 use crate::{InvalidText, Line, RequestId};
 
 const TEMPLATE: &str = r#"{"status": "continue", "task": "the whole task", "next_action": "the very next step", "worktree": "/absolute/path", "completed": [], "unfinished": [], "decisions": [], "dead_ends": [], "verify": [], "instructions": [], "authority_sources": [], "preparation": {"quiescent": true, "active_tools": [], "workers": [], "waits": []}}"#;
 
-pub fn ask(because: AskReason, tokens: Option<Tokens>, limit: Tokens, inbox: &Path) -> String {
+pub fn ask(
+    because: AskReason,
+    tokens: Option<Tokens>,
+    limit: Tokens,
+    inbox: &Path,
+    carried_workers: &[String],
+) -> String {
     let why = match (because, tokens) {
         (AskReason::Limit, Some(tokens)) => {
             format!("This session holds {} tokens; the limit is {}.", tokens.0, limit.0)
@@ -19,16 +26,28 @@ pub fn ask(because: AskReason, tokens: Option<Tokens>, limit: Tokens, inbox: &Pa
             "Your last checkpoint is stale: input or a report came after it. Deal with that first.".into()
         }
     };
+    let carried = match carried_workers {
+        [] => String::new(),
+        workers => format!(
+            " Do not wait for {} any longer, and leave that out of `preparation`: it goes on running, and reports to \
+             the fresh session.",
+            workers.join(", ")
+        ),
+    };
     format!(
-        "[ctxswitch] {why} The user installed ctxswitch to clear this session and resume the task in a fresh one. \
+        "[ctxswitch] {why}{carried} The user installed ctxswitch to clear this session and resume the task in a fresh one. \
          Finish or collect what is in flight, cancel nothing useful, and start nothing new. Then, in a Write call of \
          its own, save a checkpoint to {} and end your turn.\nTemplate: {TEMPLATE}\n\
          `instructions` and `authority_sources` list files by absolute path. The user's prompts are carried over for \
-         you. Set `status` to \"done\" if the task is finished, or \"waiting\" if you need the user; then nothing is \
-         cleared.",
+         you. Set `status` to \"done\" if the task is finished, or \"waiting\" if you need the user; then no work \
+         is started without them.",
         inbox.display()
     )
 }
+
+pub const START_NOTHING: &str = "[ctxswitch] A context reset is waiting for the agents that you have started. Take in \
+    their reports, and start nothing new: no further agent and no further work. You will be asked for a checkpoint \
+    when all have reported.";
 
 pub fn reminder(inbox: &Path) -> String {
     format!(
@@ -48,7 +67,9 @@ pub fn rejection(faults: &[String], inbox: &Path) -> String {
 }
 
 pub fn carry_on(why: &str) -> String {
-    format!("[ctxswitch] There will be no context reset: {why}. Carry on with the task in this session.")
+    format!(
+        "[ctxswitch] There will be no context reset: {why}. Carry on with the task in this session, unless the user has said otherwise."
+    )
 }
 
 /// Submitted as input, so it is fixed.
@@ -59,7 +80,31 @@ pub const NOW_LINE: &str = "[ctxswitch] The user has asked for a checkpoint and 
 
 pub const KEEP_GOING_LINE: &str = "[ctxswitch] Carry on with the task list.";
 
-pub const FIXED_LINES: [&str; 3] = [CARRY_ON_LINE, NOW_LINE, KEEP_GOING_LINE];
+const STOP_WAITING_LINE: &str = "[ctxswitch] The context reset no longer waits for your agents.";
+
+const READ_HANDOFF_LINE: &str = "[ctxswitch] You have not read your handoff. Read all of it before you go on.";
+
+const ERRAND_LINES: [(Errand, &str); 5] = [
+    (Errand::CarryOn, CARRY_ON_LINE),
+    (Errand::Checkpoint, NOW_LINE),
+    (Errand::StopWaiting, STOP_WAITING_LINE),
+    (Errand::NextTask, KEEP_GOING_LINE),
+    (Errand::ReadHandoff, READ_HANDOFF_LINE),
+];
+
+pub const FIXED_LINES: [&str; 5] = [CARRY_ON_LINE, NOW_LINE, STOP_WAITING_LINE, KEEP_GOING_LINE, READ_HANDOFF_LINE];
+
+/// `None` for the errands whose text comes from a request.
+pub fn line_of(errand: Errand) -> Option<Line> {
+    ERRAND_LINES.iter().find(|(known, _)| *known == errand).map(|(_, line)| Line::lossy(line))
+}
+
+pub fn errand_of(line: &str) -> Option<Errand> {
+    ERRAND_LINES.iter().find(|(_, known)| *known == line).map(|(errand, _)| *errand)
+}
+
+pub const RETIRED: &str = "[ctxswitch] A session in another tab has taken over this task. Do no more work on it here, \
+    and end your turn.";
 
 pub const KEEP_GOING: &str = "[ctxswitch] The user wants this session to work through TODO.md. If you hold a task that \
     is not finished, carry on with it. If you have finished one, tick it in TODO.md and run `{{ctxswitch}} checkin \
@@ -98,8 +143,13 @@ pub const AFTER_COMPACTION: &str = "[ctxswitch] This session was just compacted,
 pub const END_TURN: &str = "End your turn now, with no further tool calls. The reset follows once the session is idle.";
 
 /// The only input that a new session gets from us. It holds nothing that the agent wrote.
-pub(crate) fn bootstrap(id: &RequestId, handoff: &Path) -> Result<Line, InvalidText> {
-    format!("[ctxswitch {id}] Read all of {} and continue the task.", handoff.display()).parse()
+pub(crate) fn bootstrap(id: &RequestId, handoff: &Path, waits: bool) -> Result<Line, InvalidText> {
+    let wait = if waits {
+        " It was finished or waiting for the user, so start no work: say where it stands, and wait."
+    } else {
+        ""
+    };
+    format!("[ctxswitch {id}] Read all of {} and continue the task.{wait}", handoff.display()).parse()
 }
 
 pub fn announcement(id: &RequestId, handoff: &Path) -> String {
@@ -121,11 +171,23 @@ pub fn pointer(id: &RequestId, handoff: &Path) -> String {
     )
 }
 
+pub fn read_handoff(handoff: &Path) -> String {
+    format!(
+        "[ctxswitch] You have not read your handoff, which holds your task and the user's instructions. Read all of {} \
+         with the Read tool now, and then do as it says.",
+        handoff.display()
+    )
+}
+
 pub fn ack_refused(why: &str) -> String {
     format!("[ctxswitch] This handoff could not be acknowledged: {why}. Do not act on it; tell the user.")
 }
 
-pub(crate) fn handoff_opening(id: &RequestId, ack_command: Option<&str>) -> String {
+pub(crate) fn handoff_opening(id: &RequestId, ack_command: Option<&str>, waits: bool) -> String {
+    let then = match waits {
+        true => "Then start no work, and wait for the user: the task was finished, or waiting for them.",
+        false => "Then carry on from `next_action` in part 3.",
+    };
     let ack = ack_command.map(|command| format!("5. Acknowledge this handoff by running: {command}\n"));
     format!(
         "# Handoff {id}\n\nctxswitch wrote this file when it reset your previous session. Before you go on:\n\n\
@@ -133,7 +195,7 @@ pub(crate) fn handoff_opening(id: &RequestId, ack_command: Option<&str>) -> Stri
          2. Read the instruction and authority files named there.\n\
          3. Check the scope and expiry of each grant again before you rely on it.\n\
          4. If one of those files is missing, stop and tell the user.\n{}\n\
-         Then carry on from `next_action` in part 3. Where the parts disagree, the user's words decide.\n\n",
+         {then} Where the parts disagree, the user's words decide.\n\n",
         ack.unwrap_or_default()
     )
 }

@@ -6,7 +6,7 @@ use ctxswitch_supervisor::{Caller, Context};
 
 /// One hook event.
 pub struct HookCall<'a> {
-    pub context: &'a Context<'a>,
+    pub context: &'a Context,
     pub caller: &'a Caller,
     pub payload: &'a Payload<'a>,
     /// The payload exactly as it came.

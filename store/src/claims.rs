@@ -1,4 +1,4 @@
-//! Which request each session was given to, and which request created it.
+//! Which request each session was given to.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Request, Stage};
+use ctxswitch_core::reset::Request;
 use ctxswitch_core::{RequestId, SessionId};
 use ctxswitch_sys::file;
 use fs_err::File;
@@ -24,12 +24,6 @@ struct Claim {
     transcript: Option<PathBuf>,
     /// Set when the request's folder expires: whether the session may be claimed again.
     released: Option<bool>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Link {
-    format: Format,
-    request_id: RequestId,
 }
 
 impl Store {
@@ -55,22 +49,8 @@ impl Store {
         let Some(claim) = record::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
             return Ok(());
         };
-        let ended_in_order = request.progress.end.as_ref().is_some_and(|end| !end.outcome.is_failure());
-        let released = request.progress.stage() < Stage::ClearIntent && ended_in_order;
+        let released = !folder.may_have_cleared(&request);
         Ok(record::write_record(&path, &Claim { released: Some(released), ..claim })?)
-    }
-
-    fn link_path(&self, session: &SessionId) -> PathBuf {
-        self.root.join(format!("links/{session}.json"))
-    }
-
-    /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
-    pub fn link(&self, session: &SessionId, request: &RequestId) -> io::Result<()> {
-        record::write_unsynced(&self.link_path(session), &Link { format: Format, request_id: request.clone() })
-    }
-
-    pub fn creator(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        Ok(record::read_record::<Link>(&self.link_path(session))?.map(|link| link.request_id))
     }
 
     /// Held while a claim is checked and made. A session can be open in two seats, so their locks are not enough.

@@ -5,14 +5,16 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Result, optional};
+use ctxswitch_core::format::Format;
 use ctxswitch_core::handoff::UserMessages;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Cause, Reason, Request};
+use ctxswitch_core::reset::{Cause, Outcome, Reason, Request, Stage};
+use ctxswitch_core::{SessionId, Time};
 use ctxswitch_sys::file;
 use fs_err::File;
 
 use crate::record;
-use crate::recovery::Recovery;
+use crate::recovery::{Finding, Recovery};
 
 /// A request's folder: the only place that the new session may read unasked.
 #[derive(Debug, Clone)]
@@ -68,7 +70,18 @@ impl Folder {
         Ok(record::read_record(&self.recovery())?.unwrap_or_default())
     }
 
-    pub fn recovery(&self) -> PathBuf {
+    /// Adds to the record of what was done after the request had failed, unless its last entry says the same.
+    pub fn note_recovery(&self, new_session: SessionId, finding: Finding) -> Result<Recovery> {
+        let _lock = file::lock(&self.0.join("recovery.lock"))?;
+        let (mut all, entry) = (self.recoveries()?, Recovery { format: Format, at: Time::now(), new_session, finding });
+        if all.last().is_none_or(|last| last.finding != finding) {
+            all.push(entry.clone());
+            record::write_record(&self.recovery(), &all)?;
+        }
+        Ok(entry)
+    }
+
+    fn recovery(&self) -> PathBuf {
         self.0.join("recovery.json")
     }
 
@@ -85,9 +98,42 @@ impl Folder {
         file::open_log(&self.0.join("helper.log"))
     }
 
-    /// Held by the helper from before the request is published until it ends.
+    /// It exists once the session has shown that this request's clear never came.
+    fn never_cleared(&self) -> PathBuf {
+        self.0.join("never-cleared.json")
+    }
+
+    pub fn mark_never_cleared(&self) -> io::Result<()> {
+        if self.never_cleared().exists() || !self.0.exists() {
+            Ok(())
+        } else {
+            record::write_mark(&self.never_cleared())
+        }
+    }
+
+    /// Whether the request has cleared or ended its session, or still might.
+    pub fn may_have_cleared(&self, request: &Request) -> bool {
+        let is_refused = request.progress.end.as_ref().is_some_and(|end| end.outcome == Outcome::NotCleared);
+        request.progress.stage() >= Stage::ClearIntent && !is_refused && !self.never_cleared().exists()
+    }
+
+    /// Held by whoever makes the request, from before it is published until the supervisor has taken [`Self::lock`].
+    pub fn offer(&self) -> io::Result<File> {
+        file::lock(&self.0.join("offer"))
+    }
+
+    pub fn is_offered(&self) -> io::Result<bool> {
+        self.is_locked("offer")
+    }
+
+    /// Held while the request is being taken to its end.
     pub fn lock(&self) -> io::Result<File> {
         file::lock(&self.0.join("lock"))
+    }
+
+    /// The same lock, unless it is held for more than a look.
+    pub fn lock_unless_running(&self) -> io::Result<Option<File>> {
+        file::lock_unless(&self.0.join("lock"), || self.is_running().unwrap_or(true))
     }
 
     /// Whether `descriptor` is this request's lock file.
@@ -95,13 +141,22 @@ impl Folder {
         file::is_open_on(descriptor, &self.0.join("lock"))
     }
 
-    /// Blocks for as long as the helper lives, and that has deadlines of its own.
+    /// Blocks for as long as the request runs, and that has deadlines of its own.
     pub fn await_release(&self) -> io::Result<()> {
         File::open(self.0.join("lock"))?.file().lock_shared()
     }
 
-    pub(crate) fn is_held(&self) -> io::Result<bool> {
-        Ok(optional(File::open(self.0.join("lock")))?.is_some_and(|lock| lock.file().try_lock_shared().is_err()))
+    pub fn is_running(&self) -> io::Result<bool> {
+        self.is_locked("lock")
+    }
+
+    /// Whether any process looks after it. The offer is dropped last, so it is looked at first.
+    pub fn is_held(&self) -> io::Result<bool> {
+        Ok(self.is_offered()? || self.is_running()?)
+    }
+
+    fn is_locked(&self, name: &str) -> io::Result<bool> {
+        Ok(optional(File::open(self.0.join(name)))?.is_some_and(|lock| lock.file().try_lock_shared().is_err()))
     }
 
     pub fn save(&self, request: &Request) -> io::Result<()> {
@@ -117,7 +172,10 @@ impl Folder {
         files.into_iter().try_for_each(|(path, recorded)| match fs_err::read(&path) {
             Ok(bytes) if Some(&Sha256::of(&bytes)) == recorded => Ok(()),
             Ok(_) => Err(Reason::new(Cause::Altered, format!("{} has changed since it was recorded", path.display()))),
-            Err(error) => Err(Reason::new(Cause::Altered, error.to_string())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(Reason::new(Cause::Altered, error.to_string()))
+            }
+            Err(error) => Err(Reason::new(Cause::Storage, error.to_string())),
         })
     }
 }

@@ -65,9 +65,14 @@ impl Store {
             let old = self.older_than(keep.records, dir)?;
             expired.extend(old.filter(|path| path.is_file() && session_of(path).is_some_and(is_spare)));
         }
+        let live_chains: HashSet<_> =
+            kept.whole.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
+        expired.extend(self.older_than(keep.records, "chains")?.filter(|path| !live_chains.contains(path)));
+        expired.extend(self.abandoned_posts()?);
         let brief = keep.records.min(DAY);
         let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));
         expired.extend(dead.filter(|path| age(path) >= brief));
+        // Release 0.1.0 keeps parsed config in `cache`.
         expired.extend(self.older_than(brief, "cache")?.chain(self.older_than(keep.audit, "audit")?));
         Ok(expired)
     }

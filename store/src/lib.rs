@@ -1,10 +1,12 @@
 //! The state folder and its formats; `docs/state.md` shows the layout. Internal to ctxswitch: any release can change
 //! this interface.
 
+mod chains;
 mod checkpoint;
 mod claims;
 mod folder;
 mod gc;
+mod post;
 mod prompts;
 mod record;
 mod recovery;
@@ -15,6 +17,7 @@ mod seats;
 pub use checkpoint::load_checkpoint;
 pub use folder::Folder;
 pub use gc::Retention;
+pub use post::Post;
 pub use prompts::{Archive, Entry, EntryKind};
 pub use record::{read_record, write_record, write_unsynced};
 pub use recovery::{Finding, Recovery};

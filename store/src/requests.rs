@@ -10,7 +10,6 @@ use ctxswitch_sys::file;
 
 use crate::folder::Folder;
 use crate::record;
-use crate::recovery::{Finding, Recovery};
 use crate::root::Store;
 
 impl Store {
@@ -49,11 +48,11 @@ impl Store {
         if request.progress.end.is_some() || self.folder(id).is_held()? {
             return Ok(Receipt::of(request));
         }
-        // The helper may have finished between the read and the look at its lock.
+        // The supervisor may have finished between the read and the look at its lock.
         let request = self.request(id)?;
         let end = request.progress.end.clone().unwrap_or_else(|| End {
             outcome: Outcome::InterruptedUncertain,
-            reason: Reason::new(Cause::HelperDied, "the helper ended before it recorded an outcome"),
+            reason: Reason::new(Cause::HelperDied, "the supervisor ended before it recorded an outcome"),
             at: request.progress.stages.last().map_or(request.created_at, |reached| reached.at),
         });
         Ok(Receipt { request, end: Some(end) })
@@ -62,11 +61,10 @@ impl Store {
     /// False while it runs, and after a failure that nobody has dealt with.
     pub fn is_resolved(&self, request: &Request) -> Result<bool> {
         let folder = self.folder(&request.id);
-        let worked = |entry: &Recovery| matches!(entry.finding, Finding::Submitted | Finding::AlreadySubmitted);
         Ok(request.progress.end.as_ref().is_some_and(|end| !end.outcome.is_failure())
             || folder.ack().exists()
             || folder.taken_over().exists()
-            || folder.recoveries()?.iter().any(worked))
+            || (request.progress.end.is_some() && !folder.may_have_cleared(request)))
     }
 
     /// The later request for the same session, if there is one.

@@ -12,6 +12,9 @@ use fs_err::os::unix::fs::FileExt;
 
 use crate::root::Store;
 
+/// Room for a record to grow in, which a full disk cannot take away.
+const SPARE: usize = 2048;
+
 pub struct SeatLock {
     file: File,
     length: usize,
@@ -22,7 +25,12 @@ impl SeatLock {
     pub fn save(&mut self, seat: &Seat) -> io::Result<()> {
         let mut bytes = Vec::with_capacity(self.length.max(4096));
         serde_json::to_writer(&mut bytes, seat)?;
-        self.length = self.length.max(bytes.len());
+        if bytes.len() > self.length {
+            // It grows by blanks first, so that a full disk leaves the old record whole.
+            let longer = (bytes.len() + SPARE).next_multiple_of(SPARE);
+            self.file.write_all_at(&vec![b' '; longer - self.length], self.length as u64)?;
+            self.length = longer;
+        }
         bytes.resize(self.length, b' ');
         self.file.write_all_at(&bytes, 0)
     }
@@ -30,16 +38,20 @@ impl SeatLock {
 
 /// The record, and the length of its file.
 fn read(file: &File) -> Result<(Result<Option<Seat>>, usize)> {
-    let mut bytes = Vec::with_capacity(4096);
+    let mut bytes = Vec::with_capacity(8192);
     // Through `take`, because a plain `read_to_end` spends two more system calls on a size hint.
     file.file().take(u64::MAX).read_to_end(&mut bytes)?;
-    let seat = (!bytes.is_empty()).then(|| serde_json::from_slice(&bytes)).transpose();
+    let seat = (!bytes.trim_ascii_start().is_empty()).then(|| serde_json::from_slice(&bytes)).transpose();
     Ok((seat.map_err(|source| Error::Record { path: file.path().into(), source }), bytes.len()))
 }
 
 impl Store {
     pub(crate) fn seat_path(&self, id: SeatId) -> PathBuf {
         self.root.join(format!("seats/{id}.json"))
+    }
+
+    pub fn has_seat(&self, id: SeatId) -> bool {
+        self.seat_path(id).exists()
     }
 
     /// Locks a seat's record. One that is unreadable comes back as an error beside the lock, to be replaced.

@@ -1,12 +1,12 @@
 //! The acknowledgment. A whole Read of the handoff and the `ack` command meet the same checks.
 
-use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::error::Error;
 use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::reset::{AckBy, Request};
+use ctxswitch_core::reset::{AckBy, Cause, Request};
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_core::{RequestId, SessionId, Time};
 use ctxswitch_store::{self as store, Store};
 use serde::{Deserialize, Serialize};
 
@@ -28,40 +28,57 @@ pub struct AckClaim {
     pub checkpoint_sha256: Option<Sha256>,
 }
 
-/// Writes `ack.json`, once. It is the helper that makes an outcome of it, if it still runs.
-pub fn acknowledge(store: &Store, request: &Request, seat: &Seat, claim: AckClaim) -> Result<Ack> {
-    let id = &request.id;
-    let require = |holds: bool, why: &str| {
-        let next =
-            format!("Do not act on this handoff. Tell the user, who can run `ctxswitch status --request-id {id}`.");
-        if holds { Ok(()) } else { Err(Error::refused(why, next)) }
-    };
-    let session = &seat.session;
-    let successor = session.successor_of(id);
+#[derive(Debug, thiserror::Error)]
+pub enum AckFault {
+    /// The handoff or the checkpoint is not what was written.
+    #[error("{0}")]
+    Altered(String),
+    /// The caller is not what the request expects.
+    #[error("{0}")]
+    Mismatch(&'static str),
+    #[error("the user's own prompt took the bootstrap's place")]
+    TakenOver,
+}
+
+impl AckFault {
+    pub fn refusal(&self, id: &RequestId) -> Error {
+        let next = match self {
+            Self::TakenOver => "There is nothing to acknowledge. Do as the user says.".into(),
+            _ => {
+                format!("Do not act on this handoff. Tell the user, who can run `ctxswitch status --request-id {id}`.")
+            }
+        };
+        Error::refused(self.to_string(), next)
+    }
+}
+
+/// Notes the acknowledgment in `seat`, and in `ack.json`. The supervisor makes an outcome of it, if the request still
+/// runs. A fault of our own storage is no fault of the handoff, and refuses nothing.
+pub fn acknowledge(store: &Store, request: &Request, seat: &mut Seat, claim: AckClaim) -> Result<(), AckFault> {
+    let require = |holds: bool, why| if holds { Ok(()) } else { Err(AckFault::Mismatch(why)) };
+    let session = &mut seat.session;
     require(seat.id == request.seat, "the request belongs to another Claude Code process")?;
     require(claim.session == session.id, "that session is not the live one in this process")?;
-    require(successor.is_some(), "this session is not the one that the request created")?;
-    if successor.is_some_and(|successor| !successor.submitted) && session.counts.user_inputs > 0 {
-        let next = "There is nothing to acknowledge. Do as the user says.";
-        return Err(Error::refused("the user's own prompt took the bootstrap's place", next));
+    let successor = session.successor.as_mut().filter(|successor| successor.request == request.id);
+    let successor = successor.ok_or(AckFault::Mismatch("this session is not the one that the request created"))?;
+    if !successor.submitted && session.counts.user_inputs > 0 {
+        return Err(AckFault::TakenOver);
     }
-    require(successor.is_some_and(|successor| successor.submitted), "this session has not received the bootstrap")?;
-    require(session.mode == request.mode, "the permission mode is not what it was at the checkpoint")?;
+    require(successor.submitted, "this session has not received the bootstrap")?;
     let same_hash = claim.checkpoint_sha256.is_none_or(|claimed| claimed == request.checkpoint_sha256);
     require(same_hash, "that is not the checkpoint's hash")?;
-    let folder = store.folder(id);
-    folder.verify(request).or_else(|reason| require(false, &reason.detail))?;
-    if let Some(earlier) = store::read_record(&folder.ack())? {
-        return Ok(earlier);
+    let folder = store.folder(&request.id);
+    if let Some(reason) = folder.verify(request).err().filter(|reason| reason.cause == Cause::Altered) {
+        return Err(AckFault::Altered(reason.detail));
     }
-    let ack = Ack {
-        format: Format,
-        session: claim.session,
-        by: claim.by,
-        at: Time::now(),
-        checkpoint_sha256: request.checkpoint_sha256.clone(),
-        tokens: session.reading.map(|reading| reading.tokens),
-    };
-    store::write_record(&folder.ack(), &ack)?;
-    Ok(ack)
+    require(session.mode == request.mode, "the permission mode is not what it was at the checkpoint")?;
+    (successor.has_been_read, successor.is_acknowledged) = (true, true);
+    if !folder.ack().exists() {
+        let (checkpoint_sha256, tokens) =
+            (request.checkpoint_sha256.clone(), session.reading.map(|reading| reading.tokens));
+        let ack =
+            Ack { format: Format, session: claim.session, by: claim.by, at: Time::now(), checkpoint_sha256, tokens };
+        let _ = store::write_record(&folder.ack(), &ack);
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use ctxswitch_core::{Backend, Line};
 use ctxswitch_store::Store;
 use ctxswitch_sys::clock::SystemClock;
 
-use crate::Context;
+use crate::context::{Context, binary};
 use crate::handoff::RequestRecords;
 use crate::telemetry::HookTelemetry;
 
@@ -16,8 +16,8 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(context: &Context<'a>, request: &Request, bootstrap: Line) -> Self {
-        let (store, binary) = (context.store, context.host.binary());
+    pub fn new(context: &'a Context, request: &Request, bootstrap: Line) -> Self {
+        let (store, binary) = (&context.store, binary());
         Self { store, records: RequestRecords::new(store, request, binary, context.config.keep_prompts), bootstrap }
     }
 

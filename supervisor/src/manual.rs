@@ -11,9 +11,10 @@ use ctxswitch_core::reset::{self, Cause, CheckpointSnapshot, Policy, Reason, Req
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Obstacle, Probe, SessionId, Time};
 use ctxswitch_store::{self as store, Store};
-use ctxswitch_sys::os;
+use ctxswitch_sys::{boot, os};
 
-use crate::{Context, schedule, telemetry};
+use crate::context::Context;
+use crate::{schedule, telemetry};
 
 const PAUSED: &str = "the user has paused resets";
 
@@ -55,20 +56,14 @@ pub struct Examined {
     retry: Retry,
 }
 
-pub fn examine(
-    context: &Context<'_>,
-    mut seat: Seat,
-    file: &Path,
-    pane: Option<&str>,
-    retry: Retry,
-) -> Result<Examined> {
+pub fn examine(context: &Context, mut seat: Seat, file: &Path, pane: Option<&str>, retry: Retry) -> Result<Examined> {
     let rewrite = "Write the checkpoint again, then repeat this command.";
     let checkpoint = store::load_checkpoint(file)
         .map_err(|faults| Error::refused(format!("the checkpoint is not valid: {faults}"), rewrite))?;
     if checkpoint.status != Status::Continue {
         return Err(Error::refused("a `done` or `waiting` checkpoint clears nothing", "End your turn as usual."));
     }
-    let earlier = schedule::check_claim(context.store, &seat.session.id, &retry)?;
+    let earlier = schedule::check_claim(&context.store, &seat.session.id, &retry)?;
     let written = Time::from(fs_err::metadata(file)?.modified()?);
     if let Some(earlier) = earlier.map(|id| context.store.request(&id)).transpose()?
         && written <= earlier.created_at
@@ -76,11 +71,12 @@ pub fn examine(
     {
         return Err(Error::refused(format!("that checkpoint was written for request {}", earlier.id), rewrite));
     }
+    seat.follow_wall_clock(Time::now(), boot::uptime());
     if seat.session.has_input_since(written) {
         return Err(Error::refused("the checkpoint is stale: input came that it was written without", rewrite));
     }
-    seat.nominations = context.host.nominate();
-    let (route, probe) = context.host.reach(&seat)?;
+    seat.nominations = context.backends().nominate();
+    let (route, probe, _) = context.backends().reach(&seat)?;
     if let Some(other) = pane.filter(|pane| seat.nominations.iter().all(|own| own.pane.id != *pane)) {
         return Err(Error::refused(format!("pane {other} is not the caller's own"), "Leave out --pane."));
     }
@@ -102,7 +98,7 @@ impl Examined {
         conditions
     }
 
-    pub fn request(self, context: &Context<'_>, policy: Policy, note: Option<String>) -> Result<Request> {
+    pub fn request(self, context: &Context, policy: Policy, note: Option<String>) -> Result<Request> {
         if self.seat.paused {
             return Err(Error::refused(PAUSED, "Carry on. The user can run `ctxswitch unpause`."));
         }
@@ -124,7 +120,8 @@ impl Examined {
             retry: self.retry,
             stop: None,
             launch: None,
+            declared: None,
         };
-        schedule::schedule(context.store, plan, |request, lock| context.host.start_helper(request, lock))
+        schedule::schedule(context, plan)
     }
 }

@@ -1,97 +1,91 @@
-//! Finishing a failed reset by hand. It never clears, and never touches the outcome.
+//! Finishing a failed reset by hand: the supervisor is told to try now. It never clears, and never touches the outcome.
 
 use std::time::Duration;
 
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::reset::{self, CALL_BUDGET, Evidence, Outcome, Receipt, Request, Stage, Verdict};
-use ctxswitch_core::{
-    Attempt, Backend, ClearEvidence, Clearance, Delivery, Line, Obstacle, SessionId, SessionTelemetry, Time,
-};
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::reset::{Outcome, Receipt, Request, Stage};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::watcher::Input;
+use ctxswitch_core::{Line, SessionId};
 use ctxswitch_store::{self as store, Finding, Folder, Recovery, Store};
-use ctxswitch_sys::{clock, file};
+use ctxswitch_sys::{clock, os};
 
-const SUBMISSION_WAIT: Duration = Duration::from_secs(10);
+use crate::context::Context;
+use crate::now;
+
+/// How long a line gets to arrive, and then the agent to read its handoff.
+const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
+
+pub struct Recovered {
+    pub recovery: Recovery,
+    /// Whether the agent was told that its handoff is unread.
+    pub nudged: bool,
+    pub is_unread: bool,
+}
+
+/// Whether the seat's record comes to be so within that time.
+pub(crate) fn comes_to(store: &Store, seat: SeatId, holds: fn(&Seat) -> bool) -> bool {
+    clock::poll(ARRIVAL_WAIT, || store.seat(seat).ok().filter(holds)).is_some()
+}
 
 fn doubt(why: impl std::fmt::Display, next: impl Into<String>) -> Error {
     Error::refused(format!("nothing was sent: {why}"), next)
 }
 
-pub fn recover(
-    store: &Store,
-    receipt: &Receipt,
-    backend: &mut dyn Backend,
-    telemetry: &mut dyn SessionTelemetry,
-    evidence: &mut dyn ClearEvidence,
-) -> Result<Recovery> {
-    let request = &receipt.request;
+pub fn recover(context: &Context, receipt: &Receipt) -> Result<Recovered> {
+    let (store, request) = (&context.store, &receipt.request);
     let folder = store.folder(&request.id);
     let by_hand = format!("Look at the session, and if it is right, tell it to read {}.", folder.handoff().display());
-    let new_session = successor(receipt, evidence)?;
+    let seat = store.seat(request.seat).ok();
+    let new_session = successor(receipt, seat.as_ref())?;
     if request.progress.new_session.is_none() && store.creator(&new_session)?.as_ref() != Some(&request.id) {
         return Err(doubt("the session went on, and a later clear started a new chain", by_hand));
     }
-    let _lock = file::lock(&folder.path().join("recovery.lock"))?;
-    let earlier = folder.recoveries()?;
-    let record = |finding| {
-        let entry = Recovery { format: Format, at: Time::now(), new_session: new_session.clone(), finding };
-        store::write_record(&folder.recovery(), &[earlier.as_slice(), std::slice::from_ref(&entry)].concat())?;
-        Ok::<_, Error>(entry)
+    let seat = seat.filter(|seat| os::is_alive(seat.id)).ok_or_else(|| doubt("Claude Code has exited", &by_hand))?;
+    let progress = seat
+        .session
+        .successor_of(&request.id)
+        .ok_or_else(|| doubt("the process now runs another session", &by_hand))?;
+    let (had_bootstrap, nudged) = (progress.submitted, seat.session.has_unread_handoff());
+    if !had_bootstrap && seat.session.counts.user_inputs > 0 {
+        return Err(doubt("the user's own prompt took the bootstrap's place", by_hand));
+    } else if !had_bootstrap {
+        intact_bootstrap(request, &folder).map_err(|why| doubt(why, &by_hand))?;
+    }
+    if !had_bootstrap || nudged {
+        now::await_send(store, &context.feed(seat.id, Input::Recover)?).map_err(|reason| {
+            doubt(reason, "Deal with that. The session then goes on by itself, or when you send it a prompt.")
+        })?;
+    }
+    let finding = match had_bootstrap {
+        true => Finding::AlreadySubmitted,
+        false if comes_to(store, seat.id, |seat| seat.session.awaited_bootstrap().is_none()) => Finding::Submitted,
+        false => Finding::Attempted,
     };
-    let seen = telemetry.read().map_err(|error| doubt(error, &by_hand))?;
-    if seen.bootstrapped.as_ref() == Some(&request.id) {
-        return record(Finding::AlreadySubmitted);
-    }
-    if earlier.iter().any(|entry| entry.finding != Finding::Refused) {
-        return Err(doubt("`recover` has sent this bootstrap before", by_hand));
-    }
-    let line = intact_bootstrap(request, &folder).map_err(|why| doubt(why, &by_hand))?;
-    let not_ready = |verdict| match verdict {
-        Verdict::Wait(reason) => doubt(reason, "Deal with that, then run this again."),
-        Verdict::Refuse(reason) => doubt(reason, &by_hand),
-    };
-    reset::fresh_session(&new_session, &seen, Time::now()).map_err(not_ready)?;
-    let mut probe = backend.probe(CALL_BUDGET).map_err(|error| doubt(error, &by_hand))?;
-    if request.policy.evidence == Evidence::Strict && probe.session.as_ref() != Some(&new_session) {
-        return Err(doubt("evidence is strict, and the backend does not report the new session", by_hand));
-    }
-    // The draft may be this very bootstrap, left without its Enter. A backend refuses to type into any other.
-    probe.obstacle.take_if(|obstacle| *obstacle == Obstacle::Draft);
-    reset::obstructed(&new_session, &seen, &probe).map_err(not_ready)?;
-
-    let attempted = record(Finding::Attempted)?;
-    let mut recheck = || match telemetry.read() {
-        Ok(seen) if seen.bootstrapped.is_some() => Clearance::Abort("the bootstrap has arrived".into()),
-        Ok(seen) => reset::fresh_session(&new_session, &seen, Time::now()).map_or_else(Into::into, |()| Clearance::Go),
-        Err(error) => Clearance::Abort(error.to_string()),
-    };
-    if let Delivery::Refused(why) = backend.submit(&line, Attempt::new(&probe.token, &mut recheck, CALL_BUDGET)) {
-        record(Finding::Refused)?;
-        return Err(doubt(why, "Deal with that, then run this again."));
-    }
-    let arrived = clock::poll(SUBMISSION_WAIT, || telemetry.read().ok()?.bootstrapped.filter(|id| *id == request.id));
-    if arrived.is_some() { record(Finding::Submitted) } else { Ok(attempted) }
+    let is_unread = nudged && !comes_to(store, seat.id, |seat| !seat.session.has_unread_handoff());
+    Ok(Recovered { recovery: folder.note_recovery(new_session, finding)?, nudged, is_unread })
 }
 
 /// The session that the request's clear created, by its own record or by later evidence.
-fn successor(receipt: &Receipt, evidence: &mut dyn ClearEvidence) -> Result<SessionId> {
-    let progress = &receipt.request.progress;
-    let why = match (receipt.outcome(), progress.reached(Stage::ClearIntent)) {
-        (None, _) => "the helper is still at work",
-        _ if receipt.request.launch.is_some() => "a launch clears nothing",
-        (Some(Outcome::Resumed), _) => "the request has resumed",
-        (Some(outcome), Some(intent)) if outcome != Outcome::NotCleared && progress.stage() >= Stage::ClearIntent => {
-            match progress.new_session.clone().or_else(|| evidence.successor(&receipt.request.session, intent)) {
+fn successor(receipt: &Receipt, seat: Option<&Seat>) -> Result<SessionId> {
+    let (request, progress) = (&receipt.request, &receipt.request.progress);
+    let why = match receipt.outcome() {
+        None => "the supervisor is still at work",
+        _ if request.launch.is_some() => "a launch clears nothing",
+        Some(Outcome::Resumed) => "the request has resumed",
+        Some(outcome) if outcome != Outcome::NotCleared && progress.stage() >= Stage::ClearIntent => {
+            match progress.new_session.clone().or_else(|| seat?.cleared_into(&request.session)) {
                 Some(session) => return Ok(session),
-                None => "there is no evidence that the session was cleared, and `recover` never clears",
+                None => "there is no evidence that the session was cleared, and this command never clears",
             }
         }
-        _ => "the request sent no clear",
+        Some(_) => "the request sent no clear",
     };
     Err(doubt(why, receipt.advice()))
 }
 
-fn intact_bootstrap(request: &Request, folder: &Folder) -> Result<Line, String> {
+pub(crate) fn intact_bootstrap(request: &Request, folder: &Folder) -> Result<Line, String> {
     folder.verify(request).map_err(|reason| reason.detail)?;
     store::load_checkpoint(&folder.checkpoint()).map_err(|faults| faults.to_string())?;
     let expected = request.bootstrap(&folder.handoff()).map_err(|error| error.to_string())?;

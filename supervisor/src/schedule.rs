@@ -1,16 +1,22 @@
 //! Claiming a session and publishing its request. The Stop hook and the `request` command both come through here.
 
-use std::fs::File;
 use std::io;
+use std::time::Duration;
 
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
-use ctxswitch_core::seat::Ask;
+use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request};
+use ctxswitch_core::watcher::{Input, Surroundings};
 use ctxswitch_core::{RequestId, SessionId, Time};
 use ctxswitch_store::{self as store, Store};
-use ctxswitch_sys::file;
+use ctxswitch_sys::{clock, file};
+use fs_err::File;
+
+use crate::context::{Context, wake_supervisor};
+
+/// A supervisor that is sending a line, or ending the request before this one, takes a few seconds at most.
+const TAKE_WAIT: Duration = Duration::from_secs(10);
 
 /// Whether `session` can be claimed. Returns the request that the new one would follow.
 pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<Option<RequestId>> {
@@ -31,19 +37,13 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
     }
     let receipt = store.receipt(&id)?;
     match receipt.outcome() {
-        // A launch that left its session running has no further claim on it.
-        Some(_)
-            if receipt.request.launch.is_some()
-                && receipt.request.progress.stage() < Stage::ClearIntent
-                && *retry != Retry::None =>
-        {
-            Ok(Some(id))
-        }
-        Some(Outcome::NotCleared) if *retry != Retry::None => Ok(Some(id)),
-        Some(Outcome::NotCleared) => Err(Error::refused(
-            format!("this session already had request {id}, which cleared nothing"),
-            format!("Write a fresh checkpoint and add --retry-of {id}."),
-        )),
+        Some(_) if !store.folder(&id).may_have_cleared(&receipt.request) => match retry {
+            Retry::None => Err(Error::refused(
+                format!("this session already had request {id}, which cleared nothing"),
+                format!("Write a fresh checkpoint and add --retry-of {id}."),
+            )),
+            Retry::Of(_) | Retry::Latest => Ok(Some(id)),
+        },
         Some(outcome) => Err(Error::refused(
             format!("request {id} for this session ended as {outcome}, and a session is cleared at most once"),
             see,
@@ -52,47 +52,70 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
     }
 }
 
-/// Publishes a request, and has `start_helper` take over its lock.
-pub fn schedule(
-    store: &Store,
-    plan: ResetPlan<'_>,
-    start_helper: impl FnOnce(&Request, File) -> io::Result<()>,
-) -> Result<Request> {
-    let (mut request, lock) = store.update_seat(plan.seat.id, |seat| {
+/// Publishes a request, and returns once the seat's supervisor has taken it up.
+pub fn schedule(context: &Context, plan: ResetPlan<'_>) -> Result<Request> {
+    let store = &context.store;
+    let (request, offer) = store.update_seat(plan.seat.id, |seat| {
         if seat.session.id != plan.seat.session.id {
             return Err(Error::refused("the session has just been replaced", "Nothing needs to be done."));
         }
         let _claim = store.lock_claim(&seat.session.id)?;
         let retry_of = check_claim(store, &seat.session.id, &plan.retry)?;
         let request = plan.request(retry_of, Time::now());
-        let lock = publish(store, &request, &plan).inspect_err(|_| {
+        let offer = publish(store, &request, &plan).inspect_err(|_| {
             let _ = std::fs::remove_file(store.folder(&request.id).request());
         })?;
-        seat.request = Some(request.id.clone());
+        seat.note_request(request.id.clone());
         if request.replaces_session() {
-            seat.session.ask = Ask::Scheduled(request.id.clone());
+            let effects = context.watch(seat, Input::Scheduled(request.id.clone()), Surroundings::default());
+            effects.list.into_iter().for_each(|effect| drop(context.perform(seat, effect)));
         }
-        Ok((request, lock))
+        Ok((request, offer))
     })?;
-    let Err(error) = lock.try_clone().and_then(|lock| start_helper(&request, lock)) else { return Ok(request) };
-    let reason = Reason::new(Cause::HelperFailed, format!("the helper could not start: {error}"));
+    let folder = store.folder(&request.id);
+    hand_to_supervisor(store, request, offer, |_| folder.is_running().unwrap_or(false))
+}
+
+/// Keeps `offer` until the request has ended, or `is_taken` says that the supervisor has it. A request that nobody
+/// takes ends here.
+pub(crate) fn hand_to_supervisor(
+    store: &Store,
+    mut request: Request,
+    offer: File,
+    is_taken: impl Fn(&Request) -> bool,
+) -> Result<Request> {
+    let folder = store.folder(&request.id);
+    let taken = || store.request(&request.id).ok().filter(|now| now.progress.end.is_some() || is_taken(now));
+    let why = match wake_supervisor(store, request.seat).map(|()| clock::poll(TAKE_WAIT, taken)) {
+        Ok(Some(_)) => return Ok(request),
+        Ok(None) => "it did not take up the request".into(),
+        Err(error) => error.to_string(),
+    };
+    // With this lock, no supervisor can start on it any more.
+    let Some(_lock) = folder.lock_unless_running()? else { return Ok(request) };
+    if store.request(&request.id)?.progress != request.progress {
+        return Ok(request);
+    }
+    let reason = Reason::new(Cause::HelperFailed, format!("the supervisor could not start: {why}"));
     let refusal = Error::refused(
         format!("request {} cleared nothing: {reason}", request.id),
         format!("Fix that, then write a fresh checkpoint and add --retry-of {}.", request.id),
     );
     request.progress.end = Some(End { outcome: Outcome::NotCleared, reason, at: Time::now() });
-    store.folder(&request.id).save(&request)?;
+    folder.save(&request)?;
+    drop(offer);
     // The refusal names the request, so a log that cannot be written must not take its place.
     let _ = Notice::outcome(&Receipt::of(request)).map(|notice| store.audit(&notice));
     Err(refusal)
 }
 
+/// Returns the offer.
 fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>) -> Result<File> {
     let folder = store.folder(&request.id);
     let bootstrap = request
         .bootstrap(&folder.handoff())
         .map_err(|error| Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path."))?;
-    let lock = folder.lock()?;
+    let offer = folder.offer()?;
     // It is only the last reply and the lists of tasks, and the handoff that is made from it is synced.
     plan.stop.iter().try_for_each(|stop| store::write_unsynced(&folder.stop(), stop))?;
     file::write_together(&[
@@ -101,5 +124,5 @@ fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>) -> Result<Fil
         (&folder.request(), &serde_json::to_vec_pretty(request).map_err(io::Error::from)?),
     ])?;
     store.claim(request)?;
-    Ok(lock.into())
+    Ok(offer)
 }

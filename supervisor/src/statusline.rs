@@ -1,6 +1,7 @@
 //! What the status line tells us.
 
 use ctxswitch_claude::statusline::StatusInput;
+use ctxswitch_claude::transcript;
 use ctxswitch_core::Time;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::SeatId;
@@ -12,8 +13,11 @@ pub fn record_status(store: &Store, seat: SeatId, input: &StatusInput) -> Result
     let (mut lock, stored) = store.lock_seat(seat)?;
     let Some(mut seat) = stored? else { return Ok(None) };
     seat.window = input.window().or(seat.window);
-    if let Some(tokens) = input.tokens().filter(|_| input.session_id == seat.session.id) {
-        seat.session.measure(ContextSize { tokens, at: Time::now() });
+    if input.session_id == seat.session.id {
+        // Rows that are in the transcript by now are older than this, and must not be read after it.
+        transcript::measure(&mut seat.session);
+        input.tokens().into_iter().for_each(|tokens| seat.session.measure(ContextSize { tokens, at: Time::now() }));
+        seat.session.cost_usd = input.cost_usd().or(seat.session.cost_usd);
     }
     lock.save(&seat)?;
     Ok(Some(seat))

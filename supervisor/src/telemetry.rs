@@ -95,7 +95,7 @@ impl SessionTelemetry for HookTelemetry<'_> {
 }
 
 impl ClearEvidence for HookTelemetry<'_> {
-    fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
-        self.store.seat(self.seat).ok()?.cleared_into(old, since)
+    fn successor(&mut self, old: &SessionId, _since: Time) -> Option<SessionId> {
+        self.store.seat(self.seat).ok()?.cleared_into(old)
     }
 }

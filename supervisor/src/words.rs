@@ -9,7 +9,10 @@ use ctxswitch_core::handoff::{MessageKind, UserMessage, UserMessages};
 use ctxswitch_core::{RequestId, SessionId, texts};
 use ctxswitch_store::{self as store, Entry, EntryKind, Store};
 
-use crate::reset::successor::is_bootstrap;
+pub fn is_bootstrap(store: &Store, id: &RequestId, text: &str) -> bool {
+    let expected = || store.request(id).ok()?.bootstrap(&store.folder(id).handoff()).ok();
+    text.contains(id.as_str()) && expected().is_some_and(|line| line.as_str() == prompt::unwrapped(text))
+}
 
 /// The words of the chain so far. `parent` created `session`, whose place in the chain is `number`.
 pub fn gather(

@@ -37,6 +37,14 @@ pub fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// The same, but `None` as soon as the lock is found held and `give_up` says so.
+pub fn lock_unless(path: &Path, give_up: impl Fn() -> bool) -> io::Result<Option<File>> {
+    let file = open(path, OpenOptions::new().read(true).write(true))?;
+    let locked =
+        clock::poll(LOCK_WAIT, || if file.file().try_lock().is_ok() { Some(true) } else { give_up().then_some(false) });
+    Ok(locked.unwrap_or(false).then_some(file))
+}
+
 pub fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
     let locked = clock::poll(LOCK_WAIT, || match try_lock() {
         Ok(()) => Some(Ok(())),

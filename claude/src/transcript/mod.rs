@@ -39,6 +39,27 @@ pub fn measure(session: &mut Session) {
     }
 }
 
+/// Passes over what the transcript holds so far. After a compaction, its readings are void.
+pub fn skip_to_end(session: &mut Session) {
+    let file = session.transcript.as_ref().and_then(|path| std::fs::metadata(path).ok());
+    session.transcript_read = file.map_or(session.transcript_read, |file| file.len());
+}
+
+/// Whether the user ended the latest turn with Esc. Some versions fire no hook for that.
+pub fn ends_interrupted(path: &Path) -> bool {
+    let last_turn_row = || {
+        let length = std::fs::metadata(path).ok().filter(|file| file.is_file())?.len();
+        let mut lines = lines::Backwards::new(File::open(path).ok()?, length, length.saturating_sub(MAX_SEARCH));
+        loop {
+            let row = row::Row::parse(lines.next()?, &["\"user\"", "\"assistant\""]);
+            if let Some(row) = row.filter(|row| matches!(row.kind, row::Kind::User | row::Kind::Assistant)) {
+                return row::text_of(row.message.content).filter(|_| row.kind == row::Kind::User);
+            }
+        }
+    };
+    last_turn_row().is_some_and(|text| text.starts_with("[Request interrupted by user"))
+}
+
 /// The size of the context at the session's first reply.
 pub fn first_reply(path: &Path) -> Option<Tokens> {
     let mut first: Option<ContextSize> = None;

@@ -8,17 +8,17 @@ use ctxswitch_claude::version::{self, Version};
 use ctxswitch_claude::{commands, process};
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_native::package::{self, Package};
+use ctxswitch_supervisor::Context;
 use ctxswitch_sys::os;
 
 use super::Level::{self, Failure, Warning};
 use super::{Check, Finding};
 use crate::output;
-use crate::wiring::{self, Wiring};
 
 pub const REINSTALL: &str = "Run `ctxswitch install` again.";
 
 pub struct Examination<'a> {
-    pub wiring: &'a Wiring,
+    pub context: &'a Context,
     project: &'a Path,
     claude_dir: &'a Path,
     pub version: Option<Version>,
@@ -27,9 +27,9 @@ pub struct Examination<'a> {
     findings: Vec<Finding>,
 }
 
-pub fn all(wiring: &Wiring, project: &Path, version: Option<Version>) -> Vec<Finding> {
+pub fn all(context: &Context, project: &Path, version: Option<Version>) -> Vec<Finding> {
     let claude_dir = &process::config_dir();
-    let mut exam = Examination { wiring, project, claude_dir, version, settings: Vec::new(), findings: Vec::new() };
+    let mut exam = Examination { context, project, claude_dir, version, settings: Vec::new(), findings: Vec::new() };
     for file in settings::files(project, claude_dir) {
         match Settings::load(&file) {
             Ok(settings) => exam.settings.push(settings),
@@ -68,7 +68,7 @@ impl Examination<'_> {
     }
 
     fn config(&mut self) {
-        let config = &self.wiring.config;
+        let config = &self.context.config;
         config.faults.iter().for_each(|fault| self.found(Check::Config, Failure, fault, "Fix that line."));
         if !config.untrusted.is_empty() {
             let detail = format!("ignored in .ctxswitch.toml: {}", config.untrusted.join(", "));
@@ -78,7 +78,7 @@ impl Examination<'_> {
     }
 
     fn state(&mut self) {
-        let root = self.wiring.store.root();
+        let root = self.context.store.root();
         match root.metadata() {
             Ok(found) if found.uid() != os::user_id() || found.mode() & 0o700 != 0o700 || !found.is_dir() => {
                 self.found(
@@ -128,7 +128,7 @@ impl Examination<'_> {
             _ if enabled.is_some_and(|enabled| *enabled == false) => {
                 ("it is turned off".into(), "Remove it from `enabledPlugins`.")
             }
-            _ if !package.is_current(wiring::binary()) => {
+            _ if !package.is_current(ctxswitch_supervisor::binary()) => {
                 ("it is missing, altered or from another binary".into(), REINSTALL)
             }
             _ => match self.version.and_then(|_| version::plugin_fault(&package.mod_dir())) {
@@ -141,7 +141,7 @@ impl Examination<'_> {
     }
 
     fn backends(&mut self) {
-        let (backends, has_mod) = (self.wiring.backends(), self.the_mod());
+        let (backends, has_mod) = (self.context.backends(), self.the_mod());
         self.otherwise_ok(Check::Mod, "current");
         let allowed = backends.candidates();
         let survey: Vec<_> =
@@ -165,9 +165,9 @@ impl Examination<'_> {
     }
 
     fn limit(&mut self) {
-        let seats = self.wiring.store.live_seats().into_iter().flatten().flatten();
+        let seats = self.context.store.live_seats().into_iter().flatten().flatten();
         let seen = seats.filter(|seat| seat.place.project == self.project).filter_map(|seat| seat.window).min();
-        let (at, window) = (self.wiring.config.limit.at, seen.unwrap_or(Limit::LARGEST_WINDOW));
+        let (at, window) = (self.context.config.limit.at, seen.unwrap_or(Limit::LARGEST_WINDOW));
         let (limit, compacts) = (at.resolve(Some(window), Tokens(0)), version::auto_compact_at(window));
         let lower = "Run `ctxswitch install 25%`.";
         if limit >= window {

@@ -8,7 +8,6 @@ use super::Check;
 use super::Level::{Failure, Warning};
 use super::checks::{Examination, REINSTALL};
 use crate::commands::install;
-use crate::wiring;
 
 impl Examination<'_> {
     pub fn installation(&mut self) {
@@ -47,7 +46,7 @@ impl Examination<'_> {
                 format!("they call {}, which has moved", installed.binary.display()),
                 REINSTALL,
             );
-        } else if installed.binary.canonicalize().ok() != wiring::binary().canonicalize().ok() {
+        } else if installed.binary.canonicalize().ok() != ctxswitch_supervisor::binary().canonicalize().ok() {
             self.found(
                 Check::Hooks,
                 Warning,
@@ -62,7 +61,7 @@ impl Examination<'_> {
         } else {
             Warning
         };
-        let drifted = ctxswitch_hooks::drift(&self.wiring.config, &installed.registrations);
+        let drifted = ctxswitch_hooks::drift(&self.context.config, &installed.registrations);
         if !drifted.is_empty() {
             self.found(Check::Hooks, level, format!("missing or out of date: {}", drifted.join(", ")), REINSTALL);
         }
@@ -89,12 +88,12 @@ impl Examination<'_> {
 
     fn rules(&mut self, installed: &Installation) {
         let permissions: Vec<_> = self.settings.iter().map(|settings| &settings.permissions).collect();
-        let needed = install::rules(self.wiring, &installed.binary).into_iter();
+        let needed = install::rules(self.context, &installed.binary).into_iter();
         let missing: Vec<_> =
             needed.filter(|rule| permissions.iter().all(|found| !found.allow.contains(rule))).collect();
         let restricting = permissions.iter().flat_map(|found| found.deny.iter().chain(&found.ask));
         let blocking: Vec<_> =
-            restricting.filter(|rule| settings::rule_blocks_reset(rule, &self.wiring.store)).cloned().collect();
+            restricting.filter(|rule| settings::rule_blocks_reset(rule, &self.context.store)).cloned().collect();
         for rule in missing {
             // The automatic reset runs no command.
             let level = if rule.starts_with("Bash(") { Warning } else { Failure };

@@ -8,12 +8,12 @@ use clap::Args;
 use ctxswitch_claude::version::Version;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::text::sanitize_line;
+use ctxswitch_supervisor::Context;
 use serde::Serialize;
 
 use super::args::ProjectArg;
 use super::globals::Globals;
 use crate::output::{self, BAD, Exit, GOOD, WARN};
-use crate::wiring::Wiring;
 
 /// Check everything that a reset needs. Exits 3 if resets cannot work
 #[derive(Args)]
@@ -78,8 +78,8 @@ impl Finding {
 }
 
 /// Only what is wrong.
-pub fn problems(wiring: &Wiring, project: &Path, version: Option<Version>) -> Vec<Finding> {
-    checks::all(wiring, project, version).into_iter().filter(|finding| finding.level != Level::Ok).collect()
+pub fn problems(context: &Context, project: &Path, version: Option<Version>) -> Vec<Finding> {
+    checks::all(context, project, version).into_iter().filter(|finding| finding.level != Level::Ok).collect()
 }
 
 pub fn summary(findings: &[Finding]) -> String {
@@ -95,7 +95,7 @@ fn works(findings: &[Finding]) -> bool {
 impl Doctor {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let project = self.project.resolve()?;
-        let findings = checks::all(&globals.wiring_for(&project), &project, Version::installed());
+        let findings = checks::all(&globals.context_for(&project), &project, Version::installed());
         globals
             .output
             .print(&serde_json::json!({"ok": works(&findings), "findings": findings}), |_| summary(&findings));

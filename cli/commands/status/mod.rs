@@ -12,6 +12,7 @@ use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::Place;
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::Context;
 use receipt::Shown;
 use serde::Serialize;
 use session::LiveSession;
@@ -19,7 +20,6 @@ use session::LiveSession;
 use super::args::ProjectArg;
 use super::globals::Globals;
 use crate::output::Exit;
-use crate::wiring::Wiring;
 
 /// JSON lists this many of the latest requests. Older ones stay within reach of `--request-id`.
 const LISTED: usize = 500;
@@ -105,13 +105,13 @@ fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview> {
         installations.push(Installed { scope, settings: file, limit: config.limit.at.to_string() });
     }
 
-    let mut configs: Vec<(Place, Wiring)> = Vec::new();
+    let mut configs: Vec<(Place, Context)> = Vec::new();
     let mut sessions = Vec::new();
     for seat in store.live_seats()? {
         let Some(mut seat) = seat.inspect_err(|error| warnings.push(error.to_string())).ok() else { continue };
         transcript::measure(&mut seat.session);
         let index = configs.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
-            configs.push((seat.place.clone(), Wiring::for_place(store, &seat.place)));
+            configs.push((seat.place.clone(), Context::for_place(store, &seat.place)));
             configs.len() - 1
         });
         sessions.push(LiveSession::new(&configs[index].1, &seat));

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use ctxswitch_core::chain::ChainId;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::Seat;
+use ctxswitch_core::watcher::Attention;
 use ctxswitch_core::{BackendName, Pid, RequestId, SessionId};
-use ctxswitch_supervisor::health::{self, Attention, Health, State};
+use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::health::{self, Health, State};
 use serde::Serialize;
-
-use crate::wiring::Wiring;
 
 #[derive(Serialize)]
 pub struct LiveSession {
@@ -20,17 +21,22 @@ pub struct LiveSession {
     pub tokens: Option<Tokens>,
     pub limit: Tokens,
     pub state: State,
+    /// The two regions of the Watcher.
+    pub reset_state: &'static str,
+    pub run_state: &'static str,
+    pub chain_id: ChainId,
+    pub supervisor_pid: Option<Pid>,
     pub resets: u32,
     pub request_id: Option<RequestId>,
     pub attention: Option<Attention>,
 }
 
 impl LiveSession {
-    pub fn new(wiring: &Wiring, seat: &Seat) -> Self {
-        let Wiring { store, config } = wiring;
+    pub fn new(context: &Context, seat: &Seat) -> Self {
+        let Context { store, config } = context;
         let session = &seat.session;
         let receipt = seat.request.as_ref().and_then(|id| store.receipt(id).ok());
-        let Health { state, attention } = health::of(store, config, seat, receipt.as_ref());
+        let Health { state, attention, watcher } = health::of(context, seat, receipt.as_ref());
         let named = seat.nominations.first();
         let route = receipt.map(|receipt| receipt.request.route);
         Self {
@@ -43,10 +49,14 @@ impl LiveSession {
                 .and_then(|route| route.pane.as_ref())
                 .or(named.map(|named| &named.pane))
                 .map(|pane| pane.id.clone()),
-            backend: route.map(|route| route.backend).or_else(|| wiring.backends().likely(seat)),
+            backend: route.map(|route| route.backend).or_else(|| context.backends().likely(seat)),
             tokens: session.reading.map(|reading| reading.tokens),
             limit: seat.limit(config.limit.at),
             state,
+            reset_state: watcher.reset_state().name(),
+            run_state: watcher.run_state().name(),
+            chain_id: store.chain_of(&session.id),
+            supervisor_pid: store.supervisor_of(seat.id).map(|process| process.pid),
             resets: session.successor.as_ref().map_or(0, |successor| successor.resets),
             request_id: seat.request.clone(),
         }

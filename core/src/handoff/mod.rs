@@ -61,7 +61,8 @@ impl Handoff<'_> {
             overflow.push((path, whole));
             cut
         };
-        let opening = texts::handoff_opening(&self.request.id, self.ack_command.as_deref());
+        let opening =
+            texts::handoff_opening(&self.request.id, self.ack_command.as_deref(), self.request.declared.is_some());
         let facts = within("facts.md", self.facts(), MAX_FACTS);
         let about_words = texts::handoff_words(self.words.map(|words| words.incomplete));
         let fixed = [&opening, about_words.as_str(), texts::HANDOFF_FACTS, &facts, texts::HANDOFF_NOTES];

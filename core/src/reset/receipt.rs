@@ -24,6 +24,13 @@ impl Receipt {
         self.outcome().is_some_and(Outcome::is_failure)
     }
 
+    /// Whether its end is worth interrupting the user for.
+    pub fn needs_user(&self) -> bool {
+        use Cause::{Acknowledged, HandedOver, MachineInput, UserInput};
+        let is_routine = |end: &End| matches!(end.reason.cause, Acknowledged | HandedOver | UserInput | MachineInput);
+        self.request.progress.warning.is_some() || !self.end.as_ref().is_none_or(is_routine)
+    }
+
     /// Whether it cleared nothing, and its session is still there to be asked again.
     pub fn left_session_intact(&self) -> bool {
         self.end.as_ref().is_some_and(|end| {

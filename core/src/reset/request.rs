@@ -193,6 +193,8 @@ pub struct Request {
     pub snapshot: CheckpointSnapshot,
     /// `None` for a reset in place.
     pub launch: Option<Launch>,
+    /// The agent's `done` or `waiting`, if the next session is to read its handoff and then wait for the user.
+    pub declared: Option<crate::checkpoint::Status>,
     pub progress: Progress,
 }
 
@@ -201,7 +203,7 @@ impl Request {
     pub fn bootstrap(&self, handoff: &Path) -> Result<Line, InvalidText> {
         match self.launch.as_ref().filter(|launch| launch.prompt != FirstPrompt::Bootstrap) {
             Some(launch) => texts::launch_prompt(&self.id, &launch.state_copy()),
-            None => texts::bootstrap(&self.id, handoff),
+            None => texts::bootstrap(&self.id, handoff, self.declared.is_some()),
         }
     }
 

@@ -1,4 +1,4 @@
-//! One conversation of a seat. Readings and notices live here, so none outlives a clear.
+//! One conversation of a seat. Readings live here, so none outlives a clear.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Fact, Report, Start, ToolUse, TurnId};
+use super::ask::Ask;
+use super::fact::{Fact, Report, Start, ToolUse, TurnId};
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
@@ -29,20 +30,35 @@ pub struct HandoffProgress {
     pub resets: u32,
     /// Whether the bootstrap has arrived.
     pub submitted: bool,
-    /// Whether the handoff has been read to its end, and acknowledged if that counts.
+    /// Whether the handoff has been read to its end, or acknowledged by the command.
     #[serde(rename = "settled")]
     pub has_been_read: bool,
+    /// Whether it has been acknowledged. This counts even if `ack.json` could not be written.
+    #[serde(default)]
+    pub is_acknowledged: bool,
     /// The hash of the `/goal` that the clear dropped.
     pub goal: Option<Sha256>,
     /// Whether that goal is still to be set again.
     pub goal_due: bool,
+    /// The previous session's `done` or `waiting`, if this one is to wait for the user.
+    pub declared: Option<Status>,
     /// The lines of the handoff that were read, sorted and merged.
     pages: Vec<Range<u64>>,
 }
 
 impl HandoffProgress {
-    pub fn new(request: RequestId, resets: u32) -> Self {
-        Self { request, resets, submitted: false, has_been_read: false, goal: None, goal_due: false, pages: Vec::new() }
+    pub fn of(request: &Request) -> Self {
+        Self {
+            request: request.id.clone(),
+            resets: request.number,
+            submitted: false,
+            has_been_read: false,
+            is_acknowledged: false,
+            goal: None,
+            goal_due: false,
+            declared: request.declared,
+            pages: Vec::new(),
+        }
     }
 
     pub fn note_read(&mut self, lines: Range<u64>) {
@@ -82,8 +98,11 @@ pub struct Session {
     input_at: Option<Time>,
     pub tools: Vec<ToolUse>,
     pub dialog: bool,
-    /// Whether an interruption or an API error has come since the user last spoke.
+    /// Whether the user has pressed Esc and not spoken since, or an API error has ended the latest turn.
     pub halted: bool,
+    /// Whether it was the error, which any new turn makes good.
+    #[serde(default)]
+    halted_by_error: bool,
     /// The kind of API error that ended the last turn.
     pub failure: Option<String>,
     pub reading: Option<ContextSize>,
@@ -91,20 +110,18 @@ pub struct Session {
     pub baseline: Option<Tokens>,
     /// The first size that we happened to read, for when there is no transcript.
     pub first_reading: Option<Tokens>,
-    /// Readings from before the latest compaction are void.
-    compacted_at: Option<Time>,
+    /// What the status line last gave as its cost.
+    pub cost_usd: Option<f64>,
     /// How long the transcript was when it was last read.
     pub transcript_read: u64,
-    pub ask: Ask,
-    /// How often a fresh checkpoint was asked for after a request ended.
-    pub rearms: u8,
-    /// A `done` or `waiting` checkpoint, until the next input or work.
-    pub declared: Option<Status>,
     /// Whether a `/handoff` was acted on while it was still in Claude Code's queue.
     pub handoff_spent: bool,
-    /// For the user's next prompt.
+    // These four are the Watcher's state as release 0.1.0 keeps it.
+    pub(crate) ask: Ask,
+    pub(crate) rearms: u8,
+    pub(crate) declared: Option<Status>,
     #[serde(rename = "news")]
-    pub pending_notice: Option<String>,
+    pub(crate) pending_notice: Option<String>,
     #[serde(rename = "heir")]
     pub successor: Option<HandoffProgress>,
 }
@@ -130,11 +147,12 @@ impl Session {
             tools: Vec::new(),
             dialog: false,
             halted: false,
+            halted_by_error: false,
             failure: None,
             reading: None,
             baseline: None,
             first_reading: None,
-            compacted_at: None,
+            cost_usd: None,
             transcript_read: 0,
             ask: Ask::Armed,
             rearms: 0,
@@ -178,12 +196,28 @@ impl Session {
         self.mode.as_ref().is_some_and(|mode| mode.0 == "plan")
     }
 
-    /// Keeps the newer of two readings.
+    /// The request that cleared this session, while neither its bootstrap nor the user has come.
+    pub fn awaited_bootstrap(&self) -> Option<&RequestId> {
+        self.open_handoff().filter(|successor| !successor.submitted).map(|successor| &successor.request)
+    }
+
+    /// Whether it has had its bootstrap and has not read its handoff. The user's own prompt ends that too.
+    pub fn has_unread_handoff(&self) -> bool {
+        self.open_handoff().is_some_and(|successor| successor.submitted)
+    }
+
+    fn open_handoff(&self) -> Option<&HandoffProgress> {
+        self.successor.as_ref().filter(|successor| !successor.has_been_read && self.counts.user_inputs == 0)
+    }
+
+    /// Readings count in the order in which they are taken, whatever the clock says.
     pub fn measure(&mut self, reading: ContextSize) {
-        if self.reading.is_none_or(|old| reading.at >= old.at) && self.compacted_at.is_none_or(|at| reading.at > at) {
-            self.reading = Some(reading);
-            self.first_reading.get_or_insert(reading.tokens);
-        }
+        self.reading = Some(reading);
+        self.first_reading.get_or_insert(reading.tokens);
+    }
+
+    pub(super) fn shift_times(&mut self, shift: impl Fn(Time) -> Time) {
+        (self.input_at, self.delivered_late_at) = (self.input_at.map(&shift), self.delivered_late_at.map(&shift));
     }
 
     pub(super) fn apply(&mut self, report: &Report, now: Time) {
@@ -192,8 +226,7 @@ impl Session {
         self.transcript = report.transcript.clone().or(self.transcript.take());
         match &report.fact {
             Fact::Started(Start::Compact) => {
-                (self.reading, self.compacted_at) = (None, Some(now));
-                self.ask.after_compaction();
+                self.reading = None;
             }
             Fact::Started(start) => self.began_empty = *start != Start::Resume,
             Fact::Input(sender) => {
@@ -201,7 +234,8 @@ impl Session {
                     Sender::User => (self.counts.user_inputs, self.halted) = (self.counts.user_inputs + 1, false),
                     Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
                 }
-                (self.declared, self.input_at) = (None, Some(now));
+                self.input_at = Some(now);
+                self.outlive_error();
                 self.enter_turn(report);
                 // A machine's input fires its hook when it is delivered, and the user's when it is queued.
                 if *sender == Sender::Machine && self.has_undelivered_input() {
@@ -237,10 +271,11 @@ impl Session {
     }
 
     fn count(&mut self, call: &ToolUse) {
-        if call.is_work {
-            self.counts.work += 1;
-            self.declared = None;
-        }
+        self.counts.work += u64::from(call.is_work);
+    }
+
+    fn outlive_error(&mut self) {
+        self.halted &= !std::mem::take(&mut self.halted_by_error);
     }
 
     /// A new turn opens with everything that was queued. It can start without any prompt hook.
@@ -249,6 +284,9 @@ impl Session {
             (Some(reported), Some(current)) => reported != current,
             _ => self.turn != Turn::Running,
         };
+        if is_new && report.turn.is_some() {
+            self.outlive_error();
+        }
         if is_new {
             self.delivered = self.inputs();
             self.tools.clear();
@@ -262,7 +300,10 @@ impl Session {
     fn end_turn(&mut self, report: &Report, how: Turn) {
         self.enter_turn(report);
         self.turn = how;
-        self.halted |= how != Turn::Over;
+        if how != Turn::Over {
+            self.halted_by_error = how == Turn::Failed && (self.halted_by_error || !self.halted);
+            self.halted = true;
+        }
         self.counts.stops += 1;
         self.tools.clear();
         self.dialog = false;

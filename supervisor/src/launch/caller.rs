@@ -14,7 +14,8 @@ use ctxswitch_core::{Sender, Time, Token, Turn, texts};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 
-use crate::{Context, manual, schedule};
+use crate::context::Context;
+use crate::{manual, schedule};
 
 pub enum LaunchCaller {
     /// An agent's Bash.
@@ -75,30 +76,25 @@ impl LaunchCaller {
     }
 }
 
-/// Publishes the request and starts its helper. `note` is the agent's.
-pub fn request(
-    context: &Context<'_>,
-    origin: LaunchCaller,
-    mut launch: Launch,
-    note: Option<String>,
-) -> Result<Request> {
+/// Publishes the request for the supervisor. `note` is the agent's.
+pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note: Option<String>) -> Result<Request> {
     let (mut seat, stop, retry) = match origin {
         LaunchCaller::Agent(seat) => (seat, None, Retry::Latest),
         LaunchCaller::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
         LaunchCaller::UnknownAgent | LaunchCaller::Outside => (stand_in(&mut launch)?, None, Retry::None),
     };
-    seat.nominations = context.host.nominate();
+    seat.nominations = context.backends().nominate();
     let (mut lock, stored) = context.store.lock_seat(seat.id)?;
     if stored.ok().flatten().is_none_or(|stored| stored.session.id != seat.session.id) {
         lock.save(&seat)?;
     }
     drop(lock);
     // With no backend, the launch still goes ahead. The old session then stays, because a draft cannot be ruled out.
-    let reached = seat.place.interactive.then(|| context.host.reach(&seat).ok()).flatten();
+    let reached = seat.place.interactive.then(|| context.backends().reach(&seat).ok()).flatten();
     let unreached = || {
         (Route { backend: launch.route.launcher.clone(), pane: None, passed_over: Vec::new() }, Token(String::new()))
     };
-    let (route, token) = reached.map_or_else(unreached, |(route, probe)| (route, probe.token));
+    let (route, token) = reached.map_or_else(unreached, |(route, probe, _)| (route, probe.token));
     let mut counts = seat.session.counts;
     counts.stops += u64::from(seat.session.turn == Turn::Running);
     let checkpoint =
@@ -114,8 +110,9 @@ pub fn request(
         retry,
         stop,
         launch: Some(launch),
+        declared: None,
     };
-    schedule::schedule(context.store, plan, |request, lock| context.host.start_helper(request, lock))
+    schedule::schedule(context, plan)
 }
 
 /// A caller with no session is recorded as its own process, which is never ended or asked anything.

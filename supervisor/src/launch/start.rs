@@ -6,15 +6,16 @@ use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_claude::{screen, transcript};
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{
-    CALL_BUDGET, Cause, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
+    CALL_BUDGET, Cause, Event, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
 };
-use ctxswitch_core::{BackendError, Launcher, Multiplexer, Tab, Time, texts};
+use ctxswitch_core::{Backend, BackendError, Launcher, Multiplexer, Pane, Tab, Time, texts};
 use ctxswitch_store::{self as store, Store};
-use ctxswitch_sys::{clock, os};
+use ctxswitch_sys::{boot, clock, os};
 use ctxswitch_tasks::Board;
 
+use super::retire::Retiring;
 use super::state_file;
-use crate::Job;
+use crate::helper::Job;
 
 /// Claude Code's arguments. There is never a permission flag among them.
 pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<String> {
@@ -43,15 +44,36 @@ fn failed(why: impl ToString) -> Reason {
 }
 
 impl Job<'_> {
-    pub(super) fn start(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
+    /// Starts the new session, then ends the old one. `old_tab` is asked only if that is to be done.
+    pub fn hand_over(
+        mut self,
+        backend: Box<dyn Backend>,
+        mut request: Request,
+        launch: &Launch,
+        new_tab: NewTab,
+        old_tab: impl FnOnce() -> Option<(Box<dyn Launcher>, Pane)>,
+    ) -> Request {
+        let started = self.start(&mut request, launch, new_tab);
+        let (store, tab) = (self.store, request.replaces_session().then(old_tab).flatten());
+        let mut old = Retiring::new(backend, request.seat, tab);
+        let mut request = self.run(&mut old, request, Some(Event::Launched(started)));
+        if launch.old == OldSession::EndAndClose
+            && request.progress.stage() == Stage::Retired
+            && let Err(why) = old.close_tab(&request.place.claude_dir)
+        {
+            request.progress.warning = Some(format!("the old tab stays open: {why}"));
+            let _ = store.folder(&request.id).save(&request);
+        }
+        request
+    }
+
+    fn start(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
         let launcher = new_tab.launcher.map_err(failed)?;
         let folder = self.store.folder(&request.id);
         request.progress.handoff_sha256 = Some(self.records.write_handoff(request).map_err(failed)?);
-        state_file::write(launch, &folder)
-            .and_then(|()| self.store.link(&launch.session, &request.id))
-            .map_err(failed)?;
-        let deadline = Time::now() + launch.timeout.duration();
-        let left = || deadline.since(Time::now());
+        state_file::write(launch, &folder).and_then(|()| self.store.link(&launch.session, request)).map_err(failed)?;
+        let deadline = boot::uptime() + launch.timeout.duration();
+        let left = || deadline.since(boot::uptime());
 
         let mut tab = Tab::new(launch.title(), launch.project.clone(), new_tab.command);
         (tab.colour, tab.beside) = (launch.colour(), launch.route.beside.clone());
@@ -86,33 +108,51 @@ impl Job<'_> {
                 failed("the new session is up, but the model did not answer in time")
             }
         };
-        working.unwrap_or_else(|| Err(silent())).map_err(|reason| self.abandon(request, seat, reason))?;
+        working.unwrap_or_else(|| Err(silent())).map_err(|reason| abandon(self.store, request, seat, reason))?;
         request.progress.new_session = Some(launch.session.clone());
-        self.pass_claims(request, launch, seat);
+        pass_claims(self.store, request, launch, seat);
         // From here on the work has been handed over, even if that cannot be saved.
         let _ = self.reach(request, Stage::Working);
         Ok(())
-    }
-
-    /// The old session goes on, so the new one must not wake up later and do the same work. One that the user has
-    /// spoken to is theirs.
-    fn abandon(&self, request: &Request, new: SeatId, mut reason: Reason) -> Reason {
-        let is_users = self.store.seat(new).is_ok_and(|seat| seat.session.counts.user_inputs > 0);
-        if request.replaces_session() && !is_users && os::is_alive(new) && os::terminate(new.pid).is_ok() {
-            reason.detail += ", so it was ended";
-        }
-        reason
-    }
-
-    fn pass_claims(&self, request: &Request, launch: &Launch, to: SeatId) {
-        if launch.old != OldSession::Keep && request.place.project.canonicalize().is_ok_and(|old| old == launch.project)
-        {
-            let _ = Board::new(self.store, &launch.project).hand_over(request.seat, to);
-        }
     }
 
     fn reach(&mut self, request: &mut Request, stage: Stage) -> Result<(), Reason> {
         request.progress.stages.push(Reached { stage, at: Time::now() });
         self.records.save(request).map_err(|error| Reason::new(Cause::Storage, error.to_string()))
     }
+}
+
+/// The old session goes on, so the new one must not wake up later and do the same work. One that the user has
+/// spoken to is theirs.
+fn abandon(store: &Store, request: &Request, new: SeatId, mut reason: Reason) -> Reason {
+    let is_users = store.seat(new).is_ok_and(|seat| seat.session.counts.user_inputs > 0);
+    if request.replaces_session() && !is_users && os::is_alive(new) && os::terminate(new.pid).is_ok() {
+        reason.detail += ", so it was ended";
+    }
+    reason
+}
+
+fn pass_claims(store: &Store, request: &Request, launch: &Launch, to: SeatId) {
+    if launch.old != OldSession::Keep && request.place.project.canonicalize().is_ok_and(|old| old == launch.project) {
+        let _ = Board::new(store, &launch.project).hand_over(request.seat, to);
+    }
+}
+
+/// After the death of the supervisor that ran a launch: either the new session works, and is recorded so, or it ends.
+pub fn settle_dead_launch(store: &Store, request: &mut Request, launch: &Launch, reason: Reason) -> Reason {
+    let folder = store.folder(&request.id);
+    if request.progress.reached(Stage::Working).is_some() {
+        return reason;
+    }
+    // A tab that was opening at that moment gets time to say so. A later one finds the request ended.
+    let started = clock::poll(Duration::from_secs(2), || store::read_record::<Started>(&folder.started()).ok()?);
+    let Some(seat) = started.and_then(|started| started.seat.ok()) else { return reason };
+    let transcript = transcript::find(&request.place.claude_dir, &launch.session);
+    if !os::is_alive(seat) || transcript.and_then(|path| transcript::first_reply(&path)).is_none() {
+        return abandon(store, request, seat, reason);
+    }
+    request.progress.new_session = Some(launch.session.clone());
+    request.progress.stages.push(Reached { stage: Stage::Working, at: Time::now() });
+    pass_claims(store, request, launch, seat);
+    reason
 }

@@ -84,3 +84,8 @@ pub fn detach(command: &mut Command) -> io::Result<()> {
     unsafe { command.pre_exec(second_fork) };
     command.spawn()?.wait().map(drop)
 }
+
+/// Runs `program` in place of this process. It returns only if that fails.
+pub fn replace_with(program: &Path, arguments: &[String]) -> io::Error {
+    Command::new(program).args(arguments).exec()
+}

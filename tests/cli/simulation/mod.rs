@@ -50,6 +50,7 @@ fn schedule(seed: u64) -> World {
         retry: Retry::None,
         stop: None,
         launch: None,
+        declared: None,
     };
     let request = plan.request(None, start);
     let mut world = World::new(rng, seat, request);

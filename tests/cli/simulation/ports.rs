@@ -156,8 +156,8 @@ impl SessionTelemetry for &Sim {
 }
 
 impl ClearEvidence for &Sim {
-    fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
-        self.step().seat.cleared_into(old, since)
+    fn successor(&mut self, old: &SessionId, _: Time) -> Option<SessionId> {
+        self.step().seat.cleared_into(old)
     }
 }
 

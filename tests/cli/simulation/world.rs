@@ -235,7 +235,7 @@ impl World {
             SessionStarts => {
                 self.hook(Fact::Started(Start::Clear), None);
                 if self.durable.progress.stage() >= Stage::ClearIntent && self.session == 1 {
-                    self.seat.session.successor = Some(HandoffProgress::new(self.durable.id.clone(), 1));
+                    self.seat.session.successor = Some(HandoffProgress::of(&self.durable));
                 }
                 self.soon(0, Settles);
             }

@@ -5,7 +5,7 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::texts;
 use ctxswitch_sys::file;
 
-use super::Hook;
+use super::call::Hook;
 use crate::words;
 
 /// In bytes, which are never fewer than characters. It leaves some of Claude Code's cap to the user's handlers.
@@ -17,7 +17,7 @@ impl Hook<'_> {
             return Ok(());
         }
         self.release()?;
-        let (store, session) = (self.context.store, &self.seat.session);
+        let (store, session) = (&self.context.store, &self.seat.session);
         let mut inputs = TranscriptInputs::new(session.transcript.clone().unwrap_or_default());
         inputs.refresh();
         let (parent, resets) =

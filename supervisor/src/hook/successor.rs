@@ -3,18 +3,17 @@
 use ctxswitch_claude::prompt;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{self, AckBy, Outcome, Stage};
+use ctxswitch_core::reset::{self, AckBy, Request, StopRecord};
 use ctxswitch_core::seat::{HandoffProgress, Seat};
-use ctxswitch_core::{RequestId, Sender, texts};
-use ctxswitch_store::Store;
+use ctxswitch_core::{Sender, text, texts};
+use ctxswitch_store::{self as store, Store};
 
-use super::Hook;
-use crate::ack::{self, AckClaim};
+use super::call::Hook;
+use crate::ack::{self, AckClaim, AckFault};
+use crate::words::is_bootstrap;
 
-pub fn is_bootstrap(store: &Store, id: &RequestId, text: &str) -> bool {
-    let expected = || store.request(id).ok()?.bootstrap(&store.folder(id).handoff()).ok();
-    text.contains(id.as_str()) && expected().is_some_and(|line| line.as_str() == prompt::unwrapped(text))
-}
+/// Claude Code shows no more than 10,000 characters of a hook's message.
+const MAX_SHOWN_REPLY: usize = 9000;
 
 fn is_awaited_bootstrap(store: &Store, seat: &Seat, text: &str) -> bool {
     seat.session
@@ -32,68 +31,55 @@ pub(super) fn own_line(store: &Store, seat: &Seat, text: &str) -> Option<Sender>
 impl Hook<'_> {
     /// A session that is resumed in another process stays in its chain.
     pub(super) fn restore_chain(&mut self) {
-        let store = self.context.store;
+        let store = &self.context.store;
         let creator = store.creator(&self.seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
         self.seat.session.successor = creator.map(|request| {
             // A launched session is about to get its first line. It needs no acknowledgment.
             let awaited = request.progress.end.is_none()
                 && request.launch.as_ref().is_some_and(|launch| !matches!(launch.prompt, reset::FirstPrompt::Given(_)));
-            if awaited && request.launch.is_some_and(|launch| launch.prompt == reset::FirstPrompt::Bootstrap) {
+            if awaited && request.launch.as_ref().is_some_and(|launch| launch.prompt == reset::FirstPrompt::Bootstrap) {
+                self.show_last_reply(&request);
                 self.reply.tell_model(&texts::announcement(&request.id, &store.folder(&request.id).handoff()));
             }
-            let mut successor = HandoffProgress::new(request.id, request.number);
+            let mut successor = HandoffProgress::of(&request);
             (successor.submitted, successor.has_been_read) = (!awaited, true);
             successor
         });
     }
 
-    /// Any clear that is not ours is the user's, and starts a new chain.
     pub(super) fn after_clear(&mut self) -> Result<()> {
-        let store = self.context.store;
+        let store = &self.context.store;
         let Some(id) = self.seat.request.clone().filter(|_| self.seat.session.successor.is_none()) else {
             return Ok(());
         };
-        let receipt = store.receipt(&id)?;
-        let request = &receipt.request;
-        let Some(clear) = self.seat.clears.first().filter(|clear| clear.from == request.session) else { return Ok(()) };
-        let intended = request.launch.is_none()
-            && request.progress.stage() >= Stage::ClearIntent
-            && receipt.outcome() != Some(Outcome::NotCleared);
-        let moved_on = receipt.end.is_some() && clear.user_inputs > request.snapshot.counts.user_inputs;
-        if !intended || moved_on || request.progress.new_session.as_ref().is_some_and(|new| *new != clear.to) {
+        let (receipt, folder) = (store.receipt(&id)?, store.folder(&id));
+        if !folder.may_have_cleared(&receipt.request) {
             return Ok(());
         }
-        let successor = self.seat.session.successor.insert(HandoffProgress::new(id.clone(), request.number));
-        successor.goal = store.folder(&id).goal().map(|goal| Sha256::of(goal.trim()));
+        let Some(successor) = self.seat.adopt_clear(&receipt) else { return Ok(()) };
+        successor.goal = folder.goal().map(|goal| Sha256::of(goal.trim()));
         successor.goal_due = successor.goal.is_some();
-        let note = if receipt.end.is_some() { texts::pointer } else { texts::announcement };
-        self.reply.tell_model(&note(&id, &store.folder(&id).handoff()));
-        if receipt.end.is_some() {
-            self.reply.tell_user(&format!("ctxswitch: this clear came late. To resume, run `ctxswitch recover {id}`."));
-        }
-        Ok(store.link(&self.seat.session.id, &id)?)
+        self.reply.tell_model(&texts::announcement(&id, &folder.handoff()));
+        self.show_last_reply(&receipt.request);
+        Ok(store.link(&self.seat.session.id, &receipt.request)?)
     }
 
-    /// A goal acts only when a turn ends, and a mod cannot set one in the middle of a turn. So it is set again at the
-    /// first Stop that neither resets the session nor sends the agent back, which is when it would first matter.
-    pub(super) fn restore_goal(&mut self) -> Result<()> {
-        let session = &self.seat.session;
-        let at_rest = self.reply.proceed.is_none() && self.reply.specific.is_empty() && session.declared.is_none();
-        if !at_rest || !session.successor.as_ref().is_some_and(|successor| successor.goal_due && successor.submitted) {
-            return Ok(());
+    /// An agent that was done, or waiting, had said something that the user has still to read.
+    fn show_last_reply(&mut self, request: &Request) {
+        let read =
+            || store::read_record::<StopRecord>(&self.context.store.folder(&request.id).stop()).ok()??.last_reply;
+        if let Some(reply) = request.declared.and_then(|_| read()) {
+            let shown = text::prefixed("", &text::clip(&reply, MAX_SHOWN_REPLY));
+            self.tell_user(&format!(
+                "before the reset, the agent said (`ctxswitch history {}`):\n{}",
+                request.id,
+                shown.trim_end()
+            ));
         }
-        let due = self.change(|seat| {
-            seat.session
-                .successor
-                .as_mut()
-                .and_then(|successor| std::mem::take(&mut successor.goal_due).then(|| successor.request.clone()))
-        })?;
-        due.iter().for_each(|request| self.context.host.restore_goal(request));
-        Ok(())
     }
 
     pub(super) fn note_bootstrap(&mut self, text: &str, sender: Sender) {
-        let store = self.context.store;
+        let store = &self.context.store;
         // The user's own word on the goal replaces the old one.
         if let Some(successor) = self.seat.session.successor.as_mut().filter(|_| prompt::goal(text).is_some()) {
             successor.goal_due = false;
@@ -111,7 +97,7 @@ impl Hook<'_> {
 
     /// The user's prompt settles a failed request: `recover` would refuse from now on.
     pub(super) fn note_taken_over(&self) -> Result<()> {
-        let (store, session) = (self.context.store, &self.seat.session);
+        let (store, session) = (&self.context.store, &self.seat.session);
         let Some(receipt) = self.seat.request.as_ref().and_then(|id| store.receipt(id).ok()) else { return Ok(()) };
         let id = &receipt.request.id;
         let replaces_bootstrap = session.successor_of(id).is_some_and(|successor| !successor.submitted);
@@ -122,7 +108,7 @@ impl Hook<'_> {
     }
 
     pub(super) fn after_read(&mut self) -> Result<()> {
-        let (store, tool) = (self.context.store, self.payload.tool());
+        let (store, tool) = (&self.context.store, self.payload.tool());
         let Some(successor) = self.seat.session.successor.as_mut().filter(|successor| !successor.has_been_read) else {
             return Ok(());
         };
@@ -139,10 +125,13 @@ impl Hook<'_> {
         successor.has_been_read = true;
         let request = store.request(&successor.request)?;
         let claim = AckClaim { by: AckBy::Read, session: self.seat.session.id.clone(), checkpoint_sha256: None };
-        if request.policy.ack == AckBy::Read
-            && let Err(error) = ack::acknowledge(store, &request, &self.seat, claim)
-        {
-            self.reply.tell_model(&texts::ack_refused(&error.to_string()));
+        if request.policy.ack == AckBy::Read {
+            match ack::acknowledge(store, &request, &mut self.seat, claim) {
+                Ok(()) => {}
+                Err(AckFault::Altered(why)) => self.reply.tell_model(&texts::ack_refused(&why)),
+                // The handoff is sound, and the agent goes on with it.
+                Err(other) => self.tell_user(&format!("the handoff has been read, but not acknowledged: {other}.")),
+            }
         }
         Ok(())
     }

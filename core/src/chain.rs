@@ -1,0 +1,188 @@
+//! A chain is one piece of work: the sessions that follow one another through resets. Its record outlives them.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::Format;
+use crate::limit::Tokens;
+use crate::place::{Mode, Nomination, Place, SeatId};
+use crate::reset::Request;
+use crate::seat::Seat;
+use crate::watcher::{Need, ResetState, RunState};
+use crate::{RequestId, SessionId, Time};
+
+/// A chain is named after its first session.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ChainId(pub SessionId);
+
+impl fmt::Display for ChainId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Names one run of the machine. Process ids mean nothing across two.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootId(pub String);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Chain {
+    format: Format,
+    pub id: ChainId,
+    pub project: PathBuf,
+    /// The process that ran it last.
+    pub launched: Launched,
+    /// Oldest first.
+    pub sessions: Vec<ChainSession>,
+    pub spent: Spent,
+    pub progress: SignsOfProgress,
+    /// `None` if the record was made from requests, after the fact.
+    pub boot_id: Option<BootId>,
+    /// Whether work was under way when the chain was last seen, so that the end of its process cuts that work short.
+    pub should_run: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launched {
+    pub seat: SeatId,
+    pub place: Place,
+    pub mode: Option<Mode>,
+    pub panes: Vec<Nomination>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChainSession {
+    pub id: SessionId,
+    pub transcript: Option<PathBuf>,
+    /// The request that created it.
+    pub created_by: Option<RequestId>,
+    /// The size of its context when it was last seen.
+    pub tokens: Option<Tokens>,
+    /// Claude Code's own estimate, as the status line last gave it.
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spent {
+    pub resets: u32,
+    /// The sum over the sessions whose cost is known.
+    pub usd: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SignsOfProgress {
+    /// When it was last seen to have called a tool or written a checkpoint.
+    pub worked_at: Option<Time>,
+    /// The latest session's tool calls until then.
+    pub tool_calls: u64,
+    pub finished_tasks: usize,
+}
+
+impl Chain {
+    fn new(id: ChainId, launched: Launched) -> Self {
+        Self {
+            format: Format,
+            id,
+            project: launched.place.project.clone(),
+            launched,
+            sessions: Vec::new(),
+            spent: Spent::default(),
+            progress: SignsOfProgress::default(),
+            boot_id: None,
+            should_run: false,
+        }
+    }
+
+    pub fn of_seat(id: ChainId, seat: &Seat) -> Self {
+        Self::new(id, Launched::of(seat))
+    }
+
+    pub fn of_request(id: ChainId, request: &Request) -> Self {
+        let (place, mode) = (request.place.clone(), request.mode.clone());
+        let pane = request.route.pane.clone().map(|pane| Nomination { backend: request.route.backend.clone(), pane });
+        Self::new(id, Launched { seat: request.seat, place, mode, panes: Vec::from_iter(pane) })
+    }
+
+    pub fn has_session(&self, id: &SessionId) -> bool {
+        self.sessions.iter().any(|session| session.id == *id)
+    }
+
+    fn session(&mut self, id: &SessionId) -> &mut ChainSession {
+        let index = self.sessions.iter().position(|session| session.id == *id).unwrap_or_else(|| {
+            self.sessions.push(ChainSession {
+                id: id.clone(),
+                transcript: None,
+                created_by: None,
+                tokens: None,
+                cost_usd: None,
+            });
+            self.sessions.len() - 1
+        });
+        &mut self.sessions[index]
+    }
+
+    /// Adds a request's session, and the one that it `created`. Call it for the oldest request first.
+    pub fn note_request(&mut self, request: &Request, created: Option<&SessionId>) {
+        let old = self.session(&request.session);
+        old.transcript = old.transcript.take().or(request.transcript.clone());
+        old.tokens = old.tokens.max(request.tokens);
+        if let Some(created) = created {
+            let new = self.session(created);
+            new.created_by = Some(request.id.clone());
+            // A clear stays in its project, and Claude Code keeps a project's transcripts together.
+            let beside = request.transcript.as_ref().filter(|_| request.launch.is_none());
+            new.transcript = new.transcript.take().or(beside.map(|old| old.with_file_name(format!("{created}.jsonl"))));
+        }
+        self.progress.worked_at = self.progress.worked_at.max(Some(request.created_at));
+        self.add_up();
+    }
+
+    /// Brings the record up to date with a seat that runs one of its sessions.
+    pub fn note_seat(&mut self, seat: &Seat, boot_id: Option<BootId>) {
+        let (live, watcher) = (&seat.session, seat.watcher());
+        let session = self.session(&live.id);
+        session.transcript = live.transcript.clone().or(session.transcript.take());
+        session.tokens = live.reading.map(|reading| reading.tokens).or(session.tokens);
+        session.cost_usd = live.cost_usd.or(session.cost_usd);
+        self.add_up();
+        // A session that has handed its work on no longer speaks for the chain.
+        let has_handed_on = matches!(watcher.reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
+        let is_latest = self.sessions.last().is_some_and(|latest| latest.id == live.id);
+        if !is_latest && (has_handed_on || *watcher.run_state() == RunState::Gone) {
+            return;
+        }
+        (self.launched, self.boot_id) = (Launched::of(seat), boot_id);
+        self.project.clone_from(&seat.place.project);
+        if live.counts.work != self.progress.tool_calls && live.counts.work > 0 {
+            self.progress.worked_at = Some(seat.updated_at);
+        }
+        (self.progress.tool_calls, self.progress.finished_tasks) = (live.counts.work, seat.keep_going.finished);
+        self.should_run = match (watcher.run_state(), watcher.reset_state()) {
+            (RunState::Gone, _) => self.should_run,
+            (RunState::Working | RunState::Owed(_) | RunState::NeedsUser(Need::ApiError | Need::Restart(_)), _) => true,
+            (RunState::Idle, ResetState::Resetting(_) | ResetState::Retired(_)) => true,
+            (RunState::Idle, _) => live.awaited_bootstrap().is_some() || !seat.workers.running().is_empty(),
+            (RunState::NeedsUser(_), _) => false,
+        };
+    }
+
+    fn add_up(&mut self) {
+        self.spent = Spent {
+            resets: self.sessions.iter().filter(|session| session.created_by.is_some()).count() as u32,
+            usd: self.sessions.iter().filter_map(|session| session.cost_usd).reduce(|sum, cost| sum + cost),
+        };
+    }
+}
+
+impl Launched {
+    fn of(seat: &Seat) -> Self {
+        Self {
+            seat: seat.id,
+            place: seat.place.clone(),
+            mode: seat.session.mode.clone(),
+            panes: seat.nominations.clone(),
+        }
+    }
+}

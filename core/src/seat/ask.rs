@@ -1,0 +1,141 @@
+//! An ask for a checkpoint as it is stored, and whether the checkpoint that came is fresh.
+
+use serde::{Deserialize, Serialize};
+
+use crate::RequestId;
+use crate::limit::{Limit, Tokens};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Threshold {
+    pub at: Limit,
+    pub min_growth: Tokens,
+    /// Whether to ask again, after more growth, when a reset did not happen.
+    pub rearm: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AskReason {
+    Limit,
+    /// `/handoff` or `ctxswitch now`.
+    Requested,
+    /// Input or an agent's report came after the last checkpoint.
+    #[serde(rename = "overtaken")]
+    CheckpointOutdated,
+}
+
+/// Tells one version of the inbox file from the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStamp {
+    pub inode: u64,
+    pub size: u64,
+    pub modified: (i64, i64),
+}
+
+/// What the agent knew when it wrote the inbox file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Written {
+    stamp: FileStamp,
+    delivered: u64,
+    work: u64,
+    /// Whether other work ran in the same batch, so that its results were not yet known.
+    beside_work: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenAsk {
+    pub(crate) because: AskReason,
+    /// The size of the context when the agent last heard it.
+    pub(crate) tokens: Tokens,
+    pub(crate) repeats: u8,
+    pub(crate) reminded: bool,
+    pub(crate) rejections: u8,
+    pub(crate) written: Option<Written>,
+    /// Whether the agent had stopped by itself when it was asked.
+    #[serde(default)]
+    pub after_stop: bool,
+    /// Whether the backend that answered acts from inside Claude Code.
+    #[serde(default)]
+    pub(crate) in_process: bool,
+    /// How many tries to write the checkpoint have left no file, and what the last one was answered.
+    #[serde(default)]
+    pub(crate) failed_writes: u8,
+    pub(crate) write_error: Option<String>,
+}
+
+impl OpenAsk {
+    pub(crate) fn new(because: AskReason, tokens: Tokens) -> Self {
+        Self {
+            because,
+            tokens,
+            repeats: 0,
+            reminded: false,
+            rejections: 0,
+            written: None,
+            after_stop: false,
+            in_process: false,
+            failed_writes: 0,
+            write_error: None,
+        }
+    }
+
+    pub(crate) fn is_written(&self) -> bool {
+        self.written.is_some()
+    }
+
+    /// Records the inbox file, and what the agent knew if the file has just changed.
+    pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, work: u64, beside_work: bool) {
+        if self.written.map(|written| written.stamp) != stamp {
+            self.written = stamp.map(|stamp| Written { stamp, delivered, work, beside_work });
+            (self.failed_writes, self.write_error) = (0, None);
+        }
+    }
+
+    /// Returns whether there was one.
+    pub(crate) fn forget_checkpoint(&mut self) -> bool {
+        self.written.take().is_some()
+    }
+
+    /// What the checkpoint lacks, now that the session has these counts.
+    pub(crate) fn staleness(&self, delivered: u64, work: u64) -> Vec<String> {
+        let faults = self.written.iter().flat_map(|written| {
+            [
+                (written.delivered != delivered, "it is stale: new input reached you after you wrote it"),
+                (written.work != work, "it is stale: you used other tools after you wrote it"),
+                (written.beside_work, "it is stale: it was written in the same batch as other tool calls"),
+            ]
+        });
+        faults.filter(|(found, _)| *found).map(|(_, fault)| fault.into()).collect()
+    }
+}
+
+/// The Watcher's state as release 0.1.0 reads and writes it. It can gain no variant.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ask {
+    Armed,
+    /// Try again when the context has grown past this size.
+    Unreachable(Tokens),
+    Due(AskReason),
+    Open(OpenAsk),
+    Scheduled(RequestId),
+    Spent,
+}
+
+impl Ask {
+    pub(crate) fn is_requested(&self) -> bool {
+        matches!(self, Self::Due(AskReason::Requested) | Self::Open(OpenAsk { because: AskReason::Requested, .. }))
+    }
+}
+
+/// How sending the agent on through its task list has gone.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeepGoingProgress {
+    /// How many tasks were finished at the last Stop.
+    pub finished: usize,
+    /// Stops since that number last rose.
+    #[serde(rename = "fruitless")]
+    pub stops_without_progress: u8,
+    /// Stops since a turn last began with a prompt.
+    pub in_a_row: u8,
+}

@@ -1,0 +1,232 @@
+//! The record of one seat.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::ask::{KeepGoingProgress, Threshold};
+use super::fact::{Fact, Report, Start, TaskId};
+use super::session::{HandoffProgress, Session};
+use super::workers::Workers;
+use crate::format::Format;
+use crate::hash::Sha256;
+use crate::limit::{Limit, Tokens};
+use crate::place::{Nomination, Place, SeatId};
+use crate::reset::{Outcome, Receipt, Stage};
+use crate::time::Uptime;
+use crate::watcher::Watcher;
+use crate::{RequestId, SessionId, Telemetry, Time};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clear {
+    pub from: SessionId,
+    pub to: SessionId,
+    pub at: Time,
+    /// How many prompts the user had sent in the old session.
+    pub user_inputs: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Seat {
+    format: Format,
+    pub id: SeatId,
+    pub place: Place,
+    pub nominations: Vec<Nomination>,
+    pub session: Session,
+    /// The session before this one, with its count of prompts from the user. Its late events are ignored.
+    previous: Option<(SessionId, u64)>,
+    /// The latest two, so that a second clear cannot hide the first.
+    pub clears: Vec<Clear>,
+    /// The latest request made here.
+    pub request: Option<RequestId>,
+    pub window: Option<Tokens>,
+    // These outlive a clear.
+    pub workers: Workers,
+    pub shells: Vec<TaskId>,
+    /// Hashes of scheduled prompts, which arrive looking as if they were typed.
+    pub schedules: Vec<Sha256>,
+    pub instructions: Vec<PathBuf>,
+    pub paused: bool,
+    #[serde(rename = "urging")]
+    pub(crate) keep_going: KeepGoingProgress,
+    /// Hashes of the notices that the user gets only once.
+    #[serde(rename = "told")]
+    notices_shown: Vec<String>,
+    pub updated_at: Time,
+    /// Read it through [`Seat::watcher`].
+    #[serde(rename = "watcher", default, deserialize_with = "if_understood")]
+    pub(crate) stored_watcher: Option<Watcher>,
+    /// The ctxswitch that the hooks run, which the supervisor follows through an upgrade.
+    pub binary: Option<PathBuf>,
+    /// What the wall clock showed when the machine started. It moves when that clock is set.
+    booted_at: Option<Time>,
+}
+
+/// A later release may store a Watcher that this one cannot read. It is then made again from `ask`.
+fn if_understood<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Watcher>, D::Error> {
+    Ok(Watcher::deserialize(serde_json::Value::deserialize(deserializer)?).ok())
+}
+
+impl Seat {
+    const MAX_INSTRUCTIONS: usize = 32;
+
+    pub fn new(id: SeatId, place: Place, session: SessionId, now: Time) -> Self {
+        Self {
+            format: Format,
+            id,
+            place,
+            nominations: Vec::new(),
+            session: Session::new(session),
+            previous: None,
+            clears: Vec::new(),
+            request: None,
+            window: None,
+            workers: Workers::default(),
+            shells: Vec::new(),
+            schedules: Vec::new(),
+            instructions: Vec::new(),
+            paused: false,
+            keep_going: KeepGoingProgress::default(),
+            notices_shown: Vec::new(),
+            updated_at: now,
+            stored_watcher: None,
+            binary: None,
+            booted_at: None,
+        }
+    }
+
+    /// Folds in one report. Returns false for a late one from the previous session, which changes nothing.
+    pub fn apply(&mut self, report: &Report, now: Time) -> bool {
+        if report.session != self.session.id {
+            if self.previous.as_ref().is_some_and(|(id, _)| *id == report.session)
+                && !matches!(report.fact, Fact::Started(_))
+            {
+                return false;
+            }
+            let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
+            self.previous = Some((old.id, old.counts.user_inputs));
+            self.stored_watcher = None;
+        }
+        self.updated_at = now;
+        if report.worker.is_none() {
+            self.window = report.window.or(self.window);
+            self.session.apply(report, now);
+        }
+        self.workers.apply(report);
+        match &report.fact {
+            Fact::Started(Start::Clear) => self.note_clear(now),
+            Fact::Stopped(stop) => {
+                self.shells = stop.shells.clone();
+                self.schedules = stop.schedules.clone();
+            }
+            Fact::Instructions(path)
+                if !self.instructions.contains(path) && self.instructions.len() < Self::MAX_INSTRUCTIONS =>
+            {
+                self.instructions.push(path.clone());
+            }
+            _ => {}
+        }
+        true
+    }
+
+    fn note_clear(&mut self, at: Time) {
+        let to = self.session.id.clone();
+        if let Some((from, user_inputs)) =
+            self.previous.clone().filter(|_| self.clears.iter().all(|clear| clear.to != to))
+        {
+            self.clears.truncate(1);
+            self.clears.insert(0, Clear { from, to, at, user_inputs });
+        }
+    }
+
+    /// The session that a clear of `old` created, since `old` was last given a request.
+    pub fn cleared_into(&self, old: &SessionId) -> Option<SessionId> {
+        self.clears.iter().find(|clear| clear.from == *old).map(|clear| clear.to.clone())
+    }
+
+    /// Records a new request. An earlier clear of this session, which was then resumed, is no evidence for it.
+    pub fn note_request(&mut self, id: RequestId) {
+        self.clears.retain(|clear| clear.from != self.session.id);
+        self.request = Some(id);
+    }
+
+    /// Makes the present session the successor of this request, if its clear was that request's. Any other clear is
+    /// the user's, and starts a new chain.
+    pub fn adopt_clear(&mut self, receipt: &Receipt) -> Option<&mut HandoffProgress> {
+        let (request, progress) = (&receipt.request, &receipt.request.progress);
+        let clear = self.clears.first().filter(|clear| clear.from == request.session && clear.to == self.session.id)?;
+        let intended = request.launch.is_none()
+            && progress.stage() >= Stage::ClearIntent
+            && receipt.outcome() != Some(Outcome::NotCleared);
+        let moved_on = receipt.end.is_some() && clear.user_inputs > request.snapshot.counts.user_inputs;
+        let is_ours = intended && !moved_on && progress.new_session.as_ref().is_none_or(|new| *new == clear.to);
+        is_ours.then(|| self.session.successor.insert(HandoffProgress::of(request)))
+    }
+
+    /// Moves the recorded times of input with the wall clock if that has been set, since files are stamped by it.
+    pub fn follow_wall_clock(&mut self, now: Time, uptime: Uptime) {
+        let booted_at = now - uptime.since(Uptime::default());
+        let before = *self.booted_at.get_or_insert(booted_at);
+        if booted_at.since(before).max(before.since(booted_at)) > Duration::from_secs(1) {
+            self.session.shift_times(|at| at + booted_at.since(before) - before.since(booted_at));
+            self.booted_at = Some(booted_at);
+        }
+    }
+
+    /// The limit in tokens, at the present reading.
+    pub fn limit(&self, at: Limit) -> Tokens {
+        at.resolve(self.window, self.session.reading.map_or(Tokens(0), |reading| reading.tokens))
+    }
+
+    /// Whether the context is at the limit and has grown enough. `first_reply` is asked only if it matters.
+    pub fn is_over(&mut self, threshold: &Threshold, first_reply: impl FnOnce(&Session) -> Option<Tokens>) -> bool {
+        let limit = self.limit(threshold.at);
+        let session = &mut self.session;
+        let Some(tokens) = session.reading.map(|reading| reading.tokens).filter(|tokens| *tokens >= limit) else {
+            return false;
+        };
+        if !session.began_empty {
+            return true;
+        }
+        session.baseline = session.baseline.or_else(|| first_reply(session));
+        let baseline = session.baseline.or(session.first_reading).unwrap_or(tokens);
+        tokens.0.saturating_sub(baseline.0) >= threshold.min_growth.0
+    }
+
+    /// Pausing also cancels a request that has not cleared yet.
+    pub fn pause(&mut self, paused: bool) {
+        self.session.counts.pauses += u64::from(paused);
+        self.paused = paused;
+    }
+
+    /// True the first time that it is asked about this notice.
+    pub fn is_new_notice(&mut self, notice: &str) -> bool {
+        let key = Sha256::of(notice).short().to_owned();
+        let first = !self.notices_shown.contains(&key);
+        if first {
+            self.notices_shown.truncate(15);
+            self.notices_shown.insert(0, key);
+        }
+        first
+    }
+
+    /// What the hooks alone know.
+    pub fn telemetry(&self) -> Telemetry {
+        let session = &self.session;
+        Telemetry {
+            turn: session.turn,
+            counts: session.counts,
+            tools: session.tools.iter().map(|tool| tool.name.clone()).collect(),
+            workers: self.workers.running(),
+            shells: self.shells.iter().map(|id| id.0.clone()).collect(),
+            dialog: session.dialog,
+            bootstrapped: session
+                .successor
+                .as_ref()
+                .filter(|successor| successor.submitted)
+                .map(|successor| successor.request.clone()),
+            ..Telemetry::new(session.id.clone(), self.updated_at)
+        }
+    }
+}

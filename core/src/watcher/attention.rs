@@ -1,0 +1,87 @@
+//! What the Watcher has to say to the user about a session.
+
+use serde::Serialize;
+
+use super::signals::Seen;
+use super::state::{Errand, Need, ResetState, RunState, Watcher};
+use crate::reset::Cause;
+use crate::{Turn, text};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Attention {
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl Attention {
+    pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+impl Watcher {
+    /// `None` if nothing is amiss.
+    pub fn attention(&self, seen: &Seen<'_>) -> Option<Attention> {
+        match (self.about_run(seen), self.about_reset(seen)) {
+            (Some(run), Some(reset)) => Some(Attention::new(format!("{}; {}", run.problem, reset.problem), run.remedy)),
+            (run, reset) => run.or(reset),
+        }
+    }
+
+    fn about_run(&self, seen: &Seen<'_>) -> Option<Attention> {
+        let session = seen.session;
+        let unread = || {
+            let id = &session.successor.as_ref()?.request;
+            Some(Attention::new("it has not read its handoff", format!("Tell it to, or run `ctxswitch recover {id}`.")))
+        };
+        Some(match &self.run {
+            RunState::NeedsUser(Need::ApiError) => Attention::new(
+                format!("stopped by an API error ({})", session.failure.as_deref().unwrap_or("unknown")),
+                "Send it a prompt when that has passed.",
+            ),
+            RunState::NeedsUser(Need::Restart(why)) => {
+                Attention::new(format!("the agent is stopped: {why}"), "Send it a prompt.")
+            }
+            RunState::Owed(owed) if !owed.may_go_out(seen) && owed.errand != Errand::Goal => Attention::new(
+                "the agent stopped for a reset, and you have paused or interrupted the session since",
+                "Send it a prompt, or run `ctxswitch unpause`.",
+            ),
+            RunState::Owed(owed) if owed.held.as_ref().is_some_and(|held| held.cause != Cause::Busy) => Attention::new(
+                format!("the agent is stopped: {}", owed.held.as_ref()?),
+                "It goes on once that has gone.",
+            ),
+            _ if session.has_unread_handoff() && (self.nudges > 0 || session.turn != Turn::Running) => unread()?,
+            RunState::NeedsUser(Need::Answer) => Attention::new("the agent is waiting for you", "Answer it."),
+            RunState::NeedsUser(Need::NoProgress) => Attention::new(
+                "tasks are open, and the agent finishes none",
+                "Look at its last reply, and send it a prompt.",
+            ),
+            _ => return None,
+        })
+    }
+
+    fn about_reset(&self, seen: &Seen<'_>) -> Option<Attention> {
+        Some(match &self.reset {
+            ResetState::Barred { request, .. } => Attention::new(
+                format!("it is not reset again while the clear of request {request} may still arrive"),
+                "That ends with its next turn. Delete any /clear that is left in its input box.",
+            ),
+            ResetState::Retired(request) => Attention::new(
+                format!("it is retired: request {request} gave its work to a session in another tab"),
+                "Close it, or send it a prompt to use it again.",
+            ),
+            ResetState::Draining { .. } if seen.session.turn != Turn::Running && !seen.workers.is_empty() => {
+                Attention::new(
+                    format!("the reset waits for {}", seen.workers.join(", ")),
+                    "The wait ends at `idle_deadline`.",
+                )
+            }
+            ResetState::Backoff { until: Some(_), trouble: Some(trouble) } => Attention::new(trouble, self.next_ask()),
+            ResetState::Backoff { until: None, trouble } => Attention::new(
+                trouble.as_deref().unwrap_or("no further checkpoint will be asked for"),
+                format!("`ctxswitch now {}` asks again.", text::head(self.session.as_str(), 8)),
+            ),
+            _ => return None,
+        })
+    }
+}

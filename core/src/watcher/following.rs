@@ -1,0 +1,126 @@
+//! The Watcher's rules for a request that it has made: what its end means for the session that is still there.
+
+use std::time::Duration;
+
+use super::signals::{Effect, Input, Step};
+use super::state::{Errand, Need, ResetState, RunState, Watcher};
+use crate::reset::{Cause, FirstPrompt, Outcome, Receipt, Stage};
+use crate::seat::{AskReason, Session};
+use crate::{RequestId, Sender, Turn};
+
+const MAX_REPEATED_ASKS: u8 = 3;
+/// After a refusal that input or work has caused, the turn that it starts needs this long to show.
+const TURN_GRACE: Duration = Duration::from_secs(3);
+/// A clear that may have been sent gets this long to arrive before a line could overtake it.
+const CLEAR_GRACE: Duration = Duration::from_secs(5);
+
+impl Watcher {
+    /// The request whose receipt the next step needs.
+    pub fn follows<'a>(&'a self, session: &'a Session) -> Option<&'a RequestId> {
+        match &self.reset {
+            ResetState::Resetting(id) => Some(id),
+            _ => session.awaited_bootstrap(),
+        }
+    }
+
+    /// This runs before every input, so the end of a request cannot be missed, whoever was killed when.
+    pub(super) fn follow_request(&mut self, input: &Input, step: &mut Step<'_>) {
+        let (ResetState::Resetting(id), Some(request)) = (&self.reset, &step.seen.around.request) else { return };
+        let id = id.clone();
+        let receipt = match request {
+            Ok(receipt) => receipt,
+            Err(why) => return self.bar(id, why.clone(), step),
+        };
+        let (request, session) = (&receipt.request, step.seen.session);
+        if request.progress.reached(Stage::Working).is_some() {
+            if session.counts.user_inputs
+                > request.snapshot.counts.user_inputs + u64::from(matches!(input, Input::Prompt(Sender::User, _)))
+            {
+                return self.back_off(None, step);
+            }
+            self.leave_ask(ResetState::Retired(id));
+            return self.run = RunState::Idle;
+        }
+        let Some(end) = &receipt.end else { return };
+        let by_user = self.requested && end.reason.cause != Cause::Paused;
+        if end.outcome == Outcome::NotCleared || request.progress.stage() < Stage::ClearIntent {
+            self.not_cleared(receipt, end.reason.cause, step);
+        } else {
+            self.bar(id, end.reason.detail.clone(), step);
+        }
+        let what = match end.outcome {
+            Outcome::NotCleared => "was cancelled".into(),
+            outcome => format!("ended as {outcome}"),
+        };
+        let is_asked_again = matches!(self.reset, ResetState::Due(_));
+        self.pending_notice =
+            (!is_asked_again).then(|| format!("the reset {what}: {}. {}", receipt.summary(), self.next_ask()));
+        if let RunState::Owed(owed) = &mut self.run {
+            (owed.by_user, owed.reported) = (by_user, receipt.needs_user());
+            // An agent that was done, or waiting for the user, has no work to go back to.
+            if let Some(status) = request.declared.filter(|_| !is_asked_again) {
+                self.run = Self::run_after(status);
+            }
+        }
+    }
+
+    fn not_cleared(&mut self, receipt: &Receipt, cause: Cause, step: &mut Step<'_>) {
+        let why = receipt.reason().map(|reason| reason.detail.clone()).unwrap_or_default();
+        let own_launch = receipt.request.launch.as_ref().is_some_and(|launch| launch.prompt != FirstPrompt::Bootstrap);
+        match cause {
+            // A launch that the agent ran by itself has told it how that went, and has not used up the ask.
+            _ if own_launch => self.leave_ask(ResetState::Watching),
+            Cause::Paused => self.leave_ask(ResetState::Watching),
+            Cause::MachineInput if self.repeated_asks < MAX_REPEATED_ASKS && step.policy.watches_limit => {
+                self.repeated_asks += 1;
+                self.reset = ResetState::Due(AskReason::CheckpointOutdated);
+            }
+            Cause::UserInput | Cause::Interrupted if step.policy.rearm => self.back_off(None, step),
+            _ => self.back_off(Some(format!("{}: {why}", receipt.outcome().unwrap_or(Outcome::NotCleared))), step),
+        }
+        let moved_on = matches!(cause, Cause::UserInput | Cause::MachineInput | Cause::LaterWork | Cause::NoStop);
+        match (cause, step.seen.session.turn) {
+            (Cause::Interrupted, _) | (_, Turn::Interrupted) => self.run = RunState::NeedsUser(Need::Interrupted),
+            (_, Turn::Failed) => self.run = RunState::NeedsUser(Need::ApiError),
+            _ if own_launch && cause != Cause::HelperDied => {}
+            _ => {
+                let untold = (!matches!(self.reset, ResetState::Due(_))).then_some(why);
+                self.owe(Errand::CarryOn, if moved_on { TURN_GRACE } else { Duration::ZERO }, step).untold = untold;
+            }
+        }
+    }
+
+    fn bar(&mut self, request: RequestId, why: String, step: &mut Step<'_>) {
+        let until = self.next_size(step);
+        self.leave_ask(ResetState::Barred { request, until });
+        self.owe(Errand::CarryOn, CLEAR_GRACE, step).untold = Some(why);
+    }
+
+    /// Called when a later turn ends under the same session, or must be asked: no clear waits behind such a turn.
+    pub(super) fn lift_bar(&mut self, step: &mut Step<'_>) {
+        if let ResetState::Barred { request, until } = &self.reset {
+            step.emit(Effect::ReleaseClaim(request.clone()));
+            self.never_cleared = Some(request.clone());
+            let trouble = until.is_none().then(|| format!("the clear of request {request} never came"));
+            self.reset = ResetState::Backoff { until: *until, trouble };
+        }
+    }
+
+    /// A retired session does nothing until the user speaks to it. Returns whether this input is that.
+    pub(super) fn leaves_retirement(&mut self, input: &Input, step: &mut Step<'_>) -> bool {
+        match input {
+            Input::Prompt(Sender::User, _) | Input::Requested { .. } => {
+                step.emit(Effect::TellUser(
+                    "a session in another tab took over this one's task, and may still be at it.".into(),
+                ));
+                self.back_off(None, step);
+                return true;
+            }
+            Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse),
+            Input::Stop { .. } => step.emit(Effect::EndTurn("a session in another tab has taken over.".into())),
+            Input::Exited => self.run = RunState::Gone,
+            _ => {}
+        }
+        false
+    }
+}

@@ -1,0 +1,19 @@
+//! The Watcher decides when a session is asked for a checkpoint, when to back off, and when a stopped agent is started
+//! again. It is one state machine without I/O: hooks, commands and the supervisor feed it, and do what it says.
+//!
+//! `step.rs` is the way in. `asking.rs` and `restarting.rs` hold the rules of its two regions.
+
+mod asking;
+mod attention;
+mod following;
+mod projection;
+mod restarting;
+mod sending;
+mod signals;
+mod state;
+mod step;
+
+pub use attention::Attention;
+pub use sending::Sending;
+pub use signals::*;
+pub use state::{Errand, Need, Owed, ResetState, RunState, Watcher};

@@ -1,0 +1,279 @@
+//! The Watcher's rules for starting a stopped agent again, and for when only the user can.
+
+use std::time::Duration;
+
+use super::asking::has_moved_on;
+use super::signals::{Effect, Message, Occasion, PromptKind, Seen, SendResult, Step};
+use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
+use crate::checkpoint::Status;
+use crate::reset::Cause;
+use crate::seat::AskReason;
+
+const MAX_SENDS: u8 = 3;
+const MAX_NUDGES: u8 = 3;
+/// How often the agent is sent back with no task finished in between.
+const MAX_STOPS_WITHOUT_PROGRESS: u8 = 3;
+/// Claude Code overrides the ninth block of a Stop in a row. Some are left for the reset to use.
+const MAX_BLOCKS_FOR_TASKS: u8 = 5;
+/// How long a prompt, a blocked Stop or somebody else's bootstrap gets to show as a turn.
+const TURN_GRACE: Duration = Duration::from_secs(3);
+/// How long a line that was sent gets to arrive.
+const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
+/// The user is told once something has been in the way for this long.
+const REPORT_AFTER: Duration = Duration::from_secs(10);
+
+impl Owed {
+    /// After Esc or `pause`, nothing is submitted until the user acts.
+    pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
+        self.by_user || !(seen.paused || seen.session.halted)
+    }
+}
+
+impl Watcher {
+    pub(super) fn owe(&mut self, errand: Errand, after: Duration, step: &Step<'_>) -> &mut Owed {
+        self.run = RunState::Owed(Owed {
+            errand,
+            since: step.now,
+            next_try: step.now + after,
+            sends: 0,
+            held: None,
+            untold: None,
+            after_block: false,
+            by_user: false,
+            reported: false,
+        });
+        let RunState::Owed(owed) = &mut self.run else { unreachable!("it was just set") };
+        owed
+    }
+
+    /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
+    pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
+        let kept =
+            self.owed().map(|owed| owed.errand).filter(|owed| matches!(owed, Errand::CarryOn | Errand::Bootstrap));
+        let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
+        (owed.by_user, owed.reported) = (true, true);
+    }
+
+    pub(super) fn withdraw(&mut self, errand: Errand) {
+        if self.owed().is_some_and(|owed| owed.errand == errand) {
+            self.run = RunState::Idle;
+        }
+    }
+
+    /// Sends an agent that expects a reset back to its work: in this hook's reply if there is one, else by a line.
+    pub(super) fn carry_on(&mut self, why: String, step: &mut Step<'_>) {
+        match step.seen.around.occasion {
+            // It had stopped by itself before it was asked.
+            Occasion::Stop | Occasion::Other if self.open_ask().is_some_and(|ask| ask.after_stop) => {
+                self.run = RunState::Idle;
+            }
+            Occasion::Other => {
+                let owed = self.owe(Errand::CarryOn, Duration::ZERO, step);
+                (owed.untold, owed.reported) = (Some(why), true);
+            }
+            Occasion::Prompt | Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
+            Occasion::Stop => {
+                step.tell_model(Message::CarryOn(why));
+                self.owe(Errand::CarryOn, TURN_GRACE, step).after_block = true;
+            }
+        }
+    }
+
+    /// A prompt is not yet a turn: another hook can block it, and the user can take it back.
+    pub(super) fn prompt_seen(&mut self, kind: PromptKind, step: &mut Step<'_>) {
+        match kind {
+            PromptKind::Errand(Errand::NextTask) => step.tell_model(Message::NextTask),
+            PromptKind::Errand(Errand::ReadHandoff) if step.seen.session.has_unread_handoff() => {
+                self.nudges = self.nudges.saturating_add(1);
+                step.tell_model(Message::ReadHandoff);
+            }
+            _ => {}
+        }
+        let RunState::Owed(owed) = &mut self.run else { return self.run = RunState::Working };
+        (owed.next_try, owed.held) = (owed.next_try.max(step.now + TURN_GRACE), None);
+        let untold = owed.untold.take().filter(|_| kind == PromptKind::Other);
+        step.effects.extend(untold.map(|why| Effect::TellModel(Message::CarryOn(why))));
+    }
+
+    /// A tool boundary or a Stop proves a turn, and so settles what was owed.
+    pub(super) fn turn_seen(&mut self, step: &mut Step<'_>) {
+        if let RunState::Owed(Owed { untold: Some(why), .. }) = std::mem::replace(&mut self.run, RunState::Working) {
+            self.carry_on(why, step);
+        }
+    }
+
+    pub(super) fn turn_cut_short(&mut self, need: Need, step: &mut Step<'_>) {
+        self.lift_bar(step);
+        self.run = RunState::NeedsUser(need);
+    }
+
+    pub(super) fn count_stop(&mut self, continues_block: bool) {
+        self.keep_going.in_a_row = if continues_block { self.keep_going.in_a_row.saturating_add(1) } else { 1 };
+    }
+
+    pub(super) fn run_after(declared: Status) -> RunState {
+        if declared == Status::Waiting { RunState::NeedsUser(Need::Answer) } else { RunState::Idle }
+    }
+
+    /// The agent's `done` or `waiting`, while that is still its last word.
+    pub(super) fn declared(&self, seen: &Seen<'_>) -> Option<Status> {
+        let session = seen.session;
+        match &self.reset {
+            ResetState::Resting(status, then) => (!has_moved_on(then, &session.counts)).then_some(*status),
+            // The only input so far is the bootstrap, and nudges.
+            _ if session.counts.user_inputs == 0 && session.counts.other_inputs <= 1 + u64::from(self.nudges) => {
+                session.successor.as_ref()?.declared
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn wants_nudge(&self, seen: &Seen<'_>) -> bool {
+        seen.session.has_unread_handoff() && self.nudges < MAX_NUDGES && !seen.session.halted
+    }
+
+    /// What becomes of the agent at a Stop, once the ask has had its say.
+    pub(super) fn conclude_stop(&mut self, step: &mut Step<'_>) {
+        let (seen, session) = (step.seen, step.seen.session);
+        if step.has_told_model() || self.run != RunState::Working {
+            return;
+        }
+        self.run = RunState::Idle;
+        match self.reset {
+            // The queued input that made the checkpoint stale can still be taken back.
+            ResetState::Due(AskReason::CheckpointOutdated) => drop(self.owe(Errand::CarryOn, TURN_GRACE, step)),
+            ResetState::Due(_) | ResetState::Asked(_) | ResetState::Draining { .. } | ResetState::Resetting(_) => {}
+            _ if self.wants_nudge(seen) => {
+                self.nudges += 1;
+                step.tell_model(Message::ReadHandoff);
+                self.owe(Errand::ReadHandoff, TURN_GRACE, step);
+            }
+            _ if session.has_unread_handoff() => self.report_unread_handoff(step),
+            _ if session.awaited_bootstrap().is_some() => {}
+            _ => {
+                let declared = self.declared(seen);
+                self.run = declared.map_or(RunState::Idle, Self::run_after);
+                let is_sent_on = declared != Some(Status::Waiting) && self.send_on_to_tasks(step);
+                // A goal acts only when a turn ends, and cannot be set in the middle of one. So it is set at the
+                // first Stop that is left alone, which is when it would first matter.
+                let goal_due =
+                    session.successor.as_ref().is_some_and(|successor| successor.goal_due && successor.submitted);
+                if goal_due && !is_sent_on && declared.is_none() {
+                    self.owe(Errand::Goal, Duration::ZERO, step);
+                }
+            }
+        }
+    }
+
+    fn report_unread_handoff(&mut self, step: &mut Step<'_>) {
+        step.emit(Effect::WarnOnce(format!(
+            "session {} has not read its handoff, though it was told to.",
+            self.session
+        )));
+        self.run = RunState::NeedsUser(Need::HandoffUnread);
+    }
+
+    /// Returns whether `keep_going` has decided what becomes of the agent.
+    fn send_on_to_tasks(&mut self, step: &mut Step<'_>) -> bool {
+        let (seen, session) = (step.seen, step.seen.session);
+        let yields = seen.paused || session.halted || session.has_undelivered_input() || session.is_planning();
+        let Some(finished) = seen.around.finished_tasks.filter(|_| !yields && seen.workers.is_empty()) else {
+            return false;
+        };
+        let progress = &mut self.keep_going;
+        progress.stops_without_progress =
+            if finished > progress.finished { 1 } else { progress.stops_without_progress.saturating_add(1) };
+        progress.finished = finished;
+        if progress.stops_without_progress == MAX_STOPS_WITHOUT_PROGRESS + 1 {
+            let why =
+                format!("no task was finished in {MAX_STOPS_WITHOUT_PROGRESS} tries, so the agent is left to rest");
+            step.effects.extend([Effect::TellUser(format!("{why}.")), Effect::Notify(why)]);
+        }
+        if progress.stops_without_progress > MAX_STOPS_WITHOUT_PROGRESS {
+            self.run = RunState::NeedsUser(Need::NoProgress);
+        } else if progress.in_a_row > MAX_BLOCKS_FOR_TASKS {
+            self.owe(Errand::NextTask, Duration::ZERO, step);
+        } else {
+            step.tell_model(Message::NextTask);
+            self.run = RunState::Working;
+        }
+        true
+    }
+
+    /// A session that was cleared is owed its bootstrap once its request has ended without it.
+    pub(super) fn owe_missing_bootstrap(&mut self, step: &mut Step<'_>) {
+        let has_ended =
+            step.seen.around.request.iter().any(|found| found.as_ref().map_or(true, |found| found.end.is_some()));
+        if step.seen.session.awaited_bootstrap().is_some()
+            && has_ended
+            && matches!(self.run, RunState::Idle | RunState::Working)
+        {
+            self.owe(Errand::Bootstrap, TURN_GRACE, step);
+        }
+    }
+
+    pub(super) fn recover(&mut self, step: &mut Step<'_>) {
+        if step.seen.session.awaited_bootstrap().is_some() {
+            self.owe_for_user(Errand::Bootstrap, step);
+        } else if step.seen.session.has_unread_handoff() {
+            self.owe_for_user(Errand::ReadHandoff, step);
+        }
+    }
+
+    pub(super) fn send_if_due(&mut self, step: &mut Step<'_>) {
+        let (seen, session) = (step.seen, step.seen.session);
+        let RunState::Owed(owed) = &mut self.run else { return };
+        let is_moot = match owed.errand {
+            Errand::Bootstrap => {
+                !session.successor.as_ref().is_some_and(|successor| !successor.has_been_read)
+                    || session.counts.user_inputs > 0
+            }
+            Errand::ReadHandoff => !session.has_unread_handoff(),
+            // Without Claude Code's own word, the block must be taken to have worked.
+            _ => owed.after_block && seen.around.activity.is_none(),
+        };
+        if is_moot {
+            self.run = RunState::Working;
+        } else if step.now < owed.next_try || !owed.may_go_out(seen) {
+        } else if owed.errand == Errand::Bootstrap && session.has_unread_handoff() {
+            // The bootstrap has arrived, and goes only once. If its turn never comes, a nudge starts one.
+            self.owe(Errand::ReadHandoff, TURN_GRACE, step);
+        } else if owed.errand == Errand::ReadHandoff && self.nudges > MAX_NUDGES && !owed.by_user {
+            self.report_unread_handoff(step);
+        } else if owed.sends >= MAX_SENDS && seen.around.activity != Some(crate::Activity::Busy) {
+            self.need_restart(format!("{MAX_SENDS} lines were sent to it, and none started a turn"), step);
+        } else {
+            // If the sender dies, its line gets the same time to arrive.
+            owed.next_try = step.now + ARRIVAL_WAIT;
+            step.effects.extend((owed.sends < MAX_SENDS).then_some(Effect::Send(owed.errand)));
+        }
+    }
+
+    pub(super) fn sent(&mut self, errand: Errand, result: SendResult, step: &mut Step<'_>) {
+        let RunState::Owed(owed) = &mut self.run else { return };
+        match result {
+            _ if owed.errand != errand => {}
+            _ if errand == Errand::Goal => self.run = RunState::Idle,
+            SendResult::Sent => (owed.sends, owed.held, owed.after_block) = (owed.sends + 1, None, false),
+            SendResult::Held(reason) if reason.cause == Cause::Interrupted => {
+                self.run = RunState::NeedsUser(Need::Interrupted)
+            }
+            SendResult::Held(reason) => {
+                let waited = step.now.since(owed.since);
+                owed.next_try = step.now + (waited / 8).clamp(Duration::from_millis(100), Duration::from_secs(2));
+                if reason.cause != Cause::Busy && waited >= REPORT_AFTER && !std::mem::replace(&mut owed.reported, true)
+                {
+                    step.emit(Effect::Notify(format!(
+                        "the agent is stopped, and goes on once the way is clear: {reason}"
+                    )));
+                }
+                owed.held = Some(reason);
+            }
+        }
+    }
+
+    fn need_restart(&mut self, why: String, step: &mut Step<'_>) {
+        step.emit(Effect::Notify(format!("the agent is stopped, and needs a prompt from you: {why}")));
+        self.run = RunState::NeedsUser(Need::Restart(why));
+    }
+}

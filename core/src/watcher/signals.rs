@@ -1,0 +1,231 @@
+//! All that goes into the Watcher, and all that comes out.
+
+use std::time::Duration;
+
+use super::state::Errand;
+use crate::checkpoint::Status;
+use crate::limit::Tokens;
+use crate::reset::{Reason, Receipt};
+use crate::seat::{AskReason, FileStamp, Session};
+use crate::time::Uptime;
+use crate::{Activity, RequestId, Sender};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Input {
+    // From hooks. The session's record has the event folded in already.
+    Prompt(Sender, PromptKind),
+    /// The agent or one of its subagents is about to call a tool.
+    ToolBegan,
+    Boundary(Batch),
+    Stop {
+        /// Whether a hook blocked the Stop before this one.
+        continues_block: bool,
+    },
+    Interrupted,
+    /// With the kind of API error.
+    Failed(String),
+    Compacted,
+    // From commands.
+    /// The user asks for a reset from outside a turn's hooks. An `idle` session needs a line to hear of it.
+    Requested {
+        idle: bool,
+    },
+    /// The user no longer waits for that line.
+    Withdrawn,
+    /// The user runs `recover`.
+    Recover,
+    /// A hook of release 0.1.0 has decided that this is owed.
+    Delegated(Errand),
+    // From the supervisor.
+    Tick,
+    Exited,
+    /// Only brings the state up to date with what is seen.
+    Look,
+    // The results of effects.
+    Prepared(AskReason, Result<Reach, String>),
+    Examined(Result<Status, Vec<String>>),
+    Scheduled(RequestId),
+    NotScheduled(NotScheduled),
+    Sent(Errand, SendResult),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PromptKind {
+    /// The user's `/handoff`.
+    Handoff,
+    /// One of our own lines.
+    Errand(Errand),
+    Other,
+}
+
+/// A batch of tool calls that has ended.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Batch {
+    /// How many inputs the model had when it made these calls.
+    pub delivered: u64,
+    /// Whether it held several calls, and work among them.
+    pub several_with_work: bool,
+    /// What a call that tried to write the checkpoint was answered.
+    pub write_result: Option<String>,
+    /// Whether it started an agent.
+    pub started_worker: bool,
+}
+
+/// What a backend that answered has said.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Reach {
+    pub has_queued_input: bool,
+    pub in_process: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NotScheduled {
+    /// Input waits for its turn, and the checkpoint lacks it.
+    InputQueued,
+    Failed(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SendResult {
+    /// It was handed over, or may have been.
+    Sent,
+    /// Nothing was sent, and a later try may work.
+    Held(Reason),
+}
+
+/// The hook that is being answered, which decides whether the model can be told anything.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Occasion {
+    Prompt,
+    Boundary,
+    /// Telling the model anything here continues its turn.
+    Stop,
+    #[default]
+    Other,
+}
+
+/// What had to be looked up outside the seat's record.
+#[derive(Debug, Clone, Default)]
+pub struct Surroundings {
+    pub occasion: Occasion,
+    /// Whether the context is at the limit and has grown enough.
+    pub is_over: bool,
+    /// The checkpoint file, while an ask is open.
+    pub inbox: Option<FileStamp>,
+    /// The request that [`super::Watcher::follows`], or why it cannot be read although nothing runs it.
+    pub request: Option<Result<Receipt, String>>,
+    /// Claude Code's own word, for the supervisor.
+    pub activity: Option<Activity>,
+    /// At a Stop, if `keep_going` has a task for this agent: how many it has finished.
+    pub finished_tasks: Option<usize>,
+}
+
+pub struct Seen<'a> {
+    pub session: &'a Session,
+    /// The agents that run and will report, by name.
+    pub workers: Vec<String>,
+    pub limit: Tokens,
+    pub paused: bool,
+    pub around: &'a Surroundings,
+}
+
+impl Seen<'_> {
+    pub(super) fn tokens(&self) -> Tokens {
+        self.session.reading.map_or(Tokens(0), |reading| reading.tokens)
+    }
+
+    pub(super) fn at(&self, occasion: Occasion) -> bool {
+        self.around.occasion == occasion
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Policy {
+    /// False if only the user or the agent starts a reset, or while the config is wrong.
+    pub watches_limit: bool,
+    /// Whether to ask again, after more growth, when a reset did not happen.
+    pub rearm: bool,
+    /// How long running agents can hold a reset.
+    pub drain_deadline: Duration,
+    /// Whether a reset keeps the process, and so the agents that run in it.
+    pub in_place: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    /// Check the claim, empty the inbox and probe. Answered by [`Input::Prepared`].
+    PrepareAsk(AskReason),
+    /// Take the checkpoint from the inbox and validate it. Answered by [`Input::Examined`].
+    Examine,
+    /// Make a request of the examined checkpoint. Answered by [`Input::Scheduled`] or [`Input::NotScheduled`].
+    Schedule {
+        /// The agent's `done` or `waiting`, if the new session is to wait for the user.
+        declared: Option<Status>,
+        carried_workers: Vec<String>,
+    },
+    /// For the supervisor alone. Answered by [`Input::Sent`].
+    Send(Errand),
+    DropCheckpoint,
+    /// Keep this Stop's reply, which the ask would otherwise push out of sight.
+    KeepReply,
+    /// Mark the user's prompts so far as finished work.
+    MarkDone,
+    /// Record that this request's clear never came, so that the session can be claimed again.
+    ReleaseClaim(RequestId),
+    TellModel(Message),
+    /// In the session's own screen.
+    TellUser(String),
+    /// To the terminal and the sinks.
+    Notify(String),
+    /// Both of these, unless this seat has been told the same before.
+    WarnOnce(String),
+    /// Ends the turn, whatever another Stop hook says.
+    EndTurn(String),
+    /// Refuses the prompt or the tool call, because the session is retired.
+    Refuse,
+}
+
+/// What the model is told. The words are in `texts.rs`.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Message {
+    Ask {
+        because: AskReason,
+        /// Agents that are not to be waited for.
+        carried_workers: Vec<String>,
+    },
+    StartNothing,
+    Reminder,
+    Rejection(Vec<String>),
+    CarryOn(String),
+    ReadHandoff,
+    NextTask,
+}
+
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub list: Vec<Effect>,
+    /// When the supervisor must look again, if no hook has woken it by then.
+    pub wake_at: Option<Uptime>,
+}
+
+/// One step of the Watcher: what it goes by, and what it has decided so far.
+pub(super) struct Step<'a> {
+    pub seen: &'a Seen<'a>,
+    pub policy: &'a Policy,
+    pub now: Uptime,
+    pub effects: Vec<Effect>,
+}
+
+impl Step<'_> {
+    pub fn emit(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    pub fn tell_model(&mut self, message: Message) {
+        self.emit(Effect::TellModel(message));
+    }
+
+    pub fn has_told_model(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::TellModel(_)))
+    }
+}

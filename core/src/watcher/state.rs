@@ -1,0 +1,197 @@
+//! What the Watcher remembers. It has two regions, because a restart can be owed in any state of the ask.
+
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::Status;
+use crate::limit::Tokens;
+use crate::reset::Reason;
+use crate::seat::{AskReason, KeepGoingProgress, OpenAsk};
+use crate::time::Uptime;
+use crate::{Counts, RequestId, SessionId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watcher {
+    /// All but `keep_going` is about this session, and ends with it.
+    pub(super) session: SessionId,
+    pub(super) reset: ResetState,
+    pub(super) run: RunState,
+    /// Whether the user asked for the reset that is under way.
+    pub(super) requested: bool,
+    /// Whether a `done` or `waiting` checkpoint has put a reset off already.
+    pub(super) put_off: bool,
+    /// Whether the wait for running agents is over, so that a reset leaves them running.
+    pub(super) carries_workers: bool,
+    /// How often it has backed off. The growth that it waits for doubles with this.
+    pub(super) backoffs: u8,
+    /// How often a machine's input has cancelled a request, and a fresh checkpoint was asked for at once.
+    pub(super) repeated_asks: u8,
+    /// How often the agent was told that its handoff is unread.
+    pub(super) nudges: u8,
+    /// Since when Claude Code has called itself idle while a checkpoint is awaited.
+    pub(super) idle_since: Option<Uptime>,
+    /// The request that barred this session, and whose clear is now known not to have come.
+    pub(super) never_cleared: Option<RequestId>,
+    /// To be shown with the user's next prompt.
+    pub(super) pending_notice: Option<String>,
+    pub(super) keep_going: KeepGoingProgress,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ResetState {
+    /// Ask when the limit is reached.
+    Watching,
+    /// Ask at the next tool boundary or Stop, whatever the size.
+    Due(AskReason),
+    /// The agent has been asked, and must first hear from the agents that it has started.
+    Draining {
+        ask: OpenAsk,
+        deadline: Uptime,
+        /// The fewest that have been running. The deadline starts again when this falls.
+        fewest: usize,
+    },
+    Asked(OpenAsk),
+    /// The agent answered `done` or `waiting` when the session had these counts.
+    Resting(Status, Counts),
+    Resetting(RequestId),
+    Backoff {
+        /// The size at which to ask again. `None` under `rearm = false`.
+        until: Option<Tokens>,
+        /// What went wrong, unless it was the user's own doing.
+        trouble: Option<String>,
+    },
+    /// This request has handed the work to a session in another tab.
+    Retired(RequestId),
+    /// This request's clear may still arrive.
+    Barred {
+        request: RequestId,
+        /// Once a later turn has grown to this size, it is asked.
+        until: Option<Tokens>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Working,
+    /// It stopped by itself, or a request is looking after it.
+    Idle,
+    Owed(Owed),
+    NeedsUser(Need),
+    Gone,
+}
+
+/// A turn that we owe the agent. It stays owed until one is seen, because a line can be lost or blocked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Owed {
+    pub errand: Errand,
+    pub(super) since: Uptime,
+    pub(super) next_try: Uptime,
+    /// How many lines have been handed over.
+    pub sends: u8,
+    /// What was in the way at the last try.
+    pub held: Option<Reason>,
+    /// Why there is no reset, until the model has been told so.
+    pub(super) untold: Option<String>,
+    /// Whether a blocked Stop should have continued the turn already. Another hook can overrule that.
+    pub after_block: bool,
+    /// Whether the user has asked for it, so that it goes out in spite of Esc or `pause`.
+    pub by_user: bool,
+    /// Whether the user knows that the agent is stopped.
+    pub(super) reported: bool,
+}
+
+/// What the supervisor sends to an idle session. None of it is the agent's text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Errand {
+    CarryOn,
+    /// Starts a turn for the ask that `ctxswitch now` has made due.
+    Checkpoint,
+    /// The same, when the wait for running agents is over.
+    StopWaiting,
+    NextTask,
+    /// The bootstrap of a request that cleared the session and ended without it.
+    Bootstrap,
+    ReadHandoff,
+    /// Sets the user's `/goal` again.
+    Goal,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    Interrupted,
+    ApiError,
+    /// The agent answered `waiting`.
+    Answer,
+    NoProgress,
+    HandoffUnread,
+    /// It could not be started again, for this reason.
+    Restart(String),
+}
+
+impl Watcher {
+    pub fn new(session: SessionId) -> Self {
+        Self {
+            session,
+            reset: ResetState::Watching,
+            run: RunState::Idle,
+            requested: false,
+            put_off: false,
+            carries_workers: false,
+            backoffs: 0,
+            repeated_asks: 0,
+            nudges: 0,
+            idle_since: None,
+            never_cleared: None,
+            pending_notice: None,
+            keep_going: KeepGoingProgress::default(),
+        }
+    }
+
+    pub fn reset_state(&self) -> &ResetState {
+        &self.reset
+    }
+
+    pub fn run_state(&self) -> &RunState {
+        &self.run
+    }
+
+    pub fn owed(&self) -> Option<&Owed> {
+        if let RunState::Owed(owed) = &self.run { Some(owed) } else { None }
+    }
+
+    /// The ask that the agent has been given and has not answered.
+    pub fn open_ask(&self) -> Option<&OpenAsk> {
+        if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &self.reset { Some(ask) } else { None }
+    }
+}
+
+impl ResetState {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Watching => "watching",
+            Self::Due(_) => "due",
+            Self::Draining { .. } => "draining",
+            Self::Asked(_) => "asked",
+            Self::Resting(..) => "resting",
+            Self::Resetting(_) => "resetting",
+            Self::Backoff { .. } => "backoff",
+            Self::Retired(_) => "retired",
+            Self::Barred { .. } => "barred",
+        }
+    }
+}
+
+impl RunState {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Working => "working",
+            Self::Idle => "idle",
+            Self::Owed(_) => "owed",
+            Self::NeedsUser(_) => "needs_user",
+            Self::Gone => "gone",
+        }
+    }
+}

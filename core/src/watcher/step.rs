@@ -1,0 +1,92 @@
+//! The way into the Watcher: which rule an input goes to, and when the supervisor must look again.
+
+use std::time::Duration;
+
+use super::signals::{Effect, Effects, Input, Occasion, Policy, PromptKind, Seen, Step};
+use super::state::{Errand, Need, ResetState, RunState, Watcher};
+use crate::Sender;
+use crate::time::Uptime;
+
+/// How often a request that another process runs is looked at.
+const FOLLOW_EVERY: Duration = Duration::from_secs(1);
+/// How often to check that an agent which owes a checkpoint is still at work. Its Stop hook can fail.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+
+impl Watcher {
+    pub fn step(&mut self, input: Input, seen: &Seen<'_>, policy: &Policy, now: Uptime) -> Effects {
+        let step = &mut Step { seen, policy, now, effects: Vec::new() };
+        self.follow_request(&input, step);
+        if matches!(self.reset, ResetState::Retired(_)) && !self.leaves_retirement(&input, step) {
+            return Effects { list: std::mem::take(&mut step.effects), wake_at: None };
+        }
+        match input {
+            Input::Prompt(sender, kind) => self.prompt(sender, kind, step),
+            Input::Boundary(batch) => {
+                self.turn_seen(step);
+                self.ask_at_boundary(batch, step);
+            }
+            Input::Stop { continues_block } => {
+                self.count_stop(continues_block);
+                self.turn_seen(step);
+                self.ask_at_stop(step);
+            }
+            Input::Interrupted => self.turn_cut_short(Need::Interrupted, step),
+            Input::Failed(kind) => {
+                self.turn_cut_short(Need::ApiError, step);
+                step.emit(Effect::Notify(format!("an API error ({kind}) has stopped the session")));
+            }
+            Input::Compacted => self.compacted(step),
+            Input::Requested { idle } => {
+                if self.request(step) && idle {
+                    self.owe_for_user(Errand::Checkpoint, step);
+                }
+            }
+            Input::Withdrawn => self.withdraw(Errand::Checkpoint),
+            Input::Delegated(errand) => drop(self.owe(errand, Duration::ZERO, step)),
+            Input::Recover => self.recover(step),
+            Input::Tick => {
+                self.check_on_ask(step);
+                self.send_if_due(step);
+            }
+            Input::Exited => self.run = RunState::Gone,
+            Input::ToolBegan | Input::Look => {}
+            Input::Prepared(because, result) => self.prepared(because, result, step),
+            Input::Examined(result) => self.examined(result, step),
+            Input::Scheduled(id) => (self.reset, self.run) = (ResetState::Resetting(id), RunState::Idle),
+            Input::NotScheduled(why) => self.not_scheduled(why, step),
+            Input::Sent(errand, result) => self.sent(errand, result, step),
+        }
+        let awaits_result =
+            |effect: &Effect| matches!(effect, Effect::PrepareAsk(_) | Effect::Examine | Effect::Schedule { .. });
+        if seen.at(Occasion::Stop) && !step.effects.iter().any(awaits_result) {
+            self.conclude_stop(step);
+        }
+        self.owe_missing_bootstrap(step);
+        Effects { list: std::mem::take(&mut step.effects), wake_at: self.wake_at(seen, now) }
+    }
+
+    fn prompt(&mut self, sender: Sender, kind: PromptKind, step: &mut Step<'_>) {
+        if sender == Sender::User {
+            self.keep_going.stops_without_progress = 0;
+            let notice = self.pending_notice.take().filter(|_| kind != PromptKind::Handoff);
+            step.effects.extend(notice.map(Effect::TellUser));
+        }
+        self.prompt_seen(kind, step);
+        self.ask_at_prompt(sender, kind, step);
+    }
+
+    fn wake_at(&self, seen: &Seen<'_>, now: Uptime) -> Option<Uptime> {
+        let is_running = seen.around.request.iter().flatten().any(|receipt| receipt.end.is_none());
+        let for_ask = match (&self.reset, &self.run) {
+            (_, RunState::Gone) => None,
+            (ResetState::Resetting(_), _) => Some(now + FOLLOW_EVERY),
+            _ if is_running => Some(now + FOLLOW_EVERY),
+            (_, RunState::NeedsUser(_)) => None,
+            (ResetState::Draining { deadline, .. }, _) => Some(*deadline),
+            (ResetState::Asked(_), _) => Some(now + CHECK_EVERY),
+            _ => None,
+        };
+        let for_restart = self.owed().filter(|owed| owed.may_go_out(seen)).map(|owed| owed.next_try);
+        for_ask.into_iter().chain(for_restart).min()
+    }
+}

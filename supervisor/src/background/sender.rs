@@ -1,0 +1,77 @@
+//! One try at what the Watcher says is owed to a session.
+
+use ctxswitch_core::reset::{CALL_BUDGET, Cause, Evidence, Reason, Request};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::watcher::{Errand, SendResult, Sending};
+use ctxswitch_core::{Line, Turn, texts};
+use ctxswitch_store::Finding;
+use ctxswitch_sys::clock::SystemClock;
+
+use crate::context::Context;
+use crate::recover;
+use crate::telemetry::HookTelemetry;
+
+/// `seat` is the record as the Watcher saw it.
+pub(super) fn send(context: &Context, seat: &Seat, errand: Errand) -> SendResult {
+    if let Some(line) = texts::line_of(errand) {
+        return submit(context, seat, &line, Evidence::Process);
+    }
+    let Some(successor) = &seat.session.successor else { return SendResult::Sent };
+    match context.store.request(&successor.request) {
+        Err(error) => SendResult::Held(Reason::new(Cause::Storage, error.to_string())),
+        Ok(request) if errand == Errand::Goal => set_goal(context, seat, &request),
+        Ok(request) => bootstrap(context, seat, &request),
+    }
+}
+
+fn submit(context: &Context, seat: &Seat, line: &Line, evidence: Evidence) -> SendResult {
+    let session = &seat.session;
+    let after_block = seat.watcher().owed().is_some_and(|owed| owed.after_block);
+    let sending = Sending {
+        telemetry: &mut HookTelemetry::new(&context.store, seat.id),
+        clock: &SystemClock,
+        session: &session.id,
+        counts: session.counts,
+        past_agents: !after_block && session.turn != Turn::Running,
+    };
+    sending.submit(line, || match context.backends().reach(seat) {
+        Err(error) => Err(Reason::new(Cause::BackendUnavailable, error.to_string())),
+        Ok((_, probe, _)) if evidence == Evidence::Strict && probe.session.as_ref() != Some(&session.id) => Err(
+            Reason::new(Cause::NoStrictEvidence, "evidence is strict, and the backend does not report the new session"),
+        ),
+        Ok((_, probe, backend)) => Ok((probe, backend)),
+    })
+}
+
+fn bootstrap(context: &Context, seat: &Seat, request: &Request) -> SendResult {
+    let folder = context.store.folder(&request.id);
+    // A file that has gone can come back, so this too is tried again.
+    let line = match recover::intact_bootstrap(request, &folder) {
+        Ok(line) => line,
+        Err(why) => return SendResult::Held(Reason::new(Cause::Altered, why)),
+    };
+    let result = submit(context, seat, &line, request.policy.evidence);
+    if result == SendResult::Sent {
+        let arrived = recover::comes_to(&context.store, seat.id, |seat| seat.session.awaited_bootstrap().is_none());
+        let _ = folder
+            .note_recovery(seat.session.id.clone(), if arrived { Finding::Submitted } else { Finding::Attempted });
+    }
+    result
+}
+
+/// It is tried once, and only a backend that acts from inside Claude Code can do it. The handoff states the goal too.
+fn set_goal(context: &Context, seat: &Seat, request: &Request) -> SendResult {
+    let _ = context.store.update_seat(seat.id, |seat| {
+        seat.session.successor.iter_mut().for_each(|successor| successor.goal_due = false);
+        Ok(())
+    });
+    let mut backend = context.backends().of_request(request);
+    if let Some(goal) = context.store.folder(&request.id).goal()
+        && backend
+            .probe(CALL_BUDGET)
+            .is_ok_and(|probe| probe.in_process && probe.session.as_ref() == Some(&seat.session.id))
+    {
+        let _ = backend.set_goal(&goal, CALL_BUDGET);
+    }
+    SendResult::Sent
+}

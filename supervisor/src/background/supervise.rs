@@ -1,0 +1,203 @@
+//! The supervisor's loop. It looks at the seat's record, does what is due, and sleeps until a hook rings, the seat
+//! ends, or the time that the Watcher has set comes. All that it knows is on disk, so it can be killed at any moment.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ctxswitch_claude::transcript;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::place::SeatId;
+use ctxswitch_core::reset::{Cause, Reason};
+use ctxswitch_core::seat::{Fact, FileStamp, Report, Seat};
+use ctxswitch_core::watcher::{Effect, Effects, Input, SendResult, Surroundings, Watcher};
+use ctxswitch_core::{Activity, Time, Turn, Uptime};
+use ctxswitch_store::{Post, Store};
+use ctxswitch_sys::alarm::Alarm;
+use ctxswitch_sys::{boot, file, os};
+
+use super::requests::Requests;
+use super::sender;
+use super::watchdog::Watchdog;
+use crate::context::{self, Context};
+use crate::telemetry;
+
+/// How often to try again while the state folder cannot be used.
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+/// A state folder that has been gone or replaced for this long is not coming back.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(600);
+/// A fault that lasts this long, while an agent may be waiting for us, is reported.
+const REPORT_AFTER: Duration = Duration::from_secs(5);
+
+struct Supervisor<'a> {
+    store: &'a Store,
+    id: SeatId,
+    own: SeatId,
+    post: Post,
+    requests: Requests,
+    /// The record as it was last read.
+    seat: Option<Seat>,
+    /// While the record cannot be written: the Watcher on disk, and the one that should be there.
+    unsaved: Option<(Watcher, Seat)>,
+    /// Whether the Watcher had set a time, which means that something is at stake.
+    is_waiting: bool,
+    failing_since: Option<Uptime>,
+    has_reported: bool,
+}
+
+/// Returns when the seat has ended, or at once if it has a supervisor already. `deaths` counts the quick deaths of
+/// the ones before.
+pub fn supervise(store: &Store, id: SeatId, deaths: u8) -> Result<()> {
+    let mut alarm = Alarm::new(id)?;
+    let own = os::seat_of(os::own_pid())
+        .ok_or_else(|| Error::refused("this process cannot be identified", "Is /proc mounted?"))?;
+    let Some(post) = store.take_post(id, own)? else { return Ok(()) };
+    let mut program = identity(context::binary());
+    let mut watchdog = Watchdog::new(store, id, deaths);
+    let requests = Requests::new(own);
+    let mut this = Supervisor {
+        store,
+        id,
+        own,
+        post,
+        requests,
+        seat: None,
+        unsaved: None,
+        is_waiting: false,
+        failing_since: None,
+        has_reported: false,
+    };
+    loop {
+        let watchdog_due = watchdog.keep_alive();
+        // Asked first, so that the last look comes after the last hook.
+        let is_alive = os::is_alive(id);
+        let wake_at = match this.look(is_alive) {
+            Ok(wake_at) => {
+                (this.is_waiting, this.failing_since, this.has_reported) = (wake_at.is_some(), None, false);
+                wake_at
+            }
+            Err(error) => this.cope_with(&error),
+        };
+        let is_displaced = !this.post.is_current() && this.has_failed_for(GIVE_UP_AFTER);
+        if !this.requests.is_busy() && (!is_alive || is_displaced) {
+            watchdog.dismiss();
+            this.post.vacate();
+            return Ok(());
+        }
+        let wanted = this.seat.as_ref().and_then(|seat| identity(seat.binary.as_ref()?));
+        if let Some((path, _)) =
+            wanted.as_ref().filter(|_| wanted != program && !this.requests.is_busy() && this.unsaved.is_none())
+        {
+            // The hooks run another ctxswitch now. This returns only if that cannot be started.
+            watchdog.dismiss();
+            let _ = os::replace_with(path, &context::command_line(store, "supervise", &id.to_string())[1..]);
+            program = wanted;
+            continue;
+        }
+        let busy = this.requests.is_busy().then(|| boot::uptime() + RETRY_EVERY);
+        let next = [wake_at, watchdog_due, busy].into_iter().flatten().min();
+        alarm.wait(next.map(|at| at.since(boot::uptime())), watchdog.pipe());
+    }
+}
+
+fn identity(program: &Path) -> Option<(PathBuf, FileStamp)> {
+    Some((program.into(), file::stamp(program).ok()?))
+}
+
+impl Supervisor<'_> {
+    /// Returns when to look again.
+    fn look(&mut self, is_alive: bool) -> Result<Option<Uptime>> {
+        if !self.post.is_current() {
+            let gone = || Error::refused(format!("{} has been removed or replaced", self.store.root().display()), "");
+            self.post = self.store.take_post(self.id, self.own)?.ok_or_else(gone)?;
+        }
+        let seat = self.seat.insert(self.store.seat(self.id)?);
+        let context = Context::for_place(self.store, &seat.place);
+        self.requests.attend(&context, seat);
+        if !seat.place.interactive {
+            return Ok(None);
+        }
+        let mut next = Some(if is_alive { Input::Tick } else { Input::Exited });
+        let mut wake_at = None;
+        while let Some(input) = next.take() {
+            let (effects, seat) = self.step(&context, input)?;
+            wake_at = effects.wake_at;
+            for effect in effects.list.into_iter().filter_map(|effect| context.perform(&seat, effect)) {
+                match effect {
+                    Effect::WarnOnce(why) => context.announce(&Notice::stall(&seat, why)),
+                    Effect::Send(errand) if self.requests.may_be_sending(&seat) => {
+                        let busy = Reason::new(Cause::Busy, "a request is at work");
+                        next = Some(Input::Sent(errand, SendResult::Held(busy)));
+                    }
+                    Effect::Send(errand) => next = Some(Input::Sent(errand, sender::send(&context, &seat, errand))),
+                    _ => {}
+                }
+            }
+            self.seat = Some(seat);
+        }
+        // A reset is not kept waiting for the disk. The record is made good at the next look if this fails.
+        if !self.requests.is_busy() && self.post.is_current() {
+            if !self.store.has_chains() {
+                let _ = self.store.rebuild_chains();
+            }
+            self.seat.iter().for_each(|seat| drop(self.store.record_chain(seat)));
+        }
+        Ok(wake_at)
+    }
+
+    /// One step of the Watcher, under the seat's lock. If that cannot be saved it is kept here, so that the agent is
+    /// still started again, and only so many times.
+    fn step(&mut self, context: &Context, input: Input) -> Result<(Effects, Seat)> {
+        let (lock, stored) = match self.store.lock_seat(self.id) {
+            Ok((lock, Ok(Some(seat)))) => (Some(lock), seat),
+            other => {
+                drop(other);
+                (None, self.store.seat(self.id)?)
+            }
+        };
+        let (on_disk, updated_at, counts) = (stored.watcher(), stored.updated_at, stored.session.counts);
+        let is_same = |(base, seat): &(Watcher, Seat)| {
+            *base == on_disk && seat.updated_at == updated_at && seat.session.counts == counts
+        };
+        let mut seat = self.unsaved.take().filter(is_same).map_or(stored, |(_, seat)| seat);
+        let activity = telemetry::observe(&seat).activity;
+        let input = if input == Input::Tick && self.is_waiting && note_unreported_esc(&mut seat, activity) {
+            Input::Interrupted
+        } else {
+            input
+        };
+        let effects = context.watch(&mut seat, input, Surroundings { activity, ..Surroundings::default() });
+        if seat.watcher() != on_disk && lock.is_none_or(|mut lock| lock.save(&seat).is_err()) {
+            self.unsaved = Some((on_disk, seat.clone()));
+        }
+        Ok((effects, seat))
+    }
+
+    fn has_failed_for(&self, long: Duration) -> bool {
+        self.failing_since.is_some_and(|since| boot::uptime().since(since) >= long)
+    }
+
+    /// Returns when to look again.
+    fn cope_with(&mut self, error: &Error) -> Option<Uptime> {
+        self.failing_since.get_or_insert(boot::uptime());
+        let is_due = self.is_waiting && !self.has_reported && self.has_failed_for(REPORT_AFTER);
+        if let Some(seat) = self.seat.as_ref().filter(|_| is_due && self.post.is_current()) {
+            let why = format!("the agent may be stopped, and need a prompt from you: {error}");
+            Context::for_place(self.store, &seat.place).announce(&Notice::stall(seat, why));
+            self.has_reported = true;
+        }
+        Some(boot::uptime() + RETRY_EVERY)
+    }
+}
+
+/// Some versions of Claude Code fire no hook on Esc. A turn that is on record as running, in a session that is idle,
+/// may have ended that way, and only the transcript tells.
+fn note_unreported_esc(seat: &mut Seat, activity: Option<Activity>) -> bool {
+    let session = &seat.session;
+    let is_idle = matches!(activity, Some(Activity::Idle | Activity::Shell));
+    let found = is_idle
+        && !session.halted
+        && session.turn == Turn::Running
+        && session.transcript.as_deref().is_some_and(transcript::ends_interrupted);
+    found && seat.apply(&Report::new(session.id.clone(), Fact::Interrupted), Time::now())
+}

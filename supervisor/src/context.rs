@@ -1,0 +1,89 @@
+//! The state folder and the config that apply to a seat, and what follows from them: backends, notices and errands
+//! that run in a process of their own.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use ctxswitch_backends::Backends;
+use ctxswitch_config::Config;
+use ctxswitch_core::Line;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::reset::CALL_BUDGET;
+use ctxswitch_store::Store;
+use ctxswitch_sys::{alarm, os};
+
+use crate::sinks;
+
+/// This program. If it was called through a link, as package managers arrange, that is the path which lasts.
+pub fn binary() -> &'static Path {
+    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let real = std::env::current_exe().unwrap_or_else(|_| "ctxswitch".into());
+        let called = std::env::args_os().next().and_then(|name| std::path::absolute(os::which(name.to_str()?)?).ok());
+        // An upgrade can replace the file under a running process.
+        called.filter(|path| !real.exists() || path.canonicalize().ok() == real.canonicalize().ok()).unwrap_or(real)
+    });
+    &BINARY
+}
+
+pub struct Context {
+    pub store: Store,
+    pub config: Config,
+}
+
+impl Context {
+    /// With the config that applies to a seat.
+    pub fn for_place(store: &Store, place: &Place) -> Self {
+        Self { config: Config::load(store, &place.project, &place.flags), store: store.clone() }
+    }
+
+    pub fn checked(self) -> Result<Self> {
+        Ok(Self { config: self.config.checked()?, ..self })
+    }
+
+    pub fn backends(&self) -> Backends<'_> {
+        Backends { config: &self.config, store: &self.store, binary: binary() }
+    }
+
+    /// To the audit log, the session's terminal and the sinks. Returns what went wrong.
+    pub fn deliver(&self, notice: &Notice) -> Vec<String> {
+        let unlogged = self.store.audit(notice).err().map(|error| error.to_string());
+        let seat = notice.seat.filter(|_| notice.needs_user).and_then(|id| self.store.seat(id).ok());
+        if let Some((_, _, mut backend)) = seat.and_then(|seat| self.backends().reach(&seat).ok()) {
+            backend.notify(&Line::lossy(&format!("ctxswitch: {}", notice.detail)), CALL_BUDGET);
+        }
+        unlogged.into_iter().chain(sinks::send(&self.config.notify, notice)).collect()
+    }
+
+    /// The same, without waiting. Only if no process can be started is it done here.
+    pub fn announce(&self, notice: &Notice) {
+        let json = serde_json::to_string(notice).unwrap_or_default();
+        if os::detach(&mut background(&self.store, "announce", &json)).is_err() {
+            self.deliver(notice);
+        }
+    }
+}
+
+/// ctxswitch again, on the same state.
+pub(crate) fn command_line(store: &Store, subcommand: &str, argument: &str) -> Vec<String> {
+    let (binary, state) = (binary().to_string_lossy(), store.root().to_string_lossy());
+    [&binary, subcommand, argument, "--state-dir", &state].map(String::from).into()
+}
+
+/// The same, to be detached.
+pub(crate) fn background(store: &Store, subcommand: &str, argument: &str) -> Command {
+    let mut command = Command::new(binary());
+    command.args(&command_line(store, subcommand, argument)[1..]);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
+
+/// Has the seat's supervisor look at its record, and starts one if there is none.
+pub fn wake_supervisor(store: &Store, seat: SeatId) -> std::io::Result<()> {
+    match store.supervisor_of(seat).is_some_and(alarm::ring) {
+        true => Ok(()),
+        false => os::detach(&mut background(store, "supervise", &seat.to_string())),
+    }
+}

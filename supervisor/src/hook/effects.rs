@@ -1,0 +1,100 @@
+//! Doing what the Watcher says, within a hook.
+
+use ctxswitch_claude::event::Event;
+use ctxswitch_claude::reply::Reply;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::plan::Retry;
+use ctxswitch_core::reset::Route;
+use ctxswitch_core::watcher::{Effect, Input, Message, Reach};
+use ctxswitch_core::{Obstacle, Probe, texts};
+use ctxswitch_store::EntryKind;
+
+use super::call::Hook;
+use crate::{schedule, tasks};
+
+impl Hook<'_> {
+    /// Gives the Watcher an input, and then the result of each effect that has one.
+    pub(super) fn feed(&mut self, input: Input) -> Result<()> {
+        let (context, around) = (self.context, self.around.clone());
+        let before = self.seat.watcher();
+        let effects = self.change(|seat| context.watch(seat, input, around))?;
+        self.must_wake |= effects.wake_at.is_some() && self.seat.watcher() != before;
+        for effect in effects.list {
+            let Some(effect) = context.perform(&self.seat, effect) else { continue };
+            self.perform(effect)?.map_or(Ok(()), |result| self.feed(result))?;
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) -> Result<Option<Input>> {
+        match effect {
+            Effect::PrepareAsk(because) => {
+                self.release()?;
+                return Ok(Some(Input::Prepared(because, self.prepare_ask().map_err(|error| error.in_full()))));
+            }
+            Effect::Examine => return Ok(Some(self.examine())),
+            Effect::Schedule { declared, carried_workers } => return self.schedule(declared, carried_workers),
+            Effect::KeepReply => self.keep_reply(),
+            Effect::MarkDone => {
+                self.archive(EntryKind::Done, "").unwrap_or_else(|error| self.tell_user(&error.in_full()))
+            }
+            Effect::TellModel(message) => {
+                let text = self.words_for(message);
+                self.reply.tell_model(&text);
+            }
+            Effect::TellUser(text) => self.tell_user(&text),
+            Effect::WarnOnce(text) => self.warn_once(&text)?,
+            Effect::EndTurn(why) => self.reply.end_turn(&format!("ctxswitch: {why}")),
+            Effect::Refuse => *self.reply = Reply::blocking(&self.payload.hook_event_name, texts::RETIRED),
+            Effect::Send(_) | Effect::Notify(_) | Effect::DropCheckpoint | Effect::ReleaseClaim(_) => {}
+        }
+        Ok(None)
+    }
+
+    /// Fails if the checkpoint would be written for nothing.
+    fn prepare_ask(&mut self) -> Result<Reach> {
+        let (store, session) = (&self.context.store, self.seat.session.id.clone());
+        schedule::check_claim(store, &session, &Retry::Latest)?;
+        store.empty_inbox(&session)?;
+        let (_, probe) = self.reach()?;
+        let has_queued_input = probe.obstacle == Some(Obstacle::Queued);
+        if !(has_queued_input && self.payload.hook_event_name == Event::Stop) {
+            let words = if self.context.config.keep_prompts { "" } else { ", without your prompts (`keep_prompts`)" };
+            self.tell_user(&format!("asking for a checkpoint. A fresh session will then take over{words}."));
+        }
+        Ok(Reach { has_queued_input, in_process: probe.in_process })
+    }
+
+    /// Probes, with the lock let go.
+    pub(super) fn reach(&mut self) -> Result<(Route, Probe)> {
+        let backends = self.context.backends();
+        let nominations = backends.nominate();
+        if nominations != self.seat.nominations {
+            self.change(|seat| seat.nominations = nominations)?;
+        }
+        self.release()?;
+        backends.reach(&self.seat).map(|(route, probe, _)| (route, probe))
+    }
+
+    fn words_for(&self, message: Message) -> String {
+        let (store, session) = (&self.context.store, &self.seat.session);
+        let inbox = store.inbox(&session.id);
+        match message {
+            Message::Ask { because, carried_workers } => {
+                let (tokens, limit) =
+                    (session.reading.map(|reading| reading.tokens), self.seat.limit(self.context.config.limit.at));
+                texts::ask(because, tokens, limit, &inbox, &carried_workers)
+            }
+            Message::StartNothing => texts::START_NOTHING.into(),
+            Message::Reminder => texts::reminder(&inbox),
+            Message::Rejection(faults) => texts::rejection(&faults, &inbox),
+            Message::CarryOn(why) => texts::carry_on(&why),
+            Message::ReadHandoff => session
+                .successor
+                .iter()
+                .map(|successor| texts::read_handoff(&store.folder(&successor.request).handoff()))
+                .collect(),
+            Message::NextTask => tasks::message(self.context),
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! From a hook event to the Watcher's input.
+
+use std::time::Duration;
+
+use ctxswitch_claude::event::{Event, Notification, Payload};
+use ctxswitch_claude::reply::Reply;
+use ctxswitch_claude::tool::ToolCall;
+use ctxswitch_claude::{commands, prompt, transcript};
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::reset::{self, Receipt, Stage, Verdict};
+use ctxswitch_core::seat::{Fact, Report, Seat, Start, ToolUse};
+use ctxswitch_core::watcher::{Batch, Input, Occasion, PromptKind, ResetState, Surroundings};
+use ctxswitch_core::{Sender, SessionId, Time, texts};
+use ctxswitch_store::EntryKind;
+use ctxswitch_sys::{boot, clock, os};
+
+use super::call::Hook;
+use super::successor;
+use crate::context::{self, Context};
+use crate::{tasks, telemetry};
+
+/// A request that runs looks at least every 125 ms, unless it is in a backend call.
+const VERDICT_WAIT: Duration = Duration::from_secs(6);
+
+/// The Claude Code process that called the hook.
+pub struct Caller {
+    pub seat: SeatId,
+    pub place: Place,
+}
+
+/// A fault of ours is shown to the user, and neither blocks the agent nor leaves it stopped.
+pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Reply {
+    let mut reply = Reply::default();
+    let Some(session) = payload.session() else { return reply };
+    let is_stop = payload.hook_event_name == Event::Stop && caller.place.interactive;
+    let has_checkpoint = is_stop && context.store.inbox_stamp(&session).is_some();
+    let mut lost_record = None;
+    let fault = handle(context, caller, payload, &session, &mut reply, &mut lost_record).err();
+    // On a tool call it has been told once already, if it can be.
+    if let Some(error) = fault.as_ref().filter(|_| !payload.hook_event_name.is_per_tool()) {
+        reply.tell_user(&format!("ctxswitch: {}", error.in_full()));
+    }
+    if let Some(error) = fault.or(lost_record).filter(|_| is_stop && reply.proceed.is_none()) {
+        // A block that is not on record could be repeated for ever.
+        reply.specific.additional_context = None;
+        if has_checkpoint && (context.store.empty_inbox(&session).is_ok() || !payload.continues_a_blocked_stop()) {
+            reply.tell_model(&texts::carry_on("ctxswitch cannot use its own records"));
+            let seat = Seat::new(caller.seat, caller.place.clone(), session, Time::now());
+            context.announce(&Notice::stall(&seat, format!("nothing was cleared: {error}")));
+        }
+    }
+    reply
+}
+
+/// `lost_record` gets the reason if the seat's record had to be begun again.
+fn handle(
+    context: &Context,
+    caller: &Caller,
+    payload: &Payload<'_>,
+    session: &SessionId,
+    reply: &mut Reply,
+    lost_record: &mut Option<Error>,
+) -> Result<()> {
+    let (store, event, now) = (&context.store, &payload.hook_event_name, Time::now());
+    let (lock, stored) = store.lock_seat(caller.seat)?;
+    let stored = stored.unwrap_or_else(|error| {
+        reply.tell_user(&format!("ctxswitch: {error}; starting it afresh"));
+        *lost_record = Some(error);
+        None
+    });
+    if stored.is_none() && lost_record.is_none() && store.inbox_stamp(session).is_some() {
+        *lost_record = Some(Error::refused("the session's record has gone", ""));
+    }
+    let is_new_session = stored.as_ref().is_none_or(|seat| seat.session.id != *session);
+    let mut seat = stored.unwrap_or_else(|| Seat::new(caller.seat, caller.place.clone(), session.clone(), now));
+    if caller.place.interactive != seat.place.interactive {
+        // A headless run that is not told apart by its process must not speak for the seat.
+        return Ok(());
+    }
+    seat.place.clone_from(&caller.place);
+    seat.follow_wall_clock(now, boot::uptime());
+
+    let (inbox, is_asked) = (store.inbox(session), seat.watcher().open_ask().is_some());
+    let sender =
+        |prompt: &str| successor::own_line(store, &seat, prompt).unwrap_or_else(|| telemetry::sender(&seat, prompt));
+    let is_work =
+        |tool: &ToolCall<'_>| !(tool.is_bookkeeping() || (is_asked && tool.file().is_some_and(|file| file == inbox)));
+    let Some(report) = payload.report(sender, is_work) else { return Ok(()) };
+    let delivered = seat.session.delivered;
+    if !seat.apply(&report, now) {
+        return Ok(());
+    }
+    // Tool calls wake nobody, unless the Watcher sets a time.
+    let must_wake = seat.place.interactive
+        && (is_new_session
+            || matches!(
+                event,
+                Event::SessionStart | Event::UserPromptSubmit | Event::Stop | Event::StopFailure | Event::Interrupt
+            ));
+    if must_wake {
+        seat.binary = Some(context::binary().into());
+    }
+    let around = Surroundings::default();
+    let mut hook = Hook { context, payload, reply, seat, lock: Some(lock), around, checkpoint: None, must_wake };
+    let acted = if hook.seat.place.interactive { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
+    if !hook.seat.place.interactive && *event == Event::SessionStart {
+        context.config.notices().iter().for_each(|notice| hook.tell_once(notice));
+    }
+    let warned =
+        acted.as_ref().err().filter(|_| event.is_per_tool()).map_or(Ok(()), |error| hook.warn_once(&error.in_full()));
+    // What happened is recorded even if acting on it failed.
+    let saved = hook.release();
+    if hook.must_wake
+        && let Err(error) = context::wake_supervisor(store, caller.seat)
+    {
+        hook.tell_once(&format!("the supervisor could not start, so this session cannot be reset: {error}"));
+    }
+    saved.and(warned).and(acted)
+}
+
+impl Hook<'_> {
+    /// `delivered` is the session's count from before this event.
+    fn act(&mut self, report: &Report, is_new_session: bool, delivered: u64) -> Result<()> {
+        if is_new_session {
+            self.restore_chain();
+        }
+        if report.worker.is_some() {
+            return if matches!(report.fact, Fact::ToolBegan(_)) { self.feed(Input::ToolBegan) } else { Ok(()) };
+        }
+        let event = &self.payload.hook_event_name;
+        // Claude Code shows no message for some of the others.
+        if event.is_per_tool() || matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::Stop) {
+            self.context.config.notices().iter().for_each(|notice| self.tell_once(notice));
+        }
+        match (&report.fact, event) {
+            (Fact::Started(start), _) => self.started(*start),
+            (Fact::Input(sender), _) => self.prompt(*sender),
+            (Fact::ToolBegan(_), _) => self.feed(Input::ToolBegan),
+            (Fact::BatchEnded(calls), _) => self.boundary(calls, delivered),
+            (Fact::Stopped(_), _) => self.stop(),
+            (Fact::Interrupted, _) => self.feed(Input::Interrupted),
+            (Fact::Failed(kind), _) => self.feed(Input::Failed(kind.clone())),
+            (_, Event::PostToolUse) => {
+                let archived =
+                    self.payload.tool().user_words().map_or(Ok(()), |(kind, text)| self.archive(kind, &text));
+                self.after_read().and(archived)
+            }
+            (_, Event::Notification) => {
+                match self.payload.notification() {
+                    Some(Notification::PermissionPrompt) => self.notify("a dialog is waiting for you"),
+                    Some(Notification::AgentNeedsInput) => self.notify("an agent is waiting for your input"),
+                    Some(Notification::Other) | None => {}
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn started(&mut self, start: Start) -> Result<()> {
+        let store = &self.context.store;
+        self.seat.nominations = self.context.backends().nominate();
+        match start {
+            Start::Clear => self.after_clear(),
+            Start::Compact => {
+                transcript::skip_to_end(&mut self.seat.session);
+                self.feed(Input::Compacted).and_then(|()| self.after_compaction())
+            }
+            Start::Startup | Start::Resume => {
+                if store.take_gc_turn() {
+                    let _ = os::detach(&mut context::background(store, "gc", "--json"));
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn prompt(&mut self, sender: Sender) -> Result<()> {
+        let text = self.payload.prompt().unwrap_or_default();
+        self.note_bootstrap(&text, sender);
+        let archived = match sender == Sender::Own || prompt::looks_machine_made(&text) {
+            true => Ok(()),
+            false => self.archive(EntryKind::Prompt, &text),
+        };
+        let place = &self.seat.place;
+        let kind = match texts::errand_of(prompt::unwrapped(&text)) {
+            Some(errand) => PromptKind::Errand(errand),
+            None if prompt::is_handoff(&text) && !commands::has_own_handoff(&place.project, &place.claude_dir) => {
+                PromptKind::Handoff
+            }
+            None => PromptKind::Other,
+        };
+        self.around.occasion = Occasion::Prompt;
+        self.await_verdict()?;
+        self.feed(Input::Prompt(sender, kind))?;
+        archived.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
+    }
+
+    fn boundary(&mut self, calls: &[ToolUse], delivered: u64) -> Result<()> {
+        let mut batch = Batch { delivered, ..Batch::default() };
+        if self.seat.watcher().open_ask().is_some() {
+            let (inbox, tools) = (self.context.store.inbox(&self.seat.session.id), self.payload.batch());
+            batch.several_with_work = calls.len() > 1 && calls.iter().any(|call| call.is_work);
+            batch.write_result = tools.iter().find_map(|tool| tool.result_of_writing(&inbox));
+            batch.started_worker = tools.iter().any(ToolCall::starts_agent);
+        }
+        self.measure(Occasion::Boundary);
+        self.await_verdict()?;
+        self.feed(Input::Boundary(batch))
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.measure(Occasion::Stop);
+        if self.end_awaited_turn() {
+            return Ok(());
+        }
+        self.around.finished_tasks = tasks::finished_so_far(self.context, &self.seat).unwrap_or_else(|error| {
+            self.tell_user(&error.to_string());
+            None
+        });
+        self.await_verdict()?;
+        self.feed(Input::Stop { continues_block: self.payload.continues_a_blocked_stop() })
+    }
+
+    fn measure(&mut self, occasion: Occasion) {
+        transcript::measure(&mut self.seat.session);
+        self.around.occasion = occasion;
+        self.around.is_over = self.seat.is_over(&self.context.config.limit, transcript::baseline);
+    }
+
+    /// If this very event dooms a running request, the supervisor is about to say so, and its word is what counts.
+    fn await_verdict(&mut self) -> Result<()> {
+        let (store, watcher) = (&self.context.store, self.seat.watcher());
+        let ResetState::Resetting(id) = watcher.reset_state() else { return Ok(()) };
+        let Some(receipt) = store.receipt(id).ok().filter(|receipt| receipt.end.is_none()) else { return Ok(()) };
+        let verdict = reset::old_session(&receipt.request, &self.seat.telemetry(), Time::now());
+        if receipt.request.launch.is_none() && matches!(verdict, Err(Verdict::Refuse(_))) {
+            self.release()?;
+            let decided = |now: &Receipt| now.end.is_some() || now.request.progress.stage() >= Stage::ClearSent;
+            clock::poll(VERDICT_WAIT, || store.receipt(id).ok().filter(decided));
+        }
+        Ok(())
+    }
+}

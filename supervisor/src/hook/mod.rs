@@ -1,0 +1,10 @@
+//! The hooks' part: fold each event into the seat's record, feed the Watcher, and answer as it says.
+
+mod call;
+mod compact;
+mod effects;
+mod event;
+mod stop;
+mod successor;
+
+pub use event::{Caller, on_hook};

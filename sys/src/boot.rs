@@ -1,0 +1,27 @@
+//! This run of the machine.
+
+use std::time::Duration;
+
+use ctxswitch_core::Uptime;
+use ctxswitch_core::chain::BootId;
+use rustix::time::ClockId;
+
+/// The same in every process, and counting while the machine sleeps.
+pub fn uptime() -> Uptime {
+    #[cfg(target_os = "linux")]
+    let now = rustix::time::clock_gettime(ClockId::Boottime);
+    #[cfg(not(target_os = "linux"))]
+    let now = rustix::time::clock_gettime(ClockId::Monotonic);
+    Uptime::default() + Duration::try_from(now).unwrap_or_default()
+}
+
+#[cfg(target_os = "linux")]
+pub fn id() -> Option<BootId> {
+    Some(BootId(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into()))
+}
+
+/// The time at which the first process started.
+#[cfg(not(target_os = "linux"))]
+pub fn id() -> Option<BootId> {
+    crate::os::process(ctxswitch_core::Pid(1)).map(|first| BootId(first.start.to_string()))
+}
