@@ -5,6 +5,7 @@ use ctxswitch_core::RequestId;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::watcher::{Errand, Input};
+use ctxswitch_store::Origin;
 use ctxswitch_supervisor::{Context, background};
 
 use super::globals::Globals;
@@ -15,6 +16,8 @@ pub enum Background {
     #[command(hide = true)]
     Supervise {
         seat: SeatId,
+        #[arg(long)]
+        origin: Option<String>,
         #[arg(long, default_value_t)]
         deaths: u8,
     },
@@ -52,7 +55,7 @@ impl Background {
             Context::for_place(store, &store.seat(seat)?.place).feed(seat, Input::Delegated(errand)).map(drop)
         };
         match self {
-            Self::Supervise { seat, deaths } => background::supervise(store, seat, deaths)?,
+            Self::Supervise { seat, origin, deaths } => background::supervise(store, seat, origin.map(Origin), deaths)?,
             Self::Watchdog { watched: Watched::Supervisor(seat), deaths } => background::stand_by(store, seat, deaths)?,
             Self::Watchdog { watched: Watched::Request(id), .. } => background::await_request(store, &id)?,
             Self::Helper { id } => background::adopt_request(store, &id)?,

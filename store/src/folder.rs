@@ -1,10 +1,10 @@
 //! The files of one request.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::{Result, optional};
+use ctxswitch_core::error::Result;
 use ctxswitch_core::format::Format;
 use ctxswitch_core::handoff::UserMessages;
 use ctxswitch_core::hash::Sha256;
@@ -13,6 +13,7 @@ use ctxswitch_core::{SessionId, Time};
 use ctxswitch_sys::file;
 use fs_err::File;
 
+use crate::post::Origin;
 use crate::record;
 use crate::recovery::{Finding, Recovery};
 
@@ -118,12 +119,14 @@ impl Folder {
     }
 
     /// Held by whoever makes the request, from before it is published until the supervisor has taken [`Self::lock`].
-    pub fn offer(&self) -> io::Result<File> {
-        file::lock(&self.0.join("offer"))
+    pub fn offer(&self, to: &Origin) -> io::Result<File> {
+        let mut offer = file::lock(&self.0.join("offer"))?;
+        offer.write_all(to.0.as_bytes()).map(|()| offer)
     }
 
-    pub fn is_offered(&self) -> io::Result<bool> {
-        self.is_locked("offer")
+    pub fn is_offered_to(&self, origin: &Origin) -> bool {
+        let offer = self.0.join("offer");
+        file::is_locked(&offer).unwrap_or(false) && std::fs::read_to_string(offer).is_ok_and(|to| to == origin.0)
     }
 
     /// Held while the request is being taken to its end.
@@ -147,16 +150,12 @@ impl Folder {
     }
 
     pub fn is_running(&self) -> io::Result<bool> {
-        self.is_locked("lock")
+        file::is_locked(&self.0.join("lock"))
     }
 
     /// Whether any process looks after it. The offer is dropped last, so it is looked at first.
     pub fn is_held(&self) -> io::Result<bool> {
-        Ok(self.is_offered()? || self.is_running()?)
-    }
-
-    fn is_locked(&self, name: &str) -> io::Result<bool> {
-        Ok(optional(File::open(self.0.join(name)))?.is_some_and(|lock| lock.file().try_lock_shared().is_err()))
+        Ok(file::is_locked(&self.0.join("offer"))? || self.is_running()?)
     }
 
     pub fn save(&self, request: &Request) -> io::Result<()> {

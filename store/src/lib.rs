@@ -17,7 +17,7 @@ mod seats;
 pub use checkpoint::load_checkpoint;
 pub use folder::Folder;
 pub use gc::Retention;
-pub use post::Post;
+pub use post::{Holder, Origin, Post};
 pub use prompts::{Archive, Entry, EntryKind};
 pub use record::{read_record, write_record, write_unsynced};
 pub use recovery::{Finding, Recovery};

@@ -1,61 +1,113 @@
-//! Which process is a seat's supervisor. It holds a lock on a file that names it.
+//! Which process is a seat's supervisor. It holds a lock on a file that names it, and one that waits to relieve it
+//! holds a lock on a second.
 
 use std::io;
 use std::path::PathBuf;
 
+use ctxswitch_core::format::Format;
 use ctxswitch_core::place::SeatId;
-use ctxswitch_sys::{file, os};
+use ctxswitch_sys::{alarm, file, os};
 use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
+use serde::{Deserialize, Serialize};
 
+use crate::record;
 use crate::root::Store;
 
-const SUFFIX: &str = ".supervisor";
+const POST: &str = "supervisor";
+const RELIEF: &str = "relief";
+
+/// Stands for the binary and the environment that a supervisor was started with.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin(pub String);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub process: SeatId,
+    /// `None` if it was started only because there was no other.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Named {
+    format: Format,
+    holder: Holder,
+}
 
 /// The right to act for one seat, until this is dropped or its process ends.
 pub struct Post(File);
 
 impl Post {
+    /// On a full disk it goes unnamed. Hooks cannot ring it then, so each starts another, which takes over.
+    fn named(file: File, holder: &Holder) -> Self {
+        let named = serde_json::to_string(&Named { format: Format, holder: holder.clone() }).unwrap_or_default();
+        let _ = file.write_all_at(format!("{named:<200}").as_bytes(), 0);
+        Self(file)
+    }
+
     /// False once the state folder has been removed or replaced.
     pub fn is_current(&self) -> bool {
         file::is_open_on(&self.0, self.0.path())
     }
 
-    pub fn vacate(self) {
+    /// For when the seat has ended.
+    pub fn remove(self) {
         if self.is_current() {
-            let _ = std::fs::remove_file(self.0.path());
+            [POST, RELIEF].iter().for_each(|kind| drop(std::fs::remove_file(self.0.path().with_extension(kind))));
         }
     }
 }
 
 impl Store {
-    fn post_path(&self, seat: SeatId) -> PathBuf {
-        self.root.join(format!("run/{seat}{SUFFIX}"))
+    fn post_path(&self, seat: SeatId, kind: &str) -> PathBuf {
+        self.root.join(format!("run/{seat}.{kind}"))
     }
 
     /// The process that supervises `seat`, if it is alive.
-    pub fn supervisor_of(&self, seat: SeatId) -> Option<SeatId> {
-        let named = std::fs::read_to_string(self.post_path(seat)).ok()?;
-        named.trim_end().parse().ok().filter(|process| os::is_alive(*process))
+    pub fn supervisor_of(&self, seat: SeatId) -> Option<Holder> {
+        let named: Named = record::read_record(&self.post_path(seat, POST)).ok()??;
+        os::is_alive(named.holder.process).then_some(named.holder)
     }
 
     /// `None` if another process has it, or if the seat has no record here.
-    pub fn take_post(&self, seat: SeatId, own: SeatId) -> io::Result<Option<Post>> {
+    pub fn take_post(&self, seat: SeatId, own: &Holder) -> io::Result<Option<Post>> {
         if !self.has_seat(seat) {
             return Ok(None);
         }
-        let is_taken = || self.supervisor_of(seat).is_some_and(|holder| holder != own);
-        let Some(file) = file::lock_unless(&self.post_path(seat), is_taken)? else { return Ok(None) };
-        // On a full disk it goes unnamed. Hooks cannot ring it then, so each starts another, which finds the lock held.
-        let _ = file.write_all_at(format!("{:<40}", own.to_string()).as_bytes(), 0);
-        Ok(Some(Post(file)))
+        let is_taken = || self.supervisor_of(seat).is_some_and(|holder| holder != *own);
+        Ok(file::lock_unless(&self.post_path(seat, POST), is_taken)?.map(|file| Post::named(file, own)))
+    }
+
+    /// Waits for the present supervisor to step down. `None` if that is of the same origin, or another waits already.
+    pub fn relieve(&self, seat: SeatId, own: &Holder) -> io::Result<Option<Post>> {
+        let holder = self.supervisor_of(seat);
+        if !self.has_seat(seat) || holder.as_ref().is_some_and(|holder| holder.origin == own.origin) {
+            return Ok(None);
+        }
+        let Some(waiting) = file::lock_unless(&self.post_path(seat, RELIEF), || self.is_relief_waiting(seat))? else {
+            return Ok(None);
+        };
+        let file = fs_err::OpenOptions::new().write(true).open(self.post_path(seat, POST))?;
+        holder.map(|holder| alarm::ring(holder.process));
+        file.file().lock()?;
+        drop(waiting);
+        Ok(Some(Post::named(file, own)))
+    }
+
+    pub fn is_relief_waiting(&self, seat: SeatId) -> bool {
+        file::is_locked(&self.post_path(seat, RELIEF)).unwrap_or(false)
     }
 
     /// The files that killed supervisors have left.
     pub(crate) fn abandoned_posts(&self) -> io::Result<Vec<PathBuf>> {
-        let names = file::names_in(&self.root.join("run"))?;
-        let seats = names.iter().filter_map(|name| name.strip_suffix(SUFFIX)?.parse().ok());
-        let is_abandoned = |seat: &SeatId| !os::is_alive(*seat) && self.supervisor_of(*seat).is_none();
-        Ok(seats.filter(is_abandoned).map(|seat| self.post_path(seat)).collect())
+        let is_abandoned = |name: &String| {
+            let seat = name
+                .split_once('.')
+                .filter(|(_, kind)| [POST, RELIEF].contains(kind))
+                .and_then(|(seat, _)| seat.parse().ok());
+            seat.is_some_and(|seat| !os::is_alive(seat) && self.supervisor_of(seat).is_none())
+        };
+        let dir = self.root.join("run");
+        Ok(file::names_in(&dir)?.into_iter().filter(is_abandoned).map(|name| dir.join(name)).collect())
     }
 }

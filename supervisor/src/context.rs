@@ -10,10 +10,10 @@ use ctxswitch_config::Config;
 use ctxswitch_core::Line;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::place::Place;
 use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
-use ctxswitch_sys::{alarm, os};
+use ctxswitch_sys::os;
 
 use crate::sinks;
 
@@ -78,12 +78,4 @@ pub(crate) fn background(store: &Store, subcommand: &str, argument: &str) -> Com
     command.args(&command_line(store, subcommand, argument)[1..]);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command
-}
-
-/// Has the seat's supervisor look at its record, and starts one if there is none.
-pub fn wake_supervisor(store: &Store, seat: SeatId) -> std::io::Result<()> {
-    match store.supervisor_of(seat).is_some_and(alarm::ring) {
-        true => Ok(()),
-        false => os::detach(&mut background(store, "supervise", &seat.to_string())),
-    }
 }

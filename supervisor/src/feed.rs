@@ -10,7 +10,8 @@ use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::{Effect, Effects, Input, Policy, Surroundings};
 use ctxswitch_sys::boot;
 
-use crate::context::{Context, wake_supervisor};
+use crate::context::Context;
+use crate::wake::wake_supervisor;
 
 impl Context {
     /// One step of the seat's Watcher. It changes nothing but `seat`.

@@ -19,8 +19,10 @@ mod sinks;
 mod statusline;
 mod tasks;
 mod telemetry;
+mod wake;
 mod words;
 
-pub use context::{Context, binary, wake_supervisor};
+pub use context::{Context, binary};
 pub use hook::{Caller, on_hook};
 pub use statusline::record_status;
+pub use wake::wake_supervisor;

@@ -14,7 +14,7 @@ use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, os};
 
 use crate::context::Context;
-use crate::{schedule, telemetry};
+use crate::{schedule, telemetry, wake};
 
 const PAUSED: &str = "the user has paused resets";
 
@@ -122,6 +122,6 @@ impl Examined {
             launch: None,
             declared: None,
         };
-        schedule::schedule(context, plan)
+        schedule::schedule(context, plan, &wake::origin_of_command())
     }
 }

@@ -9,14 +9,17 @@ use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request};
 use ctxswitch_core::watcher::{Input, Surroundings};
 use ctxswitch_core::{RequestId, SessionId, Time};
-use ctxswitch_store::{self as store, Store};
+use ctxswitch_store::{self as store, Origin, Store};
 use ctxswitch_sys::{clock, file};
 use fs_err::File;
 
-use crate::context::{Context, wake_supervisor};
+use crate::context::Context;
+use crate::wake::provide_supervisor;
 
 /// A supervisor that is sending a line, or ending the request before this one, takes a few seconds at most.
 const TAKE_WAIT: Duration = Duration::from_secs(10);
+/// Within that time it is called again this often, in case it has died or another has taken over.
+const CALL_EVERY: Duration = Duration::from_secs(1);
 
 /// Whether `session` can be claimed. Returns the request that the new one would follow.
 pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<Option<RequestId>> {
@@ -53,7 +56,7 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
 }
 
 /// Publishes a request, and returns once the seat's supervisor has taken it up.
-pub fn schedule(context: &Context, plan: ResetPlan<'_>) -> Result<Request> {
+pub fn schedule(context: &Context, plan: ResetPlan<'_>, origin: &Origin) -> Result<Request> {
     let store = &context.store;
     let (request, offer) = store.update_seat(plan.seat.id, |seat| {
         if seat.session.id != plan.seat.session.id {
@@ -62,7 +65,7 @@ pub fn schedule(context: &Context, plan: ResetPlan<'_>) -> Result<Request> {
         let _claim = store.lock_claim(&seat.session.id)?;
         let retry_of = check_claim(store, &seat.session.id, &plan.retry)?;
         let request = plan.request(retry_of, Time::now());
-        let offer = publish(store, &request, &plan).inspect_err(|_| {
+        let offer = publish(store, &request, &plan, origin).inspect_err(|_| {
             let _ = std::fs::remove_file(store.folder(&request.id).request());
         })?;
         seat.note_request(request.id.clone());
@@ -73,7 +76,7 @@ pub fn schedule(context: &Context, plan: ResetPlan<'_>) -> Result<Request> {
         Ok((request, offer))
     })?;
     let folder = store.folder(&request.id);
-    hand_to_supervisor(store, request, offer, |_| folder.is_running().unwrap_or(false))
+    hand_to_supervisor(store, request, offer, origin, |_| folder.is_running().unwrap_or(false))
 }
 
 /// Keeps `offer` until the request has ended, or `is_taken` says that the supervisor has it. A request that nobody
@@ -82,14 +85,16 @@ pub(crate) fn hand_to_supervisor(
     store: &Store,
     mut request: Request,
     offer: File,
+    origin: &Origin,
     is_taken: impl Fn(&Request) -> bool,
 ) -> Result<Request> {
     let folder = store.folder(&request.id);
     let taken = || store.request(&request.id).ok().filter(|now| now.progress.end.is_some() || is_taken(now));
-    let why = match wake_supervisor(store, request.seat).map(|()| clock::poll(TAKE_WAIT, taken)) {
-        Ok(Some(_)) => return Ok(request),
-        Ok(None) => "it did not take up the request".into(),
-        Err(error) => error.to_string(),
+    let call = || provide_supervisor(store, request.seat, origin).map(|()| clock::poll(CALL_EVERY, taken)).transpose();
+    let why = match clock::poll(TAKE_WAIT, call) {
+        Some(Ok(_)) => return Ok(request),
+        Some(Err(error)) => error.to_string(),
+        None => "it did not take up the request".into(),
     };
     // With this lock, no supervisor can start on it any more.
     let Some(_lock) = folder.lock_unless_running()? else { return Ok(request) };
@@ -110,12 +115,12 @@ pub(crate) fn hand_to_supervisor(
 }
 
 /// Returns the offer.
-fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>) -> Result<File> {
+fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>, origin: &Origin) -> Result<File> {
     let folder = store.folder(&request.id);
     let bootstrap = request
         .bootstrap(&folder.handoff())
         .map_err(|error| Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path."))?;
-    let offer = folder.offer()?;
+    let offer = folder.offer(origin)?;
     // It is only the last reply and the lists of tasks, and the handoff that is made from it is synced.
     plan.stop.iter().try_for_each(|stop| store::write_unsynced(&folder.stop(), stop))?;
     file::write_together(&[

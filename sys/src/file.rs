@@ -45,6 +45,11 @@ pub fn lock_unless(path: &Path, give_up: impl Fn() -> bool) -> io::Result<Option
     Ok(locked.unwrap_or(false).then_some(file))
 }
 
+/// Whether some process holds [`lock`] on `path`.
+pub fn is_locked(path: &Path) -> io::Result<bool> {
+    Ok(optional(File::open(path))?.is_some_and(|file| file.file().try_lock_shared().is_err()))
+}
+
 pub fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
     let locked = clock::poll(LOCK_WAIT, || match try_lock() {
         Ok(()) => Some(Ok(())),

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use ctxswitch_mock::{Screen, Sent};
+use ctxswitch_mock::Sent;
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -65,14 +65,16 @@ fn a_resumed_session_need_not_grow() {
 }
 
 #[test]
-fn the_notice_repeats_twice_and_a_stop_reminds_once() {
+fn the_notice_repeats_less_and_less_often_and_a_stop_reminds_once() {
     let world = World::new("", "");
     let mut session = world.asked();
-    let repeats = [301_000, 330_000, 360_000, 390_000].map(|tokens| !session.work_at(tokens).is_null());
-    assert_eq!(repeats, [false, true, true, false]);
+    let repeats = [301_000, 330_000, 360_000, 390_000, 410_000, 500_000, 510_000, 610_000]
+        .map(|tokens| !session.work_at(tokens).is_null());
+    assert_eq!(repeats, [false, true, true, false, true, false, true, true]);
     assert_has(context(&session.stop().unwrap()), "No checkpoint has been written");
     assert_eq!(session.stop().unwrap(), Value::Null);
     assert_has(&world.status()["sessions"][0]["attention"], "without a checkpoint");
+    session.await_line(CARRY_ON);
 }
 
 #[test]
@@ -214,43 +216,6 @@ fn done_and_waiting_clear_nothing_and_further_work_asks_again() {
         assert!(world.requests().is_empty());
         session.prompt("one more thing").unwrap();
         assert_has(context(&session.work_at(300_001)), "save a checkpoint");
-    }
-}
-
-/// Schedules a request that a draft holds back, and cancels it with `prompt`.
-fn cancel_with(world: &World, session: &mut ctxswitch_mock::Session, prompt: &str) -> Value {
-    session.show(Screen::Prompt, "draft").unwrap();
-    session.finish(json!({}));
-    world.await_request(world.requests().len() - 1, |request| request["stage"] == "waiting");
-    session.fire("UserPromptSubmit", json!({"prompt": prompt})).unwrap()
-}
-
-#[test]
-fn the_users_prompt_cancels_and_nothing_is_asked_again() {
-    let world = World::new("", "");
-    let mut session = world.asked();
-    let reply = cancel_with(&world, &mut session, "wait");
-    assert_has(&reply["systemMessage"], "the reset was cancelled");
-    assert_has(&reply["systemMessage"], "/handoff");
-    assert_eq!(world.expect(0, "not_cleared", "user_input")["retry_eligible"], true);
-    assert_eq!(session.work_at(400_000), Value::Null);
-    assert!(session.submitted().is_empty());
-}
-
-#[test]
-fn machine_input_and_rearm_ask_again_three_times_at_most() {
-    for (config, prompt, reason) in
-        [("", "<task-notification>x", "machine_input"), ("[limit]\nrearm = true", "wait", "user_input")]
-    {
-        let world = World::new("", config);
-        let mut session = world.asked();
-        for attempt in 0..4 {
-            cancel_with(&world, &mut session, prompt);
-            world.expect(attempt, "not_cleared", reason);
-            assert_eq!(context(&session.work_at(300_001)).contains("save a checkpoint"), attempt < 3, "{attempt}");
-        }
-        let requests = world.requests();
-        assert_eq!(requests[0]["current_request_id"], requests[3]["request_id"]);
     }
 }
 

@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ctxswitch");
 pub const PROMPT: &str = "Port the parser; keep `ticks`, $HOME and naïve 日本語";
 
+pub const CARRY_ON: &str = "Carry on with the task in this session";
+pub const ASK: &str = "save a checkpoint";
+
 pub fn recording(name: &str) -> String {
     read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name))
 }
@@ -136,6 +139,26 @@ impl World {
         self.cli(&["status", "--json"]).json()
     }
 
+    /// The only live session, as `status` shows it.
+    pub fn session(&self) -> Value {
+        self.status()["sessions"][0].take()
+    }
+
+    #[track_caller]
+    pub fn await_session(&self, ready: impl Fn(&Value) -> bool) -> Value {
+        wait_for("the session's state", || Some(self.session()).filter(&ready))
+    }
+
+    pub fn seat_file(&self) -> PathBuf {
+        fs_err::read_dir(self.rig.state().join("seats")).unwrap().next().unwrap().unwrap().path()
+    }
+
+    /// Plays Claude Code's process registry.
+    pub fn register(&self, session: &Session, status: &str) {
+        let entry = json!({"sessionId": session.id().unwrap(), "status": status});
+        write(self.root.join(format!("home/.claude/sessions/{}.json", session.pid())), entry.to_string());
+    }
+
     pub fn audit_log(&self) -> String {
         fs_err::read_dir(self.rig.state().join("audit")).unwrap().map(|day| read(day.unwrap().path())).collect()
     }
@@ -184,6 +207,15 @@ impl World {
     }
 }
 
+pub fn fault(on: &str, nth: u32, effect: &str) -> String {
+    format!("[[fault]]\non = \"{on}\"\nnth = {nth}\ndo = \"{effect}\"\nms = 5000\n")
+}
+
+/// A scenario in which one send loses every Enter that it presses.
+pub fn dropped_enters(from: u32) -> String {
+    (from..from + 3).map(|nth| fault("enter", nth, "drop")).collect()
+}
+
 pub fn str_of<'a>(value: &'a Value, key: &str) -> &'a str {
     value[key].as_str().unwrap_or_default()
 }
@@ -202,6 +234,10 @@ pub trait Play {
     fn sh(&mut self, command: &str) -> Ran;
     /// What Enter has submitted. No Enter may have gone anywhere else.
     fn submitted(&self) -> Vec<String>;
+    /// Waits until a line with this in it has been submitted.
+    fn await_line(&self, part: &str);
+    /// Waits until the user has been shown a notice with this in it.
+    fn await_notice(&self, part: &str);
 }
 
 impl Play for Session {
@@ -224,6 +260,17 @@ impl Play for Session {
 
     fn sh(&mut self, command: &str) -> Ran {
         self.shell(command, "").unwrap().into()
+    }
+
+    #[track_caller]
+    fn await_line(&self, part: &str) {
+        wait_for(part, || self.submitted().iter().any(|line| line.contains(part)).then_some(()));
+    }
+
+    #[track_caller]
+    fn await_notice(&self, part: &str) {
+        let is_it = |sent: &Sent| matches!(sent, Sent::Notice(text) if text.contains(part));
+        wait_for(part, || self.sent().unwrap().iter().any(is_it).then_some(()));
     }
 
     fn submitted(&self) -> Vec<String> {

@@ -1,19 +1,11 @@
 //! Every failure is safe, named and recoverable.
 
-use ctxswitch_mock::{Screen, Sent, Session};
+use ctxswitch_mock::{Screen, Session};
 use serde_json::{Value, json};
 
 use crate::common::*;
 
 const SHORT_IDLE: &str = "[reset]\nidle_deadline = 1";
-
-fn fault(on: &str, nth: u32, effect: &str) -> String {
-    format!("[[fault]]\non = \"{on}\"\nnth = {nth}\ndo = \"{effect}\"\nms = 5000\n")
-}
-
-fn dropped_enters(from: u32) -> String {
-    (from..from + 3).map(|nth| fault("enter", nth, "drop")).collect()
-}
 
 fn clears(session: &Session) -> usize {
     session.submitted().iter().filter(|text| text.contains("/clear")).count()
@@ -21,26 +13,6 @@ fn clears(session: &Session) -> usize {
 
 fn recover(world: &World, request: &Value) -> Ran {
     world.cli(&["recover", str_of(request, "request_id"), "--json"])
-}
-
-#[test]
-fn what_is_in_the_way_is_waited_for_then_refused() {
-    let cases = [
-        (Screen::Prompt, "draft", "draft"),
-        (Screen::Dialog, "", "obscured"),
-        (Screen::CopyMode, "", "obscured"),
-        (Screen::Busy, "", "busy"),
-    ];
-    for (screen, input, reason) in cases {
-        let world = World::new("", "[reset]\nidle_deadline = 1\nclear_deadline = 1");
-        let mut session = world.asked();
-        session.show(screen, input).unwrap();
-        session.finish(json!({}));
-        let request = world.expect(0, "not_cleared", reason);
-        assert_eq!(world.cli(&["status", "--request-id", str_of(&request, "request_id")]).code, 4);
-        let notified = wait_for("the notice", || session.sent().unwrap().pop());
-        assert!(matches!(notified, Sent::Notice(_)) && session.sent().unwrap().len() == 1, "{:?}", session.sent());
-    }
 }
 
 #[test]
@@ -82,7 +54,7 @@ fn a_changed_identity_refuses_at_once() {
     assert!(session.submitted().is_empty());
 }
 
-/// A session whose helper waits on a draft.
+/// A session whose request waits on a draft.
 fn waiting(world: &World) -> (Session, Value) {
     let mut session = world.asked();
     session.show(Screen::Prompt, "draft").unwrap();
@@ -207,7 +179,7 @@ fn recover_presses_the_lost_enter_but_not_with_an_authority_file_missing() {
     assert_eq!(session.submitted(), ["/clear".into(), read(file_of(&request, "bootstrap.txt"))]);
 }
 
-/// A session that was cleared, and whose helper waits on a dialog.
+/// A session that was cleared, and whose request waits on a dialog.
 fn cleared(world: &World) -> Session {
     let mut session = world.scheduled();
     world.await_request(0, |request| request["stage"] == "clear_sent");
@@ -234,7 +206,7 @@ fn the_users_prompt_replaces_the_bootstrap_and_a_machines_only_delays_it() {
 }
 
 #[test]
-fn a_helper_killed_at_any_stage_is_reported_and_nothing_is_sent_twice() {
+fn a_supervisor_killed_at_any_stage_is_reported_and_the_work_goes_on_with_nothing_sent_twice() {
     let stages = [
         ("scheduled", String::new()),
         ("waiting", "draft = \"draft\"".into()),
@@ -245,42 +217,44 @@ fn a_helper_killed_at_any_stage_is_reported_and_nothing_is_sent_twice() {
         ("bootstrap_sent", dropped_enters(2)),
         ("submitted", "reads_handoff = false".into()),
     ];
-    std::thread::scope(|scope| {
-        for (stage, scenario) in &stages {
-            scope.spawn(move || {
-                let world = World::new(scenario, "");
-                write(world.rig.project().join("cp.json"), checkpoint(json!({})));
-                let mut session = match *stage {
-                    "scheduled" => world.working(),
-                    "cleared" => cleared(&world),
-                    _ => world.scheduled(),
-                };
-                if *stage == "scheduled" {
-                    session.sh("ctxswitch request --checkpoint cp.json").ok();
-                }
-                let request =
-                    world.await_request(0, |request| request["stage"] == *stage && !request["helper_pid"].is_null());
-                session.sh(&format!("kill -9 {}", request["helper_pid"])).ok();
-                let request = world.expect(0, "interrupted_uncertain", "helper_died");
-                assert_eq!((str_of(&request, "stage"), &request["retry_eligible"]), (*stage, &json!(false)));
-                let told = |sent: &Sent| matches!(sent, Sent::Notice(text) if text.contains("interrupted_uncertain"));
-                wait_for("the notice", || session.sent().unwrap().iter().any(told).then_some(()));
-                let id = str_of(&request, "request_id");
-                assert_eq!(session.sh(&format!("ctxswitch request --checkpoint cp.json --retry-of {id}")).code, 3);
-                world.cli(&["helper", id]).refused("never replayed");
-
-                let was_cleared = ["cleared", "bootstrap_intent", "bootstrap_sent", "submitted"].contains(stage);
-                session.show(Screen::Prompt, "").unwrap();
-                assert_eq!(recover(&world, &request).code, if was_cleared { 0 } else { 3 }, "{stage}");
-                let bootstraps = session.submitted().len() - clears(&session);
-                assert!(
-                    clears(&session) <= 1 && bootstraps == usize::from(was_cleared),
-                    "{stage}: {:?}",
-                    session.sent()
-                );
-            });
+    let play = |stage: &str, scenario: &str| {
+        let world = World::new(scenario, "");
+        write(world.rig.project().join("cp.json"), checkpoint(json!({})));
+        let mut session = match stage {
+            "scheduled" => world.working(),
+            "cleared" => cleared(&world),
+            _ => world.scheduled(),
+        };
+        if stage == "scheduled" {
+            session.sh("ctxswitch request --checkpoint cp.json").ok();
         }
-    });
+        let request = world.await_request(0, |request| request["stage"] == stage && !request["helper_pid"].is_null());
+        session.sh(&format!("kill -9 {}", request["helper_pid"])).ok();
+        let request = world.expect(0, "interrupted_uncertain", "helper_died");
+        assert_eq!(str_of(&request, "stage"), stage);
+        session.await_notice("interrupted_uncertain");
+        world.cli(&["helper", str_of(&request, "request_id")]).refused("never replayed");
+        if stage != "bootstrap_sent" {
+            session.show(Screen::Prompt, "").unwrap();
+        }
+
+        let was_cleared = ["cleared", "bootstrap_intent", "bootstrap_sent", "submitted"].contains(&stage);
+        match stage {
+            "scheduled" => assert_has(context(&session.stop().unwrap()), CARRY_ON),
+            _ => session.await_line(if was_cleared { "handoff.md" } else { CARRY_ON }),
+        }
+        let bootstraps = session.submitted().iter().filter(|line| line.contains("handoff.md")).count();
+        assert!(clears(&session) <= 1 && bootstraps == usize::from(was_cleared), "{stage}: {:?}", session.sent());
+        if !was_cleared {
+            let refused = recover(&world, &request);
+            assert!(refused.code == 3 && !refused.err.contains("ctxswitch recover"), "{refused:?}");
+            assert_has(context(&session.prompt("/handoff").unwrap()), ASK);
+            session.finish(json!({}));
+            world.resumed(1);
+        }
+        world.expect(0, "interrupted_uncertain", "helper_died");
+    };
+    std::thread::scope(|scope| stages.iter().for_each(|(stage, scenario)| drop(scope.spawn(|| play(stage, scenario)))));
 }
 
 #[test]

@@ -49,6 +49,16 @@ fn format_1_opens_whole() {
     assert_eq!(cli(&["config"])["untrusted"], json!([]));
     assert_eq!(cli(&["task", "stats"])["claimed"], 1);
 
+    cli(&["gc"]);
+    let sessions_of = |request: &Value| {
+        let chain: Value =
+            serde_json::from_str(&read(rig.state().join(format!("chains/{}.json", str_of(request, "session_id")))))
+                .unwrap();
+        Value::from_iter(chain["sessions"].as_array().unwrap().iter().map(|session| session["id"].clone()))
+    };
+    assert_eq!(sessions_of(&requests[0]), json!([requests[0]["session_id"], session["session_id"]]));
+    assert_eq!(sessions_of(&requests[1]), json!([requests[1]["session_id"], "late"]));
+
     let mut resume = |id: &Value| {
         live.fire("SessionStart", json!({"source": "resume", "session_id": id})).unwrap();
         live.work_at(400_000)

@@ -71,6 +71,51 @@ fn a_session_that_the_user_has_typed_in_stays() {
 }
 
 #[test]
+fn an_old_session_that_stays_is_retired_until_the_user_speaks_to_it() {
+    let world = world("[reset]\nidle_deadline = 1", REPLIES);
+    let mut session = world.working();
+    session.sh(NEW_SESSION).ok();
+    session.show(Screen::Prompt, "wa").unwrap();
+    session.stop().unwrap();
+    world.expect(0, "resumed", "handed_over");
+    assert_has(&world.session()["attention"]["problem"], "retired");
+    let woken = session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>the shell has ended"})).unwrap();
+    assert_eq!(woken["decision"], "block");
+    let call = |session: &mut Session, fields| {
+        session.fire("PreToolUse", fields).unwrap()["hookSpecificOutput"]["permissionDecision"].take()
+    };
+    assert_eq!([json!({}), json!({"agent_id": "a1"})].map(|fields| call(&mut session, fields)), ["deny", "deny"]);
+    assert_eq!(session.stop().unwrap()["continue"], false);
+
+    assert_has(&session.prompt("I need you after all").unwrap()["systemMessage"], "another tab");
+    assert_eq!(call(&mut session, json!({})), Value::Null);
+    assert!(session.submitted().is_empty());
+}
+
+#[test]
+fn when_the_supervisor_dies_in_a_launch_exactly_one_session_goes_on() {
+    for answers in [false, true] {
+        let world = world("[reset]\nstrategy = \"new-session\"", "echo $$ > new.pid");
+        let mut session = world.asked();
+        session.checkpoint(&checkpoint(json!({}))).unwrap();
+        let stop = json!({"hook_event_name": "Stop", "session_id": session.id().unwrap()});
+        session.shell("PATH=../bin:$PATH; ctxswitch hook", &stop.to_string()).unwrap();
+        let request = world.await_request(0, |request| request["stage"] == "started");
+        let new = wait_for("its pid", || {
+            std::fs::read_to_string(world.rig.project().join("new.pid")).ok()?.trim().parse().ok()
+        });
+        let id = read(world.rig.project().join("arguments")).lines().nth(1).unwrap().to_owned();
+        let reply = if answers { REPLIES.replace("$2", &id) } else { "true".into() };
+        session.sh(&format!("kill -STOP {0}; {reply}; kill -9 {0}", request["helper_pid"])).ok();
+        match answers {
+            true => drop(world.await_session(|session| session["reset_state"] == "retired")),
+            false => session.await_line(CARRY_ON),
+        }
+        wait_for("one to be left", || (os::process(Pid(new)).is_some() == answers).then_some(()));
+    }
+}
+
+#[test]
 fn a_failed_launch_leaves_the_old_session_untouched() {
     let cases = [("exit 1", "launch_failed"), ("echo 'Yes, I trust this folder'", "trust_dialog")];
     for (then, reason) in cases {

@@ -1,7 +1,9 @@
 //! Tests through the binary and the public interfaces, with no Claude Code.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod asking_again;
 mod automatic;
+mod chains;
 mod common;
 mod faults;
 mod formats;
@@ -16,7 +18,9 @@ mod native;
 mod operating;
 mod parsers;
 mod replay;
+mod restarting;
 mod screen;
 mod simulation;
+mod supervisor;
 mod tasks;
 mod zellij;

@@ -71,7 +71,7 @@ fn thirty_two_racing_requests_yield_one_claim() {
 }
 
 #[test]
-fn a_helper_that_cannot_start_is_a_refusal_with_the_request_id() {
+fn a_supervisor_that_cannot_start_is_a_refusal_with_the_request_id() {
     let world = World::new("", "");
     let mut session = prepared(&world);
     // The command runs a copy of itself that is gone by the time it has its claim's lock.

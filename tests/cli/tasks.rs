@@ -109,6 +109,18 @@ fn keeping_going_yields_to_a_reset_an_interrupt_an_error_and_a_waiting_agent() {
 }
 
 #[test]
+fn after_an_api_error_any_new_turn_is_sent_on_to_the_tasks_and_after_esc_only_the_users() {
+    for (event, is_sent_on) in [("StopFailure", true), ("Interrupt", false)] {
+        let world = World::new("", KEEP_GOING);
+        list(&world, "- [ ] T1\n");
+        let mut session = world.working();
+        session.fire(event, json!({})).unwrap();
+        session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>the shell has ended"})).unwrap();
+        assert_eq!(context(&session.stop().unwrap()).starts_with("Next"), is_sent_on, "{event}");
+    }
+}
+
+#[test]
 fn before_the_cap_on_blocks_in_a_row_a_new_turn_is_started_instead() {
     let world = World::new("", KEEP_GOING);
     let mut session = world.working();

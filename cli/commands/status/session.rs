@@ -56,7 +56,7 @@ impl LiveSession {
             reset_state: watcher.reset_state().name(),
             run_state: watcher.run_state().name(),
             chain_id: store.chain_of(&session.id),
-            supervisor_pid: store.supervisor_of(seat.id).map(|process| process.pid),
+            supervisor_pid: store.supervisor_of(seat.id).map(|holder| holder.process.pid),
             resets: session.successor.as_ref().map_or(0, |successor| successor.resets),
             request_id: seat.request.clone(),
         }

@@ -57,8 +57,6 @@ pub struct Seat {
     /// Read it through [`Seat::watcher`].
     #[serde(rename = "watcher", default, deserialize_with = "if_understood")]
     pub(crate) stored_watcher: Option<Watcher>,
-    /// The ctxswitch that the hooks run, which the supervisor follows through an upgrade.
-    pub binary: Option<PathBuf>,
     /// What the wall clock showed when the machine started. It moves when that clock is set.
     booted_at: Option<Time>,
 }
@@ -91,7 +89,6 @@ impl Seat {
             notices_shown: Vec::new(),
             updated_at: now,
             stored_watcher: None,
-            binary: None,
             booted_at: None,
         }
     }

@@ -330,7 +330,13 @@ impl Watcher {
             return false;
         }
         step.emit(Effect::DropCheckpoint);
-        self.carry_on("the user has paused resets".into(), step);
+        match self.open_ask() {
+            // It may have stopped for reasons of its own, so it is left until the pause ends.
+            Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !ask.after_stop => {
+                self.owe(Errand::CarryOn, Duration::ZERO, step);
+            }
+            _ => self.carry_on("the user has paused resets".into(), step),
+        }
         self.leave_ask(ResetState::Watching);
         true
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::signals::{Effect, Input, Step};
+use super::signals::{Effect, Input, Occasion, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::reset::{Cause, FirstPrompt, Outcome, Receipt, Stage};
 use crate::seat::{AskReason, Session};
@@ -82,7 +82,7 @@ impl Watcher {
         match (cause, step.seen.session.turn) {
             (Cause::Interrupted, _) | (_, Turn::Interrupted) => self.run = RunState::NeedsUser(Need::Interrupted),
             (_, Turn::Failed) => self.run = RunState::NeedsUser(Need::ApiError),
-            _ if own_launch && cause != Cause::HelperDied => {}
+            (_, turn) if own_launch && (turn == Turn::Running || step.seen.at(Occasion::Stop)) => {}
             _ => {
                 let untold = (!matches!(self.reset, ResetState::Due(_))).then_some(why);
                 self.owe(Errand::CarryOn, if moved_on { TURN_GRACE } else { Duration::ZERO }, step).untold = untold;

@@ -258,6 +258,7 @@ impl Watcher {
             SendResult::Held(reason) if reason.cause == Cause::Interrupted => {
                 self.run = RunState::NeedsUser(Need::Interrupted)
             }
+            SendResult::Held(reason) if reason.cause == Cause::Altered => self.need_restart(reason.detail, step),
             SendResult::Held(reason) => {
                 let waited = step.now.since(owed.since);
                 owed.next_try = step.now + (waited / 8).clamp(Duration::from_millis(100), Duration::from_secs(2));

@@ -7,8 +7,8 @@ use ctxswitch_core::RequestId;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_store::Store;
 
-use crate::context::wake_supervisor;
 use crate::schedule;
+use crate::wake::{self, wake_supervisor};
 
 /// `helper`, whose standard input is the request's lock.
 pub fn adopt_request(store: &Store, id: &RequestId) -> Result<()> {
@@ -17,9 +17,10 @@ pub fn adopt_request(store: &Store, id: &RequestId) -> Result<()> {
         let why = "a request is taken up only once, from the command or hook that made it";
         return Err(Error::refused(why, "A request is never replayed."));
     }
-    let offer = folder.offer()?;
+    let origin = wake::origin_of_command();
+    let offer = folder.offer(&origin)?;
     File::from(std::io::stdin().as_fd().try_clone_to_owned()?).unlock()?;
-    schedule::hand_to_supervisor(store, request, offer, |now| now.progress.helper_pid.is_some()).map(drop)
+    schedule::hand_to_supervisor(store, request, offer, &origin, |now| now.progress.helper_pid.is_some()).map(drop)
 }
 
 /// `watchdog` for a request that an old helper runs.

@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use ctxswitch_core::RequestId;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{Receipt, Request};
 use ctxswitch_core::seat::Seat;
+use ctxswitch_store::Holder;
 use ctxswitch_sys::alarm;
 
 use crate::context::{self, Context};
@@ -16,7 +16,7 @@ use crate::helper::Job;
 use crate::launch::{self, NewTab};
 
 pub(super) struct Requests {
-    own: SeatId,
+    own: Holder,
     /// A request runs in a thread, so that the Watcher is still served while the new session reads its handoff. This
     /// is closed when that thread ends.
     running: Option<Receiver<()>>,
@@ -25,7 +25,7 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub fn new(own: SeatId) -> Self {
+    pub fn new(own: Holder) -> Self {
         Self { own, running: None, finished: None }
     }
 
@@ -51,13 +51,13 @@ impl Requests {
 
     fn see_to(&mut self, context: &Context, id: &RequestId) -> Result<()> {
         let (store, folder) = (&context.store, context.store.folder(id));
-        if folder.is_offered()? {
+        if self.own.origin.as_ref().is_some_and(|origin| folder.is_offered_to(origin)) {
             let Some(lock) = folder.lock_unless_running()? else { return Ok(()) };
             let mut request = store.request(id)?;
-            if request.progress.end.is_some() || request.progress.helper_pid.replace(self.own.pid).is_some() {
+            if request.progress.end.is_some() || request.progress.helper_pid.replace(self.own.process.pid).is_some() {
                 return Ok(());
             }
-            let (context, own) = (Context { store: store.clone(), config: context.config.clone() }, self.own);
+            let (context, own) = (Context { store: store.clone(), config: context.config.clone() }, self.own.process);
             let (ended, running) = mpsc::channel();
             std::thread::Builder::new().spawn(move || {
                 let _ = run(&context, request);

@@ -45,7 +45,6 @@ fn submit(context: &Context, seat: &Seat, line: &Line, evidence: Evidence) -> Se
 
 fn bootstrap(context: &Context, seat: &Seat, request: &Request) -> SendResult {
     let folder = context.store.folder(&request.id);
-    // A file that has gone can come back, so this too is tried again.
     let line = match recover::intact_bootstrap(request, &folder) {
         Ok(line) => line,
         Err(why) => return SendResult::Held(Reason::new(Cause::Altered, why)),

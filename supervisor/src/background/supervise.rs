@@ -1,7 +1,6 @@
 //! The supervisor's loop. It looks at the seat's record, does what is due, and sleeps until a hook rings, the seat
 //! ends, or the time that the Watcher has set comes. All that it knows is on disk, so it can be killed at any moment.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_claude::transcript;
@@ -9,17 +8,17 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{Cause, Reason};
-use ctxswitch_core::seat::{Fact, FileStamp, Report, Seat};
+use ctxswitch_core::seat::{Fact, Report, Seat};
 use ctxswitch_core::watcher::{Effect, Effects, Input, SendResult, Surroundings, Watcher};
 use ctxswitch_core::{Activity, Time, Turn, Uptime};
-use ctxswitch_store::{Post, Store};
+use ctxswitch_store::{Holder, Origin, Post, Store};
 use ctxswitch_sys::alarm::Alarm;
-use ctxswitch_sys::{boot, file, os};
+use ctxswitch_sys::{boot, os};
 
 use super::requests::Requests;
 use super::sender;
 use super::watchdog::Watchdog;
-use crate::context::{self, Context};
+use crate::context::Context;
 use crate::telemetry;
 
 /// How often to try again while the state folder cannot be used.
@@ -32,7 +31,7 @@ const REPORT_AFTER: Duration = Duration::from_secs(5);
 struct Supervisor<'a> {
     store: &'a Store,
     id: SeatId,
-    own: SeatId,
+    own: Holder,
     post: Post,
     requests: Requests,
     /// The record as it was last read.
@@ -45,16 +44,19 @@ struct Supervisor<'a> {
     has_reported: bool,
 }
 
-/// Returns when the seat has ended, or at once if it has a supervisor already. `deaths` counts the quick deaths of
-/// the ones before.
-pub fn supervise(store: &Store, id: SeatId, deaths: u8) -> Result<()> {
+/// Returns when the seat has ended, or another supervisor takes over. With an `origin` it takes over itself, and
+/// without one it returns at once if the seat has a supervisor. `deaths` counts the quick deaths of the ones before.
+pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) -> Result<()> {
     let mut alarm = Alarm::new(id)?;
-    let own = os::seat_of(os::own_pid())
-        .ok_or_else(|| Error::refused("this process cannot be identified", "Is /proc mounted?"))?;
-    let Some(post) = store.take_post(id, own)? else { return Ok(()) };
-    let mut program = identity(context::binary());
+    let unknown = || Error::refused("this process cannot be identified", "Is /proc mounted?");
+    let own = Holder { process: os::seat_of(os::own_pid()).ok_or_else(unknown)?, origin };
+    let post = match store.take_post(id, &own)? {
+        None if own.origin.is_some() => store.relieve(id, &own)?,
+        taken => taken,
+    };
+    let Some(post) = post else { return Ok(()) };
     let mut watchdog = Watchdog::new(store, id, deaths);
-    let requests = Requests::new(own);
+    let requests = Requests::new(own.clone());
     let mut this = Supervisor {
         store,
         id,
@@ -79,20 +81,10 @@ pub fn supervise(store: &Store, id: SeatId, deaths: u8) -> Result<()> {
             Err(error) => this.cope_with(&error),
         };
         let is_displaced = !this.post.is_current() && this.has_failed_for(GIVE_UP_AFTER);
-        if !this.requests.is_busy() && (!is_alive || is_displaced) {
+        if !this.requests.is_busy() && (!is_alive || is_displaced || store.is_relief_waiting(id)) {
             watchdog.dismiss();
-            this.post.vacate();
+            (!is_alive).then(|| this.post.remove());
             return Ok(());
-        }
-        let wanted = this.seat.as_ref().and_then(|seat| identity(seat.binary.as_ref()?));
-        if let Some((path, _)) =
-            wanted.as_ref().filter(|_| wanted != program && !this.requests.is_busy() && this.unsaved.is_none())
-        {
-            // The hooks run another ctxswitch now. This returns only if that cannot be started.
-            watchdog.dismiss();
-            let _ = os::replace_with(path, &context::command_line(store, "supervise", &id.to_string())[1..]);
-            program = wanted;
-            continue;
         }
         let busy = this.requests.is_busy().then(|| boot::uptime() + RETRY_EVERY);
         let next = [wake_at, watchdog_due, busy].into_iter().flatten().min();
@@ -100,16 +92,12 @@ pub fn supervise(store: &Store, id: SeatId, deaths: u8) -> Result<()> {
     }
 }
 
-fn identity(program: &Path) -> Option<(PathBuf, FileStamp)> {
-    Some((program.into(), file::stamp(program).ok()?))
-}
-
 impl Supervisor<'_> {
     /// Returns when to look again.
     fn look(&mut self, is_alive: bool) -> Result<Option<Uptime>> {
         if !self.post.is_current() {
             let gone = || Error::refused(format!("{} has been removed or replaced", self.store.root().display()), "");
-            self.post = self.store.take_post(self.id, self.own)?.ok_or_else(gone)?;
+            self.post = self.store.take_post(self.id, &self.own)?.ok_or_else(gone)?;
         }
         let seat = self.seat.insert(self.store.seat(self.id)?);
         let context = Context::for_place(self.store, &seat.place);

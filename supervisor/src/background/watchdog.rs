@@ -66,7 +66,5 @@ pub fn stand_by(store: &Store, seat: SeatId, deaths: u8) -> io::Result<()> {
     std::thread::sleep(FIRST_PAUSE.saturating_mul(1 << deaths.min(16)).min(LONGEST_PAUSE));
     let mut line = context::command_line(store, "supervise", &seat.to_string());
     line.extend(["--deaths".into(), deaths.to_string()]);
-    // The file that this process came from may have gone in an upgrade.
-    let named = store.seat(seat).ok().and_then(|seat| seat.binary).filter(|path| os::is_executable(path));
-    Err(os::replace_with(named.as_deref().unwrap_or(context::binary()), &line[1..]))
+    Err(os::replace_with(context::binary(), &line[1..]))
 }

@@ -19,7 +19,7 @@ use ctxswitch_sys::{boot, clock, os};
 use super::call::Hook;
 use super::successor;
 use crate::context::{self, Context};
-use crate::{tasks, telemetry};
+use crate::{tasks, telemetry, wake};
 
 /// A request that runs looks at least every 125 ms, unless it is in a backend call.
 const VERDICT_WAIT: Duration = Duration::from_secs(6);
@@ -99,12 +99,11 @@ fn handle(
                 event,
                 Event::SessionStart | Event::UserPromptSubmit | Event::Stop | Event::StopFailure | Event::Interrupt
             ));
-    if must_wake {
-        seat.binary = Some(context::binary().into());
-    }
     let around = Surroundings::default();
     let mut hook = Hook { context, payload, reply, seat, lock: Some(lock), around, checkpoint: None, must_wake };
-    let acted = if hook.seat.place.interactive { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
+    // Nothing is asked at a Stop whose ask or checkpoint may have been lost.
+    let acts = hook.seat.place.interactive && !(lost_record.is_some() && *event == Event::Stop);
+    let acted = if acts { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
     if !hook.seat.place.interactive && *event == Event::SessionStart {
         context.config.notices().iter().for_each(|notice| hook.tell_once(notice));
     }
@@ -113,7 +112,7 @@ fn handle(
     // What happened is recorded even if acting on it failed.
     let saved = hook.release();
     if hook.must_wake
-        && let Err(error) = context::wake_supervisor(store, caller.seat)
+        && let Err(error) = wake::provide_supervisor(store, caller.seat, &wake::origin_of_hook())
     {
         hook.tell_once(&format!("the supervisor could not start, so this session cannot be reset: {error}"));
     }

@@ -13,7 +13,7 @@ use ctxswitch_store as store;
 use ctxswitch_sys::file;
 
 use super::call::Hook;
-use crate::{launch, schedule};
+use crate::{launch, schedule, wake};
 
 impl Hook<'_> {
     /// Ends the turn if this is the Stop that a `request` or `new-session` command waits for.
@@ -99,7 +99,7 @@ impl Hook<'_> {
                 stop: Some(stop),
                 declared,
             };
-            schedule::schedule(context, plan).map(Some)
+            schedule::schedule(context, plan, &wake::origin_of_hook()).map(Some)
         });
         Ok(match scheduled {
             Ok(Some(request)) => {

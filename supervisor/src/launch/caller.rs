@@ -15,7 +15,7 @@ use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 
 use crate::context::Context;
-use crate::{manual, schedule};
+use crate::{manual, schedule, wake};
 
 pub enum LaunchCaller {
     /// An agent's Bash.
@@ -112,7 +112,7 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
         launch: Some(launch),
         declared: None,
     };
-    schedule::schedule(context, plan)
+    schedule::schedule(context, plan, &wake::origin_of_command())
 }
 
 /// A caller with no session is recorded as its own process, which is never ended or asked anything.

@@ -1,0 +1,119 @@
+//! The one background process of each seat: how it lives, dies and is replaced.
+
+use ctxswitch_core::Pid;
+use ctxswitch_mock::{Screen, Session};
+use ctxswitch_sys::os;
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+/// The live processes that run this hidden command for the session's seat.
+fn running(command: &str, session: &Session) -> Vec<u64> {
+    let pattern = format!("^[^ ]*ctxswitch {command} {}-", session.pid());
+    let found = run(std::process::Command::new("pgrep").args(["-f", &pattern]), "");
+    found.out.lines().map(|pid| pid.parse().unwrap()).collect()
+}
+
+fn only(command: &str, session: &Session, other_than: u64) -> u64 {
+    wait_for(command, || Some(running(command, session)).filter(|all| all.len() == 1 && all[0] != other_than))[0]
+}
+
+/// Rewrites the seat's record as release 0.1.0 would, which knows no Watcher.
+fn rewrite_as_old(world: &World, change: impl FnOnce(&mut Value)) {
+    let _lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
+    let mut seat: Value = serde_json::from_str(&read(world.seat_file())).unwrap();
+    seat.as_object_mut().unwrap().remove("watcher");
+    change(&mut seat);
+    write(world.seat_file(), seat.to_string());
+}
+
+#[test]
+fn one_supervisor_runs_every_reset_of_a_seat_and_ends_with_it() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let processes = [only("supervise", &session, 0), only("watchdog", &session, 0)];
+    for index in 0..2 {
+        session.again();
+        assert_eq!(world.resumed(index)["helper_pid"], processes[0]);
+    }
+    assert_eq!([only("supervise", &session, 0), only("watchdog", &session, 0)], processes);
+    drop(session);
+    wait_for("both to end", || processes.iter().all(|pid| os::process(Pid(*pid as u32)).is_none()).then_some(()));
+    assert_eq!(std::fs::read_dir(world.rig.state().join("run")).unwrap().count(), 0);
+}
+
+#[test]
+fn the_supervisor_and_its_watchdog_start_each_other_again_with_no_hook() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    for victim in ["supervise", "watchdog", "supervise"] {
+        let (pid, _) = (only(victim, &session, 0), only("watchdog", &session, 0));
+        session.sh(&format!("kill -9 {pid}")).ok();
+        only(victim, &session, pid);
+    }
+    let both = [only("watchdog", &session, 0), only("supervise", &session, 0)];
+    session.sh(&format!("kill -STOP {0} {1}; kill -9 {0} {1}", both[0], both[1])).ok();
+    session.again();
+    world.resumed(0);
+}
+
+#[test]
+fn a_hook_of_another_binary_brings_a_supervisor_of_its_own() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let first = only("supervise", &session, 0);
+    let stop = json!({"hook_event_name": "Stop", "session_id": session.id().unwrap()});
+    assert!(
+        session
+            .shell(&format!("cp '{BINARY}' ctxswitch; ./ctxswitch hook"), &stop.to_string())
+            .unwrap()
+            .status
+            .success()
+    );
+    world.await_session(|session| session["supervisor_pid"].as_u64().is_some_and(|pid| pid != first));
+    wait_for("the first to end", || os::process(Pid(first as u32)).is_none().then_some(()));
+}
+
+#[test]
+fn a_headless_run_has_no_supervisor() {
+    let world = World::new("", "");
+    let mut command = world.command();
+    command.arg("hook").env("CLAUDE_PID", std::process::id().to_string()).env("CLAUDE_CODE_ENTRYPOINT", "sdk-cli");
+    run(&mut command, &json!({"hook_event_name": "SessionStart", "session_id": "s"}).to_string()).ok();
+    assert!(world.rig.state().join("seats").exists() && !world.rig.state().join("run").exists());
+}
+
+#[test]
+fn the_watcher_is_made_again_when_an_old_process_has_dropped_it() {
+    let world = World::new("", "[reset]\nidle_deadline = 1");
+    let mut session = world.asked();
+    rewrite_as_old(&world, |_| {});
+    session.show(Screen::Prompt, "draft").unwrap();
+    session.finish(json!({}));
+    world.expect(0, "not_cleared", "draft");
+    world.await_session(|session| session["run_state"] == "owed");
+    rewrite_as_old(&world, |seat| seat["watcher"] = json!({"from": "a later release"}));
+    session.show(Screen::Prompt, "").unwrap();
+    session.await_line(CARRY_ON);
+}
+
+#[test]
+fn a_session_that_the_old_release_had_given_up_on_is_asked_again() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    rewrite_as_old(&world, |seat| seat["session"]["ask"] = json!("spent"));
+    session.work_at(300_000);
+    assert_has(context(&session.work_at(325_000)), ASK);
+}
+
+#[test]
+fn the_old_releases_hidden_commands_are_served_by_the_supervisor() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    session.stop().unwrap();
+    world.cli(&["start-turn", &os::seat_of(session.pid()).unwrap().to_string()]).ok();
+    session.await_line("Carry on with the task list");
+    session.again();
+    let id = str_of(&world.resumed(0), "request_id").to_owned();
+    ["restore-goal", "watchdog"].iter().for_each(|command| drop(world.cli(&[command, &id]).ok()));
+}
