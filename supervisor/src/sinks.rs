@@ -1,12 +1,16 @@
 //! Sending a notice to the `[[notify]]` sinks. No hook and no reset waits for this.
 
-use std::process::Command;
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ctxswitch_config::Sink;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::{Time, text};
 use ctxswitch_sys::{env, os};
+use ureq::http::Uri;
+use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::{Agent, Proxy};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
@@ -30,8 +34,13 @@ pub fn send(sinks: &[Sink], notice: &Notice) -> Vec<String> {
 fn send_one(sink: &Sink, notice: &Notice) -> Result<(), String> {
     let fields = notice.fields(Time::now());
     let json = serde_json::Value::from_iter(fields.clone()).to_string();
-    let (mut command, input) = match sink {
-        Sink::Command(program) => (program.command(str::to_owned), json),
+    match sink {
+        Sink::Command(program) => {
+            let done = os::run(&mut program.command(str::to_owned), json.as_bytes(), LIMIT);
+            let done = done.map_err(|error| error.to_string())?;
+            let failure = || format!("{}: {}", done.status, text::clip(done.stderr.trim(), 300));
+            done.status.success().then_some(()).ok_or_else(failure)
+        }
         Sink::Http { url, body, token_env } => {
             // Each value is escaped for the inside of a JSON string.
             let escaped = fields.map(|(name, value)| (name, serde_json::Value::from(value).to_string()));
@@ -39,33 +48,57 @@ fn send_one(sink: &Sink, notice: &Notice) -> Result<(), String> {
             let body = body.as_ref().map_or(json, |template| text::fill(template, &escaped));
             let token =
                 token_env.as_ref().map(|name| env::text(name).ok_or(format!("${name} is not set"))).transpose()?;
-            let authorization =
-                token.map(|token| format!("Authorization: Bearer {}", text::sanitize_line(token.trim())));
-            let options = [("url", url.as_str()), ("data-raw", &body), ("header", "Content-Type: application/json")];
-            let options = options.into_iter().chain(authorization.iter().map(|header| ("header", header.as_str())));
-            let quote = |value: &str| {
-                value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r")
-            };
-            // On standard input, so that the token is in no process list.
-            let mut curl = Command::new("curl");
-            curl.args([
-                "--disable",
-                "--silent",
-                "--show-error",
-                "--fail",
-                "--globoff",
-                "--output",
-                "/dev/null",
-                "--config",
-                "-",
-            ]);
-            (curl, options.map(|(name, value)| format!("{name} = \"{}\"\n", quote(value))).collect())
+            post(url, &body, token.as_deref())
         }
-    };
-    let done = os::run(&mut command, input.as_bytes(), LIMIT).map_err(|error| error.to_string())?;
-    if done.status.success() {
-        Ok(())
-    } else {
-        Err(format!("{}: {}", done.status, text::clip(done.stderr.trim(), 300)))
     }
+}
+
+/// An error never repeats the URL, because a webhook's URL is its secret.
+fn post(url: &str, body: &str, token: Option<&str>) -> Result<(), String> {
+    let uri: Uri = url.parse().map_err(|error| format!("its `url` is not valid: {error}"))?;
+    // rustls prefers aws-lc for its post-quantum key exchange. ring is far smaller, and every hook maps this binary.
+    #[allow(deprecated)]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).root_certs(system_roots());
+    let config = Agent::config_builder().timeout_global(Some(LIMIT)).max_redirects(0).http_status_as_error(false);
+    let agent = config.proxy(proxy_for(&uri)?).tls_config(tls.build()).build().new_agent();
+    let mut request = agent.post(&uri).content_type("application/json");
+    if let Some(token) = token {
+        request = request.header("Authorization", format!("Bearer {}", text::sanitize_line(token.trim())));
+    }
+    let host = uri.host().unwrap_or_default();
+    match request.send(body).map(|response| response.status()) {
+        Ok(status) if status.is_success() => Ok(()),
+        Ok(status) if status.is_redirection() => {
+            Err(format!("{host} answered {status}, and a redirect is not followed; set `url` to the final address"))
+        }
+        Ok(status) => Err(format!("{host} answered {status}")),
+        Err(ureq::Error::Timeout(_)) => Err(format!("{host} did not answer in {LIMIT:?}")),
+        Err(error) => Err(format!("cannot send to {host}: {error}")),
+    }
+}
+
+/// The system's bundle of certificates, or the one that `SSL_CERT_FILE` names. The keychain of macOS is not asked,
+/// because every hook would then have to load its libraries.
+fn system_roots() -> RootCerts {
+    let bundle = openssl_probe::probe().cert_file.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+    let certificates = ureq::tls::parse_pem(&bundle).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    });
+    certificates.into()
+}
+
+/// The proxy for this URL's own scheme. Left to itself, ureq would take any that is set, and for loopback too.
+fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, String> {
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
+    let is_local = |address: IpAddr| address.to_canonical().is_loopback() || address.is_unspecified();
+    let is_loopback = host.rsplit('.').next() == Some("localhost") || host.parse().is_ok_and(is_local);
+    if is_loopback || Proxy::try_from_env().is_some_and(|proxy| proxy.is_no_proxy(uri)) {
+        return Ok(None);
+    }
+    let own: &[&str] =
+        if uri.scheme_str() == Some("https") { &["https_proxy", "HTTPS_PROXY"] } else { &["http_proxy"] };
+    let named = own.iter().chain(&["all_proxy", "ALL_PROXY"]).find_map(|name| Some((name, env::text(name)?)));
+    named.map(|(name, url)| Proxy::new(&url).map_err(|_| format!("${name} is not the URL of a proxy"))).transpose()
 }

@@ -4,21 +4,34 @@ use std::fs::{DirBuilder, Metadata, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_core::error::optional;
 use ctxswitch_core::seat::FileStamp;
 use fs_err::os::unix::fs::{FileExt, OpenOptionsExt};
 use fs_err::{File, OpenOptions};
+use tempfile::NamedTempFile;
 
 use crate::clock;
 
 const LOCK_WAIT: Duration = Duration::from_secs(8);
 
+fn naming(action: &str, path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+}
+
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display()));
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(named)
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| match error.kind() {
+        // A file or a broken link is in the way. tempfile would take this for a clash of names, and try on and on.
+        io::ErrorKind::AlreadyExists => naming("create", path, &io::ErrorKind::NotADirectory.into()),
+        _ => naming("create", path, &error),
+    })
+}
+
+/// The absolute path with every link resolved, in a form that other programs accept.
+pub fn canonicalize(path: impl AsRef<Path>) -> io::Result<PathBuf> {
+    dunce::canonicalize(&path).map_err(|error| naming("find", path.as_ref(), &error))
 }
 
 /// Opens or creates a private file, and its folder if that is missing.
@@ -65,33 +78,38 @@ pub fn write_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(&[(path, bytes)], optional(fs_err::metadata(path))?)
 }
 
+/// A private file beside `path`, which is removed unless it is put in place.
+fn temporary(path: &Path) -> io::Result<NamedTempFile<File>> {
+    let create = |path: &Path| open(path, OpenOptions::new().write(true).create_new(true));
+    tempfile::Builder::new().prefix(".").suffix(".tmp").make_in(path.parent().unwrap_or(path), create)
+}
+
 fn replace(files: &[(&Path, &[u8])], like: Option<Metadata>) -> io::Result<()> {
-    let suffix = format!(".{:x}.tmp", fastrand::u32(..));
-    let temporary = |path: &Path| [path.as_os_str(), suffix.as_ref()].join(std::ffi::OsStr::new(""));
     let write = |(path, bytes): &(&Path, &[u8])| {
-        let mut file = open(temporary(path).as_ref(), OpenOptions::new().write(true).truncate(true))?;
+        let mut new = temporary(path)?;
         if let Some(old) = &like {
-            let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
-            file.set_permissions(old.permissions())?;
+            let _ = std::os::unix::fs::fchown(&new, Some(old.uid()), Some(old.gid()));
+            new.as_file().set_permissions(old.permissions())?;
         }
-        file.write_all(bytes).map(|()| file)
+        new.as_file_mut().write_all(bytes).map(|()| new)
     };
-    let written = files.iter().map(write).collect::<io::Result<Vec<File>>>().and_then(|written| {
-        written.iter().try_for_each(File::sync_data)?;
-        files.iter().try_for_each(|(path, _)| fs_err::rename(temporary(path), path))
-    });
-    if written.is_err() {
-        files.iter().for_each(|(path, _)| drop(std::fs::remove_file(temporary(path))));
-    }
-    written.and_then(|()| files.first().and_then(|(path, _)| path.parent()).map_or(Ok(()), sync_dir))
+    let written = files.iter().map(write).collect::<io::Result<Vec<_>>>()?;
+    written.iter().try_for_each(|new| new.as_file().sync_data())?;
+    written.into_iter().zip(files).try_for_each(|(new, (path, _))| put_in_place(new, path))?;
+    files.first().and_then(|(path, _)| path.parent()).map_or(Ok(()), sync_dir)
+}
+
+fn put_in_place(new: NamedTempFile<File>, path: &Path) -> io::Result<()> {
+    new.persist(path).map(drop).map_err(|failed| naming("replace", path, &failed.error))
 }
 
 /// For what can be made again. A power cut may tear it.
 pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let temporary = path.with_extension(format!("{:x}.tmp", std::process::id()));
-    open(&temporary, OpenOptions::new().write(true).truncate(true))?.write_all(bytes)?;
+    let mut new = temporary(path)?;
+    new.as_file_mut().write_all(bytes)?;
+    // Some file systems flush a file that is renamed over another.
     let _ = std::fs::remove_file(path);
-    fs_err::rename(&temporary, path)
+    put_in_place(new, path)
 }
 
 /// Adds a line to a log. After a torn one it starts a new line, so as not to be lost with it.

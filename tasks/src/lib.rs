@@ -4,6 +4,7 @@
 //! and lapses by itself.
 
 mod list;
+mod markdown;
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
 
-pub use list::{Task, TaskName, parse};
+pub use list::{Task, TaskName, parse, warnings};
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -46,7 +47,7 @@ pub struct Board {
 impl Board {
     pub fn new(store: &Store, project: &Path) -> Self {
         let list = project.join("TODO.md");
-        let real = list.canonicalize().unwrap_or_else(|_| list.clone());
+        let real = file::canonicalize(&list).unwrap_or_else(|_| list.clone());
         Self { record: store.root().join(format!("tasks/{}.json", Sha256::of_path(&real).short())), list }
     }
 
@@ -67,9 +68,24 @@ impl Board {
                 "Write one, with a `- [ ]` line for each task.",
             )
         };
-        let tasks = parse(&optional(file::read_text(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
+        let mut tasks = parse(&optional(file::read_text(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
+        // A claimed task that has gained a remark keeps the id under which it was claimed.
+        let is_claimed = |task: &Task| record.claims.iter().any(|(id, _)| *id == task.id);
+        for (id, _) in &record.claims {
+            if tasks.iter().all(|task| task.id != *id)
+                && let Some(task) = tasks.iter_mut().find(|task| !is_claimed(task) && task.was(id))
+            {
+                task.id = id.clone();
+            }
+        }
         let holder = |task: &Task| record.claims.iter().find(|(id, _)| *id == task.id).map(|(_, seat)| *seat);
         Ok(tasks.into_iter().map(|task| Entry { claimed_by: holder(&task), task }).collect())
+    }
+
+    /// What the user should be told about the list. One that cannot be read is an error of [`Self::entries`].
+    pub fn warnings(&self) -> Vec<String> {
+        let text = file::read_text(&self.list, MAX_BYTES).unwrap_or_default();
+        warnings(&text).iter().map(|warning| format!("{}: {warning}", self.list.display())).collect()
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>> {

@@ -3,8 +3,6 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
@@ -14,6 +12,7 @@ use ctxswitch_core::Time;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
+use ctxswitch_sys::os::{Connection, Listener};
 
 use crate::socket;
 use crate::wire::{self, BridgeCall, FromMod, Reply, ToMod};
@@ -40,14 +39,9 @@ pub fn serve(store: &Store, seat: SeatId, mod_version: u32, handoff: Arc<QueuedH
     if mod_version != wire::VERSION {
         return tell_mod(&ToMod::Say("ctxswitch: this mod is out of date. Run `ctxswitch install` again.".into()));
     }
-    let path = socket::prepare(store, seat)?;
-    let listener = UnixListener::bind(&path)?;
-    fs_err::set_permissions(&path, std::fs::Permissions::from_mode(0o600))?;
-    let identity = || std::fs::metadata(&path).ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
-    let ours = identity();
-    let relay = Arc::new(Relay::default());
-    let accepting = relay.clone();
-    thread::Builder::new().spawn(move || accept(&listener, &accepting))?;
+    let (listener, relay) = (Arc::new(socket::listen(store, seat)?), Arc::new(Relay::default()));
+    let shared = (listener.clone(), relay.clone());
+    thread::Builder::new().spawn(move || accept(&shared.0, &shared.1))?;
     for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
         match serde_json::from_slice(&line) {
             Ok(FromMod::Reply { id, reply }) => drop(relay.take(id).map(|client| client.send(reply))),
@@ -63,20 +57,17 @@ pub fn serve(store: &Store, seat: SeatId, mod_version: u32, handoff: Arc<QueuedH
             Err(_) => {}
         }
     }
-    // After a reload the next bridge may be listening already.
-    if identity() == ours {
-        let _ = std::fs::remove_file(&path);
-    }
+    listener.unlink();
     Ok(())
 }
 
-fn accept(listener: &UnixListener, relay: &Arc<Relay>) {
-    for stream in listener.incoming() {
-        let Ok(stream) = stream else {
+fn accept(listener: &Listener, relay: &Arc<Relay>) {
+    loop {
+        let Ok(stream) = listener.accept(CALL_BUDGET) else {
             thread::sleep(Duration::from_millis(100));
             continue;
         };
-        let respond = |mut stream: &UnixStream, reply: &Reply| writeln!(stream, "{}", serde_json::to_string(reply)?);
+        let respond = |mut stream: &Connection, reply: &Reply| writeln!(stream, "{}", serde_json::to_string(reply)?);
         if Arc::strong_count(relay) > MAX_CONNECTIONS + 2 {
             let _: io::Result<()> = respond(&stream, &Reply::Refused("the bridge has too many connections".into()));
             continue;
@@ -89,8 +80,7 @@ fn accept(listener: &UnixListener, relay: &Arc<Relay>) {
     }
 }
 
-fn read_call(stream: &UnixStream) -> Result<BridgeCall, String> {
-    let _ = (stream.set_read_timeout(Some(CALL_BUDGET)), stream.set_write_timeout(Some(CALL_BUDGET)));
+fn read_call(stream: &Connection) -> Result<BridgeCall, String> {
     let (mut reader, mut line) = (BufReader::new(stream), Vec::new());
     reader
         .by_ref()

@@ -33,7 +33,7 @@ impl Native {
     }
 
     fn call(&self, request: Request, budget: Duration) -> Result<Reply, ExchangeError> {
-        socket::check_private(&self.socket).map_err(ExchangeError::NotSent)?;
+        os::check_private(&self.socket).map_err(ExchangeError::NotSent)?;
         let call = BridgeCall { version: wire::VERSION, expires: Time::now() + budget, request };
         let line = serde_json::to_string(&call).map_err(|error| ExchangeError::NotSent(error.into()))?;
         serde_json::from_slice(&os::exchange(&self.socket, &line, budget)?)

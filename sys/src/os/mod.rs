@@ -15,4 +15,4 @@ pub use platform::{is_on_network, process};
 pub use processes::*;
 pub use run::{Finished, MAX_OUTPUT, RunError, run};
 pub use shell::become_command;
-pub use socket::{ExchangeError, exchange};
+pub use socket::{Connection, ExchangeError, Listener, check_private, exchange, socket_dir};

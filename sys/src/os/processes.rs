@@ -10,7 +10,6 @@ use ctxswitch_core::place::SeatId;
 use rustix::process::Signal;
 
 use super::platform::process;
-use crate::env;
 
 pub fn seat_of(pid: Pid) -> Option<SeatId> {
     process(pid).map(|process| SeatId { pid, start: process.start })
@@ -58,10 +57,7 @@ pub fn is_executable(path: &Path) -> bool {
 
 /// Where a shell would find `program`.
 pub fn which(program: &str) -> Option<PathBuf> {
-    if program.contains('/') {
-        return Some(PathBuf::from(program)).filter(|path| is_executable(path));
-    }
-    std::env::split_paths(&env::path("PATH")?).map(|dir| dir.join(program)).find(|path| is_executable(path))
+    which::which(program).ok()
 }
 
 /// Starts `command` as nobody's child, in a session of its own.

@@ -1,14 +1,14 @@
 //! Running another program with a deadline and a bound on its output.
 
+use std::any::Any;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use process_wrap::std::{CommandWrap, ProcessGroup};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Pid, Signal};
 use wait_timeout::ChildExt;
 
 /// For each of stdout and stderr.
@@ -34,15 +34,18 @@ pub enum RunError {
     Io(#[from] io::Error),
 }
 
-/// Runs `command` in a process group of its own. Any failure after the start kills that whole group.
+/// Runs `command` in a process group of its own, and uses it up. Any failure after the start kills that whole group.
 pub fn run(command: &mut Command, input: &[u8], limit: Duration) -> Result<Finished, RunError> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut child = command.spawn().map_err(RunError::Start)?;
-    let result = converse(&mut child, input, limit);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut command = CommandWrap::from(std::mem::replace(command, Command::new("")));
+    let mut group = command.wrap(ProcessGroup::leader()).spawn().map_err(RunError::Start)?;
+    // Only the standard library's own child can be waited for with a deadline.
+    let leader = (group.inner_mut() as &mut dyn Any).downcast_mut().ok_or(io::Error::from(ErrorKind::Unsupported))?;
+    let result = converse(leader, input, limit);
     if result.is_err() {
-        let _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL);
-        let _ = child.kill();
-        let _ = child.wait();
+        let _ = group.start_kill();
+        // The leader may have moved to another group.
+        let _ = group.inner_mut().kill();
     }
     result
 }
