@@ -10,7 +10,7 @@ use ctxswitch_core::{BackendError, Delivery, Line, Pane, Pid, Tab};
 use ctxswitch_sys::{clock, os};
 use serde::Serialize;
 
-use crate::Terminal;
+use crate::registry::Terminal;
 
 /// Each part of this has been mangled by some multiplexer.
 const AWKWARD: &str = r#"-n $HOME ^M #{pane_id} "é" \n 'x';"#;

@@ -7,7 +7,7 @@ use ctxswitch_native::package::Package;
 use ctxswitch_sys::os;
 use serde::Serialize;
 
-use crate::{Backends, MOCK, NATIVE};
+use crate::registry::{Backends, MOCK, NATIVE};
 
 #[derive(Debug, Serialize)]
 pub struct Availability {

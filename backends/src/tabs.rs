@@ -5,7 +5,7 @@ use ctxswitch_core::{BackendError, BackendName, Launcher, Pane, Pid};
 use ctxswitch_desktop::Desktop;
 use ctxswitch_sys::os;
 
-use crate::{Backends, MOCK, NATIVE};
+use crate::registry::{Backends, MOCK, NATIVE};
 
 const TEMPLATE: &str = "command";
 /// A tmux session that nobody is attached to.

@@ -1,9 +1,12 @@
 //! Every key that holds one value. `docs/config.md` describes them.
 
 use serde::Serialize;
+use serde_json::{Value as Json, json};
 
+use crate::handler::{Action, HandlerSpec};
+use crate::model::{Config, Source};
+use crate::sink::Sink;
 use crate::value::{Raw, Value};
-use crate::{Config, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -20,7 +23,7 @@ pub struct Key {
     pub name: &'static str,
     pub access: Access,
     pub set: fn(&mut Config, Raw<'_>) -> Result<(), String>,
-    show: fn(&Config) -> serde_json::Value,
+    show: fn(&Config) -> Json,
 }
 
 macro_rules! keys {
@@ -62,7 +65,7 @@ keys! {
 #[derive(Debug, Serialize)]
 pub struct Setting {
     pub key: String,
-    pub value: serde_json::Value,
+    pub value: Json,
     pub origin: String,
 }
 
@@ -84,5 +87,24 @@ impl Config {
             .chain(self.notify.iter().zip(1..).map(|(sink, number)| (format!("notify.{number}"), sink.show())))
             .map(|(key, value)| Setting { origin: self.origin(&key).to_string(), key, value })
             .collect()
+    }
+}
+
+impl HandlerSpec {
+    fn show(&self) -> Json {
+        let (kind, action) = match &self.action {
+            Action::Command(program) => ("command", program.show()),
+            Action::Library(path) => ("library", path.to_string_lossy().into()),
+        };
+        json!({"events": self.events, "matcher": self.matcher, kind: action, "timeout": self.timeout.show(), "on_error": self.on_error})
+    }
+}
+
+impl Sink {
+    fn show(&self) -> Json {
+        match self {
+            Self::Command(program) => json!({"command": program.show()}),
+            Self::Http { url, body, token_env } => json!({"url": url, "body": body, "token_env": token_env}),
+        }
     }
 }

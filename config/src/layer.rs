@@ -3,16 +3,21 @@
 use std::cell::LazyCell;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::time::Duration;
 
 use ctxswitch_core::text;
 use ctxswitch_sys::file;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::handler::{HandlerSpec, LibraryPath};
+use crate::handler::{Action, HandlerSpec};
 use crate::keys::{Access, KEYS};
-use crate::value::{Raw, Value, nearest};
-use crate::{Config, Fault, Sink, Source};
+use crate::model::{Config, Fault, Source};
+use crate::sink::Sink;
+use crate::value::{LibraryPath, Raw, Value, nearest};
+
+/// Claude Code's own default for a command hook.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -176,7 +181,7 @@ impl<'a> Layer<'a> {
 }
 
 /// One table whose keys belong together. Each fault is recorded as it is met.
-pub struct Fields<'f, 'a> {
+struct Fields<'f, 'a> {
     layer: &'f mut Layer<'a>,
     name: &'f str,
     table: &'f DeTable<'f>,
@@ -193,22 +198,60 @@ impl Fields<'_, '_> {
         self.layer.config.origins.insert(key, self.layer.origin(self.offset));
     }
 
-    pub fn optional<T: Value>(&mut self, key: &str) -> Option<T> {
+    fn optional<T: Value>(&mut self, key: &str) -> Option<T> {
         let value = self.table.get(key)?;
         T::read(self.layer.raw(value))
             .map_err(|why| self.layer.fault(value.span().start, format!("`{key}`: {why}")))
             .ok()
     }
 
-    pub fn required<T: Value>(&mut self, key: &str) -> Option<T> {
+    fn required<T: Value>(&mut self, key: &str) -> Option<T> {
         self.optional(key).or_else(|| self.lacks(&format!("`{key}`")))
     }
 
     /// Says nothing if an earlier fault, such as a misspelt key, may be the cause.
-    pub fn lacks<T>(&mut self, what: &str) -> Option<T> {
+    fn lacks<T>(&mut self, what: &str) -> Option<T> {
         if self.is_sound() {
             self.layer.fault(self.offset, format!("this `{}` needs {what}", self.name));
         }
         None
+    }
+}
+
+impl HandlerSpec {
+    const KEYS: &[&str] = &["name", "events", "matcher", "command", "library", "timeout", "on_error"];
+
+    fn read(fields: &mut Fields<'_, '_>) -> Option<Self> {
+        let (name, events) = (fields.required("name"), fields.required("events"));
+        let (matcher, timeout, on_error) =
+            (fields.optional("matcher"), fields.optional("timeout"), fields.optional("on_error"));
+        let action = match (fields.optional("command"), fields.optional::<LibraryPath>("library")) {
+            (Some(program), None) => Action::Command(program),
+            (None, Some(library)) => Action::Library(library.0),
+            _ => return fields.lacks("either `command` or `library`"),
+        };
+        let (matcher, on_error) = (matcher.unwrap_or_default(), on_error.unwrap_or_default());
+        Some(Self {
+            name: name?,
+            events: events?,
+            matcher,
+            action,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            on_error,
+        })
+    }
+}
+
+impl Sink {
+    const KEYS: &[&str] = &["command", "url", "body", "token_env"];
+
+    fn read(fields: &mut Fields<'_, '_>) -> Option<Self> {
+        match (fields.optional("command"), fields.optional::<String>("url")) {
+            (Some(program), None) => Some(Self::Command(program)),
+            (None, Some(url)) if url.starts_with("http://") || url.starts_with("https://") => {
+                Some(Self::Http { url, body: fields.optional("body"), token_env: fields.optional("token_env") })
+            }
+            _ => fields.lacks("either `command` or a `url` that starts with http:// or https://"),
+        }
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn folder(store: &Store) -> PathBuf {
 
 /// The folder is resolved and the file is not, so a link from another project to a trusted file gains nothing.
 fn record_path(store: &Store, file: &Path) -> PathBuf {
-    let folder = file.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    let folder = file.parent().and_then(|folder| file::canonicalize(folder).ok()).unwrap_or_default();
     self::folder(store).join(format!("{}.json", Sha256::of_path(&folder).short()))
 }
 

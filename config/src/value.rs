@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use toml::de::DeValue;
 
-use crate::{OnError, Program, Strategy};
+use crate::handler::{Matcher, OnError, Program};
+use crate::model::Strategy;
 
 /// A value, and the folder of its file.
 #[derive(Clone, Copy)]
@@ -199,3 +200,45 @@ macro_rules! optional {
 }
 
 optional!(String, Program);
+
+impl Value for Program {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        match raw.value.as_str() {
+            Some(line) => Ok(Self(["/bin/sh", "-c", line].map(String::from).into())),
+            None => Value::read(raw).map(Self),
+        }
+    }
+
+    fn show(&self) -> Json {
+        if self.is_shell_line() { self.0[2].as_str().into() } else { self.0.show() }
+    }
+}
+
+impl Value for Matcher {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let matcher = Self(raw.text()?.into());
+        if !matcher.is_everything() && matcher.names().is_none() {
+            regress::Regex::new(&matcher.0)
+                .map_err(|error| format!("{:?} is not a regular expression: {error}", matcher.0))?;
+        }
+        Ok(matcher)
+    }
+
+    fn show(&self) -> Json {
+        self.0.show()
+    }
+}
+
+/// Code is never loaded from a path that depends on where we stand.
+pub struct LibraryPath(pub PathBuf);
+
+impl Value for LibraryPath {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let path = PathBuf::from(raw.text()?);
+        if path.is_absolute() { Ok(Self(path)) } else { Err(raw.wrong("an absolute path")) }
+    }
+
+    fn show(&self) -> Json {
+        self.0.to_string_lossy().into()
+    }
+}

@@ -2,12 +2,13 @@
 #![allow(missing_docs)]
 
 use std::ffi::{CStr, c_void};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ctxswitch_sys::os;
+use ctxswitch_sys::{file, os};
 use serde::de::DeserializeOwned;
 
 use crate::abi::{self, Arguments, Fallible};
@@ -37,8 +38,9 @@ fn vetted(path: &Path) -> Result<PathBuf, String> {
     if !path.is_absolute() {
         return Err("is not an absolute path; give the whole path in the config".into());
     }
-    let missing = |error| format!("cannot be opened ({error}); build it, or correct `library` in the config");
-    let real = path.canonicalize().map_err(missing)?;
+    let missing =
+        |error: io::Error| format!("cannot be opened ({}); build it, or correct `library` in the config", error.kind());
+    let real = file::canonicalize(path).map_err(missing)?;
     for (depth, part) in real.ancestors().enumerate() {
         let found = part.metadata().map_err(missing)?;
         let is_open = if depth == 0 { found.mode() & 0o022 != 0 } else { found.mode() & 0o1002 == 0o002 };

@@ -2,12 +2,20 @@
 
 use std::path::Path;
 
-use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::error::{Error, Result, optional};
 use ctxswitch_core::text::BOM;
+use ctxswitch_sys::file;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+const MAX_BYTES: usize = 64 << 20;
+
+/// `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    Ok(optional(file::read_text(path, MAX_BYTES))?)
+}
 
 fn unparseable(path: &Path, error: impl std::fmt::Display) -> Error {
     Error::refused(

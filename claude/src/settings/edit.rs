@@ -10,27 +10,10 @@ use ctxswitch_sys::env;
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};
 
-use super::{Group, Hook, Invocation, Settings, StatusLine, document};
+use super::document;
+use super::invocation::Invocation;
+use super::model::{Group, Hook, Registration, Settings, StatusLine};
 use crate::event::Event;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Registration {
-    pub event: Event,
-    /// Exact names joined by `|`; `None` for everything.
-    pub matcher: Option<String>,
-    pub timeout_seconds: u64,
-}
-
-impl Registration {
-    pub fn covers(&self, event: &Event, subject: Option<&str>) -> bool {
-        self.event == *event
-            && self
-                .matcher
-                .as_ref()
-                .zip(subject)
-                .is_none_or(|(names, subject)| names.split('|').any(|name| name == subject))
-    }
-}
 
 pub struct Wanted {
     pub binary: PathBuf,

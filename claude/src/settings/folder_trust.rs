@@ -8,7 +8,8 @@ use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env};
 use serde::Deserialize;
 
-use super::{document, read_text, receipt};
+use super::document::{self, read_text};
+use super::receipt;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -11,8 +11,9 @@ use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 
+use super::document::{self, read_text};
 use super::edit::{self, Added, Wanted};
-use super::{Settings, document, read_text};
+use super::model::Settings;
 
 #[derive(Serialize, Deserialize)]
 struct Receipt {

@@ -10,22 +10,11 @@ use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_native::package::{self, Package};
 use ctxswitch_sys::os;
 
-use super::Level::{self, Failure, Warning};
-use super::{Check, Finding};
+use super::examination::{Examination, REINSTALL};
+use super::finding::Level::{Failure, Warning};
+use super::finding::{Check, Finding};
 use crate::output;
 use crate::wiring::{self, Wiring};
-
-pub const REINSTALL: &str = "Run `ctxswitch install` again.";
-
-pub struct Examination<'a> {
-    pub wiring: &'a Wiring,
-    project: &'a Path,
-    claude_dir: &'a Path,
-    pub version: Option<Version>,
-    /// The one that wins first.
-    pub settings: Vec<Settings>,
-    findings: Vec<Finding>,
-}
 
 pub fn all(wiring: &Wiring, project: &Path, version: Option<Version>) -> Vec<Finding> {
     let claude_dir = &process::config_dir();
@@ -46,17 +35,6 @@ pub fn all(wiring: &Wiring, project: &Path, version: Option<Version>) -> Vec<Fin
 }
 
 impl Examination<'_> {
-    pub fn found(&mut self, check: Check, level: Level, detail: impl ToString, remedy: &str) {
-        self.findings.push(Finding { check, level, detail: detail.to_string(), remedy: Some(remedy.into()) });
-    }
-
-    /// Recorded only if this check has found nothing wrong.
-    pub fn otherwise_ok(&mut self, check: Check, detail: impl ToString) {
-        if self.findings.iter().all(|finding| finding.check != check || finding.level == Level::Ok) {
-            self.findings.push(Finding { check, level: Level::Ok, detail: detail.to_string(), remedy: None });
-        }
-    }
-
     fn claude(&mut self) {
         match self.version {
             None => self.found(Check::Claude, Warning, "`claude` is not on the PATH", "Add it, and install again."),

@@ -2,11 +2,11 @@
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings::{self, Installation, Settings};
-use ctxswitch_sys::os;
+use ctxswitch_sys::{file, os};
 
-use super::Check;
-use super::Level::{Failure, Warning};
-use super::checks::{Examination, REINSTALL};
+use super::examination::{Examination, REINSTALL};
+use super::finding::Check;
+use super::finding::Level::{Failure, Warning};
 use crate::commands::install;
 use crate::wiring;
 
@@ -47,7 +47,7 @@ impl Examination<'_> {
                 format!("they call {}, which has moved", installed.binary.display()),
                 REINSTALL,
             );
-        } else if installed.binary.canonicalize().ok() != wiring::binary().canonicalize().ok() {
+        } else if file::canonicalize(&installed.binary).ok() != file::canonicalize(wiring::binary()).ok() {
             self.found(
                 Check::Hooks,
                 Warning,

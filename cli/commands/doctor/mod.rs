@@ -1,18 +1,19 @@
 mod checks;
+mod examination;
+mod finding;
 mod installation;
 
-use std::fmt;
 use std::path::Path;
 
 use clap::Args;
 use ctxswitch_claude::version::Version;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::text::sanitize_line;
-use serde::Serialize;
+pub use finding::Finding;
+use finding::Level;
 
 use super::args::ProjectArg;
 use super::globals::Globals;
-use crate::output::{self, BAD, Exit, GOOD, WARN};
+use crate::output::Exit;
 use crate::wiring::Wiring;
 
 /// Check everything that a reset needs. Exits 3 if resets cannot work
@@ -20,61 +21,6 @@ use crate::wiring::Wiring;
 pub struct Doctor {
     #[command(flatten)]
     project: ProjectArg,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Level {
-    Ok,
-    Warning,
-    /// Resets cannot work.
-    Failure,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Check {
-    Settings,
-    Claude,
-    Config,
-    Hooks,
-    #[serde(rename = "status line")]
-    StatusLine,
-    Rules,
-    State,
-    Mod,
-    Backends,
-    Limit,
-}
-
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-#[derive(Serialize)]
-pub struct Finding {
-    check: Check,
-    level: Level,
-    detail: String,
-    remedy: Option<String>,
-}
-
-impl Finding {
-    fn line(&self) -> String {
-        let (style, mark) = match self.level {
-            Level::Ok => (GOOD, "ok  "),
-            Level::Warning => (WARN, "warn"),
-            Level::Failure => (BAD, "FAIL"),
-        };
-        let remedy = self.remedy.as_ref().map(|remedy| format!(". {remedy}")).unwrap_or_default();
-        let text = output::wrapped(
-            &format!("{mark} {:<12}", self.check.to_string()),
-            &sanitize_line(&format!("{}{remedy}", self.detail)),
-        );
-        output::paint(style, mark) + &text[mark.len()..]
-    }
 }
 
 /// Only what is wrong.

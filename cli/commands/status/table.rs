@@ -6,7 +6,7 @@ use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::text::{self, sanitize_line};
 use ctxswitch_supervisor::health::State;
 
-use super::Overview;
+use super::overview::Overview;
 use super::receipt::style;
 use super::session::LiveSession;
 use crate::output::{self, BAD, BOLD, GOOD, WARN, cell, paint};

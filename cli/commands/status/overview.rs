@@ -1,0 +1,72 @@
+//! Gathering what `status` shows.
+
+use std::path::{Path, PathBuf};
+
+use ctxswitch_claude::settings::{self, Scope};
+use ctxswitch_claude::{process, transcript};
+use ctxswitch_config::Config;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::place::Place;
+use ctxswitch_store::Store;
+use serde::Serialize;
+
+use super::receipt::Shown;
+use super::session::LiveSession;
+use crate::wiring::Wiring;
+
+#[derive(Serialize)]
+pub struct Installed {
+    pub scope: Scope,
+    pub settings: PathBuf,
+    pub limit: String,
+}
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub state_dir: PathBuf,
+    pub installations: Vec<Installed>,
+    pub warnings: Vec<String>,
+    pub sessions: Vec<LiveSession>,
+    /// Oldest first.
+    pub requests: Vec<Shown>,
+    pub requests_omitted: usize,
+}
+
+pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview> {
+    let mut warnings = Vec::new();
+    let mut installations = Vec::new();
+    for (scope, file, found) in settings::installations(project, &process::config_dir()) {
+        let Some(found) = found.inspect_err(|error| warnings.push(error.to_string())).ok() else { continue };
+        let config = Config::load(store, project, &found.invocation.flags);
+        if installations.is_empty() {
+            warnings.extend(config.notices());
+            let drifted = ctxswitch_hooks::drift(&config, &found.registrations).join(", ");
+            warnings.extend(
+                (!drifted.is_empty())
+                    .then(|| format!("Config and settings have drifted ({drifted}). Run `ctxswitch install` again.")),
+            );
+        }
+        installations.push(Installed { scope, settings: file, limit: config.limit.at.to_string() });
+    }
+
+    let mut configs: Vec<(Place, Wiring)> = Vec::new();
+    let mut sessions = Vec::new();
+    for seat in store.live_seats()? {
+        let Some(mut seat) = seat.inspect_err(|error| warnings.push(error.to_string())).ok() else { continue };
+        transcript::measure(&mut seat.session);
+        let index = configs.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
+            configs.push((seat.place.clone(), Wiring::for_place(store, &seat.place)));
+            configs.len() - 1
+        });
+        sessions.push(LiveSession::new(&configs[index].1, &seat));
+    }
+    sessions.sort_by(|a, b| (&a.project, a.pid).cmp(&(&b.project, b.pid)));
+
+    let ids = store.request_ids()?;
+    let requests_omitted = ids.len().saturating_sub(listed);
+    let published = ids[requests_omitted..].iter().filter(|id| store.folder(id).request().exists());
+    let receipts =
+        published.filter_map(|id| store.receipt(id).inspect_err(|error| warnings.push(error.to_string())).ok());
+    let requests = receipts.map(|receipt| Shown::new(store, &receipt)).collect();
+    Ok(Overview { state_dir: store.root().into(), installations, warnings, sessions, requests, requests_omitted })
+}

@@ -1,0 +1,141 @@
+//! The config as typed values, with its defaults and what was wrong in it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use ctxswitch_core::BackendName;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::reset::{Deadline, Policy};
+use ctxswitch_core::seat::Threshold;
+use ctxswitch_store::Retention;
+use serde::{Deserialize, Serialize};
+
+use crate::handler::{HandlerSpec, Program};
+use crate::sink::Sink;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Config {
+    /// `None` is `auto`.
+    pub backend: Option<BackendName>,
+    pub keep_prompts: bool,
+    pub limit: Threshold,
+    pub reset: Policy,
+    pub strategy: Strategy,
+    pub new_session: NewSession,
+    pub keep_going: KeepGoing,
+    pub keep: Retention,
+    pub notify: Vec<Sink>,
+    pub mock_script: Option<PathBuf>,
+    /// Backends that are loaded at run time.
+    pub libraries: BTreeMap<BackendName, PathBuf>,
+    pub handlers: Vec<HandlerSpec>,
+    pub faults: Vec<Fault>,
+    /// Keys of the project's file that were ignored because it is not trusted.
+    pub untrusted: Vec<String>,
+    pub(crate) origins: BTreeMap<String, Source>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    Default,
+    File(PathBuf, usize),
+    /// A flag that `install` wrote into the hook's command line.
+    Flag,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::File(path, line) => write!(f, "{}:{line}", path.display()),
+            Self::Flag => f.write_str("ctxswitch install"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub origin: Source,
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    InPlace,
+    NewSession,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NewSession {
+    /// `None` is `auto`.
+    pub launcher: Option<BackendName>,
+    pub template: Option<Program>,
+    pub timeout: Deadline,
+    pub trust: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeepGoing {
+    pub enabled: bool,
+    pub message: Option<String>,
+}
+
+const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            backend: None,
+            keep_prompts: true,
+            limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: false },
+            reset: Policy::default(),
+            strategy: Strategy::InPlace,
+            new_session: NewSession { launcher: None, template: None, timeout: Deadline::LAUNCH, trust: false },
+            keep_going: KeepGoing { enabled: false, message: None },
+            keep: Retention { records: DAY * 30, audit: DAY * 7 },
+            notify: Vec::new(),
+            mock_script: None,
+            libraries: BTreeMap::new(),
+            handlers: Vec::new(),
+            faults: Vec::new(),
+            untrusted: Vec::new(),
+            origins: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    /// For commands, which stop at a fault where a hook goes on.
+    pub fn checked(self) -> Result<Self> {
+        match self.fault_list() {
+            None => Ok(self),
+            Some(faults) => Err(Error::refused(faults, "Fix the config. `ctxswitch config` shows what is in effect.")),
+        }
+    }
+
+    fn fault_list(&self) -> Option<String> {
+        (!self.faults.is_empty()).then(|| self.faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// What the user must be told.
+    pub fn notices(&self) -> Vec<String> {
+        let broken =
+            self.fault_list().map(|faults| format!("the config is wrong, so no reset is asked for:\n{faults}"));
+        let untrusted = (!self.untrusted.is_empty()).then(|| {
+            let keys = self.untrusted.join(", ");
+            format!(
+                ".ctxswitch.toml is not trusted, so these are ignored: {keys}. Read it, then run `ctxswitch trust`."
+            )
+        });
+        broken.into_iter().chain(untrusted).collect()
+    }
+}
