@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::args;
 use super::globals::Globals;
-use crate::output::Exit;
+use crate::output::{self, Exit};
 
 /// Share out the checkboxes of TODO.md between sessions
 #[derive(Args)]
@@ -73,6 +73,7 @@ impl Task {
             .or_else(os::parent_seat)
             .ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?;
         let board = Board::new(&globals.store_for(project), project);
+        board.warnings().iter().for_each(output::warn);
         let one = |entry: Option<Entry>| {
             globals.done(&json!({"task": entry}), |_| entry.as_ref().map_or("No task is free.".into(), line))
         };

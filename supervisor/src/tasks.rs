@@ -13,6 +13,15 @@ pub fn message(context: &Context) -> String {
     text::fill(template, &[("ctxswitch", text::shell_word(&binary().to_string_lossy()))])
 }
 
+/// What in the list may hide a task, if the agent is to be sent through it.
+pub fn warnings(context: &Context, seat: &Seat) -> Vec<String> {
+    if context.config.keep_going.enabled {
+        Board::new(&context.store, &seat.place.project).warnings()
+    } else {
+        Vec::new()
+    }
+}
+
 /// How many tasks the agent has finished, if there is one to send it on to.
 pub fn finished_so_far(context: &Context, seat: &Seat) -> Result<Option<usize>> {
     if !context.config.keep_going.enabled {

@@ -215,6 +215,7 @@ impl Hook<'_> {
         if self.end_awaited_turn() {
             return Ok(());
         }
+        tasks::warnings(self.context, &self.seat).iter().for_each(|warning| self.tell_once(warning));
         self.around.finished_tasks = tasks::finished_so_far(self.context, &self.seat).unwrap_or_else(|error| {
             self.tell_user(&error.to_string());
             None
