@@ -8,7 +8,7 @@ mod unavailable;
 
 use std::path::Path;
 
-use ctxswitch_claude::commands;
+use ctxswitch_claude::{commands, screen};
 use ctxswitch_config::Config;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::{Nomination, Place, SeatId};
@@ -144,7 +144,7 @@ impl Backends<'_> {
         let pane = pane.ok_or_else(|| BackendError::NotHosted("the session's environment names no pane".into()))?;
         let place = place.clone();
         let clear_command = Box::new(move || commands::clear_command(&place.project, &place.claude_dir));
-        Ok(Box::new(Typist { multiplexer, pane: pane.clone(), host: seat.pid, clear_command, clock: &SystemClock }))
+        Ok(Box::new(Typist::new(multiplexer, pane.clone(), seat.pid, screen::read, clear_command, &SystemClock)))
     }
 
     /// The backend that would probably reach a seat, without asking any.

@@ -3,6 +3,8 @@
 //! The box is two full-width rules round a row that opens with `❯` and a no-break space. Past prompts, menus and
 //! dialogs use an ordinary space, and anything that the model draws is indented. What cannot be decided is unknown.
 
+use ctxswitch_core::screen::Draft;
+pub use ctxswitch_core::screen::{InputBox, Screen};
 use ctxswitch_core::{Cursor, Obstacle};
 use unicode_width::UnicodeWidthStr;
 use vt100::Color;
@@ -11,39 +13,6 @@ use vt100::Color;
 const MARGIN: usize = 2;
 const MAX_ROWS: usize = 500;
 const MAX_COLUMNS: usize = 2000;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum InputBox {
-    /// It may show a placeholder or a suggestion.
-    Empty,
-    Draft(Draft),
-    Unknown,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Draft {
-    rows: Vec<String>,
-    /// False if the caret is known to be anywhere but straight after the text.
-    caret_at_end: bool,
-}
-
-impl Draft {
-    /// Whether the box holds this line and nothing else. Wrapping may have taken a space at the end of a row.
-    pub fn is_exactly(&self, line: &str) -> bool {
-        let rest = self.rows.iter().enumerate().try_fold(line, |rest, (index, row)| {
-            let (rest, row) = if index == 0 { (rest, row.as_str()) } else { (rest.trim_start(), row.trim_start()) };
-            rest.strip_prefix(row).filter(|_| !row.is_empty())
-        });
-        self.caret_at_end && rest == Some("")
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Screen {
-    pub input: InputBox,
-    /// What the rows round the box give away: a stash, queued input or a scrolled view.
-    pub hint: Option<Obstacle>,
-}
 
 #[derive(Clone, Copy)]
 struct Cell<'a> {

@@ -122,6 +122,7 @@ impl Install {
         }
         warnings.iter().for_each(output::warn);
         if !dry_run {
+            ctxswitch_native::expect_reloads(&wiring.store);
             package.install(&file, wiring::binary(), with_mod)?;
         }
         let mut report = Report {

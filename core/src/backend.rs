@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Line, Pid, SessionId};
+use crate::ids::{Line, Pid, SessionId};
+use crate::telemetry::Activity;
 
 /// A pane of one multiplexer. Pane ids repeat between servers, so the server is part of the name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,12 +42,20 @@ pub struct View {
     pub activity: Option<Activity>,
     /// The session that the multiplexer believes to be in the pane.
     pub session: Option<SessionId>,
+    /// What [`Multiplexer::edit_if_unchanged`] compares, in a form that only the multiplexer reads.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub stamp: Option<String>,
+    /// The line that ctxswitch last pasted here, from any process, if the multiplexer keeps a note of it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub pasted: Option<Line>,
 }
 
 impl View {
     /// A view that knows nothing beyond the screen.
     pub fn new(pane: Pane, screen: String) -> Self {
-        Self { pane, screen, cursor: None, obstacle: None, activity: None, session: None }
+        Self { pane, screen, cursor: None, obstacle: None, activity: None, session: None, stamp: None, pasted: None }
     }
 }
 
@@ -73,6 +82,9 @@ pub enum Obstacle {
     LooksBusy,
     /// The user pressed Esc and has sent nothing since.
     Interrupted,
+    /// The user pressed a key a moment ago, and more may follow.
+    #[doc(hidden)]
+    Typing,
 }
 
 /// Why a pane or a session could not be looked at.
@@ -117,6 +129,19 @@ pub enum Delivery {
     Unknown(String),
 }
 
+/// One change to the input box.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Edit<'a> {
+    Paste(&'a Line),
+    Enter,
+    /// Deletes this many characters from the start of a box of this many rows. Whatever follows them stays.
+    EraseFirst {
+        characters: usize,
+        rows: usize,
+    },
+}
+
 /// A terminal multiplexer. It checks nothing about Claude Code: ctxswitch decides when input is safe.
 ///
 /// Every call must return within its `budget`.
@@ -135,6 +160,21 @@ pub trait Multiplexer {
 
     /// Shows a message to the person, outside the pane's input. Best effort.
     fn notify(&self, _pane: &Pane, _message: &Line, _budget: Duration) {}
+
+    /// Makes `edit` only if the pane has had no input since `seen`, checking and acting in one step. The default
+    /// cannot check, so it pastes and presses Enter regardless, and never erases.
+    #[doc(hidden)]
+    fn edit_if_unchanged(&self, seen: &View, edit: Edit<'_>, budget: Duration) -> Delivery {
+        match edit {
+            Edit::Paste(text) => self.paste(&seen.pane, text, budget),
+            Edit::Enter => self.enter(&seen.pane, budget),
+            Edit::EraseFirst { .. } => Delivery::Refused("this multiplexer cannot erase".into()),
+        }
+    }
+
+    /// Drops the note that [`View::pasted`] reports. Best effort.
+    #[doc(hidden)]
+    fn forget_paste(&self, _pane: &Pane, _budget: Duration) {}
 }
 
 /// What a backend saw when it was probed, in a form that only it reads.
@@ -155,12 +195,35 @@ pub struct Probe {
     pub session: Option<SessionId>,
     /// Whether the backend acts from inside Claude Code. It can then submit past a draft and set a goal.
     pub in_process: bool,
+    /// How long the draft has stood unchanged, if the backend can clear past it and leave it intact.
+    #[doc(hidden)]
+    pub draft_age: Option<Duration>,
+    /// Whether the backend has seen no input and no turn since it started. If its token differs from an earlier one,
+    /// a restart is then the only reason.
+    #[doc(hidden)]
+    pub nothing_since_start: bool,
+    /// Whether the main conversation is known to be at work, as opposed to an agent in the background.
+    #[doc(hidden)]
+    pub in_turn: bool,
+    /// Whether the last send, whose result was unknown, is now proved to have done nothing and never to arrive.
+    #[doc(hidden)]
+    pub last_send_failed: bool,
 }
 
 impl Probe {
     /// A probe that found nothing in the way.
     pub fn new(token: Token) -> Self {
-        Self { token, obstacle: None, activity: None, session: None, in_process: false }
+        Self {
+            token,
+            obstacle: None,
+            activity: None,
+            session: None,
+            in_process: false,
+            draft_age: None,
+            nothing_since_start: false,
+            in_turn: false,
+            last_send_failed: false,
+        }
     }
 }
 
@@ -184,12 +247,19 @@ pub struct Attempt<'a> {
     pub recheck: &'a mut dyn FnMut() -> Clearance,
     /// The time for the whole send.
     pub budget: Duration,
+    /// Whether a clear may go ahead past the draft that the last probe saw, if that has not changed since.
+    #[doc(hidden)]
+    pub past_draft: bool,
+    /// Whether the send may go ahead while background agents are all that keeps the session busy. A backend that
+    /// types honours this for a line, and never for a clear.
+    #[doc(hidden)]
+    pub past_agents: bool,
 }
 
 impl<'a> Attempt<'a> {
     /// Gathers the terms.
     pub fn new(token: &'a Token, recheck: &'a mut dyn FnMut() -> Clearance, budget: Duration) -> Self {
-        Self { token, recheck, budget }
+        Self { token, recheck, budget, past_draft: false, past_agents: false }
     }
 }
 
@@ -211,4 +281,10 @@ pub trait Backend {
 
     /// Shows a message to the person. Best effort.
     fn notify(&mut self, _message: &Line, _budget: Duration) {}
+
+    /// Text that this backend typed and did not submit, and that may still be in the input box.
+    #[doc(hidden)]
+    fn left_in_box(&self) -> Option<Line> {
+        None
+    }
 }

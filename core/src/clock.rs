@@ -1,10 +1,42 @@
 //! Time as a dependency, so that code which waits can run in virtual time.
 
+use std::ops::Add;
 use std::time::Duration;
 
-use crate::Time;
+use crate::time::Time;
+
+/// A reading of a clock that is never set. Only readings from the same [`Clock`] in the same process compare.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Steady(pub Duration);
+
+impl Steady {
+    /// How long after `earlier` this is; zero if it is not after.
+    pub fn since(self, earlier: Steady) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl Add<Duration> for Steady {
+    type Output = Steady;
+    fn add(self, duration: Duration) -> Steady {
+        Self(self.0.saturating_add(duration))
+    }
+}
+
+/// One moment on both clocks. Records get the wall time, and deadlines use the steady one.
+#[derive(Debug, Clone, Copy)]
+pub struct Moment {
+    pub wall: Time,
+    pub steady: Steady,
+}
 
 pub trait Clock {
+    /// The wall clock, which can step either way.
     fn now(&self) -> Time;
+    fn steady(&self) -> Steady;
     fn sleep(&self, duration: Duration);
+
+    fn moment(&self) -> Moment {
+        Moment { wall: self.now(), steady: self.steady() }
+    }
 }

@@ -44,6 +44,8 @@ pub mod plan;
 #[doc(hidden)]
 pub mod reset;
 #[doc(hidden)]
+pub mod screen;
+#[doc(hidden)]
 pub mod seat;
 #[doc(hidden)]
 pub mod text;

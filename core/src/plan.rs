@@ -48,6 +48,7 @@ impl ResetPlan<'_> {
             note: self.note.clone(),
             cwd: session.cwd.clone(),
             transcript: session.transcript.clone(),
+            transcript_length: None,
             instructions: self.seat.instructions.clone(),
             route: self.route.clone(),
             policy: self.policy,

@@ -92,6 +92,12 @@ pub struct Telemetry {
     pub activity: Option<Activity>,
     /// The request whose bootstrap this session has received.
     pub bootstrapped: Option<RequestId>,
+    /// The latest request that was made for this process.
+    #[doc(hidden)]
+    pub latest_request: Option<RequestId>,
+    /// Why `unseen_input` cannot be known, if the place that would show it cannot be read.
+    #[doc(hidden)]
+    pub input_unknown: Option<String>,
 }
 
 impl Telemetry {
@@ -109,6 +115,8 @@ impl Telemetry {
             dialog: false,
             activity: None,
             bootstrapped: None,
+            latest_request: None,
+            input_unknown: None,
         }
     }
 }

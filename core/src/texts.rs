@@ -143,7 +143,8 @@ pub(crate) fn handoff_words(incomplete: Option<bool>) -> String {
     let about = match incomplete {
         None => "The config has `keep_prompts = false`, so none are here.",
         Some(true) => {
-            "Verbatim, oldest first. Some could not be kept. Text in `<pasted_content>` was pasted, not typed."
+            "Verbatim, oldest first. Some could not be kept or checked, so they may be incomplete. Text in \
+             `<pasted_content>` was pasted, not typed."
         }
         Some(false) => "Verbatim, oldest first. Text in `<pasted_content>` was pasted, not typed.",
     };

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
-use ctxswitch_claude::transcript::{self, TranscriptInputs};
+use ctxswitch_claude::transcript::{self, Gap, TranscriptInputs};
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::handoff::Handoff;
@@ -19,31 +19,45 @@ use crate::ack::Ack;
 use crate::telemetry::SharedInputs;
 use crate::{git, words};
 
+const INCOMPLETE: &str = "so the user's words in the handoff may be incomplete";
+
 pub struct RequestRecords<'a> {
     store: &'a Store,
     folder: Folder,
     binary: &'a Path,
     keep_prompts: bool,
     pub inputs: SharedInputs,
+    warning: Option<String>,
 }
 
 impl<'a> RequestRecords<'a> {
     pub fn new(store: &'a Store, request: &Request, binary: &'a Path, keep_prompts: bool) -> Self {
-        let inputs = Rc::new(RefCell::new(TranscriptInputs::new(request.transcript.clone().unwrap_or_default())));
-        Self { store, folder: store.folder(&request.id), binary, keep_prompts, inputs }
+        let (path, length) = (request.transcript.clone().unwrap_or_default(), request.transcript_length.unwrap_or(0));
+        let inputs = Rc::new(RefCell::new(TranscriptInputs::at_least(path, length)));
+        Self { store, folder: store.folder(&request.id), binary, keep_prompts, inputs, warning: None }
     }
 
-    fn collect(&self, request: &Request) -> Result<Sha256> {
+    fn collect(&mut self, request: &Request) -> Result<Sha256> {
         let (store, folder) = (self.store, &self.folder);
         let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
             .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
         let stop: StopRecord = store::read_record(&folder.stop())?.unwrap_or_default();
         let mut inputs = self.inputs.borrow_mut();
         inputs.refresh();
+        // A launch from outside any session has no transcript to miss.
+        let gap = inputs.gap.clone().filter(|_| request.transcript.is_some() || request.launch.is_none());
+        self.warning = gap.map(|gap| match gap {
+            Gap::Missing => format!("the transcript is missing or empty, {INCOMPLETE}"),
+            Gap::Unreadable(why) => format!("{why}, {INCOMPLETE}"),
+        });
         let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &inputs);
-        let words = self.keep_prompts.then(gather).transpose()?;
-        let digest =
-            request.transcript.as_ref().filter(|_| self.keep_prompts).and_then(|path| transcript::digest(path).ok());
+        let mut words = self.keep_prompts.then(gather).transpose()?;
+        words.iter_mut().for_each(|words| words.incomplete |= self.warning.is_some());
+        let digest = request
+            .transcript
+            .as_ref()
+            .filter(|path| self.keep_prompts && path.is_file())
+            .and_then(|path| transcript::digest(path).ok());
         // It can be made again from the transcript, so it is not synced.
         digest.iter().try_for_each(|digest| file::append(&folder.digest(), digest))?;
         let files = [
@@ -84,6 +98,10 @@ impl Records for RequestRecords<'_> {
 
     fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String> {
         self.collect(request).map_err(|error| format!("the handoff could not be written: {error}"))
+    }
+
+    fn handoff_warning(&self) -> Option<String> {
+        self.warning.clone()
     }
 
     fn verify(&mut self, request: &Request) -> Result<(), Reason> {

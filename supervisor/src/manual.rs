@@ -119,7 +119,12 @@ impl Examined {
             checkpoint: &self.checkpoint,
             route: self.route,
             policy,
-            snapshot: CheckpointSnapshot { counts, token: self.probe.token, clean_at: None },
+            snapshot: CheckpointSnapshot {
+                counts,
+                token: self.probe.token,
+                clean_at: None,
+                carried_workers: Vec::new(),
+            },
             note,
             retry: self.retry,
             stop: None,

@@ -64,7 +64,8 @@ pub fn schedule(
         }
         let _claim = store.lock_claim(&seat.session.id)?;
         let retry_of = check_claim(store, &seat.session.id, &plan.retry)?;
-        let request = plan.request(retry_of, Time::now());
+        let mut request = plan.request(retry_of, Time::now());
+        request.transcript_length = request.transcript.as_deref().map(ctxswitch_claude::transcript::length);
         let lock = publish(store, &request, &plan).inspect_err(|_| {
             let _ = std::fs::remove_file(store.folder(&request.id).request());
         })?;

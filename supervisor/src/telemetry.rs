@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ctxswitch_claude::transcript::TranscriptInputs;
+use ctxswitch_claude::transcript::{Gap, Position, TranscriptInputs};
 use ctxswitch_claude::{process, prompt};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::SeatId;
@@ -26,6 +26,7 @@ pub(crate) fn sender(seat: &Seat, text: &str) -> Sender {
 /// The hooks' record with Claude Code's own word beside it.
 pub(crate) fn observe(seat: &Seat) -> Telemetry {
     let mut seen = seat.telemetry();
+    seen.latest_request = seat.request.clone();
     if let Some(entry) = process::registered(&seat.place.claude_dir, seat.id.pid) {
         seen.as_of = Time::now();
         // While the two disagree, a session is being replaced.
@@ -45,7 +46,7 @@ pub(crate) type SharedInputs = Rc<RefCell<TranscriptInputs>>;
 struct Watch {
     request: RequestId,
     session: SessionId,
-    since: Time,
+    since: Position,
     inputs: SharedInputs,
 }
 
@@ -62,8 +63,9 @@ impl<'a> HookTelemetry<'a> {
 
     /// Also watches the transcript for input after the request was made.
     pub(crate) fn for_request(store: &'a Store, request: &Request, inputs: SharedInputs) -> Self {
-        let watch =
-            Watch { request: request.id.clone(), session: request.session.clone(), since: request.created_at, inputs };
+        let length = request.transcript_length.unwrap_or_else(|| inputs.borrow_mut().length_at(request.created_at));
+        let since = Position { length, at: request.created_at };
+        let watch = Watch { request: request.id.clone(), session: request.session.clone(), since, inputs };
         Self { store, seat: request.seat, watch: Some(watch) }
     }
 }
@@ -81,6 +83,9 @@ impl SessionTelemetry for HookTelemetry<'_> {
                 return Err(TelemetryError::Unreadable("the session's record no longer names this request".into()));
             }
             let inputs = watch.inputs.borrow();
+            if let Some(Gap::Unreadable(why)) = &inputs.gap {
+                seen.input_unknown = Some(why.clone());
+            }
             // A `/handoff` that has been acted on is no reason to cancel. In the queue it has no text.
             let (spent, mut in_queue) = (seat.session.handoff_spent, seat.session.handoff_spent);
             let inputs = inputs.input_after(watch.since).filter(|text| match text.is_empty() {
@@ -95,7 +100,8 @@ impl SessionTelemetry for HookTelemetry<'_> {
 }
 
 impl ClearEvidence for HookTelemetry<'_> {
-    fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
-        self.store.seat(self.seat).ok()?.cleared_into(old, since)
+    /// The clock can step, so times are not compared. The seat keeps no clear of a session from before its request.
+    fn successor(&mut self, old: &SessionId, _since: Time) -> Option<SessionId> {
+        self.store.seat(self.seat).ok()?.clears.into_iter().find(|clear| clear.from == *old).map(|clear| clear.to)
     }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use ctxswitch_claude::prompt;
-use ctxswitch_claude::transcript::{Prompt, PromptOrigin, TranscriptInputs};
+use ctxswitch_claude::transcript::{Position, Prompt, PromptOrigin, TranscriptInputs};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::handoff::{MessageKind, UserMessage, UserMessages};
-use ctxswitch_core::{RequestId, SessionId, texts};
+use ctxswitch_core::{RequestId, SessionId, Time, texts};
 use ctxswitch_store::{self as store, Entry, EntryKind, Store};
 
 use crate::reset::successor::is_bootstrap;
@@ -26,50 +26,67 @@ pub fn gather(
             None => chain.incomplete = true,
         }
     }
-    let word = |at, kind, text: &str| UserMessage { at, kind, session: number, finished: false, text: text.into() };
     let mut rows: Vec<&Prompt> = inputs.prompts.iter().collect();
     if let Some(own) = parent.and_then(|id| rows.iter().position(|row| is_bootstrap(store, id, &row.text))) {
         rows.remove(own);
     }
-    let mut new = Vec::new();
-    let mut done_at = None;
     let mut entries = store.archive(session).entries()?;
     drop_blocked(&mut entries, inputs);
-    for entry in entries {
-        let kind = match entry.kind {
-            EntryKind::Answer => MessageKind::Answer,
-            EntryKind::Plan => MessageKind::Plan,
-            EntryKind::Prompt | EntryKind::Note => {
-                let row =
-                    rows.iter().position(|row| same_words(&row.text, &entry.text)).map(|index| rows.remove(index));
-                match row.map(|row| row.origin) {
-                    _ if entry.kind == EntryKind::Note => MessageKind::Prompt,
-                    Some(PromptOrigin::Human | PromptOrigin::Local) => MessageKind::Prompt,
-                    Some(PromptOrigin::Machine | PromptOrigin::TakenBack) => continue,
-                    Some(PromptOrigin::Unmarked) | None => MessageKind::UnknownOrigin,
-                }
+    let mut was_done = false;
+    for Said { at, kind, text, row } in merge(entries, rows) {
+        let kind = match (kind, row.map(|row| row.origin)) {
+            (EntryKind::Answer, _) => MessageKind::Answer,
+            (EntryKind::Plan, _) => MessageKind::Plan,
+            (EntryKind::Note, _) | (EntryKind::Prompt, Some(PromptOrigin::Human | PromptOrigin::Local)) => {
+                MessageKind::Prompt
             }
-            EntryKind::Done => {
-                done_at = Some(entry.at);
+            (EntryKind::Prompt, Some(PromptOrigin::Machine | PromptOrigin::TakenBack)) => continue,
+            (EntryKind::Prompt, Some(PromptOrigin::Unmarked) | None) => MessageKind::UnknownOrigin,
+            (EntryKind::Done, _) => {
+                chain.words.iter_mut().for_each(|word| word.finished = true);
+                was_done = true;
                 continue;
             }
-            EntryKind::Full => {
+            (EntryKind::Full, _) => {
                 chain.incomplete = true;
                 continue;
             }
         };
-        new.push(word(entry.at, kind, &entry.text));
+        chain.words.push(UserMessage { at, kind, session: number, finished: false, text });
     }
-    // Typed before ctxswitch was installed, or after the archive was full.
-    rows.retain(|row| row.origin == PromptOrigin::Human && !texts::FIXED_LINES.contains(&prompt::unwrapped(&row.text)));
-    new.extend(rows.iter().map(|row| word(row.at, MessageKind::Prompt, &row.text)));
-    new.sort_by_key(|word| word.at);
-    chain.words.extend(new);
-    chain.words.iter_mut().for_each(|word| word.finished |= done_at.is_some_and(|at| word.at <= at));
     // A backend that cannot set a goal again leaves no trace of it in the next transcript.
-    let active = inputs.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| done_at.is_none()));
+    let active = inputs.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| !was_done));
     chain.goal = active.filter(|goal| chain.words.iter().any(|word| sets_goal(word, goal)));
     Ok(chain)
+}
+
+/// An entry of the archive, a row of the transcript, or the two records of one prompt.
+struct Said<'a> {
+    at: Time,
+    kind: EntryKind,
+    text: String,
+    row: Option<&'a Prompt>,
+}
+
+/// The archive in its own order, with the user's prompts that only the transcript has put in their places. Those were
+/// typed before ctxswitch was installed, or after the archive was full.
+fn merge(entries: Vec<Entry>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
+    let mut all = Vec::new();
+    for Entry { at, kind, text, .. } in entries {
+        let is_prompt = matches!(kind, EntryKind::Prompt | EntryKind::Note);
+        let row = rows.iter().position(|row| is_prompt && same_words(&row.text, &text)).map(|index| rows.remove(index));
+        all.push(Said { at, kind, text, row });
+    }
+    rows.retain(|row| row.origin == PromptOrigin::Human && !texts::FIXED_LINES.contains(&prompt::unwrapped(&row.text)));
+    for row in rows {
+        let Position { length, at } = row.position;
+        let is_earlier = |said: &Said<'_>| said.row.is_some_and(|other| other.position.length < length);
+        let after_rows = all.iter().rposition(is_earlier).map_or(0, |index| index + 1);
+        // Times are used only where neither file gives the order, such as between this row and an answer.
+        let unplaced = all[after_rows..].iter().take_while(|said| said.row.is_none() && said.at <= at).count();
+        all.insert(after_rows + unplaced, Said { at, kind: EntryKind::Prompt, text: row.text.clone(), row: Some(row) });
+    }
+    all
 }
 
 /// A prompt is archived whatever other hooks make of it. Only one for which the transcript has no row is taken out.

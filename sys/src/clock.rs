@@ -1,15 +1,21 @@
 //! The real clocks, and waiting for a condition.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use ctxswitch_core::Time;
-use ctxswitch_core::clock::Clock;
+use ctxswitch_core::clock::{Clock, Steady};
 
 pub struct SystemClock;
 
 impl Clock for SystemClock {
     fn now(&self) -> Time {
         Time::now()
+    }
+
+    fn steady(&self) -> Steady {
+        static FIRST_READING: LazyLock<Instant> = LazyLock::new(Instant::now);
+        Steady(FIRST_READING.elapsed())
     }
 
     fn sleep(&self, duration: Duration) {

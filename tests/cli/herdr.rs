@@ -106,7 +106,14 @@ impl Server {
 
     fn typist(&self, host: Pid) -> impl Backend {
         let clear_command = Box::new(|| "/clear".parse().ok());
-        Typist { multiplexer: Box::new(Herdr), pane: self.pane.clone(), host, clear_command, clock: &SystemClock }
+        Typist::new(
+            Box::new(Herdr),
+            self.pane.clone(),
+            host,
+            ctxswitch_claude::screen::read,
+            clear_command,
+            &SystemClock,
+        )
     }
 }
 

@@ -7,8 +7,8 @@ use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
 use ctxswitch_sys::env;
 use serde::de::IgnoredAny;
 
+use crate::multiplexer::{Herdr, client};
 use crate::wire::{Method, PaneReply, TabReply};
-use crate::{Herdr, client};
 
 /// The command travels in a variable, so what is typed is the same in every shell and holds nobody's text.
 const TYPED: &str = r#" exec sh -c 'run=$CTXSWITCH_RUN; unset CTXSWITCH_RUN; eval "$run"'"#;

@@ -12,6 +12,11 @@ const load = Math.random().toString(36).slice(2);
 let moves = 0;
 let interrupted = false;
 let bridge = null;
+// Whether the main conversation runs a turn, and whether a clear or a submit of ours is under way.
+let inTurn = false;
+let acting = false;
+// The draft as it was last seen, how often it has been touched, and when. That clock is never set.
+let draft = { text: "", edits: 0, at: performance.now() };
 // What the input box holds, and whether a queued /handoff has been acted on already.
 let box = "";
 let handoffTaken = false;
@@ -20,32 +25,44 @@ async function send($, message) {
   if (bridge !== null) await $.process.send({ token: bridge, text: `${JSON.stringify(message)}\n` });
 }
 
+function noteDraft(text) {
+  draft = { text, edits: draft.edits + 1, at: performance.now() };
+}
+
 async function probe($) {
   const [session, info, prompt] = await Promise.all([$.session.id(), $.session.info(), $.prompt.read()]);
-  return { session, status: info.state.status, draft: prompt.text !== "", interrupted, token: `${load}:${moves}` };
+  if (prompt.text !== draft.text) noteDraft(prompt.text);
+  return {
+    session,
+    status: info.state.status,
+    in_turn: inTurn && info.state.status !== "idle",
+    interrupted,
+    token: `${load}:${moves}`,
+    draft: prompt.text !== "",
+    draft_mark: `${load}:${draft.edits}`,
+    draft_age_ms: Math.floor(performance.now() - draft.at),
+    clock_ms: Math.floor(performance.now()),
+  };
 }
 
 // Why the request must not be acted on, if anything. Nothing is awaited between this and the act.
 function objection(request, now) {
-  if (Date.now() > request.expires) return "the request came too late";
-  if (request.op === "goal") return now.session === request.session ? null : "the session has changed";
+  const { expires, expires_clock_ms: byOwnClock } = request;
+  if (byOwnClock === undefined ? Date.now() > expires : now.clock_ms > byOwnClock) return "the request came too late";
   if (now.session !== request.session) return "the session has changed";
+  if (request.op === "goal") return null;
   if (now.token !== request.token) return "there was new input";
   // After Esc every submit is dropped until the user sends something, so a clear would strand an empty session.
   if (now.interrupted) return "the user pressed Esc";
   if (now.status === "waiting") return "a dialog is open";
-  if (now.status !== "idle") return "a turn is running";
-  return request.op === "clear" && now.draft ? "the input box holds a draft" : null;
+  const onlyAgentsRun = request.past_agents === true && now.status === "busy" && !now.in_turn;
+  if (now.status !== "idle" && !onlyAgentsRun) return "a turn is running";
+  const draftInTheWay = request.op === "clear" && now.draft && request.past_draft !== now.draft_mark;
+  return draftInTheWay ? "the input box holds a draft" : null;
 }
 
-async function perform($, request) {
-  if (request.op === "notify") {
-    await $.ui.toast(request.text, { timeoutMs: 15_000 });
-    return { done: {} };
-  }
-  const now = await probe($);
-  if (request.op === "probe") return { state: now };
-  const refused = objection(request, now);
+async function act($, request) {
+  const refused = objection(request, await probe($));
   if (refused !== null) return { refused };
   if (request.op === "clear") {
     // Unlike the clear command, this never queues behind a turn and then erases it.
@@ -61,6 +78,29 @@ async function perform($, request) {
     return { done: {} };
   }
   return { refused: "this mod is older than ctxswitch; restart Claude Code" };
+}
+
+async function perform($, request) {
+  if (request.op === "notify") {
+    await $.ui.toast(request.text, { timeoutMs: 15_000 });
+    return { done: {} };
+  }
+  if (request.op === "probe") {
+    // A send that is still under way must not look like one that did nothing.
+    const wasActing = acting;
+    const state = await probe($);
+    const stillActing = wasActing || acting;
+    const status = stillActing && state.status === "idle" ? "busy" : state.status;
+    return { state: { ...state, status, in_turn: state.in_turn || stillActing } };
+  }
+  if (request.op === "goal") return act($, request);
+  if (acting) return { refused: "another request is under way" };
+  acting = true;
+  try {
+    return await act($, request);
+  } finally {
+    acting = false;
+  }
 }
 
 async function receive($, message) {
@@ -109,8 +149,16 @@ export function register(on) {
     if (e.origin.kind !== "plugin" && e.origin.kind !== "task-notification") interrupted = false;
     return next(e);
   });
+  // An agent in the background has turns of its own, which a clear does not cut off.
   on("turn.start", ($, e, next) => {
-    moves += 1;
+    if (e.agentId === undefined) {
+      moves += 1;
+      inTurn = true;
+    }
+    return next(e);
+  });
+  on("turn.complete", ($, e, next) => {
+    if (e.agentId === undefined) inTurn = false;
     return next(e);
   });
   on("session.stop", ($, e, next) => {
@@ -122,12 +170,14 @@ export function register(on) {
   on("prompt.edit", async ($, e, next) => {
     const edited = await next(e);
     box = edited.text;
+    noteDraft(box);
     return edited;
   });
   on("prompt.change", ($, e, next) => {
     if (e.origin.kind === "clear" && box.startsWith("/handoff")) send($, { left_box: box }).catch(() => {});
     if (e.text.startsWith("/handoff")) handoffTaken = false;
     box = e.text;
+    if (box !== draft.text) noteDraft(box);
     return next(e);
   });
   on("command.run", { command: "handoff" }, ($, e, next) => {

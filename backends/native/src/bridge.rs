@@ -10,7 +10,6 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use ctxswitch_core::Time;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
@@ -117,7 +116,7 @@ impl Relay {
         let (id, (client, reply)) = (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner).insert(id, client);
         let asked = tell_mod(&ToMod::Ask { id, expires, request }).ok();
-        let reply = asked.and_then(|()| reply.recv_timeout(expires.since(Time::now()).min(CALL_BUDGET)).ok());
+        let reply = asked.and_then(|()| reply.recv_timeout(CALL_BUDGET).ok());
         self.take(id);
         reply.unwrap_or_else(|| Reply::Error("the mod did not answer".into()))
     }

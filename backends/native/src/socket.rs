@@ -25,6 +25,18 @@ pub fn path(store: &Store, seat: SeatId) -> PathBuf {
     dir(store).join(format!("{seat}.sock"))
 }
 
+/// The empty file that says that a seat has had a bridge. The socket goes at each reload of the mod, and this stays.
+pub fn marker(socket: &Path) -> PathBuf {
+    socket.with_extension("seen")
+}
+
+/// Leaves the marker for every bridge that is listening, since one from an older release leaves none.
+pub fn expect_reloads(store: &Store) {
+    let names = file::names_in(&dir(store)).unwrap_or_default();
+    let sockets = names.iter().filter(|name| name.ends_with(".sock")).map(|name| dir(store).join(name));
+    sockets.filter(|socket| check_private(socket).is_ok()).for_each(|socket| drop(std::fs::write(marker(&socket), "")));
+}
+
 /// Anyone can make a folder under `/tmp`, so one that is not ours alone is not used.
 pub fn check_private(socket: &Path) -> io::Result<()> {
     let dir = socket.parent().unwrap_or(socket);
@@ -35,15 +47,16 @@ pub fn check_private(socket: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes the folder, and removes the sockets that killed bridges have left.
+/// Makes the folder, and the marker, and removes what earlier bridges have left.
 pub fn prepare(store: &Store, seat: SeatId) -> io::Result<PathBuf> {
     file::create_dir(&dir(store))?;
     check_private(&path(store, seat))?;
     for name in file::names_in(&dir(store))? {
-        let owner = name.strip_suffix(".sock").and_then(|stem| stem.parse::<SeatId>().ok());
-        if owner.is_some_and(|owner| owner == seat || !os::is_alive(owner)) {
+        let Some((owner, kind @ ("sock" | "seen"))) = name.rsplit_once('.') else { continue };
+        if owner.parse().is_ok_and(|owner: SeatId| (owner == seat && kind == "sock") || !os::is_alive(owner)) {
             let _ = std::fs::remove_file(dir(store).join(name));
         }
     }
+    let _ = std::fs::write(marker(&path(store, seat)), "");
     Ok(path(store, seat))
 }

@@ -11,10 +11,40 @@ pub const VERSION: u32 = 1;
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Request {
     Probe,
-    Clear { session: SessionId, token: Token },
-    Submit { session: SessionId, token: Token, text: String },
-    Goal { session: SessionId, text: String },
-    Notify { text: String },
+    Clear {
+        session: SessionId,
+        token: Token,
+        #[serde(flatten)]
+        terms: Terms,
+    },
+    Submit {
+        session: SessionId,
+        token: Token,
+        text: String,
+        #[serde(flatten)]
+        terms: Terms,
+    },
+    Goal {
+        session: SessionId,
+        text: String,
+    },
+    Notify {
+        text: String,
+    },
+}
+
+/// What an older mod or bridge ignores. It then refuses whatever these would have allowed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Terms {
+    /// The `draft_mark` of a draft that a clear may pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past_draft: Option<String>,
+    /// Whether `busy` is no objection while the main conversation runs no turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub past_agents: bool,
+    /// `expires` on the scale of the mod's `clock_ms`. It takes the place of that wall time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_clock_ms: Option<u64>,
 }
 
 /// What a client sends.
@@ -42,7 +72,26 @@ pub struct State {
     pub status: Activity,
     pub draft: bool,
     pub interrupted: bool,
+    /// `LOAD:MOVES`: a name for this load of the mod, and how many prompts and turns it has seen.
     pub token: Token,
+    /// It changes whenever the draft does.
+    #[serde(default)]
+    pub draft_mark: Option<String>,
+    /// How long the draft has been as it is, on a clock that is never set.
+    #[serde(default)]
+    pub draft_age_ms: Option<u64>,
+    /// Whether the main conversation runs a turn, or the mod is still carrying out a send.
+    #[serde(default)]
+    pub in_turn: bool,
+    /// A reading of the mod's own clock, which is never set.
+    #[serde(default)]
+    pub clock_ms: Option<u64>,
+}
+
+impl State {
+    pub fn has_seen_nothing(&self) -> bool {
+        self.token.0.ends_with(":0")
+    }
 }
 
 #[derive(Serialize)]

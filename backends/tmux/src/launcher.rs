@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
 
-use crate::{Tmux, run, target};
+use crate::client::{run, target};
+use crate::multiplexer::Tmux;
 
 /// tmux ends a command at an argument that ends in a semicolon.
 fn word(text: &str) -> String {

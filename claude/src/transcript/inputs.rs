@@ -1,7 +1,10 @@
 //! A session's input, as the transcript records it. It names senders, which hooks do not, and shows input that
 //! fires no hook.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ctxswitch_core::Time;
 
@@ -9,6 +12,37 @@ use super::lines;
 use super::row::{Kind, Row, Sender, text_of};
 
 const BLOCKED: &str = "UserPromptSubmit operation blocked";
+/// No row takes longer than this to reach the file.
+const MAX_LAG: Duration = Duration::from_secs(2);
+
+/// The transcript's length in bytes. It is 0 if there is no such file.
+pub fn length(path: &Path) -> u64 {
+    std::fs::metadata(path).ok().filter(|file| file.is_file()).map_or(0, |file| file.len())
+}
+
+/// A point in a transcript.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    /// The file's length at that point.
+    pub length: u64,
+    pub at: Time,
+}
+
+impl Position {
+    /// The file gives the order, since the clock can step. The time only tells a row that was already on its way.
+    fn is_after(self, other: Position) -> bool {
+        self.length > other.length && !(other.at - MAX_LAG..=other.at).contains(&self.at)
+    }
+}
+
+/// Why a transcript does not show all of its session's input.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Gap {
+    /// It does not exist or has no rows, as when Claude Code keeps none.
+    Missing,
+    /// It is there and cannot be read, or has lost what it had.
+    Unreadable(String),
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PromptOrigin {
@@ -25,7 +59,7 @@ pub enum PromptOrigin {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prompt {
-    pub at: Time,
+    pub position: Position,
     pub origin: PromptOrigin,
     pub text: String,
 }
@@ -41,13 +75,18 @@ pub struct Blocked {
 pub struct TranscriptInputs {
     path: PathBuf,
     offset: u64,
+    /// The greatest length that the file is known to have had.
+    longest: u64,
+    has_rows: bool,
+    /// As of the last refresh.
+    pub gap: Option<Gap>,
     pub prompts: Vec<Prompt>,
     pub blocked: Vec<Blocked>,
     /// A queued command has no text here.
     queue: Vec<String>,
     pub command_queued_at: Option<Time>,
     /// What left the queue to start a turn, and when.
-    dequeued: Vec<(Time, String)>,
+    dequeued: Vec<(Position, String)>,
     /// `None` if no goal was ever set here; else the one that is still active, if any.
     pub goal: Option<Option<String>>,
 }
@@ -57,6 +96,9 @@ impl TranscriptInputs {
         Self {
             path,
             offset: 0,
+            longest: 0,
+            has_rows: false,
+            gap: None,
             prompts: Vec::new(),
             blocked: Vec::new(),
             queue: Vec::new(),
@@ -66,31 +108,63 @@ impl TranscriptInputs {
         }
     }
 
+    /// For a transcript that was this long earlier.
+    pub fn at_least(path: PathBuf, length: u64) -> Self {
+        Self { longest: length, ..Self::new(path) }
+    }
+
     /// Starts near the end, for what has only just happened.
     pub fn recent(path: PathBuf) -> Self {
-        let offset = std::fs::metadata(&path).map_or(0, |file| file.len().saturating_sub(256 << 10));
+        let offset = length(&path).saturating_sub(256 << 10);
         Self { offset, ..Self::new(path) }
     }
 
     /// Reads what has been added.
     pub fn refresh(&mut self) {
         let markers = ["\"user\"", "\"queue-operation\"", "\"queued_command\"", "\"goal_status\"", BLOCKED];
-        self.offset = lines::forwards(&self.path.clone(), self.offset, |line, _| {
-            Row::parse(line, &markers).into_iter().for_each(|row| self.add(row));
+        self.offset = lines::forwards(&self.path.clone(), self.offset, |line, length| {
+            self.has_rows |= line.starts_with(b"{");
+            Row::parse(line, &markers).into_iter().for_each(|row| self.add(row, length));
             true
         });
+        self.longest = self.longest.max(self.offset);
+        self.gap = self.find_gap();
     }
 
-    /// The input that still waits, or that reached the conversation after `time`.
-    pub fn input_after(&self, time: Time) -> impl Iterator<Item = &str> {
+    fn find_gap(&self) -> Option<Gap> {
+        // Only a plain file is opened, because opening a pipe would block.
+        let readable_length = std::fs::metadata(&self.path).and_then(|file| match file.is_file() {
+            true => File::open(&self.path)?.read(&mut [0]).map(|_| file.len()),
+            false => Err(std::io::Error::other("it is not a file")),
+        });
+        let why = match readable_length {
+            Ok(length) if length >= self.longest => return (!self.has_rows).then_some(Gap::Missing),
+            Ok(_) => "it has been cut short".into(),
+            Err(error) if error.kind() != ErrorKind::NotFound => error.to_string(),
+            Err(_) if self.longest == 0 => return Some(Gap::Missing),
+            Err(_) => "it has been removed".into(),
+        };
+        Some(Gap::Unreadable(format!("the transcript {} cannot be read: {why}", self.path.display())))
+    }
+
+    /// How long the file was at `time`, going by the times of its inputs. It is for when nobody measured it then.
+    pub fn length_at(&mut self, time: Time) -> u64 {
+        self.refresh();
+        let inputs =
+            self.prompts.iter().map(|prompt| prompt.position).chain(self.dequeued.iter().map(|(left, _)| *left));
+        inputs.filter(|input| input.at > time).map(|input| input.length - 1).min().unwrap_or(self.offset)
+    }
+
+    /// The input that still waits, or that reached the conversation after `point`.
+    pub fn input_after(&self, point: Position) -> impl Iterator<Item = &str> {
         let counts = |prompt: &&Prompt| !matches!(prompt.origin, PromptOrigin::TakenBack | PromptOrigin::Unmarked);
-        let arrived = self.prompts.iter().filter(move |prompt| prompt.at > time).filter(counts);
-        let dequeued = self.dequeued.iter().filter(move |(at, _)| *at > time).map(|(_, text)| text);
+        let arrived = self.prompts.iter().filter(move |prompt| prompt.position.is_after(point)).filter(counts);
+        let dequeued = self.dequeued.iter().filter(move |(left, _)| left.is_after(point)).map(|(_, text)| text);
         arrived.map(|prompt| &prompt.text).chain(dequeued).chain(&self.queue).map(String::as_str)
     }
 
-    fn add(&mut self, row: Row<'_>) {
-        let at = row.at().unwrap_or_default();
+    fn add(&mut self, row: Row<'_>, length: u64) {
+        let position = Position { length, at: row.at().unwrap_or_default() };
         let origin = |sender: Option<Sender<'_>>| match sender.map(|sender| sender.kind) {
             Some("human") => PromptOrigin::Human,
             Some(_) => PromptOrigin::Machine,
@@ -110,11 +184,11 @@ impl TranscriptInputs {
                     PromptOrigin::Human | PromptOrigin::Unmarked if is_local => PromptOrigin::Local,
                     origin => origin,
                 };
-                self.prompts.push(Prompt { at, origin, text: as_typed(&text).unwrap_or(text) });
+                self.prompts.push(Prompt { position, origin, text: as_typed(&text).unwrap_or(text) });
             }
             (Kind::Attachment, "queued_command") => {
                 let origin = origin(row.attachment.origin);
-                self.prompts.extend(text_of(row.attachment.prompt).map(|text| Prompt { at, origin, text }));
+                self.prompts.extend(text_of(row.attachment.prompt).map(|text| Prompt { position, origin, text }));
             }
             (Kind::Attachment, "goal_status") => {
                 self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));
@@ -122,24 +196,28 @@ impl TranscriptInputs {
             (Kind::System, _) => {
                 let Some(notice) = text_of(row.content).filter(|notice| notice.starts_with(BLOCKED)) else { return };
                 let text = notice.split_once("\nOriginal prompt: ").map(|(_, text)| text.into());
-                self.blocked.push(Blocked { at, text });
+                self.blocked.push(Blocked { at: position.at, text });
             }
-            (Kind::QueueOperation, _) => self.operate(row.operation, text_of(row.content), at),
+            (Kind::QueueOperation, _) => self.operate(row.operation, text_of(row.content), position),
             _ => {}
         }
     }
 
-    fn operate(&mut self, operation: Option<&str>, content: Option<String>, at: Time) {
+    fn operate(&mut self, operation: Option<&str>, content: Option<String>, position: Position) {
         if operation == Some("enqueue") {
-            self.command_queued_at = content.is_none().then_some(at).or(self.command_queued_at);
+            self.command_queued_at = content.is_none().then_some(position.at).or(self.command_queued_at);
             return self.queue.push(content.unwrap_or_default());
         }
         let index = self.queue.iter().position(|queued| Some(queued) == content.as_ref()).unwrap_or(0);
         let left = (index < self.queue.len()).then(|| self.queue.remove(index));
         match operation {
-            Some("dequeue") => self.dequeued.push((at, left.unwrap_or_default())),
+            Some("dequeue") => self.dequeued.push((position, left.unwrap_or_default())),
             Some("popAll" | "popOne") => {
-                self.prompts.extend(content.or(left).map(|text| Prompt { at, origin: PromptOrigin::TakenBack, text }));
+                self.prompts.extend(content.or(left).map(|text| Prompt {
+                    position,
+                    origin: PromptOrigin::TakenBack,
+                    text,
+                }));
             }
             _ => {}
         }

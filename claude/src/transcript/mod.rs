@@ -13,7 +13,7 @@ use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::{ContextSize, Session};
 
 pub use digest::digest;
-pub use inputs::{Prompt, PromptOrigin, TranscriptInputs};
+pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
 pub use row::Usage;
 
 /// How far a search for a reply goes before it gives up.

@@ -73,7 +73,7 @@ impl Shown {
             advice: current.as_ref().map_or_else(|| receipt.advice(), |id| format!("Request {id} has superseded it.")),
             current_request_id: current,
             carried_on: progress.carried_on,
-            warning: progress.warning.clone(),
+            warning: receipt.warning(),
             project: request.place.project.clone(),
             session_id: request.session.clone(),
             new_session_id: progress.new_session.clone(),

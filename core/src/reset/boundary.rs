@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Cause, Reason, Request, Shells};
+use super::outcome::{Cause, Reason};
+use super::policy::Shells;
+use super::request::Request;
 use crate::{Activity, Clearance, Obstacle, Probe, Sender, SessionId, Telemetry, Time, Turn};
 
 const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(120);
@@ -46,12 +48,28 @@ fn wait_for_all(names: &[String], cause: Cause) -> Result<(), Verdict> {
 
 /// Whether nothing runs that a clear would cut off or lose track of.
 pub fn running(seen: &Telemetry, shells: Shells) -> Result<(), Verdict> {
-    wait_for_all(&seen.workers, Cause::WorkerRunning)?;
+    running_except(seen, shells, &[])
+}
+
+fn running_except(seen: &Telemetry, shells: Shells, carried: &[String]) -> Result<(), Verdict> {
+    let awaited: Vec<_> = seen.workers.iter().filter(|worker| !carried.contains(worker)).cloned().collect();
+    wait_for_all(&awaited, Cause::WorkerRunning)?;
     // Only a Stop lists shells, so the live word decides whether they have ended since.
     if shells == Shells::Wait && seen.activity != Some(Activity::Idle) {
         wait_for_all(&seen.shells, Cause::ShellRunning)?;
     }
     Ok(())
+}
+
+/// The reading as it would be without the `carried` agents, if they are all that can be keeping the session busy.
+/// They then count as a background shell does.
+pub fn without_agents(seen: &Telemetry, carried: &[String]) -> Option<Telemetry> {
+    let only_they_run = !seen.workers.is_empty()
+        && seen.workers.iter().all(|worker| carried.contains(worker))
+        && seen.turn != Turn::Running
+        && seen.tools.is_empty();
+    let activity = seen.activity.map(|activity| if activity == Activity::Busy { Activity::Shell } else { activity });
+    only_they_run.then(|| Telemetry { workers: Vec::new(), activity, ..seen.clone() })
 }
 
 /// Whether the session has stayed exactly as the checkpoint describes it, and is at rest.
@@ -74,8 +92,24 @@ pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(),
         wait_if(true, Cause::NoStop, "the agent has not ended its turn")?;
     }
     refuse_if(counts != then, Cause::NoTelemetry, "the session's record was lost and begun again")?;
-    running(seen, request.policy.background_shells)?;
+    if let Some(why) = &seen.input_unknown {
+        return Err(Verdict::Refuse(Reason::new(Cause::NoTelemetry, why)));
+    }
+    running_except(seen, request.policy.background_shells, &request.snapshot.carried_workers)?;
     at_rest(seen, now)
+}
+
+/// Whether the user has not asked for a halt since the session had been paused `pauses` times.
+pub fn not_halted(seen: &Telemetry, pauses: u64) -> Result<(), Verdict> {
+    refuse_if(seen.turn == Turn::Interrupted, Cause::Interrupted, "the user pressed Esc")?;
+    refuse_if(seen.counts.pauses > pauses, Cause::Paused, "the user paused resets")
+}
+
+/// Whether the session that `request` created is still there, and has no request of its own.
+pub fn not_superseded(request: &Request, session: &SessionId, seen: &Telemetry) -> Result<(), Verdict> {
+    refuse_if(seen.session != *session, Cause::SessionChanged, "the new session was replaced before it acknowledged")?;
+    let further = seen.latest_request.as_ref().is_some_and(|latest| *latest != request.id);
+    refuse_if(further, Cause::LaterWork, "the new session was given a further request before it acknowledged")
 }
 
 /// Whether `session` is still there, unspoken to by the user, and at rest. A machine's turn only delays it.
@@ -139,6 +173,7 @@ pub fn describe(obstacle: Obstacle) -> Reason {
         Obstacle::UnknownLayout => (Cause::Obscured, "the screen shows a dialog, or no input box that can be read"),
         Obstacle::LooksBusy => (Cause::Busy, "the pane looks busy"),
         Obstacle::Interrupted => (Cause::Interrupted, "the user pressed Esc"),
+        Obstacle::Typing => (Cause::Draft, "the user is typing"),
     };
     Reason::new(cause, detail)
 }

@@ -5,56 +5,25 @@
 use std::time::Duration;
 
 use super::boundary::{self, Verdict};
-use super::{Cause, End, Evidence, Outcome, Reached, Reason, Request, Stage};
-use crate::hash::Sha256;
+use super::calm::{self, CALM, Calm};
+use super::outcome::{Cause, End, Outcome, Reason};
+use super::policy::Evidence;
+use super::request::{Reached, Request, Stage};
+use super::step::{Action, Event, Observation, Terms};
+use crate::clock::{Moment, Steady};
 use crate::{
-    BackendError, Clearance, Counts, Delivery, Obstacle, Probe, SessionId, Telemetry, TelemetryError, Time, Token, Turn,
+    Activity, BackendError, Clearance, Counts, Delivery, Line, Obstacle, Probe, SessionId, Telemetry, TelemetryError,
+    Turn,
 };
 
 /// No backend call takes longer.
 pub const CALL_BUDGET: Duration = Duration::from_secs(5);
-/// The transcript lags by about 120 ms, and it alone shows some input, such as a queued `!command`. Calm must last
-/// this long before a clear, unless the Stop hook saw an untouched input box no longer ago than this.
-pub const CALM: Duration = Duration::from_millis(300);
+/// A call that starts just before a deadline gets this long, because one that is cut short has an unknown result.
+const MIN_BUDGET: Duration = Duration::from_secs(1);
 /// A refused send did nothing, so it may be tried again, this often.
 const MAX_REFUSALS: u8 = 3;
 /// A wait that lasts this long is put on record.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Clone)]
-pub struct Observation {
-    pub telemetry: Result<Telemetry, TelemetryError>,
-    /// The session that replaced the old one after the intent.
-    pub successor: Option<SessionId>,
-    pub acknowledged: bool,
-}
-
-#[derive(Debug, Clone)]
-pub enum Event {
-    Observed(Observation),
-    /// The first event of a launch: whether the new session was seen working.
-    Launched(Result<(), Reason>),
-    HandoffWritten(Result<Sha256, String>),
-    Probed(Result<Probe, BackendError>),
-    Verified(Result<(), Reason>),
-    Delivered(Delivery),
-    /// The request could not be saved, so the send was not made.
-    Unsaved(String),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Action {
-    /// Observe after this long.
-    Wait(Duration),
-    WriteHandoff,
-    Probe,
-    /// Hash the checkpoint and the handoff again.
-    Verify,
-    Clear(Token),
-    Bootstrap(Token),
-    CarryOn(Token),
-    Finish,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Phase {
@@ -69,37 +38,49 @@ enum Phase {
 pub struct Engine {
     request: Request,
     phase: Phase,
-    began: Time,
-    deadline: Time,
+    began: Steady,
+    deadline: Steady,
     /// The latest observation; a probe is judged beside it.
     seen: Option<Telemetry>,
     successor: Option<SessionId>,
-    token: Option<Token>,
-    next_probe: Time,
-    calm_since: Option<Time>,
-    /// Whether a probe has seen the user's hand since the Stop.
-    disturbed: bool,
+    /// From the last probe that found the session ready.
+    terms: Option<Terms>,
+    /// Whether the last probe came from inside Claude Code.
+    in_process: bool,
+    /// Whether the last send had an unknown result that the backend may yet disprove.
+    in_doubt: bool,
+    /// An Esc or a pause that came after the clear was sent, and before the new session began.
+    halt: Option<Reason>,
+    next_probe: Steady,
+    calm: Calm,
     waiting_for: Option<Reason>,
+    /// Of the clear, and later of the bootstrap.
     refusals: u8,
 }
 
 impl Engine {
-    pub fn new(request: Request) -> Self {
-        let began = request.created_at;
+    pub fn new(request: Request, now: Moment) -> Self {
         Self {
-            deadline: began + request.policy.idle_deadline.duration(),
-            request,
             phase: Phase::Boundary,
-            began,
+            began: now.steady,
+            deadline: now.steady + request.policy.idle_deadline.duration(),
             seen: None,
             successor: None,
-            token: None,
-            next_probe: began,
-            calm_since: None,
-            disturbed: false,
+            terms: None,
+            in_process: false,
+            in_doubt: false,
+            halt: None,
+            next_probe: now.steady,
+            calm: Calm::new(request.snapshot.clean_at, now),
             waiting_for: None,
             refusals: 0,
+            request,
         }
+    }
+
+    /// Puts on record why the handoff may lack some of the user's words.
+    pub fn warn_of_handoff(&mut self, warning: Option<String>) {
+        self.request.progress.handoff_warning = warning;
     }
 
     pub fn request(&self) -> &Request {
@@ -107,14 +88,14 @@ impl Engine {
     }
 
     /// How long a backend call that starts now may take.
-    pub fn budget(&self, now: Time) -> Duration {
-        self.deadline.since(now).min(CALL_BUDGET)
+    pub fn budget(&self, now: Moment) -> Duration {
+        self.deadline.since(now.steady).clamp(MIN_BUDGET, CALL_BUDGET)
     }
 
     /// Whether the send under way may take its next step.
-    pub fn clearance(&self, telemetry: &Result<Telemetry, TelemetryError>, now: Time) -> Clearance {
+    pub fn clearance(&self, telemetry: &Result<Telemetry, TelemetryError>, now: Moment) -> Clearance {
         let had_word = self.seen.as_ref().is_some_and(|seen| seen.activity.is_some());
-        match self.judge(telemetry, now) {
+        match self.judge(telemetry, self.terms.as_ref().is_some_and(|terms| terms.past_agents), now) {
             _ if telemetry.as_ref().is_ok_and(|seen| seen.bootstrapped.as_ref() == Some(&self.request.id)) => {
                 Clearance::Abort("the bootstrap has arrived".into())
             }
@@ -126,7 +107,7 @@ impl Engine {
         }
     }
 
-    pub fn step(&mut self, event: Event, now: Time) -> Action {
+    pub fn step(&mut self, event: Event, now: Moment) -> Action {
         let next = match event {
             Event::Observed(observation) => self.observed(observation, now),
             Event::Launched(Ok(())) if self.request.replaces_session() => Ok(Action::Wait(Duration::ZERO)),
@@ -140,7 +121,7 @@ impl Engine {
             Event::HandoffWritten(Err(why)) => Err(Verdict::Refuse(Reason::new(Cause::Storage, why))),
             Event::Probed(probe) => self.probed(probe, now),
             Event::Verified(verified) => verified.map_err(Verdict::Refuse).map(|()| self.send(now)),
-            Event::Delivered(delivery) => self.delivered(delivery, now),
+            Event::Delivered(delivery, left_in_box) => self.delivered(delivery, left_in_box, now),
             Event::Unsaved(why) => {
                 self.withdraw_intent(now);
                 Err(Verdict::Refuse(Reason::new(Cause::Storage, why)))
@@ -148,9 +129,9 @@ impl Engine {
         };
         match next {
             Ok(action) => action,
-            Err(Verdict::Wait(reason)) if now < self.deadline => {
-                self.calm_since = None;
-                if now.since(self.began) >= NOTABLE_WAIT && self.phase != Phase::CarryOn {
+            Err(Verdict::Wait(reason)) if now.steady < self.deadline => {
+                self.calm.restart();
+                if now.steady.since(self.began) >= NOTABLE_WAIT && self.phase != Phase::CarryOn {
                     self.request.progress.waiting_for = Some(reason.clone());
                 }
                 self.waiting_for = Some(reason);
@@ -161,41 +142,59 @@ impl Engine {
     }
 
     /// Quick while a phase is young, since most end within milliseconds.
-    fn pause(&self, now: Time) -> Action {
-        Action::Wait((now.since(self.began) / 40).clamp(Duration::from_millis(2), Duration::from_millis(125)))
+    fn pause(&self, now: Moment) -> Action {
+        Action::Wait((now.steady.since(self.began) / 40).clamp(Duration::from_millis(2), Duration::from_millis(125)))
     }
 
-    fn judge(&self, telemetry: &Result<Telemetry, TelemetryError>, now: Time) -> Result<(), Verdict> {
+    /// The reading without the request's carried agents, if only they run. Ending a process would end them too.
+    fn without_agents(&self, seen: &Telemetry) -> Option<Telemetry> {
+        boundary::without_agents(seen, &self.request.snapshot.carried_workers).filter(|_| self.request.launch.is_none())
+    }
+
+    fn judge(
+        &self,
+        telemetry: &Result<Telemetry, TelemetryError>,
+        past_agents: bool,
+        now: Moment,
+    ) -> Result<(), Verdict> {
         let seen = telemetry.as_ref().map_err(|error| match error {
             TelemetryError::Exited => Verdict::Refuse(Reason::new(Cause::Exited, error.to_string())),
             TelemetryError::Unreadable(why) => Verdict::Wait(Reason::new(Cause::NoTelemetry, why)),
         })?;
-        let request = &self.request;
+        let without_agents = self.without_agents(seen).filter(|_| past_agents);
+        let (request, seen) = (&self.request, without_agents.as_ref().unwrap_or(seen));
         let refuse = |cause, detail| Err(Verdict::Refuse(Reason::new(cause, detail)));
         match &self.phase {
-            Phase::Boundary => boundary::old_session(request, seen, now),
+            Phase::Boundary => boundary::old_session(request, seen, now.wall),
             Phase::Confirm => Ok(()),
-            Phase::Ready(session) => boundary::fresh_session(session, seen, now),
-            Phase::Ack(session) if seen.session != *session => {
-                refuse(Cause::SessionChanged, "the new session was replaced before it acknowledged")
+            Phase::Ready(session) => {
+                self.halt.clone().map_or(Ok(()), |reason| Err(Verdict::Refuse(reason)))?;
+                boundary::not_superseded(request, session, seen)?;
+                boundary::not_halted(seen, 0)?;
+                boundary::fresh_session(session, seen, now.wall)
             }
-            Phase::Ack(_) => Ok(()),
+            Phase::Ack(session) => boundary::not_superseded(request, session, seen),
             Phase::CarryOn
                 if (Counts { pauses: request.snapshot.counts.pauses, ..seen.counts }) != request.snapshot.counts
                     || seen.unseen_input.is_some() =>
             {
                 refuse(Cause::LaterWork, "the session has moved on")
             }
-            Phase::CarryOn => boundary::idle_session(&request.session, seen, now),
+            Phase::CarryOn => boundary::idle_session(&request.session, seen, now.wall),
         }
     }
 
-    fn observed(&mut self, observation: Observation, now: Time) -> Result<Action, Verdict> {
+    fn observed(&mut self, observation: Observation, now: Moment) -> Result<Action, Verdict> {
         let Observation { telemetry, successor, acknowledged } = observation;
         self.seen = telemetry.as_ref().ok().cloned();
         self.successor = successor;
         let bootstrapped = self.seen.as_ref().is_some_and(|seen| seen.bootstrapped.as_ref() == Some(&self.request.id));
-        let verdict = self.judge(&telemetry, now);
+        if self.phase == Phase::Confirm && self.halt.is_none() {
+            let old = self.seen.as_ref().filter(|seen| seen.session == self.request.session);
+            let halted = old.and_then(|seen| boundary::not_halted(seen, self.request.snapshot.counts.pauses).err());
+            self.halt = halted.map(Verdict::reason);
+        }
+        let verdict = self.judge(&telemetry, true, now);
         match &self.phase {
             Phase::Boundary if self.request.progress.stage() == Stage::Scheduled => {
                 let stopped = self.seen.as_ref().is_some_and(|seen| seen.counts == self.request.snapshot.counts);
@@ -208,7 +207,7 @@ impl Engine {
             Phase::Confirm => match self.successor.clone() {
                 Some(_) if self.request.policy.evidence == Evidence::Strict => verdict.and_then(|()| self.probe(now)),
                 Some(session) => Ok(self.cleared(session, now)),
-                None => verdict.and(Err(waiting(Cause::ClearUnconfirmed, "no new session began after the clear"))),
+                None => verdict.and_then(|()| self.await_proof(now)),
             },
             // The user can press Enter on our line, or `recover` can.
             Phase::Ready(session) if bootstrapped => {
@@ -228,14 +227,23 @@ impl Engine {
                     );
                     return Ok(Action::Finish);
                 }
-                verdict.and(Err(self.missing_ack()))
+                verdict.and_then(|()| self.await_proof(now))
             }
             Phase::Boundary | Phase::Ready(_) | Phase::CarryOn => verdict.and_then(|()| self.probe(now)),
         }
     }
 
-    fn missing_ack(&self) -> Verdict {
+    /// Waits for a send to show its effect. Meanwhile the backend is asked whether one in doubt has failed.
+    fn await_proof(&self, now: Moment) -> Result<Action, Verdict> {
+        let probe_is_due = self.in_doubt && (self.next_probe..self.deadline).contains(&now.steady);
+        if probe_is_due { Ok(Action::Probe) } else { Err(self.missing_proof()) }
+    }
+
+    fn missing_proof(&self) -> Verdict {
         match self.seen.as_ref().map(|seen| seen.turn) {
+            _ if self.phase == Phase::Confirm => {
+                waiting(Cause::ClearUnconfirmed, "no new session began after the clear")
+            }
             _ if self.request.progress.stage() < Stage::Submitted => {
                 waiting(Cause::BootstrapUnseen, "the new session did not receive the bootstrap")
             }
@@ -245,47 +253,89 @@ impl Engine {
         }
     }
 
-    fn probe(&mut self, now: Time) -> Result<Action, Verdict> {
-        if now >= self.deadline {
+    fn probe(&mut self, now: Moment) -> Result<Action, Verdict> {
+        if now.steady >= self.deadline {
             let late = || Reason::new(Cause::Busy, "the session was not ready in time");
             return Err(Verdict::Wait(self.waiting_for.take().unwrap_or_else(late)));
         }
-        Ok(if now < self.next_probe { self.pause(now) } else { Action::Probe })
+        Ok(if now.steady < self.next_probe { self.pause(now) } else { Action::Probe })
     }
 
-    fn probed(&mut self, probe: Result<Probe, BackendError>, now: Time) -> Result<Action, Verdict> {
+    fn probed(&mut self, probe: Result<Probe, BackendError>, now: Moment) -> Result<Action, Verdict> {
         // A probe can start a process, so a long wait makes few.
-        self.next_probe = now + (now.since(self.began).saturating_sub(CALM) / 3).min(Duration::from_secs(3));
-        let mut probe = probe.map_err(|error| match error {
+        self.next_probe =
+            now.steady + (now.steady.since(self.began).saturating_sub(CALM) / 3).min(Duration::from_secs(3));
+        if matches!(self.phase, Phase::Confirm | Phase::Ack(_)) && self.successor.is_none() {
+            let failed = probe.is_ok_and(|probe| probe.last_send_failed);
+            return Err(if failed { self.send_failed(now) } else { self.missing_proof() });
+        }
+        let probe = probe.map_err(|error| match error {
             BackendError::NotHosted(why) => Verdict::Refuse(Reason::new(Cause::PaneChanged, why)),
             other => waiting(Cause::BackendUnavailable, &other.to_string()),
         })?;
-        let unread = || waiting(Cause::NoTelemetry, "the session's record cannot be read");
         if self.phase == Phase::Confirm {
             let agreed = self.successor.clone().filter(|session| probe.session.as_ref() == Some(session));
             let disagrees = || waiting(Cause::ClearUnconfirmed, "the backend does not report the new session");
             return agreed.map(|session| self.cleared(session, now)).ok_or_else(disagrees);
         }
-        self.disturbed |= probe.obstacle.is_some_and(|obstacle| obstacle != Obstacle::LooksBusy);
-        if probe.in_process && self.phase != Phase::Boundary {
-            probe.obstacle.take_if(|obstacle| *obstacle == Obstacle::Draft);
+        let terms = self.terms_of_send(probe, now)?;
+        if self.phase == Phase::Boundary
+            && let Some(rest) = self.calm.still_needed(&terms.token, now.steady)
+        {
+            self.next_probe = now.steady + rest;
+            return Ok(self.pause(now));
         }
-        let session = if let Phase::Ready(session) = &self.phase { session } else { &self.request.session };
-        boundary::obstructed(session, self.seen.as_ref().ok_or_else(unread)?, &probe)?;
-        if self.phase == Phase::Boundary {
-            self.check_identity(&probe)?;
-            if let Some(rest) = self.calm_still_needed(now) {
-                self.next_probe = now + rest;
-                return Ok(self.pause(now));
-            }
-        }
-        self.token = Some(probe.token);
+        self.terms = Some(terms);
         Ok(if self.phase == Phase::CarryOn { self.send(now) } else { Action::Verify })
     }
 
+    /// The terms on which the next send may be made, or what the probe shows to be in its way.
+    fn terms_of_send(&mut self, mut probe: Probe, now: Moment) -> Result<Terms, Verdict> {
+        let clearing = self.phase == Phase::Boundary;
+        let seen =
+            self.seen.clone().ok_or_else(|| waiting(Cause::NoTelemetry, "the session's record cannot be read"))?;
+        // A clear that is typed at a busy session is queued, and then erases whatever runs before it.
+        let without_agents = self.without_agents(&seen).filter(|_| (probe.in_process || !clearing) && !probe.in_turn);
+        let past_agents = without_agents.is_some();
+        let hindered = probe.obstacle.is_some_and(|obstacle| obstacle != Obstacle::LooksBusy);
+        if hindered || past_agents || probe.token != self.request.snapshot.token {
+            self.calm.distrust_stop();
+        }
+        self.in_process = probe.in_process;
+        self.judge(&Ok(seen.clone()), past_agents, now)?;
+        if past_agents && probe.activity == Some(Activity::Busy) {
+            probe.activity = Some(Activity::Shell);
+        }
+        let past_draft = probe.in_process
+            && probe.obstacle == Some(Obstacle::Draft)
+            && (!clearing || probe.draft_age.is_some_and(|age| self.outwait_draft(age, now)));
+        probe.obstacle.take_if(|_| past_draft);
+        let session = if let Phase::Ready(session) = &self.phase { session } else { &self.request.session };
+        boundary::obstructed(session, &without_agents.unwrap_or(seen), &probe)?;
+        if clearing {
+            self.check_identity(&probe)?;
+        }
+        Ok(Terms { token: probe.token, past_draft, past_agents })
+    }
+
+    /// Whether a draft of this age is abandoned. If it is not yet, the next probe and the deadline allow for when it
+    /// will be. Ending a process would destroy its draft, so a launch never passes one.
+    fn outwait_draft(&mut self, age: Duration, now: Moment) -> bool {
+        if self.request.launch.is_some() {
+            return false;
+        }
+        let policy = &self.request.policy;
+        let abandoned_at = calm::abandoned_at(age, policy, now.steady);
+        if abandoned_at > now.steady {
+            self.next_probe = self.next_probe.min(abandoned_at);
+            self.deadline = calm::deadline_with_draft(self.began + policy.idle_deadline.duration(), abandoned_at);
+        }
+        abandoned_at <= now.steady
+    }
+
     fn check_identity(&self, probe: &Probe) -> Result<(), Verdict> {
-        if probe.activity.is_some() && probe.token != self.request.snapshot.token {
-            // Hooks name real input at once. If this is all there is by the deadline, the backend was restarted.
+        if probe.activity.is_some() && probe.token != self.request.snapshot.token && !probe.nothing_since_start {
+            // Hooks name real input at once, and then the request ends with that as its cause.
             return Err(waiting(Cause::SendRefused, "the backend saw a change after the checkpoint"));
         }
         match &probe.session {
@@ -298,39 +348,31 @@ impl Engine {
         }
     }
 
-    /// How much longer the calm must last.
-    fn calm_still_needed(&mut self, now: Time) -> Option<Duration> {
-        let just_seen_clean = !self.disturbed && self.request.snapshot.clean_at.is_some_and(|at| now.since(at) <= CALM);
-        let calm = now.since(*self.calm_since.get_or_insert(now));
-        (!just_seen_clean && calm < CALM).then(|| CALM - calm)
-    }
-
-    fn send(&mut self, now: Time) -> Action {
-        let Some(token) = self.token.take() else { return self.pause(now) };
+    fn send(&mut self, now: Moment) -> Action {
+        let Some(terms) = self.terms.clone() else { return self.pause(now) };
         match self.phase {
             Phase::Boundary => {
                 self.reach(Stage::ClearIntent, now);
-                Action::Clear(token)
+                Action::Clear(terms)
             }
             Phase::Ready(_) => {
                 self.reach(Stage::BootstrapIntent, now);
-                Action::Bootstrap(token)
+                Action::Bootstrap(terms)
             }
-            Phase::CarryOn => Action::CarryOn(token),
+            Phase::CarryOn => Action::CarryOn(terms),
             Phase::Confirm | Phase::Ack(_) => self.pause(now),
         }
     }
 
-    fn delivered(&mut self, delivery: Delivery, now: Time) -> Result<Action, Verdict> {
+    fn delivered(&mut self, delivery: Delivery, left_in_box: Option<Line>, now: Moment) -> Result<Action, Verdict> {
         if let Delivery::Refused(why) = delivery {
             self.withdraw_intent(now);
-            self.refusals += 1;
-            self.disturbed = true;
-            let reason = Reason::new(Cause::SendRefused, why);
-            return Err(if self.refusals < MAX_REFUSALS { Verdict::Wait(reason) } else { Verdict::Refuse(reason) });
+            self.request.progress.warning = left_in_box.map(|line| format!("`{line}` may be left in the input box"));
+            return Err(self.refused(why));
         }
         let policy = self.request.policy;
         self.request.progress.warning = if let Delivery::Unknown(why) = &delivery { Some(why.clone()) } else { None };
+        self.in_doubt = self.in_process && delivery != Delivery::Sent;
         match self.phase.clone() {
             // For a launch, the clear is the end of the old process.
             Phase::Boundary if self.request.launch.is_some() => {
@@ -355,7 +397,27 @@ impl Engine {
         Ok(Action::Wait(Duration::ZERO))
     }
 
-    fn withdraw_intent(&mut self, now: Time) {
+    fn refused(&mut self, why: String) -> Verdict {
+        self.refusals += 1;
+        self.calm.distrust_stop();
+        let reason = Reason::new(Cause::SendRefused, why);
+        if self.refusals < MAX_REFUSALS { Verdict::Wait(reason) } else { Verdict::Refuse(reason) }
+    }
+
+    /// Goes back to before a send that is proved to have done nothing.
+    fn send_failed(&mut self, now: Moment) -> Verdict {
+        let policy = self.request.policy;
+        let why = self.request.progress.warning.take().unwrap_or_default();
+        let (stage, phase, length) = match self.phase.clone() {
+            Phase::Ack(session) => (Stage::Cleared, Phase::Ready(session), policy.clear_deadline),
+            _ => (Stage::Waiting, Phase::Boundary, policy.idle_deadline),
+        };
+        self.reach(stage, now);
+        self.enter(phase, length.duration(), now);
+        self.refused(why)
+    }
+
+    fn withdraw_intent(&mut self, now: Moment) {
         match self.request.progress.stage() {
             Stage::ClearIntent => self.reach(Stage::Waiting, now),
             Stage::BootstrapIntent => self.reach(Stage::Cleared, now),
@@ -363,19 +425,20 @@ impl Engine {
         }
     }
 
-    fn cleared(&mut self, session: SessionId, now: Time) -> Action {
+    fn cleared(&mut self, session: SessionId, now: Moment) -> Action {
         self.reach(Stage::Cleared, now);
         self.request.progress.new_session = Some(session.clone());
+        self.refusals = 0;
         self.enter(Phase::Ready(session), self.request.policy.clear_deadline.duration(), now);
         Action::Wait(Duration::ZERO)
     }
 
-    fn handed_over(&mut self, now: Time) -> Action {
+    fn handed_over(&mut self, now: Moment) -> Action {
         self.end(Outcome::Resumed, Reason::new(Cause::HandedOver, "the new session is working"), now);
         Action::Finish
     }
 
-    fn fail(&mut self, reason: Reason, now: Time) -> Action {
+    fn fail(&mut self, reason: Reason, now: Moment) -> Action {
         if self.request.progress.reached(Stage::Working).is_some() {
             self.request.progress.warning = Some(format!("the old session was not ended: {reason}"));
             return self.handed_over(now);
@@ -391,26 +454,29 @@ impl Engine {
         if !stranded {
             return Action::Finish;
         }
+        self.refusals = 0;
         self.enter(Phase::CarryOn, self.request.policy.clear_deadline.duration(), now);
         Action::Wait(CALM)
     }
 
-    fn end(&mut self, outcome: Outcome, reason: Reason, at: Time) {
+    fn end(&mut self, outcome: Outcome, reason: Reason, now: Moment) {
         self.request.progress.waiting_for = None;
-        self.request.progress.end = Some(End { outcome, reason, at });
+        self.request.progress.end = Some(End { outcome, reason, at: now.wall });
     }
 
-    fn reach(&mut self, stage: Stage, at: Time) {
+    fn reach(&mut self, stage: Stage, now: Moment) {
         let progress = &mut self.request.progress;
-        progress.stages.push(Reached { stage, at });
+        progress.stages.push(Reached { stage, at: now.wall });
         progress.waiting_for = None;
         // The session took the text, so none is left in the box.
-        progress.warning.take_if(|_| matches!(stage, Stage::Cleared | Stage::Submitted));
+        if matches!(stage, Stage::Cleared | Stage::Submitted) {
+            (progress.warning, self.in_doubt) = (None, false);
+        }
     }
 
-    fn enter(&mut self, phase: Phase, length: Duration, now: Time) {
-        (self.phase, self.began, self.deadline, self.next_probe) = (phase, now, now + length, now);
-        (self.waiting_for, self.refusals) = (None, 0);
+    fn enter(&mut self, phase: Phase, length: Duration, now: Moment) {
+        (self.phase, self.waiting_for) = (phase, None);
+        (self.began, self.deadline, self.next_probe) = (now.steady, now.steady + length, now.steady);
     }
 }
 

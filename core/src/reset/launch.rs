@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Deadline;
+use super::policy::Deadline;
 use crate::format::Format;
 use crate::hash::Sha256;
 use crate::place::SeatId;

@@ -1,6 +1,7 @@
 //! What came of a request, and what the operator can do about it.
 
-use super::{Cause, End, Outcome, Reason, Request, Stage};
+use super::outcome::{Cause, End, Outcome, Reason};
+use super::request::{Request, Stage};
 
 /// A request as it stands now.
 #[derive(Debug, Clone)]
@@ -36,10 +37,15 @@ impl Receipt {
         self.end.as_ref().map(|end| &end.reason).or(self.request.progress.waiting_for.as_ref())
     }
 
+    /// What a send may have left behind, and what the handoff may lack.
+    pub fn warning(&self) -> Option<String> {
+        let progress = &self.request.progress;
+        progress.warning.iter().chain(&progress.handoff_warning).cloned().reduce(|all, next| format!("{all}; {next}"))
+    }
+
     /// Why it ended, and what it may have left behind.
     pub fn summary(&self) -> String {
-        let parts =
-            self.end.iter().map(|end| end.reason.detail.as_str()).chain(self.request.progress.warning.as_deref());
+        let parts = self.end.iter().map(|end| end.reason.detail.clone()).chain(self.warning());
         parts.collect::<Vec<_>>().join("; ")
     }
 

@@ -2,84 +2,17 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{End, FirstPrompt, Launch, OldSession, Reason};
+use super::launch::{FirstPrompt, Launch, OldSession};
+use super::outcome::{End, Reason};
+use super::policy::Policy;
 use crate::format::Format;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::place::{Mode, Place, SeatId};
 use crate::{BackendName, Counts, InvalidText, Line, Opened, Pane, Pid, RequestId, SessionId, Time, Token, texts};
-
-/// From 1 to 3600 seconds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deadline(u16);
-
-impl Deadline {
-    const IDLE: Self = Self(300);
-    const CLEAR: Self = Self(60);
-    const ACK: Self = Self(120);
-    pub const LAUNCH: Self = Self(45);
-
-    pub fn new(duration: Duration) -> Option<Self> {
-        let whole = duration.subsec_nanos() == 0;
-        u16::try_from(duration.as_secs()).ok().filter(|seconds| whole && (1..=3600).contains(seconds)).map(Self)
-    }
-
-    pub fn duration(self) -> Duration {
-        Duration::from_secs(self.0.into())
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AckBy {
-    #[default]
-    Read,
-    Command,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Evidence {
-    #[default]
-    Process,
-    Strict,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Shells {
-    #[default]
-    Carry,
-    Wait,
-}
-
-/// The `[reset]` settings, fixed when a request is made.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Policy {
-    pub ack: AckBy,
-    pub evidence: Evidence,
-    pub background_shells: Shells,
-    pub idle_deadline: Deadline,
-    pub clear_deadline: Deadline,
-    pub ack_deadline: Deadline,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            ack: AckBy::default(),
-            evidence: Evidence::default(),
-            background_shells: Shells::default(),
-            idle_deadline: Deadline::IDLE,
-            clear_deadline: Deadline::CLEAR,
-            ack_deadline: Deadline::ACK,
-        }
-    }
-}
 
 /// The backend that reaches a seat. It never changes within a request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +36,10 @@ pub struct CheckpointSnapshot {
     pub token: Token,
     /// When the Stop hook saw nothing typed and nothing queued.
     pub clean_at: Option<Time>,
+    /// Agents that were waited for and never reported, named as in [`crate::Telemetry::workers`]. The reset goes ahead
+    /// while they run.
+    #[serde(default)]
+    pub carried_workers: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -149,8 +86,11 @@ pub struct Progress {
     pub handoff_sha256: Option<Sha256>,
     pub new_session: Option<SessionId>,
     pub opened: Option<Opened>,
-    /// What a send with an unknown result may have left behind.
+    /// What a send may have left behind.
     pub warning: Option<String>,
+    /// Why the handoff may lack some of the user's words.
+    #[serde(default)]
+    pub handoff_warning: Option<String>,
     /// Whether the agent was told to carry on after a refusal.
     pub carried_on: bool,
     pub end: Option<End>,
@@ -186,6 +126,9 @@ pub struct Request {
     pub note: Option<String>,
     pub cwd: Option<PathBuf>,
     pub transcript: Option<PathBuf>,
+    /// The transcript's length in bytes when the request was made. Input beyond that came after the checkpoint.
+    #[serde(default)]
+    pub transcript_length: Option<u64>,
     pub instructions: Vec<PathBuf>,
     pub route: Route,
     pub policy: Policy,

@@ -3,11 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use super::engine::{Action, Engine, Event, Observation};
-use super::{Reason, Request, Stage};
+use super::engine::Engine;
+use super::outcome::Reason;
+use super::request::{Request, Stage};
+use super::step::{Action, Event, Observation, Terms};
 use crate::clock::Clock;
 use crate::hash::Sha256;
-use crate::{Attempt, Backend, ClearEvidence, Line, SessionTelemetry, Token, texts};
+use crate::{Attempt, Backend, ClearEvidence, Delivery, Line, SessionTelemetry, texts};
 
 const SAVE_AFTER: Duration = Duration::from_millis(200);
 
@@ -17,6 +19,10 @@ pub trait Records {
     fn save(&mut self, request: &Request) -> io::Result<()>;
     /// Durably. Returns the hash of `handoff.md`.
     fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String>;
+    /// Why the handoff that was written may lack some of the user's words.
+    fn handoff_warning(&self) -> Option<String> {
+        None
+    }
     fn verify(&mut self, request: &Request) -> Result<(), Reason>;
     fn acknowledged(&mut self) -> bool;
 }
@@ -33,21 +39,23 @@ pub struct Runner<'a> {
 impl Runner<'_> {
     /// Takes a request to its end, and returns it as it ended.
     pub fn run(mut self, request: Request, first: Option<Event>) -> Request {
-        let mut engine = Engine::new(request);
-        let (mut saved, mut saved_at) = (None, self.clock.now());
-        let mut action = first.map_or(Action::Wait(Duration::ZERO), |event| engine.step(event, self.clock.now()));
+        let mut engine = Engine::new(request, self.clock.moment());
+        // A launch has written its handoff already.
+        engine.warn_of_handoff(self.records.handoff_warning());
+        let (mut saved, mut saved_at) = (None, self.clock.steady());
+        let mut action = first.map_or(Action::Wait(Duration::ZERO), |event| engine.step(event, self.clock.moment()));
         loop {
             // An intent or an outcome is saved before anything else happens. A stage that is left at once is saved
             // with the next one.
             let passing = match action {
                 Action::Clear(_) | Action::Bootstrap(_) | Action::CarryOn(_) | Action::Finish => false,
                 Action::Wait(_) if engine.request().progress.end.is_some() => false,
-                Action::Wait(_) => self.clock.now().since(saved_at) < SAVE_AFTER,
+                Action::Wait(_) => self.clock.steady().since(saved_at) < SAVE_AFTER,
                 Action::WriteHandoff | Action::Probe | Action::Verify => true,
             };
             let mut unsaved = None;
             if !passing && saved.as_ref() != Some(&engine.request().progress) {
-                (saved, saved_at) = (Some(engine.request().progress.clone()), self.clock.now());
+                (saved, saved_at) = (Some(engine.request().progress.clone()), self.clock.steady());
                 tracing::info!(stage = %engine.request().progress.stage(), waiting_for = ?engine.request().progress.waiting_for);
                 unsaved = self.records.save(engine.request()).inspect_err(|error| tracing::error!(%error)).err();
             }
@@ -58,14 +66,18 @@ impl Runner<'_> {
                     self.clock.sleep(pause);
                     Event::Observed(self.observe(engine.request()))
                 }
-                (Action::WriteHandoff, _) => Event::HandoffWritten(self.records.write_handoff(engine.request())),
-                (Action::Probe, _) => Event::Probed(self.backend.probe(engine.budget(self.clock.now()))),
+                (Action::WriteHandoff, _) => {
+                    let written = self.records.write_handoff(engine.request());
+                    engine.warn_of_handoff(self.records.handoff_warning());
+                    Event::HandoffWritten(written)
+                }
+                (Action::Probe, _) => Event::Probed(self.backend.probe(engine.budget(self.clock.moment()))),
                 (Action::Verify, _) => Event::Verified(self.records.verify(engine.request())),
-                (Action::Clear(token), None) => self.send(&engine, &token, None),
-                (Action::Bootstrap(token), None) => self.send(&engine, &token, Some(self.bootstrap)),
-                (Action::CarryOn(token), _) => self.send(&engine, &token, Some(&Line::lossy(texts::CARRY_ON_LINE))),
+                (Action::Clear(terms), None) => self.send(&engine, &terms, None),
+                (Action::Bootstrap(terms), None) => self.send(&engine, &terms, Some(self.bootstrap)),
+                (Action::CarryOn(terms), _) => self.send(&engine, &terms, Some(&Line::lossy(texts::CARRY_ON_LINE))),
             };
-            action = engine.step(event, self.clock.now());
+            action = engine.step(event, self.clock.moment());
         }
     }
 
@@ -82,14 +94,21 @@ impl Runner<'_> {
     }
 
     /// Submits `line`, or clears if there is none.
-    fn send(&mut self, engine: &Engine, token: &Token, line: Option<&Line>) -> Event {
-        let mut recheck = || engine.clearance(&self.telemetry.read(), self.clock.now());
-        let attempt = Attempt::new(token, &mut recheck, engine.budget(self.clock.now()));
+    fn send(&mut self, engine: &Engine, terms: &Terms, line: Option<&Line>) -> Event {
+        let mut recheck = || engine.clearance(&self.telemetry.read(), self.clock.moment());
+        let mut attempt = Attempt::new(&terms.token, &mut recheck, engine.budget(self.clock.moment()));
+        (attempt.past_draft, attempt.past_agents) = (terms.past_draft, terms.past_agents);
         let delivery = match line {
             Some(line) => self.backend.submit(line, attempt),
             None => self.backend.clear(attempt),
         };
         tracing::info!(?delivery);
-        Event::Delivered(delivery)
+        let (request, left_in_box) = (engine.request(), self.backend.left_in_box());
+        // The user can press Enter on a clear that was typed, and then it has happened after all.
+        let typed_at = request.progress.reached(Stage::ClearIntent).filter(|_| line.is_none() && left_in_box.is_some());
+        match typed_at.and_then(|since| self.evidence.successor(&request.session, since)) {
+            Some(_) => Event::Delivered(Delivery::Sent, None),
+            None => Event::Delivered(delivery, left_in_box),
+        }
     }
 }

@@ -103,7 +103,7 @@ pub fn request(
     counts.stops += u64::from(seat.session.turn == Turn::Running);
     let checkpoint =
         Checkpoint::parse(&texts::checkpoint_for_launch(&launch.project)).map_err(std::io::Error::other)?;
-    let snapshot = CheckpointSnapshot { counts, token, clean_at: None };
+    let snapshot = CheckpointSnapshot { counts, token, clean_at: None, carried_workers: Vec::new() };
     let plan = ResetPlan {
         seat: &seat,
         checkpoint: &checkpoint,

@@ -133,7 +133,12 @@ impl Hook<'_> {
             checkpoint,
             route,
             policy: self.context.config.reset,
-            snapshot: CheckpointSnapshot { counts: seat.session.counts, token: probe.token, clean_at },
+            snapshot: CheckpointSnapshot {
+                counts: seat.session.counts,
+                token: probe.token,
+                clean_at,
+                carried_workers: Vec::new(),
+            },
             note: None,
             retry: Retry::Latest,
             stop: Some(self.payload.stop_record()),

@@ -45,6 +45,7 @@ fn schedule(seed: u64) -> World {
             counts: seat.session.counts,
             token: Token(String::new()),
             clean_at: (!typing_already).then_some(start),
+            carried_workers: Vec::new(),
         },
         note: None,
         retry: Retry::None,
@@ -61,6 +62,10 @@ fn schedule(seed: u64) -> World {
         world.input.push('x');
         let (delay, then) = (world.span(), submission(&mut world));
         world.plan(delay, then);
+    }
+    if world.rng.u8(..4) == 0 {
+        let (at, hours) = (world.span(), world.rng.i64(-1..=1));
+        world.plan(at, ClockSteps(hours * 3_600_000));
     }
     for _ in 0..world.rng.u8(..4) {
         let (at, length) = (world.span() + world.span(), world.span());
@@ -90,7 +95,8 @@ fn play(seed: u64, broken: Option<Guard>, crash_after: Option<u32>) -> Result<(O
     let ran = catch_unwind(AssertUnwindSafe(|| {
         let pane = Pane { socket: String::new(), id: String::new() };
         let clear_command = Box::new(|| "/clear".parse().ok());
-        let backend = &mut Typist { multiplexer: Box::new(&sim), pane, host: Pid(1), clear_command, clock: &sim };
+        let backend =
+            &mut Typist::new(Box::new(&sim), pane, Pid(1), ctxswitch_claude::screen::read, clear_command, &sim);
         let bootstrap = &BOOTSTRAP.parse().unwrap();
         Runner { backend, telemetry: &mut &sim, evidence: &mut &sim, records: &mut &sim, clock: &sim, bootstrap }
             .run(request, None)

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::io;
 use std::time::Duration;
 
-use ctxswitch_core::clock::Clock;
+use ctxswitch_core::clock::{Clock, Steady};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{Cause, Outcome, Reason, Records, Request, Stage};
 use ctxswitch_core::*;
@@ -61,7 +61,11 @@ impl Sim {
 
 impl Clock for Sim {
     fn now(&self) -> Time {
-        Time::from_millis(self.world.borrow().now)
+        self.world.borrow().wall()
+    }
+
+    fn steady(&self) -> Steady {
+        Steady(Duration::from_millis(self.world.borrow().now as u64))
     }
 
     fn sleep(&self, duration: Duration) {
@@ -136,7 +140,7 @@ impl SessionTelemetry for &Sim {
             return Err(TelemetryError::Unreadable("torn".into()));
         }
         let mut seen = world.seat.telemetry();
-        seen.as_of = Time::from_millis(world.now);
+        seen.as_of = world.wall();
         seen.activity = Some(if world.busy || world.agent { Activity::Busy } else { Activity::Idle });
         let transcribed = world.session == 0 && world.transcribed_at.is_some_and(|at| at <= world.now);
         seen.unseen_input = transcribed.then_some(Sender::User);
@@ -156,8 +160,8 @@ impl SessionTelemetry for &Sim {
 }
 
 impl ClearEvidence for &Sim {
-    fn successor(&mut self, old: &SessionId, since: Time) -> Option<SessionId> {
-        self.step().seat.cleared_into(old, since)
+    fn successor(&mut self, old: &SessionId, _: Time) -> Option<SessionId> {
+        self.step().seat.clears.iter().find(|clear| clear.from == *old).map(|clear| clear.to.clone())
     }
 }
 

@@ -30,6 +30,8 @@ pub enum Happening {
     Exit,
     Corrupt,
     DiskFull(bool),
+    /// The wall clock is set by this many milliseconds.
+    ClockSteps(i64),
     TurnBegins,
     TurnEnds,
     Settles,
@@ -42,6 +44,7 @@ pub enum Happening {
 pub struct World {
     pub rng: fastrand::Rng,
     pub now: i64,
+    wall_offset: i64,
     agenda: BTreeMap<(i64, u32), Happening>,
     planned: u32,
     /// Until then Claude Code takes nothing from its terminal, and what is typed waits in order.
@@ -76,6 +79,7 @@ impl World {
         Self {
             rng,
             now: 0,
+            wall_offset: 0,
             agenda: BTreeMap::new(),
             planned: 0,
             stalled_until: 0,
@@ -100,6 +104,10 @@ impl World {
             bootstraps: 0,
             violation: None,
         }
+    }
+
+    pub fn wall(&self) -> Time {
+        Time::from_millis(self.now + self.wall_offset)
     }
 
     /// Mostly short, sometimes as long as a deadline.
@@ -164,7 +172,7 @@ impl World {
 
     fn hook(&mut self, fact: Fact, worker: Option<TaskId>) {
         let report = Report { worker, ..Report::new(format!("s{}", self.session).parse().unwrap(), fact) };
-        self.seat.apply(&report, Time::from_millis(self.now));
+        self.seat.apply(&report, self.wall());
     }
 
     fn take_input(&mut self, sender: Option<Sender>) {
@@ -216,6 +224,7 @@ impl World {
             Exit => (self.exited, self.replaced) = (true, true),
             Corrupt => self.corrupt = true,
             DiskFull(full) => self.disk_full = full,
+            ClockSteps(millis) => self.wall_offset += millis,
             TurnBegins => {
                 (self.busy, self.queued) = (true, false);
                 self.soon(30, TurnEnds);
