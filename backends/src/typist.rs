@@ -174,7 +174,7 @@ impl<'a, M: Multiplexer + ?Sized> Typist<'a, M> {
         // Nobody else writes our own lines, so one of those is adopted whoever pasted it.
         let present = leftover.as_ref() == Some(line) || (!line.as_str().starts_with('/') && look.holds(line.as_str()));
         if let Some(other) = leftover.filter(|_| !present && look.hindrance(attempt.past_agents).is_none()) {
-            self.take_back(&other, deadline);
+            self.take_back(&other, self.clock.steady() + self.left(deadline) / 2);
             look = self.look(deadline).map_err(|error| error.to_string())?;
         }
         if let Some(obstacle) = look.hindrance(attempt.past_agents).or(look.box_obstacle().filter(|_| !present)) {

@@ -62,19 +62,6 @@ fn lost_enters_replies_and_refusals_still_give_one_clear_and_one_bootstrap() {
 }
 
 #[test]
-fn typing_or_a_dialog_between_read_and_paste_withholds_enter() {
-    for effect in ["draft", "dialog"] {
-        let world = World::new(&fault("paste", 1, effect), "[reset]\nclear_deadline = 1");
-        let session = world.scheduled();
-        let request = world.expect(0, "clear_uncertain", "clear_unconfirmed");
-        assert_has(&request["warning"], "may be left in the input box");
-        assert_eq!(request["retry_eligible"], false);
-        recover(&world, &request).refused("never clears");
-        assert!(session.submitted().is_empty());
-    }
-}
-
-#[test]
 fn a_changed_identity_refuses_at_once() {
     let world = World::new(&fault("view", 3, "change_identity"), "");
     let session = world.scheduled();

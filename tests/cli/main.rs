@@ -3,6 +3,7 @@
 
 mod automatic;
 mod common;
+mod engine;
 mod faults;
 mod formats;
 mod handlers;
@@ -19,4 +20,6 @@ mod replay;
 mod screen;
 mod simulation;
 mod tasks;
+mod transcript;
+mod typing;
 mod zellij;

@@ -134,7 +134,7 @@ fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
     let first = world.resumed(0);
     live.again();
     let needed = world.resumed(1);
-    write(world.root.join("scenario.toml"), "[[fault]]\non = 'paste'\ndo = 'drop'");
+    write(world.root.join("scenario.toml"), "[[fault]]\non = 'enter'\ndo = 'drop'");
     write(
         world.root.join("config.toml"),
         read(world.root.join("config.toml")).replace("clear_deadline", "idle_deadline = 2\nclear_deadline"),

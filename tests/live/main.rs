@@ -9,3 +9,5 @@ mod harness;
 mod hazards;
 mod launch;
 mod native;
+mod patience;
+mod typing;

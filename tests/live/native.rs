@@ -40,21 +40,6 @@ fn claude_code_validates_the_mod() {
 }
 
 #[test]
-fn a_draft_survives_untouched() {
-    let live = after_checkpoint(plain("[reset]\nidle_deadline = 2"), |live| live.draft("half a thought"));
-    live.expect(0, "not_cleared", "draft");
-    assert_untouched(&live);
-    live.see("❯ half a thought");
-
-    // `/handoff` is the explicit retry.
-    live.terminal.type_text("\x15");
-    live.submit("/handoff mind the gap");
-    let retried = live.resumed(1);
-    assert_eq!(live.requests()[0]["current_request_id"], retried["request_id"]);
-    assert_eq!(live.handoff(&retried).matches("Prompt, session 1\n```\n/handoff mind the gap\n").count(), 1);
-}
-
-#[test]
 fn a_queued_prompt_is_never_erased() {
     let live = after_checkpoint(plain(""), |live| {
         live.submit("also mind the tests");
@@ -168,16 +153,4 @@ fn after_a_compaction_the_prompts_are_put_back() {
     live.see("Compacted");
     live.submit("go on");
     assert!(live.told("go on").told.contains(&format!("Prompt, session 1\n```\n{TASK}\n```")));
-}
-
-#[test]
-fn a_mod_that_is_reloaded_in_mid_reset_leaves_nobody_stranded() {
-    let live = after_checkpoint(Setup::new("native", "[reset]\nidle_deadline = \"15s\""), |live| live.draft("wait"));
-    wait_for("the helper", || live.requests().pop().filter(|request| request["stage"] == "waiting"));
-    let (first, source) = (live.bridge(), "home/.claude/skills/ctxswitch/hooks/register.js");
-    live.sandbox.write(source, &(std::fs::read_to_string(live.sandbox.root.join(source)).unwrap() + "// newer\n"));
-    wait_for("the reload", || live.bridge().filter(|bridge| Some(*bridge) != first));
-    live.terminal.type_text("\x15");
-    live.expect(0, "not_cleared", "send_refused");
-    live.told("The context reset did not happen");
 }

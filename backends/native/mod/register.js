@@ -66,7 +66,11 @@ async function act($, request) {
   if (refused !== null) return { refused };
   if (request.op === "clear") {
     // Unlike the clear command, this never queues behind a turn and then erases it.
-    const result = await $.session.load({ messages: [] });
+    const result = await $.session.load({ messages: [] }).catch((error) => {
+      // This rejection changes nothing. It comes during a `!command`, which cannot be told from a background agent.
+      if (String(error).includes("holds the conversation")) return { skip: "a turn or a command is running" };
+      throw error;
+    });
     return result.skip === undefined ? { done: {} } : { refused: String(result.skip) };
   }
   if (request.op === "submit") {
