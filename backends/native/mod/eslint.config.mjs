@@ -1,4 +1,6 @@
 import js from "@eslint/js";
 
-// A mod has no Node or browser globals, so none are declared.
-export default [js.configs.recommended, { rules: { eqeqeq: "error", "prefer-const": "error" } }];
+// A mod has none of Node's globals and few of a browser's, so only the one that it uses is declared.
+const languageOptions = { globals: { performance: "readonly" } };
+
+export default [js.configs.recommended, { languageOptions, rules: { eqeqeq: "error", "prefer-const": "error" } }];
