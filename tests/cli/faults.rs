@@ -106,6 +106,7 @@ fn claude_exiting_ends_the_request() {
 }
 
 #[test]
+#[ignore = "nothing restarts the agent after a refusal"]
 fn an_altered_checkpoint_is_not_cleared_and_the_agent_is_told_to_carry_on() {
     let world = World::new("", "");
     let (session, request) = waiting(&world);

@@ -12,8 +12,7 @@ use super::request::{Reached, Request, Stage};
 use super::step::{Action, Event, Observation, Terms};
 use crate::clock::{Moment, Steady};
 use crate::{
-    Activity, BackendError, Clearance, Counts, Delivery, Line, Obstacle, Probe, SessionId, Telemetry, TelemetryError,
-    Turn,
+    Activity, BackendError, Clearance, Delivery, Line, Obstacle, Probe, SessionId, Telemetry, TelemetryError, Turn,
 };
 
 /// No backend call takes longer.
@@ -31,8 +30,6 @@ enum Phase {
     Confirm,
     Ready(SessionId),
     Ack(SessionId),
-    /// The outcome is recorded. What remains is not to leave the agent stranded.
-    CarryOn,
 }
 
 pub struct Engine {
@@ -131,7 +128,7 @@ impl Engine {
             Ok(action) => action,
             Err(Verdict::Wait(reason)) if now.steady < self.deadline => {
                 self.calm.restart();
-                if now.steady.since(self.began) >= NOTABLE_WAIT && self.phase != Phase::CarryOn {
+                if now.steady.since(self.began) >= NOTABLE_WAIT {
                     self.request.progress.waiting_for = Some(reason.clone());
                 }
                 self.waiting_for = Some(reason);
@@ -163,7 +160,6 @@ impl Engine {
         })?;
         let without_agents = self.without_agents(seen).filter(|_| past_agents);
         let (request, seen) = (&self.request, without_agents.as_ref().unwrap_or(seen));
-        let refuse = |cause, detail| Err(Verdict::Refuse(Reason::new(cause, detail)));
         match &self.phase {
             Phase::Boundary => boundary::old_session(request, seen, now.wall),
             Phase::Confirm => Ok(()),
@@ -174,13 +170,6 @@ impl Engine {
                 boundary::fresh_session(session, seen, now.wall)
             }
             Phase::Ack(session) => boundary::not_superseded(request, session, seen),
-            Phase::CarryOn
-                if (Counts { pauses: request.snapshot.counts.pauses, ..seen.counts }) != request.snapshot.counts
-                    || seen.unseen_input.is_some() =>
-            {
-                refuse(Cause::LaterWork, "the session has moved on")
-            }
-            Phase::CarryOn => boundary::idle_session(&request.session, seen, now.wall),
         }
     }
 
@@ -229,7 +218,7 @@ impl Engine {
                 }
                 verdict.and_then(|()| self.await_proof(now))
             }
-            Phase::Boundary | Phase::Ready(_) | Phase::CarryOn => verdict.and_then(|()| self.probe(now)),
+            Phase::Boundary | Phase::Ready(_) => verdict.and_then(|()| self.probe(now)),
         }
     }
 
@@ -286,7 +275,7 @@ impl Engine {
             return Ok(self.pause(now));
         }
         self.terms = Some(terms);
-        Ok(if self.phase == Phase::CarryOn { self.send(now) } else { Action::Verify })
+        Ok(Action::Verify)
     }
 
     /// The terms on which the next send may be made, or what the probe shows to be in its way.
@@ -359,7 +348,6 @@ impl Engine {
                 self.reach(Stage::BootstrapIntent, now);
                 Action::Bootstrap(terms)
             }
-            Phase::CarryOn => Action::CarryOn(terms),
             Phase::Confirm | Phase::Ack(_) => self.pause(now),
         }
     }
@@ -389,10 +377,7 @@ impl Engine {
                 self.reach(Stage::BootstrapSent, now);
                 self.enter(Phase::Ack(session), policy.ack_deadline.duration(), now);
             }
-            _ => {
-                self.request.progress.carried_on = delivery == Delivery::Sent;
-                return Ok(Action::Finish);
-            }
+            Phase::Confirm | Phase::Ack(_) => {}
         }
         Ok(Action::Wait(Duration::ZERO))
     }
@@ -447,16 +432,9 @@ impl Engine {
             Phase::Boundary => Outcome::NotCleared,
             Phase::Confirm => Outcome::ClearUncertain,
             Phase::Ready(_) | Phase::Ack(_) => Outcome::ClearedNotResumed,
-            Phase::CarryOn => return Action::Finish,
         };
-        let stranded = outcome == Outcome::NotCleared && reason.cause.strands_agent();
         self.end(outcome, reason, now);
-        if !stranded {
-            return Action::Finish;
-        }
-        self.refusals = 0;
-        self.enter(Phase::CarryOn, self.request.policy.clear_deadline.duration(), now);
-        Action::Wait(CALM)
+        Action::Finish
     }
 
     fn end(&mut self, outcome: Outcome, reason: Reason, now: Moment) {

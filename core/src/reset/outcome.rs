@@ -67,15 +67,6 @@ pub enum Cause {
     HelperDied,
 }
 
-impl Cause {
-    /// Whether a refusal for this cause leaves the agent idle through no doing of the user's.
-    pub(crate) fn strands_agent(self) -> bool {
-        use Cause::*;
-        !matches!(self, UserInput | MachineInput | LaterWork | Interrupted | ApiError | SessionChanged | Exited)
-            && !matches!(self, NoStop | Draft | Dialog | Obscured | PaneChanged)
-    }
-}
-
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

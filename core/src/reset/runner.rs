@@ -9,7 +9,7 @@ use super::request::{Request, Stage};
 use super::step::{Action, Event, Observation, Terms};
 use crate::clock::Clock;
 use crate::hash::Sha256;
-use crate::{Attempt, Backend, ClearEvidence, Delivery, Line, SessionTelemetry, texts};
+use crate::{Attempt, Backend, ClearEvidence, Delivery, Line, SessionTelemetry};
 
 const SAVE_AFTER: Duration = Duration::from_millis(200);
 
@@ -48,8 +48,7 @@ impl Runner<'_> {
             // An intent or an outcome is saved before anything else happens. A stage that is left at once is saved
             // with the next one.
             let passing = match action {
-                Action::Clear(_) | Action::Bootstrap(_) | Action::CarryOn(_) | Action::Finish => false,
-                Action::Wait(_) if engine.request().progress.end.is_some() => false,
+                Action::Clear(_) | Action::Bootstrap(_) | Action::Finish => false,
                 Action::Wait(_) => self.clock.steady().since(saved_at) < SAVE_AFTER,
                 Action::WriteHandoff | Action::Probe | Action::Verify => true,
             };
@@ -75,7 +74,6 @@ impl Runner<'_> {
                 (Action::Verify, _) => Event::Verified(self.records.verify(engine.request())),
                 (Action::Clear(terms), None) => self.send(&engine, &terms, None),
                 (Action::Bootstrap(terms), None) => self.send(&engine, &terms, Some(self.bootstrap)),
-                (Action::CarryOn(terms), _) => self.send(&engine, &terms, Some(&Line::lossy(texts::CARRY_ON_LINE))),
             };
             action = engine.step(event, self.clock.moment());
         }

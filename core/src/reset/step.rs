@@ -38,7 +38,6 @@ pub enum Action {
     Verify,
     Clear(Terms),
     Bootstrap(Terms),
-    CarryOn(Terms),
     Finish,
 }
 

@@ -20,7 +20,7 @@ use ports::{Crash, Guard, Sim};
 use world::Happening::*;
 use world::{BOOTSTRAP, World};
 
-/// Four deadlines of two seconds, the wait before carrying on, and the last call of each phase.
+/// Four deadlines of two seconds, and the last call of each phase.
 const LONGEST_RUN: i64 = 10_000;
 
 /// A session whose Stop hook has just scheduled a request, and what will happen to it.

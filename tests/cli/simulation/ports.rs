@@ -96,10 +96,7 @@ impl Multiplexer for &Sim {
 
     fn paste(&self, _: &Pane, text: &Line, _: Duration) -> Delivery {
         let mut world = self.step();
-        world.require(
-            ["/clear", BOOTSTRAP, texts::CARRY_ON_LINE].contains(&text.as_str()),
-            "text that is not fixed was sent",
-        );
+        world.require(["/clear", BOOTSTRAP].contains(&text.as_str()), "text that is not fixed was sent");
         let (latency, late) = (world.rng.i64(1..30), world.span());
         world.pass(latency);
         let (delay, delivery) = match self.mishap(&mut world, 4) {

@@ -155,7 +155,7 @@ impl World {
     }
 
     pub fn press_enter(&mut self, delay: i64) {
-        let ours = ["/clear", BOOTSTRAP, ctxswitch_core::texts::CARRY_ON_LINE].contains(&self.input.as_str());
+        let ours = ["/clear", BOOTSTRAP].contains(&self.input.as_str());
         self.require(
             ours && !self.picker && !self.replaced,
             "Enter was pressed on something other than our text alone",
