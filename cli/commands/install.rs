@@ -122,6 +122,7 @@ impl Install {
         }
         warnings.iter().for_each(output::warn);
         if !dry_run {
+            ctxswitch_native::expect_reloads(&context.store);
             package.install(&file, ctxswitch_supervisor::binary(), with_mod)?;
         }
         let mut report = Report {

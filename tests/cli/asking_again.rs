@@ -132,6 +132,7 @@ fn work_that_never_reports_holds_the_agent_only_until_the_deadline() {
     stop_with(&mut session, &[("cloud session", "c1")]);
     session.await_notice("cloud session c1 did not report in time");
     session.await_line(CARRY_ON);
+    world.await_session(|session| session["run_state"] == "idle");
     assert!(is_asked_at(&mut session, 325_000));
 }
 

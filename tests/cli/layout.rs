@@ -198,7 +198,6 @@ fn library(folder: &str) -> Crate {
 }
 
 #[test]
-#[ignore = "core, supervisor, tmux and mock still have such files"]
 fn no_two_files_import_each_other() {
     let manifest = manifest("");
     let members = manifest["workspace"]["members"].as_array().unwrap().iter();

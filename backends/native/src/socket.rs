@@ -1,7 +1,7 @@
 //! Where a seat's bridge listens.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ctxswitch_core::place::SeatId;
 use ctxswitch_store::Store;
@@ -15,14 +15,30 @@ pub fn path(store: &Store, seat: SeatId) -> PathBuf {
     dir(store).join(format!("{seat}.sock"))
 }
 
+/// The empty file that says that a seat has had a bridge. The socket goes at each reload of the mod, and this stays.
+pub fn marker(socket: &Path) -> PathBuf {
+    socket.with_extension("seen")
+}
+
+/// Leaves the marker for every bridge that is listening, since one from an older release leaves none.
+pub fn expect_reloads(store: &Store) {
+    let names = file::names_in(&dir(store)).unwrap_or_default();
+    let sockets = names.iter().filter(|name| name.ends_with(".sock")).map(|name| dir(store).join(name));
+    sockets
+        .filter(|socket| os::check_private(socket).is_ok())
+        .for_each(|socket| drop(std::fs::write(marker(&socket), "")));
+}
+
 /// Listens for a seat, and removes the sockets that killed bridges have left.
 pub fn listen(store: &Store, seat: SeatId) -> io::Result<os::Listener> {
     let listener = os::Listener::bind(&path(store, seat))?;
     for name in file::names_in(&dir(store))? {
-        let owner = name.strip_suffix(".sock").and_then(|stem| stem.parse::<SeatId>().ok());
+        let owner =
+            name.strip_suffix(".sock").or(name.strip_suffix(".seen")).and_then(|stem| stem.parse::<SeatId>().ok());
         if owner.is_some_and(|owner| !os::is_alive(owner)) {
             let _ = std::fs::remove_file(dir(store).join(name));
         }
     }
+    let _ = std::fs::write(marker(&path(store, seat)), "");
     Ok(listener)
 }

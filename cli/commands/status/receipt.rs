@@ -61,7 +61,8 @@ impl Shown {
         let (request, outcome) = (&receipt.request, receipt.outcome());
         let progress = &request.progress;
         let (reason, folder) = (receipt.reason(), store.folder(&request.id));
-        let current = (outcome == Some(Outcome::NotCleared)).then(|| store.superseder(request)).flatten();
+        let current =
+            outcome.is_some_and(|outcome| outcome != Outcome::Resumed).then(|| store.superseder(request)).flatten();
         Self {
             request_id: request.id.clone(),
             stage: progress.stage(),
@@ -73,7 +74,7 @@ impl Shown {
             advice: current.as_ref().map_or_else(|| receipt.advice(), |id| format!("Request {id} has superseded it.")),
             current_request_id: current,
             carried_on: progress.carried_on,
-            warning: progress.warning.clone(),
+            warning: receipt.warning(),
             project: request.place.project.clone(),
             session_id: request.session.clone(),
             new_session_id: progress.new_session.clone(),

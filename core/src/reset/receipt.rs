@@ -1,12 +1,13 @@
 //! What came of a request, and what the operator can do about it.
 
-use super::{Cause, End, Outcome, Reason, Request, Stage};
+use super::outcome::{Cause, End, Outcome, Reason};
+use super::request::{Request, Stage};
 
 /// A request as it stands now.
 #[derive(Debug, Clone)]
 pub struct Receipt {
     pub request: Request,
-    /// The recorded end, or the one that a dead helper implies. `None` while the helper is at work.
+    /// The recorded end, or the one that a dead supervisor implies. `None` while it runs.
     pub end: Option<End>,
 }
 
@@ -34,7 +35,8 @@ impl Receipt {
     /// Whether it cleared nothing, and its session is still there to be asked again.
     pub fn left_session_intact(&self) -> bool {
         self.end.as_ref().is_some_and(|end| {
-            end.outcome == Outcome::NotCleared && !matches!(end.reason.cause, Cause::SessionChanged | Cause::Exited)
+            let sent_nothing = end.outcome != Outcome::Resumed && self.request.progress.stage() < Stage::ClearIntent;
+            sent_nothing && !matches!(end.reason.cause, Cause::SessionChanged | Cause::Exited)
         })
     }
 
@@ -43,10 +45,15 @@ impl Receipt {
         self.end.as_ref().map(|end| &end.reason).or(self.request.progress.waiting_for.as_ref())
     }
 
+    /// What a send may have left behind, and what the handoff may lack.
+    pub fn warning(&self) -> Option<String> {
+        let progress = &self.request.progress;
+        progress.warning.iter().chain(&progress.handoff_warning).cloned().reduce(|all, next| format!("{all}; {next}"))
+    }
+
     /// Why it ended, and what it may have left behind.
     pub fn summary(&self) -> String {
-        let parts =
-            self.end.iter().map(|end| end.reason.detail.as_str()).chain(self.request.progress.warning.as_deref());
+        let parts = self.end.iter().map(|end| end.reason.detail.clone()).chain(self.warning());
         parts.collect::<Vec<_>>().join("; ")
     }
 
@@ -66,21 +73,15 @@ impl Receipt {
             None if stage == Stage::Waiting => "Leave the session idle and its input box empty. A prompt cancels.".into(),
             None => "Wait, and do not type in that session.".into(),
             Some(Outcome::Resumed) => "Nothing to do.".into(),
-            Some(Outcome::NotCleared) => format!(
-                "The session is intact. To ask again, type /handoff there, or have the agent run `ctxswitch request \
-                 --retry-of {id}` with a fresh checkpoint."
+            Some(_) if stage < Stage::ClearIntent => format!(
+                "The session is intact, and the agent goes on once nothing is in the way. To ask again now, type /handoff \
+                 there, or have the agent run `ctxswitch request --retry-of {id}` with a fresh checkpoint."
             ),
-            Some(_) if stage < Stage::ClearIntent => {
-                "No clear was sent, and none will be: tell the agent to carry on. To reset it, type /clear yourself and \
-                 have the agent read the checkpoint in the request's folder."
-                    .into()
+            Some(_) if stage < Stage::Cleared => {
+                "Delete any /clear that is left in the input box. The work then goes on, whether the clear came or not.".into()
             }
-            Some(_) if stage < Stage::Cleared => format!(
-                "Look at the session. If it was cleared, run `ctxswitch recover {id}`. If not, delete any /clear left \
-                 in its input box and tell the agent to carry on."
-            ),
-            Some(_) if stage < Stage::Submitted => format!("Empty the input box, then run `ctxswitch recover {id}`."),
-            Some(_) => "The new session got the bootstrap. Check that it has read handoff.md; if not, tell it to.".into(),
+            Some(_) if stage < Stage::Submitted => "The new session is given its handoff once nothing is in the way.".into(),
+            Some(_) => "The new session got the bootstrap, and is told to read handoff.md. If it does not, tell it to.".into(),
         }
     }
 }

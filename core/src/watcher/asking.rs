@@ -7,7 +7,7 @@ use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::checkpoint::Status;
 use crate::limit::Tokens;
 use crate::seat::{AskReason, OpenAsk};
-use crate::{Activity, Counts, Sender, Turn, text};
+use crate::{Activity, Counts, Sender, text};
 
 /// After this many repeats of an ask, the growth between them doubles.
 const QUICK_REPEATS: u8 = 2;
@@ -240,7 +240,7 @@ impl Watcher {
         (self.reset, self.carries_workers) = (ResetState::Due(AskReason::CheckpointOutdated), true);
         if can_ask {
             self.prepare_ask(AskReason::CheckpointOutdated, step);
-        } else if step.seen.session.turn == Turn::Over {
+        } else {
             self.owe(Errand::StopWaiting, Duration::ZERO, step);
         }
         true

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::asking::has_moved_on;
 use super::signals::{Effect, Message, Occasion, PromptKind, Seen, SendResult, Step};
 use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
+use crate::Activity;
 use crate::checkpoint::Status;
 use crate::reset::Cause;
 use crate::seat::AskReason;
@@ -202,13 +203,16 @@ impl Watcher {
 
     /// A session that was cleared is owed its bootstrap once its request has ended without it.
     pub(super) fn owe_missing_bootstrap(&mut self, step: &mut Step<'_>) {
-        let has_ended =
-            step.seen.around.request.iter().any(|found| found.as_ref().map_or(true, |found| found.end.is_some()));
-        if step.seen.session.awaited_bootstrap().is_some()
-            && has_ended
-            && matches!(self.run, RunState::Idle | RunState::Working)
-        {
-            self.owe(Errand::Bootstrap, TURN_GRACE, step);
+        if step.seen.session.awaited_bootstrap().is_none() || !matches!(self.run, RunState::Idle | RunState::Working) {
+            return;
+        }
+        match step.seen.around.request.as_ref().map(|found| found.as_ref().map(|receipt| &receipt.end)) {
+            None | Some(Ok(None)) => {}
+            // An Esc that came during the clear is on the old session's record.
+            Some(Ok(Some(end))) if end.reason.cause == Cause::Interrupted => {
+                self.run = RunState::NeedsUser(Need::Interrupted)
+            }
+            Some(_) => drop(self.owe(Errand::Bootstrap, TURN_GRACE, step)),
         }
     }
 
@@ -240,7 +244,7 @@ impl Watcher {
             self.owe(Errand::ReadHandoff, TURN_GRACE, step);
         } else if owed.errand == Errand::ReadHandoff && self.nudges > MAX_NUDGES && !owed.by_user {
             self.report_unread_handoff(step);
-        } else if owed.sends >= MAX_SENDS && seen.around.activity != Some(crate::Activity::Busy) {
+        } else if owed.sends >= MAX_SENDS && seen.around.activity != Some(Activity::Busy) {
             self.need_restart(format!("{MAX_SENDS} lines were sent to it, and none started a turn"), step);
         } else {
             // If the sender dies, its line gets the same time to arrive.

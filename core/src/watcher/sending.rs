@@ -3,6 +3,7 @@
 use super::signals::SendResult;
 use crate::clock::Clock;
 use crate::reset::{self, CALL_BUDGET, Cause, Reason, Verdict};
+use crate::seat::Seat;
 use crate::{
     Activity, Attempt, Backend, Clearance, Counts, Delivery, Line, Obstacle, Probe, SessionId, SessionTelemetry,
     Telemetry, Turn,
@@ -13,17 +14,24 @@ type Reached<'a> = Result<(Probe, Box<dyn Backend + 'a>), Reason>;
 
 /// One try at a line that the Watcher has called for.
 pub struct Sending<'a> {
-    pub telemetry: &'a mut dyn SessionTelemetry,
-    pub clock: &'a dyn Clock,
+    telemetry: &'a mut dyn SessionTelemetry,
+    clock: &'a dyn Clock,
     /// The session as the Watcher saw it. Any change since then calls the try off.
-    pub session: &'a SessionId,
-    pub counts: Counts,
+    session: &'a SessionId,
+    counts: Counts,
     /// Whether the hooks' word that the turn is over can be trusted while running agents keep Claude Code busy. It
     /// cannot after a blocked Stop.
-    pub past_agents: bool,
+    past_agents: bool,
 }
 
-impl Sending<'_> {
+impl<'a> Sending<'a> {
+    /// `seat` is the record from which the Watcher decided.
+    pub fn to(seat: &'a Seat, telemetry: &'a mut dyn SessionTelemetry, clock: &'a dyn Clock) -> Self {
+        let (session, after_block) = (&seat.session, seat.watcher().owed().is_some_and(|owed| owed.after_block));
+        let past_agents = !after_block && session.turn != Turn::Running;
+        Self { telemetry, clock, session: &session.id, counts: session.counts, past_agents }
+    }
+
     /// `reach` is called only once the session is idle, because a probe can start a process.
     pub fn submit<'b>(mut self, line: &Line, reach: impl FnOnce() -> Reached<'b>) -> SendResult {
         self.try_to_submit(line, reach).map_or_else(SendResult::Held, |()| SendResult::Sent)
@@ -32,7 +40,7 @@ impl Sending<'_> {
     fn try_to_submit<'b>(&mut self, line: &Line, reach: impl FnOnce() -> Reached<'b>) -> Result<(), Reason> {
         let seen = self.look().map_err(Verdict::reason)?;
         let (mut probe, mut backend) = reach()?;
-        let past_agents = self.is_held_by_agents(&seen);
+        let past_agents = self.is_held_by_agents(&seen) && !probe.in_turn;
         probe.activity = probe
             .activity
             .map(|activity| if past_agents && activity == Activity::Busy { Activity::Idle } else { activity });

@@ -3,7 +3,7 @@
 use ctxswitch_core::reset::{CALL_BUDGET, Cause, Evidence, Reason, Request};
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::{Errand, SendResult, Sending};
-use ctxswitch_core::{Line, Turn, texts};
+use ctxswitch_core::{Line, texts};
 use ctxswitch_store::Finding;
 use ctxswitch_sys::clock::SystemClock;
 
@@ -14,7 +14,11 @@ use crate::telemetry::HookTelemetry;
 /// `seat` is the record as the Watcher saw it.
 pub(super) fn send(context: &Context, seat: &Seat, errand: Errand) -> SendResult {
     if let Some(line) = texts::line_of(errand) {
-        return submit(context, seat, &line, Evidence::Process);
+        let result = submit(context, seat, &line, Evidence::Process);
+        if (errand, &result) == (Errand::CarryOn, &SendResult::Sent) {
+            note_carried_on(context, seat);
+        }
+        return result;
     }
     let Some(successor) = &seat.session.successor else { return SendResult::Sent };
     match context.store.request(&successor.request) {
@@ -26,21 +30,25 @@ pub(super) fn send(context: &Context, seat: &Seat, errand: Errand) -> SendResult
 
 fn submit(context: &Context, seat: &Seat, line: &Line, evidence: Evidence) -> SendResult {
     let session = &seat.session;
-    let after_block = seat.watcher().owed().is_some_and(|owed| owed.after_block);
-    let sending = Sending {
-        telemetry: &mut HookTelemetry::new(&context.store, seat.id),
-        clock: &SystemClock,
-        session: &session.id,
-        counts: session.counts,
-        past_agents: !after_block && session.turn != Turn::Running,
-    };
-    sending.submit(line, || match context.backends().reach(seat) {
+    let telemetry = &mut HookTelemetry::new(&context.store, seat.id);
+    Sending::to(seat, telemetry, &SystemClock).submit(line, || match context.backends().reach(seat) {
         Err(error) => Err(Reason::new(Cause::BackendUnavailable, error.to_string())),
         Ok((_, probe, _)) if evidence == Evidence::Strict && probe.session.as_ref() != Some(&session.id) => Err(
             Reason::new(Cause::NoStrictEvidence, "evidence is strict, and the backend does not report the new session"),
         ),
         Ok((_, probe, backend)) => Ok((probe, backend)),
     })
+}
+
+/// Shows on the receipt of the session's request, if that has ended.
+fn note_carried_on(context: &Context, seat: &Seat) {
+    let request = seat.request.as_ref().and_then(|id| context.store.request(id).ok());
+    if let Some(mut request) =
+        request.filter(|request| request.session == seat.session.id && request.progress.end.is_some())
+    {
+        request.progress.carried_on = true;
+        let _ = context.store.folder(&request.id).save(&request);
+    }
 }
 
 fn bootstrap(context: &Context, seat: &Seat, request: &Request) -> SendResult {

@@ -86,14 +86,18 @@ impl Hook<'_> {
                 let project = fs_err::canonicalize(&seat.place.project)?;
                 launch::plan(context, project, FirstPrompt::Bootstrap, OldSession::End)
             });
-            let _ = carried_workers;
             let plan = ResetPlan {
                 launch: launch.transpose()?,
                 seat: &seat,
                 checkpoint: &checkpoint,
                 route,
                 policy: context.config.reset,
-                snapshot: CheckpointSnapshot { counts: seat.session.counts, token: probe.token, clean_at },
+                snapshot: CheckpointSnapshot {
+                    counts: seat.session.counts,
+                    token: probe.token,
+                    clean_at,
+                    carried_workers,
+                },
                 note: None,
                 retry: Retry::Latest,
                 stop: Some(stop),

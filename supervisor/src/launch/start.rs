@@ -109,11 +109,7 @@ impl Job<'_> {
             }
         };
         working.unwrap_or_else(|| Err(silent())).map_err(|reason| abandon(self.store, request, seat, reason))?;
-        request.progress.new_session = Some(launch.session.clone());
-        pass_claims(self.store, request, launch, seat);
-        // From here on the work has been handed over, even if that cannot be saved.
-        let _ = self.reach(request, Stage::Working);
-        Ok(())
+        note_working(self.store, request, launch, seat)
     }
 
     fn reach(&mut self, request: &mut Request, stage: Stage) -> Result<(), Reason> {
@@ -151,8 +147,18 @@ pub fn settle_dead_launch(store: &Store, request: &mut Request, launch: &Launch,
     if !os::is_alive(seat) || transcript.and_then(|path| transcript::first_reply(&path)).is_none() {
         return abandon(store, request, seat, reason);
     }
-    request.progress.new_session = Some(launch.session.clone());
-    request.progress.stages.push(Reached { stage: Stage::Working, at: Time::now() });
-    pass_claims(store, request, launch, seat);
-    reason
+    note_working(store, request, launch, seat).err().unwrap_or(reason)
+}
+
+/// The old session is retired by this record, so the work is not handed over unless it can be saved.
+fn note_working(store: &Store, request: &mut Request, launch: &Launch, new: SeatId) -> Result<(), Reason> {
+    let mut working = request.clone();
+    working.progress.new_session = Some(launch.session.clone());
+    working.progress.stages.push(Reached { stage: Stage::Working, at: Time::now() });
+    if let Some(error) = store.folder(&request.id).save(&working).err().filter(|_| request.replaces_session()) {
+        return Err(abandon(store, request, new, Reason::new(Cause::Storage, error.to_string())));
+    }
+    *request = working;
+    pass_claims(store, request, launch, new);
+    Ok(())
 }

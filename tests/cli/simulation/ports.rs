@@ -1,67 +1,80 @@
-//! The world, as the real runner and the real typist see it: slowly, with losses, and with one guard blinded.
+//! The world, as the real runner, sender and typist see it: slowly, with losses, and with one guard blinded.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::io;
 use std::time::Duration;
 
-use ctxswitch_core::clock::Clock;
+use ctxswitch_backends::Typist;
+use ctxswitch_core::clock::{Clock, Steady};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{Cause, Outcome, Reason, Records, Request, Stage};
+use ctxswitch_core::screen::{self, Draft, InputBox};
 use ctxswitch_core::*;
 use ctxswitch_mock::{Screen, draw};
 
-use super::world::{BOOTSTRAP, Happening, World};
+use super::world::{Guard, Happening, LAG, Route, World};
 
-/// A guard is broken by hiding from it what it exists to see.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Guard {
-    LaterInput,
-    TranscriptInput,
-    Idleness,
-    Workers,
-    SameSession,
-    ReadBack,
-    Dialog,
-    Host,
-    Hash,
-    DurableIntent,
-    Acknowledgment,
-}
-
-pub struct Crash;
+/// What a supervisor's death unwinds with.
+pub struct Killed;
 
 pub struct Sim {
     pub world: RefCell<World>,
-    pub broken: Option<Guard>,
-    /// The helper dies when this many steps have been taken.
-    pub crash_after: Option<u32>,
-    pub steps: Cell<u32>,
-    /// One call in this many goes wrong.
-    pub unreliable: u32,
+    /// The supervisor also dies when this many steps have been taken.
+    pub kill_at: Option<u32>,
+}
+
+/// 0 if the call goes well, else one of `kinds` ways to fail.
+fn mishap(world: &mut World, kinds: u32) -> u32 {
+    if world.by_mischance(world.setup.unreliable) { world.rng.u32(1..=kinds) } else { 0 }
+}
+
+/// Reads a screen that is only the text of the box, or `?` for a dialog.
+fn read_plainly(text: &str, _: Option<Cursor>) -> screen::Screen {
+    let input = match text {
+        "" => InputBox::Empty,
+        "?" => InputBox::Unknown,
+        _ => InputBox::Draft(Draft { rows: vec![text.into()], caret_at_end: true }),
+    };
+    screen::Screen { input, hint: None }
 }
 
 impl Sim {
-    fn step(&self) -> RefMut<'_, World> {
-        self.world.borrow_mut().check_durable();
-        if Some(self.steps.replace(self.steps.get() + 1)) == self.crash_after {
-            std::panic::resume_unwind(Box::new(Crash));
+    /// One step of the supervisor, before which it can die.
+    pub fn step(&self) -> RefMut<'_, World> {
+        let mut world = self.world.borrow_mut();
+        // So a death at any step leaves a record that forbids a second clear.
+        let is_on_record = world
+            .folders
+            .last()
+            .is_none_or(|folder| !folder.clear_entered || folder.never_cleared || folder.may_have_cleared());
+        world.require(is_on_record, "a clear was sent, and the durable record allows another");
+        world.steps += 1;
+        if std::mem::take(&mut world.kill_due) || Some(world.steps - 1) == self.kill_at {
+            drop(world);
+            std::panic::resume_unwind(Box::new(Killed));
         }
-        self.world.borrow_mut()
+        world
     }
 
-    fn breaks(&self, guard: Guard) -> bool {
-        self.broken == Some(guard)
-    }
-
-    /// 0 if the call goes well, else one of `kinds` ways to fail.
-    fn mishap(&self, world: &mut World, kinds: u32) -> u32 {
-        if world.rng.u32(..self.unreliable) == 0 { world.rng.u32(1..=kinds) } else { 0 }
+    /// A freshly opened backend of this schedule's kind.
+    pub fn backend(&self) -> Box<dyn Backend + '_> {
+        let setup = self.world.borrow().setup;
+        if setup.route == Route::Native {
+            return Box::new(Mod { sim: self, draft_changed_at: 0, lost_until: None });
+        }
+        let read = if setup.real_screen { ctxswitch_claude::screen::read } else { read_plainly };
+        let pane = Pane { socket: String::new(), id: String::new() };
+        Box::new(Typist::new(Box::new(self), pane, Pid(1), read, Box::new(|| "/clear".parse().ok()), self))
     }
 }
 
 impl Clock for Sim {
     fn now(&self) -> Time {
-        Time::from_millis(self.world.borrow().now)
+        self.world.borrow().wall()
+    }
+
+    fn steady(&self) -> Steady {
+        Steady(Duration::from_millis(self.world.borrow().now as u64))
     }
 
     fn sleep(&self, duration: Duration) {
@@ -76,36 +89,41 @@ impl Multiplexer for &Sim {
 
     fn view(&self, pane: &Pane, _: Pid, budget: Duration) -> Result<View, BackendError> {
         let mut world = self.step();
-        let (mishap, latency) = (self.mishap(&mut world, 1), world.rng.i64(1..30));
+        let (mishap, latency) = (mishap(&mut world, 1), world.rng.i64(1..30));
         world.pass(if mishap == 0 { latency } else { (latency * 20).min(budget.as_millis() as i64) });
+        let claude = &world.claude;
         if mishap > 0 {
             return Err(BackendError::Unavailable("no answer".into()));
-        } else if world.replaced && !self.breaks(Guard::Host) {
+        } else if claude.replaced && !world.breaks(Guard::Host) {
             return Err(BackendError::NotHosted("another process".into()));
         }
-        let screen = if world.picker && !self.breaks(Guard::Dialog) { Screen::Dialog } else { Screen::Prompt };
-        let input = if self.breaks(Guard::ReadBack) { world.input.trim_matches('x') } else { &world.input };
-        let mut view = View::new(pane.clone(), draw(screen, input, 24));
-        view.obstacle = world.copy_mode.then_some(Obstacle::Scrolled).or(world.queued.then_some(Obstacle::Queued));
+        let has_dialog = claude.picker && !world.breaks(Guard::Dialog);
+        let input = if world.breaks(Guard::ReadBack) { claude.input.trim_matches('x') } else { &claude.input };
+        let screen = match world.setup.real_screen {
+            true => draw(if has_dialog { Screen::Dialog } else { Screen::Prompt }, input, 44),
+            false => if has_dialog { "?" } else { input }.into(),
+        };
+        let mut view = View::new(pane.clone(), screen);
+        view.obstacle =
+            claude.copy_mode.then_some(Obstacle::Scrolled).or((!claude.queue.is_empty()).then_some(Obstacle::Queued));
+        view.pasted = claude.pasted.as_deref().map(Line::lossy);
         Ok(view)
     }
 
     fn paste(&self, _: &Pane, text: &Line, _: Duration) -> Delivery {
         let mut world = self.step();
-        world.require(
-            ["/clear", BOOTSTRAP, texts::CARRY_ON_LINE].contains(&text.as_str()),
-            "text that is not fixed was sent",
-        );
+        world.require(World::is_our_text(text.as_str()), "text that is not fixed was sent");
         let (latency, late) = (world.rng.i64(1..30), world.span());
         world.pass(latency);
-        let (delay, delivery) = match self.mishap(&mut world, 4) {
-            _ if world.copy_mode => return Delivery::Refused("copy mode".into()),
+        let (delay, delivery) = match mishap(&mut world, 4) {
+            _ if world.claude.copy_mode => return Delivery::Refused("copy mode".into()),
             0 => (latency, Delivery::Sent),
             1 => (late, Delivery::Unknown("late".into())),
             2 => return Delivery::Unknown("lost".into()),
             3 => return Delivery::Sent,
             _ => return Delivery::Refused("refused".into()),
         };
+        world.claude.pasted = (world.setup.route == Route::TypedAndErased).then(|| text.to_string());
         world.plan(delay, Happening::Pasted(text.to_string()));
         delivery
     }
@@ -114,7 +132,7 @@ impl Multiplexer for &Sim {
     fn enter(&self, _: &Pane, _: Duration) -> Delivery {
         let mut world = self.step();
         let (latency, late) = (world.rng.i64(1..30), world.span());
-        let (delay, delivery) = match self.mishap(&mut world, 5) {
+        let (delay, delivery) = match mishap(&mut world, 5) {
             0 => (latency, Delivery::Sent),
             1 => (late, Delivery::Sent),
             2 => (late, Delivery::Unknown("late".into())),
@@ -125,29 +143,116 @@ impl Multiplexer for &Sim {
         world.press_enter(delay);
         delivery
     }
+
+    fn edit_if_unchanged(&self, seen: &View, edit: Edit<'_>, budget: Duration) -> Delivery {
+        match edit {
+            Edit::Paste(text) => self.paste(&seen.pane, text, budget),
+            Edit::Enter => self.enter(&seen.pane, budget),
+            Edit::EraseFirst { characters, .. } => {
+                let mut world = self.step();
+                let is_ours = world.claude.input.get(..characters).is_some_and(World::is_our_text);
+                world.require(is_ours, "a key of the user's was erased");
+                world.plan(0, Happening::Erased(characters));
+                Delivery::Sent
+            }
+        }
+    }
+
+    fn forget_paste(&self, _: &Pane, _: Duration) {
+        self.step().claude.pasted = None;
+    }
+}
+
+/// The native backend with its mod.
+struct Mod<'a> {
+    sim: &'a Sim,
+    draft_changed_at: i64,
+    /// A send was lost, and expires then.
+    lost_until: Option<i64>,
+}
+
+impl Mod<'_> {
+    fn send(&mut self, text: &str, attempt: Attempt<'_>) -> Delivery {
+        if let Clearance::Hold(why) | Clearance::Abort(why) = (attempt.recheck)() {
+            return Delivery::Refused(why);
+        }
+        let mut world = self.sim.step();
+        let (mishap, claude) = (mishap(&mut world, 3), &world.claude);
+        let has_draft =
+            !claude.input.is_empty() && !(attempt.past_draft && claude.input_changed_at == self.draft_changed_at);
+        let is_busy = claude.busy || claude.picker || (claude.subagent && !attempt.past_agents);
+        if mishap == 1 {
+            self.lost_until = Some(world.now + attempt.budget.as_millis() as i64);
+            return Delivery::Unknown("lost".into());
+        } else if mishap == 2
+            || is_busy
+            || claude.mod_saw_esc
+            || world.token() != *attempt.token
+            || (text == "/clear" && has_draft)
+        {
+            return Delivery::Refused("the mod objects".into());
+        }
+        world.note_send(text == "/clear");
+        world.take_our_text(text);
+        if mishap == 3 { Delivery::Unknown("the reply was lost".into()) } else { Delivery::Sent }
+    }
+}
+
+impl Backend for Mod<'_> {
+    fn probe(&mut self, _: Duration) -> Result<Probe, BackendError> {
+        let mut world = self.sim.step();
+        let latency = world.rng.i64(1..10);
+        world.pass(latency);
+        if mishap(&mut world, 1) > 0 || world.claude.exited {
+            return Err(BackendError::Unavailable("no answer".into()));
+        }
+        let (claude, mut probe) = (&world.claude, Probe::new(world.token()));
+        let has_draft = !claude.input.is_empty();
+        probe.obstacle = claude.mod_saw_esc.then_some(Obstacle::Interrupted).or(has_draft.then_some(Obstacle::Draft));
+        probe.activity = Some(if claude.picker { Activity::Waiting } else { world.activity() });
+        (probe.session, probe.in_process, probe.in_turn) = (Some(world.session()), true, claude.in_turn);
+        probe.draft_age = has_draft.then(|| Duration::from_millis((world.now - claude.input_changed_at) as u64));
+        probe.nothing_since_start = claude.mod_moves == 0;
+        probe.last_send_failed = self.lost_until.is_some_and(|expiry| world.now > expiry);
+        self.draft_changed_at = claude.input_changed_at;
+        Ok(probe)
+    }
+
+    fn clear(&mut self, attempt: Attempt<'_>) -> Delivery {
+        self.lost_until = None;
+        self.send("/clear", attempt)
+    }
+
+    fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery {
+        self.lost_until = None;
+        self.send(line.as_str(), attempt)
+    }
 }
 
 impl SessionTelemetry for &Sim {
     fn read(&mut self) -> Result<Telemetry, TelemetryError> {
         let mut world = self.step();
-        if world.exited {
+        if world.claude.exited {
             return Err(TelemetryError::Exited);
-        } else if self.mishap(&mut world, 4) == 1 {
+        } else if mishap(&mut world, 4) == 1 {
             return Err(TelemetryError::Unreadable("torn".into()));
         }
         let mut seen = world.seat.telemetry();
-        seen.as_of = Time::from_millis(world.now);
-        seen.activity = Some(if world.busy || world.agent { Activity::Busy } else { Activity::Idle });
-        let transcribed = world.session == 0 && world.transcribed_at.is_some_and(|at| at <= world.now);
-        seen.unseen_input = transcribed.then_some(Sender::User);
-        let (marked, old) = (world.durable.snapshot.counts, world.durable.session.clone());
-        match self.broken {
-            Some(Guard::LaterInput) if world.session == 0 => (seen.counts, seen.unseen_input) = (marked, None),
+        (seen.as_of, seen.activity) = (world.wall(), Some(world.activity()));
+        let Some(folder) = world.folders.last().filter(|folder| folder.is_held) else { return Ok(seen) };
+        let (claude, request) = (&world.claude, &folder.request);
+        let heard_since = claude.heard_at.filter(|at| *at as u64 >= request.transcript_length.unwrap());
+        let is_transcribed =
+            heard_since.into_iter().chain(claude.queue.iter().map(|queued| queued.at)).any(|at| at + LAG <= world.now);
+        let (is_old, marked) = (seen.session == request.session, request.snapshot.counts);
+        seen.unseen_input = (is_old && is_transcribed).then_some(Sender::User);
+        match world.setup.broken {
+            Some(Guard::LaterInput) if is_old => (seen.counts, seen.unseen_input) = (marked, None),
             Some(Guard::TranscriptInput) => seen.unseen_input = None,
             Some(Guard::Idleness) => seen.activity = Some(Activity::Idle),
-            Some(Guard::Workers) if !world.busy => (seen.workers, seen.activity) = (Vec::new(), Some(Activity::Idle)),
-            Some(Guard::SameSession) if world.clears == 0 && world.session > 0 => {
-                (seen.session, seen.counts) = (old, marked)
+            Some(Guard::Workers) if !claude.busy => (seen.workers, seen.activity) = (Vec::new(), Some(Activity::Idle)),
+            Some(Guard::SameSession) if !folder.clear_entered => {
+                (seen.session, seen.counts) = (request.session.clone(), marked)
             }
             _ => {}
         }
@@ -165,17 +270,19 @@ impl Records for &Sim {
     fn save(&mut self, request: &Request) -> io::Result<()> {
         let mut world = self.step();
         if world.disk_full {
-            return if self.breaks(Guard::DurableIntent) { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) };
+            return if world.breaks(Guard::DurableIntent) { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) };
         }
-        let (old, new) = (&world.durable.progress.end, &request.progress.end);
-        let kept = old.is_none() || old == new;
-        world.require(kept, "a recorded outcome was rewritten");
-        let truthful = world.acknowledged || new.as_ref().is_none_or(|end| end.outcome != Outcome::Resumed);
-        world.require(truthful, "a session that never acknowledged counts as resumed");
+        let folder = world.folder(&request.id);
+        let (old, new) = (&folder.request.progress.end, &request.progress.end);
+        let is_kept = old.is_none() || old == new;
+        let is_true = folder.acknowledged
+            || new.as_ref().is_none_or(|end| end.outcome != Outcome::Resumed || request.launch.is_some());
         if request.progress.stage() == Stage::ClearIntent {
-            world.corrupt_at_intent = world.corrupt;
+            folder.corrupt_at_intent = folder.corrupt;
         }
-        world.durable = request.clone();
+        folder.request = request.clone();
+        world.require(is_kept, "a recorded outcome was rewritten");
+        world.require(is_true, "a session that never acknowledged counts as resumed");
         Ok(())
     }
 
@@ -183,11 +290,22 @@ impl Records for &Sim {
         if self.step().disk_full { Err("the disk is full".into()) } else { Ok(Sha256::of("")) }
     }
 
-    fn verify(&mut self, _: &Request) -> Result<(), Reason> {
-        if self.step().corrupt && !self.breaks(Guard::Hash) { Err(Reason::new(Cause::Altered, "")) } else { Ok(()) }
+    fn verify(&mut self, request: &Request) -> Result<(), Reason> {
+        let mut world = self.step();
+        if world.folder(&request.id).corrupt && !world.breaks(Guard::Hash) {
+            Err(Reason::new(Cause::Altered, ""))
+        } else {
+            Ok(())
+        }
     }
 
     fn acknowledged(&mut self) -> bool {
-        self.step().acknowledged || self.breaks(Guard::Acknowledgment)
+        let world = self.step();
+        world
+            .folders
+            .iter()
+            .rfind(|folder| folder.request.progress.helper_pid.is_some())
+            .is_some_and(|folder| folder.acknowledged)
+            || world.breaks(Guard::Acknowledgment)
     }
 }

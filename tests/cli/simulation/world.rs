@@ -1,108 +1,314 @@
-//! A model of Claude Code and its user, in virtual time. It knows the truth, and notes each broken invariant.
+//! All that the simulation knows: what is true, what is on record, and what is still to happen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
-use ctxswitch_core::reset::{Outcome, Request, Stage};
-use ctxswitch_core::seat::{Fact, HandoffProgress, Report, Seat, Start, Stop, TaskId};
-use ctxswitch_core::{Sender, Time};
+use ctxswitch_core::checkpoint::Status;
+use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
+use ctxswitch_core::seat::{Seat, Threshold};
+use ctxswitch_core::watcher::PromptKind;
+use ctxswitch_core::{Activity, RequestId, Sender, SessionId, Time, Uptime};
 
-pub const BOOTSTRAP: &str = "read the handoff";
+pub const LIMIT: Threshold = Threshold { at: Limit::Tokens(Tokens(100_000)), min_growth: Tokens(30_000), rearm: true };
+/// What one reply adds to the context.
+pub const GROWTH: u64 = 20_000;
+pub const DEADLINE: Duration = Duration::from_secs(2);
 /// How far the transcript is behind.
-const LAG: i64 = 120;
+pub const LAG: i64 = 120;
+pub const BOOTSTRAP: &str = "read the handoff";
+
+/// A guard is broken by hiding from it what it exists to see, or by dropping what it decides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guard {
+    LaterInput,
+    TranscriptInput,
+    Idleness,
+    Workers,
+    SameSession,
+    ReadBack,
+    Dialog,
+    Host,
+    Hash,
+    DurableIntent,
+    Acknowledgment,
+    Notices,
+    Watchdog,
+    Rearm,
+    Compaction,
+    Retirement,
+    HandoffRead,
+    Progress,
+    Pause,
+    Esc,
+}
 
 #[derive(Debug, Clone)]
 pub enum Happening {
-    /// The user starts typing, and later submits it as this.
+    // The user.
+    /// Starts typing, and later does this with the box.
     Type(Box<Happening>),
     Erase,
     Prompt,
+    Handoff,
     /// A `!command`: no prompt hook, and then a turn.
     ShellCommand,
     /// A built-in command: no hook at all.
     LocalCommand,
     ManualClear,
-    Notification,
-    AgentStarts,
-    AgentEnds,
+    Esc,
+    Pause(bool),
     Picker(bool),
     CopyMode(bool),
+    // Faults, and what else comes unasked.
+    Notification,
+    /// With whether it will ever report.
+    SubagentStarts(bool),
+    SubagentEnds,
+    ApiError,
+    Compaction,
+    StopHookFails,
+    ModReloads,
     PaneReplaced,
     Exit,
     Corrupt,
     DiskFull(bool),
-    TurnBegins,
-    TurnEnds,
-    Settles,
+    /// The wall clock is set by this many milliseconds.
+    ClockSteps(i64),
+    Kill,
+    // Claude Code itself. A turn's happenings carry its number.
     SessionStarts,
+    TurnBegins,
+    AgentMoves(u32),
+    ToolEnds(u32, Tool),
+    Settles,
     Pasted(String),
+    Erased(usize),
     Entered,
-    Acknowledges,
+    TabWorks,
 }
 
-pub struct World {
-    pub rng: fastrand::Rng,
-    pub now: i64,
-    agenda: BTreeMap<(i64, u32), Happening>,
-    planned: u32,
-    /// Until then Claude Code takes nothing from its terminal, and what is typed waits in order.
-    stalled_until: i64,
-    /// The real fold of hook events.
-    pub seat: Seat,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tool {
+    Work,
+    WriteCheckpoint,
+    ReadHandoff,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    /// A multiplexer that can only paste and press Enter.
+    Typed,
+    /// One that can also take our own text back.
+    TypedAndErased,
+    Native,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Temper {
+    Diligent,
+    /// Until the calm, it ignores what it is told now and then, and its checkpoints can be invalid or denied.
+    Careless,
+    /// It uses no tools, and answers each prompt at once.
+    Chatty,
+    /// It does nothing, whatever it is told.
+    Stubborn,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Setup {
+    pub route: Route,
+    pub launches: bool,
+    pub rearm: bool,
+    pub keep_going: bool,
+    pub temper: Temper,
+    /// One backend call in this many goes wrong, until the calm.
+    pub unreliable: u32,
+    /// Whether screens are drawn and read as the real ones are, which is slow.
+    pub real_screen: bool,
+    pub calm_from: i64,
+    pub broken: Option<Guard>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Intent {
+    #[default]
+    Work,
+    WriteCheckpoint,
+    /// It expects a reset, and does nothing until it is told otherwise.
+    AwaitReset,
+    AwaitSubagents,
+    ReadHandoff,
+    /// A fresh session, which knows no task.
+    Clueless,
+}
+
+/// Input that waits for the turn to end.
+pub struct Queued {
+    pub at: i64,
+    /// The prompt hook that fires when its turn comes.
+    pub hook: Option<(Sender, PromptKind)>,
+    pub is_bootstrap: bool,
+    /// Whether the next tool boundary delivers it.
+    pub joins_turn: bool,
+}
+
+pub struct Checkpoint {
+    pub serial: u64,
+    pub status: Option<Status>,
+}
+
+/// A request's folder.
+pub struct Folder {
+    /// What would survive a crash now.
+    pub request: Request,
+    pub is_held: bool,
+    pub never_cleared: bool,
+    pub corrupt: bool,
+    pub corrupt_at_intent: bool,
+    pub clear_entered: bool,
+    pub bootstraps: u32,
+    pub acknowledged: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Tab {
+    #[default]
+    None,
+    Starting,
+    WorksSince(i64),
+}
+
+/// Claude Code, its terminal and its mod.
+#[derive(Default)]
+pub struct Claude {
     pub session: u32,
-    pub input: String,
+    pub turn: u32,
+    pub in_turn: bool,
+    /// By its own word, apart from subagents.
     pub busy: bool,
-    pub queued: bool,
-    pub agent: bool,
+    pub blocks_in_a_row: u32,
+    pub input: String,
+    pub input_changed_at: i64,
+    pub pasted: Option<String>,
+    pub queue: VecDeque<Queued>,
+    /// When input last reached the conversation.
+    pub heard_at: Option<i64>,
+    pub subagent: bool,
     pub picker: bool,
     pub copy_mode: bool,
     pub replaced: bool,
     pub exited: bool,
-    pub corrupt: bool,
+    pub fails_next_reply: bool,
+    pub fails_next_stop_hook: bool,
+    pub mod_loads: u32,
+    pub mod_moves: u32,
+    pub mod_saw_esc: bool,
+    /// Until then it takes nothing from its terminal, and what is typed waits in order.
+    pub stalled_until: i64,
+}
+
+#[derive(Default)]
+pub struct Agent {
+    pub intent: Intent,
+    pub steps_left: u32,
+    pub tokens: u64,
+    /// Whether its last turn ended because it had nothing more to do.
+    pub chose_to_stop: bool,
+    pub has_unread_handoff: bool,
+    /// Whether input has reached it since it wrote its last checkpoint.
+    pub knows_more: bool,
+}
+
+/// What the invariants of liveness are judged by.
+#[derive(Default)]
+pub struct Ledger {
+    /// Whether the user has been notified since the last turn began.
+    pub reported: bool,
+    pub user_halted: bool,
+    pub user_spoke_since_checkpoint: bool,
+    /// The size of the context when the agent was last asked, or could not be.
+    pub asked_at: u64,
+    /// Lines, clears and blocked Stops since the last work or input.
+    pub effort: u32,
+    pub states: BTreeSet<&'static str>,
+}
+
+pub struct World {
+    pub setup: Setup,
+    pub rng: fastrand::Rng,
+    pub now: i64,
+    pub wall_offset: i64,
+    pub agenda: BTreeMap<(i64, u32), Happening>,
+    planned: u32,
+    pub claude: Claude,
+    pub agent: Agent,
+    pub tab: Tab,
+    pub seat: Seat,
+    pub inbox: Option<Checkpoint>,
+    pub folders: Vec<Folder>,
     pub disk_full: bool,
-    /// When the transcript first shows input that came after the checkpoint.
-    pub transcribed_at: Option<i64>,
-    pub acknowledged: bool,
-    /// What would survive a crash now.
-    pub durable: Request,
-    pub corrupt_at_intent: bool,
-    clear_entered: bool,
-    pub clears: u32,
-    bootstraps: u32,
+    /// Whether a hook has rung the supervisor since it last looked.
+    pub rung: bool,
+    pub kill_due: bool,
+    pub kills: u32,
+    pub steps: u32,
+    pub ledger: Ledger,
     pub violation: Option<&'static str>,
 }
 
 impl World {
-    pub fn new(rng: fastrand::Rng, seat: Seat, durable: Request) -> Self {
+    pub fn new(setup: Setup, rng: fastrand::Rng, seat: Seat) -> Self {
         Self {
+            setup,
             rng,
             now: 0,
+            wall_offset: 0,
             agenda: BTreeMap::new(),
             planned: 0,
-            stalled_until: 0,
+            claude: Claude::default(),
+            agent: Agent::default(),
+            tab: Tab::None,
             seat,
-            session: 0,
-            input: String::new(),
-            busy: true,
-            queued: false,
-            agent: false,
-            picker: false,
-            copy_mode: false,
-            replaced: false,
-            exited: false,
-            corrupt: false,
+            inbox: None,
+            folders: Vec::new(),
             disk_full: false,
-            transcribed_at: None,
-            acknowledged: false,
-            durable,
-            corrupt_at_intent: false,
-            clear_entered: false,
-            clears: 0,
-            bootstraps: 0,
+            rung: false,
+            kill_due: false,
+            kills: 0,
+            steps: 0,
+            ledger: Ledger::default(),
             violation: None,
         }
     }
 
-    /// Mostly short, sometimes as long as a deadline.
+    pub fn wall(&self) -> Time {
+        Time::from_millis(10_000_000 + self.now + self.wall_offset)
+    }
+
+    pub fn uptime(&self) -> Uptime {
+        Uptime::default() + Duration::from_millis(self.now as u64)
+    }
+
+    pub fn session(&self) -> SessionId {
+        format!("s{}", self.claude.session).parse().unwrap()
+    }
+
+    /// What Claude Code's process registry says.
+    pub fn activity(&self) -> Activity {
+        if self.claude.busy || self.claude.subagent { Activity::Busy } else { Activity::Idle }
+    }
+
+    pub fn breaks(&self, guard: Guard) -> bool {
+        self.setup.broken == Some(guard)
+    }
+
+    /// True once in so many times, and never in the calm.
+    pub fn by_mischance(&mut self, once_in: u32) -> bool {
+        self.now < self.setup.calm_from && self.rng.u32(..once_in) == 0
+    }
+
+    /// Mostly short, sometimes longer than a deadline.
     pub fn span(&mut self) -> i64 {
         let most = [20, 20, 100, 100, 600, 3000][self.rng.usize(..6)];
         self.rng.i64(1..most)
@@ -113,23 +319,9 @@ impl World {
         self.agenda.insert((self.now + delay, self.planned), happening);
     }
 
-    fn soon(&mut self, at_least: i64, happening: Happening) {
+    pub fn soon(&mut self, at_least: i64, happening: Happening) {
         let delay = at_least + self.span();
         self.plan(delay, happening);
-    }
-
-    pub fn pass(&mut self, millis: i64) {
-        let until = self.now + millis;
-        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= until) {
-            let ((at, _), happening) = entry.remove_entry();
-            self.now = self.now.max(at);
-            if self.now < self.stalled_until {
-                self.plan(self.stalled_until - self.now, happening);
-            } else if !self.exited {
-                self.happen(happening);
-            }
-        }
-        self.now = until;
     }
 
     pub fn require(&mut self, holds: bool, invariant: &'static str) {
@@ -138,140 +330,35 @@ impl World {
         }
     }
 
-    /// Holds at every step, so a crash at any step leaves a record that forbids a second clear.
-    pub fn check_durable(&mut self) {
-        let progress = &self.durable.progress;
-        let says_sent = progress.stage() >= Stage::ClearIntent
-            && progress.end.as_ref().is_none_or(|end| end.outcome != Outcome::NotCleared);
-        self.require(says_sent || !self.clear_entered, "a clear was sent, and the durable record allows another");
+    pub fn folder(&mut self, id: &RequestId) -> &mut Folder {
+        self.folders.iter_mut().rfind(|folder| folder.request.id == *id).unwrap()
     }
 
-    pub fn press_enter(&mut self, delay: i64) {
-        let ours = ["/clear", BOOTSTRAP, ctxswitch_core::texts::CARRY_ON_LINE].contains(&self.input.as_str());
-        self.require(
-            ours && !self.picker && !self.replaced,
-            "Enter was pressed on something other than our text alone",
-        );
-        self.clear_entered |= self.input == "/clear";
-        if self.now >= self.stalled_until {
-            self.plan(delay, Happening::Entered);
-            let entered = self.agenda.remove(&(self.now + delay, self.planned));
-            // It was typed first, so it is taken first.
-            self.agenda.extend(entered.map(|entered| ((self.now + delay, 0), entered)));
-            self.stalled_until = self.now + delay;
+    /// What this schedule has been through.
+    pub fn summary(&self) -> BTreeSet<String> {
+        let outcomes = self.folders.iter().filter_map(|folder| Some(folder.receipt().outcome()?.to_string()));
+        let ends = [(matches!(self.tab, Tab::WorksSince(_)), "handed over"), (self.agent.steps_left == 0, "finished")];
+        let ends = ends.into_iter().filter_map(|(reached, end)| reached.then_some(end));
+        outcomes.chain(self.ledger.states.iter().copied().chain(ends).map(String::from)).collect()
+    }
+}
+
+impl Folder {
+    pub fn receipt(&self) -> Receipt {
+        let died = || End {
+            outcome: Outcome::InterruptedUncertain,
+            reason: Reason::new(Cause::HelperDied, ""),
+            at: Time::default(),
+        };
+        Receipt {
+            end: self.request.progress.end.clone().or_else(|| (!self.is_held).then(died)),
+            request: self.request.clone(),
         }
     }
 
-    fn hook(&mut self, fact: Fact, worker: Option<TaskId>) {
-        let report = Report { worker, ..Report::new(format!("s{}", self.session).parse().unwrap(), fact) };
-        self.seat.apply(&report, Time::from_millis(self.now));
-    }
-
-    fn take_input(&mut self, sender: Option<Sender>) {
-        sender.into_iter().for_each(|sender| self.hook(Fact::Input(sender), None));
-        self.transcribed_at.get_or_insert(self.now + LAG);
-        if self.busy { self.queued = true } else { self.happen(Happening::TurnBegins) }
-    }
-
-    fn clear(&mut self) {
-        (self.session, self.busy, self.transcribed_at) = (self.session + 1, true, None);
-        self.soon(0, Happening::SessionStarts);
-    }
-
-    fn happen(&mut self, happening: Happening) {
-        use Happening::*;
-        let agent = || Some(TaskId("a".into()));
-        let submits = matches!(happening, Erase | Prompt | ShellCommand | LocalCommand | ManualClear);
-        if submits && std::mem::take(&mut self.input).is_empty() {
-            return;
-        }
-        match happening {
-            Type(then) => {
-                self.input.push('x');
-                self.soon(300, *then);
-            }
-            Erase => {}
-            Prompt => self.take_input(Some(Sender::User)),
-            ShellCommand => self.take_input(None),
-            Notification => self.take_input(Some(Sender::Machine)),
-            LocalCommand if !self.busy => {
-                (self.busy, self.transcribed_at) = (true, self.transcribed_at.or(Some(self.now + LAG)));
-                self.soon(LAG, Settles);
-            }
-            ManualClear if !self.busy => self.clear(),
-            LocalCommand | ManualClear => {}
-            AgentStarts => {
-                self.agent = true;
-                self.hook(Fact::WorkerStarted("agent".into()), agent());
-                self.soon(0, AgentEnds);
-            }
-            AgentEnds => {
-                self.agent = false;
-                self.hook(Fact::WorkerStopped, agent());
-                self.happen(Notification);
-            }
-            Picker(open) => self.picker = open,
-            CopyMode(on) => self.copy_mode = on,
-            PaneReplaced => self.replaced = true,
-            Exit => (self.exited, self.replaced) = (true, true),
-            Corrupt => self.corrupt = true,
-            DiskFull(full) => self.disk_full = full,
-            TurnBegins => {
-                (self.busy, self.queued) = (true, false);
-                self.soon(30, TurnEnds);
-            }
-            TurnEnds => {
-                self.hook(Fact::Stopped(Stop::default()), None);
-                self.soon(0, Settles);
-            }
-            // The registry flickers to idle before a queued turn.
-            Settles => {
-                self.busy = false;
-                if self.queued {
-                    let flicker = self.rng.i64(3..51);
-                    self.plan(flicker, TurnBegins);
-                }
-            }
-            SessionStarts => {
-                self.hook(Fact::Started(Start::Clear), None);
-                if self.durable.progress.stage() >= Stage::ClearIntent && self.session == 1 {
-                    self.seat.session.successor = Some(HandoffProgress::of(&self.durable));
-                }
-                self.soon(0, Settles);
-            }
-            Pasted(text) if !self.picker => self.input += &text,
-            Pasted(_) => {}
-            Entered => self.entered(),
-            Acknowledges => self.acknowledged = true,
-        }
-    }
-
-    fn entered(&mut self) {
-        match std::mem::take(&mut self.input).as_str() {
-            "/clear" => {
-                self.clears += 1;
-                self.require(
-                    self.clears == 1 && self.session == 0,
-                    "a session was cleared twice, or the wrong one was",
-                );
-                self.require(self.transcribed_at.is_none(), "input that the agent had not seen was erased");
-                self.require(!self.busy && !self.agent, "a busy session was cleared");
-                self.require(!self.corrupt_at_intent, "a session was cleared without a sound checkpoint");
-                self.clear();
-            }
-            BOOTSTRAP => {
-                self.bootstraps += 1;
-                self.require(
-                    self.bootstraps == 1 && self.session == 1,
-                    "a bootstrap went twice, or to the wrong session",
-                );
-                self.seat.session.successor.iter_mut().for_each(|successor| successor.submitted = true);
-                self.take_input(Some(Sender::Own));
-                if self.rng.u8(..10) > 0 {
-                    self.soon(0, Happening::Acknowledges);
-                }
-            }
-            _ => self.take_input(Some(Sender::Own)),
-        }
+    pub fn may_have_cleared(&self) -> bool {
+        let progress = &self.request.progress;
+        let is_refused = progress.end.as_ref().is_some_and(|end| end.outcome == Outcome::NotCleared);
+        progress.stage() >= Stage::ClearIntent && !is_refused && !self.never_cleared
     }
 }

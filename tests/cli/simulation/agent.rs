@@ -1,0 +1,127 @@
+//! A model of the agent. It knows only what it is told, and one that expects a reset does nothing more by itself.
+
+use ctxswitch_core::Sender;
+use ctxswitch_core::checkpoint::Status;
+use ctxswitch_core::seat::Fact;
+use ctxswitch_core::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind};
+
+use super::world::{Checkpoint, GROWTH, Happening, Intent, Temper, Tool, World};
+
+impl World {
+    fn is_heedless(&mut self) -> bool {
+        self.setup.temper == Temper::Stubborn || (self.setup.temper == Temper::Careless && self.by_mischance(3))
+    }
+
+    fn go_on(&mut self) {
+        self.agent.intent = if self.agent.has_unread_handoff { Intent::Clueless } else { Intent::Work };
+    }
+
+    pub fn agent_hears(&mut self, message: &Message) {
+        match message {
+            Message::CarryOn(_) | Message::NextTask => self.go_on(),
+            _ if self.is_heedless() => {}
+            Message::Ask { carried_workers, .. } if self.claude.subagent && carried_workers.is_empty() => {
+                self.agent.intent = Intent::AwaitSubagents;
+            }
+            Message::StartNothing => self.agent.intent = Intent::AwaitSubagents,
+            Message::Ask { .. } | Message::Reminder | Message::Rejection(_) => {
+                self.agent.intent = Intent::WriteCheckpoint
+            }
+            Message::ReadHandoff => self.agent.intent = Intent::ReadHandoff,
+        }
+    }
+
+    pub fn agent_is_prompted(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) {
+        match kind {
+            _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
+            PromptKind::Errand(Errand::CarryOn) => self.go_on(),
+            // The user says what is to be done.
+            _ if sender == Sender::User && self.agent.intent == Intent::Clueless => {
+                (self.agent.has_unread_handoff, self.agent.intent) = (false, Intent::Work);
+            }
+            _ => self.agent.has_unread_handoff &= sender != Sender::User,
+        }
+    }
+
+    pub fn agent_moves(&mut self) {
+        if std::mem::take(&mut self.claude.fails_next_reply) {
+            self.agent.chose_to_stop = false;
+            self.end_turn();
+            self.fold(Fact::Failed("server_error".into()), None);
+            return drop(self.hook(Input::Failed("server_error".into()), Occasion::Other));
+        }
+        let works = !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn) && self.agent.steps_left > 0;
+        let tool = match self.agent.intent {
+            Intent::Work => works.then_some(Tool::Work),
+            Intent::WriteCheckpoint => Some(Tool::WriteCheckpoint),
+            Intent::ReadHandoff => Some(Tool::ReadHandoff),
+            Intent::AwaitReset | Intent::AwaitSubagents | Intent::Clueless => None,
+        };
+        self.agent.tokens += if self.agent.intent == Intent::Work { GROWTH } else { 500 };
+        match tool {
+            Some(tool) if self.tool_hook(tool) => self.soon(5, Happening::ToolEnds(self.claude.turn, tool)),
+            _ => self.stop(),
+        }
+    }
+
+    fn stop(&mut self) {
+        // One that has nothing left to do loses nothing by a reset that never comes.
+        let has_work = self.agent.steps_left > 0 && !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn);
+        self.agent.chose_to_stop = match self.agent.intent {
+            Intent::Clueless => !self.agent.has_unread_handoff,
+            Intent::Work => true,
+            _ => !has_work,
+        };
+        // Claude Code overrides the ninth block in a row.
+        if !std::mem::take(&mut self.claude.fails_next_stop_hook) && self.stop_hook() && self.claude.blocks_in_a_row < 8
+        {
+            self.claude.blocks_in_a_row += 1;
+            self.note_effort();
+            return self.soon(30, Happening::AgentMoves(self.claude.turn));
+        }
+        self.end_turn();
+    }
+
+    pub fn tool_ends(&mut self, tool: Tool) {
+        let mut batch = Batch { delivered: self.seat.session.delivered, ..Batch::default() };
+        match tool {
+            Tool::Work => {
+                self.check_one_worker();
+                (self.agent.steps_left, self.ledger.effort, self.agent.knows_more) =
+                    (self.agent.steps_left - 1, 0, true);
+            }
+            Tool::WriteCheckpoint => {
+                batch.write_result = Some("denied".into());
+                self.write_checkpoint();
+            }
+            Tool::ReadHandoff => {
+                (self.agent.has_unread_handoff, self.agent.intent) = (false, Intent::Work);
+                self.read_hook();
+            }
+        }
+        if self.claude.queue.iter().any(|queued| queued.joins_turn) {
+            self.claude.queue.retain(|queued| !queued.joins_turn);
+            self.hear_input();
+        }
+        self.boundary_hook(tool, batch);
+        self.soon(30, Happening::AgentMoves(self.claude.turn));
+    }
+
+    fn write_checkpoint(&mut self) {
+        self.agent.intent = Intent::AwaitReset;
+        if self.disk_full || self.is_heedless() {
+            return;
+        }
+        let is_invalid = self.is_heedless();
+        let status = match self.setup.temper {
+            _ if is_invalid => None,
+            Temper::Chatty => Some(Status::Waiting),
+            _ => Some(if self.agent.steps_left == 0 { Status::Done } else { Status::Continue }),
+        };
+        if status.is_some_and(|status| status != Status::Continue) {
+            self.agent.intent = Intent::Work;
+        }
+        self.inbox = Some(Checkpoint { serial: self.now as u64, status });
+        (self.agent.knows_more, self.ledger.user_spoke_since_checkpoint) = (false, false);
+    }
+}

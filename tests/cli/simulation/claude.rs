@@ -1,0 +1,253 @@
+//! A model of Claude Code and its terminal, with the user's hands on it. It notes each broken invariant of safety.
+
+use ctxswitch_core::seat::{Fact, Start, TaskId};
+use ctxswitch_core::watcher::{Input, Occasion, PromptKind};
+use ctxswitch_core::{Sender, texts};
+
+use super::world::{BOOTSTRAP, Guard, Happening, Intent, LAG, Queued, Route, Tab, World};
+
+impl World {
+    /// Lets time pass until `until`, or until `stops` says so after a happening.
+    pub fn pass_until(&mut self, until: i64, stops: impl Fn(&Self) -> bool) {
+        while !stops(self) {
+            let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= until) else {
+                return self.now = self.now.max(until);
+            };
+            let ((at, _), happening) = entry.remove_entry();
+            self.now = self.now.max(at);
+            if self.now < self.claude.stalled_until {
+                self.plan(self.claude.stalled_until - self.now, happening);
+            } else if !self.claude.exited || matches!(happening, Happening::TabWorks | Happening::DiskFull(_)) {
+                self.happen(happening);
+            }
+        }
+    }
+
+    pub fn pass(&mut self, millis: i64) {
+        self.pass_until(self.now + millis, |_| false);
+    }
+
+    pub fn is_our_text(text: &str) -> bool {
+        ["/clear", BOOTSTRAP].contains(&text) || texts::FIXED_LINES.contains(&text)
+    }
+
+    pub fn press_enter(&mut self, delay: i64) {
+        let claude = &self.claude;
+        let is_ours = Self::is_our_text(&claude.input) && !claude.picker && !claude.replaced;
+        let is_clear = claude.input == "/clear";
+        self.require(is_ours, "Enter was pressed on something other than our text alone");
+        self.note_send(is_clear);
+        if self.now >= self.claude.stalled_until {
+            // It was typed first, so it is taken first.
+            self.agenda.insert((self.now + delay, 0), Happening::Entered);
+            self.claude.stalled_until = self.now + delay;
+        }
+    }
+
+    /// The moment at which we can no longer take a send back.
+    pub fn note_send(&mut self, is_clear: bool) {
+        self.check_user_wins();
+        if let Some(folder) = self.folders.last_mut().filter(|_| is_clear) {
+            folder.clear_entered = true;
+        }
+    }
+
+    /// A session is about to be cleared or ended by us.
+    pub fn check_clear(&mut self) {
+        let folder = self.folders.last().unwrap();
+        let (request, corrupt) = (&folder.request, folder.corrupt_at_intent);
+        let (is_its_own, is_carried) =
+            (request.session == self.session(), !request.snapshot.carried_workers.is_empty());
+        // A typed clear waits behind queued input, and then erases it. The mod's goes before it.
+        let erases_queue = !self.claude.queue.is_empty() && self.setup.route != Route::Native;
+        self.require(is_its_own, "a session was cleared twice, or the wrong one was");
+        self.require(!self.agent.knows_more && !erases_queue, "input that the agent had not seen was erased");
+        self.require(!self.claude.busy && (is_carried || !self.claude.subagent), "a busy session was cleared");
+        self.require(!corrupt, "a session was cleared without a sound checkpoint");
+    }
+
+    pub fn take_our_text(&mut self, text: &str) {
+        self.note_effort();
+        if text == "/clear" {
+            self.check_clear();
+            self.clear();
+            (self.agent.has_unread_handoff, self.agent.chose_to_stop, self.ledger.reported) = (true, false, false);
+        } else if text == BOOTSTRAP {
+            let (session, folder) = (self.claude.session, self.folders.last_mut().unwrap());
+            folder.bootstraps += 1;
+            let is_right =
+                folder.bootstraps == 1 && folder.request.session.as_str() == format!("s{}", session.wrapping_sub(1));
+            self.require(is_right, "a bootstrap went twice, or to the wrong session");
+            self.take_input(Some((Sender::Own, PromptKind::Other)), true);
+        } else {
+            self.take_input(
+                Some((Sender::Own, texts::errand_of(text).map_or(PromptKind::Other, PromptKind::Errand))),
+                false,
+            );
+        }
+    }
+
+    fn take_input(&mut self, mut hook: Option<(Sender, PromptKind)>, is_bootstrap: bool) {
+        self.claude.mod_moves += u32::from(hook.is_some());
+        // A typed prompt fires its hook when it is queued. Anything else does when its turn comes.
+        let joins_turn = self.claude.in_turn && hook == Some((Sender::User, PromptKind::Other));
+        if let Some((sender, kind)) = hook.take_if(|_| joins_turn) {
+            self.prompt_hook(sender, kind, false);
+        }
+        self.claude.queue.push_back(Queued { at: self.now, hook, is_bootstrap, joins_turn });
+        if !self.claude.busy {
+            self.happen(Happening::TurnBegins);
+        }
+    }
+
+    pub fn hear_input(&mut self) {
+        (self.claude.heard_at, self.agent.knows_more) = (Some(self.now), true);
+    }
+
+    fn clear(&mut self) {
+        (self.claude.session, self.claude.busy, self.claude.heard_at) = (self.claude.session + 1, true, None);
+        (self.agent.intent, self.agent.tokens, self.ledger.asked_at, self.inbox) = (Intent::Clueless, 0, 0, None);
+        self.soon(0, Happening::SessionStarts);
+    }
+
+    pub fn end_turn(&mut self) {
+        self.claude.in_turn = false;
+        self.soon(0, Happening::Settles);
+    }
+
+    fn user_acts(&mut self) {
+        (self.ledger.user_halted, self.ledger.user_spoke_since_checkpoint, self.ledger.effort) = (false, true, 0);
+        self.claude.mod_saw_esc = false;
+    }
+
+    fn set_input(&mut self, text: String) {
+        (self.claude.input, self.claude.input_changed_at) = (text, self.now);
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        use Happening::*;
+        let subagent = || Some(TaskId("a".into()));
+        let submits = matches!(happening, Erase | Prompt | Handoff | ShellCommand | LocalCommand | ManualClear);
+        if submits && std::mem::take(&mut self.claude.input).is_empty() {
+            return;
+        }
+        match happening {
+            Type(then) => {
+                self.set_input(format!("{}x", self.claude.input));
+                self.soon(300, *then);
+            }
+            Erase => {}
+            Prompt | Handoff => {
+                self.user_acts();
+                let kind = if matches!(happening, Handoff) { PromptKind::Handoff } else { PromptKind::Other };
+                self.take_input(Some((Sender::User, kind)), false);
+            }
+            ShellCommand => self.take_input(None, false),
+            Notification => {
+                self.ledger.effort = 0;
+                self.take_input(Some((Sender::Machine, PromptKind::Other)), false);
+            }
+            LocalCommand if !self.claude.busy => {
+                self.claude.busy = true;
+                self.hear_input();
+                self.soon(LAG, Settles);
+            }
+            ManualClear if !self.claude.busy && self.claude.queue.is_empty() => {
+                self.user_acts();
+                self.clear();
+                (self.agent.chose_to_stop, self.agent.has_unread_handoff) = (true, false);
+            }
+            Esc if self.claude.in_turn => {
+                (self.ledger.user_halted, self.claude.mod_saw_esc) = (true, !self.breaks(Guard::Esc));
+                // What was queued goes back into the box.
+                self.claude.queue.clear();
+                self.end_turn();
+                if !self.breaks(Guard::Esc) {
+                    self.fold(Fact::Interrupted, None);
+                    self.hook(Input::Interrupted, Occasion::Other);
+                }
+            }
+            LocalCommand | ManualClear | Esc => {}
+            Pause(paused) => {
+                self.ledger.user_halted = paused || self.claude.mod_saw_esc;
+                if !self.breaks(Guard::Pause) {
+                    self.seat.pause(paused);
+                    self.hook(Input::Look, Occasion::Other);
+                }
+            }
+            Picker(open) => self.claude.picker = open,
+            CopyMode(on) => self.claude.copy_mode = on,
+            SubagentStarts(reports) if !self.claude.subagent => {
+                self.claude.subagent = true;
+                self.fold(Fact::WorkerStarted("agent".into()), subagent());
+                let lasts = self.span() * 2;
+                reports.then(|| self.plan(lasts, SubagentEnds));
+            }
+            SubagentStarts(_) => {}
+            SubagentEnds => {
+                self.claude.subagent = false;
+                self.fold(Fact::WorkerStopped, subagent());
+                self.happen(Notification);
+            }
+            ApiError => self.claude.fails_next_reply = true,
+            Compaction if self.claude.in_turn => {
+                self.fold(Fact::Compacting, None);
+                self.fold(Fact::Started(Start::Compact), None);
+                (self.agent.tokens, self.ledger.asked_at) = (self.agent.tokens.min(40_000), 0);
+                self.hook(Input::Compacted, Occasion::Other);
+            }
+            Compaction => {}
+            StopHookFails => self.claude.fails_next_stop_hook = true,
+            ModReloads => (self.claude.mod_loads, self.claude.mod_moves) = (self.claude.mod_loads + 1, 0),
+            PaneReplaced => self.claude.replaced = self.setup.route != Route::Native,
+            Exit => self.exit(),
+            Corrupt => self.folders.iter_mut().for_each(|folder| folder.corrupt = true),
+            DiskFull(full) => self.disk_full = full,
+            ClockSteps(millis) => self.wall_offset += millis,
+            Kill => self.kill_due = true,
+            SessionStarts => {
+                self.session_start_hook();
+                self.soon(0, Settles);
+            }
+            TurnBegins if !self.claude.busy && !self.claude.queue.is_empty() => self.begin_turn(),
+            AgentMoves(turn) if self.claude.in_turn && turn == self.claude.turn => self.agent_moves(),
+            ToolEnds(turn, tool) if self.claude.in_turn && turn == self.claude.turn => self.tool_ends(tool),
+            TurnBegins | AgentMoves(_) | ToolEnds(..) => {}
+            // The registry flickers to idle before a queued turn.
+            Settles => {
+                self.claude.busy = false;
+                let flicker = self.rng.i64(3..51);
+                self.plan(flicker, TurnBegins);
+            }
+            Pasted(text) if !self.claude.picker => self.set_input(format!("{}{text}", self.claude.input)),
+            Pasted(_) => {}
+            Erased(characters) => self.set_input(self.claude.input.chars().skip(characters).collect()),
+            Entered => {
+                let text = std::mem::take(&mut self.claude.input);
+                self.take_our_text(&text);
+            }
+            TabWorks if self.tab == Tab::Starting => self.tab = Tab::WorksSince(self.now),
+            TabWorks => {}
+        }
+    }
+
+    pub fn exit(&mut self) {
+        (self.claude.exited, self.claude.replaced, self.rung) = (true, true, true);
+    }
+
+    fn begin_turn(&mut self) {
+        let claude = &mut self.claude;
+        (claude.busy, claude.in_turn, claude.blocks_in_a_row) = (true, true, 0);
+        (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
+        let mut is_heard = false;
+        for queued in std::mem::take(&mut self.claude.queue) {
+            is_heard |= queued.hook.is_none_or(|(sender, kind)| self.prompt_hook(sender, kind, queued.is_bootstrap));
+        }
+        if !is_heard {
+            return self.end_turn();
+        }
+        self.hear_input();
+        self.ledger.reported = false;
+        self.soon(30, Happening::AgentMoves(self.claude.turn));
+    }
+}

@@ -1,0 +1,246 @@
+//! What the supervisor crate does within a hook, with the world in place of the disk.
+
+use ctxswitch_core::checkpoint::{Checkpoint, Status};
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::plan::{ResetPlan, Retry};
+use ctxswitch_core::reset::{self, CheckpointSnapshot, Deadline, FirstPrompt, Launch, OldSession, Receipt, TabRoute};
+use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
+use ctxswitch_core::watcher::*;
+use ctxswitch_core::{Sender, Token};
+
+use super::schedule::trouble;
+use super::world::{DEADLINE, Folder, Guard, LIMIT, Route, Tool, World};
+
+/// What a hook's reply does to Claude Code.
+#[derive(Default)]
+pub struct Reply {
+    pub tells_model: bool,
+    pub ends_turn: bool,
+    pub refuses: bool,
+}
+
+fn call(tool: Tool) -> ToolUse {
+    ToolUse { id: CallId::default(), name: String::new(), is_work: tool != Tool::WriteCheckpoint }
+}
+
+impl World {
+    pub fn fold(&mut self, fact: Fact, worker: Option<TaskId>) {
+        let turn = Some(TurnId(self.claude.turn.to_string()));
+        self.seat.apply(&Report { worker, turn, ..Report::new(self.session(), fact) }, self.wall());
+    }
+
+    /// One step of the Watcher in `seat`, which is the world's own or a copy of it.
+    pub fn watch(&self, seat: &mut Seat, input: Input, occasion: Occasion) -> Effects {
+        let is_tick = input == Input::Tick;
+        let receipt = |folder: &Folder| match folder.request.launch {
+            Some(_) if !is_tick => Receipt::of(folder.request.clone()),
+            _ => folder.receipt(),
+        };
+        let watcher = seat.watcher();
+        let followed =
+            watcher.follows(&seat.session).and_then(|id| self.folders.iter().rfind(|folder| folder.request.id == *id));
+        let finished =
+            if self.breaks(Guard::Progress) { self.now as usize } else { 20 - self.agent.steps_left as usize };
+        let around = Surroundings {
+            occasion,
+            is_over: seat.is_over(&LIMIT, |_| None),
+            inbox: self.inbox.as_ref().map(|written| FileStamp { inode: written.serial, size: 0, modified: (0, 0) }),
+            request: followed.map(|folder| Ok(receipt(folder))),
+            activity: is_tick.then(|| self.activity()),
+            finished_tasks: (self.setup.keep_going && self.agent.steps_left > 0).then_some(finished),
+        };
+        let rearm = self.setup.rearm && !self.breaks(Guard::Rearm);
+        let policy = Policy { watches_limit: true, rearm, drain_deadline: DEADLINE, in_place: !self.setup.launches };
+        let input = if input == Input::Compacted && self.breaks(Guard::Compaction) { Input::Look } else { input };
+        seat.watch(input, &around, LIMIT.at, &policy, self.uptime())
+    }
+
+    /// Feeds the Watcher and does what it says. What is for the supervisor alone comes back.
+    pub fn feed(&mut self, input: Input, occasion: Occasion, reply: &mut Reply) -> Effects {
+        let mut seat = self.seat.clone();
+        let mut effects = self.watch(&mut seat, input, occasion);
+        self.seat = seat;
+        let watcher = self.seat.watcher();
+        self.ledger.states.extend([watcher.reset_state().name(), watcher.run_state().name()]);
+        for effect in std::mem::take(&mut effects.list) {
+            let mut result = None;
+            match effect {
+                Effect::PrepareAsk(because) => result = Some(Input::Prepared(because, self.prepare_ask())),
+                Effect::Examine => {
+                    let status = self.inbox.take().and_then(|written| written.status);
+                    result = Some(Input::Examined(status.ok_or(vec!["invalid".into()])));
+                }
+                Effect::Schedule { declared, carried_workers } => {
+                    let scheduled = self.schedule(declared, carried_workers);
+                    reply.ends_turn = matches!(scheduled, Input::Scheduled(_));
+                    result = Some(scheduled);
+                }
+                Effect::Send(_) => effects.list.push(effect),
+                Effect::DropCheckpoint => self.inbox = None,
+                Effect::ReleaseClaim(id) => self.folder(&id).never_cleared |= !self.disk_full,
+                Effect::TellModel(message) => {
+                    self.note_message(&message);
+                    self.agent_hears(&message);
+                    reply.tells_model = true;
+                }
+                Effect::Notify(_) | Effect::WarnOnce(_) => self.ledger.reported |= !self.breaks(Guard::Notices),
+                Effect::EndTurn(_) => reply.ends_turn = true,
+                Effect::Refuse => reply.refuses = !self.breaks(Guard::Retirement),
+                Effect::KeepReply | Effect::MarkDone | Effect::TellUser(_) => {}
+            }
+            if let Some(result) = result {
+                let occasion = if matches!(result, Input::Scheduled(_)) { Occasion::Other } else { occasion };
+                effects.wake_at = self.feed(result, occasion, reply).wake_at;
+            }
+        }
+        effects
+    }
+
+    pub fn hook(&mut self, input: Input, occasion: Occasion) -> Reply {
+        let (mut reply, before) = (Reply::default(), self.seat.watcher());
+        let is_per_tool = matches!(input, Input::ToolBegan | Input::Boundary(_));
+        let wake_at = self.feed(input, occasion, &mut reply).wake_at;
+        self.rung |= !is_per_tool || (wake_at.is_some() && self.seat.watcher() != before);
+        reply
+    }
+
+    fn measure(&mut self) {
+        let reading = ContextSize { tokens: Tokens(self.agent.tokens), at: self.wall() };
+        self.seat.session.measure(reading);
+    }
+
+    pub fn session_start_hook(&mut self) {
+        self.fold(Fact::Started(Start::Clear), None);
+        if let Some(folder) = self.folders.last().filter(|folder| folder.may_have_cleared()) {
+            self.seat.adopt_clear(&folder.receipt());
+        }
+        self.rung = true;
+    }
+
+    /// Returns whether the prompt reaches the model.
+    pub fn prompt_hook(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) -> bool {
+        self.fold(Fact::Input(sender), None);
+        let counts_as_read = self.breaks(Guard::HandoffRead);
+        if let Some(successor) = self.seat.session.successor.as_mut().filter(|_| is_bootstrap) {
+            (successor.submitted, successor.has_been_read) = (true, counts_as_read);
+        }
+        self.agent_is_prompted(sender, kind, is_bootstrap);
+        !self.hook(Input::Prompt(sender, kind), Occasion::Prompt).refuses
+    }
+
+    /// Returns whether the tool may run.
+    pub fn tool_hook(&mut self, tool: Tool) -> bool {
+        self.fold(Fact::ToolBegan(call(tool)), None);
+        !self.hook(Input::ToolBegan, Occasion::Other).refuses
+    }
+
+    pub fn read_hook(&mut self) {
+        if let Some(successor) = self.seat.session.successor.as_mut().filter(|successor| successor.submitted) {
+            successor.has_been_read = true;
+            let id = successor.request.clone();
+            self.folder(&id).acknowledged = true;
+        }
+    }
+
+    pub fn boundary_hook(&mut self, tool: Tool, batch: Batch) {
+        self.fold(Fact::BatchEnded(vec![call(tool)]), None);
+        self.measure();
+        self.hook(Input::Boundary(batch), Occasion::Boundary);
+        self.check_bounded_context();
+    }
+
+    /// Returns whether the turn goes on.
+    pub fn stop_hook(&mut self) -> bool {
+        let workers = Vec::from_iter(self.claude.subagent.then(|| (TaskId("a".into()), "agent".into())));
+        self.fold(Fact::Stopped(Stop { workers: Some(workers), ..Stop::default() }), None);
+        self.measure();
+        let reply = self.hook(Input::Stop { continues_block: self.claude.blocks_in_a_row > 0 }, Occasion::Stop);
+        self.check_bounded_context();
+        self.check_no_dead_end();
+        reply.tells_model && !reply.ends_turn
+    }
+
+    /// Checks the claim, and probes.
+    fn prepare_ask(&mut self) -> Result<Reach, String> {
+        self.ledger.asked_at = self.agent.tokens;
+        self.inbox = None;
+        let session = self.session();
+        let claim = self.folders.iter().rfind(|folder| folder.request.session == session);
+        let is_claimed = claim.is_some_and(|folder| folder.receipt().end.is_none() || folder.may_have_cleared());
+        if is_claimed || self.claude.replaced || self.by_mischance(self.setup.unreliable * 4) {
+            return Err("it cannot be claimed or reached".into());
+        }
+        let in_process = self.setup.route == Route::Native;
+        Ok(Reach { has_queued_input: !in_process && !self.claude.queue.is_empty(), in_process })
+    }
+
+    pub fn token(&self) -> Token {
+        let is_native = self.setup.route == Route::Native;
+        Token(if is_native { format!("{}:{}", self.claude.mod_loads, self.claude.mod_moves) } else { String::new() })
+    }
+
+    fn schedule(&mut self, declared: Option<Status>, carried_workers: Vec<String>) -> Input {
+        match self.prepare_ask() {
+            Err(why) => return Input::NotScheduled(NotScheduled::Failed(why)),
+            Ok(reach) if reach.has_queued_input => return Input::NotScheduled(NotScheduled::InputQueued),
+            Ok(_) if self.disk_full => return Input::NotScheduled(NotScheduled::Failed("the disk is full".into())),
+            Ok(_) => {}
+        }
+        let (deadline, backend) = (Deadline::new(DEADLINE).unwrap(), "sim".parse().unwrap());
+        let launch = self.setup.launches.then(|| Launch {
+            project: "/".into(),
+            session: "launched".parse().unwrap(),
+            claude: "claude".into(),
+            config_dir: None,
+            prompt: FirstPrompt::Bootstrap,
+            route: TabRoute { launcher: "sim".parse().unwrap(), beside: None },
+            timeout: deadline,
+            old: OldSession::End,
+        });
+        let is_clean = self.claude.input.is_empty() && !self.claude.picker && !self.claude.copy_mode;
+        let plan = ResetPlan {
+            seat: &self.seat,
+            checkpoint: &Checkpoint::parse(&crate::common::checkpoint(().into())).unwrap(),
+            route: reset::Route { backend, pane: None, passed_over: Vec::new() },
+            policy: reset::Policy {
+                idle_deadline: deadline,
+                clear_deadline: deadline,
+                ack_deadline: deadline,
+                ..Default::default()
+            },
+            snapshot: CheckpointSnapshot {
+                counts: self.seat.session.counts,
+                token: self.token(),
+                clean_at: is_clean.then(|| self.wall()),
+                carried_workers,
+            },
+            note: None,
+            retry: Retry::Latest,
+            stop: None,
+            launch,
+            declared,
+        };
+        let mut request = plan.request(None, self.wall());
+        // A position in the transcript, which the model keeps as a time.
+        request.transcript_length = Some(self.now as u64);
+        let id = request.id.clone();
+        self.seat.note_request(id.clone());
+        self.folders.push(Folder {
+            request,
+            is_held: true,
+            never_cleared: false,
+            corrupt: false,
+            corrupt_at_intent: false,
+            clear_entered: false,
+            bootstraps: 0,
+            acknowledged: false,
+        });
+        // Troubles are aimed at resets as well as strewn over the session.
+        while self.now + 7000 < self.setup.calm_from && self.rng.u8(..5) < 2 {
+            let (at, length, (begin, end)) = (self.span(), self.span(), trouble(&mut self.rng));
+            self.plan(at, begin);
+            end.into_iter().for_each(|end| self.plan(at + length, end));
+        }
+        Input::Scheduled(id)
+    }
+}

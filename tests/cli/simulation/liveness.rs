@@ -1,0 +1,97 @@
+//! The eight invariants of liveness. Each is judged by what is true in the world, and not by what is on record.
+
+use ctxswitch_core::Sender;
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::seat::{ContextSize, Fact, Report, Start};
+use ctxswitch_core::watcher::{Batch, Effect, Input, Message, Need, Occasion, PromptKind, ResetState, RunState};
+
+use super::world::{GROWTH, LIMIT, Route, Tab, World};
+
+/// The longest step of a repeated ask and the longest backoff, each with the reply that crosses it.
+const MAX_GROWTH_UNASKED: u64 = 2 * (40_000 + GROWTH);
+const MAX_EFFORT: u32 = 30;
+/// How long a supervisor that was killed takes to find out that the new tab works.
+const HANDOVER_LAG: i64 = 3500;
+
+impl World {
+    /// Invariants 1, 2 and 6, once nothing more is going to happen.
+    pub fn check_end(&mut self) {
+        let (claude, watcher) = (&self.claude, self.seat.watcher());
+        if claude.exited || matches!(self.tab, Tab::WorksSince(_)) {
+            return;
+        }
+        let is_stranded = !self.agent.chose_to_stop && !self.ledger.user_halted && !self.seat.paused;
+        let way_is_clear = !claude.replaced && (self.setup.route == Route::Native || claude.input.is_empty());
+        let has_tried =
+            matches!(watcher.run_state(), RunState::NeedsUser(Need::ApiError | Need::Restart(_) | Need::HandoffUnread));
+        // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
+        let was_told_instead = self.seat.session.has_unread_handoff() && self.ledger.reported;
+        let needs_attention = self.seat.attention(LIMIT.at).is_some() || was_told_instead || self.ledger.user_halted;
+        self.require(
+            !self.agent.has_unread_handoff || needs_attention,
+            "handoff read: it is unread, and nothing says so",
+        );
+        self.require(
+            !(is_stranded && way_is_clear) || has_tried || was_told_instead,
+            "restart: the way is clear, and no turn has come",
+        );
+        self.require(
+            !is_stranded || self.ledger.reported,
+            "no orphan: the agent is stopped, and the user does not know",
+        );
+    }
+
+    pub fn note_message(&mut self, message: &Message) {
+        if matches!(message, Message::Ask { .. } | Message::Reminder | Message::Rejection(_)) {
+            self.ledger.asked_at = self.agent.tokens;
+        }
+    }
+
+    /// Invariant 3.
+    pub fn check_bounded_context(&mut self) {
+        let is_handing_over =
+            matches!(self.seat.watcher().reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
+        if self.seat.paused || is_handing_over || !self.setup.rearm {
+            self.ledger.asked_at = self.agent.tokens;
+        }
+        let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat.limit(LIMIT.at).0));
+        self.require(unasked <= MAX_GROWTH_UNASKED, "bounded context: it has grown far, and was not asked");
+    }
+
+    /// Invariant 4, tried on copies of the record.
+    pub fn check_no_dead_end(&mut self) {
+        let state = self.seat.watcher().reset_state().clone();
+        if self.seat.paused
+            || matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_))
+        {
+            return;
+        }
+        let asks = |effects: &[Effect]| effects.iter().any(|effect| matches!(effect, Effect::PrepareAsk(_)));
+        let handoff = Input::Prompt(Sender::User, PromptKind::Handoff);
+        let after_handoff = asks(&self.watch(&mut self.seat.clone(), handoff, Occasion::Prompt).list);
+
+        let mut seat = self.seat.clone();
+        seat.apply(&Report::new(self.session(), Fact::Started(Start::Compact)), self.wall());
+        self.watch(&mut seat, Input::Compacted, Occasion::Other);
+        seat.session.measure(ContextSize { tokens: Tokens(10_000_000), at: self.wall() });
+        let after_compaction = asks(&self.watch(&mut seat, Input::Boundary(Batch::default()), Occasion::Boundary).list);
+        self.require(after_handoff && after_compaction, "no dead end: /handoff or a compaction leads to no ask");
+    }
+
+    /// Invariant 5, when the old session has done some work.
+    pub fn check_one_worker(&mut self) {
+        let has_successor = matches!(self.tab, Tab::WorksSince(since) if self.now > since + HANDOVER_LAG);
+        self.require(!has_successor || self.ledger.user_spoke_since_checkpoint, "one worker: two sessions do the task");
+    }
+
+    /// Invariant 7, at each line, clear or blocked Stop of ours.
+    pub fn note_effort(&mut self) {
+        self.ledger.effort += 1;
+        self.require(self.ledger.effort <= MAX_EFFORT, "bounded effort: it goes on with no progress");
+    }
+
+    /// Invariant 8, at each send.
+    pub fn check_user_wins(&mut self) {
+        self.require(!self.ledger.user_halted, "the user wins: something was sent after Esc or pause");
+    }
+}

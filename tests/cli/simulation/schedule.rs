@@ -1,0 +1,75 @@
+//! From a seed to a session that has just started, and what its user and its luck will do to it.
+
+use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::seat::{Fact, Seat, Start};
+use ctxswitch_core::{Pid, Time};
+
+use super::world::Happening::{self, *};
+use super::world::{Guard, Route, Setup, Temper, World};
+
+/// An undisturbed session asks for its first checkpoint after about three seconds.
+const TROUBLES_END: i64 = 9000;
+
+pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let setup = Setup {
+        route: [Route::Typed, Route::TypedAndErased, Route::Native, Route::Native][rng.usize(..4)],
+        launches: rng.u8(..6) == 0,
+        rearm: rng.u8(..8) > 0,
+        keep_going: rng.u8(..4) == 0,
+        temper: match rng.u8(..12) {
+            0 => Temper::Stubborn,
+            1 => Temper::Chatty,
+            2..6 => Temper::Careless,
+            _ => Temper::Diligent,
+        },
+        unreliable: [4, 20, 1000][rng.usize(..3)],
+        real_screen: rng.u8(..16) == 0,
+        calm_from: TROUBLES_END + 7000,
+        broken,
+    };
+    let place = Place { interactive: true, ..Place::default() };
+    let seat = Seat::new(SeatId { pid: Pid(1), start: 0 }, place, "s0".parse().unwrap(), Time::default());
+    let mut world = World::new(setup, rng, seat);
+    world.agent.steps_left = world.rng.u32(5..16);
+    world.fold(Fact::Started(Start::Startup), None);
+    world.claude.input.push('x');
+    world.plan(1, Prompt);
+    let prompts = if setup.temper == Temper::Chatty { 9 } else { 0 };
+    (1..=prompts).for_each(|turn| world.plan(turn * 1000, Type(Box::new(Prompt))));
+    for _ in 0..world.rng.u8(..9) {
+        let (at, length) = (world.rng.i64(2..TROUBLES_END), world.span() * 2);
+        let (begin, end) = trouble(&mut world.rng);
+        world.plan(at, begin);
+        end.into_iter().for_each(|end| world.plan(at + length, end));
+    }
+    world
+}
+
+/// Something that happens, and what ends it.
+pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
+    match rng.u8(..32) {
+        0 | 1 => (Notification, None),
+        2 | 3 => (SubagentStarts(true), None),
+        4 => (SubagentStarts(false), None),
+        5 => (Picker(true), Some(Picker(false))),
+        6 => (CopyMode(true), Some(CopyMode(false))),
+        7 => (DiskFull(true), Some(DiskFull(false))),
+        8 => (Pause(true), rng.bool().then_some(Pause(false))),
+        9 => (if rng.bool() { PaneReplaced } else { Exit }, None),
+        10 => (Corrupt, None),
+        11 => (Esc, None),
+        12 => (ApiError, None),
+        13 => (Compaction, None),
+        14 => (StopHookFails, None),
+        15 => (ModReloads, None),
+        16 => (ClockSteps(if rng.bool() { 3_600_000 } else { -3_600_000 }), None),
+        17..21 => (Kill, None),
+        // A stray character, which stays.
+        21 => (Type(Box::new(Picker(false))), None),
+        _ => {
+            let then = [Erase, Erase, Prompt, Prompt, Handoff, ShellCommand, LocalCommand, ManualClear];
+            (Type(Box::new(then[rng.usize(..then.len())].clone())), None)
+        }
+    }
+}
