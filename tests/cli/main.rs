@@ -12,6 +12,8 @@ mod install;
 mod launch;
 mod manual;
 mod mock_example;
+mod mock_native;
+mod mock_scripted;
 mod native;
 mod operating;
 mod parsers;

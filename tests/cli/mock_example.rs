@@ -1,7 +1,18 @@
 use std::path::Path;
 
-use ctxswitch_mock::{Rig, Sent};
+use ctxswitch_mock::{Outcome, Rig, Scripted, Sent};
 use serde_json::json;
+
+#[test]
+fn a_reset_waits_until_the_draft_is_erased() -> std::io::Result<()> {
+    let session = Scripted::new("draft = 'wait'\n[[event]]\nat_ms = 20_000\ndo = 'erase_draft'")?;
+    let start = session.now();
+
+    assert_eq!(session.reset().outcome, Outcome::Resumed);
+    assert!(session.now().since(start).as_secs() >= 20);
+    assert!(matches!(session.sent()[..], [Sent::Cleared, Sent::Submitted(_)]));
+    Ok(())
+}
 
 #[test]
 fn a_lost_enter_is_pressed_again() -> std::io::Result<()> {

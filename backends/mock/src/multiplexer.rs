@@ -9,9 +9,11 @@ use ctxswitch_core::{
 };
 use ctxswitch_sys::env;
 
-use crate::pane::{self, PaneFiles, PaneState, Screen, Sent};
+use crate::pane::{PaneFiles, PaneState};
 use crate::react::Reaction;
-use crate::scenario::{Effect, PaneCall, Scenario};
+use crate::scenario::{Call, Effect, Scenario};
+use crate::screen::{self, Screen};
+use crate::sent::Sent;
 use crate::tab::Running;
 
 /// The pane, as a multiplexer.
@@ -46,31 +48,27 @@ impl Mock {
     /// Runs one call through the scenario's faults. `act` gets the delay of a late delivery.
     fn play<T>(
         &self,
-        call: PaneCall,
+        call: Call,
         pane: &Pane,
         budget: Duration,
         act: impl FnOnce(&PaneFiles, &mut PaneState, Duration) -> io::Result<T>,
     ) -> Played<T> {
         let attempt = || {
             let files = self.files(pane)?;
-            let count = files.update(&self.scenario, |state| {
-                state.calls[call as usize] += 1;
-                state.calls[call as usize]
-            })?;
-            let fault = |effect| self.scenario.faults(call, count).find(|fault| fault.effect == effect);
-            let time = |effect| Duration::from_millis(fault(effect).map_or(0, |fault| fault.ms));
-            std::thread::sleep(time(Effect::Delay).min(budget));
+            let faults = files.update(&self.scenario, |state| self.scenario.faults(call, &mut state.calls))?;
+            std::thread::sleep(faults.time(Effect::Delay).min(budget));
             files.update(&self.scenario, |state| {
-                state.input += fault(Effect::Draft).map_or("", |_| "half a thought");
-                state.screen = fault(Effect::Dialog).map_or(state.screen, |_| Screen::Dialog);
-                state.screen = fault(Effect::ChangeIdentity).map_or(state.screen, |_| Screen::Foreign);
-                if fault(Effect::Refuse).is_some() || (call != PaneCall::View && state.screen == Screen::CopyMode) {
+                state.disturb(&faults);
+                if faults.has(Effect::ChangeIdentity) {
+                    state.screen = Screen::Foreign;
+                }
+                if faults.has(Effect::Refuse) || (call != Call::View && state.screen == Screen::CopyMode) {
                     return Ok(Played::Refused("the mock refused".into()));
-                } else if fault(Effect::Drop).is_some() {
+                } else if faults.has(Effect::Drop) {
                     return Ok(Played::Dropped);
                 }
-                let result = act(&files, state, time(Effect::Late))?;
-                let lost = fault(Effect::LoseReply).is_some() || time(Effect::Delay) > budget;
+                let result = act(&files, state, faults.time(Effect::Late))?;
+                let lost = faults.has(Effect::LoseReply) || faults.time(Effect::Delay) > budget;
                 Ok(if lost { Played::Unanswered } else { Played::Done(result) })
             })?
         };
@@ -97,8 +95,8 @@ impl Multiplexer for Mock {
         if let Some(tab) = Running::of(pane) {
             return tab.view(pane, host);
         }
-        let played = self.play(PaneCall::View, pane, budget, |files, state, _| {
-            let mut view = View::new(pane.clone(), pane::draw(state.screen, &state.input, 80));
+        let played = self.play(Call::View, pane, budget, |files, state, _| {
+            let mut view = View::new(pane.clone(), screen::draw(state.screen, &state.input, 80));
             view.session = state.session.clone().filter(|_| self.scenario.reports_session);
             view.obstacle = (state.screen == Screen::CopyMode).then_some(Obstacle::Scrolled);
             let busy = state.screen == Screen::Busy || files.is_reacting(state);
@@ -116,7 +114,7 @@ impl Multiplexer for Mock {
         if let Some(tab) = Running::of(pane) {
             return tab.send(&format!("\x1b[200~{text}\x1b[201~"));
         }
-        let played = self.play(PaneCall::Paste, pane, budget, |_, state, _| {
+        let played = self.play(Call::Paste, pane, budget, |_, state, _| {
             state.sent.push(Sent::Paste(text.to_string()));
             if matches!(state.screen, Screen::Prompt | Screen::Busy) {
                 state.input += text.as_str();
@@ -130,7 +128,7 @@ impl Multiplexer for Mock {
         if let Some(tab) = Running::of(pane) {
             return tab.send("\r");
         }
-        let played = self.play(PaneCall::Enter, pane, budget, |files, state, delay| {
+        let played = self.play(Call::Enter, pane, budget, |files, state, delay| {
             if state.screen != Screen::Prompt {
                 state.sent.push(Sent::StrayEnter);
                 return Ok(());

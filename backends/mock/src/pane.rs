@@ -1,48 +1,21 @@
-//! The pane. Several processes play it, so it lives in a file beside the scenario.
+//! The pane and the session in it. Several processes play them, so they live in a file beside the scenario.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::{Pid, SessionId};
+use ctxswitch_core::{Activity, Pid, SessionId, Time};
 use ctxswitch_sys::{env, file};
 use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::scenario::Scenario;
-
-/// What the pane shows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Screen {
-    /// The input box, with whatever was typed.
-    Prompt,
-    /// The input box, while a turn runs.
-    Busy,
-    /// A permission dialog. It swallows a paste, and Enter would approve it.
-    Dialog,
-    /// The multiplexer's copy mode.
-    CopyMode,
-    /// Another program.
-    Foreign,
-}
-
-/// One input that reached the pane.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Sent {
-    /// A paste.
-    Paste(String),
-    /// An Enter, and the text that it submitted.
-    Enter(String),
-    /// An Enter that met anything but the input box. ctxswitch must never send one.
-    StrayEnter,
-    /// A message for the person.
-    Notice(String),
-    /// The pane was closed.
-    Close,
-}
+use crate::activity::Doing;
+use crate::events::BackgroundTask;
+use crate::registry::{self, Entry};
+use crate::scenario::{CallCounts, DRAFT, Effect, Faults, Scenario};
+use crate::screen::Screen;
+use crate::sent::Sent;
+use crate::transcript::Unwritten;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PaneState {
@@ -50,11 +23,49 @@ pub struct PaneState {
     pub project: Option<PathBuf>,
     pub screen: Screen,
     pub input: String,
-    /// How many views, pastes and Enters there have been.
-    pub calls: [u32; 3],
+    /// How often `input` has changed, and when it last did.
+    pub edits: u64,
+    pub edited_at: Time,
+    pub calls: CallCounts,
     pub sent: Vec<Sent>,
-    /// Names the latest reaction to input that has begun.
+    /// Names the latest reaction to an Enter that has begun.
     pub reaction: Option<String>,
+    /// Whether the session is still acting on a request to the mod.
+    pub obeying_mod: bool,
+    pub doing: Doing,
+    pub unwritten: Unwritten,
+    /// Where the session's entry in the process registry is, if it keeps one.
+    pub registry: Option<PathBuf>,
+}
+
+impl PaneState {
+    fn new(scenario: &Scenario) -> Self {
+        Self {
+            session: env::text("CLAUDE_CODE_SESSION_ID").and_then(|id| id.try_into().ok()),
+            project: env::path("CLAUDE_PROJECT_DIR"),
+            screen: scenario.screen,
+            input: scenario.draft.clone(),
+            edits: 0,
+            edited_at: Time::now(),
+            calls: CallCounts::default(),
+            sent: Vec::new(),
+            reaction: None,
+            obeying_mod: false,
+            doing: Doing::nothing(),
+            unwritten: Unwritten::default(),
+            registry: None,
+        }
+    }
+
+    /// Does what the faults have the user do just before a call.
+    pub fn disturb(&mut self, faults: &Faults) {
+        if faults.has(Effect::Draft) {
+            self.input += DRAFT;
+        }
+        if faults.has(Effect::Dialog) {
+            self.screen = Screen::Dialog;
+        }
+    }
 }
 
 /// The files of the pane that hosts one process.
@@ -78,44 +89,72 @@ impl PaneFiles {
         self.dir.join(format!("{}.reacted", self.pid))
     }
 
-    pub fn is_reacting(&self, state: &PaneState) -> bool {
-        state.reaction.is_some() && std::fs::read_to_string(self.reacted()).ok() != state.reaction
-    }
-
     pub fn transcript(&self, session: &SessionId) -> PathBuf {
         self.dir.join(format!("{session}.jsonl"))
     }
 
+    /// Whether the session is still acting on something that ctxswitch sent.
+    pub fn is_reacting(&self, state: &PaneState) -> bool {
+        state.obeying_mod
+            || (state.reaction.is_some() && std::fs::read_to_string(self.reacted()).ok() != state.reaction)
+    }
+
+    /// Whether the main conversation runs a turn or a hook. Background agents do not count.
+    pub fn is_working(&self, state: &PaneState) -> bool {
+        state.screen == Screen::Busy || state.doing.in_turn || self.is_reacting(state)
+    }
+
+    /// What Claude Code would say that it is doing.
+    pub fn activity(&self, state: &PaneState) -> Activity {
+        let background = &state.doing.background;
+        if state.screen == Screen::Dialog || state.doing.asks_permission {
+            Activity::Waiting
+        } else if self.is_working(state) || background.iter().any(BackgroundTask::is_agent) {
+            Activity::Busy
+        } else if background.is_empty() {
+            Activity::Idle
+        } else {
+            Activity::Shell
+        }
+    }
+
+    /// A hook payload: `fields` over what every event has.
+    pub fn payload(&self, state: &PaneState, event: &str, fields: Value) -> Value {
+        let mut payload = json!({
+            "session_id": state.session,
+            "transcript_path": state.session.as_ref().map(|session| self.transcript(session)),
+            "cwd": state.project,
+            "hook_event_name": event,
+            "permission_mode": "default",
+            "context_window": {"context_window_size": 1_000_000},
+        });
+        for (key, value) in fields.as_object().into_iter().flatten() {
+            payload[key] = value.clone();
+        }
+        payload
+    }
+
+    /// Changes the state under its lock, and brings the transcript and the registry up to date with it.
     pub fn update<T>(&self, scenario: &Scenario, change: impl FnOnce(&mut PaneState) -> T) -> io::Result<T> {
         let mut file = file::lock(&self.state())?;
         let mut json = String::new();
         file.read_to_string(&mut json)?;
-        let fresh = || PaneState {
-            session: env::text("CLAUDE_CODE_SESSION_ID").and_then(|id| id.try_into().ok()),
-            project: env::path("CLAUDE_PROJECT_DIR"),
-            screen: scenario.screen,
-            input: scenario.draft.clone(),
-            calls: [0; 3],
-            sent: Vec::new(),
-            reaction: None,
-        };
-        let mut state = if json.is_empty() { fresh() } else { serde_json::from_str(&json)? };
+        let mut state = if json.is_empty() { PaneState::new(scenario) } else { serde_json::from_str(&json)? };
+        let input = state.input.clone();
         let result = change(&mut state);
+        if state.input != input {
+            (state.edits, state.edited_at) = (state.edits + 1, Time::now());
+        }
+        state.unwritten.write_what_is_due()?;
         let mut bytes = serde_json::to_vec(&state)?;
         bytes.resize(bytes.len().max(json.len()), b' ');
-        file.write_all_at(&bytes, 0)?;
+        if bytes != json.as_bytes() {
+            file.write_all_at(&bytes, 0)?;
+        }
+        if let Some(path) = &state.registry {
+            let entry = Entry { pid: self.pid, session_id: state.session.as_ref(), status: self.activity(&state) };
+            registry::publish(path, scenario.registry, entry, state.doing.stopped_at)?;
+        }
         Ok(result)
-    }
-}
-
-/// The screen as Claude Code would draw it, `width` columns wide.
-pub fn draw(screen: Screen, input: &str, width: usize) -> String {
-    let rule = "─".repeat(width);
-    let characters: Vec<char> = input.chars().collect();
-    let rows: Vec<String> = characters.chunks(width - 4).map(String::from_iter).collect();
-    match screen {
-        Screen::Dialog => format!("{rule}\n Do you want to proceed?\n ❯ 1. Yes\n   2. No\n"),
-        Screen::Foreign => "$ \n".into(),
-        _ => format!("{rule}\n❯\u{a0}{}\x1b[7m \x1b[0m\n{rule}\n", rows.join("\n  ")),
     }
 }

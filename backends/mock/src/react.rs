@@ -1,47 +1,15 @@
-//! What the session does with submitted input: it calls the real hooks, as Claude Code would.
+//! What the session does when Enter is pressed: it calls the real hooks, as Claude Code would.
 
 use std::io;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{SessionId, text};
-use ctxswitch_sys::{file, os};
-use serde_json::{Value, json};
+use ctxswitch_core::text;
+use ctxswitch_sys::os;
+use serde_json::json;
 
+use crate::events;
 use crate::pane::{PaneFiles, PaneState};
-
-pub fn new_session() -> io::Result<SessionId> {
-    uuid::Uuid::new_v4().to_string().try_into().map_err(io::Error::other)
-}
-
-/// A hook payload: `fields` over what every event has.
-pub fn payload(files: &PaneFiles, state: &PaneState, event: &str, fields: Value) -> Value {
-    let mut payload = json!({
-        "session_id": state.session,
-        "transcript_path": state.session.as_ref().map(|session| files.transcript(session)),
-        "cwd": state.project,
-        "hook_event_name": event,
-        "permission_mode": "default",
-        "context_window": {"context_window_size": 1_000_000},
-    });
-    for (key, value) in fields.as_object().into_iter().flatten() {
-        payload[key] = value.clone();
-    }
-    payload
-}
-
-/// The events of one tool call, in order.
-pub fn tool_events(name: &str, input: &Value, response: &Value) -> [(&'static str, Value); 3] {
-    let call = json!({"tool_name": name, "tool_use_id": uuid::Uuid::new_v4().to_string(), "tool_input": input});
-    let mut finished = call.clone();
-    finished["tool_response"] = response.clone();
-    [("PreToolUse", call), ("PostToolUse", finished.clone()), ("PostToolBatch", json!({"tool_calls": [finished]}))]
-}
-
-pub fn stop_fields() -> Value {
-    json!({"last_assistant_message": "ok", "background_tasks": [], "session_crons": []})
-}
 
 pub struct Reaction<'a> {
     pub files: &'a PaneFiles,
@@ -55,17 +23,12 @@ impl Reaction<'_> {
     pub fn start(&self, state: &mut PaneState, input: &str) -> io::Result<()> {
         let mut events = Vec::new();
         if input == "/clear" {
-            state.session = Some(new_session()?);
+            state.session = Some(events::new_session()?);
             events.push(("SessionStart", json!({"source": "clear"})));
         } else {
             events.push(("UserPromptSubmit", json!({"prompt": input})));
-            let named = input.find('/').and_then(|start| Some(&input[start..input.rfind("handoff.md")? + 10]));
-            if let Some(path) = named.filter(|_| self.reads_handoff) {
-                let lines = file::read_text(Path::new(path), 1 << 20).map_or(0, |text| text.split('\n').count());
-                let page = json!({"type": "text", "file": {"startLine": 1, "numLines": lines, "totalLines": lines}});
-                events.extend(tool_events("Read", &json!({"file_path": path}), &page));
-            }
-            events.push(("Stop", stop_fields()));
+            events.extend(self.reads_handoff.then(|| events::reading_handoff(input)).into_iter().flatten().flatten());
+            events.push(("Stop", events::stop_fields(&[])));
         }
         // It starts once the pane's state names it, so an Enter happens wholly or not at all, even if its sender dies.
         let name = state.reaction.insert(uuid::Uuid::new_v4().to_string()).clone();
@@ -76,7 +39,7 @@ impl Reaction<'_> {
             self.delay.as_secs_f64()
         );
         for (event, fields) in events {
-            let payload = text::shell_word(&payload(self.files, state, event, fields).to_string());
+            let payload = text::shell_word(&self.files.payload(state, event, fields).to_string());
             script += &format!("printf %s {payload} | {}\n", text::shell_line(self.hook));
         }
         script += &format!("printf %s {name} > {}\n", word(self.files.reacted()));

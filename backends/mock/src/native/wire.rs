@@ -1,0 +1,85 @@
+//! The lines between the bridge and the mod. The backend's own types are not used, so that a change to them which a
+//! running mod would misread fails a test.
+
+use ctxswitch_core::{Activity, SessionId, Time, Token};
+use serde::{Deserialize, Serialize};
+
+pub const VERSION: &str = "1";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToMod {
+    Ask(Ask),
+    Say(String),
+}
+
+#[derive(Deserialize)]
+pub struct Ask {
+    pub id: u64,
+    pub expires: Time,
+    pub request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub enum Request {
+    Probe,
+    Clear {
+        #[serde(flatten)]
+        terms: Terms,
+        /// The mark of a draft that need not hold the clear back.
+        past_draft: Option<String>,
+    },
+    Submit {
+        #[serde(flatten)]
+        terms: Terms,
+        text: String,
+    },
+    Goal {
+        session: SessionId,
+        text: String,
+    },
+    Notify {
+        text: String,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+/// What must still hold for a clear or a submit to be made.
+#[derive(Deserialize)]
+pub struct Terms {
+    pub session: SessionId,
+    pub token: Token,
+    /// Whether to act while only background agents keep the session busy.
+    #[serde(default)]
+    pub past_agents: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FromMod {
+    Reply { id: u64, reply: Reply },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    State(State),
+    Done {},
+    Refused(&'static str),
+    Error(String),
+}
+
+#[derive(Serialize)]
+pub struct State {
+    pub session: Option<SessionId>,
+    pub status: Activity,
+    pub draft: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draft_mark: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draft_age_ms: Option<u128>,
+    pub interrupted: bool,
+    pub token: Token,
+}

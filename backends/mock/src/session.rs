@@ -1,0 +1,144 @@
+//! Playing Claude Code's part from a test.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::process::{Child, ChildStdin, ChildStdout, ExitStatus, Output, Stdio};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use ctxswitch_core::{Pid, SessionId, text};
+use ctxswitch_sys::clock;
+use serde_json::{Value, json};
+
+use crate::host::Host;
+use crate::scenario::{Route, Scenario};
+use crate::screen::Screen;
+use crate::sent::Sent;
+use crate::site::Site;
+use crate::{background, events, native};
+
+/// A pretend Claude Code. It is a real process, so it has a seat, and what it runs are its children. Dropping it
+/// ends that process.
+///
+/// The methods that fire hooks return the hook's JSON reply, or null if it printed nothing.
+pub struct Session {
+    host: Host,
+    process: Child,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    /// Plays what Claude Code does unasked. It ends with `process`, and is touched only to wait for that.
+    background: AssertUnwindSafe<Option<JoinHandle<()>>>,
+}
+
+impl Session {
+    pub(crate) fn start(site: &Site) -> io::Result<Self> {
+        let scenario = Scenario::load(&site.script()).map_err(io::Error::other)?;
+        let mut process =
+            site.command_for(Path::new("/bin/sh")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (input, output) = process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let host = Host::new(site.clone(), scenario, Pid(process.id()))?;
+        let background = AssertUnwindSafe(background::start(&host)?);
+        let mut session = Self { host, process, input, output: BufReader::new(output), background };
+        session.fire("SessionStart", json!({"source": "startup"}))?;
+        if session.host.scenario.route == Route::Native {
+            native::await_bridge(&session.host)?;
+        }
+        Ok(session)
+    }
+
+    /// The process that stands for Claude Code.
+    pub fn pid(&self) -> Pid {
+        self.host.files.pid
+    }
+
+    /// The present session. It changes at a clear.
+    pub fn id(&self) -> io::Result<SessionId> {
+        self.host.session()
+    }
+
+    /// Everything that has reached the session, oldest first.
+    pub fn sent(&self) -> io::Result<Vec<Sent>> {
+        self.host.update(|state| state.sent.clone())
+    }
+
+    /// Changes what the pane shows, and what its input box holds.
+    pub fn show(&self, screen: Screen, input: &str) -> io::Result<()> {
+        self.host.update(|state| (state.screen, state.input) = (screen, input.into()))
+    }
+
+    /// Runs a shell command as the agent's Bash would. `ctxswitch` in it is the binary under test.
+    pub fn shell(&mut self, command: &str, stdin: &str) -> io::Result<Output> {
+        let file = |kind: &str| self.host.files.dir.join(format!("{}.{kind}", self.host.files.pid));
+        let word = |path: &Path| text::shell_word(&path.to_string_lossy());
+        let binary = word(&self.host.site.binary);
+        fs_err::write(file("in"), stdin)?;
+        let line = format!(
+            "(export CLAUDE_PID=$$ CLAUDE_CODE_SESSION_ID={} CLAUDE_PROJECT_DIR={}; ctxswitch() {{ {binary} \"$@\"; }}; \
+             eval {}) <{} >{} 2>{}; echo $?\n",
+            self.id()?,
+            word(&self.host.site.project()),
+            text::shell_word(command),
+            word(&file("in")),
+            word(&file("out")),
+            word(&file("err")),
+        );
+        self.input.write_all(line.as_bytes())?;
+        let mut code = String::new();
+        self.output.read_line(&mut code)?;
+        let status = ExitStatus::from_raw(code.trim().parse::<i32>().map_err(io::Error::other)? << 8);
+        Ok(Output { status, stdout: fs_err::read(file("out"))?, stderr: fs_err::read(file("err"))? })
+    }
+
+    /// Fires any hook event, once the session has finished with earlier input. `fields` go over the usual ones.
+    ///
+    /// The session takes the event as its own: `Interrupt` is the user's Esc, and `SubagentStart` starts an agent.
+    pub fn fire(&mut self, event: &str, fields: Value) -> io::Result<Value> {
+        let host = self.host.clone();
+        clock::poll(Duration::from_secs(60), || {
+            host.update(|state| host.files.is_reacting(state)).ok().filter(|reacting| !reacting)
+        });
+        host.fire(event, fields, |payload| self.shell("ctxswitch hook", payload))?.into_json()
+    }
+
+    /// The user submits a prompt.
+    pub fn prompt(&mut self, text: &str) -> io::Result<Value> {
+        let reply = self.fire("UserPromptSubmit", json!({"prompt": text}))?;
+        self.host.transcribe(json!({"type": "user", "origin": {"kind": "human"}, "message": {"content": text}}))?;
+        Ok(reply)
+    }
+
+    /// The model replies with a context of this many tokens, in a window of a million.
+    pub fn reply(&mut self, tokens: u64) -> io::Result<()> {
+        self.host.transcribe(json!({"type": "assistant", "message": {"usage": {"input_tokens": tokens}}}))
+    }
+
+    /// The agent calls a tool. Returns the reply to the end of its batch.
+    pub fn tool(&mut self, name: &str, input: Value, response: Value) -> io::Result<Value> {
+        events::tool_call(name, &input, &response)
+            .into_iter()
+            .try_fold(Value::Null, |_, (event, fields)| self.fire(event, fields))
+    }
+
+    /// The agent writes its checkpoint to the inbox.
+    pub fn checkpoint(&mut self, json: &str) -> io::Result<Value> {
+        let inbox = self.host.site.state().join(format!("inbox/{}.json", self.id()?));
+        fs_err::create_dir_all(self.host.site.state().join("inbox"))?;
+        fs_err::write(&inbox, json)?;
+        self.tool("Write", json!({"file_path": inbox, "content": json}), Value::Null)
+    }
+
+    /// The agent ends its turn, with nothing in the background.
+    pub fn stop(&mut self) -> io::Result<Value> {
+        self.fire("Stop", events::stop_fields(&[]))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        let _ = self.background.take().map(JoinHandle::join);
+    }
+}
