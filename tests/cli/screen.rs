@@ -22,6 +22,7 @@ fn recorded() -> Vec<Recorded> {
 #[test]
 fn every_decidable_empty_box_reads_as_empty_and_no_draft_or_dialog_does() {
     let world = World::new("", "");
+    let mut states = Vec::new();
     // Vim's normal mode looks exactly like an empty box, and takes a paste like one.
     for screen in recorded().iter().filter(|screen| !screen.name.contains("vim-120x40-normal")) {
         let cursor = screen.cursor.map(|cursor| format!("--cursor={},{}", cursor.x, cursor.y));
@@ -33,11 +34,15 @@ fn every_decidable_empty_box_reads_as_empty_and_no_draft_or_dialog_does() {
             "{}",
             screen.name
         );
+        states.push(state);
     }
+    let count = |wanted: &str| states.iter().filter(|state| state.trim() == wanted).count();
+    assert_eq!(["empty", "draft", "unknown"].map(count), [69, 61, 28]);
 }
 
 #[test]
 fn a_stash_a_queue_and_a_scrolled_view_are_noticed() {
+    let mut hints = Vec::new();
     for screen in recorded() {
         let expected = match &screen.name {
             name if name.contains("stashed") => Some(Obstacle::Stash),
@@ -48,7 +53,13 @@ fn a_stash_a_queue_and_a_scrolled_view_are_noticed() {
             _ => None,
         };
         assert_eq!(screen::read(&screen.capture, screen.cursor).hint, expected, "{}", screen.name);
+        hints.push(expected);
     }
+    let count = |wanted| hints.iter().filter(|hint| **hint == wanted).count();
+    assert_eq!(
+        [Some(Obstacle::Stash), Some(Obstacle::Queued), Some(Obstacle::Scrolled), None].map(count),
+        [3, 4, 3, 149]
+    );
 }
 
 fn boxed(inside: &str, below: &str, cursor: Option<(u16, u16)>) -> InputBox {
