@@ -13,29 +13,38 @@ fn zellij_config() -> String {
     format!("[backends.zellij]\nlibrary = {library:?}\n")
 }
 
-#[test]
-fn every_multiplexer_passes_the_conformance_suite() {
-    for (terminal, name) in [(Kind::Tmux, "tmux"), (Kind::Herdr, "herdr"), (Kind::Zellij, "zellij")] {
-        if terminal.binary().is_none() {
-            continue;
-        }
-        let install = |sandbox: &Sandbox| {
-            sandbox.write("project/check", &format!("{} backend check $1 > checked 2>&1", binary().display()))
-        };
-        let before = format!("sh check {name}; echo \"exit $?\" >> checked").leak();
-        let live =
-            Setup { terminal, before, install, ..Setup::new(name, &zellij_config()) }.start(|heard| heard.work(0));
-        let checked = wait_for("the result", || std::fs::read_to_string(live.sandbox.project().join("checked")).ok());
-        assert!(checked.matches("ok  ").count() == 8 && checked.ends_with("exit 0\n"), "{name}: {checked}");
-    }
+fn passes_the_conformance_suite(terminal: Kind, name: &str) {
+    let install = |sandbox: &Sandbox| {
+        sandbox.write("project/check", &format!("{} backend check $1 > checked 2>&1", binary().display()))
+    };
+    let before = format!("sh check {name}; echo \"exit $?\" >> checked").leak();
+    let live = Setup { terminal, before, install, ..Setup::new(name, &zellij_config()) }.start(|heard| heard.work(0));
+    let checked = wait_for("the result", || std::fs::read_to_string(live.sandbox.project().join("checked")).ok());
+    assert!(checked.matches("ok  ").count() == 8 && checked.ends_with("exit 0\n"), "{name}: {checked}");
 }
 
 #[test]
+fn tmux_passes_the_conformance_suite() {
+    passes_the_conformance_suite(Kind::Tmux, "tmux");
+}
+
+#[test]
+#[ignore = "needs Herdr, named by HERDR_BIN"]
+fn herdr_passes_the_conformance_suite() {
+    passes_the_conformance_suite(Kind::Herdr, "herdr");
+}
+
+#[test]
+#[ignore = "needs zellij, named by ZELLIJ_BIN"]
+fn zellij_passes_the_conformance_suite() {
+    passes_the_conformance_suite(Kind::Zellij, "zellij");
+}
+
+#[test]
+#[ignore = "needs zellij, named by ZELLIJ_BIN"]
 fn a_session_in_zellij_inside_tmux_is_reset_through_the_library() {
-    if Kind::Zellij.binary().is_some() {
-        let settings = json!({"enabledPlugins": {"ctxswitch@skills-dir": false}});
-        two_resets(Setup { terminal: Kind::Zellij, settings, ..Setup::new("auto", &zellij_config()) }, "zellij");
-    }
+    let settings = json!({"enabledPlugins": {"ctxswitch@skills-dir": false}});
+    two_resets(Setup { terminal: Kind::Zellij, settings, ..Setup::new("auto", &zellij_config()) }, "zellij");
 }
 
 #[test]

@@ -34,17 +34,14 @@ fn the_oldest_supported_version_is_reset_twice() {
 }
 
 #[test]
+#[ignore = "needs Herdr, named by HERDR_BIN"]
 fn a_session_in_herdr_is_reset_twice() {
-    if Kind::Herdr.binary().is_some() {
-        two_resets(Setup { terminal: Kind::Herdr, ..Setup::new("herdr", "") }, "herdr");
-    }
+    two_resets(Setup { terminal: Kind::Herdr, ..Setup::new("herdr", "") }, "herdr");
 }
 
 #[test]
+#[ignore = "needs Herdr, named by HERDR_BIN"]
 fn a_herdr_pane_that_moved_is_found_and_a_draft_in_it_is_respected() {
-    if Kind::Herdr.binary().is_none() {
-        return;
-    }
     let (gate, setup) = (Gate::default(), Setup { terminal: Kind::Herdr, ..Setup::new("herdr", "") });
     let live = setup.start(gated(&gate, Conversation::has_just_checkpointed));
     live.submit(TASK);

@@ -17,10 +17,17 @@ pub fn after_checkpoint(setup: Setup, meanwhile: impl FnOnce(&Live)) -> Live {
     live
 }
 
-/// The session that the first request was made for is still the live one, and nothing was typed into it.
+/// The session that the first request was made for is still the live one, and nothing was sent to it.
 pub fn assert_untouched(live: &Live) {
-    assert_eq!(live.registry()[0]["sessionId"], live.requests()[0]["session_id"]);
-    assert!(!live.terminal.screen().contains("/clear"));
+    let request = &live.requests()[0];
+    assert_eq!(live.registry()[0]["sessionId"], request["session_id"]);
+    // The native backend types nothing, so its clear or its line would show only in these.
+    assert!(request["stages"].as_array().unwrap().iter().all(|step| step["stage"] != "clear_sent"), "{request:#}");
+    live.see("Checkpoint saved.");
+    live.api.heard(|all| assert!(all.last().unwrap().has_just_checkpointed(), "the model has heard more since"));
+    if request["backend"] != "native" {
+        assert!(!live.terminal.screen().contains("/clear"));
+    }
 }
 
 /// The model heard `words` in the session that had the task, and the next session has them too.
@@ -235,7 +242,10 @@ fn a_synchronized_neighbour_gets_no_keystroke() {
         wait_for("the neighbour", || live.sandbox.project().join("neighbour").exists().then_some(()));
     });
     live.resumed(0);
-    assert_eq!(std::fs::read(live.sandbox.project().join("neighbour")).unwrap(), b"");
+    // The user's own key does reach it, and is the first thing that does.
+    live.terminal.type_text("x");
+    let keys = || std::fs::read_to_string(live.sandbox.project().join("neighbour")).ok();
+    assert_eq!(wait_for("the neighbour's key", || keys().filter(|keys| keys.ends_with('x'))), "x");
 }
 
 #[test]

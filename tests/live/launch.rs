@@ -20,26 +20,31 @@ fn launching(setup: Setup, arguments: &'static str) -> Live {
     live
 }
 
+/// The old session has ended, its tab is still there, and the new session has the task.
+fn handed_over_in(terminal: Kind) -> Live {
+    let live = launching(Setup { terminal, ..allowing_bash("auto", "") }, "");
+    let request = live.expect(0, "resumed", "handed_over");
+    assert_eq!(request["stage"], "retired", "{request:#}");
+    assert!(live.told("Part 4.").told.contains(TASK));
+    live.see("claude has exited");
+    assert_eq!(
+        live.registry().iter().map(|entry| &entry["sessionId"]).collect::<Vec<_>>(),
+        [&request["new_session_id"]]
+    );
+    live
+}
+
 #[test]
-fn a_hand_over_ends_the_old_session_and_leaves_its_tab() {
-    for terminal in [Kind::Tmux, Kind::Herdr].into_iter().filter(|kind| kind.binary().is_some()) {
-        let live = launching(Setup { terminal, ..allowing_bash("auto", "") }, "");
-        let request = live.expect(0, "resumed", "handed_over");
-        assert_eq!(request["stage"], "retired", "{request:#}");
-        assert!(live.told("Part 4.").told.contains(TASK));
-        live.see("claude has exited");
-        assert_eq!(
-            live.registry().iter().map(|entry| &entry["sessionId"]).collect::<Vec<_>>(),
-            [&request["new_session_id"]]
-        );
-        if terminal == Kind::Tmux {
-            assert!(
-                live.terminal
-                    .run(&["list-windows", "-F", "#{window_active} #{window_name} #{window-status-style}"])
-                    .contains("0 project fg=black,bg=#")
-            );
-        }
-    }
+fn a_hand_over_in_tmux_ends_the_old_session_and_leaves_its_tab() {
+    let live = handed_over_in(Kind::Tmux);
+    let windows = live.terminal.run(&["list-windows", "-F", "#{window_active} #{window_name} #{window-status-style}"]);
+    assert!(windows.contains("0 project fg=black,bg=#"), "{windows}");
+}
+
+#[test]
+#[ignore = "needs Herdr, named by HERDR_BIN"]
+fn a_hand_over_in_herdr_ends_the_old_session_and_leaves_its_tab() {
+    handed_over_in(Kind::Herdr);
 }
 
 #[test]

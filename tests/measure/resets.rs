@@ -44,7 +44,9 @@ pub fn run() {
         for (backend, times) in [("native", &mut native), ("tmux", &mut tmux)] {
             let live = Setup::new(backend, "").start(|heard| heard.work(RESETS as u32));
             times.extend(gaps(&live));
-            for request in live.requests() {
+            let requests = live.requests();
+            assert_eq!(requests.len(), RESETS, "every reset through {backend} is on record");
+            for request in requests {
                 let at = |reached: &Value| ctxswitch_core::Time::parse(reached["at"].as_str().unwrap()).unwrap();
                 for (index, reached) in request["stages"].as_array().unwrap().iter().enumerate().skip(1) {
                     let key = (backend, index, reached["stage"].as_str().unwrap().to_owned());
@@ -71,6 +73,9 @@ fn processor_time(pid: &Value) -> Option<Duration> {
 /// What a helper that waits on a draft in tmux, and an idle bridge, cost.
 pub fn waiting() {
     const WATCHED: Duration = Duration::from_secs(20);
+    if !cfg!(target_os = "linux") {
+        return println!("waiting: not measured, because it needs Linux's /proc");
+    }
     let (gate, setup) = (Gate::default(), Setup::new("tmux", ""));
     let held = gate.clone();
     let live = setup.start(move |heard| {
@@ -80,11 +85,11 @@ pub fn waiting() {
     live.submit(TASK);
     gate.hold(|| live.draft("a draft"));
     let helper = wait_for("the helper", || live.requests().pop().filter(|request| request["reason_code"] == "draft"))["helper_pid"].take();
-    let bridge = json!(live.bridge());
-    let used = || processor_time(&helper).zip(processor_time(&bridge));
-    let Some(before) = used() else { return };
+    let bridge = json!(wait_for("the bridge", || live.bridge()));
+    let used = || processor_time(&helper).zip(processor_time(&bridge)).expect("both processes are running");
+    let before = used();
     std::thread::sleep(WATCHED);
-    let after = used().unwrap();
+    let after = used();
     let share = |time: Duration| time.as_secs_f64() / WATCHED.as_secs_f64() * 100.0;
     let status = std::fs::read_to_string(format!("/proc/{bridge}/status")).unwrap();
     let memory = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();

@@ -193,11 +193,11 @@ impl Drop for Cleanup {
         let names =
             ctxswitch_sys::file::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats")).unwrap_or_default();
         let seats: Vec<SeatId> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
-        if clock::poll(Duration::from_secs(5), || seats.iter().all(|seat| !os::is_alive(seat)).then_some(())).is_none()
+        if clock::poll(Duration::from_secs(5), || seats.iter().all(|seat| !os::is_alive(*seat)).then_some(())).is_none()
         {
             seats
                 .iter()
-                .filter(|seat| os::is_alive(seat))
+                .filter(|seat| os::is_alive(**seat))
                 .for_each(|seat| drop(ctxswitch_sys::os::terminate(seat.pid)));
         }
         self.0.disable_cleanup(std::thread::panicking());

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use ctxswitch_sys::{env, os};
 use serde_json::Value;
 
 use super::{Sandbox, wait_for};
@@ -23,25 +24,29 @@ pub struct Terminal {
 }
 
 impl Kind {
-    /// `None` if the program is optional and was not named.
-    pub fn binary(self) -> Option<PathBuf> {
-        match self {
-            Self::Tmux => Some("tmux".into()),
-            Self::Herdr => ctxswitch_sys::env::path("HERDR_BIN"),
-            Self::Zellij => ctxswitch_sys::env::path("ZELLIJ_BIN"),
-        }
+    /// Fails the test if the program is missing.
+    fn binary(self) -> PathBuf {
+        let variable = match self {
+            Self::Tmux => return "tmux".into(),
+            Self::Herdr => "HERDR_BIN",
+            Self::Zellij => "ZELLIJ_BIN",
+        };
+        let named = env::path(variable).filter(|path| os::is_executable(path));
+        named.unwrap_or_else(|| panic!("this test needs {self:?}: set {variable} to the path of its program"))
     }
 }
 
 impl Terminal {
     /// Runs `script` in the project's folder.
     pub fn start(kind: Kind, sandbox: &Sandbox, script: &Path, (columns, rows): (u16, u16)) -> Self {
+        // Asked first, because dropping a terminal runs the program too.
+        let bin = kind.binary();
         let mut this = Self { kind, sandbox: sandbox.clone(), server: None, pane: String::new() };
         let (project, mut script) = (sandbox.project().display().to_string(), script.display().to_string());
         if kind == Kind::Zellij {
             let config = "show_startup_tips false\nshow_release_notes false\nsession_serialization false\ndefault_mode \"locked\"\non_force_close \"quit\"\n";
             sandbox.write("home/.config/zellij/config.kdl", config);
-            let (bin, root) = (kind.binary().unwrap(), sandbox.root.display());
+            let root = sandbox.root.display();
             let start = format!(
                 "export PATH={}:$PATH ZELLIJ_SOCKET_DIR={root}/z; exec zellij attach -c live -- sh {script}",
                 bin.parent().unwrap().display()
@@ -73,7 +78,7 @@ impl Terminal {
     }
 
     fn command(&self) -> Command {
-        let mut command = self.sandbox.command(self.kind.binary().unwrap());
+        let mut command = self.sandbox.command(self.kind.binary());
         match self.kind {
             Kind::Tmux | Kind::Zellij => {
                 command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.sandbox.root.join("tmux"))
