@@ -19,11 +19,26 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade tests build the baseline commit.
       - run: bash .ci/run
+
+  api:
+    runs-on: ubuntu-22.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The API is compared with the baseline commit's.
+      - uses: actions/cache@v4
+        with:
+          path: target/cargo-semver-checks
+          key: cargo-semver-checks-${{ hashFiles('tests/api') }}
+      - run: tests/api
 
   release:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: test
+    needs: [test, api]
     permissions:
       contents: write
     strategy:

@@ -9,3 +9,4 @@ mod harness;
 mod hazards;
 mod launch;
 mod native;
+mod upgrade;
