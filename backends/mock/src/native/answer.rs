@@ -1,7 +1,8 @@
 //! How the mod answers one request. The rules and the wording are those of `register.js`.
 
 use std::io;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use ctxswitch_core::{Activity, Time, Token};
 use ctxswitch_sys::clock;
@@ -14,6 +15,9 @@ use crate::host::Host;
 use crate::pane::PaneState;
 use crate::scenario::{Call, Effect, Faults};
 use crate::sent::Sent;
+
+/// The zero of the mod's own clock.
+static CLOCK_START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 enum Decision {
     Silence,
@@ -110,6 +114,8 @@ fn probe(host: &Host, state: &PaneState) -> State {
             Activity::Shell => Activity::Idle,
             other => other,
         },
+        in_turn: host.files.is_working(state),
+        clock_ms: CLOCK_START.elapsed().as_millis(),
         draft,
         draft_mark: draft.then(|| format!("{load}:{}", state.edits)),
         // A mod knows nothing of the time before it was loaded.
@@ -121,11 +127,14 @@ fn probe(host: &Host, state: &PaneState) -> State {
 
 /// Why the request must not be acted on, if anything.
 fn objection(host: &Host, state: &PaneState, ask: &Ask) -> Option<&'static str> {
+    const TOO_LATE: &str = "the request came too late";
     const CHANGED: &str = "the session has changed";
     let now = probe(host, state);
+    let expired = Time::now() > ask.expires;
     let unmet = |terms: &Terms| {
-        let only_agents = terms.past_agents && !host.files.is_working(state);
+        let only_agents = terms.past_agents && !now.in_turn;
         let objections = [
+            (terms.expires_clock_ms.map_or(expired, |limit| now.clock_ms > limit.into()), TOO_LATE),
             (now.session.as_ref() != Some(&terms.session), CHANGED),
             (now.token != terms.token, "there was new input"),
             (now.interrupted, "the user pressed Esc"),
@@ -135,7 +144,7 @@ fn objection(host: &Host, state: &PaneState, ask: &Ask) -> Option<&'static str> 
         objections.into_iter().find_map(|(holds, why)| holds.then_some(why))
     };
     match &ask.request {
-        _ if Time::now() > ask.expires => Some("the request came too late"),
+        Request::Goal { .. } if expired => Some(TOO_LATE),
         Request::Goal { session, .. } => (now.session.as_ref() != Some(session)).then_some(CHANGED),
         Request::Clear { terms, past_draft } => {
             unmet(terms).or((now.draft && now.draft_mark != *past_draft).then_some("the input box holds a draft"))

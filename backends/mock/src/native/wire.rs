@@ -54,6 +54,8 @@ pub struct Terms {
     /// Whether to act while only background agents keep the session busy.
     #[serde(default)]
     pub past_agents: bool,
+    /// The request's expiry on the scale of `clock_ms`. It takes the place of the wall time.
+    pub expires_clock_ms: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +77,10 @@ pub enum Reply {
 pub struct State {
     pub session: Option<SessionId>,
     pub status: Activity,
+    /// Whether the main conversation runs a turn, or the mod is still carrying out a send.
+    pub in_turn: bool,
+    /// A reading of the mod's own clock, which is never set.
+    pub clock_ms: u128,
     pub draft: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draft_mark: Option<String>,
