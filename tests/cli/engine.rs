@@ -276,7 +276,7 @@ fn a_typed_bootstrap_passes_a_carried_agent() {
 
 #[test]
 fn the_wait_for_an_acknowledgment_ends_at_a_further_request() {
-    let further = RequestId::generate(Time::from_millis(1, None));
+    let further = RequestId::generate(Time::from_millis(1), None);
     for (acknowledged, end) in [(true, RESUMED), (false, (Outcome::ClearedNotResumed, Cause::LaterWork))] {
         let played = play(5, |scene| {
             scene.acknowledged &= acknowledged;

@@ -16,6 +16,8 @@ mod launch;
 mod layout;
 mod manual;
 mod mock_example;
+mod mock_native;
+mod mock_scripted;
 mod native;
 mod operating;
 mod parsers;

@@ -11,3 +11,4 @@ mod launch;
 mod native;
 mod patience;
 mod typing;
+mod upgrade;
