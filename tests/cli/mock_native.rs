@@ -236,7 +236,6 @@ fn a_reloaded_mod_has_a_new_bridge_and_token_and_has_forgotten_esc() {
 }
 
 #[test]
-#[ignore = "a reset does not yet survive the new token of a reloaded mod"]
 fn a_reset_survives_a_reload_of_the_mod_at_the_end_of_its_turn() {
     let scenario = "route = 'native'\nfault = [{on = 'turn_end', nth = 1, do = 'reload', ms = 200}]";
     let world = World::new(scenario, "[reset]\nidle_deadline = '10s'");

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use ctxswitch_core::clock::Clock;
+use ctxswitch_core::clock::{Clock, Steady};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::{Place, SeatId};
@@ -29,7 +29,8 @@ pub fn run(
         let seen = telemetry.read().map_err(|error| Reason::new(Cause::NoTelemetry, error.to_string()))?;
         let probe =
             backend.probe(CALL_BUDGET).map_err(|error| Reason::new(Cause::BackendUnavailable, error.to_string()))?;
-        let snapshot = CheckpointSnapshot { counts: seen.counts, token: probe.token, clean_at: None };
+        let snapshot =
+            CheckpointSnapshot { counts: seen.counts, token: probe.token, clean_at: None, carried_workers: Vec::new() };
         let request = request(seen.session, snapshot, world.borrow().now());
         let bootstrap = &request
             .bootstrap(Path::new("handoff.md"))
@@ -49,7 +50,7 @@ pub fn run(
 fn request(session: SessionId, snapshot: CheckpointSnapshot, now: Time) -> Request {
     Request {
         format: Format,
-        id: RequestId::generate(now),
+        id: RequestId::generate(now, None),
         created_at: now,
         seat: SeatId { pid: Pid(0), start: 0 },
         place: Place::default(),
@@ -63,11 +64,13 @@ fn request(session: SessionId, snapshot: CheckpointSnapshot, now: Time) -> Reque
         note: None,
         cwd: None,
         transcript: None,
+        transcript_length: None,
         instructions: Vec::new(),
         route: Route { backend: BackendName::builtin("mock"), pane: None, passed_over: Vec::new() },
         policy: Policy::default(),
         snapshot,
         launch: None,
+        declared: None,
         progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
     }
 }
@@ -78,6 +81,10 @@ struct InMemory<'a>(&'a RefCell<World>);
 impl Clock for InMemory<'_> {
     fn now(&self) -> Time {
         self.0.borrow().now()
+    }
+
+    fn steady(&self) -> Steady {
+        Steady(self.now().since(Time::default()))
     }
 
     fn sleep(&self, duration: Duration) {
