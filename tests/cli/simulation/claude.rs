@@ -67,6 +67,7 @@ impl World {
     }
 
     pub fn take_our_text(&mut self, text: &str) {
+        self.trace(|| format!("  sent {text}"));
         self.note_effort();
         if text == "/clear" {
             self.check_clear();
@@ -126,6 +127,7 @@ impl World {
 
     fn happen(&mut self, happening: Happening) {
         use Happening::*;
+        self.trace(|| format!("{happening:?}, {:?}, box {:?}", self.agent.intent, self.claude.input));
         let subagent = || Some(TaskId("a".into()));
         let submits = matches!(happening, Erase | Prompt | Handoff | ShellCommand | LocalCommand | ManualClear);
         if submits && std::mem::take(&mut self.claude.input).is_empty() {

@@ -58,9 +58,17 @@ impl World {
     /// Feeds the Watcher and does what it says. What is for the supervisor alone comes back.
     pub fn feed(&mut self, input: Input, occasion: Occasion, reply: &mut Reply) -> Effects {
         let mut seat = self.seat.clone();
-        let mut effects = self.watch(&mut seat, input, occasion);
+        let mut effects = self.watch(&mut seat, input.clone(), occasion);
         self.seat = seat;
         let watcher = self.seat.watcher();
+        self.trace(|| {
+            format!(
+                "  {input:?} -> {}, {}: {:?}",
+                watcher.reset_state().name(),
+                watcher.run_state().name(),
+                effects.list
+            )
+        });
         self.ledger.states.extend([watcher.reset_state().name(), watcher.run_state().name()]);
         for effect in std::mem::take(&mut effects.list) {
             let mut result = None;

@@ -73,7 +73,9 @@ impl World {
         let mut seat = self.seat.clone();
         seat.apply(&Report::new(self.session(), Fact::Started(Start::Compact)), self.wall());
         self.watch(&mut seat, Input::Compacted, Occasion::Other);
-        seat.session.measure(ContextSize { tokens: Tokens(10_000_000), at: self.wall() });
+        [GROWTH, 10_000_000]
+            .into_iter()
+            .for_each(|size| seat.session.measure(ContextSize { tokens: Tokens(size), at: self.wall() }));
         let after_compaction = asks(&self.watch(&mut seat, Input::Boundary(Batch::default()), Occasion::Boundary).list);
         self.require(after_handoff && after_compaction, "no dead end: /handoff or a compaction leads to no ask");
     }

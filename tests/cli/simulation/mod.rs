@@ -14,18 +14,25 @@ use std::collections::BTreeMap;
 
 use ctxswitch_sys::env;
 use supervisor::play;
-use world::Guard;
+use world::{Guard, SEED};
 
 #[test]
 fn no_schedule_breaks_an_invariant() {
+    if let Some(seed) = *SEED {
+        return assert_eq!(play(seed, None, None).violation, None);
+    }
     let schedules: u64 = env::text("SCHEDULES").map_or(10_000, |count| count.parse().unwrap());
     let count = |seeds: std::iter::StepBy<std::ops::Range<u64>>| {
-        let mut seen: BTreeMap<String, u64> = BTreeMap::new();
+        let (mut seen, mut broken) = (BTreeMap::<String, u64>::new(), BTreeMap::<&str, Vec<u64>>::new());
         for seed in seeds {
             let world = play(seed, None, None);
-            assert_eq!(world.violation, None, "seed {seed}");
+            world.violation.into_iter().for_each(|invariant| broken.entry(invariant).or_default().push(seed));
             world.summary().into_iter().for_each(|what| *seen.entry(what).or_default() += 1);
         }
+        let describe = |(invariant, seeds): (&&str, &Vec<u64>)| {
+            format!("\n{invariant}: {} times, first at {:?}", seeds.len(), &seeds[..seeds.len().min(4)])
+        };
+        assert!(broken.is_empty(), "{}", String::from_iter(broken.iter().map(describe)));
         seen
     };
     let halves = std::thread::scope(|scope| {

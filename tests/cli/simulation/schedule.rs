@@ -31,6 +31,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
     let place = Place { interactive: true, ..Place::default() };
     let seat = Seat::new(SeatId { pid: Pid(1), start: 0 }, place, "s0".parse().unwrap(), Time::default());
     let mut world = World::new(setup, rng, seat);
+    world.trace(|| format!("{setup:?}"));
     world.agent.steps_left = world.rng.u32(5..16);
     world.fold(Fact::Started(Start::Startup), None);
     world.claude.input.push('x');

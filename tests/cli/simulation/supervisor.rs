@@ -24,6 +24,7 @@ pub fn play(seed: u64, broken: Option<Guard>, kill_at: Option<u32>) -> World {
     while let Err(cause) = catch_unwind(AssertUnwindSafe(|| supervise(&sim))) {
         assert!(cause.is::<Killed>(), "the supervisor panicked at seed {seed}");
         let mut world = sim.world.borrow_mut();
+        world.trace(|| "  killed".into());
         world.kills += 1;
         // A request that nobody has taken up is still held by the hook that offers it.
         world.folders.iter_mut().for_each(|folder| folder.is_held &= folder.request.progress.helper_pid.is_none());
@@ -81,6 +82,7 @@ fn attend_to_request(sim: &Sim) {
         _ => return,
     };
     let mut world = sim.step();
+    world.trace(|| format!("  ended at {}: {:?}", request.progress.stage(), request.progress.end));
     world.ledger.reported |= Receipt::of(request).needs_user() && !world.breaks(Guard::Notices);
     drop(world);
     // A further request can have been made meanwhile.

@@ -1,6 +1,7 @@
 //! All that the simulation knows: what is true, what is on record, and what is still to happen.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use ctxswitch_core::checkpoint::Status;
@@ -9,6 +10,10 @@ use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage
 use ctxswitch_core::seat::{Seat, Threshold};
 use ctxswitch_core::watcher::PromptKind;
 use ctxswitch_core::{Activity, RequestId, Sender, SessionId, Time, Uptime};
+use ctxswitch_sys::env;
+
+/// `SEED` plays that one schedule, and prints all that happens in it.
+pub static SEED: LazyLock<Option<u64>> = LazyLock::new(|| env::text("SEED").map(|seed| seed.parse().unwrap()));
 
 pub const LIMIT: Threshold = Threshold { at: Limit::Tokens(Tokens(100_000)), min_growth: Tokens(30_000), rearm: true };
 /// What one reply adds to the context.
@@ -324,8 +329,15 @@ impl World {
         self.plan(delay, happening);
     }
 
+    pub fn trace(&self, what: impl FnOnce() -> String) {
+        if SEED.is_some() {
+            println!("{:>6} {}", self.now, what());
+        }
+    }
+
     pub fn require(&mut self, holds: bool, invariant: &'static str) {
         if !holds {
+            self.trace(|| format!("BROKEN: {invariant}"));
             self.violation.get_or_insert(invariant);
         }
     }
