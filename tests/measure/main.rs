@@ -8,13 +8,14 @@ mod harness;
 mod processes;
 mod resets;
 mod soak;
+mod waiting;
 
 fn main() {
     for part in std::env::args().skip(1) {
         match part.as_str() {
             "processes" => processes::run(),
             "scale" => processes::scale(),
-            "waiting" => resets::waiting(),
+            "waiting" => waiting::run(),
             "resets" => resets::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::compare;
 use crate::harness::agent::{Conversation, Move, bash};
-use crate::harness::{Gate, Live, Sandbox, Setup, TASK, wait_for};
+use crate::harness::{Live, Sandbox, Setup, TASK, wait_for};
 
 const RESETS: usize = 10;
 const ROUNDS: usize = 3;
@@ -60,42 +60,4 @@ pub fn run() {
     stages
         .into_iter()
         .for_each(|((backend, _, stage), times)| println!("  {backend}: {stage} at +{:.0} ms", crate::spread(times).0));
-}
-
-/// The processor time of a process and of the children that it has waited for. Linux only.
-fn processor_time(pid: &Value) -> Option<Duration> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let ticks: u64 =
-        stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4).map(|n| n.parse::<u64>().unwrap()).sum();
-    Some(Duration::from_millis(ticks * 10))
-}
-
-/// What a helper that waits on a draft in tmux, and an idle bridge, cost.
-pub fn waiting() {
-    const WATCHED: Duration = Duration::from_secs(20);
-    if !cfg!(target_os = "linux") {
-        return println!("waiting: not measured, because it needs Linux's /proc");
-    }
-    let (gate, setup) = (Gate::default(), Setup::new("tmux", ""));
-    let held = gate.clone();
-    let live = setup.start(move |heard| {
-        heard.has_just_checkpointed().then(|| held.pass());
-        heard.work(1)
-    });
-    live.submit(TASK);
-    gate.hold(|| live.draft("a draft"));
-    let helper = wait_for("the helper", || live.requests().pop().filter(|request| request["reason_code"] == "draft"))["helper_pid"].take();
-    let bridge = json!(wait_for("the bridge", || live.bridge()));
-    let used = || processor_time(&helper).zip(processor_time(&bridge)).expect("both processes are running");
-    let before = used();
-    std::thread::sleep(WATCHED);
-    let after = used();
-    let share = |time: Duration| time.as_secs_f64() / WATCHED.as_secs_f64() * 100.0;
-    let status = std::fs::read_to_string(format!("/proc/{bridge}/status")).unwrap();
-    let memory = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
-    println!(
-        "a helper waiting on a draft: {:.2}% of a core; an idle bridge: {:.2}%, {memory}",
-        share(after.0 - before.0),
-        share(after.1 - before.1)
-    );
 }
