@@ -14,7 +14,8 @@ fn mount(arguments: &[&str], rig: &Rig) {
 #[test]
 fn a_full_or_read_only_disk_gives_a_clear_error_and_no_clear() {
     let fill: fn(&Rig) = |rig| drop(std::fs::write(rig.state().join("filler"), vec![0; 2 << 20]));
-    let freeze: fn(&Rig) = |rig| mount(&["-o", "remount,ro,bind"], rig);
+    // The supervisor has a file open for writing, so a remount would be refused. A read-only view goes on top instead.
+    let freeze: fn(&Rig) = |rig| mount(&["-o", "bind,ro", rig.state().to_str().unwrap()], rig);
     for (spoil, error, while_waiting) in
         [(fill, "No space", false), (freeze, "Read-only", false), (fill, "No space", true)]
     {
@@ -45,6 +46,6 @@ fn a_full_or_read_only_disk_gives_a_clear_error_and_no_clear() {
             assert!(reply["systemMessage"].as_str().unwrap().contains(error) && reply["continue"].is_null(), "{reply}");
         }
         assert!(!session.sent().unwrap().contains(&Sent::Paste("/clear".into())));
-        Command::new("umount").arg("-l").arg(rig.state()).status().unwrap();
+        while Command::new("umount").arg("-l").arg(rig.state()).output().unwrap().status.success() {}
     }
 }

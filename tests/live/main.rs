@@ -1,14 +1,18 @@
 //! Tests against the real Claude Code. Start them with `tests/live/run`.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod asking_again;
 mod backends;
+mod background_work;
 mod chain;
 #[cfg(target_os = "linux")]
 mod disk;
 mod harness;
 mod hazards;
 mod launch;
+mod lost_files;
 mod native;
 mod patience;
+mod restarting;
 mod typing;
 mod upgrade;

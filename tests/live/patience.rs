@@ -11,12 +11,12 @@ use ctxswitch_sys::os;
 use serde_json::json;
 
 use crate::harness::agent::Move;
-use crate::harness::{Gate, Live, Setup, TASK, binary, wait_for};
+use crate::harness::{Gate, Live, Setup, TASK, binary, signal, wait_for};
 use crate::hazards::{after_checkpoint, assert_untouched};
 use crate::native::plain;
 
 fn native(live: &Live) -> Native {
-    let store = Store::locate(Some(live.sandbox.root.join("home/.local/state/ctxswitch")));
+    let store = Store::locate(Some(live.sandbox.state()));
     Native::new(&store, os::seat_of(Pid(live.registry()[0]["pid"].as_u64().unwrap() as u32)).unwrap())
 }
 
@@ -26,10 +26,6 @@ fn probe_until(native: &mut Native, what: &str, ready: impl Fn(&Probe) -> bool) 
 
 fn await_helper(live: &Live) {
     wait_for("the helper", || live.requests().pop().filter(|request| request["stage"] == "waiting"));
-}
-
-fn signal(name: &str, pid: Pid) {
-    assert!(Command::new("kill").args([name, &pid.to_string()]).status().unwrap().success());
 }
 
 #[test]

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 pub enum Move {
     Say(String),
     Call(&'static str, Value),
+    /// The API refuses the request with this message. Claude Code does not try it again.
+    Fail(&'static str),
 }
 
 pub fn bash(command: &str) -> Move {
@@ -101,21 +103,33 @@ impl Conversation {
         between(&self.told, "this is reset ", ";").map_or(0, |number| number.parse().unwrap())
     }
 
-    /// Follows ctxswitch's instructions, and otherwise works until it has been through `resets` resets.
-    pub fn work(&self, resets: u32) -> Move {
+    /// What ctxswitch has just told it to do, if anything.
+    pub fn follow_ctxswitch(&self) -> Option<Move> {
         if let Some(path) = self.inbox() {
-            Move::Call("Write", json!({"file_path": path, "content": checkpoint().to_string()}))
+            Some(Move::Call("Write", json!({"file_path": path, "content": checkpoint().to_string()})))
         } else if self.has_just_checkpointed() {
-            Move::Say("Checkpoint saved.".into())
+            Some(Move::Say("Checkpoint saved.".into()))
         } else if let Some(path) = between(&self.news, "] Read all of ", " and continue the task.") {
-            Move::Call("Read", json!({"file_path": path}))
-        } else if let Some(command) = between(&self.news, "Acknowledge this handoff by running: ", "\n") {
-            bash(command)
-        } else if self.resets() >= resets || self.replies > 14 || self.told.contains("Carry on with the task in this") {
-            Move::Say("All done.".into())
+            Some(Move::Call("Read", json!({"file_path": path})))
         } else {
-            // Long enough for the transcript to catch up.
-            bash("sleep 0.15")
+            between(&self.news, "Acknowledge this handoff by running: ", "\n").map(bash)
         }
+    }
+
+    /// Follows ctxswitch's instructions, and otherwise works until it has been through `resets` resets, or has been
+    /// told that there will be none.
+    pub fn work(&self, resets: u32) -> Move {
+        let gives_up = self.replies > 14 || self.told.contains("Carry on with the task in this");
+        self.work_until(gives_up || self.resets() >= resets)
+    }
+
+    /// The same, but it works on after a reset that failed.
+    pub fn work_on(&self, resets: u32) -> Move {
+        self.work_until(self.replies > 30 || self.resets() >= resets)
+    }
+
+    fn work_until(&self, is_done: bool) -> Move {
+        // The sleep is long enough for the transcript to catch up.
+        self.follow_ctxswitch().unwrap_or(if is_done { Move::Say("All done.".into()) } else { bash("sleep 0.15") })
     }
 }

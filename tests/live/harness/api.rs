@@ -10,6 +10,9 @@ use super::agent::{Conversation, Move};
 
 pub type Model = dyn Fn(&Conversation) -> Move + Send + Sync;
 
+/// The size of the context that the API reports for a request.
+pub type Size = fn(&Conversation) -> u64;
+
 pub struct Api {
     server: Arc<Server>,
     pub port: u16,
@@ -17,7 +20,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn start(model: Arc<Model>) -> Self {
+    pub fn start(model: Arc<Model>, size: Size) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let api =
             Self { port: server.server_addr().to_ip().unwrap().port(), server: server.clone(), heard: Arc::default() };
@@ -25,7 +28,7 @@ impl Api {
         std::thread::spawn(move || {
             for request in server.incoming_requests() {
                 let (model, heard) = (model.clone(), heard.clone());
-                std::thread::spawn(move || answer(request, &*model, &heard));
+                std::thread::spawn(move || answer(request, &*model, size, &heard));
             }
         });
         api
@@ -43,7 +46,7 @@ impl Drop for Api {
     }
 }
 
-fn answer(mut request: tiny_http::Request, model: &Model, heard: &Mutex<Vec<Conversation>>) {
+fn answer(mut request: tiny_http::Request, model: &Model, size: Size, heard: &Mutex<Vec<Conversation>>) {
     let arrived = Instant::now();
     let mut text = String::new();
     let _ = request.as_reader().read_to_string(&mut text);
@@ -69,8 +72,12 @@ fn answer(mut request: tiny_http::Request, model: &Model, heard: &Mutex<Vec<Conv
             json!({"type": "input_json_delta", "partial_json": input.to_string()}),
             "tool_use",
         ),
+        Move::Fail(message) => {
+            let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
+            return drop(request.respond(Response::from_string(error.to_string()).with_status_code(400)));
+        }
     };
-    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": conversation.tokens() - 10, "output_tokens": 5});
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": size(&conversation) - 10, "output_tokens": 5});
     let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
     let events = [
         json!({"type": "message_start", "message": message}),

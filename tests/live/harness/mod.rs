@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod api;
+mod observe;
 mod terminal;
 
 use std::ffi::OsStr;
@@ -22,9 +23,16 @@ pub use terminal::{Kind, Terminal};
 const KEY: &str = "sk-ant-made-up-00000000000000000000";
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const TASK: &str = "Count on; keep \"quotes\", $HOME, `ticks` and naïve 日本語 as they are";
+/// For `Setup::before`: makes the project a git repository with one commit.
+pub const GIT_PROJECT: &str = "git init -q -b counting-branch && git add CLAUDE.md && \
+    git -c user.name=Test -c user.email=test@example.invalid commit -qm 'Start counting'";
 
 pub fn binary() -> PathBuf {
     env::path("CTXSWITCH_LIVE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_ctxswitch").into())
+}
+
+pub fn signal(name: &str, pid: Pid) {
+    assert!(Command::new("kill").args([name, &pid.to_string()]).status().unwrap().success());
 }
 
 #[track_caller]
@@ -70,6 +78,10 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn project(&self) -> PathBuf {
         self.root.join("project")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.root.join("home/.local/state/ctxswitch")
     }
 
     pub fn write(&self, path: &str, contents: &str) {
@@ -119,6 +131,7 @@ pub struct Setup {
     pub flags: &'static str,
     /// Runs once the files are there, in place of `install`.
     pub install: fn(&Sandbox),
+    pub tokens: api::Size,
 }
 
 impl Setup {
@@ -134,6 +147,7 @@ impl Setup {
             before: "",
             flags: "",
             install: |sandbox| assert_eq!(sandbox.ctxswitch(&["install", "60k"])["changed"], true),
+            tokens: Conversation::tokens,
         }
     }
 
@@ -143,7 +157,7 @@ impl Setup {
         assert!(claude_bin.join("claude").exists(), "Claude Code {} is not installed", self.version);
         // A socket's path must be short.
         let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
-        let api = Api::start(Arc::new(model));
+        let api = Api::start(Arc::new(model), self.tokens);
         let sandbox = Sandbox { root: folder.path().canonicalize().unwrap(), port: api.port, claude_bin };
         let over = |mut base: Value, top: Value| {
             base.as_object_mut().unwrap().extend(top.as_object().unwrap().clone());
@@ -243,39 +257,6 @@ impl Live {
         wait_for(&format!("the model to hear {text:?}"), || {
             self.api.heard(|all| all.iter().find(|one| one.told.contains(text)).cloned())
         })
-    }
-
-    pub fn bridge(&self) -> Option<Pid> {
-        let parent = self.registry().first()?["pid"].to_string();
-        let found = Command::new("pgrep").args(["-P", &parent, "-f", "mod-bridge"]).output().unwrap();
-        String::from_utf8_lossy(&found.stdout).trim().parse().ok().map(Pid)
-    }
-
-    pub fn requests(&self) -> Vec<Value> {
-        self.sandbox.ctxswitch(&["status"])["requests"].as_array().unwrap().clone()
-    }
-
-    /// Waits for the request at `index` to end, and checks how.
-    #[track_caller]
-    pub fn expect(&self, index: usize, outcome: &str, reason: &str) -> Value {
-        let request = wait_for(&format!("request {index} to end"), || {
-            self.requests().get(index).filter(|r| !r["outcome"].is_null()).cloned()
-        });
-        assert_eq!(
-            (request["outcome"].as_str(), request["reason_code"].as_str()),
-            (Some(outcome), Some(reason)),
-            "{request:#}"
-        );
-        request
-    }
-
-    #[track_caller]
-    pub fn resumed(&self, index: usize) -> Value {
-        self.expect(index, "resumed", "acknowledged")
-    }
-
-    pub fn handoff(&self, request: &Value) -> String {
-        std::fs::read_to_string(format!("{}/handoff.md", request["folder"].as_str().unwrap())).unwrap()
     }
 }
 

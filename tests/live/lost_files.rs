@@ -1,0 +1,81 @@
+//! Files that fail in the middle of a reset. The work goes on, and the fault is reported as ours.
+
+use std::path::PathBuf;
+
+use crate::chain::gated;
+use crate::harness::agent::Conversation;
+use crate::harness::{Gate, Live, Setup, TASK, wait_for};
+use crate::hazards::after_checkpoint;
+use crate::native::plain;
+
+/// The old session is sent back to its task, and can be reset once `mend` has run.
+fn assert_goes_on(live: &Live, mend: impl FnOnce()) {
+    assert!(live.told("Carry on with the task in this session").told.contains(TASK));
+    live.see("All done.");
+    mend();
+    live.await_rest();
+    live.submit("/handoff");
+    assert!(live.handoff(&live.first_resumed()).contains(TASK));
+}
+
+#[test]
+fn the_work_goes_on_when_the_state_folder_is_away_at_the_stop() {
+    for backend in ["native", "tmux"] {
+        let away = |live: &Live| live.sandbox.root.join("away");
+        let live = after_checkpoint(Setup::new(backend, ""), |live| {
+            std::fs::rename(live.sandbox.state(), away(live)).unwrap();
+            // With a file in its place, no new folder can be made.
+            std::fs::write(live.sandbox.state(), "").unwrap();
+        });
+        live.see("Not a directory");
+        std::fs::remove_file(live.sandbox.state()).unwrap();
+        std::fs::rename(away(&live), live.sandbox.state()).unwrap();
+        assert_goes_on(&live, || ());
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_work_goes_on_when_the_disk_is_full_at_the_stop() {
+    use std::process::Command;
+
+    let install = |sandbox: &crate::harness::Sandbox| {
+        std::fs::create_dir_all(sandbox.state()).unwrap();
+        let mount = ["-t", "tmpfs", "-o", "size=1m,mode=700", "tmpfs"];
+        assert!(Command::new("mount").args(mount).arg(sandbox.state()).status().unwrap().success());
+        sandbox.ctxswitch(&["install", "60k"]);
+    };
+    let filler = |live: &Live| live.sandbox.state().join("filler");
+    let live = after_checkpoint(Setup { install, ..plain("") }, |live| {
+        std::fs::write(filler(live), vec![0; 2 << 20]).unwrap_err();
+    });
+    live.see("No space left");
+    assert_goes_on(&live, || std::fs::remove_file(filler(&live)).unwrap());
+    Command::new("umount").arg("-l").arg(live.sandbox.state()).status().unwrap();
+}
+
+#[test]
+fn an_ack_that_cannot_be_written_is_not_blamed_on_the_handoff() {
+    let gate = Gate::default();
+    let live = plain("").start(gated(&gate, |heard: &Conversation| heard.news.contains("] Read all of ")));
+    live.submit(TASK);
+    gate.hold(|| {
+        let folder = PathBuf::from(live.requests()[0]["folder"].as_str().unwrap());
+        std::fs::create_dir(folder.join("ack.json")).unwrap();
+    });
+    live.resumed(0);
+    assert!(!live.told("this is reset 1;").told.contains("Do not act on it"));
+}
+
+#[test]
+fn a_transcript_that_cannot_be_read_refuses_the_clear_and_the_work_goes_on() {
+    let live = after_checkpoint(plain(""), |live| live.draft("x"));
+    live.await_reason(0, "draft");
+    let transcript = live.transcript().unwrap();
+    // Claude Code makes the file again if it writes a row between these two steps.
+    wait_for("a folder in its place", || std::fs::remove_file(&transcript).and(std::fs::create_dir(&transcript)).ok());
+    live.terminal.type_text("\x7f");
+    let request = live.expect(0, "not_cleared", "no_telemetry");
+    assert!(request["reason"].to_string().contains("transcript"), "{request:#}");
+    assert!(live.told("Carry on with the task in this session").told.contains(TASK));
+}
