@@ -9,6 +9,7 @@ use tiny_http::{Header, Response, Server};
 use super::agent::{Conversation, Move};
 
 pub type Model = dyn Fn(&Conversation) -> Move + Send + Sync;
+pub type Meter = fn(&Conversation) -> u64;
 
 pub struct Api {
     server: Arc<Server>,
@@ -17,7 +18,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn start(model: Arc<Model>) -> Self {
+    pub fn start(model: Arc<Model>, tokens: Meter) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let api =
             Self { port: server.server_addr().to_ip().unwrap().port(), server: server.clone(), heard: Arc::default() };
@@ -25,7 +26,7 @@ impl Api {
         std::thread::spawn(move || {
             for request in server.incoming_requests() {
                 let (model, heard) = (model.clone(), heard.clone());
-                std::thread::spawn(move || answer(request, &*model, &heard));
+                std::thread::spawn(move || answer(request, &*model, tokens, &heard));
             }
         });
         api
@@ -43,7 +44,7 @@ impl Drop for Api {
     }
 }
 
-fn answer(mut request: tiny_http::Request, model: &Model, heard: &Mutex<Vec<Conversation>>) {
+fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: &Mutex<Vec<Conversation>>) {
     let arrived = Instant::now();
     let mut text = String::new();
     let _ = request.as_reader().read_to_string(&mut text);
@@ -70,7 +71,7 @@ fn answer(mut request: tiny_http::Request, model: &Model, heard: &Mutex<Vec<Conv
             "tool_use",
         ),
     };
-    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": conversation.tokens() - 10, "output_tokens": 5});
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": tokens(&conversation) - 10, "output_tokens": 5});
     let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
     let events = [
         json!({"type": "message_start", "message": message}),

@@ -119,6 +119,8 @@ pub struct Setup {
     pub flags: &'static str,
     /// Runs once the files are there, in place of `install`.
     pub install: fn(&Sandbox),
+    /// The size of the context that the API reports.
+    pub tokens: api::Meter,
 }
 
 impl Setup {
@@ -134,6 +136,7 @@ impl Setup {
             before: "",
             flags: "",
             install: |sandbox| assert_eq!(sandbox.ctxswitch(&["install", "60k"])["changed"], true),
+            tokens: Conversation::tokens,
         }
     }
 
@@ -143,7 +146,7 @@ impl Setup {
         assert!(claude_bin.join("claude").exists(), "Claude Code {} is not installed", self.version);
         // A socket's path must be short.
         let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
-        let api = Api::start(Arc::new(model));
+        let api = Api::start(Arc::new(model), self.tokens);
         let sandbox = Sandbox { root: folder.path().canonicalize().unwrap(), port: api.port, claude_bin };
         let over = |mut base: Value, top: Value| {
             base.as_object_mut().unwrap().extend(top.as_object().unwrap().clone());
