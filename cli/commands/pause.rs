@@ -14,7 +14,8 @@ pub fn run(globals: &Globals, session: &SessionArg, paused: bool) -> Result<Exit
         seat.pause(paused);
         Ok(())
     })?;
-    let seat = Context::for_place(&globals.store, &seat.place).feed(seat.id, Input::Look)?;
+    let input = if paused { Input::Paused } else { Input::Look };
+    let seat = Context::for_place(&globals.store, &seat.place).feed(seat.id, input)?;
     let id = &seat.session.id;
     globals.done(&json!({"session_id": id, "paused": paused}), |_| match paused {
         true => format!(

@@ -168,11 +168,10 @@ fn a_draft_holds_back_a_clear_but_not_a_submit() {
 }
 
 #[test]
-#[ignore = "the bridge does not yet relay draft_mark, draft_age_ms or past_draft"]
 fn a_clear_passes_only_the_draft_that_it_names() {
     let world = native("");
     let (session, client) = idle(&world);
-    assert!(client.state().get("draft_mark").is_none() && client.state().get("draft_age_ms").is_none());
+    assert_eq!(client.state()["draft"], false);
     session.show(Screen::Prompt, "h").unwrap();
     let old =
         wait_for("the draft to age", || Some(client.state()).filter(|now| now["draft_age_ms"].as_u64() > Some(300)));
@@ -191,7 +190,6 @@ fn a_clear_passes_only_the_draft_that_it_names() {
 }
 
 #[test]
-#[ignore = "the bridge does not yet relay past_agents"]
 fn past_agents_passes_a_background_agent_but_no_turn_or_dialog() {
     let world = native("");
     let mut session = world.working();

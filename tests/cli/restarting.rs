@@ -193,10 +193,10 @@ fn a_clear_that_comes_late_is_resumed_with_no_command_typed() {
 }
 
 #[test]
-fn lines_that_start_no_turn_are_bounded_and_then_the_user_is_told() {
+fn a_line_that_never_reaches_the_box_is_reported() {
     let world = World::new("[[fault]]\non = 'paste'\ndo = 'drop'", SHORT);
     let mut session = world.asked();
     session.stop().and_then(|_| session.stop()).unwrap();
-    session.await_notice("needs a prompt from you");
-    assert_has(&world.session()["attention"]["problem"], "none started a turn");
+    session.await_notice("the agent is stopped");
+    world.await_session(|session| session["attention"]["problem"].to_string().contains("the agent is stopped"));
 }

@@ -29,7 +29,8 @@ pub fn run() {
 
         live.submit(TASK);
         gate.hold(|| live.draft("a draft"));
-        let is_held = || live.requests().pop().filter(|last| last["outcome"].is_null() && last["reason_code"] == "draft");
+        let is_held =
+            || live.requests().pop().filter(|last| last["outcome"].is_null() && last["reason_code"] == "draft");
         wait_for("the request to wait on the draft", is_held);
         watch(&format!("{backend}, waiting on a draft"), &processes);
         assert!(is_held().is_some(), "the request waited for the whole time");

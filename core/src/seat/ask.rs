@@ -32,11 +32,20 @@ pub struct FileStamp {
     pub modified: (i64, i64),
 }
 
+/// How many turns and calls of working tools a session has had.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Progress {
+    pub turns: u64,
+    pub work: u64,
+}
+
 /// What the agent knew when it wrote the inbox file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Written {
     stamp: FileStamp,
     delivered: u64,
+    #[serde(default)]
+    turns: u64,
     work: u64,
     /// Whether other work ran in the same batch, so that its results were not yet known.
     beside_work: bool,
@@ -84,9 +93,10 @@ impl OpenAsk {
     }
 
     /// Records the inbox file, and what the agent knew if the file has just changed.
-    pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, work: u64, beside_work: bool) {
+    pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, now: Progress, beside_work: bool) {
         if self.written.map(|written| written.stamp) != stamp {
-            self.written = stamp.map(|stamp| Written { stamp, delivered, work, beside_work });
+            self.written =
+                stamp.map(|stamp| Written { stamp, delivered, turns: now.turns, work: now.work, beside_work });
             (self.failed_writes, self.write_error) = (0, None);
         }
     }
@@ -97,11 +107,15 @@ impl OpenAsk {
     }
 
     /// What the checkpoint lacks, now that the session has these counts.
-    pub(crate) fn staleness(&self, delivered: u64, work: u64) -> Vec<String> {
+    pub(crate) fn staleness(&self, delivered: u64, now: Progress) -> Vec<String> {
         let faults = self.written.iter().flat_map(|written| {
             [
-                (written.delivered != delivered, "it is stale: new input reached you after you wrote it"),
-                (written.work != work, "it is stale: you used other tools after you wrote it"),
+                // A `!command` is input too, and only the turn that it starts shows it.
+                (
+                    written.delivered != delivered || written.turns != now.turns,
+                    "it is stale: new input reached you after you wrote it",
+                ),
+                (written.work != now.work, "it is stale: you used other tools after you wrote it"),
                 (written.beside_work, "it is stale: it was written in the same batch as other tool calls"),
             ]
         });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ask::Ask;
+use super::ask::{Ask, Progress};
 use super::fact::{Fact, Report, Start, ToolUse, TurnId};
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
@@ -89,6 +89,9 @@ pub struct Session {
     pub mode: Option<Mode>,
     pub turn: Turn,
     turn_id: Option<TurnId>,
+    /// How many turns have begun, with a prompt hook or without.
+    #[serde(default)]
+    turns: u64,
     pub counts: Counts,
     /// How many inputs the model has been given. A prompt typed mid-turn fires its hook before that.
     pub delivered: u64,
@@ -140,6 +143,7 @@ impl Session {
             mode: None,
             turn: Turn::Over,
             turn_id: None,
+            turns: 0,
             counts: Counts::default(),
             delivered: 0,
             delivered_late_at: None,
@@ -165,6 +169,10 @@ impl Session {
 
     fn inputs(&self) -> u64 {
         self.counts.user_inputs + self.counts.other_inputs
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        Progress { turns: self.turns, work: self.counts.work }
     }
 
     /// Whether a prompt has fired its hook and not yet reached the model.
@@ -288,7 +296,7 @@ impl Session {
             self.outlive_error();
         }
         if is_new {
-            self.delivered = self.inputs();
+            (self.delivered, self.turns) = (self.inputs(), self.turns + 1);
             self.tools.clear();
             self.dialog = false;
             self.failure = None;

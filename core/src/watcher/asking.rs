@@ -56,7 +56,7 @@ impl Watcher {
         match self.reset {
             ResetState::Due(because) if asks => self.prepare_ask(because, step),
             // Also at the last report, or the agent would start another before it is asked.
-            ResetState::Draining { .. } if sender == Sender::Machine && !step.seen.paused => {
+            ResetState::Draining { .. } if sender == Sender::Machine && !step.seen.is_held_by_user() => {
                 step.tell_model(Message::StartNothing);
             }
             _ => {}
@@ -66,7 +66,7 @@ impl Watcher {
     pub(super) fn ask_at_boundary(&mut self, batch: Batch, step: &mut Step<'_>) {
         let seen = step.seen;
         if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset {
-            ask.note_inbox(seen.around.inbox, batch.delivered, seen.session.counts.work, batch.several_with_work);
+            ask.note_inbox(seen.around.inbox, batch.delivered, seen.session.progress(), batch.several_with_work);
             if let Some(result) = batch.write_result.filter(|_| !ask.is_written()) {
                 (ask.failed_writes, ask.write_error) = (ask.failed_writes + 1, Some(result));
             }
@@ -74,7 +74,7 @@ impl Watcher {
                 return self.give_up_on_write(step);
             }
         }
-        if self.cancel_if_paused(step) || self.drain(step) {
+        if self.cancel_if_held(step) || self.drain(step) {
             return;
         }
         match &mut self.reset {
@@ -96,9 +96,9 @@ impl Watcher {
         self.lift_bar(step);
         let wants_nudge = self.wants_nudge(seen);
         if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset {
-            ask.note_inbox(seen.around.inbox, session.delivered, session.counts.work, false);
+            ask.note_inbox(seen.around.inbox, session.delivered, session.progress(), false);
         }
-        if self.cancel_if_paused(step) || self.drain(step) {
+        if self.cancel_if_held(step) || self.drain(step) {
             return;
         }
         match &mut self.reset {
@@ -130,7 +130,7 @@ impl Watcher {
     /// Asks if the state calls for it at this tool boundary or Stop.
     fn ask_if_due(&mut self, step: &mut Step<'_>) {
         let seen = step.seen;
-        let is_over = seen.around.is_over && step.policy.watches_limit && !seen.paused;
+        let is_over = seen.around.is_over && step.policy.watches_limit && !seen.is_held_by_user();
         let has_grown = |until: &Option<Tokens>| until.is_some_and(|until| seen.tokens() >= until);
         let because = match &self.reset {
             _ if seen.session.is_planning() => return,
@@ -165,8 +165,7 @@ impl Watcher {
         if matches!(self.reset, ResetState::Resetting(_)) {
             return;
         }
-        // The agent has had an ask before this one, and has stopped its work for it.
-        let expects_reset = because == AskReason::CheckpointOutdated || self.open_ask().is_some();
+        let expects_reset = self.was_asked;
         match result {
             Err(why) => {
                 let warning = format!("no reset, because {why}");
@@ -186,7 +185,7 @@ impl Watcher {
                 let after_stop = seen.at(Occasion::Stop) && !expects_reset;
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
                 let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
-                (self.reset, self.idle_since) = (ResetState::Asked(ask), None);
+                (self.reset, self.was_asked, self.idle_since) = (ResetState::Asked(ask), true, None);
                 self.begin_draining(step);
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }
@@ -249,11 +248,13 @@ impl Watcher {
     /// The supervisor's look at an ask: a deadline can pass, and a Stop hook can fail, with no hook to notice.
     pub(super) fn check_on_ask(&mut self, step: &mut Step<'_>) {
         let is_idle = matches!(step.seen.around.activity, Some(Activity::Idle | Activity::Shell));
+        let may_be_idle = !step.seen.workers.is_empty() && step.seen.session.tools.is_empty();
         match self.reset {
             _ if matches!(self.run, RunState::NeedsUser(_)) => {}
             ResetState::Draining { .. } => drop(self.drain(step)),
-            ResetState::Asked(_) if is_idle => {
-                if step.now >= *self.idle_since.get_or_insert(step.now) + REALLY_IDLE {
+            ResetState::Asked(_) if is_idle || may_be_idle => {
+                let wait = if is_idle { REALLY_IDLE } else { step.policy.long_silence() };
+                if step.now >= *self.idle_since.get_or_insert(step.now) + wait {
                     self.give_up("the turn ended, and its Stop hook took no checkpoint".into(), step);
                 }
             }
@@ -264,9 +265,9 @@ impl Watcher {
     pub(super) fn examined(&mut self, result: Result<Status, Vec<String>>, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
         let ResetState::Asked(ask) = &mut self.reset else { return };
-        let stale = ask.staleness(session.delivered, session.counts.work);
+        let stale = ask.staleness(session.delivered, session.progress());
         // With tasks left on the list, `done` is only about the last one.
-        let has_tasks = seen.around.finished_tasks.is_some() && !seen.paused && !session.halted;
+        let has_tasks = seen.around.finished_tasks.is_some() && !seen.is_held_by_user();
         let is_final = |status: &Status| *status == Status::Waiting || (*status == Status::Done && !has_tasks);
         let declared = result.as_ref().ok().copied().filter(is_final);
         // A stale one would mark as finished what the agent had not seen, or has begun since.
@@ -315,7 +316,7 @@ impl Watcher {
                 self.reset = ResetState::Due(AskReason::Requested);
             }
             // Or it has kept it, and the agent would stop for a reset that nobody waits for.
-            ResetState::Asked(_) | ResetState::Draining { .. } => {
+            _ if self.was_asked => {
                 step.tell_model(Message::CarryOn("the session was compacted instead".into()));
                 self.leave_ask(ResetState::Watching);
             }
@@ -323,19 +324,22 @@ impl Watcher {
         }
     }
 
-    /// Takes back an ask that the user has not made and has now paused. Returns whether there was one.
-    fn cancel_if_paused(&mut self, step: &mut Step<'_>) -> bool {
+    /// Takes back an ask that the user has not made, and has since paused or interrupted. Returns whether there was one.
+    fn cancel_if_held(&mut self, step: &mut Step<'_>) -> bool {
         let is_asking = matches!(self.reset, ResetState::Due(_)) || self.open_ask().is_some();
-        if !(is_asking && step.seen.paused && !self.requested) {
+        if !(is_asking && step.seen.is_held_by_user() && !self.requested) {
             return false;
         }
         step.emit(Effect::DropCheckpoint);
+        let why = "the user has paused resets".to_owned();
         match self.open_ask() {
+            // The user has stopped it, so it is not sent on.
+            _ if step.seen.session.halted => {}
             // It may have stopped for reasons of its own, so it is left until the pause ends.
             Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !ask.after_stop => {
-                self.owe(Errand::CarryOn, Duration::ZERO, step);
+                self.owe(Errand::CarryOn, Duration::ZERO, step).untold = Some(why);
             }
-            _ => self.carry_on("the user has paused resets".into(), step),
+            _ => self.carry_on(why, step),
         }
         self.leave_ask(ResetState::Watching);
         true
@@ -349,7 +353,7 @@ impl Watcher {
     /// The reminder was not heeded either. Another blocked Stop would be heeded no better, so a new turn is started.
     fn give_up_unanswered(&mut self, step: &mut Step<'_>) {
         if self.open_ask().is_some_and(|ask| !ask.after_stop) {
-            self.owe(Errand::CarryOn, Duration::ZERO, step);
+            self.owe(Errand::CarryOn, Duration::ZERO, step).untold = Some("you wrote no checkpoint".into());
         }
         step.emit(Effect::Notify("the agent was asked for a checkpoint, and stopped without writing one".into()));
         self.back_off(Some("it stopped without a checkpoint".into()), step);
@@ -377,7 +381,8 @@ impl Watcher {
     }
 
     pub(super) fn leave_ask(&mut self, state: ResetState) {
-        (self.reset, self.requested, self.carries_workers, self.idle_since) = (state, false, false, None);
+        (self.reset, self.idle_since) = (state, None);
+        (self.requested, self.was_asked, self.carries_workers) = (false, false, false);
     }
 
     /// For the user: when the agent is asked again.

@@ -76,6 +76,9 @@ impl Watcher {
                     "The wait ends at `idle_deadline`.",
                 )
             }
+            _ if seen.session.halted && seen.session.turn == Turn::Running && seen.tokens() >= seen.limit => {
+                Attention::new("it works on over the limit, and is not reset after your Esc", "Send it a prompt.")
+            }
             ResetState::Backoff { until: Some(_), trouble: Some(trouble) } => Attention::new(trouble, self.next_ask()),
             ResetState::Backoff { until: None, trouble } => Attention::new(
                 trouble.as_deref().unwrap_or("no further checkpoint will be asked for"),

@@ -7,7 +7,7 @@ use super::signals::{Effects, Input, Policy, Seen, Surroundings};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::Turn;
 use crate::limit::Limit;
-use crate::seat::{Ask, Seat};
+use crate::seat::{Ask, AskReason, Seat};
 use crate::time::Uptime;
 
 impl Seat {
@@ -88,6 +88,10 @@ impl Seat {
         };
         Watcher {
             requested: session.ask.is_requested(),
+            was_asked: matches!(
+                session.ask,
+                Ask::Due(AskReason::CheckpointOutdated) | Ask::Open(_) | Ask::Scheduled(_)
+            ),
             put_off: session.declared.is_some(),
             repeated_asks: session.rearms,
             pending_notice: session.pending_notice.clone(),

@@ -26,7 +26,7 @@ const REPORT_AFTER: Duration = Duration::from_secs(10);
 impl Owed {
     /// After Esc or `pause`, nothing is submitted until the user acts.
     pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
-        self.by_user || !(seen.paused || seen.session.halted)
+        self.by_user || !seen.is_held_by_user()
     }
 }
 
@@ -40,6 +40,7 @@ impl Watcher {
             held: None,
             untold: None,
             after_block: false,
+            overdue: false,
             by_user: false,
             reported: false,
         });
@@ -98,6 +99,7 @@ impl Watcher {
 
     /// A tool boundary or a Stop proves a turn, and so settles what was owed.
     pub(super) fn turn_seen(&mut self, step: &mut Step<'_>) {
+        self.idle_since = None;
         if let RunState::Owed(Owed { untold: Some(why), .. }) = std::mem::replace(&mut self.run, RunState::Working) {
             self.carry_on(why, step);
         }
@@ -105,6 +107,7 @@ impl Watcher {
 
     pub(super) fn turn_cut_short(&mut self, need: Need, step: &mut Step<'_>) {
         self.lift_bar(step);
+        self.requested &= need != Need::Interrupted;
         self.run = RunState::NeedsUser(need);
     }
 
@@ -177,7 +180,7 @@ impl Watcher {
     /// Returns whether `keep_going` has decided what becomes of the agent.
     fn send_on_to_tasks(&mut self, step: &mut Step<'_>) -> bool {
         let (seen, session) = (step.seen, step.seen.session);
-        let yields = seen.paused || session.halted || session.has_undelivered_input() || session.is_planning();
+        let yields = seen.is_held_by_user() || session.has_undelivered_input() || session.is_planning();
         let Some(finished) = seen.around.finished_tasks.filter(|_| !yields && seen.workers.is_empty()) else {
             return false;
         };
@@ -227,6 +230,7 @@ impl Watcher {
     pub(super) fn send_if_due(&mut self, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
         let RunState::Owed(owed) = &mut self.run else { return };
+        owed.overdue = step.now.since(owed.since) >= step.policy.long_silence() && session.tools.is_empty();
         let is_moot = match owed.errand {
             Errand::Bootstrap => {
                 !session.successor.as_ref().is_some_and(|successor| !successor.has_been_read)
@@ -244,7 +248,7 @@ impl Watcher {
             self.owe(Errand::ReadHandoff, TURN_GRACE, step);
         } else if owed.errand == Errand::ReadHandoff && self.nudges > MAX_NUDGES && !owed.by_user {
             self.report_unread_handoff(step);
-        } else if owed.sends >= MAX_SENDS && seen.around.activity != Some(Activity::Busy) {
+        } else if owed.sends >= MAX_SENDS && (owed.overdue || seen.around.activity != Some(Activity::Busy)) {
             self.need_restart(format!("{MAX_SENDS} lines were sent to it, and none started a turn"), step);
         } else {
             // If the sender dies, its line gets the same time to arrive.

@@ -19,16 +19,17 @@ pub struct Sending<'a> {
     /// The session as the Watcher saw it. Any change since then calls the try off.
     session: &'a SessionId,
     counts: Counts,
-    /// Whether the hooks' word that the turn is over can be trusted while running agents keep Claude Code busy. It
-    /// cannot after a blocked Stop.
+    /// Whether the turn is taken to be over although running agents keep Claude Code busy. After a blocked Stop, or
+    /// with a turn on record, that needs a long silence.
     past_agents: bool,
 }
 
 impl<'a> Sending<'a> {
     /// `seat` is the record from which the Watcher decided.
     pub fn to(seat: &'a Seat, telemetry: &'a mut dyn SessionTelemetry, clock: &'a dyn Clock) -> Self {
-        let (session, after_block) = (&seat.session, seat.watcher().owed().is_some_and(|owed| owed.after_block));
-        let past_agents = !after_block && session.turn != Turn::Running;
+        let (session, watcher) = (&seat.session, seat.watcher());
+        let (after_block, overdue) = watcher.owed().map_or((false, false), |owed| (owed.after_block, owed.overdue));
+        let past_agents = overdue || (!after_block && session.turn != Turn::Running);
         Self { telemetry, clock, session: &session.id, counts: session.counts, past_agents }
     }
 
@@ -70,7 +71,7 @@ impl<'a> Sending<'a> {
         }
         // A prompt that was blocked, and a turn whose last hook failed, are on record as running for ever.
         let is_idle = matches!(seen.activity, Some(Activity::Idle | Activity::Shell));
-        if is_idle || seen.turn != Turn::Running {
+        if is_idle || seen.turn != Turn::Running || self.is_held_by_agents(&seen) {
             (seen.turn, seen.tools, seen.dialog) = (Turn::Over, Vec::new(), seen.dialog && !is_idle);
         }
         if self.is_held_by_agents(&seen) && seen.activity == Some(Activity::Busy) {

@@ -32,6 +32,8 @@ pub enum Input {
     },
     /// The user no longer waits for that line.
     Withdrawn,
+    /// The user runs `pause`, which takes back a `/handoff` too.
+    Paused,
     /// The user runs `recover`.
     Recover,
     /// A hook of release 0.1.0 has decided that this is owed.
@@ -134,6 +136,11 @@ impl Seen<'_> {
         self.session.reading.map_or(Tokens(0), |reading| reading.tokens)
     }
 
+    /// After `pause`, or Esc with no prompt since, nothing may be submitted. So no turn is ended for a reset either.
+    pub(super) fn is_held_by_user(&self) -> bool {
+        self.paused || self.session.halted
+    }
+
     pub(super) fn at(&self, occasion: Occasion) -> bool {
         self.around.occasion == occasion
     }
@@ -149,6 +156,13 @@ pub struct Policy {
     pub drain_deadline: Duration,
     /// Whether a reset keeps the process, and so the agents that run in it.
     pub in_place: bool,
+}
+
+impl Policy {
+    /// Running agents keep Claude Code busy, which hides the end of a turn. After this long with no hook, it has ended.
+    pub(super) fn long_silence(&self) -> Duration {
+        self.drain_deadline.max(Duration::from_secs(60))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -17,6 +17,8 @@ pub struct Watcher {
     pub(super) run: RunState,
     /// Whether the user asked for the reset that is under way.
     pub(super) requested: bool,
+    /// Whether the agent has been given an ask for it, and so may have stopped its work.
+    pub(super) was_asked: bool,
     /// Whether a `done` or `waiting` checkpoint has put a reset off already.
     pub(super) put_off: bool,
     /// Whether the wait for running agents is over, so that a reset leaves them running.
@@ -27,7 +29,7 @@ pub struct Watcher {
     pub(super) repeated_asks: u8,
     /// How often the agent was told that its handoff is unread.
     pub(super) nudges: u8,
-    /// Since when Claude Code has called itself idle while a checkpoint is awaited.
+    /// Since when the turn has looked over while a checkpoint is awaited.
     pub(super) idle_since: Option<Uptime>,
     /// The request that barred this session, and whose clear is now known not to have come.
     pub(super) never_cleared: Option<RequestId>,
@@ -95,6 +97,8 @@ pub struct Owed {
     pub(super) untold: Option<String>,
     /// Whether a blocked Stop should have continued the turn already. Another hook can overrule that.
     pub after_block: bool,
+    /// Whether no turn has shown for so long that only running agents can be keeping Claude Code busy.
+    pub(super) overdue: bool,
     /// Whether the user has asked for it, so that it goes out in spite of Esc or `pause`.
     pub by_user: bool,
     /// Whether the user knows that the agent is stopped.
@@ -138,6 +142,7 @@ impl Watcher {
             reset: ResetState::Watching,
             run: RunState::Idle,
             requested: false,
+            was_asked: false,
             put_off: false,
             carries_workers: false,
             backoffs: 0,

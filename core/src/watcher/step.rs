@@ -43,6 +43,7 @@ impl Watcher {
             }
             Input::Withdrawn => self.withdraw(Errand::Checkpoint),
             Input::Delegated(errand) => drop(self.owe(errand, Duration::ZERO, step)),
+            Input::Paused => self.requested = false,
             Input::Recover => self.recover(step),
             Input::Tick => {
                 self.check_on_ask(step);

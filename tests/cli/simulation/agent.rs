@@ -99,10 +99,10 @@ impl World {
                 self.read_hook();
             }
         }
-        if self.claude.queue.iter().any(|queued| queued.joins_turn) {
-            self.claude.queue.retain(|queued| !queued.joins_turn);
+        if self.claude.queue.iter().any(|queued| queued.joins_turn && !queued.passes_for_opening) {
             self.hear_input();
         }
+        self.claude.queue.retain(|queued| !queued.joins_turn);
         self.boundary_hook(tool, batch);
         self.soon(30, Happening::AgentMoves(self.claude.turn));
     }
@@ -122,6 +122,6 @@ impl World {
             self.agent.intent = Intent::Work;
         }
         self.inbox = Some(Checkpoint { serial: self.now as u64, status });
-        (self.agent.knows_more, self.ledger.user_spoke_since_checkpoint) = (false, false);
+        self.agent.knows_more = false;
     }
 }

@@ -92,10 +92,11 @@ impl World {
         self.claude.mod_moves += u32::from(hook.is_some());
         // A typed prompt fires its hook when it is queued. Anything else does when its turn comes.
         let joins_turn = self.claude.in_turn && hook == Some((Sender::User, PromptKind::Other));
+        let passes_for_opening = joins_turn && self.claude.hooked_turn != self.claude.turn;
         if let Some((sender, kind)) = hook.take_if(|_| joins_turn) {
             self.prompt_hook(sender, kind, false);
         }
-        self.claude.queue.push_back(Queued { at: self.now, hook, is_bootstrap, joins_turn });
+        self.claude.queue.push_back(Queued { at: self.now, hook, is_bootstrap, joins_turn, passes_for_opening });
         if !self.claude.busy {
             self.happen(Happening::TurnBegins);
         }
@@ -116,9 +117,9 @@ impl World {
         self.soon(0, Happening::Settles);
     }
 
-    fn user_acts(&mut self) {
-        (self.ledger.user_halted, self.ledger.user_spoke_since_checkpoint, self.ledger.effort) = (false, true, 0);
-        self.claude.mod_saw_esc = false;
+    pub fn user_acts(&mut self) {
+        (self.ledger.user_halted, self.ledger.user_spoke_since_request, self.ledger.effort) = (false, true, 0);
+        (self.ledger.pressed_esc, self.claude.mod_saw_esc) = (false, false);
     }
 
     fn set_input(&mut self, text: String) {
@@ -140,7 +141,6 @@ impl World {
             }
             Erase => {}
             Prompt | Handoff => {
-                self.user_acts();
                 let kind = if matches!(happening, Handoff) { PromptKind::Handoff } else { PromptKind::Other };
                 self.take_input(Some((Sender::User, kind)), false);
             }
@@ -160,7 +160,8 @@ impl World {
                 (self.agent.chose_to_stop, self.agent.has_unread_handoff) = (true, false);
             }
             Esc if self.claude.in_turn => {
-                (self.ledger.user_halted, self.claude.mod_saw_esc) = (true, !self.breaks(Guard::Esc));
+                (self.ledger.user_halted, self.ledger.pressed_esc) = (true, true);
+                self.claude.mod_saw_esc = !self.breaks(Guard::Esc);
                 // What was queued goes back into the box.
                 self.claude.queue.clear();
                 self.end_turn();
@@ -171,10 +172,10 @@ impl World {
             }
             LocalCommand | ManualClear | Esc => {}
             Pause(paused) => {
-                self.ledger.user_halted = paused || self.claude.mod_saw_esc;
+                self.ledger.user_halted = paused || self.ledger.pressed_esc;
                 if !self.breaks(Guard::Pause) {
                     self.seat.pause(paused);
-                    self.hook(Input::Look, Occasion::Other);
+                    self.hook(if paused { Input::Paused } else { Input::Look }, Occasion::Other);
                 }
             }
             Picker(open) => self.claude.picker = open,
@@ -192,6 +193,8 @@ impl World {
                 self.happen(Notification);
             }
             ApiError => self.claude.fails_next_reply = true,
+            // Claude Code compacts before a request, and so never while a tool runs.
+            Compaction if !self.seat.session.tools.is_empty() && self.claude.in_turn => self.plan(10, Compaction),
             Compaction if self.claude.in_turn => {
                 self.fold(Fact::Compacting, None);
                 self.fold(Fact::Started(Start::Compact), None);

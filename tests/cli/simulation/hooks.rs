@@ -9,7 +9,7 @@ use ctxswitch_core::watcher::*;
 use ctxswitch_core::{Sender, Token};
 
 use super::schedule::trouble;
-use super::world::{DEADLINE, Folder, Guard, LIMIT, Route, Tool, World};
+use super::world::{DEADLINE, Folder, Guard, LIMIT, Route, Tab, Tool, World};
 
 /// What a hook's reply does to Claude Code.
 #[derive(Default)]
@@ -25,6 +25,7 @@ fn call(tool: Tool) -> ToolUse {
 
 impl World {
     pub fn fold(&mut self, fact: Fact, worker: Option<TaskId>) {
+        self.claude.hooked_turn = if worker.is_none() { self.claude.turn } else { self.claude.hooked_turn };
         let turn = Some(TurnId(self.claude.turn.to_string()));
         self.seat.apply(&Report { worker, turn, ..Report::new(self.session(), fact) }, self.wall());
     }
@@ -127,6 +128,7 @@ impl World {
 
     /// Returns whether the prompt reaches the model.
     pub fn prompt_hook(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) -> bool {
+        (sender == Sender::User).then(|| self.user_acts());
         self.fold(Fact::Input(sender), None);
         let counts_as_read = self.breaks(Guard::HandoffRead);
         if let Some(successor) = self.seat.session.successor.as_mut().filter(|_| is_bootstrap) {
@@ -232,6 +234,7 @@ impl World {
         // A position in the transcript, which the model keeps as a time.
         request.transcript_length = Some(self.now as u64);
         let id = request.id.clone();
+        self.ledger.user_spoke_since_request &= matches!(self.tab, Tab::WorksSince(_));
         self.seat.note_request(id.clone());
         self.folders.push(Folder {
             request,

@@ -51,7 +51,7 @@ impl World {
     pub fn check_bounded_context(&mut self) {
         let is_handing_over =
             matches!(self.seat.watcher().reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
-        if self.seat.paused || is_handing_over || !self.setup.rearm {
+        if self.seat.paused || self.ledger.pressed_esc || is_handing_over || !self.setup.rearm {
             self.ledger.asked_at = self.agent.tokens;
         }
         let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat.limit(LIMIT.at).0));
@@ -62,6 +62,7 @@ impl World {
     pub fn check_no_dead_end(&mut self) {
         let state = self.seat.watcher().reset_state().clone();
         if self.seat.paused
+            || self.seat.session.halted
             || matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_))
         {
             return;
@@ -83,7 +84,7 @@ impl World {
     /// Invariant 5, when the old session has done some work.
     pub fn check_one_worker(&mut self) {
         let has_successor = matches!(self.tab, Tab::WorksSince(since) if self.now > since + HANDOVER_LAG);
-        self.require(!has_successor || self.ledger.user_spoke_since_checkpoint, "one worker: two sessions do the task");
+        self.require(!has_successor || self.ledger.user_spoke_since_request, "one worker: two sessions do the task");
     }
 
     /// Invariant 7, at each line, clear or blocked Stop of ours.

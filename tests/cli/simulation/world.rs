@@ -156,6 +156,9 @@ pub struct Queued {
     pub is_bootstrap: bool,
     /// Whether the next tool boundary delivers it.
     pub joins_turn: bool,
+    /// Whether its hook was the first of a turn that a `!command` began, which hooks cannot tell from a prompt that
+    /// opens a turn. The checkpoint can then lack it, and only the handoff has it. The docs name this limit.
+    pub passes_for_opening: bool,
 }
 
 pub struct Checkpoint {
@@ -189,6 +192,8 @@ pub enum Tab {
 pub struct Claude {
     pub session: u32,
     pub turn: u32,
+    /// The latest turn in which a hook has fired.
+    pub hooked_turn: u32,
     pub in_turn: bool,
     /// By its own word, apart from subagents.
     pub busy: bool,
@@ -230,8 +235,11 @@ pub struct Agent {
 pub struct Ledger {
     /// Whether the user has been notified since the last turn began.
     pub reported: bool,
+    /// Whether Esc or `pause` is the user's last word.
     pub user_halted: bool,
-    pub user_spoke_since_checkpoint: bool,
+    pub pressed_esc: bool,
+    /// Counted from the request that opened the new tab.
+    pub user_spoke_since_request: bool,
     /// The size of the context when the agent was last asked, or could not be.
     pub asked_at: u64,
     /// Lines, clears and blocked Stops since the last work or input.
