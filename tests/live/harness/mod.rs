@@ -131,7 +131,8 @@ pub struct Setup {
     pub flags: &'static str,
     /// Runs once the files are there, in place of `install`.
     pub install: fn(&Sandbox),
-    pub tokens: api::Size,
+    /// The size of the context that the API reports.
+    pub tokens: api::Meter,
 }
 
 impl Setup {
