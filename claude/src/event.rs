@@ -245,8 +245,21 @@ impl<'a> Payload<'a> {
         })
     }
 
+    /// Adds to a Stop's agents those of `running` that are teammates at work.
+    ///
+    /// A Stop lists a teammate in the same way whether it works or rests, and under another id than its own events
+    /// have. Only its SubagentStart and SubagentStop, which fire for each of its turns, tell the two apart.
+    pub fn add_working_teammates<'r>(&self, stop: &mut Stop, running: impl Iterator<Item = (&'r TaskId, &'r str)>) {
+        let listed = self.tasks().iter().flatten().filter(|task| task.kind == "teammate").count();
+        // A teammate's id is `a<name>-<hex>`, and any other agent's is `a<hex>`.
+        let teammates = running.filter(|(id, _)| id.0.contains('-')).take(listed);
+        if let Some(workers) = &mut stop.workers {
+            workers.extend(teammates.map(|(id, kind)| (id.clone(), kind.to_owned())));
+        }
+    }
+
     /// A monitor or a teammate stays listed for as long as it exists, and may never report, so it is carried like a
-    /// shell. While a teammate works, Claude Code says that it is busy. Whatever is unknown counts as an agent.
+    /// shell. Whatever is unknown counts as an agent.
     fn stop(&self) -> Stop {
         let tasks = self.tasks();
         let listed = tasks.is_some();

@@ -2,6 +2,7 @@
 
 /// Whether it has the shape of a finished task's notice or another session's message.
 pub fn looks_machine_made(prompt: &str) -> bool {
+    let prompt = prompt.strip_prefix("Another Claude session sent a message:").unwrap_or(prompt);
     ["<task-notification", "<cross-session-message", "<teammate-message"]
         .iter()
         .any(|tag| prompt.trim_start().starts_with(tag))

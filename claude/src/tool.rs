@@ -63,8 +63,9 @@ impl ToolCall<'_> {
         }
     }
 
+    /// A message sets a resting teammate to work again.
     pub fn starts_agent(&self) -> bool {
-        matches!(self.tool_name.as_str(), "Agent" | "Task")
+        matches!(self.tool_name.as_str(), "Agent" | "Task" | "SendMessage")
     }
 
     /// For a call in a batch that tried to change `file`: what the model was answered, as one short line.

@@ -103,6 +103,11 @@ pub fn errand_of(line: &str) -> Option<Errand> {
     ERRAND_LINES.iter().find(|(_, known)| *known == line).map(|(errand, _)| *errand)
 }
 
+/// Whether a prompt opens as every line that we submit does.
+pub fn is_own_line(prompt: &str) -> bool {
+    prompt.starts_with("[ctxswitch")
+}
+
 pub const RETIRED: &str = "[ctxswitch] A session in another tab has taken over this task. Do no more work on it here, \
     and end your turn.";
 

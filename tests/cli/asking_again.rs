@@ -103,6 +103,22 @@ fn a_monitor_and_a_teammate_are_carried_like_a_shell() {
 }
 
 #[test]
+fn a_teammate_holds_the_reset_only_while_it_works() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let mate = || json!({"agent_id": "amate-80ca", "agent_type": "mate"});
+    session.fire("SubagentStart", mate()).unwrap();
+    assert!(is_asked_at(&mut session, 300_000));
+    assert_has(context(&session.tool("SendMessage", json!({}), json!({})).unwrap()), "start nothing new");
+    assert_has(&stop_with(&mut session, &[("teammate", "t1")])["systemMessage"], "waits for mate amate-80ca");
+    session.fire("SubagentStop", mate()).unwrap();
+    assert_has(context(&stop_with(&mut session, &[("teammate", "t1")])), ASK);
+    session.checkpoint(&checkpoint(json!({}))).unwrap();
+    stop_with(&mut session, &[("teammate", "t1")]);
+    world.resumed(0);
+}
+
+#[test]
 fn a_lead_is_reminded_at_each_report_and_each_launch_until_it_has_drained() {
     let world = World::new("", "");
     let mut session = world.working();

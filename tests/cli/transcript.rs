@@ -105,3 +105,15 @@ fn words_from_before_a_step_back_do_not_cancel_the_reset_and_keep_their_order() 
     let places = [PROMPT, "\nsecond, by", "\nthird\n", "\nfourth, by"].map(|words| handoff.find(words).unwrap());
     assert!(places.is_sorted(), "{handoff}");
 }
+
+#[test]
+fn a_teammates_message_and_an_esc_cancel_the_reset_although_they_fire_no_hook() {
+    let message = "Another Claude session sent a message:\n<teammate-message teammate_id=\"mate\">";
+    for (text, reason) in [(message, "machine_input"), ("[Request interrupted by user]", "interrupted")] {
+        let world = World::new("", "");
+        let session = waiting(&world);
+        let (path, row) = (transcript(&world, &session), json!({"type": "user", "message": {"content": text}}));
+        ctxswitch_sys::file::append(&path, &format!("{row}\n")).unwrap();
+        world.expect(0, "not_cleared", reason);
+    }
+}

@@ -182,7 +182,7 @@ fn readings_and_deadlines_go_on_when_the_wall_clock_steps_back_an_hour() {
     stopping.hold(|| live.draft("x"));
     let request = live.await_reason(0, "draft");
     set_clock("-2h\n");
-    let made = serde_json::from_value(request["stages"][0]["at"].clone()).unwrap();
+    let made = Time::parse(request["stages"][0]["at"].as_str().unwrap()).unwrap();
     assert!(Time::now().since(made).as_secs() >= 3600, "this test needs faketime");
     live.expect(0, "not_cleared", "draft");
     live.terminal.type_text("\x7f");

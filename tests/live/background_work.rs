@@ -6,24 +6,24 @@ use ctxswitch_core::texts::{CARRY_ON_LINE, START_NOTHING};
 use serde_json::{Value, json};
 
 use crate::harness::agent::{Conversation, Move, bash, between};
-use crate::harness::{GIT_PROJECT, Gate, Setup, TASK, wait_for};
+use crate::harness::{GIT_PROJECT, Gate, Live, Setup, TASK, wait_for};
 
-const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
+pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
 
-fn allowing_tools(backend: &str, config: &str) -> Setup {
+pub fn allowing_tools(backend: &str, config: &str) -> Setup {
     Setup { settings: json!({"permissions": {"allow": ["Bash", "Monitor"]}}), ..Setup::new(backend, config) }
 }
 
-fn is_first_prompt(heard: &Conversation) -> bool {
+pub fn is_first_prompt(heard: &Conversation) -> bool {
     heard.replies == 0 && heard.news.contains("Count on; keep")
 }
 
-fn side_job(name: &str) -> Value {
+pub fn side_job(name: &str) -> Value {
     json!({"description": "Side job", "prompt": format!("do side job {name}."), "subagent_type": "general-purpose"})
 }
 
 /// The name of its job, if this is the conversation of an agent that the lead has started.
-fn job_of(heard: &Conversation) -> Option<&str> {
+pub fn job_of(heard: &Conversation) -> Option<&str> {
     between(&heard.told, "do side job ", ".").filter(|_| !heard.told.contains("Count on; keep"))
 }
 
@@ -44,37 +44,6 @@ fn a_monitor_holds_no_reset_and_its_events_reach_the_new_session() {
         assert!(handoff.contains("still running: monitor "), "{handoff}");
         live.sandbox.write("project/go", "");
         assert_eq!(live.told("event-42").resets(), 1);
-    }
-}
-
-#[test]
-fn an_idle_teammate_holds_no_reset_and_still_answers_the_new_session() {
-    for backend in ["native", "tmux"] {
-        let setup = Setup {
-            before: "export CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS=1",
-            flags: "--teammate-mode in-process",
-            ..allowing_tools(backend, "")
-        };
-        let live = setup.start(|heard| {
-            if job_of(heard).is_some() {
-                Move::Say("The teammate rests.".into())
-            } else if is_first_prompt(heard) {
-                let mut input = side_job("one");
-                input["name"] = "mate".into();
-                Move::Call("Agent", input)
-            } else if heard.news.contains("Call your teammate") {
-                Move::Call("SendMessage", json!({"to": "mate", "summary": "A call", "message": "Are you there?"}))
-            } else {
-                heard.work(1)
-            }
-        });
-        live.submit(TASK);
-        let handoff = live.handoff(&live.first_resumed());
-        assert!(handoff.contains("still running: teammate "), "{handoff}");
-        assert_eq!(handoff.matches("\n### ").count(), 1, "only the task is the user's: {handoff}");
-        live.await_rest();
-        live.submit("Call your teammate");
-        assert!(!live.told("Are you there?").told.contains("Call your teammate"), "it is the teammate that hears it");
     }
 }
 
@@ -110,7 +79,7 @@ fn a_lead_that_always_has_two_agents_running_is_reminded_until_it_has_drained() 
 }
 
 /// A lead whose one agent reports only when the gate is opened.
-fn with_silent_agent(backend: &str, gate: &Gate) -> crate::harness::Live {
+fn with_silent_agent(backend: &str, gate: &Gate) -> Live {
     let held = gate.clone();
     let live = Setup::new(backend, "[reset]\nidle_deadline = 3").start(move |heard| {
         if job_of(heard).is_some() {

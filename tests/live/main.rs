@@ -7,6 +7,7 @@ mod background_work;
 mod chain;
 #[cfg(target_os = "linux")]
 mod disk;
+mod esc;
 mod harness;
 mod hazards;
 mod launch;
@@ -14,5 +15,6 @@ mod lost_files;
 mod native;
 mod patience;
 mod restarting;
+mod teammates;
 mod typing;
 mod upgrade;

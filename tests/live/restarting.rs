@@ -3,9 +3,8 @@
 use ctxswitch_core::texts::CARRY_ON_LINE;
 use serde_json::json;
 
-use crate::chain::gated;
 use crate::harness::agent::{Conversation, Move, bash};
-use crate::harness::{GIT_PROJECT, Gate, Live, Setup, TASK, signal, wait_for};
+use crate::harness::{GIT_PROJECT, Live, Setup, TASK, signal, wait_for};
 use crate::hazards::after_checkpoint;
 use crate::native::plain;
 
@@ -131,25 +130,4 @@ fn keep_going_outlives_an_api_error_when_a_shell_wakes_the_agent() {
     wait_for("the task", || (live.sandbox.ctxswitch(&["task", "stats"])["done"] == 1).then_some(()));
     live.await_rest();
     assert!(live.session()["attention"].is_null(), "{}", live.session());
-}
-
-/// Claude Code 2.1.278 fires no hook on Esc.
-#[test]
-fn after_esc_nothing_is_submitted_until_the_user_speaks() {
-    for (version, backend) in [("2.1.358", "native"), ("2.1.278", "tmux")] {
-        let gate = Gate::default();
-        let live =
-            Setup { version, ..Setup::new(backend, "") }.start(gated(&gate, Conversation::has_just_checkpointed));
-        live.submit(TASK);
-        gate.hold(|| {
-            live.terminal.type_text("\x1b");
-            live.see("Interrupted");
-        });
-        // In this state the supervisor has no time set at which it would send anything.
-        live.await_session("the Esc to be noticed", |session| session["run_state"] == "needs_user");
-        assert!(live.requests().is_empty());
-        live.submit("go on, please");
-        assert!(!live.told("go on, please").told.contains(CARRY_ON_LINE));
-        assert!(live.handoff(&live.resumed(0)).contains("go on, please"));
-    }
 }

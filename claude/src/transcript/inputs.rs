@@ -10,8 +10,11 @@ use ctxswitch_core::Time;
 
 use super::lines;
 use super::row::{Kind, Row, Sender, text_of};
+use crate::prompt;
 
 const BLOCKED: &str = "UserPromptSubmit operation blocked";
+/// How the row that Esc leaves begins.
+pub(super) const INTERRUPTED: &str = "[Request interrupted by user";
 /// No row takes longer than this to reach the file.
 const MAX_LAG: Duration = Duration::from_secs(2);
 
@@ -87,6 +90,8 @@ pub struct TranscriptInputs {
     pub command_queued_at: Option<Time>,
     /// What left the queue to start a turn, and when.
     dequeued: Vec<(Position, String)>,
+    /// The file's length after the latest Esc.
+    interrupted_at: Option<u64>,
     /// `None` if no goal was ever set here; else the one that is still active, if any.
     pub goal: Option<Option<String>>,
 }
@@ -104,6 +109,7 @@ impl TranscriptInputs {
             queue: Vec::new(),
             command_queued_at: None,
             dequeued: Vec::new(),
+            interrupted_at: None,
             goal: None,
         }
     }
@@ -163,6 +169,11 @@ impl TranscriptInputs {
         arrived.map(|prompt| &prompt.text).chain(dequeued).chain(&self.queue).map(String::as_str)
     }
 
+    /// Whether the user has pressed Esc since `point`. Some versions fire no hook for that.
+    pub fn is_interrupted_after(&self, point: Position) -> bool {
+        self.interrupted_at.is_some_and(|length| length > point.length)
+    }
+
     fn add(&mut self, row: Row<'_>, length: u64) {
         let position = Position { length, at: row.at().unwrap_or_default() };
         let origin = |sender: Option<Sender<'_>>| match sender.map(|sender| sender.kind) {
@@ -173,6 +184,9 @@ impl TranscriptInputs {
         match (row.kind, row.attachment.kind) {
             (Kind::User, _) if !row.is_compact_summary => {
                 let Some(text) = text_of(row.message.content) else { return };
+                if row.origin.is_none() && text.starts_with(INTERRUPTED) {
+                    self.interrupted_at = Some(length);
+                }
                 // It was typed at an idle prompt, so whatever a dead process left queued is gone.
                 if row.prompt_source == Some("typed") {
                     self.queue.clear();
@@ -182,6 +196,8 @@ impl TranscriptInputs {
                     _ if row.is_meta && row.prompt_source.is_none() => return,
                     _ if row.is_meta => PromptOrigin::Machine,
                     PromptOrigin::Human | PromptOrigin::Unmarked if is_local => PromptOrigin::Local,
+                    // A teammate's message names no sender and fires no hook, so only its text shows it.
+                    PromptOrigin::Unmarked if prompt::looks_machine_made(&text) => PromptOrigin::Machine,
                     origin => origin,
                 };
                 self.prompts.push(Prompt { position, origin, text: as_typed(&text).unwrap_or(text) });

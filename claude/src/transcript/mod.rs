@@ -8,9 +8,9 @@ mod row;
 use std::fs::File;
 use std::path::Path;
 
-use ctxswitch_core::SessionId;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::{ContextSize, Session};
+use ctxswitch_core::{SessionId, texts};
 
 pub use digest::digest;
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
@@ -45,7 +45,10 @@ pub fn skip_to_end(session: &mut Session) {
     session.transcript_read = file.map_or(session.transcript_read, |file| file.len());
 }
 
-/// Whether the user ended the latest turn with Esc. Some versions fire no hook for that.
+/// For a turn that began and is over, with no hook at its end: whether the user ended it with Esc. Some versions fire
+/// no hook for that.
+///
+/// Esc before any reply leaves no row either, so a line of ours that was never answered counts too.
 pub fn ends_interrupted(path: &Path) -> bool {
     let last_turn_row = || {
         let length = std::fs::metadata(path).ok().filter(|file| file.is_file())?.len();
@@ -57,7 +60,7 @@ pub fn ends_interrupted(path: &Path) -> bool {
             }
         }
     };
-    last_turn_row().is_some_and(|text| text.starts_with("[Request interrupted by user"))
+    last_turn_row().is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || texts::is_own_line(&text))
 }
 
 /// The size of the context at the session's first reply.

@@ -87,7 +87,10 @@ fn handle(
         |prompt: &str| successor::own_line(store, &seat, prompt).unwrap_or_else(|| telemetry::sender(&seat, prompt));
     let is_work =
         |tool: &ToolCall<'_>| !(tool.is_bookkeeping() || (is_asked && tool.file().is_some_and(|file| file == inbox)));
-    let Some(report) = payload.report(sender, is_work) else { return Ok(()) };
+    let Some(mut report) = payload.report(sender, is_work) else { return Ok(()) };
+    if let Fact::Stopped(stop) = &mut report.fact {
+        payload.add_working_teammates(stop, seat.workers.running_with_kinds());
+    }
     let delivered = seat.session.delivered;
     if !seat.apply(&report, now) {
         return Ok(());

@@ -1,0 +1,90 @@
+//! After Esc nothing is submitted until the user speaks, at whatever point of a reset it is pressed.
+
+use ctxswitch_core::texts::CARRY_ON_LINE;
+use serde_json::json;
+
+use crate::harness::agent::{Conversation, Move};
+use crate::harness::{Gate, Live, Setup, TASK, wait_for};
+
+/// Claude Code 2.1.278 fires no hook on Esc.
+const ROUTES: [(&str, &str); 2] = [("2.1.358", "native"), ("2.1.278", "tmux")];
+
+/// Presses Esc while the model is working out its reply to the first request for which `when` holds.
+fn esc_when(config: &str, when: fn(&Conversation) -> bool, agent: fn(&Conversation) -> Move) {
+    for (version, backend) in ROUTES {
+        let gate = Gate::default();
+        let held = gate.clone();
+        let live = Setup { version, ..Setup::new(backend, config) }.start(move |heard| {
+            if when(heard) {
+                held.pass();
+            }
+            if heard.news.contains("go on, please") { Move::Say("As you wish.".into()) } else { agent(heard) }
+        });
+        live.submit(TASK);
+        let mut requests = 0;
+        gate.hold(|| {
+            requests = live.api.heard(<[_]>::len);
+            live.terminal.type_text("\x1b");
+            wait_for("the turn to end", || (live.registry()[0]["status"] == "idle").then_some(()));
+        });
+        assert_waits_for_the_user(&live, requests);
+    }
+}
+
+/// The model, which has had so many `requests`, gets no other before the user's next prompt.
+fn assert_waits_for_the_user(live: &Live, requests: usize) {
+    let is_unmoved = || live.api.heard(|all| assert_eq!(all.len(), requests, "{}", all.last().unwrap().news));
+    // In these states the supervisor has no time set at which it would send anything.
+    live.await_session("the session to be left to the user", |session| {
+        is_unmoved();
+        let is_reported = session["reset_state"] == "watching" && !session["attention"].is_null();
+        session["run_state"] == "needs_user" || (session["run_state"] == "idle" && is_reported)
+    });
+    is_unmoved();
+    // Esc before any reply puts the prompt back in the box.
+    wait_for("an empty box", || {
+        live.terminal.type_text("\x15\x7f");
+        live.terminal.screen().lines().any(|row| row.trim_end() == "❯").then_some(())
+    });
+    live.submit("go on, please");
+    live.told("go on, please");
+}
+
+#[test]
+fn esc_just_after_the_checkpoint_is_obeyed() {
+    esc_when("", Conversation::has_just_checkpointed, |heard| heard.work(1));
+}
+
+#[test]
+fn esc_after_a_rejected_checkpoint_is_obeyed() {
+    let agent = |heard: &Conversation| match heard.inbox() {
+        Some(path) => Move::Call("Write", json!({"file_path": path, "content": "nonsense"})),
+        None => heard.work(1),
+    };
+    esc_when("", |heard| heard.news.contains("was not accepted"), agent);
+}
+
+#[test]
+fn esc_at_the_line_that_restarts_the_agent_is_obeyed() {
+    // An agent that will not write a checkpoint is sent back to its work by that line.
+    let agent = |heard: &Conversation| if heard.inbox().is_some() { Move::Say("No.".into()) } else { heard.work(1) };
+    esc_when("", |heard| heard.news.contains(CARRY_ON_LINE), agent);
+}
+
+#[test]
+fn esc_at_the_new_sessions_first_prompt_is_obeyed() {
+    esc_when("[reset]\nack_deadline = 3", |heard| heard.news.contains("] Read all of "), |heard| heard.work(1));
+}
+
+#[test]
+fn esc_during_a_slow_stop_hook_cancels_the_reset() {
+    let command = "until [ -e go ]; do sleep 0.05; done";
+    let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
+    let live = Setup { version: "2.1.278", settings, ..Setup::new("tmux", "") }.start(|heard| heard.work(1));
+    live.submit(TASK);
+    wait_for("the request", || live.requests().pop());
+    let requests = live.api.heard(<[_]>::len);
+    live.terminal.type_text("\x1b");
+    live.expect(0, "not_cleared", "interrupted");
+    assert_waits_for_the_user(&live, requests);
+}
