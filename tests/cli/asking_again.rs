@@ -218,3 +218,24 @@ fn readings_follow_the_transcript_when_the_clock_has_been_set_back() {
     write(&transcript, format!("{}{row}\n", read(&transcript)));
     assert_has(context(&session.fire("PostToolBatch", json!({})).unwrap()), "holds 300000 tokens");
 }
+
+#[test]
+fn an_agent_that_works_on_after_its_checkpoint_is_asked_again() {
+    let world = World::new("", "");
+    let mut session = world.asked();
+    session.checkpoint(&checkpoint(json!({}))).unwrap();
+    session.fire("UserPromptSubmit", json!({"prompt": "go on"})).unwrap();
+    assert_has(context(&session.work_at(400_000)), "Your last checkpoint is stale");
+}
+
+#[test]
+fn a_turn_that_a_machine_starts_after_esc_is_not_stopped_for_a_reset() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    session.fire("Interrupt", json!({})).unwrap();
+    session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>done</task-notification>"})).unwrap();
+    assert!(!is_asked_at(&mut session, 300_000));
+    assert_has(&world.session()["attention"]["problem"], "not reset after your Esc");
+    session.fire("UserPromptSubmit", json!({"prompt": "go on"})).unwrap();
+    assert!(is_asked_at(&mut session, 310_000));
+}

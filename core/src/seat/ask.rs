@@ -92,6 +92,11 @@ impl OpenAsk {
         self.written.is_some()
     }
 
+    /// Whether there is a checkpoint, and the agent has done no work since.
+    pub(crate) fn is_written_at(&self, now: Progress) -> bool {
+        self.written.is_some_and(|written| written.work == now.work)
+    }
+
     /// Records the inbox file, and what the agent knew if the file has just changed.
     pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, now: Progress, beside_work: bool) {
         if self.written.map(|written| written.stamp) != stamp {

@@ -28,8 +28,11 @@ impl Workers {
     const MAX_STOPPED: usize = 16;
 
     pub fn running(&self) -> Vec<String> {
-        let running = self.known.iter().filter(|worker| worker.running);
-        running.map(|worker| format!("{} {}", worker.kind, worker.id.0)).collect()
+        self.running_with_kinds().map(|(id, kind)| format!("{kind} {}", id.0)).collect()
+    }
+
+    pub fn running_with_kinds(&self) -> impl Iterator<Item = (&TaskId, &str)> {
+        self.known.iter().filter(|worker| worker.running).map(|worker| (&worker.id, worker.kind.as_str()))
     }
 
     pub(super) fn apply(&mut self, report: &Report) {

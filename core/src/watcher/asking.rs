@@ -79,11 +79,11 @@ impl Watcher {
         }
         match &mut self.reset {
             ResetState::Asked(ask) | ResetState::Draining { ask, .. }
-                if !ask.is_written()
+                if !ask.is_written_at(seen.session.progress())
                     && seen.tokens() >= grown(ask.tokens, ask.repeats.saturating_sub(QUICK_REPEATS - 1), seen) =>
             {
                 (ask.tokens, ask.repeats) = (seen.tokens(), ask.repeats.saturating_add(1));
-                let because = ask.because;
+                let because = if ask.is_written() { AskReason::CheckpointOutdated } else { ask.because };
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }
             ResetState::Draining { .. } if batch.started_worker => step.tell_model(Message::StartNothing),
@@ -165,7 +165,7 @@ impl Watcher {
         if matches!(self.reset, ResetState::Resetting(_)) {
             return;
         }
-        let expects_reset = self.was_asked;
+        let expects_reset = self.was_asked || self.untold.take().is_some();
         match result {
             Err(why) => {
                 let warning = format!("no reset, because {why}");
@@ -185,7 +185,7 @@ impl Watcher {
                 let after_stop = seen.at(Occasion::Stop) && !expects_reset;
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
                 let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
-                (self.reset, self.was_asked, self.idle_since) = (ResetState::Asked(ask), true, None);
+                (self.reset, self.was_asked, self.untold, self.idle_since) = (ResetState::Asked(ask), true, None, None);
                 self.begin_draining(step);
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }
@@ -245,14 +245,23 @@ impl Watcher {
         true
     }
 
+    /// Whether the agent has stopped its work for an ask, and only its Stop hook would take things further.
+    pub(super) fn awaits_turn_end(&self) -> bool {
+        match self.reset {
+            ResetState::Asked(_) => true,
+            ResetState::Due(_) => self.was_asked && self.owed().is_none(),
+            _ => false,
+        }
+    }
+
     /// The supervisor's look at an ask: a deadline can pass, and a Stop hook can fail, with no hook to notice.
     pub(super) fn check_on_ask(&mut self, step: &mut Step<'_>) {
         let is_idle = matches!(step.seen.around.activity, Some(Activity::Idle | Activity::Shell));
         let may_be_idle = !step.seen.workers.is_empty() && step.seen.session.tools.is_empty();
         match self.reset {
             _ if matches!(self.run, RunState::NeedsUser(_)) => {}
-            ResetState::Draining { .. } => drop(self.drain(step)),
-            ResetState::Asked(_) if is_idle || may_be_idle => {
+            ResetState::Draining { .. } => _ = self.drain(step),
+            _ if self.awaits_turn_end() && (is_idle || may_be_idle) => {
                 let wait = if is_idle { REALLY_IDLE } else { step.policy.long_silence() };
                 if step.now >= *self.idle_since.get_or_insert(step.now) + wait {
                     self.give_up("the turn ended, and its Stop hook took no checkpoint".into(), step);
@@ -334,10 +343,10 @@ impl Watcher {
         let why = "the user has paused resets".to_owned();
         match self.open_ask() {
             // The user has stopped it, so it is not sent on.
-            _ if step.seen.session.halted => {}
+            _ if step.seen.session.halted => self.untold = self.was_asked.then(|| "the user pressed Esc".into()),
             // It may have stopped for reasons of its own, so it is left until the pause ends.
             Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !ask.after_stop => {
-                self.owe(Errand::CarryOn, Duration::ZERO, step).untold = Some(why);
+                self.owe_carry_on(why, Duration::ZERO, step);
             }
             _ => self.carry_on(why, step),
         }
@@ -353,7 +362,7 @@ impl Watcher {
     /// The reminder was not heeded either. Another blocked Stop would be heeded no better, so a new turn is started.
     fn give_up_unanswered(&mut self, step: &mut Step<'_>) {
         if self.open_ask().is_some_and(|ask| !ask.after_stop) {
-            self.owe(Errand::CarryOn, Duration::ZERO, step).untold = Some("you wrote no checkpoint".into());
+            self.owe_carry_on("you wrote no checkpoint".into(), Duration::ZERO, step);
         }
         step.emit(Effect::Notify("the agent was asked for a checkpoint, and stopped without writing one".into()));
         self.back_off(Some("it stopped without a checkpoint".into()), step);

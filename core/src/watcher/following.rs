@@ -59,7 +59,7 @@ impl Watcher {
             (owed.by_user, owed.reported) = (by_user, receipt.needs_user());
             // An agent that was done, or waiting for the user, has no work to go back to.
             if let Some(status) = request.declared.filter(|_| !is_asked_again) {
-                self.run = Self::run_after(status);
+                (self.run, self.untold) = (Self::run_after(status), None);
             }
         }
     }
@@ -79,21 +79,21 @@ impl Watcher {
             _ => self.back_off(Some(format!("{}: {why}", receipt.outcome().unwrap_or(Outcome::NotCleared))), step),
         }
         let moved_on = matches!(cause, Cause::UserInput | Cause::MachineInput | Cause::LaterWork | Cause::NoStop);
+        let is_told_by_launch = own_launch && (step.seen.session.turn == Turn::Running || step.seen.at(Occasion::Stop));
+        let has_work = receipt.request.declared.is_none() && !is_told_by_launch;
+        self.untold = (has_work && !matches!(self.reset, ResetState::Due(_))).then_some(why);
         match (cause, step.seen.session.turn) {
             (Cause::Interrupted, _) | (_, Turn::Interrupted) => self.run = RunState::NeedsUser(Need::Interrupted),
             (_, Turn::Failed) => self.run = RunState::NeedsUser(Need::ApiError),
-            (_, turn) if own_launch && (turn == Turn::Running || step.seen.at(Occasion::Stop)) => {}
-            _ => {
-                let untold = (!matches!(self.reset, ResetState::Due(_))).then_some(why);
-                self.owe(Errand::CarryOn, if moved_on { TURN_GRACE } else { Duration::ZERO }, step).untold = untold;
-            }
+            _ if is_told_by_launch => {}
+            _ => _ = self.owe(Errand::CarryOn, if moved_on { TURN_GRACE } else { Duration::ZERO }, step),
         }
     }
 
     fn bar(&mut self, request: RequestId, why: String, step: &mut Step<'_>) {
         let until = self.next_size(step);
         self.leave_ask(ResetState::Barred { request, until });
-        self.owe(Errand::CarryOn, CLEAR_GRACE, step).untold = Some(why);
+        self.owe_carry_on(why, CLEAR_GRACE, step);
     }
 
     /// Called when a later turn ends under the same session, or must be asked: no clear waits behind such a turn.

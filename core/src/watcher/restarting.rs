@@ -38,7 +38,6 @@ impl Watcher {
             next_try: step.now + after,
             sends: 0,
             held: None,
-            untold: None,
             after_block: false,
             overdue: false,
             by_user: false,
@@ -48,12 +47,26 @@ impl Watcher {
         owed
     }
 
+    /// If another turn comes before the line, it hears the same from its hooks.
+    pub(super) fn owe_carry_on(&mut self, why: String, after: Duration, step: &Step<'_>) -> &mut Owed {
+        self.untold = Some(why);
+        self.owe(Errand::CarryOn, after, step)
+    }
+
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
         let kept =
             self.owed().map(|owed| owed.errand).filter(|owed| matches!(owed, Errand::CarryOn | Errand::Bootstrap));
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
         (owed.by_user, owed.reported) = (true, true);
+    }
+
+    /// A pause is the user's latest word, and overrules what they asked for before it.
+    pub(super) fn paused(&mut self) {
+        self.requested = false;
+        if let RunState::Owed(owed) = &mut self.run {
+            owed.by_user = false;
+        }
     }
 
     pub(super) fn withdraw(&mut self, errand: Errand) {
@@ -69,10 +82,7 @@ impl Watcher {
             Occasion::Stop | Occasion::Other if self.open_ask().is_some_and(|ask| ask.after_stop) => {
                 self.run = RunState::Idle;
             }
-            Occasion::Other => {
-                let owed = self.owe(Errand::CarryOn, Duration::ZERO, step);
-                (owed.untold, owed.reported) = (Some(why), true);
-            }
+            Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
             Occasion::Prompt | Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
             Occasion::Stop => {
                 step.tell_model(Message::CarryOn(why));
@@ -89,18 +99,25 @@ impl Watcher {
                 self.nudges = self.nudges.saturating_add(1);
                 step.tell_model(Message::ReadHandoff);
             }
+            PromptKind::Errand(Errand::CarryOn) => self.untold = None,
+            PromptKind::Other => self.tell_untold(step),
             _ => {}
         }
         let RunState::Owed(owed) = &mut self.run else { return self.run = RunState::Working };
         (owed.next_try, owed.held) = (owed.next_try.max(step.now + TURN_GRACE), None);
-        let untold = owed.untold.take().filter(|_| kind == PromptKind::Other);
-        step.effects.extend(untold.map(|why| Effect::TellModel(Message::CarryOn(why))));
+        // Whoever sent it may think that all is well now.
+        owed.reported &= kind != PromptKind::Other;
     }
 
     /// A tool boundary or a Stop proves a turn, and so settles what was owed.
     pub(super) fn turn_seen(&mut self, step: &mut Step<'_>) {
-        self.idle_since = None;
-        if let RunState::Owed(Owed { untold: Some(why), .. }) = std::mem::replace(&mut self.run, RunState::Working) {
+        (self.run, self.idle_since) = (RunState::Working, None);
+        self.tell_untold(step);
+    }
+
+    /// An agent that the user has stopped is not sent on, and hears it with their next prompt.
+    fn tell_untold(&mut self, step: &mut Step<'_>) {
+        if let Some(why) = self.untold.take_if(|_| !step.seen.session.halted) {
             self.carry_on(why, step);
         }
     }
@@ -145,7 +162,7 @@ impl Watcher {
         self.run = RunState::Idle;
         match self.reset {
             // The queued input that made the checkpoint stale can still be taken back.
-            ResetState::Due(AskReason::CheckpointOutdated) => drop(self.owe(Errand::CarryOn, TURN_GRACE, step)),
+            ResetState::Due(AskReason::CheckpointOutdated) => _ = self.owe(Errand::CarryOn, TURN_GRACE, step),
             ResetState::Due(_) | ResetState::Asked(_) | ResetState::Draining { .. } | ResetState::Resetting(_) => {}
             _ if self.wants_nudge(seen) => {
                 self.nudges += 1;
@@ -215,7 +232,7 @@ impl Watcher {
             Some(Ok(Some(end))) if end.reason.cause == Cause::Interrupted => {
                 self.run = RunState::NeedsUser(Need::Interrupted)
             }
-            Some(_) => drop(self.owe(Errand::Bootstrap, TURN_GRACE, step)),
+            Some(_) => _ = self.owe(Errand::Bootstrap, TURN_GRACE, step),
         }
     }
 

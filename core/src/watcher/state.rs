@@ -19,6 +19,8 @@ pub struct Watcher {
     pub(super) requested: bool,
     /// Whether the agent has been given an ask for it, and so may have stopped its work.
     pub(super) was_asked: bool,
+    /// Why the reset that the agent expects will not come, until it has been told so.
+    pub(super) untold: Option<String>,
     /// Whether a `done` or `waiting` checkpoint has put a reset off already.
     pub(super) put_off: bool,
     /// Whether the wait for running agents is over, so that a reset leaves them running.
@@ -93,8 +95,6 @@ pub struct Owed {
     pub sends: u8,
     /// What was in the way at the last try.
     pub held: Option<Reason>,
-    /// Why there is no reset, until the model has been told so.
-    pub(super) untold: Option<String>,
     /// Whether a blocked Stop should have continued the turn already. Another hook can overrule that.
     pub after_block: bool,
     /// Whether no turn has shown for so long that only running agents can be keeping Claude Code busy.
@@ -143,6 +143,7 @@ impl Watcher {
             run: RunState::Idle,
             requested: false,
             was_asked: false,
+            untold: None,
             put_off: false,
             carries_workers: false,
             backoffs: 0,

@@ -42,8 +42,8 @@ impl Watcher {
                 }
             }
             Input::Withdrawn => self.withdraw(Errand::Checkpoint),
-            Input::Delegated(errand) => drop(self.owe(errand, Duration::ZERO, step)),
-            Input::Paused => self.requested = false,
+            Input::Delegated(errand) => _ = self.owe(errand, Duration::ZERO, step),
+            Input::Paused => self.paused(),
             Input::Recover => self.recover(step),
             Input::Tick => {
                 self.check_on_ask(step);
@@ -84,7 +84,7 @@ impl Watcher {
             _ if is_running => Some(now + FOLLOW_EVERY),
             (_, RunState::NeedsUser(_)) => None,
             (ResetState::Draining { deadline, .. }, _) => Some(*deadline),
-            (ResetState::Asked(_), _) => Some(now + CHECK_EVERY),
+            _ if self.awaits_turn_end() => Some(now + CHECK_EVERY),
             _ => None,
         };
         let for_restart = self.owed().filter(|owed| owed.may_go_out(seen)).map(|owed| owed.next_try);

@@ -39,6 +39,9 @@ impl World {
             _ if sender == Sender::User && self.agent.intent == Intent::Clueless => {
                 (self.agent.has_unread_handoff, self.agent.intent) = (false, Intent::Work);
             }
+            PromptKind::Other if sender == Sender::User && self.rng.bool() => {
+                (self.agent.has_unread_handoff, self.agent.intent) = (false, Intent::Work);
+            }
             _ => self.agent.has_unread_handoff &= sender != Sender::User,
         }
     }

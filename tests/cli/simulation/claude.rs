@@ -252,7 +252,6 @@ impl World {
             return self.end_turn();
         }
         self.hear_input();
-        self.ledger.reported = false;
         self.soon(30, Happening::AgentMoves(self.claude.turn));
     }
 }

@@ -25,7 +25,9 @@ fn call(tool: Tool) -> ToolUse {
 
 impl World {
     pub fn fold(&mut self, fact: Fact, worker: Option<TaskId>) {
-        self.claude.hooked_turn = if worker.is_none() { self.claude.turn } else { self.claude.hooked_turn };
+        if worker.is_none() && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
+            self.ledger.reported = false;
+        }
         let turn = Some(TurnId(self.claude.turn.to_string()));
         self.seat.apply(&Report { worker, turn, ..Report::new(self.session(), fact) }, self.wall());
     }

@@ -21,7 +21,8 @@ impl World {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !self.ledger.user_halted && !self.seat.paused;
-        let way_is_clear = !claude.replaced && (self.setup.route == Route::Native || claude.input.is_empty());
+        let is_covered = claude.replaced || claude.picker || claude.copy_mode;
+        let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried =
             matches!(watcher.run_state(), RunState::NeedsUser(Need::ApiError | Need::Restart(_) | Need::HandoffUnread));
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.

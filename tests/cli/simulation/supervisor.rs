@@ -147,7 +147,7 @@ impl Backend for Ending<'_> {
         let mut world = self.0.step();
         world.note_send(true);
         world.check_clear();
-        let has_draft = !world.claude.input.is_empty();
+        let has_draft = !world.claude.input.is_empty() && !World::is_our_text(&world.claude.input);
         world.require(!has_draft, "a draft was lost with its process");
         world.exit();
         Delivery::Sent

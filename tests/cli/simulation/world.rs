@@ -233,7 +233,7 @@ pub struct Agent {
 /// What the invariants of liveness are judged by.
 #[derive(Default)]
 pub struct Ledger {
-    /// Whether the user has been notified since the last turn began.
+    /// Whether the user has been notified since the last turn that fired any hook began.
     pub reported: bool,
     /// Whether Esc or `pause` is the user's last word.
     pub user_halted: bool,
