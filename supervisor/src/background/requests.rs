@@ -12,7 +12,7 @@ use ctxswitch_store::Holder;
 use ctxswitch_sys::alarm;
 
 use crate::context::{self, Context};
-use crate::helper::Job;
+use crate::job::Job;
 use crate::launch::{self, NewTab};
 
 pub(super) struct Requests {

@@ -15,7 +15,7 @@ use ctxswitch_tasks::Board;
 
 use super::retire::Retiring;
 use super::state_file;
-use crate::helper::Job;
+use crate::job::Job;
 
 /// Claude Code's arguments. There is never a permission flag among them.
 pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<String> {

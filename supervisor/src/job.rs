@@ -1,4 +1,4 @@
-//! The helper's work: taking one request to its end.
+//! Taking one request to its end: the engine's runner, joined to the disk and the real clock.
 
 use ctxswitch_core::reset::{Event, Request, Runner};
 use ctxswitch_core::{Backend, Line};
