@@ -260,6 +260,15 @@ impl<'a, M: Multiplexer + ?Sized> Typist<'a, M> {
         {
             let in_reach = matches!(look.obstacle, None | Some(Obstacle::Typing | Obstacle::LooksBusy));
             match &look.input {
+                // The user's `!` was meant for an empty box, where it turns shell mode on. After our text it did not.
+                InputBox::Draft(draft) if sent && in_reach && draft.starts_with("!") => {
+                    self.pasted = None;
+                    let retype = Edit::RetypeShellMark { rows: draft.rows.len() };
+                    let delivery = self.multiplexer.edit_if_unchanged(&look.view, retype, self.left(deadline));
+                    if !matches!(delivery, Delivery::Refused(_)) {
+                        return;
+                    }
+                }
                 InputBox::Empty | InputBox::Draft(_) if sent && !look.starts_with(line) => {
                     self.pasted = None;
                     return;

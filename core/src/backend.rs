@@ -140,6 +140,10 @@ pub enum Edit<'a> {
         characters: usize,
         rows: usize,
     },
+    /// Deletes the `!` at the start of a box of this many rows and types it there again, which turns shell mode on.
+    RetypeShellMark {
+        rows: usize,
+    },
 }
 
 /// A terminal multiplexer. It checks nothing about Claude Code: ctxswitch decides when input is safe.
@@ -168,7 +172,9 @@ pub trait Multiplexer {
         match edit {
             Edit::Paste(text) => self.paste(&seen.pane, text, budget),
             Edit::Enter => self.enter(&seen.pane, budget),
-            Edit::EraseFirst { .. } => Delivery::Refused("this multiplexer cannot erase".into()),
+            Edit::EraseFirst { .. } | Edit::RetypeShellMark { .. } => {
+                Delivery::Refused("this multiplexer cannot erase".into())
+            }
         }
     }
 

@@ -54,6 +54,9 @@ fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> D
             "-d",
             format!("set-option -p -u -t '{id}' {PASTED} ;"),
         ),
+        Edit::RetypeShellMark { rows } => {
+            ([&HOME.repeat(rows + 2), DELETE, "!", &END.repeat(rows + 2)].concat(), "-d", String::new())
+        }
     };
     let buffer = format!("ctxswitch-{}-{}", std::process::id(), &id[1..]);
     let (now, then) = stamp.map_or(("", ""), |stamp| (STAMP, stamp));

@@ -148,6 +148,7 @@ impl Multiplexer for &Sim {
         match edit {
             Edit::Paste(text) => self.paste(&seen.pane, text, budget),
             Edit::Enter => self.enter(&seen.pane, budget),
+            Edit::RetypeShellMark { .. } => Delivery::Sent,
             Edit::EraseFirst { characters, .. } => {
                 let mut world = self.step();
                 let is_ours = world.claude.input.get(..characters).is_some_and(World::is_our_text);
