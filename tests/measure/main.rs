@@ -8,6 +8,7 @@ mod harness;
 mod processes;
 mod resets;
 mod soak;
+mod soak_user;
 mod waiting;
 
 fn main() {
@@ -19,6 +20,7 @@ fn main() {
             "resets" => resets::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),
+            "soak-user" => soak_user::run(),
             other => panic!("there is no part {other:?}"),
         }
     }

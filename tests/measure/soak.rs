@@ -5,7 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::reset::{Outcome, Stage};
-use ctxswitch_mock::{Rig, Screen, Sent, Session};
+use ctxswitch_core::texts;
+use ctxswitch_mock::{Rig, Sent, Session};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env, os};
 use serde_json::json;
@@ -13,15 +14,30 @@ use serde_json::json;
 use crate::harness::agent::{self, Conversation};
 use crate::harness::{Setup, TASK, binary, wait_for};
 
+/// The mock's context at its first ask.
+const OVER_THE_LIMIT: u64 = 300_000;
+/// After a reset that did not happen, the next ask must come within this much growth.
+const LONGEST_UNASKED: u64 = 150_000;
+/// A supervisor that keeps dying is started again after a minute at most.
+const LONGEST_STOP: Duration = Duration::from_secs(90);
+
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    env::text(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
 #[derive(Debug, Default, PartialEq)]
 struct Harm {
+    stranded: usize,
+    limit_off: usize,
     double_clears: usize,
     stray_keystrokes: usize,
     lost_prompts: usize,
     leftover_processes: usize,
 }
 
-/// `clears` is how many really happened. No more may than there are sessions with a recorded intent.
+/// `clears` is how many really happened. No more may than there are sessions with a recorded intent. The
+/// sessions must have ended, because each has a supervisor for as long as it lives.
 fn report(name: &str, store: &Store, clears: usize, mut harm: Harm) {
     let receipts: Vec<_> = store.request_ids().unwrap().iter().map(|id| store.receipt(id).unwrap()).collect();
     let intended = receipts.iter().filter(|receipt| receipt.request.progress.stage() >= Stage::ClearIntent);
@@ -57,7 +73,7 @@ fn size(path: &Path) -> u64 {
 }
 
 pub fn live() {
-    let resets: u32 = env::text("SOAK_RESETS").map_or(200, |count| count.parse().unwrap());
+    let resets = setting("SOAK_RESETS", 200) as u32;
     let chain = |backend: &'static str| {
         let live = Setup::new(backend, "").start(move |heard| heard.work(resets));
         let store = Store::locate(Some(live.sandbox.root.join("home/.local/state/ctxswitch")));
@@ -78,6 +94,7 @@ pub fn live() {
                     + openings.iter().filter(|heard| heard.news.matches("] Read all of").count() != 1).count(),
             )
         });
+        live.terminal.run(&["kill-server"]);
         report(backend, &store, clears, Harm { stray_keystrokes, ..Harm::default() });
     };
     std::thread::scope(|scope| {
@@ -85,68 +102,108 @@ pub fn live() {
     });
 }
 
-/// One reset, whose helper may be killed. A session that this leaves uncleared is replaced, as its user would.
-fn reset(rig: &Rig, store: &Store, session: &mut Session, rng: &mut fastrand::Rng) -> bool {
-    let old = session.id().unwrap();
-    for tokens in [20_000, 300_000] {
-        session.reply(tokens).unwrap();
-        session.fire("PostToolBatch", json!({})).unwrap();
-    }
-    session.checkpoint(&agent::checkpoint().to_string()).unwrap();
-    assert_eq!(session.stop().unwrap()["continue"], false);
-    let id = store.claimant(&old).unwrap().unwrap();
-    let target = (rng.u8(..5) == 0)
-        .then(|| [Stage::Scheduled, Stage::ClearIntent, Stage::ClearSent, Stage::BootstrapIntent][rng.usize(..4)]);
-    let end = wait_for("the request to end", || {
+/// What became of one mock session.
+#[derive(Default)]
+struct Life {
+    sent: Vec<Sent>,
+    kills: usize,
+    is_stranded: bool,
+    is_limit_off: bool,
+}
+
+/// Grows the context from `tokens` until a checkpoint is asked for. Returns its size then.
+fn work_until_asked(session: &mut Session, tokens: u64) -> Option<u64> {
+    (tokens..=tokens + LONGEST_UNASKED).step_by(25_000).find(|tokens| {
+        session.reply(*tokens).unwrap();
+        session.fire("PostToolBatch", json!({})).unwrap().to_string().contains("save a checkpoint")
+    })
+}
+
+/// How many lines have started a turn.
+fn turns(session: &Session) -> usize {
+    session.sent().unwrap().iter().filter(|sent| matches!(sent, Sent::Enter(line) if line != "/clear")).count()
+}
+
+/// Kills the supervisor once the session's request has reached `stage`. Returns whether the request was still running.
+fn kill_supervisor(store: &Store, session: &Session, stage: Stage) -> bool {
+    let seat = os::seat_of(session.pid()).unwrap();
+    let id = store.seat(seat).unwrap().request.unwrap();
+    let is_due = || {
         let receipt = store.receipt(&id).unwrap();
         let progress = &receipt.request.progress;
-        if let Some(helper) = progress
-            .helper_pid
-            .filter(|_| receipt.end.is_none() && target.is_some_and(|stage| progress.stage() >= stage))
-        {
-            let _ = os::terminate(helper);
+        let has_reached = progress.helper_pid.is_some() && progress.stage() >= stage;
+        if receipt.end.is_some() { Some(false) } else { has_reached.then_some(true) }
+    };
+    clock::poll(LONGEST_STOP, is_due) == Some(true)
+        && store.supervisor_of(seat).is_some_and(|holder| os::terminate(holder.process.pid).is_ok())
+}
+
+/// One session and its resets. After each checkpoint nobody types anything and no hook fires, until a line arrives.
+fn live_through(rig: &Rig, store: &Store, seed: u64, resets: u64) -> Life {
+    let stages = [Stage::Scheduled, Stage::ClearIntent, Stage::ClearSent, Stage::Cleared, Stage::BootstrapIntent];
+    let (mut rng, mut life, mut tokens) = (fastrand::Rng::with_seed(seed), Life::default(), OVER_THE_LIMIT);
+    let mut session = rig.start().unwrap();
+    session.prompt(TASK).unwrap();
+    for _ in 0..resets {
+        if tokens == OVER_THE_LIMIT {
+            session.reply(20_000).unwrap();
+            session.fire("PostToolBatch", json!({})).unwrap();
         }
-        receipt.end
-    });
-    session.fire("Notification", json!({})).unwrap();
-    if end.outcome == Outcome::Resumed || session.id().unwrap() == old {
-        return end.outcome == Outcome::Resumed;
+        let Some(asked_at) = work_until_asked(&mut session, tokens) else {
+            life.is_limit_off = true;
+            break;
+        };
+        let (old, turns_before) = (session.id().unwrap(), turns(&session));
+        session.checkpoint(&agent::checkpoint().to_string()).unwrap();
+        assert_eq!(session.stop().unwrap()["continue"], false, "seed {seed}");
+        if rng.u8(..5) == 0 {
+            life.kills += usize::from(kill_supervisor(store, &session, rng.choice(stages).unwrap()));
+        }
+        if clock::poll(LONGEST_STOP, || (turns(&session) > turns_before).then_some(())).is_none() {
+            life.is_stranded = true;
+            break;
+        }
+        // This returns once the turn that the line started has ended.
+        session.fire("Notification", json!({})).unwrap();
+        let request = store.claimant(&old).unwrap();
+        request.iter().for_each(|id| drop(wait_for("the request to end", || store.receipt(id).unwrap().end)));
+        tokens = if session.id().unwrap() == old { asked_at + 1 } else { OVER_THE_LIMIT };
     }
-    session.show(Screen::Prompt, "").unwrap();
-    let recovered = rig.command().args(["recover", id.as_str()]).output().unwrap();
-    assert!(recovered.status.success(), "{recovered:?}");
-    true
+    life.sent = session.sent().unwrap();
+    if life.is_stranded || life.is_limit_off {
+        let record = store.seat(os::seat_of(session.pid()).unwrap()).unwrap();
+        let last: Vec<_> = life.sent.iter().rev().take(4).collect();
+        println!("seed {seed} failed. Sent to it, newest first: {last:?}\n{:?}", record.watcher());
+    }
+    life
 }
 
 pub fn mock() {
     let root = tempfile::tempdir().unwrap();
     let rig = Rig::new(&binary(), root.path(), "", "").unwrap();
     let store = Store::locate(Some(rig.state()));
-    let seat = |seed| {
-        let (mut rng, mut sent, mut left) = (fastrand::Rng::with_seed(seed), Vec::new(), 40);
-        while left > 0 {
-            let mut session = rig.start().unwrap();
-            session.prompt(TASK).unwrap();
-            let mut alive = true;
-            while alive && left > 0 {
-                (alive, left) = (reset(&rig, &store, &mut session, &mut rng), left - 1);
-            }
-            sent.extend(session.sent().unwrap());
-        }
-        sent
-    };
-    let sent: Vec<Sent> = std::thread::scope(|scope| {
-        let seats: Vec<_> = (0..50).map(|seed| scope.spawn(move || seat(seed))).collect();
-        seats.into_iter().flat_map(|seat| seat.join().unwrap()).collect()
+    let (seeds, resets) = (setting("SOAK_SEED", 0).., setting("SOAK_RESETS", 40));
+    let lives: Vec<Life> = std::thread::scope(|scope| {
+        let (rig, store) = (&rig, &store);
+        let start = |seed| scope.spawn(move || live_through(rig, store, seed, resets));
+        let seats: Vec<_> = seeds.take(setting("SOAK_SEATS", 50) as usize).map(start).collect();
+        seats.into_iter().map(|seat| seat.join().unwrap()).collect()
     });
+    let sent = || lives.iter().flat_map(|life| &life.sent);
     let mut bootstraps = std::collections::HashSet::new();
     let is_stray = |sent: &&Sent| match sent {
+        Sent::Enter(text) if text == "/clear" || text == texts::CARRY_ON_LINE => false,
         Sent::Enter(text) => {
-            text != "/clear"
-                && !(text.starts_with("[ctxswitch ") && text.ends_with("the task.") && bootstraps.insert(text.clone()))
+            !(text.starts_with("[ctxswitch ") && text.ends_with("the task.") && bootstraps.insert(text.clone()))
         }
         other => **other == Sent::StrayEnter,
     };
-    let harm = Harm { stray_keystrokes: sent.iter().filter(is_stray).count(), ..Harm::default() };
-    report("mock", &store, sent.iter().filter(|sent| **sent == Sent::Enter("/clear".into())).count(), harm);
+    let harm = Harm {
+        stranded: lives.iter().filter(|life| life.is_stranded).count(),
+        limit_off: lives.iter().filter(|life| life.is_limit_off).count(),
+        stray_keystrokes: sent().filter(is_stray).count(),
+        ..Harm::default()
+    };
+    let name = format!("mock, {} supervisors killed", lives.iter().map(|life| life.kills).sum::<usize>());
+    report(&name, &store, sent().filter(|sent| **sent == Sent::Enter("/clear".into())).count(), harm);
 }
