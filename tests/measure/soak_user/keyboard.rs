@@ -33,7 +33,7 @@ impl<'a> Keyboard<'a> {
             != "0"
     }
 
-    /// What the input box holds, with a `!` in front in shell mode. It is read without the product's own reader, so
+    /// What the input box holds, with a `!` in front in shell mode, and `\!` for one that is only text. It is read without the product's own reader, so
     /// that a fault there cannot hide a harm.
     pub fn input(&self) -> Option<String> {
         let screen = self.screen();
@@ -42,6 +42,7 @@ impl<'a> Keyboard<'a> {
         rows.reverse();
         let text = rows.join(" ");
         let (mode, typed) = text.strip_prefix('❯').map(|rest| ("", rest)).or(text.strip_prefix('!').map(|rest| ("!", rest)))?;
+        let mode = if mode.is_empty() && typed.trim().starts_with('!') { "\\" } else { mode };
         let is_hint = ["Try \"", "Press up to edit"].iter().any(|hint| typed.trim().starts_with(hint));
         Some(format!("{mode}{}", if is_hint { "" } else { typed.trim() }))
     }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use ctxswitch_core::reset::Stage;
 use ctxswitch_core::{Time, text};
 use ctxswitch_store::Store;
+use serde_json::{Value, json};
 
 use super::agent::{self, Agent, Progress};
 use super::harms::{self, Finding, Harm};
@@ -42,10 +43,12 @@ struct Run<'a> {
 pub fn run(seed: u64, count: usize) -> Outcome {
     let backend = if seed.is_multiple_of(2) { "native" } else { "tmux" };
     let config = format!("[reset]\nidle_deadline = {}\nclear_deadline = 5", IDLE_DEADLINE.as_secs());
-    let settings = serde_json::json!({"permissions": {"allow": ["Bash"]}});
+    // A compaction would hide a limit that is off, and would look like a clear without a handoff.
+    let settings = json!({"permissions": {"allow": ["Bash"]}, "autoCompactEnabled": false});
+    let preferences = json!({"autoCompactEnabled": false});
     let agent = Arc::new(Agent::new());
     let model = agent.clone();
-    let setup = Setup { settings, tokens: agent::tokens, ..Setup::new(backend, &config) };
+    let setup = Setup { settings, preferences, tokens: agent::tokens, ..Setup::new(backend, &config) };
     let live = setup.start(move |heard| model.reply(heard));
     let store = Store::locate(Some(live.sandbox.root.join("home/.local/state/ctxswitch")));
     let (run, mut user) = (Run { live: &live, agent: &agent, store }, User::new(Keyboard::attach(&live)));
@@ -58,7 +61,7 @@ pub fn run(seed: u64, count: usize) -> Outcome {
     if !findings.is_empty() {
         println!("{}", run.describe(seed, backend, &done, &findings));
     }
-    let end = |request: &serde_json::Value| request["outcome"].as_str().unwrap_or("running").to_owned();
+    let end = |request: &Value| request["outcome"].as_str().unwrap_or("running").to_owned();
     let requests = live.requests().iter().map(end).collect();
     Outcome { backend, actions: done.iter().map(|(_, action)| action.kind).collect(), requests, findings }
 }
