@@ -41,7 +41,8 @@ impl<'a> Keyboard<'a> {
         let mut rows: Vec<_> = from_below.take_while(|row| !row.starts_with("───")).map(str::trim).collect();
         rows.reverse();
         let text = rows.join(" ");
-        let (mode, typed) = text.strip_prefix('❯').map(|rest| ("", rest)).or(text.strip_prefix('!').map(|rest| ("!", rest)))?;
+        let (mode, typed) =
+            text.strip_prefix('❯').map(|rest| ("", rest)).or(text.strip_prefix('!').map(|rest| ("!", rest)))?;
         let mode = if mode.is_empty() && typed.trim().starts_with('!') { "\\" } else { mode };
         let is_hint = ["Try \"", "Press up to edit"].iter().any(|hint| typed.trim().starts_with(hint));
         Some(format!("{mode}{}", if is_hint { "" } else { typed.trim() }))
