@@ -86,6 +86,9 @@ impl SessionTelemetry for HookTelemetry<'_> {
             if let Some(Gap::Unreadable(why)) = &inputs.gap {
                 seen.input_unknown = Some(why.clone());
             }
+            if inputs.is_interrupted_after(watch.since) {
+                seen.turn = Turn::Interrupted;
+            }
             // A `/handoff` that has been acted on is no reason to cancel. In the queue it has no text.
             let (spent, mut in_queue) = (seat.session.handoff_spent, seat.session.handoff_spent);
             let inputs = inputs.input_after(watch.since).filter(|text| match text.is_empty() {

@@ -28,6 +28,7 @@ mod simulation;
 mod sinks;
 mod supervisor;
 mod system;
+mod take_back;
 mod task_list;
 mod tasks;
 mod transcript;

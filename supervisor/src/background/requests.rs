@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use ctxswitch_core::RequestId;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
-use ctxswitch_core::reset::{Receipt, Request};
+use ctxswitch_core::reset::{Cause, Reason, Receipt, Request};
 use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Holder;
 use ctxswitch_sys::alarm;
@@ -77,6 +77,10 @@ impl Requests {
         }
         request.progress.end = Some(end);
         let saved = folder.save(&request);
+        // The same fault has most likely kept the real outcome from being saved, and the user can mend it.
+        if let (Err(error), Some(end)) = (&saved, &mut request.progress.end) {
+            end.reason = Reason::new(Cause::Storage, format!("its outcome could not be recorded: {error}"));
+        }
         Notice::outcome(&Receipt::of(request)).iter().for_each(|notice| context.announce(notice));
         Ok(saved?)
     }

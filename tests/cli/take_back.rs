@@ -1,5 +1,4 @@
 //! What is left in the input box when the user types straight after our paste.
-#![allow(clippy::unwrap_used)]
 
 use std::cell::RefCell;
 use std::time::Duration;
