@@ -250,7 +250,7 @@ impl Watcher {
         owed.overdue = step.now.since(owed.since) >= step.policy.long_silence() && session.tools.is_empty();
         let is_moot = match owed.errand {
             Errand::Bootstrap => {
-                !session.successor.as_ref().is_some_and(|successor| !successor.has_been_read)
+                session.successor.as_ref().is_none_or(|successor| successor.has_been_read)
                     || session.counts.user_inputs > 0
             }
             Errand::ReadHandoff => !session.has_unread_handoff(),
