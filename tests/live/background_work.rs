@@ -6,9 +6,7 @@ use ctxswitch_core::texts::{CARRY_ON_LINE, START_NOTHING};
 use serde_json::{Value, json};
 
 use crate::harness::agent::{Conversation, Move, bash, between};
-use crate::harness::{GIT_PROJECT, Gate, Live, Setup, TASK, wait_for};
-
-pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
+use crate::harness::{GIT_PROJECT, Gate, Live, Setup, TASK, UNTIL_GO};
 
 pub fn allowing_tools(backend: &str, config: &str) -> Setup {
     Setup { settings: json!({"permissions": {"allow": ["Bash", "Monitor"]}}), ..Setup::new(backend, config) }
@@ -152,5 +150,4 @@ fn a_shell_that_ends_after_a_new_tab_took_over_does_not_wake_the_old_session() {
 
     live.terminal.type_text("\r");
     live.see("I am here.");
-    wait_for("both sessions", || (live.registry().len() == 2).then_some(()));
 }

@@ -4,7 +4,7 @@ use ctxswitch_core::texts::CARRY_ON_LINE;
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move};
-use crate::harness::{Gate, Live, Setup, TASK, wait_for};
+use crate::harness::{Gate, Live, Setup, TASK, UNTIL_GO, wait_for};
 
 /// Claude Code 2.1.278 fires no hook on Esc.
 const ROUTES: [(&str, &str); 2] = [("2.1.358", "native"), ("2.1.278", "tmux")];
@@ -78,8 +78,7 @@ fn esc_at_the_new_sessions_first_prompt_is_obeyed() {
 
 #[test]
 fn esc_during_a_slow_stop_hook_cancels_the_reset() {
-    let command = "until [ -e go ]; do sleep 0.05; done";
-    let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
+    let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": UNTIL_GO}]}]}});
     let live = Setup { version: "2.1.278", settings, ..Setup::new("tmux", "") }.start(|heard| heard.work(1));
     live.submit(TASK);
     wait_for("the request", || live.requests().pop());

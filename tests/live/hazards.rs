@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::chain::gated;
 use crate::harness::agent::{Conversation, Move, bash};
-use crate::harness::{Gate, Live, Setup, TASK, wait_for};
+use crate::harness::{Gate, Live, Setup, TASK, UNTIL_GO, wait_for};
 
 const IMPATIENT: &str = "[reset]\nidle_deadline = \"3s\"";
 
@@ -33,8 +33,7 @@ pub fn assert_untouched(live: &Live) {
 /// The model heard `words` in the session that had the task, and the next session has them too.
 pub fn assert_seen_then_carried(live: &Live, words: &str) {
     assert!(live.told(words).replies > 0, "they reached the old session");
-    let request =
-        wait_for("a resumed request", || live.requests().into_iter().find(|request| request["outcome"] == "resumed"));
+    let request = live.first_resumed();
     assert!(
         live.handoff(&request).contains(&format!("Prompt, session 1\n```\n{words}\n```")),
         "{}",
@@ -132,8 +131,7 @@ fn with_background_shell(agent: impl Fn(&Conversation) -> Move + Send + Sync + '
     let settings = json!({"permissions": {"allow": ["Bash"]}});
     let live = Setup { settings, ..Setup::new("tmux", "") }.start(move |heard| match heard.replies {
         0 if heard.news.contains("Count on; keep") => {
-            let command = "for i in $(seq 3000); do [ -e go ] && break; sleep 0.02; done";
-            Move::Call("Bash", json!({"command": command, "run_in_background": true}))
+            Move::Call("Bash", json!({"command": UNTIL_GO, "run_in_background": true}))
         }
         _ => agent(heard),
     });
@@ -157,8 +155,7 @@ fn a_background_shell_that_ends_at_the_checkpoint_is_heard_before_the_clear() {
         wait_for("the shell to end", || (!live.terminal.screen().contains("1 shell")).then_some(()));
     });
     assert!(live.told("<task-notification>").replies > 0, "the old session heard of it");
-    let request =
-        wait_for("a resumed request", || live.requests().into_iter().find(|request| request["outcome"] == "resumed"));
+    let request = live.first_resumed();
     assert!(!live.handoff(&request).contains("task-notification"));
 }
 

@@ -4,7 +4,7 @@ use ctxswitch_core::texts::CARRY_ON_LINE;
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, bash};
-use crate::harness::{GIT_PROJECT, Live, Setup, TASK, signal, wait_for};
+use crate::harness::{GIT_PROJECT, Live, Setup, TASK, UNTIL_GO, signal, wait_for};
 use crate::hazards::after_checkpoint;
 use crate::native::plain;
 
@@ -93,7 +93,7 @@ fn a_supervisor_killed_before_the_clear_is_replaced_and_the_session_can_still_be
 #[test]
 fn a_supervisor_killed_after_the_clear_is_replaced_and_the_handoff_is_read() {
     // The user's own hook keeps the new session busy, so the first prompt cannot go out yet.
-    let command = "touch cleared; until [ -e go ]; do sleep 0.05; done";
+    let command = format!("touch cleared; {UNTIL_GO}");
     let hooks = json!({"SessionStart": [{"matcher": "clear", "hooks": [{"type": "command", "command": command}]}]});
     for backend in ["native", "tmux"] {
         let live = Setup { settings: json!({"hooks": hooks}), ..Setup::new(backend, "") }.start(|heard| heard.work(1));
@@ -119,7 +119,7 @@ fn keep_going_outlives_an_api_error_when_a_shell_wakes_the_agent() {
         ..Setup::new("auto", "[keep_going]\nenabled = true")
     };
     let live = setup.start(|heard| match heard.replies {
-        0 => Move::Call("Bash", json!({"command": "until [ -e go ]; do sleep 0.05; done", "run_in_background": true})),
+        0 => Move::Call("Bash", json!({"command": UNTIL_GO, "run_in_background": true})),
         _ if heard.news.contains("work through TODO.md") => bash("echo '- [x] T1 job' > TODO.md"),
         _ if heard.told.contains("<task-notification>") => Move::Say("The shell has ended.".into()),
         _ => Move::Fail("Your credit balance is too low to access the Anthropic API."),

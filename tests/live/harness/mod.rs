@@ -23,6 +23,8 @@ pub use terminal::{Kind, Terminal};
 const KEY: &str = "sk-ant-made-up-00000000000000000000";
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const TASK: &str = "Count on; keep \"quotes\", $HOME, `ticks` and naïve 日本語 as they are";
+/// A shell command that lasts until the project has a file named `go`. It also ends if a failed test leaves it behind.
+pub const UNTIL_GO: &str = "for i in $(seq 2400); do [ -e go ] && break; sleep 0.05; done";
 /// For `Setup::before`: makes the project a git repository with one commit.
 pub const GIT_PROJECT: &str = "git init -q -b counting-branch && git add CLAUDE.md && \
     git -c user.name=Test -c user.email=test@example.invalid commit -qm 'Start counting'";
