@@ -38,7 +38,7 @@ fn assert_waits_for_the_user(live: &Live, requests: usize) {
     live.await_session("the session to be left to the user", |session| {
         is_unmoved();
         let is_reported = session["reset_state"] == "watching" && !session["attention"].is_null();
-        session["run_state"] == "needs_user" || (session["run_state"] == "idle" && is_reported)
+        session["run_state"] == "needs_user" || (session["state"] == "idle" && is_reported)
     });
     is_unmoved();
     // Esc before any reply puts the prompt back in the box.
