@@ -95,7 +95,11 @@ impl<'a> User<'a> {
         }
         let (found, screen) = (self.keyboard.input().unwrap_or_default(), self.keyboard.screen());
         let detail = format!("the user typed {text:?}, and the box holds {found:?}");
-        if has_our_text(&found) || screen.lines().any(|row| has_our_text(row) && row.contains(text)) {
+        // Our Enter can come after any of the user's keys, so only the first is looked for.
+        let first = text.chars().next().unwrap();
+        let was_sent =
+            ["/clear", "the task.", "this session."].iter().any(|end| screen.contains(&format!("{end}{first}")));
+        if has_our_text(&found) || was_sent {
             self.record.findings.push((Harm::MixedKeys, detail.clone()));
         }
         self.record.findings.push((Harm::LostPrompt, format!("{detail}\n{}", screen.trim_end())));
