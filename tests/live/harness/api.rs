@@ -70,6 +70,10 @@ fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: 
             json!({"type": "input_json_delta", "partial_json": input.to_string()}),
             "tool_use",
         ),
+        Move::Fail(message) => {
+            let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
+            return drop(request.respond(Response::from_string(error.to_string()).with_status_code(400)));
+        }
     };
     let usage = json!({"input_tokens": 10, "cache_read_input_tokens": tokens(&conversation) - 10, "output_tokens": 5});
     let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
