@@ -95,7 +95,10 @@ impl Store {
             }
         }
         change(&mut chain);
-        Ok(if stored.as_ref() == Some(&chain) { () } else { record::write_record(&path, &chain)? })
+        if stored.as_ref() != Some(&chain) {
+            record::write_record(&path, &chain)?;
+        }
+        Ok(())
     }
 
     pub fn record_chain(&self, seat: &Seat) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ctxswitch_core::reset::{Outcome, Stage};
 use ctxswitch_core::texts;
-use ctxswitch_mock::{Rig, Sent, Session};
+use ctxswitch_mock::{Rig, Screen, Sent, Session};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env, os};
 use serde_json::json;
@@ -107,6 +107,8 @@ pub fn live() {
 struct Life {
     sent: Vec<Sent>,
     kills: usize,
+    /// How often the user had to delete a `/clear` that a killed supervisor had pasted.
+    deletions: usize,
     is_stranded: bool,
     is_limit_off: bool,
 }
@@ -124,6 +126,13 @@ fn turns(session: &Session) -> usize {
     session.sent().unwrap().iter().filter(|sent| matches!(sent, Sent::Enter(line) if line != "/clear")).count()
 }
 
+/// Whether our `/clear` is still in the box, which the mock cannot erase, and the user has been told since.
+fn is_asked_to_delete(session: &Session) -> bool {
+    let sent = session.sent().unwrap();
+    let last_key = sent.iter().rfind(|sent| !matches!(sent, Sent::Notice(_)));
+    last_key == Some(&Sent::Paste("/clear".into())) && matches!(sent.last(), Some(Sent::Notice(_)))
+}
+
 /// Kills the supervisor once the session's request has reached `stage`. Returns whether the request was still running.
 fn kill_supervisor(store: &Store, session: &Session, stage: Stage) -> bool {
     let seat = os::seat_of(session.pid()).unwrap();
@@ -138,7 +147,7 @@ fn kill_supervisor(store: &Store, session: &Session, stage: Stage) -> bool {
         && store.supervisor_of(seat).is_some_and(|holder| os::terminate(holder.process.pid).is_ok())
 }
 
-/// One session and its resets. After each checkpoint nobody types anything and no hook fires, until a line arrives.
+/// One session and its resets. After each checkpoint nobody submits anything and no hook fires, until a line arrives.
 fn live_through(rig: &Rig, store: &Store, seed: u64, resets: u64) -> Life {
     let stages = [Stage::Scheduled, Stage::ClearIntent, Stage::ClearSent, Stage::Cleared, Stage::BootstrapIntent];
     let (mut rng, mut life, mut tokens) = (fastrand::Rng::with_seed(seed), Life::default(), OVER_THE_LIMIT);
@@ -159,7 +168,15 @@ fn live_through(rig: &Rig, store: &Store, seed: u64, resets: u64) -> Life {
         if rng.u8(..5) == 0 {
             life.kills += usize::from(kill_supervisor(store, &session, rng.choice(stages).unwrap()));
         }
-        if clock::poll(LONGEST_STOP, || (turns(&session) > turns_before).then_some(())).is_none() {
+        let mut has_deleted = false;
+        let goes_on = || {
+            if !has_deleted && is_asked_to_delete(&session) {
+                session.show(Screen::Prompt, "").unwrap();
+                (has_deleted, life.deletions) = (true, life.deletions + 1);
+            }
+            (turns(&session) > turns_before).then_some(())
+        };
+        if clock::poll(LONGEST_STOP, goes_on).is_none() {
             life.is_stranded = true;
             break;
         }
@@ -204,6 +221,7 @@ pub fn mock() {
         stray_keystrokes: sent().filter(is_stray).count(),
         ..Harm::default()
     };
-    let name = format!("mock, {} supervisors killed", lives.iter().map(|life| life.kills).sum::<usize>());
+    let (kills, deletions) = lives.iter().fold((0, 0), |sums, life| (sums.0 + life.kills, sums.1 + life.deletions));
+    let name = format!("mock, {kills} supervisors killed, {deletions} times waiting for the user to delete /clear");
     report(&name, &store, sent().filter(|sent| **sent == Sent::Enter("/clear".into())).count(), harm);
 }
