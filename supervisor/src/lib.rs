@@ -3,6 +3,7 @@
 
 pub mod ack;
 pub mod background;
+mod clears;
 mod context;
 mod feed;
 mod git;

@@ -54,7 +54,15 @@ pub fn recover(context: &Context, receipt: &Receipt) -> Result<Recovered> {
         intact_bootstrap(request, &folder).map_err(|why| doubt(why, &by_hand))?;
     }
     if !had_bootstrap || nudged {
-        now::await_send(store, &context.feed(seat.id, Input::Recover)?).map_err(|reason| {
+        // The supervisor may have got there by itself meanwhile.
+        let has_arrived = || {
+            !had_bootstrap
+                && store
+                    .seat(seat.id)
+                    .is_ok_and(|now| now.session.successor_of(&request.id).is_some_and(|progress| progress.submitted))
+        };
+        let sent = now::await_send(store, &context.feed(seat.id, Input::Recover)?);
+        sent.or_else(|reason| if has_arrived() { Ok(()) } else { Err(reason) }).map_err(|reason| {
             doubt(reason, "Deal with that. The session then goes on by itself, or when you send it a prompt.")
         })?;
     }

@@ -255,3 +255,33 @@ fn a_turn_that_a_machine_starts_after_esc_is_not_stopped_for_a_reset() {
     session.fire("UserPromptSubmit", json!({"prompt": "go on"})).unwrap();
     assert!(is_asked_at(&mut session, 310_000));
 }
+
+#[test]
+fn plan_mode_takes_back_an_ask_once_and_starts_no_turn() {
+    let world = World::new("", "");
+    let mut session = world.asked();
+    cancel_with(&world, &mut session, "<task-notification>done</task-notification>");
+    let mut stop = || session.fire("Stop", json!({"permission_mode": "plan"})).unwrap();
+    assert_has(context(&stop()), "plan mode");
+    assert_eq!(context(&stop()), "");
+    assert_eq!((&world.session()["reset_state"], &world.session()["run_state"]), (&json!("watching"), &json!("idle")));
+}
+
+#[test]
+fn a_lead_that_was_asked_while_it_waited_for_agents_is_sent_back_to_work() {
+    let world = World::new("", "[reset]\nidle_deadline = 1");
+    let mut session = world.working();
+    session.reply(300_000).unwrap();
+    assert_has(context(&stop_with(&mut session, &[("subagent", "a1")])), ASK);
+    stop_with(&mut session, &[("subagent", "a1")]);
+    session.await_line(CARRY_ON);
+}
+
+#[test]
+fn a_drain_ends_soon_when_the_last_agent_stops_with_no_report() {
+    let world = World::new("", "");
+    let mut session = world.asked();
+    stop_with(&mut session, &[("subagent", "a1")]);
+    session.fire("SubagentStop", json!({"agent_id": "a1"})).unwrap();
+    session.await_line("no longer waits");
+}

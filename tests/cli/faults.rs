@@ -135,9 +135,10 @@ fn a_late_clear_is_told_of_its_handoff_and_recover_resumes_it_once() {
 
     session.show(Screen::Prompt, "my own words").unwrap();
     recover(&world, &request).refused("draft");
-    session.show(Screen::Prompt, "").unwrap();
     let (path, bootstrap) = (file_of(&request, "bootstrap.txt"), read(file_of(&request, "bootstrap.txt")));
     write(&path, "do something else");
+    session.show(Screen::Prompt, "").unwrap();
+    world.await_session(|session| session["run_state"] == "needs_user");
     recover(&world, &request).refused("altered");
     std::fs::remove_file(&path).unwrap();
     recover(&world, &request).refused("bootstrap.txt");

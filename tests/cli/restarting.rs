@@ -200,3 +200,49 @@ fn a_line_that_never_reaches_the_box_is_reported() {
     session.await_notice("the agent is stopped");
     world.await_session(|session| session["attention"]["problem"].to_string().contains("the agent is stopped"));
 }
+
+/// A session whose clear was typed and has not been confirmed.
+fn barred(scenario: &str) -> (World, Session, Value) {
+    let world = World::new(scenario, "[reset]\nclear_deadline = 1");
+    let session = world.scheduled();
+    let request = world.expect(0, "clear_uncertain", "clear_unconfirmed");
+    (world, session, request)
+}
+
+#[test]
+fn a_clear_whose_hook_has_failed_is_found_in_the_registry() {
+    let (world, session, request) = barred(&dropped_enters(1));
+    let entry = json!({"sessionId": "unreported", "status": "idle"});
+    write(world.root.join(format!("home/.claude/sessions/{}.json", session.pid())), entry.to_string());
+    let now = world.await_session(|now| now["session_id"] == "unreported");
+    assert_eq!((&now["resets"], &now["chain_id"]), (&json!(1), &request["session_id"]));
+    world.await_session(|now| now["run_state"] == "owed");
+}
+
+#[test]
+fn a_clear_whose_hook_has_failed_is_found_by_the_next_hook() {
+    let (_world, mut session, request) = barred(&dropped_enters(1));
+    let reply = session.fire("UserPromptSubmit", json!({"session_id": "unreported", "prompt": "go on"})).unwrap();
+    assert_has(context(&reply), file_of(&request, "handoff.md").to_str().unwrap());
+}
+
+#[test]
+fn a_clear_that_was_queued_behind_a_turn_is_still_ours_when_that_turn_ends() {
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 3");
+    let mut session = world.scheduled();
+    world.await_request(0, |request| request["stage"] == "clear_sent");
+    session.fire("PreToolUse", json!({"tool_name": "Bash", "prompt_id": "racing"})).unwrap();
+    world.expect(0, "clear_uncertain", "clear_unconfirmed");
+    session.fire("Stop", json!({"prompt_id": "racing"})).unwrap();
+    let reply = session.fire("SessionStart", json!({"source": "clear", "session_id": "late"})).unwrap();
+    assert_has(context(&reply), "handoff.md");
+}
+
+#[test]
+fn a_session_whose_process_ended_with_a_clear_in_doubt_can_be_reset_after_a_resume() {
+    let (world, session, request) = barred(&dropped_enters(1));
+    drop(session);
+    let mut resumed = world.rig.start().unwrap();
+    resumed.fire("SessionStart", json!({"source": "resume", "session_id": request["session_id"]})).unwrap();
+    assert_has(context(&resumed.work_at(400_000)), ASK);
+}

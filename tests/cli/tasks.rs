@@ -159,3 +159,14 @@ fn check_ins_and_outcomes_reach_the_sinks_and_the_audit_log() {
     wait_for("the outcome", || read(world.root.join("home/heard")).contains("\"status\":\"resumed\"").then_some(()));
     assert_has(world.audit_log(), str_of(&world.resumed(0), "request_id"));
 }
+
+#[test]
+fn an_ask_at_a_stop_that_comes_to_nothing_does_not_end_keep_going() {
+    let world = World::new("", "[keep_going]\nenabled = true");
+    write(world.rig.project().join("TODO.md"), "- [ ] T1 one");
+    let mut session = world.working();
+    session.reply(300_000).unwrap();
+    assert_has(context(&session.stop().unwrap()), ASK);
+    let rejected = [0; 4].map(|_| session.checkpoint("{}").and_then(|_| session.stop()).unwrap());
+    assert_has(context(&rejected[3]), CARRY_ON);
+}

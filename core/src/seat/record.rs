@@ -96,9 +96,7 @@ impl Seat {
     /// Folds in one report. Returns false for a late one from the previous session, which changes nothing.
     pub fn apply(&mut self, report: &Report, now: Time) -> bool {
         if report.session != self.session.id {
-            if self.previous.as_ref().is_some_and(|(id, _)| *id == report.session)
-                && !matches!(report.fact, Fact::Started(_))
-            {
+            if self.has_left(&report.session) && !matches!(report.fact, Fact::Started(_)) {
                 return false;
             }
             let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
@@ -125,6 +123,11 @@ impl Seat {
             _ => {}
         }
         true
+    }
+
+    /// Whether this is the session before the present one.
+    pub fn has_left(&self, session: &SessionId) -> bool {
+        self.previous.as_ref().is_some_and(|(id, _)| id == session)
     }
 
     fn note_clear(&mut self, at: Time) {

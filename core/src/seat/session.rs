@@ -106,6 +106,9 @@ pub struct Session {
     /// Whether it was the error, which any new turn makes good.
     #[serde(default)]
     halted_by_error: bool,
+    /// Whether a notification, a schedule or a teammate has set the agent to work again since that Esc.
+    #[serde(default)]
+    woken_after_esc: bool,
     /// The kind of API error that ended the last turn.
     pub failure: Option<String>,
     pub reading: Option<ContextSize>,
@@ -152,6 +155,7 @@ impl Session {
             dialog: false,
             halted: false,
             halted_by_error: false,
+            woken_after_esc: false,
             failure: None,
             reading: None,
             baseline: None,
@@ -200,6 +204,10 @@ impl Session {
         request.session == self.id || self.successor_of(&request.id).is_some()
     }
 
+    pub(crate) fn works_in_spite_of_esc(&self) -> bool {
+        self.halted && self.woken_after_esc
+    }
+
     pub fn is_planning(&self) -> bool {
         self.mode.as_ref().is_some_and(|mode| mode.0 == "plan")
     }
@@ -245,6 +253,7 @@ impl Session {
                 self.input_at = Some(now);
                 self.outlive_error();
                 self.enter_turn(report);
+                self.woken_after_esc = self.halted;
                 // A machine's input fires its hook when it is delivered, and the user's when it is queued.
                 if *sender == Sender::Machine && self.has_undelivered_input() {
                     (self.delivered, self.delivered_late_at) = (self.delivered + 1, Some(now));
@@ -292,8 +301,10 @@ impl Session {
             (Some(reported), Some(current)) => reported != current,
             _ => self.turn != Turn::Running,
         };
-        if is_new && report.turn.is_some() {
-            self.outlive_error();
+        if report.turn.is_some() && !matches!(report.fact, Fact::Input(_)) {
+            // With no prompt hook, a new turn comes from the user's `!command`. A teammate's message keeps the old id.
+            (self.halted, self.halted_by_error) = (self.halted && !is_new, self.halted_by_error && !is_new);
+            self.woken_after_esc |= self.halted && !self.halted_by_error;
         }
         if is_new {
             (self.delivered, self.turns) = (self.inputs(), self.turns + 1);
@@ -310,6 +321,7 @@ impl Session {
         self.turn = how;
         if how != Turn::Over {
             self.halted_by_error = how == Turn::Failed && (self.halted_by_error || !self.halted);
+            self.woken_after_esc &= self.halted;
             self.halted = true;
         }
         self.counts.stops += 1;

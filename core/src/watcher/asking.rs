@@ -18,6 +18,9 @@ const MAX_FAILED_WRITES: u8 = 3;
 /// Claude Code calls itself idle for a moment between turns. After this long, it is.
 const REALLY_IDLE: Duration = Duration::from_secs(2);
 
+/// How long the last agent's report gets to start a turn. One that was stopped sends none.
+const REPORT_WAIT: Duration = Duration::from_secs(10);
+
 /// `from`, and a tenth of the limit more, doubled so many times.
 fn grown(from: Tokens, doublings: u8, seen: &Seen<'_>) -> Tokens {
     Tokens(from.0.saturating_add((seen.limit.0 / 10).max(5000) << doublings.min(MAX_DOUBLINGS)))
@@ -33,6 +36,9 @@ impl Watcher {
     pub(super) fn request(&mut self, step: &mut Step<'_>) -> bool {
         let refusal = match &self.reset {
             ResetState::Resetting(id) => format!("request {id} for this session is still running"),
+            ResetState::Barred { request, .. } if self.may_have_clear_queued(step.seen) => {
+                format!("the clear of request {request} may be waiting for this turn to end")
+            }
             _ if step.seen.session.is_planning() => {
                 "the session is in plan mode, where it cannot write a checkpoint".into()
             }
@@ -53,10 +59,13 @@ impl Watcher {
             PromptKind::Errand(errand) => matches!(errand, Errand::Checkpoint | Errand::StopWaiting),
             PromptKind::Other => false,
         };
+        if asks && self.cancel_if_held(step) {
+            return;
+        }
         match self.reset {
             ResetState::Due(because) if asks => self.prepare_ask(because, step),
             // Also at the last report, or the agent would start another before it is asked.
-            ResetState::Draining { .. } if sender == Sender::Machine && !step.seen.is_held_by_user() => {
+            ResetState::Draining { .. } if sender == Sender::Machine && !step.seen.forbids_asking() => {
                 step.tell_model(Message::StartNothing);
             }
             _ => {}
@@ -130,10 +139,10 @@ impl Watcher {
     /// Asks if the state calls for it at this tool boundary or Stop.
     fn ask_if_due(&mut self, step: &mut Step<'_>) {
         let seen = step.seen;
-        let is_over = seen.around.is_over && step.policy.watches_limit && !seen.is_held_by_user();
+        let is_over = seen.around.is_over && step.policy.watches_limit && !seen.forbids_asking();
         let has_grown = |until: &Option<Tokens>| until.is_some_and(|until| seen.tokens() >= until);
         let because = match &self.reset {
-            _ if seen.session.is_planning() => return,
+            _ if seen.session.is_planning() || self.may_have_clear_queued(seen) => return,
             ResetState::Due(because) => *because,
             // The context has shrunk, so the size that was waited for means nothing now.
             ResetState::Backoff { until: Some(_), .. } if seen.tokens() < seen.limit => {
@@ -180,10 +189,13 @@ impl Watcher {
             // Queued input gets its own turn first. Only the backend knows that it is really there.
             Ok(reach) if reach.has_queued_input && seen.at(Occasion::Stop) => {
                 self.reset = ResetState::Due(if expects_reset { AskReason::CheckpointOutdated } else { because });
+                self.was_asked = expects_reset;
             }
             Ok(reach) => {
                 let after_stop = seen.at(Occasion::Stop) && !expects_reset;
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
+                let is_at_rest = after_stop && seen.workers.is_empty() && seen.around.finished_tasks.is_none();
+                self.was_at_rest = is_at_rest.then_some(seen.session.counts);
                 let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
                 (self.reset, self.was_asked, self.untold, self.idle_since) = (ResetState::Asked(ask), true, None, None);
                 self.begin_draining(step);
@@ -219,6 +231,8 @@ impl Watcher {
                 self.prepare_ask(because, step);
             }
             return !is_written;
+        } else if running == 0 {
+            (*fewest, *deadline) = (0, (*deadline).min(step.now + REPORT_WAIT));
         } else if running < *fewest {
             (*fewest, *deadline) = (running, step.now + step.policy.drain_deadline);
         }
@@ -333,10 +347,16 @@ impl Watcher {
         }
     }
 
-    /// Takes back an ask that the user has not made, and has since paused or interrupted. Returns whether there was one.
+    /// Takes back an ask that plan mode, a pause or an Esc has overtaken. Returns whether there was one.
     fn cancel_if_held(&mut self, step: &mut Step<'_>) -> bool {
         let is_asking = matches!(self.reset, ResetState::Due(_)) || self.open_ask().is_some();
-        if !(is_asking && step.seen.is_held_by_user() && !self.requested) {
+        let is_written = matches!(&self.reset, ResetState::Asked(ask) if ask.is_written());
+        if is_asking && self.was_asked && !is_written && step.seen.session.is_planning() {
+            self.carry_on("the session is in plan mode, where it cannot write a checkpoint".into(), step);
+            self.leave_ask(ResetState::Watching);
+            return true;
+        }
+        if !(is_asking && step.seen.forbids_asking() && !self.requested) {
             return false;
         }
         step.emit(Effect::DropCheckpoint);
@@ -345,7 +365,7 @@ impl Watcher {
             // The user has stopped it, so it is not sent on.
             _ if step.seen.session.halted => self.untold = self.was_asked.then(|| "the user pressed Esc".into()),
             // It may have stopped for reasons of its own, so it is left until the pause ends.
-            Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !ask.after_stop => {
+            Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !self.is_at_rest(step.seen) => {
                 self.owe_carry_on(why, Duration::ZERO, step);
             }
             _ => self.carry_on(why, step),
@@ -361,7 +381,7 @@ impl Watcher {
 
     /// The reminder was not heeded either. Another blocked Stop would be heeded no better, so a new turn is started.
     fn give_up_unanswered(&mut self, step: &mut Step<'_>) {
-        if self.open_ask().is_some_and(|ask| !ask.after_stop) {
+        if !self.is_at_rest(step.seen) {
             self.owe_carry_on("you wrote no checkpoint".into(), Duration::ZERO, step);
         }
         step.emit(Effect::Notify("the agent was asked for a checkpoint, and stopped without writing one".into()));
@@ -390,7 +410,7 @@ impl Watcher {
     }
 
     pub(super) fn leave_ask(&mut self, state: ResetState) {
-        (self.reset, self.idle_since) = (state, None);
+        (self.reset, self.idle_since, self.was_at_rest) = (state, None, None);
         (self.requested, self.was_asked, self.carries_workers) = (false, false, false);
     }
 

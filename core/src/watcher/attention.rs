@@ -46,10 +46,14 @@ impl Watcher {
                 "the agent stopped for a reset, and you have paused or interrupted the session since",
                 "Send it a prompt, or run `ctxswitch unpause`.",
             ),
-            RunState::Owed(owed) if owed.held.as_ref().is_some_and(|held| held.cause != Cause::Busy) => Attention::new(
-                format!("the agent is stopped: {}", owed.held.as_ref()?),
-                "It goes on once that has gone.",
-            ),
+            RunState::Owed(owed)
+                if owed.held.as_ref().is_some_and(|held| held.cause != Cause::Busy || owed.overdue) =>
+            {
+                Attention::new(
+                    format!("the agent is stopped: {}", owed.held.as_ref()?),
+                    "It goes on once that has gone.",
+                )
+            }
             _ if session.has_unread_handoff() && (self.nudges > 0 || session.turn != Turn::Running) => unread()?,
             RunState::NeedsUser(Need::Answer) => Attention::new("the agent is waiting for you", "Answer it."),
             RunState::NeedsUser(Need::NoProgress) => Attention::new(
@@ -76,7 +80,10 @@ impl Watcher {
                     "The wait ends at `idle_deadline`.",
                 )
             }
-            _ if seen.session.halted && seen.session.turn == Turn::Running && seen.tokens() >= seen.limit => {
+            _ if seen.session.works_in_spite_of_esc()
+                && seen.session.turn == Turn::Running
+                && seen.tokens() >= seen.limit =>
+            {
                 Attention::new("it works on over the limit, and is not reset after your Esc", "Send it a prompt.")
             }
             ResetState::Backoff { until: Some(_), trouble: Some(trouble) } => Attention::new(trouble, self.next_ask()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::signals::{Effect, Input, Occasion, Step};
+use super::signals::{Effect, Input, Occasion, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::reset::{Cause, FirstPrompt, Outcome, Receipt, Stage};
 use crate::seat::{AskReason, Session};
@@ -29,7 +29,7 @@ impl Watcher {
         let id = id.clone();
         let receipt = match request {
             Ok(receipt) => receipt,
-            Err(why) => return self.bar(id, why.clone(), step),
+            Err(why) => return self.bar(id, why.clone(), true, step),
         };
         let (request, session) = (&receipt.request, step.seen.session);
         if request.progress.reached(Stage::Working).is_some() {
@@ -46,7 +46,7 @@ impl Watcher {
         if end.outcome == Outcome::NotCleared || request.progress.stage() < Stage::ClearIntent {
             self.not_cleared(receipt, end.reason.cause, step);
         } else {
-            self.bar(id, end.reason.detail.clone(), step);
+            self.bar(id, end.reason.detail.clone(), request.route.pane.is_some(), step);
         }
         let what = match end.outcome {
             Outcome::NotCleared => "was cancelled".into(),
@@ -90,15 +90,23 @@ impl Watcher {
         }
     }
 
-    fn bar(&mut self, request: RequestId, why: String, step: &mut Step<'_>) {
-        let until = self.next_size(step);
-        self.leave_ask(ResetState::Barred { request, until });
+    fn bar(&mut self, request: RequestId, why: String, was_typed: bool, step: &mut Step<'_>) {
+        let (until, session) = (self.next_size(step), step.seen.session);
+        let is_in_turn = session.turn == Turn::Running || step.seen.at(Occasion::Stop);
+        let behind_turn = (was_typed && is_in_turn).then_some(session.progress().turns);
+        self.leave_ask(ResetState::Barred { request, until, behind_turn });
         self.owe_carry_on(why, CLEAR_GRACE, step);
+    }
+
+    pub(super) fn may_have_clear_queued(&self, seen: &Seen<'_>) -> bool {
+        matches!(self.reset, ResetState::Barred { behind_turn, .. } if behind_turn == Some(seen.session.progress().turns))
     }
 
     /// Called when a later turn ends under the same session, or must be asked: no clear waits behind such a turn.
     pub(super) fn lift_bar(&mut self, step: &mut Step<'_>) {
-        if let ResetState::Barred { request, until } = &self.reset {
+        if let ResetState::Barred { request, until, .. } = &self.reset
+            && !self.may_have_clear_queued(step.seen)
+        {
             step.emit(Effect::ReleaseClaim(request.clone()));
             self.never_cleared = Some(request.clone());
             let trouble = until.is_none().then(|| format!("the clear of request {request} never came"));

@@ -75,12 +75,16 @@ impl Watcher {
         }
     }
 
+    /// Whether the ask has taken the agent from no work, so that there is none to send it back to.
+    pub(super) fn is_at_rest(&self, seen: &Seen<'_>) -> bool {
+        self.was_at_rest.is_some_and(|then| !has_moved_on(&then, &seen.session.counts))
+    }
+
     /// Sends an agent that expects a reset back to its work: in this hook's reply if there is one, else by a line.
     pub(super) fn carry_on(&mut self, why: String, step: &mut Step<'_>) {
         match step.seen.around.occasion {
-            // It had stopped by itself before it was asked.
-            Occasion::Stop | Occasion::Other if self.open_ask().is_some_and(|ask| ask.after_stop) => {
-                self.run = RunState::Idle;
+            Occasion::Stop | Occasion::Other if self.is_at_rest(step.seen) => {
+                (self.run, self.untold) = (RunState::Idle, Some(why));
             }
             Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
             Occasion::Prompt | Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
@@ -287,7 +291,9 @@ impl Watcher {
             SendResult::Held(reason) => {
                 let waited = step.now.since(owed.since);
                 owed.next_try = step.now + (waited / 8).clamp(Duration::from_millis(100), Duration::from_secs(2));
-                if reason.cause != Cause::Busy && waited >= REPORT_AFTER && !std::mem::replace(&mut owed.reported, true)
+                if (reason.cause != Cause::Busy || owed.overdue)
+                    && waited >= REPORT_AFTER
+                    && !std::mem::replace(&mut owed.reported, true)
                 {
                     step.emit(Effect::Notify(format!(
                         "the agent is stopped, and goes on once the way is clear: {reason}"

@@ -136,9 +136,14 @@ impl Seen<'_> {
         self.session.reading.map_or(Tokens(0), |reading| reading.tokens)
     }
 
-    /// After `pause`, or Esc with no prompt since, nothing may be submitted. So no turn is ended for a reset either.
+    /// After `pause`, or Esc with no prompt since, nothing may be submitted.
     pub(super) fn is_held_by_user(&self) -> bool {
         self.paused || self.session.halted
+    }
+
+    /// A turn that could not be started again is not ended for a reset.
+    pub(super) fn forbids_asking(&self) -> bool {
+        self.paused || self.session.works_in_spite_of_esc()
     }
 
     pub(super) fn at(&self, occasion: Occasion) -> bool {

@@ -19,6 +19,8 @@ pub struct Watcher {
     pub(super) requested: bool,
     /// Whether the agent has been given an ask for it, and so may have stopped its work.
     pub(super) was_asked: bool,
+    /// The session's counts, if the agent had stopped with nothing left to do or to wait for when it was asked.
+    pub(super) was_at_rest: Option<Counts>,
     /// Why the reset that the agent expects will not come, until it has been told so.
     pub(super) untold: Option<String>,
     /// Whether a `done` or `waiting` checkpoint has put a reset off already.
@@ -71,6 +73,8 @@ pub enum ResetState {
         request: RequestId,
         /// Once a later turn has grown to this size, it is asked.
         until: Option<Tokens>,
+        /// The turn that a typed clear may be queued behind. Its end proves nothing.
+        behind_turn: Option<u64>,
     },
 }
 
@@ -143,6 +147,7 @@ impl Watcher {
             run: RunState::Idle,
             requested: false,
             was_asked: false,
+            was_at_rest: None,
             untold: None,
             put_off: false,
             carries_workers: false,

@@ -53,7 +53,9 @@ impl Watcher {
             Input::ToolBegan | Input::Look => {}
             Input::Prepared(because, result) => self.prepared(because, result, step),
             Input::Examined(result) => self.examined(result, step),
-            Input::Scheduled(id) => (self.reset, self.run) = (ResetState::Resetting(id), RunState::Idle),
+            Input::Scheduled(id) => {
+                (self.reset, self.run, self.was_at_rest) = (ResetState::Resetting(id), RunState::Idle, None);
+            }
             Input::NotScheduled(why) => self.not_scheduled(why, step),
             Input::Sent(errand, result) => self.sent(errand, result, step),
         }

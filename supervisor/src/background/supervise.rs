@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
-use ctxswitch_claude::transcript;
+use ctxswitch_claude::{process, transcript};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{Cause, Reason};
 use ctxswitch_core::seat::{Fact, Report, Seat};
-use ctxswitch_core::watcher::{Effect, Effects, Input, SendResult, Surroundings, Watcher};
+use ctxswitch_core::watcher::{Effect, Effects, Input, ResetState, SendResult, Surroundings, Watcher};
 use ctxswitch_core::{Activity, Time, Turn, Uptime};
 use ctxswitch_store::{Holder, Origin, Post, Store};
 use ctxswitch_sys::alarm::Alarm;
@@ -19,7 +19,7 @@ use super::requests::Requests;
 use super::sender;
 use super::watchdog::Watchdog;
 use crate::context::Context;
-use crate::telemetry;
+use crate::{clears, telemetry};
 
 /// How often to try again while the state folder cannot be used.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
@@ -27,6 +27,8 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(600);
 /// A fault that lasts this long, while an agent may be waiting for us, is reported.
 const REPORT_AFTER: Duration = Duration::from_secs(5);
+/// Claude Code calls itself idle for a moment when a turn begins. A session must look interrupted for this long.
+const ESC_PROOF: Duration = Duration::from_secs(2);
 
 struct Supervisor<'a> {
     store: &'a Store,
@@ -40,6 +42,7 @@ struct Supervisor<'a> {
     unsaved: Option<(Watcher, Seat)>,
     /// Whether the Watcher had set a time, which means that something is at stake.
     is_waiting: bool,
+    looks_interrupted_since: Option<Uptime>,
     failing_since: Option<Uptime>,
     has_reported: bool,
 }
@@ -66,6 +69,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         seat: None,
         unsaved: None,
         is_waiting: false,
+        looks_interrupted_since: None,
         failing_since: None,
         has_reported: false,
     };
@@ -148,13 +152,27 @@ impl Supervisor<'_> {
             *base == on_disk && seat.updated_at == updated_at && seat.session.counts == counts
         };
         let mut seat = self.unsaved.take().filter(is_same).map_or(stored, |(_, seat)| seat);
-        let activity = telemetry::observe(&seat).activity;
-        let input = if input == Input::Tick && self.is_waiting && note_unreported_esc(&mut seat, activity) {
-            Input::Interrupted
-        } else {
-            input
+        if let ResetState::Barred { .. } = on_disk.reset_state()
+            && let Some(entry) = process::registered(&seat.place.claude_dir, self.id.pid)
+        {
+            clears::adopt_unreported(self.store, &mut seat, &entry.session_id);
+        }
+        let (activity, now) = (telemetry::observe(&seat).activity, boot::uptime());
+        let is_at_stake = input == Input::Tick && (self.is_waiting || on_disk.owed().is_some());
+        let since = self.looks_interrupted_since.take().unwrap_or(now);
+        let input = match is_at_stake && looks_interrupted(&seat, activity) {
+            false => input,
+            true if now < since + ESC_PROOF => {
+                self.looks_interrupted_since = Some(since);
+                Input::Look
+            }
+            true => {
+                seat.apply(&Report::new(seat.session.id.clone(), Fact::Interrupted), Time::now());
+                Input::Interrupted
+            }
         };
-        let effects = context.watch(&mut seat, input, Surroundings { activity, ..Surroundings::default() });
+        let mut effects = context.watch(&mut seat, input, Surroundings { activity, ..Surroundings::default() });
+        effects.wake_at = self.looks_interrupted_since.map(|since| since + ESC_PROOF).or(effects.wake_at);
         if seat.watcher() != on_disk && lock.is_none_or(|mut lock| lock.save(&seat).is_err()) {
             self.unsaved = Some((on_disk, seat.clone()));
         }
@@ -180,12 +198,10 @@ impl Supervisor<'_> {
 
 /// Some versions of Claude Code fire no hook on Esc. A turn that is on record as running, in a session that is idle,
 /// may have ended that way, and only the transcript tells.
-fn note_unreported_esc(seat: &mut Seat, activity: Option<Activity>) -> bool {
+fn looks_interrupted(seat: &Seat, activity: Option<Activity>) -> bool {
     let session = &seat.session;
-    let is_idle = matches!(activity, Some(Activity::Idle | Activity::Shell));
-    let found = is_idle
+    matches!(activity, Some(Activity::Idle | Activity::Shell))
         && !session.halted
         && session.turn == Turn::Running
-        && session.transcript.as_deref().is_some_and(transcript::ends_interrupted);
-    found && seat.apply(&Report::new(session.id.clone(), Fact::Interrupted), Time::now())
+        && session.transcript.as_deref().is_some_and(transcript::ends_interrupted)
 }

@@ -2,7 +2,7 @@
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::reply::Reply;
-use ctxswitch_core::error::Result;
+use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::plan::Retry;
 use ctxswitch_core::reset::Route;
 use ctxswitch_core::watcher::{Effect, Input, Message, Reach};
@@ -57,6 +57,9 @@ impl Hook<'_> {
         schedule::check_claim(store, &session, &Retry::Latest)?;
         store.empty_inbox(&session)?;
         let (_, probe) = self.reach()?;
+        if probe.obstacle == Some(Obstacle::Interrupted) && self.payload.hook_event_name != Event::UserPromptSubmit {
+            return Err(Error::refused("Claude Code takes no line from us after Esc, until you send a prompt", ""));
+        }
         let has_queued_input = probe.obstacle == Some(Obstacle::Queued);
         if !(has_queued_input && self.payload.hook_event_name == Event::Stop) {
             let words = if self.context.config.keep_prompts { "" } else { ", without your prompts (`keep_prompts`)" };

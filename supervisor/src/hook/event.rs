@@ -19,7 +19,7 @@ use ctxswitch_sys::{boot, clock, os};
 use super::call::Hook;
 use super::successor;
 use crate::context::{self, Context};
-use crate::{tasks, telemetry, wake};
+use crate::{clears, tasks, telemetry, wake};
 
 /// A request that runs looks at least every 125 ms, unless it is in a backend call.
 const VERDICT_WAIT: Duration = Duration::from_secs(6);
@@ -65,7 +65,7 @@ fn handle(
 ) -> Result<()> {
     let (store, event, now) = (&context.store, &payload.hook_event_name, Time::now());
     let (lock, stored) = store.lock_seat(caller.seat)?;
-    let stored = stored.unwrap_or_else(|error| {
+    let mut stored = stored.unwrap_or_else(|error| {
         reply.tell_user(&format!("ctxswitch: {error}; starting it afresh"));
         *lost_record = Some(error);
         None
@@ -73,6 +73,11 @@ fn handle(
     if stored.is_none() && lost_record.is_none() && store.inbox_stamp(session).is_some() {
         *lost_record = Some(Error::refused("the session's record has gone", ""));
     }
+    let was_cleared = *event != Event::SessionStart
+        && caller.place.interactive
+        && stored
+            .as_mut()
+            .is_some_and(|seat| !seat.has_left(session) && clears::adopt_unreported(store, seat, session));
     let is_new_session = stored.as_ref().is_none_or(|seat| seat.session.id != *session);
     let mut seat = stored.unwrap_or_else(|| Seat::new(caller.seat, caller.place.clone(), session.clone(), now));
     if caller.place.interactive != seat.place.interactive {
@@ -98,6 +103,8 @@ fn handle(
     // Tool calls wake nobody, unless the Watcher sets a time.
     let must_wake = seat.place.interactive
         && (is_new_session
+            || was_cleared
+            || (*event == Event::SubagentStop && is_asked)
             || matches!(
                 event,
                 Event::SessionStart | Event::UserPromptSubmit | Event::Stop | Event::StopFailure | Event::Interrupt
@@ -174,7 +181,7 @@ impl Hook<'_> {
                 if store.take_gc_turn() {
                     let _ = os::detach(&mut context::background(store, "gc", "--json"));
                 }
-                Ok(())
+                clears::release_unconfirmed(store, &self.seat.session.id)
             }
         }
     }

@@ -2,7 +2,6 @@
 
 use ctxswitch_claude::prompt;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{self, AckBy, Request, StopRecord};
 use ctxswitch_core::seat::{HandoffProgress, Seat};
 use ctxswitch_core::{Sender, text, texts};
@@ -10,6 +9,7 @@ use ctxswitch_store::{self as store, Store};
 
 use super::call::Hook;
 use crate::ack::{self, AckClaim, AckFault};
+use crate::clears;
 use crate::words::is_bootstrap;
 
 /// Claude Code shows no more than 10,000 characters of a hook's message.
@@ -49,19 +49,10 @@ impl Hook<'_> {
 
     pub(super) fn after_clear(&mut self) -> Result<()> {
         let store = &self.context.store;
-        let Some(id) = self.seat.request.clone().filter(|_| self.seat.session.successor.is_none()) else {
-            return Ok(());
-        };
-        let (receipt, folder) = (store.receipt(&id)?, store.folder(&id));
-        if !folder.may_have_cleared(&receipt.request) {
-            return Ok(());
-        }
-        let Some(successor) = self.seat.adopt_clear(&receipt) else { return Ok(()) };
-        successor.goal = folder.goal().map(|goal| Sha256::of(goal.trim()));
-        successor.goal_due = successor.goal.is_some();
-        self.reply.tell_model(&texts::announcement(&id, &folder.handoff()));
-        self.show_last_reply(&receipt.request);
-        Ok(store.link(&self.seat.session.id, &receipt.request)?)
+        let Some(request) = clears::adopt(store, &mut self.seat)? else { return Ok(()) };
+        self.reply.tell_model(&texts::announcement(&request.id, &store.folder(&request.id).handoff()));
+        self.show_last_reply(&request);
+        Ok(store.link(&self.seat.session.id, &request)?)
     }
 
     /// An agent that was done, or waiting, had said something that the user has still to read.

@@ -244,6 +244,7 @@ impl World {
         let claude = &mut self.claude;
         (claude.busy, claude.in_turn, claude.blocks_in_a_row) = (true, true, 0);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
+        claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
         let mut is_heard = false;
         for queued in std::mem::take(&mut self.claude.queue) {
             is_heard |= queued.hook.is_none_or(|(sender, kind)| self.prompt_hook(sender, kind, queued.is_bootstrap));

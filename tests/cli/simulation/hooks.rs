@@ -6,7 +6,7 @@ use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{self, CheckpointSnapshot, Deadline, FirstPrompt, Launch, OldSession, Receipt, TabRoute};
 use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
 use ctxswitch_core::watcher::*;
-use ctxswitch_core::{Sender, Token};
+use ctxswitch_core::{Pane, Sender, Token};
 
 use super::schedule::trouble;
 use super::world::{DEADLINE, Folder, Guard, LIMIT, Route, Tab, Tool, World};
@@ -27,6 +27,11 @@ impl World {
     pub fn fold(&mut self, fact: Fact, worker: Option<TaskId>) {
         if worker.is_none() && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
             self.ledger.reported = false;
+            // The user's `!command` has started it.
+            if self.claude.is_shell_turn && !matches!(fact, Fact::Input(_) | Fact::Interrupted) {
+                (self.ledger.user_halted, self.ledger.pressed_esc) =
+                    (self.seat.paused && self.ledger.user_halted, false);
+            }
         }
         let turn = Some(TurnId(self.claude.turn.to_string()));
         self.seat.apply(&Report { worker, turn, ..Report::new(self.session(), fact) }, self.wall());
@@ -178,6 +183,9 @@ impl World {
         self.inbox = None;
         let session = self.session();
         let claim = self.folders.iter().rfind(|folder| folder.request.session == session);
+        if self.setup.route == Route::Native && self.claude.mod_saw_esc {
+            return Err("the mod takes no line after Esc".into());
+        }
         let is_claimed = claim.is_some_and(|folder| folder.receipt().end.is_none() || folder.may_have_cleared());
         if is_claimed || self.claude.replaced || self.by_mischance(self.setup.unreliable * 4) {
             return Err("it cannot be claimed or reached".into());
@@ -210,10 +218,11 @@ impl World {
             old: OldSession::End,
         });
         let is_clean = self.claude.input.is_empty() && !self.claude.picker && !self.claude.copy_mode;
+        let pane = (self.setup.route != Route::Native).then(|| Pane { socket: String::new(), id: String::new() });
         let plan = ResetPlan {
             seat: &self.seat,
             checkpoint: &Checkpoint::parse(&crate::common::checkpoint(().into())).unwrap(),
-            route: reset::Route { backend, pane: None, passed_over: Vec::new() },
+            route: reset::Route { backend, pane, passed_over: Vec::new() },
             policy: reset::Policy {
                 idle_deadline: deadline,
                 clear_deadline: deadline,

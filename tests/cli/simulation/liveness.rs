@@ -50,8 +50,10 @@ impl World {
 
     /// Invariant 3.
     pub fn check_bounded_context(&mut self) {
-        let is_handing_over =
-            matches!(self.seat.watcher().reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
+        let is_handing_over = matches!(
+            self.seat.watcher().reset_state(),
+            ResetState::Resetting(_) | ResetState::Retired(_) | ResetState::Barred { behind_turn: Some(_), .. }
+        );
         if self.seat.paused || self.ledger.pressed_esc || is_handing_over || !self.setup.rearm {
             self.ledger.asked_at = self.agent.tokens;
         }

@@ -194,6 +194,8 @@ pub struct Claude {
     pub turn: u32,
     /// The latest turn in which a hook has fired.
     pub hooked_turn: u32,
+    /// Whether a `!command` alone has started this one.
+    pub is_shell_turn: bool,
     pub in_turn: bool,
     /// By its own word, apart from subagents.
     pub busy: bool,

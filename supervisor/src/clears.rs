@@ -1,0 +1,56 @@
+//! Tying a clear to the request that sent it, also when the hook that should have reported it has failed.
+
+use ctxswitch_claude::transcript;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::hash::Sha256;
+use ctxswitch_core::reset::{Request, Stage};
+use ctxswitch_core::seat::{Fact, Report, Seat, Start};
+use ctxswitch_core::{SessionId, Time};
+use ctxswitch_store::Store;
+use ctxswitch_sys::os;
+
+/// Makes a session that has just been cleared the successor of the seat's request. Returns that request, if the clear
+/// was its own.
+pub(crate) fn adopt(store: &Store, seat: &mut Seat) -> Result<Option<Request>> {
+    let Some(id) = seat.request.clone().filter(|_| seat.session.successor.is_none()) else { return Ok(None) };
+    let (receipt, folder) = (store.receipt(&id)?, store.folder(&id));
+    let adopted = folder.may_have_cleared(&receipt.request).then(|| seat.adopt_clear(&receipt)).flatten();
+    let Some(successor) = adopted else { return Ok(None) };
+    successor.goal = folder.goal().map(|goal| Sha256::of(goal.trim()));
+    successor.goal_due = successor.goal.is_some();
+    Ok(Some(receipt.request))
+}
+
+/// The seat runs `present`, and no SessionStart has said so. If its request may have cleared the session on record, and
+/// the model has not yet spoken in this one, that clear has come. Returns whether it has.
+pub(crate) fn adopt_unreported(store: &Store, seat: &mut Seat, present: &SessionId) -> bool {
+    let is_waiting = |request: &Request| {
+        request.session == seat.session.id
+            && request.launch.is_none()
+            && store.folder(&request.id).may_have_cleared(request)
+    };
+    let request = seat.request.as_ref().filter(|_| *present != seat.session.id).and_then(|id| store.request(id).ok());
+    if !request.as_ref().is_some_and(is_waiting) {
+        return false;
+    }
+    let transcript = transcript::find(&seat.place.claude_dir, present);
+    if transcript.as_deref().and_then(transcript::first_reply).is_some() {
+        return false;
+    }
+    seat.apply(&Report { transcript, ..Report::new(present.clone(), Fact::Started(Start::Clear)) }, Time::now());
+    // The chain can be made again from the request.
+    adopt(store, seat).into_iter().flatten().for_each(|request| drop(store.link(present, &request)));
+    true
+}
+
+/// A session has been resumed. If its process ended while a clear was in doubt, that clear can no longer come.
+pub(crate) fn release_unconfirmed(store: &Store, session: &SessionId) -> Result<()> {
+    let Some(id) = store.claimant(session)?.filter(|id| store.folder(id).path().exists()) else { return Ok(()) };
+    let request = store.request(&id)?;
+    let was_seen = store.seat(request.seat).is_ok_and(|seat| seat.cleared_into(session).is_some());
+    let is_in_doubt = request.launch.is_none() && request.progress.stage() < Stage::Cleared && !was_seen;
+    if is_in_doubt && store.folder(&id).may_have_cleared(&request) && !os::is_alive(request.seat) {
+        store.folder(&id).mark_never_cleared()?;
+    }
+    Ok(())
+}
