@@ -20,12 +20,10 @@ pub enum Exit {
     Success,
     /// Only the bridge and the status line use it.
     Failure,
-    /// A handler of the user's has blocked, on purpose.
-    Blocked,
     Refused,
     /// The request that was asked about did not succeed, or may not have.
     Unsuccessful,
-    /// The code of the user's own status line.
+    /// The code of the user's own status line, or what their handlers have come to.
     Theirs(u8),
 }
 
@@ -34,7 +32,6 @@ impl Exit {
         match self {
             Self::Success => 0,
             Self::Failure => 1,
-            Self::Blocked => 2,
             Self::Refused => 3,
             Self::Unsuccessful => 4,
             Self::Theirs(code) => code,

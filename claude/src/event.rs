@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::limit::Tokens;
@@ -10,6 +11,7 @@ use ctxswitch_core::reset::StopRecord;
 use ctxswitch_core::seat::{CallId, Fact, Report, Start, Stop, TaskId, TurnId};
 use ctxswitch_core::text::{BOM, clip};
 use ctxswitch_core::{Sender, SessionId};
+use ctxswitch_sys::env;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -34,6 +36,26 @@ pub enum Event {
     PreCompact,
     InstructionsLoaded,
     Notification,
+    // Only the user's handlers act on these.
+    ConfigChange,
+    CwdChanged,
+    DirectoryAdded,
+    Elicitation,
+    ElicitationResult,
+    FileChanged,
+    MessageDisplay,
+    PermissionDenied,
+    PostCompact,
+    PostModelSwitch,
+    PreModelSwitch,
+    SessionEnd,
+    Setup,
+    TaskCompleted,
+    TaskCreated,
+    TeammateIdle,
+    UserPromptExpansion,
+    WorktreeCreate,
+    WorktreeRemove,
     #[serde(untagged)]
     Other(String),
 }
@@ -42,6 +64,39 @@ impl Event {
     pub fn named(name: &str) -> Self {
         let deserializer = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name);
         Self::deserialize(deserializer).unwrap_or_else(|_| Self::Other(name.into()))
+    }
+
+    /// Whether what a hook prints is the answer itself, even if it is JSON: a path, or words for a compaction.
+    pub fn takes_output_as_text(&self) -> bool {
+        matches!(self, Self::PreCompact | Self::PostCompact | Self::WorktreeCreate)
+    }
+
+    /// Whether the user sees a hook's `systemMessage`.
+    pub fn shows_messages(&self) -> bool {
+        use Event::*;
+        let is_quiet = matches!(self, StopFailure | Notification | InstructionsLoaded | SessionEnd | WorktreeRemove)
+            || matches!(self, ConfigChange | Elicitation | ElicitationResult | MessageDisplay);
+        !is_quiet && !self.takes_output_as_text()
+    }
+
+    /// How long Claude Code waits for a hook that sets no timeout.
+    pub fn default_timeout(&self) -> Duration {
+        match self {
+            Self::SessionEnd => {
+                let set = env::text("CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS").and_then(|millis| millis.parse().ok());
+                Duration::from_millis(set.unwrap_or(1500))
+            }
+            Self::MessageDisplay => Duration::from_secs(10),
+            Self::UserPromptSubmit => Duration::from_secs(30),
+            _ => Self::USUAL_TIMEOUT,
+        }
+    }
+
+    pub const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
+
+    pub fn is_about_one_tool(&self) -> bool {
+        use Event::*;
+        matches!(self, PreToolUse | PostToolUse | PostToolUseFailure | PermissionRequest | PermissionDenied)
     }
 
     pub fn is_per_tool(&self) -> bool {
@@ -145,21 +200,26 @@ impl<'a> Payload<'a> {
 
     /// What a matcher is compared with. `None` for an event that ignores matchers.
     pub fn subject(&self) -> Option<String> {
-        let raw = match self.hook_event_name.to_string().as_str() {
-            "SessionStart" | "ConfigChange" | "DirectoryAdded" => self.source,
-            "SessionEnd" => self.reason,
-            "PreCompact" | "PostCompact" | "Setup" => self.trigger,
-            "Notification" => self.notification_type,
-            "SubagentStart" | "SubagentStop" => self.agent_type,
-            "StopFailure" => self.error,
-            "InstructionsLoaded" => self.load_reason,
-            "UserPromptExpansion" => self.command_name,
-            "Elicitation" | "ElicitationResult" => self.mcp_server_name,
-            "PreModelSwitch" | "PostModelSwitch" => self.to_model,
-            "FileChanged" => return text(self.file_path)?.rsplit('/').next().map(String::from),
+        use Event::*;
+        let raw = match self.hook_event_name {
+            SessionStart | ConfigChange | DirectoryAdded => self.source,
+            SessionEnd => self.reason,
+            PreCompact | PostCompact | Setup => self.trigger,
+            Notification => self.notification_type,
+            SubagentStart | SubagentStop => self.agent_type,
+            StopFailure => self.error,
+            InstructionsLoaded => self.load_reason,
+            UserPromptExpansion => self.command_name,
+            Elicitation | ElicitationResult => self.mcp_server_name,
+            PreModelSwitch | PostModelSwitch => self.to_model,
+            FileChanged => return text(self.file_path)?.rsplit('/').next().map(String::from),
             _ => self.tool_name,
         };
         text(raw)
+    }
+
+    pub fn is_from_subagent(&self) -> bool {
+        text(self.agent_id).is_some_and(|id| !id.is_empty())
     }
 
     pub fn continues_a_blocked_stop(&self) -> bool {
@@ -231,7 +291,7 @@ impl<'a> Payload<'a> {
             Event::SubagentStop => Fact::WorkerStopped,
             Event::PreCompact => Fact::Compacting,
             Event::InstructionsLoaded => field(self.file_path).map_or(Fact::Other, Fact::Instructions),
-            Event::PostToolUseFailure | Event::Notification | Event::Other(_) => Fact::Other,
+            _ => Fact::Other,
         };
         Some(Report {
             session: self.session()?,

@@ -2,6 +2,7 @@
 
 pub mod commands;
 pub mod event;
+pub mod filter;
 mod lossy;
 pub mod process;
 pub mod prompt;

@@ -29,3 +29,14 @@ pub fn field<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
 pub fn text(raw: Option<&RawValue>) -> Option<String> {
     field::<Text>(raw).map(|text| text.0)
 }
+
+/// A JSON object as JavaScript reads it, but for half of a surrogate pair, which becomes U+FFFD.
+pub fn object(json: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
+    // Every escape is matched, so that an escaped backslash is not taken for the start of one.
+    const ESCAPE: &str = r"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F][0-9a-fA-F]{2})|.)";
+    serde_json::from_str(json).or_else(|error| {
+        let (escapes, mut mended) = (regress::Regex::new(ESCAPE).map_err(|_| error)?, json.to_owned());
+        escapes.find_iter(json).filter_map(|found| found.group(1)).for_each(|half| mended.replace_range(half, "ufffd"));
+        serde_json::from_str(&mended)
+    })
+}

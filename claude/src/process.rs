@@ -18,9 +18,11 @@ pub fn project_dir() -> Option<PathBuf> {
     env::path("CLAUDE_PROJECT_DIR")
 }
 
+pub const PID: &str = "CLAUDE_PID";
+
 /// The process that the environment names. Anything that it starts inherits the name, so it can be stale.
 pub fn named_pid() -> Option<Pid> {
-    env::text("CLAUDE_PID")?.parse().ok().map(Pid)
+    env::text(PID)?.parse().ok().map(Pid)
 }
 
 pub fn named_seat() -> Option<SeatId> {
@@ -54,12 +56,15 @@ pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
     names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(Pid).collect()
 }
 
+/// Names the file in which a hook can set variables for the agent's Bash.
+pub const ENV_FILE: &str = "CLAUDE_ENV_FILE";
+
 /// What one session gives its children, and a new session must not inherit.
 pub const SESSION_VARIABLES: [&str; 10] = [
     "CLAUDECODE",
-    "CLAUDE_PID",
+    PID,
     "CLAUDE_PROJECT_DIR",
-    "CLAUDE_ENV_FILE",
+    ENV_FILE,
     "CLAUDE_CODE_SESSION_ID",
     "CLAUDE_CODE_ENTRYPOINT",
     "CLAUDE_CODE_SESSION_ATTENDED",

@@ -30,6 +30,12 @@ impl ToolCall<'_> {
         ToolUse { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work }
     }
 
+    /// Whether `output` is of the kind that the tool has returned. An MCP tool can return anything.
+    pub fn could_return(&self, output: &serde_json::Value) -> bool {
+        let is_object = self.tool_response.is_some_and(|response| response.get().starts_with('{'));
+        !output.is_null() && (output.is_object() || !is_object || self.tool_name.starts_with("mcp__"))
+    }
+
     /// The file that a Read, Write or Edit names.
     pub fn file(&self) -> Option<PathBuf> {
         #[derive(Deserialize)]

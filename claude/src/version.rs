@@ -10,29 +10,6 @@ use ctxswitch_sys::os;
 
 use crate::event::Event;
 
-/// The events of every supported version that we do not act on ourselves.
-const OTHER_EVENTS: [&str; 19] = [
-    "UserPromptExpansion",
-    "SessionEnd",
-    "PostCompact",
-    "PreModelSwitch",
-    "PostModelSwitch",
-    "PermissionDenied",
-    "Setup",
-    "TeammateIdle",
-    "TaskCreated",
-    "TaskCompleted",
-    "Elicitation",
-    "ElicitationResult",
-    "ConfigChange",
-    "WorktreeCreate",
-    "WorktreeRemove",
-    "CwdChanged",
-    "FileChanged",
-    "DirectoryAdded",
-    "MessageDisplay",
-];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version([u32; 3]);
 
@@ -56,7 +33,7 @@ impl Version {
         match event {
             Event::Interrupt => self >= Self::WITH_MODS,
             Event::Other(name) if name == "PreSkillShellCommand" => self >= Self::NEWEST,
-            Event::Other(name) => OTHER_EVENTS.contains(&name.as_str()) || self > Self::NEWEST,
+            Event::Other(_) => self > Self::NEWEST,
             _ => true,
         }
     }

@@ -31,7 +31,8 @@ pub fn run(call: &HookCall<'_>, json: bool) {
     let (ran, merged) = ctxswitch_hooks::explain(call);
     let handlers = config.handlers.iter().map(|handler| {
         let ran = ran.iter().find(|ran| ran.name == handler.name);
-        let reply = ran.and_then(|ran| ran.reply.exit_two.clone().or_else(|| ran.reply.clone().into_output(event)));
+        let reply =
+            ran.map(|ran| ran.reply.clone().into_output(event)).and_then(|output| output.stdout.or(output.stderr));
         Handled {
             name: &handler.name,
             matched: ran.is_some(),
@@ -39,12 +40,13 @@ pub fn run(call: &HookCall<'_>, json: bool) {
             reply,
         }
     });
+    let merged = merged.into_output(event);
     let explained = Explained {
         event: event.to_string(),
         subject: call.payload.subject(),
         handlers: handlers.collect(),
-        exit_code: if merged.exit_two.is_some() { 2 } else { 0 },
-        stdout: merged.into_output(event),
+        exit_code: merged.code,
+        stdout: merged.stdout,
     };
     Output { json }.print(&explained, |explained| {
         let subject = explained.subject.as_deref().unwrap_or_default();

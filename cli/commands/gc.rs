@@ -4,7 +4,7 @@ use ctxswitch_core::error::Result;
 use serde_json::json;
 
 use super::globals::Globals;
-use crate::output::Exit;
+use crate::output::{self, Exit};
 
 /// Remove expired prompts, finished requests and audit logs. It also runs by itself once a day
 #[derive(Args)]
@@ -17,7 +17,9 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         // The state is shared by all projects, so only the user's own config has a say.
-        let keep = Config::load(&globals.store, "/".as_ref(), &Default::default()).checked()?.keep;
+        let Config { keep, warnings, .. } =
+            Config::load(&globals.store, "/".as_ref(), &Default::default()).checked()?;
+        warnings.iter().for_each(output::warn);
         if !self.dry_run {
             // While their requests are still there to tell of them.
             globals.store.rebuild_chains()?;
@@ -27,7 +29,7 @@ impl Gc {
             globals.store.remove_expired(&expired)?;
         }
         let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        globals.done(&json!({"dry_run": self.dry_run, "expired": expired}), |_| {
+        globals.done(&json!({"dry_run": self.dry_run, "expired": expired, "warnings": warnings}), |_| {
             format!("{verb} {} expired record(s).", expired.len())
         })
     }

@@ -50,8 +50,11 @@ fn handle(invocation: Invocation) -> Result<Exit, String> {
         explain::run(&call, invocation.json);
         return Ok(Exit::Success);
     }
-    let mut reply = dispatch(&call);
-    let blocked = reply.exit_two.take().inspect(|reason| drop(writeln!(std::io::stderr(), "{reason}")));
-    reply.into_output(event).iter().for_each(|output| drop(writeln!(std::io::stdout(), "{output}")));
-    Ok(if blocked.is_some() { Exit::Blocked } else { Exit::Success })
+    if let Some(name) = invocation.only {
+        return ctxswitch_hooks::run_alone(&name, &call).map(|()| Exit::Success).map_err(|error| error.to_string());
+    }
+    let output = dispatch(&call).into_output(event);
+    output.stderr.iter().for_each(|text| drop(writeln!(std::io::stderr(), "{text}")));
+    output.stdout.iter().for_each(|text| drop(writeln!(std::io::stdout(), "{text}")));
+    Ok(Exit::Theirs(output.code))
 }

@@ -11,7 +11,8 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::Limit;
 use ctxswitch_core::place::Flags;
 use ctxswitch_native::package::Package;
-use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::{Context, git};
+use ctxswitch_sys::undo::Undo;
 use serde::Serialize;
 
 use super::args::SettingsArg;
@@ -93,7 +94,10 @@ impl Install {
         let state_dir = Some(context.store.root().to_owned());
         let invocation = Invocation { installed: Some(scope), state_dir, flags, ..Invocation::default() };
         let wanted = wanted(&context, invocation, version, beneath);
-        let plan = settings::Install::plan(&file, &wanted, &context.store)?;
+        let (package, untouched) = (Package::new(&claude_dir), Undo::prepare(&[], std::slice::from_ref(&claude_dir)));
+        let turn = (!dry_run).then(|| package.lock()).transpose()?;
+        let plan = package.check().and_then(|()| settings::Install::plan(&file, &wanted, &context.store));
+        let plan = plan.inspect_err(|_| untouched.restore())?;
 
         let mut warnings = context.config.notices();
         if version.is_none() {
@@ -107,8 +111,6 @@ impl Install {
         if !plan.keeps_layout() {
             warnings.push(format!("some lines of {} will be reformatted; the backup keeps them.", file.display()));
         }
-        let package = Package::new(&claude_dir);
-        package.check()?;
         // Without a version to go by, the mod is written: where it cannot load, it is never chosen.
         let with_mod = version.is_none_or(|version| version >= Version::WITH_MODS);
         if !with_mod {
@@ -120,31 +122,54 @@ impl Install {
                 "you have a /handoff of your own, which is left alone. `ctxswitch now` does the job of ours.".into(),
             );
         }
-        warnings.iter().for_each(output::warn);
+        let (changed, permissions_to_add, mut backup) = (plan.changes_file(), plan.new_rules(), None);
         if !dry_run {
+            let (receipt, folders) = plan.traces(&context.store);
+            let undo = Undo::prepare(&[package.files(), vec![receipt]].concat(), &folders);
             ctxswitch_native::expect_reloads(&context.store);
-            package.install(&file, ctxswitch_supervisor::binary(), with_mod)?;
+            // The settings come last, because they change in one step.
+            let written = package
+                .install(&file, ctxswitch_supervisor::binary(), with_mod)
+                .and_then(|()| plan.apply(&context.store));
+            backup = written.inspect_err(|_| [undo, untouched].iter().for_each(Undo::restore))?;
+            warnings.extend((scope == Scope::Project).then(|| keep_out_of_git(&project)).flatten());
         }
+        drop(turn);
+        warnings.iter().for_each(output::warn);
         let mut report = Report {
             findings: Vec::new(),
             dry_run,
-            changed: plan.changes_file(),
+            changed,
             scope,
             settings: file,
             state_dir: context.store.root().into(),
             mod_dir: with_mod.then(|| package.mod_dir()),
             limit: context.config.limit.at.to_string(),
             events: wanted.registrations.iter().map(|registration| registration.event.to_string()).collect(),
-            permissions_to_add: plan.new_rules(),
+            permissions_to_add,
             keeps_prompts: context.config.keep_prompts,
             warnings,
-            backup: if dry_run { None } else { plan.apply(&context.store)? },
+            backup,
         };
         if !dry_run {
             report.findings = doctor::problems(&context, &project, version);
         }
         globals.done(&report, describe)
     }
+}
+
+/// The file holds this user's paths. Returns a warning if git may still commit it.
+fn keep_out_of_git(project: &Path) -> Option<String> {
+    let may_commit = || git::may_commit(project, Scope::LOCAL_FILE);
+    if let Some(list) = may_commit().then(|| git::private_ignore_file(project)).flatten() {
+        let _ = git::add_ignore_rule(&list, &format!("**/{}", Scope::LOCAL_FILE));
+    }
+    may_commit().then(|| {
+        format!(
+            "git tracks {}, or does not ignore it. It holds your own paths, so do not commit it.",
+            Scope::LOCAL_FILE
+        )
+    })
 }
 
 fn describe(report: &Report) -> String {

@@ -29,7 +29,9 @@ struct Report {
 impl Uninstall {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let SettingsArg { scope, project, dry_run } = self.target;
-        let file = scope.file(&project.resolve()?, &process::config_dir());
+        let claude_dir = process::config_dir();
+        let (file, package) = (scope.file(&project.resolve()?, &claude_dir), Package::new(&claude_dir));
+        let _turn = (!dry_run && claude_dir.exists()).then(|| package.lock()).transpose()?;
         let plan = settings::Uninstall::plan(&file, &globals.store)?;
         let changed = plan.is_installed();
         if changed && plan.rules().is_none() {
@@ -38,7 +40,7 @@ impl Uninstall {
             );
         }
         let backup = if dry_run { None } else { plan.apply()? };
-        let mod_removed = !dry_run && Package::new(&process::config_dir()).release()?;
+        let mod_removed = !dry_run && package.release()?;
         globals.done(&Report { dry_run, changed, mod_removed, settings: file, backup }, |report| {
             let file = output::path(&report.settings);
             match (report.changed, report.dry_run) {

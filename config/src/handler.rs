@@ -1,18 +1,24 @@
 //! `[[handler]]`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ctxswitch_claude::event::{Event, Payload};
+use ctxswitch_claude::filter::{Condition, Matcher};
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HandlerSpec {
     pub name: String,
     /// Any names: Claude Code adds events faster than we learn of them.
-    pub events: Vec<String>,
+    pub events: Vec<Event>,
     pub matcher: Matcher,
+    /// `if`.
+    pub condition: Option<Condition>,
     pub action: Action,
-    pub timeout: Duration,
+    /// `None` for Claude Code's default in each event.
+    pub timeout: Option<Duration>,
+    pub is_async: bool,
     pub on_error: OnError,
 }
 
@@ -48,34 +54,15 @@ impl Program {
     }
 }
 
-/// With Claude Code's meaning: everything, a list of exact names, or an unanchored JavaScript regular expression.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Matcher(pub String);
-
-impl Matcher {
-    pub(crate) fn is_everything(&self) -> bool {
-        matches!(self.0.as_str(), "" | "*")
-    }
-
-    /// `None` unless it is a list of exact names.
-    pub fn names(&self) -> Option<impl Iterator<Item = &str>> {
-        let plain = !self.0.is_empty() && self.0.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c));
-        plain.then(|| self.0.split(['|', ',']).map(str::trim))
-    }
-
-    fn matches(&self, subject: &str) -> bool {
-        match self.names() {
-            Some(mut names) => names.any(|name| name == subject),
-            None => {
-                self.is_everything() || regress::Regex::new(&self.0).is_ok_and(|regex| regex.find(subject).is_some())
-            }
-        }
-    }
-}
-
 impl HandlerSpec {
-    /// `subject` is what this event's matchers are compared with. An event without one ignores them.
-    pub fn matches(&self, event: &str, subject: Option<&str>) -> bool {
-        self.events.iter().any(|name| name == event) && subject.is_none_or(|subject| self.matcher.matches(subject))
+    pub fn matches(&self, payload: &Payload<'_>, project: &Path) -> bool {
+        let event = &payload.hook_event_name;
+        self.events.contains(event)
+            && payload.subject().is_none_or(|subject| subject.is_empty() || self.matcher.matches(event, &subject))
+            && self.condition.as_ref().is_none_or(|condition| condition.holds(payload, project))
+    }
+
+    pub fn timeout_in(&self, event: &Event) -> Duration {
+        self.timeout.unwrap_or_else(|| if self.is_async { Event::USUAL_TIMEOUT } else { event.default_timeout() })
     }
 }

@@ -8,29 +8,16 @@ use crate::model::{Config, Source};
 use crate::sink::Sink;
 use crate::value::{Raw, Value};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Open,
-    /// It runs code, submits text or sends data, so a project's file needs trust to set it.
-    Privileged,
-    /// A project's file can always turn it off.
-    PrivilegedWhenOn,
-    /// It reaches beyond any one project.
-    UserOnly,
-}
-
 pub struct Key {
     pub name: &'static str,
-    pub access: Access,
     pub set: fn(&mut Config, Raw<'_>) -> Result<(), String>,
     show: fn(&Config) -> Json,
 }
 
 macro_rules! keys {
-    ($($access:ident $name:literal => $($field:ident).+),* $(,)?) => {
+    ($($name:literal => $($field:ident).+),* $(,)?) => {
         pub const KEYS: &[Key] = &[$(Key {
             name: $name,
-            access: Access::$access,
             set: |config, raw| Value::read(raw).map(|value| config.$($field).+ = value),
             show: |config| config.$($field).+.show(),
         }),*];
@@ -38,27 +25,27 @@ macro_rules! keys {
 }
 
 keys! {
-    Open "backend" => backend,
-    PrivilegedWhenOn "keep_prompts" => keep_prompts,
-    Open "limit.at" => limit.at,
-    Open "limit.min_growth" => limit.min_growth,
-    Open "limit.rearm" => limit.rearm,
-    Open "reset.ack" => reset.ack,
-    Open "reset.evidence" => reset.evidence,
-    Open "reset.background_shells" => reset.background_shells,
-    Open "reset.idle_deadline" => reset.idle_deadline,
-    Open "reset.clear_deadline" => reset.clear_deadline,
-    Open "reset.ack_deadline" => reset.ack_deadline,
-    Open "reset.strategy" => strategy,
-    Privileged "new_session.launcher" => new_session.launcher,
-    Privileged "new_session.template" => new_session.template,
-    Open "new_session.timeout" => new_session.timeout,
-    UserOnly "new_session.trust" => new_session.trust,
-    PrivilegedWhenOn "keep_going.enabled" => keep_going.enabled,
-    Privileged "keep_going.message" => keep_going.message,
-    UserOnly "keep.records" => keep.records,
-    UserOnly "keep.audit" => keep.audit,
-    Privileged "backends.mock.script" => mock_script,
+    "backend" => backend,
+    "keep_prompts" => keep_prompts,
+    "limit.at" => limit.at,
+    "limit.min_growth" => limit.min_growth,
+    "limit.rearm" => limit.rearm,
+    "reset.ack" => reset.ack,
+    "reset.evidence" => reset.evidence,
+    "reset.background_shells" => reset.background_shells,
+    "reset.idle_deadline" => reset.idle_deadline,
+    "reset.clear_deadline" => reset.clear_deadline,
+    "reset.ack_deadline" => reset.ack_deadline,
+    "reset.strategy" => strategy,
+    "new_session.launcher" => new_session.launcher,
+    "new_session.template" => new_session.template,
+    "new_session.timeout" => new_session.timeout,
+    "new_session.trust" => new_session.trust,
+    "keep_going.enabled" => keep_going.enabled,
+    "keep_going.message" => keep_going.message,
+    "keep.records" => keep.records,
+    "keep.audit" => keep.audit,
+    "backends.mock.script" => mock_script,
 }
 
 /// An effective value, and where it came from.
@@ -96,7 +83,16 @@ impl HandlerSpec {
             Action::Command(program) => ("command", program.show()),
             Action::Library(path) => ("library", path.to_string_lossy().into()),
         };
-        json!({"events": self.events, "matcher": self.matcher, kind: action, "timeout": self.timeout.show(), "on_error": self.on_error})
+        let timeout = self.events.iter().map(|event| self.timeout_in(event)).max().unwrap_or_default();
+        json!({
+            "events": self.events,
+            "matcher": self.matcher.show(),
+            "if": self.condition.as_ref().map(Value::show),
+            kind: action,
+            "timeout": timeout.show(),
+            "async": self.is_async,
+            "on_error": self.on_error,
+        })
     }
 }
 

@@ -3,23 +3,20 @@
 use std::cell::LazyCell;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::Duration;
 
+use ctxswitch_claude::event::Event;
 use ctxswitch_core::text;
+use ctxswitch_store::Lifetime;
 use ctxswitch_sys::file;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::handler::{Action, HandlerSpec};
-use crate::keys::{Access, KEYS};
+use crate::handler::{Action, HandlerSpec, OnError};
+use crate::keys::{KEYS, Key};
 use crate::model::{Config, Fault, Source};
 use crate::sink::Sink;
+use crate::trust::{self, MAX_BYTES};
 use crate::value::{LibraryPath, Raw, Value, nearest};
-
-/// Claude Code's own default for a command hook.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-
-pub const MAX_BYTES: usize = 1 << 20;
 
 const LISTS: [&str; 2] = ["handler", "notify"];
 
@@ -85,22 +82,7 @@ impl<'a> Layer<'a> {
     fn entry(&mut self, name: &str, offset: usize, value: &Spanned<DeValue<'_>>) {
         let raw = self.raw(value);
         if let Some(key) = KEYS.iter().find(|key| key.name == name) {
-            let is_open = match key.access {
-                Access::Open => true,
-                Access::PrivilegedWhenOn => raw.value.as_bool() != Some(true),
-                Access::Privileged => false,
-                Access::UserOnly if self.is_users => true,
-                Access::UserOnly => {
-                    return self.fault(offset, format!("`{name}` can be set only in the user's own config"));
-                }
-            };
-            if is_open || self.permits(name) {
-                match (key.set)(self.config, raw) {
-                    Ok(()) => drop(self.config.origins.insert(name.into(), self.origin(offset))),
-                    Err(why) => self.fault(offset, format!("`{name}`: {why}")),
-                }
-            }
-            return;
+            return self.set(key, offset, raw);
         }
         if name == "handler" {
             return self.list(name, offset, value, HandlerSpec::KEYS, |fields| {
@@ -139,6 +121,27 @@ impl<'a> Layer<'a> {
             None if raw.value.is_array() => self.unknown(name, offset, KEYS.iter().map(|key| key.name).chain(LISTS)),
             None => self.unknown(name, offset, KEYS.iter().map(|key| key.name)),
         }
+    }
+
+    fn set(&mut self, key: &Key, offset: usize, raw: Raw<'_>) {
+        let (name, kept_prompts) = (key.name, self.config.keep_prompts);
+        if trust::is_for_user_only(name) && !self.is_users {
+            return self.fault(offset, format!("`{name}` can be set only in the user's own config"));
+        } else if !trust::is_harmless(name, raw.value) && !self.permits(name) {
+            return;
+        }
+        let origin = self.origin(offset);
+        if let Err(why) = (key.set)(self.config, raw) {
+            return self.fault(offset, format!("`{name}`: {why}"));
+        }
+        if name.starts_with("keep.") && Lifetime::read(raw) == Ok(Lifetime::Forever) {
+            let wrong = raw.wrong("an hour or more, in hours, days or weeks, such as \"12h\", \"30d\" or \"26w\"");
+            self.config.warnings.push(text::sanitize_line(&format!("{origin}: `{name}` deletes nothing: {wrong}")));
+        } else if kept_prompts && !self.config.keep_prompts && !(self.is_trusted)() {
+            let what = "`keep_prompts = false`, so a reset in this project does not carry your words over";
+            self.config.warnings.push(format!("{origin}: this file is not trusted, and sets {what}."));
+        }
+        self.config.origins.insert(name.into(), origin);
     }
 
     /// Reads each table of a privileged `[[name]]`.
@@ -219,12 +222,16 @@ impl Fields<'_, '_> {
 }
 
 impl HandlerSpec {
-    const KEYS: &[&str] = &["name", "events", "matcher", "command", "library", "timeout", "on_error"];
+    const KEYS: &[&str] = &["name", "events", "matcher", "if", "command", "library", "timeout", "async", "on_error"];
 
     fn read(fields: &mut Fields<'_, '_>) -> Option<Self> {
-        let (name, events) = (fields.required("name"), fields.required("events"));
+        let (name, events) = (fields.required("name"), fields.required::<Vec<String>>("events"));
         let (matcher, timeout, on_error) =
             (fields.optional("matcher"), fields.optional("timeout"), fields.optional("on_error"));
+        let (condition, is_async) = (fields.optional("if"), fields.optional("async").unwrap_or(false));
+        if is_async && on_error == Some(OnError::Block) {
+            return fields.lacks("either `async` or `on_error = \"block\"`: nothing waits for an async handler");
+        }
         let action = match (fields.optional("command"), fields.optional::<LibraryPath>("library")) {
             (Some(program), None) => Action::Command(program),
             (None, Some(library)) => Action::Library(library.0),
@@ -233,10 +240,12 @@ impl HandlerSpec {
         let (matcher, on_error) = (matcher.unwrap_or_default(), on_error.unwrap_or_default());
         Some(Self {
             name: name?,
-            events: events?,
+            events: events?.iter().map(|name| Event::named(name)).collect(),
             matcher,
+            condition,
             action,
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            timeout,
+            is_async,
             on_error,
         })
     }

@@ -11,7 +11,7 @@ mod sink;
 pub mod trust;
 mod value;
 
-pub use handler::{Action, HandlerSpec, Matcher, OnError, Program};
+pub use handler::{Action, HandlerSpec, OnError, Program};
 pub use keys::Setting;
 pub use load::project_file;
 pub use model::{Config, Fault, KeepGoing, NewSession, Source, Strategy};

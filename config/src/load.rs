@@ -27,6 +27,8 @@ impl Config {
         if local != user {
             layer::apply(&mut config, &local, false, Some(&|text| trust::is_trusted(store, &local, text)));
         }
+        // The line that is wrong may be the one that forbids it.
+        config.keep_prompts &= config.faults.is_empty();
         if let Some(limit) = flags.limit {
             config.limit.at = limit;
             config.origins.insert("limit.at".into(), Source::Flag);

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_core::reset::{Deadline, Policy};
 use ctxswitch_core::seat::Threshold;
-use ctxswitch_store::Retention;
+use ctxswitch_core::{BackendName, text};
+use ctxswitch_store::{Lifetime, Retention};
 use serde::{Deserialize, Serialize};
 
 use crate::handler::{HandlerSpec, Program};
 use crate::sink::Sink;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Config {
     /// `None` is `auto`.
     pub backend: Option<BackendName>,
@@ -32,12 +32,14 @@ pub struct Config {
     pub libraries: BTreeMap<BackendName, PathBuf>,
     pub handlers: Vec<HandlerSpec>,
     pub faults: Vec<Fault>,
+    /// What the user should know, and that stops nothing.
+    pub warnings: Vec<String>,
     /// Keys of the project's file that were ignored because it is not trusted.
     pub untrusted: Vec<String>,
     pub(crate) origins: BTreeMap<String, Source>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     Default,
     File(PathBuf, usize),
@@ -55,7 +57,7 @@ impl fmt::Display for Source {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
     pub origin: Source,
     pub message: String,
@@ -74,7 +76,7 @@ pub enum Strategy {
     NewSession,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct NewSession {
     /// `None` is `auto`.
     pub launcher: Option<BackendName>,
@@ -83,7 +85,7 @@ pub struct NewSession {
     pub trust: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct KeepGoing {
     pub enabled: bool,
     pub message: Option<String>,
@@ -101,12 +103,13 @@ impl Default for Config {
             strategy: Strategy::InPlace,
             new_session: NewSession { launcher: None, template: None, timeout: Deadline::LAUNCH, trust: false },
             keep_going: KeepGoing { enabled: false, message: None },
-            keep: Retention { records: DAY * 30, audit: DAY * 7 },
+            keep: Retention { records: Lifetime::For(DAY * 30), audit: Lifetime::For(DAY * 7) },
             notify: Vec::new(),
             mock_script: None,
             libraries: BTreeMap::new(),
             handlers: Vec::new(),
             faults: Vec::new(),
+            warnings: Vec::new(),
             untrusted: Vec::new(),
             origins: BTreeMap::new(),
         }
@@ -116,8 +119,12 @@ impl Default for Config {
 impl Config {
     /// For commands, which stop at a fault where a hook goes on.
     pub fn checked(self) -> Result<Self> {
+        self.check().map(|()| self)
+    }
+
+    pub fn check(&self) -> Result<()> {
         match self.fault_list() {
-            None => Ok(self),
+            None => Ok(()),
             Some(faults) => Err(Error::refused(faults, "Fix the config. `ctxswitch config` shows what is in effect.")),
         }
     }
@@ -126,16 +133,24 @@ impl Config {
         (!self.faults.is_empty()).then(|| self.faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
     }
 
+    /// What is wrong, and what is off because of it.
+    pub fn fault_notice(&self) -> Option<String> {
+        let faults = self.fault_list()?;
+        let running = Vec::from_iter(self.handlers.iter().map(|handler| text::sanitize_line(&handler.name))).join(", ");
+        let except = if running.is_empty() { running } else { format!(", except for {running}") };
+        Some(format!(
+            "the config is wrong, so no reset is asked for, no prompt is stored, and your handlers are off{except}:\n{faults}"
+        ))
+    }
+
     /// What the user must be told.
     pub fn notices(&self) -> Vec<String> {
-        let broken =
-            self.fault_list().map(|faults| format!("the config is wrong, so no reset is asked for:\n{faults}"));
         let untrusted = (!self.untrusted.is_empty()).then(|| {
             let keys = self.untrusted.join(", ");
             format!(
                 ".ctxswitch.toml is not trusted, so these are ignored: {keys}. Read it, then run `ctxswitch trust`."
             )
         });
-        broken.into_iter().chain(untrusted).collect()
+        self.fault_notice().into_iter().chain(untrusted).chain(self.warnings.iter().cloned()).collect()
     }
 }

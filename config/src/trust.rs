@@ -8,8 +8,30 @@ use ctxswitch_core::hash::Sha256;
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
+use toml::de::DeValue;
 
-use crate::layer::MAX_BYTES;
+/// The size of a config file.
+pub(crate) const MAX_BYTES: usize = 1 << 20;
+
+/// Whether a project's file may set this without trust. What is not listed needs it, so a new key is safe by default.
+/// None of these runs code, submits text, sends data, or starts or ends a process.
+pub(crate) fn is_harmless(key: &str, value: &DeValue<'_>) -> bool {
+    match key {
+        "limit.at" | "limit.min_growth" | "limit.rearm" => true,
+        "reset.ack" | "reset.evidence" | "reset.background_shells" => true,
+        "reset.idle_deadline" | "reset.clear_deadline" | "reset.ack_deadline" => true,
+        "backend" => matches!(value.as_str(), Some("auto" | "native" | "herdr" | "tmux")),
+        "reset.strategy" => value.as_str() == Some("in-place"),
+        // A value that is no boolean is reported, and counts as off.
+        "keep_prompts" | "keep_going.enabled" => value.as_bool() != Some(true),
+        _ => false,
+    }
+}
+
+/// These reach beyond any one project.
+pub(crate) fn is_for_user_only(key: &str) -> bool {
+    matches!(key, "new_session.trust" | "keep.records" | "keep.audit")
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Trust {

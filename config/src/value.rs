@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_core::BackendName;
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
+use ctxswitch_store::Lifetime;
 use ctxswitch_sys::env;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use toml::de::DeValue;
 
-use crate::handler::{Matcher, OnError, Program};
+use crate::handler::{OnError, Program};
 use crate::model::Strategy;
 
 /// A value, and the folder of its file.
@@ -104,6 +106,8 @@ parsed! {
     Limit => "a limit such as \"25%\" or \"250k\"",
     Tokens => "a number of tokens such as \"30k\"",
     String => "a string",
+    Matcher => "a string",
+    Condition => "a rule such as \"Bash(git *)\"",
 }
 
 impl Value for bool {
@@ -133,6 +137,22 @@ impl Value for Duration {
         match self.as_secs() {
             seconds if seconds > 0 && seconds.is_multiple_of(86_400) => format!("{}d", seconds / 86_400).into(),
             _ => format!("{}s", self.as_secs_f64()).into(),
+        }
+    }
+}
+
+/// What deletes must leave no doubt. A bare number can mean days, and a lone `m` months.
+impl Value for Lifetime {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let unit = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphabetic(), "");
+        let duration = raw.scalar().filter(|text| !matches!(&*unit(text), "" | "m")).and_then(parse_duration);
+        Ok(duration.filter(|duration| duration.as_secs() >= 3600).map_or(Self::Forever, Self::For))
+    }
+
+    fn show(&self) -> Json {
+        match self {
+            Self::For(duration) => duration.show(),
+            Self::Forever => "forever".into(),
         }
     }
 }
@@ -211,21 +231,6 @@ impl Value for Program {
 
     fn show(&self) -> Json {
         if self.is_shell_line() { self.0[2].as_str().into() } else { self.0.show() }
-    }
-}
-
-impl Value for Matcher {
-    fn read(raw: Raw<'_>) -> Result<Self, String> {
-        let matcher = Self(raw.text()?.into());
-        if !matcher.is_everything() && matcher.names().is_none() {
-            regress::Regex::new(&matcher.0)
-                .map_err(|error| format!("{:?} is not a regular expression: {error}", matcher.0))?;
-        }
-        Ok(matcher)
-    }
-
-    fn show(&self) -> Json {
-        self.0.show()
     }
 }
 

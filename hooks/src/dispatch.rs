@@ -2,14 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use ctxswitch_claude::reply::{MAX_CONTEXT, Reply};
+use ctxswitch_claude::reply::{MAX_CONTEXT, Reply, append};
 use ctxswitch_config::HandlerSpec;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::{text, texts};
 use ctxswitch_sys::file;
 
-use crate::handler::{BuiltIn, Handler, HookCall};
+use crate::call::HookCall;
+use crate::env_file::EnvFile;
 use crate::merge::merge;
+use crate::{background, user};
+
+/// The name under which our own part in every event is merged.
+const BUILT_IN: &str = "reset";
 
 pub struct Ran<'a> {
     pub name: &'a str,
@@ -17,38 +22,45 @@ pub struct Ran<'a> {
     pub took: Duration,
 }
 
-fn run<'a>(handler: &'a dyn Handler, call: &HookCall<'_>) -> Ran<'a> {
+fn timed(name: &str, answer: impl FnOnce() -> Reply) -> Ran<'_> {
     let start = Instant::now();
-    Ran { name: handler.name(), reply: handler.handle(call), took: start.elapsed() }
+    Ran { name, reply: answer(), took: start.elapsed() }
 }
 
-/// The user's handlers that match, side by side. The results are in the config's order.
-fn run_matching<'a>(call: &HookCall<'a>) -> Vec<Ran<'a>> {
-    let all = &call.context.config.handlers;
-    if all.is_empty() {
-        return Vec::new();
-    }
-    let (event, subject) = (call.payload.hook_event_name.to_string(), call.payload.subject());
-    let matching: Vec<&HandlerSpec> =
-        all.iter().filter(|handler| handler.matches(&event, subject.as_deref())).collect();
-    let Some((last, others)) = matching.split_last() else { return Vec::new() };
-    std::thread::scope(|scope| {
-        let spawn = |handler: &&'a HandlerSpec| {
-            let handler = *handler;
-            std::thread::Builder::new().spawn_scoped(scope, move || run(handler, call)).map_err(|_| handler)
-        };
+fn matching<'a>(call: &HookCall<'a>) -> impl Iterator<Item = &'a HandlerSpec> {
+    call.context.config.handlers.iter().filter(|handler| handler.matches(call.payload, &call.caller.place.project))
+}
+
+/// The results are in the order given.
+fn run_side_by_side<'a>(handlers: Vec<&'a HandlerSpec>, call: &HookCall<'_>) -> Vec<Ran<'a>> {
+    let jobs: Vec<_> = handlers.into_iter().map(|spec| (spec, EnvFile::new())).collect();
+    let run = |(spec, env_file): &(&'a HandlerSpec, Option<EnvFile>)| {
+        timed(&spec.name, || user::run(spec, call, env_file.as_ref()))
+    };
+    let Some((last, others)) = jobs.split_last() else { return Vec::new() };
+    let mut ran: Vec<_> = std::thread::scope(|scope| {
+        let spawn = |job| (job, std::thread::Builder::new().spawn_scoped(scope, move || run(job)));
         let threads: Vec<_> = others.iter().map(spawn).collect();
-        let last = run(*last, call);
+        let last = run(last);
         let ran = threads
             .into_iter()
-            .filter_map(|thread| thread.map_or_else(|handler| Some(run(handler, call)), |t| t.join().ok()));
+            .map(|(job, thread)| thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| run(job)));
         ran.chain([last]).collect()
-    })
+    });
+    for ((spec, env_file), ran) in jobs.into_iter().zip(&mut ran) {
+        if let Some(Err(error)) = env_file.map(EnvFile::hand_in) {
+            append(
+                &mut ran.reply.failure,
+                &format!("ctxswitch: the variables of handler `{}` are lost: {error}", spec.name),
+            );
+        }
+    }
+    ran
 }
 
-fn merged(ran: &[Ran<'_>]) -> Reply {
-    let replies = ran.iter().filter(|ran| ran.reply != Reply::default()).map(|ran| (ran.name, ran.reply.clone()));
-    let mut merged = merge(&replies.collect::<Vec<_>>());
+fn merged(call: &HookCall<'_>, ran: &[Ran<'_>]) -> Reply {
+    let replies = ran.iter().filter(|ran| ran.reply != Reply::default()).map(|ran| (ran.name, &ran.reply));
+    let mut merged = merge(call.payload, &replies.collect::<Vec<_>>());
     if is_over_cap(&merged) {
         merged.tell_user(&format!(
             "ctxswitch: the handlers' context is over Claude Code's cap of {MAX_CONTEXT} characters."
@@ -63,9 +75,18 @@ fn is_over_cap(reply: &Reply) -> bool {
 
 /// Ours runs first, because a library that crashes takes the whole call down.
 pub fn dispatch(call: &HookCall<'_>) -> Reply {
-    let mut ran = vec![run(&BuiltIn, call)];
-    ran.extend(run_matching(call));
-    let mut reply = merged(&ran);
+    let mut ran = vec![timed(BUILT_IN, || ctxswitch_supervisor::on_hook(call.context, call.caller, call.payload))];
+    let (later, now): (Vec<_>, Vec<_>) = matching(call).partition(|spec| spec.is_async);
+    for spec in later {
+        let failed = |error: std::io::Error| user::failed(spec, call, &format!("could not start: {error}"));
+        ran.push(timed(&spec.name, || background::start(spec, call).map_or_else(failed, |()| Reply::default())));
+    }
+    ran.extend(run_side_by_side(now, call));
+    // A prompt that is blocked takes its context with it.
+    if !ran.iter().any(|ran| ran.reply.blocks() || ran.reply.proceed == Some(false)) {
+        ran.push(timed(BUILT_IN, || background::collect(call)));
+    }
+    let mut reply = merged(call, &ran);
     // Over the cap, the model would get only a fifth of it, and a file that it may not read unasked.
     if let Some(session) = is_over_cap(&reply).then(|| call.payload.session()).flatten()
         && let Some(context) = &mut reply.specific.additional_context
@@ -81,9 +102,11 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
     reply
 }
 
-/// Runs the user's handlers alone, so no session's state is touched.
+/// Runs the user's handlers alone, so no session's state is touched. Async ones are waited for, and not merged.
 pub fn explain<'a>(call: &HookCall<'a>) -> (Vec<Ran<'a>>, Reply) {
-    let ran = run_matching(call);
-    let reply = merged(&ran);
+    let (later, now) = matching(call).partition(|spec| spec.is_async);
+    let mut ran = run_side_by_side(now, call);
+    let reply = merged(call, &ran);
+    ran.extend(run_side_by_side(later, call));
     (ran, reply)
 }

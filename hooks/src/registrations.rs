@@ -37,18 +37,17 @@ fn needed(config: &Config) -> Vec<Registration> {
     let mut all: BTreeMap<_, _> = EVENTS.into_iter().map(ours).collect();
     for handler in &config.handlers {
         for event in &handler.events {
-            let (names, timeout) = all.entry(Event::named(event)).or_insert((Some(BTreeSet::new()), 0));
-            // For this one event the matcher is also the list of files to watch.
-            let watched = (event == "FileChanged").then(|| handler.matcher.0.split('|').collect::<Vec<_>>());
-            let exact = watched.or_else(|| handler.matcher.names().map(Vec::from_iter));
+            let (names, timeout) = all.entry(event.clone()).or_insert((Some(BTreeSet::new()), 0));
+            let exact = handler.matcher.names_to_register(event);
             *names = names.take().zip(exact).map(|(names, more)| names.into_iter().chain(more).collect());
-            *timeout = handler.timeout.as_secs().saturating_add(1).max(*timeout);
+            *timeout = handler.timeout_in(event).as_secs().saturating_add(1).max(*timeout);
         }
     }
     let registration = |(event, (names, timeout)): (Event, (Option<BTreeSet<&str>>, u64))| Registration {
+        // At SessionEnd we do next to nothing, and the longest timeout there holds up every exit and clear.
+        timeout_seconds: timeout.saturating_add(if event == Event::SessionEnd { 1 } else { TIMEOUT_SECONDS }),
         event,
         matcher: names.map(|names| Vec::from_iter(names).join("|")),
-        timeout_seconds: TIMEOUT_SECONDS.saturating_add(timeout),
     };
     all.into_iter().map(registration).collect()
 }
@@ -59,18 +58,23 @@ pub fn registrations(config: &Config, version: Option<Version>) -> Vec<Registrat
 }
 
 /// The events of the user's handlers that this Claude Code would refuse to start with.
-pub fn unregistered(config: &Config, version: Option<Version>) -> Vec<&str> {
-    let events = config.handlers.iter().flat_map(|handler| &handler.events).map(String::as_str);
-    events.filter(|event| !version.unwrap_or(Version::OLDEST).knows(&Event::named(event))).collect()
+pub fn unregistered(config: &Config, version: Option<Version>) -> Vec<&Event> {
+    let events = config.handlers.iter().flat_map(|handler| &handler.events);
+    events.filter(|event| !version.unwrap_or(Version::OLDEST).knows(event)).collect()
 }
 
 /// The events whose registration is not what the config now needs.
 pub fn drift(config: &Config, installed: &[Registration]) -> Vec<String> {
     let needed = needed(config);
-    let is_handled = |event: &Event| config.handlers.iter().any(|handler| handler.events.contains(&event.to_string()));
+    let is_handled = |event: &Event| config.handlers.iter().any(|handler| handler.events.contains(event));
     // Older versions of Claude Code lack this one, and the reset does without it.
     let is_optional = |event: &Event| *event == Event::Interrupt && !is_handled(event);
-    let missing = needed.iter().filter(|needed| !installed.contains(needed) && !is_optional(&needed.event));
-    let surplus = installed.iter().filter(|found| !needed.contains(found));
+    let serves = |found: &Registration, needed: &Registration| {
+        (&found.event, &found.matcher) == (&needed.event, &needed.matcher)
+            && found.timeout_seconds >= needed.timeout_seconds
+    };
+    let is_served = |needed: &Registration| installed.iter().any(|found| serves(found, needed));
+    let missing = needed.iter().filter(|needed| !is_served(needed) && !is_optional(&needed.event));
+    let surplus = installed.iter().filter(|found| !needed.iter().any(|needed| serves(found, needed)));
     Vec::from_iter(missing.chain(surplus).map(|registration| registration.event.to_string()).collect::<BTreeSet<_>>())
 }

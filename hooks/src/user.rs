@@ -1,51 +1,57 @@
 //! The user's commands and libraries.
 
-use ctxswitch_claude::reply::Reply;
-use ctxswitch_config::{Action, HandlerSpec, OnError};
+use std::process::Command;
+
+use ctxswitch_claude::reply::{Exit, Reply};
+use ctxswitch_config::{Action, HandlerSpec, OnError, Program};
 use ctxswitch_core::text;
-use ctxswitch_plugin::Response;
 use ctxswitch_plugin::loader::Library;
 use ctxswitch_sys::os;
 
-use crate::handler::{Handler, HookCall};
+use crate::call::HookCall;
+use crate::env_file::EnvFile;
 
-fn run(spec: &HandlerSpec, call: &HookCall<'_>) -> Result<Response, String> {
-    let program = match &spec.action {
-        Action::Command(program) => program,
-        Action::Library(path) => {
-            return Library(path.clone())
-                .call(c"hook", call.bytes.to_vec(), spec.timeout)
-                .map_err(|error| error.to_string());
-        }
-    };
-    // Claude Code fills this in where no shell would. In a shell line, a path must not become code.
-    let project = call.caller.place.project.to_string_lossy();
-    let fill = |word: &str| {
-        if program.is_shell_line() { word.into() } else { word.replace("${CLAUDE_PROJECT_DIR}", &project) }
-    };
-    let done = os::run(&mut program.command(fill), call.bytes, spec.timeout).map_err(|error| error.to_string())?;
-    let code = done.status.code().ok_or_else(|| format!("crashed ({})", done.status))?;
-    Ok(Response { code, stdout: done.stdout, stderr: done.stderr })
+/// A handler that fails says so in its reply, so it cannot harm another.
+pub fn run(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -> Reply {
+    answer(spec, call, env_file).unwrap_or_else(|why| failed(spec, call, &why))
 }
 
-impl Handler for HandlerSpec {
-    fn name(&self) -> &str {
-        &self.name
+pub fn failed(spec: &HandlerSpec, call: &HookCall<'_>, why: &str) -> Reply {
+    let failure = format!("ctxswitch: handler `{}` failed: {}", spec.name, text::clip(why, 600));
+    match spec.on_error {
+        OnError::Block => Reply::blocking(&call.payload.hook_event_name, &failure),
+        OnError::Continue => Reply { failure: Some(failure), ..Reply::default() },
     }
+}
 
-    fn handle(&self, call: &HookCall<'_>) -> Reply {
-        let event = &call.payload.hook_event_name;
-        let answered = run(self, call).and_then(|response| match response.code {
-            0 => Reply::of_output(event, &response.stdout),
-            2 => Ok(Reply::blocking(event, response.stderr.trim_end())),
-            code => Err(format!("exited with {code}: {}", response.stderr.trim())),
-        });
-        answered.unwrap_or_else(|why| {
-            let failure = format!("ctxswitch: handler `{}` failed: {}", self.name, text::clip(&why, 600));
-            match self.on_error {
-                OnError::Block => Reply::blocking(event, &failure),
-                OnError::Continue => Reply { system_message: Some(failure), ..Reply::default() },
-            }
-        })
+fn answer(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -> Result<Reply, String> {
+    let event = &call.payload.hook_event_name;
+    let timeout = spec.timeout_in(event);
+    let (exit, stdout, stderr) = match &spec.action {
+        Action::Library(path) => {
+            let done =
+                Library(path.clone()).call(c"hook", call.bytes.to_vec(), timeout).map_err(|error| error.to_string())?;
+            (Exit::Code(done.code), done.stdout, done.stderr)
+        }
+        Action::Command(program) => {
+            let mut command = command(program, call);
+            command.envs(env_file.map(EnvFile::variable));
+            let done = os::run(&mut command, call.bytes, timeout).map_err(|error| error.to_string())?;
+            (done.status.code().map_or(Exit::Signal, Exit::Code), done.stdout, done.stderr)
+        }
+    };
+    let reply = Reply::read(event, exit, &stdout, &stderr)?;
+    // A guard that has failed after printing must not let the call through on the strength of that.
+    if spec.on_error == OnError::Block && !matches!(exit, Exit::Code(0 | 2)) && !reply.blocks() {
+        return Err(format!("it did not end well: {}", stderr.trim()));
     }
+    Ok(reply)
+}
+
+/// Claude Code fills in the project where no shell would. In a shell line, a path must not become code.
+fn command(program: &Program, call: &HookCall<'_>) -> Command {
+    let project = call.caller.place.project.to_string_lossy();
+    program.command(
+        |word| if program.is_shell_line() { word.into() } else { word.replace("${CLAUDE_PROJECT_DIR}", &project) },
+    )
 }

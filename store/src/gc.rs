@@ -8,7 +8,6 @@ use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::reset::Launch;
 use ctxswitch_core::{RequestId, SessionId, Time};
 use ctxswitch_sys::{file, os};
-use serde::{Deserialize, Serialize};
 
 use crate::folder::Folder;
 use crate::record;
@@ -16,11 +15,23 @@ use crate::root::Store;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lifetime {
+    For(Duration),
+    Forever,
+}
+
+impl Lifetime {
+    fn is_over(self, path: &Path) -> bool {
+        Self::For(age(path)) >= self
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
 pub struct Retention {
     /// Prompts and finished requests.
-    pub records: Duration,
-    pub audit: Duration,
+    pub records: Lifetime,
+    pub audit: Lifetime,
 }
 
 fn age(path: &Path) -> Duration {
@@ -69,21 +80,21 @@ impl Store {
             kept.whole.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
         expired.extend(self.older_than(keep.records, "chains")?.filter(|path| !live_chains.contains(path)));
         expired.extend(self.abandoned_posts()?);
-        let brief = keep.records.min(DAY);
+        let brief = keep.records.min(Lifetime::For(DAY));
         let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));
-        expired.extend(dead.filter(|path| age(path) >= brief));
+        expired.extend(dead.filter(|path| brief.is_over(path)));
         // Release 0.1.0 keeps parsed config in `cache`.
         expired.extend(self.older_than(brief, "cache")?.chain(self.older_than(keep.audit, "audit")?));
         Ok(expired)
     }
 
-    fn older_than(&self, limit: Duration, dir: &str) -> Result<impl Iterator<Item = PathBuf>> {
+    fn older_than(&self, limit: Lifetime, dir: &str) -> Result<impl Iterator<Item = PathBuf>> {
         let dir = self.root.join(dir);
-        Ok(file::names_in(&dir)?.into_iter().map(move |name| dir.join(name)).filter(move |path| age(path) >= limit))
+        Ok(file::names_in(&dir)?.into_iter().map(move |name| dir.join(name)).filter(move |path| limit.is_over(path)))
     }
 
     /// Their folders, and the copies that launches left in projects. Adds to `kept` what the other requests need.
-    fn expired_requests(&self, limit: Duration, needed: &HashSet<RequestId>, kept: &mut Kept) -> Result<Vec<PathBuf>> {
+    fn expired_requests(&self, limit: Lifetime, needed: &HashSet<RequestId>, kept: &mut Kept) -> Result<Vec<PathBuf>> {
         let mut expired = Vec::new();
         for id in self.request_ids()? {
             let folder = self.folder(&id);
@@ -92,7 +103,7 @@ impl Store {
                 expired.extend(never_published.then(|| folder.path().into()));
                 continue;
             };
-            if needed.contains(&id) || age(&folder.request()) < limit || !self.is_resolved(&request)? {
+            if needed.contains(&id) || !limit.is_over(&folder.request()) || !self.is_resolved(&request)? {
                 kept.whole.insert(request.session);
                 continue;
             }

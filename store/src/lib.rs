@@ -6,6 +6,7 @@ mod checkpoint;
 mod claims;
 mod folder;
 mod gc;
+mod notes;
 mod post;
 mod prompts;
 mod record;
@@ -16,7 +17,7 @@ mod seats;
 
 pub use checkpoint::load_checkpoint;
 pub use folder::Folder;
-pub use gc::Retention;
+pub use gc::{Lifetime, Retention};
 pub use post::{Holder, Origin, Post};
 pub use prompts::{Archive, Entry, EntryKind};
 pub use record::{read_record, write_record, write_unsynced};

@@ -11,6 +11,7 @@ use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
+use crate::notes::NOTES;
 use crate::record;
 use crate::root::Store;
 
@@ -98,12 +99,12 @@ impl Store {
         file::is_locked(&self.post_path(seat, RELIEF)).unwrap_or(false)
     }
 
-    /// The files that killed supervisors have left.
+    /// The files that killed supervisors and ended seats have left.
     pub(crate) fn abandoned_posts(&self) -> io::Result<Vec<PathBuf>> {
         let is_abandoned = |name: &String| {
             let seat = name
                 .split_once('.')
-                .filter(|(_, kind)| [POST, RELIEF].contains(kind))
+                .filter(|(_, kind)| [POST, RELIEF, NOTES].contains(kind))
                 .and_then(|(seat, _)| seat.parse().ok());
             seat.is_some_and(|seat| !os::is_alive(seat) && self.supervisor_of(seat).is_none())
         };

@@ -1,23 +1,73 @@
-//! The state of a worktree.
+//! The state of a worktree, and keeping our files out of it.
 
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use ctxswitch_core::error::optional;
 use ctxswitch_core::handoff::Git;
+use ctxswitch_core::text;
+use ctxswitch_sys::file;
 use ctxswitch_sys::os::{self, Finished};
+
+/// A variable that git is given empty.
+const EMPTY: &str = "CTXSWITCH_EMPTY";
 
 fn is_in_repository(dir: &Path) -> bool {
     dir.ancestors().any(|folder| folder.join(".git").exists())
 }
 
 /// `None` outside a repository, without git, or where it is too slow to wait for.
+///
+/// The agent names the folder, so git must run no program that a repository names: no file monitor, no hook, and no
+/// transport to fetch what a partial clone lacks.
 fn run(dir: &Path, arguments: &[&str]) -> Option<Finished> {
     is_in_repository(dir).then_some(())?;
     let mut git = Command::new("git");
-    // The agent names the folder, and a repository's file monitor is a program.
-    git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]);
+    git.args([
+        "--no-optional-locks",
+        "-c",
+        "core.fsmonitor=",
+        "-c",
+        "core.hooksPath=/dev/null",
+        "-c",
+        "core.quotePath=false",
+    ]);
+    git.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", ""), (EMPTY, "")]);
     os::run(git.args(arguments).current_dir(dir), b"", Duration::from_secs(2)).ok()
+}
+
+/// The options that turn off every filter. `git status` would run one on each file whose time has changed.
+fn without_filters(dir: &Path) -> Option<Vec<String>> {
+    let listed = run(dir, &["config", "--null", "--name-only", "--get-regexp", r"^filter\."])?;
+    // It exits 1 if there are none. A name that is not text could not be given back to it.
+    (matches!(listed.status.code(), Some(0 | 1)) && !listed.stdout.contains(char::REPLACEMENT_CHARACTER))
+        .then_some(())?;
+    // Unlike `-c`, this takes a name with `=` in it.
+    Some(listed.stdout.split_terminator('\0').map(|key| format!("--config-env={key}={EMPTY}")).collect())
+}
+
+/// The repository's own list of ignored files, which is never committed and serves all its worktrees.
+pub fn private_ignore_file(dir: &Path) -> Option<PathBuf> {
+    let done = run(dir, &["rev-parse", "--git-path", "info/exclude"]).filter(|done| done.status.success())?;
+    Some(dir.join(done.stdout.trim_end_matches('\n')))
+}
+
+/// Adds a line to a list of ignored files, unless it has it. git does not follow a linked list, and neither do we.
+pub fn add_ignore_rule(list: &Path, rule: &str) -> io::Result<()> {
+    let rules = String::from_utf8_lossy(&optional(fs_err::read(list))?.unwrap_or_default()).into_owned();
+    if list.is_symlink() || rules.lines().any(|line| line.trim_start_matches([text::BOM, '/']).trim_end() == rule) {
+        return Ok(());
+    }
+    let newline = if rules.contains("\r\n") { "\r\n" } else { "\n" };
+    let lead = if rules.is_empty() || rules.ends_with('\n') { "" } else { newline };
+    list.parent().map_or(Ok(()), file::create_dir)?;
+    fs_err::OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(list)?
+        .write_all(format!("{lead}{rule}{newline}").as_bytes())
 }
 
 /// False only if it is certain that git ignores the file.
@@ -26,7 +76,11 @@ pub fn may_commit(dir: &Path, name: &str) -> bool {
 }
 
 pub fn describe(dir: &Path) -> Option<Git> {
-    let arguments = ["status", "--porcelain=v2", "--branch", "--no-renames", "--no-ahead-behind"];
+    let options = without_filters(dir)?;
+    // To look into a submodule, git would run again with that repository's config.
+    let status =
+        ["status", "--porcelain=v2", "--branch", "--no-renames", "--no-ahead-behind", "--ignore-submodules=dirty"];
+    let arguments = Vec::from_iter(options.iter().map(String::as_str).chain(status));
     let status = run(dir, &arguments).filter(|done| done.status.success())?.stdout;
     let header = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().to_owned();
     let change = |line: &str| match line.split_once(' ')? {

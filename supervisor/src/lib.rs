@@ -6,7 +6,7 @@ pub mod background;
 mod clears;
 mod context;
 mod feed;
-mod git;
+pub mod git;
 mod handoff;
 pub mod health;
 mod hook;

@@ -58,6 +58,19 @@ pub fn lock_unless(path: &Path, give_up: impl Fn() -> bool) -> io::Result<Option
     Ok(locked.unwrap_or(false).then_some(file))
 }
 
+/// Waits for an exclusive lock on a folder, which is made if it is missing. Unlike a lock file, it leaves nothing in it.
+pub fn lock_dir(path: &Path) -> io::Result<File> {
+    loop {
+        create_dir(path)?;
+        // The one before may have removed it.
+        let Some(folder) = optional(File::open(path))? else { continue };
+        folder.file().lock()?;
+        if is_open_on(&folder, path) {
+            return Ok(folder);
+        }
+    }
+}
+
 /// Whether some process holds [`lock`] on `path`.
 pub fn is_locked(path: &Path) -> io::Result<bool> {
     Ok(optional(File::open(path))?.is_some_and(|file| file.file().try_lock_shared().is_err()))

@@ -7,3 +7,4 @@ pub mod clock;
 pub mod env;
 pub mod file;
 pub mod os;
+pub mod undo;

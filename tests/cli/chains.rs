@@ -45,17 +45,17 @@ fn a_chain_records_its_sessions_its_cost_and_whether_it_should_be_running() {
 
 #[test]
 fn a_chain_outlives_its_requests_while_it_is_live_and_expires_after_that() {
-    let world = World::new("", "[keep]\nrecords = \"1ms\"");
+    let world = World::new("", "[keep]\nrecords = \"1h\"");
     let mut session = world.scheduled();
     let id = world.resumed(0)["session_id"].take();
     for index in [1, 1] {
         session.again();
         world.resumed(index);
-        world.cli(&["gc"]).ok();
+        world.gc_years_later().ok();
     }
     assert_eq!(world.session()["chain_id"], id);
     await_chain(&world, &id, |chain| chain["spent"]["resets"] == 3);
     drop(session);
     let is_empty = || std::fs::read_dir(world.rig.state().join("chains")).unwrap().next().is_none();
-    wait_for("it to expire", || (world.cli(&["gc"]).code == 0 && is_empty()).then_some(()));
+    wait_for("it to expire", || (world.gc_years_later().code == 0 && is_empty()).then_some(()));
 }

@@ -135,6 +135,13 @@ impl World {
         run(self.command().args(arguments), "")
     }
 
+    /// Runs `gc` as if years had passed.
+    pub fn gc_years_later(&self) -> Ran {
+        let touch = ["-exec", "touch", "-c", "-t", "200001010000", "{}", "+"];
+        run(Command::new("find").arg(self.rig.state()).args(touch), "");
+        self.cli(&["gc"])
+    }
+
     pub fn status(&self) -> Value {
         self.cli(&["status", "--json"]).json()
     }

@@ -286,12 +286,12 @@ fn recover_leaves_alone_a_session_that_the_user_cleared_later() {
 
 #[test]
 fn a_failure_that_the_user_has_taken_over_needs_no_attention_and_expires() {
-    let world = World::new(&dropped_enters(1), "[keep]\nrecords = \"1ms\"");
+    let world = World::new(&dropped_enters(1), "[keep]\nrecords = \"1h\"");
     let mut session = cleared(&world);
     session.prompt("read the handoff").unwrap();
     let request = world.expect(0, "cleared_not_resumed", "user_input");
     assert_eq!(world.status()["sessions"][0]["attention"], Value::Null);
     session.sh(&format!("ctxswitch ack --request-id {}", request["request_id"])).refused("Do as the user says");
     drop(session);
-    wait_for("it to expire", || (world.cli(&["gc"]).code == 0 && !file_of(&request, "").exists()).then_some(()));
+    wait_for("it to expire", || (world.gc_years_later().code == 0 && !file_of(&request, "").exists()).then_some(()));
 }

@@ -1,32 +1,28 @@
-//! The user's handlers, libraries and config.
+//! The user's handlers and libraries: how they are run.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_claude::event::Event;
-use ctxswitch_claude::reply::{Permission, Reply};
-use ctxswitch_hooks::merge::merge;
-use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::common::*;
 use crate::install::{local, settings};
 
-fn handler(name: &str, event: &str, rest: &str) -> String {
+pub fn handler(name: &str, event: &str, rest: &str) -> String {
     format!("[[handler]]\nname = \"{name}\"\nevents = [\"{event}\"]\n{rest}\n")
 }
 
-fn command(name: &str, event: &str, line: &str) -> String {
+pub fn command(name: &str, event: &str, line: &str) -> String {
     handler(name, event, &format!("command = '''{line} '''"))
 }
 
-fn fire(world: &World, event: &str, fields: Value) -> Ran {
+pub fn fire(world: &World, event: &str, fields: Value) -> Ran {
     let mut payload = json!({"hook_event_name": event, "session_id": "s1", "tool_name": "Bash"});
     payload.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     run(world.command().arg("hook"), &payload.to_string())
 }
 
-fn denial(ran: &Ran) -> String {
+pub fn denial(ran: &Ran) -> String {
     assert_eq!(ran.json()["hookSpecificOutput"]["permissionDecision"], "deny", "{ran:?}");
     ran.json()["hookSpecificOutput"]["permissionDecisionReason"].as_str().unwrap().into()
 }
@@ -129,41 +125,6 @@ fn a_library_that_crashes_blocks_nothing_and_loses_no_record() {
 }
 
 #[test]
-fn a_matcher_has_claude_codes_meaning() {
-    let cases = [
-        ("", true),
-        ("*", true),
-        ("Bash", true),
-        ("Bas", false),
-        ("Edit|Bash", true),
-        ("Edit, Bash", true),
-        ("B.s", true),
-        ("^(?!Bash)", false),
-        ("bash", false),
-    ];
-    for (matcher, matches) in cases {
-        let world = World::new("", &(command("h", "PreToolUse", "exit 2") + &format!("matcher = {matcher:?}")));
-        assert_eq!(fire(&world, "PreToolUse", json!({})).ok().out.contains("deny"), matches, "{matcher}");
-    }
-}
-
-#[test]
-fn exit_two_blocks_as_claude_code_would_in_known_and_unknown_events() {
-    let world = World::new(
-        "",
-        "[[handler]]\nname = 'h'\nevents = ['Stop', 'SessionStart', 'NewEvent']\nmatcher = 'startup'\ncommand = 'echo why >&2; exit 2'",
-    );
-    assert_eq!(
-        fire(&world, "Stop", json!({"tool_name": null})).ok().json(),
-        json!({"decision": "block", "reason": "why"})
-    );
-    assert_eq!(fire(&world, "SessionStart", json!({"source": "startup"})).ok().json(), json!({"systemMessage": "why"}));
-    assert_eq!(fire(&world, "SessionStart", json!({"source": "resume"})).ok().out, "");
-    let ran = fire(&world, "NewEvent", json!({"tool_name": null, "source": {"of": "another shape"}}));
-    assert_eq!((ran.code, ran.err.as_str()), (2, "why\n"));
-}
-
-#[test]
 fn handlers_run_side_by_side_and_a_timeout_ends_the_whole_group() {
     let meet = |own: &str, other: &str| {
         command(own, "UserPromptSubmit", &format!("touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo {own}"))
@@ -180,7 +141,7 @@ fn handlers_run_side_by_side_and_a_timeout_ends_the_whole_group() {
 
 #[test]
 fn failing_handlers_follow_on_error_and_do_not_harm_the_reset() {
-    let failures = ["kill -SEGV $$", "yes", "echo '{broken'", "exit 1", "no-such-program"];
+    let failures = ["kill -SEGV $$", "yes", "echo '{broken}'", "echo {}; exit 1", "exit 1", "no-such-program"];
     for line in failures {
         let world = World::new("", &(command("bad", "PreToolUse", line) + "on_error = \"block\""));
         assert_has(denial(&fire(&world, "PreToolUse", json!({}))), "handler `bad` failed");
@@ -234,73 +195,6 @@ fn install_registers_what_handlers_need_and_status_sees_drift() {
 }
 
 #[test]
-fn a_projects_privileged_keys_count_only_while_those_exact_contents_are_trusted() {
-    let world = World::new("", "");
-    let (file, text) =
-        (world.rig.project().join(".ctxswitch.toml"), command("h", "PreToolUse", "exit 2") + "[limit]\nat = 90_000\n");
-    write(&file, &text);
-    let mut session = world.rig.start().unwrap();
-    let mut call = || session.fire("PreToolUse", json!({"tool_name": "Bash"})).unwrap().to_string();
-    assert_eq!(call(), "null", "the notice came once, at the start");
-    assert_has(world.cli(&["config"]).ok().out, &format!("# {}:6", file.display()));
-    world.cli(&["trust"]).ok();
-    assert_has(call(), "deny");
-    write(&file, text.replace("exit 2", "exit  2"));
-    assert!(!call().contains("deny"));
-    assert_has(world.cli(&["config"]).ok().err, "not trusted");
-}
-
-#[test]
-fn a_wrong_key_or_value_is_named_with_its_line_and_never_blocks() {
-    let cases = [
-        ("[limit]\nmin_growht = 1", "config.toml:3: unknown key `limit.min_growht`; did you mean `limit.min_growth`?"),
-        ("rearm = true", "did you mean `limit.rearm`?"),
-        ("[reset]\nack = \"comand\"", "did you mean \"command\"?"),
-        ("[reset]\nidle_deadline = \"2h\"", "1 to 3600 seconds"),
-        (
-            "[[handler]]\nname = 'a'\nevents = 'Stop'\ncomand = 'x'",
-            "config.toml:5: unknown key `comand`; did you mean `command`?",
-        ),
-        ("[[handler]]\nname = 'a'\nevents = 'Stop'\nlibrary = 'x.so'", "an absolute path"),
-        ("[[handler]]\nname = 'a'\nevents = 'Stop'\nmatcher = '('\ncommand = 'x'", "not a regular expression"),
-        ("[limit", "config.toml:2"),
-    ];
-    for (config, fault) in cases {
-        let world = World::new("", config);
-        world.cli(&["config"]).refused(fault);
-        let reply = fire(&world, "PreToolUse", json!({})).ok().json();
-        assert!(
-            reply["systemMessage"].as_str().unwrap().contains(fault) && reply.as_object().unwrap().len() == 1,
-            "{reply}"
-        );
-        assert_eq!(context(&world.working().work_at(900_000)), "");
-    }
-}
-
-#[test]
-fn the_config_reference_shows_the_defaults_and_every_key() {
-    let world = World::new("", "");
-    let values = || {
-        world.cli(&["config", "--json"]).ok().json()["settings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|s| (s["key"].clone(), s["value"].clone()))
-            .collect::<Vec<_>>()
-    };
-    write(world.root.join("config.toml"), "");
-    let defaults = values();
-    write(world.root.join("config.toml"), example("config", "toml", 0));
-    assert_eq!(values(), defaults);
-    defaults.iter().for_each(|(key, _)| assert_has(page("config"), key.as_str().unwrap().rsplit('.').next().unwrap()));
-    for (name, index) in [("config", 1), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("sessions", 2)] {
-        write(world.root.join("config.toml"), example(name, "toml", index));
-        world.cli(&["config"]).ok();
-    }
-    World::new(&example("testing", "toml", 0), "").rig.start().unwrap();
-}
-
-#[test]
 fn the_mock_passes_the_conformance_suite() {
     let world = World::new("", "");
     assert_eq!(world.cli(&["backend", "check", "mock"]).ok().out.matches("ok  ").count(), 8);
@@ -310,36 +204,39 @@ fn the_mock_passes_the_conformance_suite() {
     assert_eq!((available.len(), &available[0]["name"]), (1, &json!("mock")));
 }
 
-fn any_reply() -> impl Strategy<Value = Reply> {
-    let permission = prop::option::of(prop::sample::select(vec!["allow", "ask", "defer", "deny"]));
-    (any::<Option<bool>>(), permission, "[a-z]{8}", "[A-Z]{8}", prop::option::of(0..2)).prop_map(|(proceed, permission, reason, context, rewrite)| {
-        let mut specific = json!({"permissionDecision": permission, "permissionDecisionReason": reason, "additionalContext": context});
-        rewrite.into_iter().for_each(|n| specific["updatedInput"] = json!({"n": n}));
-        Reply::of_output(&Event::PreToolUse, &json!({"continue": proceed, "hookSpecificOutput": specific}).to_string()).unwrap()
-    })
+#[test]
+fn each_handler_has_an_env_file_of_its_own() {
+    let sets = |name: &str| command(name, "SessionStart", &format!(r#"printf 'export {name}=1' > "$CLAUDE_ENV_FILE""#));
+    let world = World::new("", &(sets("A") + &sets("B")));
+    let file = world.root.join("env/hook-0.sh");
+    write(&file, "export EARLIER=1\n");
+    let payload = r#"{"hook_event_name":"SessionStart","session_id":"s","source":"startup"}"#;
+    run(world.command().arg("hook").env("CLAUDE_ENV_FILE", &file), payload).ok();
+    assert_eq!(read(&file), "export EARLIER=1\nexport A=1\nexport B=1\n");
+    assert_eq!(std::fs::read_dir(world.root.join("env")).unwrap().count(), 1);
 }
 
-proptest! {
-    #![proptest_config(crate::parsers::seeded())]
-
-    #[test]
-    fn the_strongest_answer_wins_in_any_order_and_no_text_is_lost(
-        (replies, shuffled) in prop::collection::vec(any_reply(), 1..6).prop_flat_map(|all| (Just(all.clone()), Just(all).prop_shuffle()))
-    ) {
-        let merged = |all: &[Reply]| merge(&all.iter().map(|reply| ("h", reply.clone())).collect::<Vec<_>>());
-        let (one, other) = (merged(&replies), merged(&shuffled));
-        prop_assert_eq!((one.proceed, one.specific.permission_decision, &one.specific.other), (other.proceed, other.specific.permission_decision, &other.specific.other));
-        prop_assert_eq!(one.proceed == Some(false), replies.iter().any(|reply| reply.proceed == Some(false)));
-
-        let rewrites: Vec<_> = replies.iter().filter_map(|reply| reply.specific.other.get("updatedInput")).collect();
-        let rivals = rewrites.iter().any(|rewrite| *rewrite != rewrites[0]);
-        prop_assert_eq!((one.system_message.is_some(), one.specific.other.get("updatedInput")), (rivals, rewrites.first().copied().filter(|_| !rivals)));
-        let given = |wanted| replies.iter().any(|reply| reply.specific.permission_decision == Some(wanted)) || (rivals && wanted == Permission::Ask);
-        let strongest = [Permission::Deny, Permission::Defer, Permission::Ask, Permission::Allow].into_iter().find(|permission| given(*permission));
-        prop_assert_eq!(one.specific.permission_decision, strongest);
-        for reply in &replies {
-            prop_assert!(one.specific.additional_context.as_ref().unwrap().contains(reply.specific.additional_context.as_ref().unwrap()));
-            prop_assert!(one.specific.permission_decision_reason.as_ref().unwrap().contains(reply.specific.permission_decision_reason.as_ref().unwrap()));
-        }
+#[test]
+fn a_handler_without_a_timeout_has_claude_codes_for_its_event() {
+    let world = World::new("", &command("slow", "SessionEnd", "sleep 300"));
+    let ran = fire(&world, "SessionEnd", json!({}));
+    assert_eq!((ran.code, ran.out.as_str()), (1, ""));
+    assert_has(ran.err, "timed out after 1.5s");
+    for (event, timeout) in [("UserPromptSubmit", "30s"), ("MessageDisplay", "10s"), ("Stop", "600s")] {
+        let shown = World::new("", &command("h", event, "true")).cli(&["config", "--json"]).ok().json();
+        assert_eq!(shown["settings"].as_array().unwrap().last().unwrap()["value"]["timeout"], timeout);
     }
+}
+
+#[test]
+fn an_async_handler_holds_nothing_up_decides_nothing_and_is_heard_once_later() {
+    let reply = r#"{"continue":false,"systemMessage":"tests failed"}"#;
+    let line = format!("cat > seen; until [ -e go ]; do sleep 0.01; done; echo '{reply}'; exit 2");
+    let world = World::new("", &(command("later", "PreToolUse", &line) + "async = true\ntimeout = 60"));
+    assert_eq!(fire(&world, "PreToolUse", json!({"tool_use_id": "t7"})).ok().out, "");
+    write(world.rig.project().join("go"), "");
+    let next = || fire(&world, "PostToolBatch", json!({})).ok().out;
+    let heard: Value = wait_for("its words", || serde_json::from_str(&next()).ok());
+    assert_eq!((context(&heard), heard.as_object().unwrap().len(), next()), ("tests failed", 1, String::new()));
+    assert_has(read(world.rig.project().join("seen")), "t7");
 }

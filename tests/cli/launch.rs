@@ -152,7 +152,7 @@ fn an_agent_that_cannot_be_confirmed_still_gives_only_a_note() {
 
 #[test]
 fn prompts_stay_out_of_a_tracked_file_and_the_launchs_copy_expires() {
-    let world = world("[keep]\nrecords = \"1ms\"", REPLIES);
+    let world = world("[keep]\nrecords = \"1h\"", REPLIES);
     let mut session = world.working();
     session.sh("echo mine > SESSION_STATE.md && git init -q . && git add SESSION_STATE.md").ok();
     let launched = session.sh(&format!("{NEW_SESSION} --no-close")).ok().json();
@@ -160,7 +160,7 @@ fn prompts_stay_out_of_a_tracked_file_and_the_launchs_copy_expires() {
     let own = world.rig.project().join(".ctxswitch").join(str_of(&launched, "new_session_id"));
     assert_has(read(own.join("SESSION_STATE.md")), PROMPT);
     drop(session);
-    wait_for("it to expire", || (world.cli(&["gc"]).code == 0 && !own.exists()).then_some(()));
+    wait_for("it to expire", || (world.gc_years_later().code == 0 && !own.exists()).then_some(()));
 }
 
 #[test]
@@ -178,23 +178,49 @@ fn a_caller_with_no_session_opens_a_tab_and_its_prompt_stays_text() {
     let world = world("", REPLIES);
     let (other, prompt) =
         (world.root.join("other $(x) \"; project"), "--dangerously-skip-permissions `id`; $HOME\n'two'");
-    write(other.join("SESSION_STATE.md"), "the user's own");
+    write(other.join("README"), "");
     let preferences = world.root.join("home/.claude.json");
     write(&preferences, "{\n  \"big\": 12345678901234567890123,\n  \"projects\": {}\n}\n");
     let arguments = ["new-session", "--project-dir", other.to_str().unwrap(), "--prompt", prompt, "--trust", "--json"];
     assert_eq!(world.cli(&[&arguments[..], &["--dry-run"]].concat()).ok().json()["route"]["launcher"], "mock");
     assert!(!world.rig.state().exists() && !other.join(".gitignore").exists() && !read(&preferences).contains("Trust"));
 
-    let launched = world.cli(&arguments).ok().json();
+    world.cli(&arguments).ok();
     assert_has(read(other.join("arguments")), &format!("--\n{prompt}\n"));
     assert!(
         read(&preferences).contains("12345678901234567890123")
             && read(&preferences).contains("\"hasTrustDialogAccepted\": true")
     );
+}
+
+#[test]
+fn only_a_session_state_that_we_wrote_is_replaced() {
+    let world = world("", REPLIES);
+    let (shared, ours) = (world.rig.project().join("SESSION_STATE.md"), world.rig.project().join(".ctxswitch"));
+    let launch = || {
+        let launched = world.cli(&["new-session", "--json"]).ok().json();
+        ours.join(str_of(&launched, "new_session_id")).join("SESSION_STATE.md")
+    };
+    write(&shared, "# Handoff notes for Monday\n");
+    write(ours.join(".gitignore"), "mine\n");
+    launch();
     assert_eq!(
-        read(other.join(format!(".ctxswitch/replaced-{}-SESSION_STATE.md", str_of(&launched, "new_session_id")))),
-        "the user's own"
+        (read(&shared), read(ours.join(".gitignore"))),
+        ("# Handoff notes for Monday\n".into(), "mine\n*\n".into())
     );
+    assert!(!world.rig.project().join(".gitignore").exists(), "their file is not hidden from git");
+
+    std::fs::remove_file(&shared).unwrap();
+    // The proof is our record, or for a file that release 0.1.0 wrote, that launch's own copy.
+    std::fs::remove_file(launch()).unwrap();
+    assert_eq!(read(launch()), read(&shared));
+    std::fs::remove_file(ours.join("written.sha256")).unwrap();
+    assert_eq!(read(launch()), read(&shared));
+
+    let edited = read(&shared) + "And a note of mine.\n";
+    write(&shared, &edited);
+    launch();
+    assert_eq!(read(&shared), edited);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn doctor_names_each_fault_with_a_remedy_and_fails_only_if_resets_cannot_work() 
 
 #[test]
 fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
-    let world = World::new("", "[keep]\nrecords = \"1ms\"\naudit = \"1ms\"\n[reset]\nclear_deadline = 1");
+    let world = World::new("", "[keep]\nrecords = \"1h\"\naudit = \"1h\"\n[reset]\nclear_deadline = 1");
     let mut live = world.scheduled();
     let first = world.resumed(0);
     live.again();
@@ -142,7 +142,7 @@ fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
     let stuck = world.scheduled();
     let unresolved = world.expect(2, "clear_uncertain", "clear_unconfirmed");
     drop(stuck);
-    world.cli(&["gc"]).ok();
+    world.gc_years_later().ok();
     assert_eq!([&first, &needed, &unresolved].map(|request| file_of(request, "").exists()), [false, true, true]);
     let of_first = |dir: &str, extension: &str| {
         world.rig.state().join(format!("{dir}/{}.{extension}", str_of(&first, "session_id")))

@@ -73,7 +73,9 @@ impl Package {
 
     /// Refuses if the mod's folder belongs to someone else.
     pub fn check(&self) -> Result<()> {
-        match self.users_file().exists() || file::names_in(&self.mod_dir())?.is_empty() {
+        let own_files = self.mod_files(Path::new("")).map(|(path, _)| path);
+        let is_taken = own_files.iter().chain([&self.mod_dir().join("SKILL.md")]).any(|path| path.exists());
+        match self.users_file().exists() || !is_taken {
             true => Ok(()),
             false => Err(Error::refused(
                 format!("{} is not ctxswitch's", self.mod_dir().display()),
@@ -87,13 +89,29 @@ impl Package {
         commands::has_own_handoff(Path::new("/"), &self.claude_dir)
     }
 
+    /// Every file that [`Self::install`] can write.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.mod_files(Path::new(""))
+            .map(|(path, _)| path)
+            .into_iter()
+            .chain([self.users_file(), self.skill()])
+            .collect()
+    }
+
+    /// Held from reading a settings file until it and the package are written, so that installs take turns.
+    pub fn lock(&self) -> Result<fs_err::File> {
+        Ok(file::lock_dir(&self.claude_dir)?)
+    }
+
     /// Writes only what differs, because a changed file makes every running session reload the mod.
     pub fn install(&self, settings: &Path, binary: &Path, with_mod: bool) -> Result<()> {
         let mut users: Users = store::read_record(&self.users_file())?.unwrap_or_default();
         if users.settings.insert(settings.into()) {
             store::write_record(&self.users_file(), &users)?;
         }
-        let skill = (!self.handoff_is_taken()).then(|| (self.skill(), texts::HANDOFF_SKILL.to_owned()));
+        // One that is there may have the user's edits.
+        let is_free = !self.handoff_is_taken() && self.skill().symlink_metadata().is_err();
+        let skill = is_free.then(|| (self.skill(), texts::HANDOFF_SKILL.to_owned()));
         let files = self.mod_files(binary).into_iter().filter(|_| with_mod).chain(skill);
         Ok(files
             .filter(|(path, text)| !holds(path, text))
@@ -109,13 +127,13 @@ impl Package {
             store::write_record(&self.users_file(), &users)?;
             return Ok(false);
         }
-        fs_err::remove_dir_all(self.mod_dir())?;
-        if optional(fs_err::read_to_string(self.skill()))?.is_some_and(|text| text.contains(texts::HANDOFF_SKILL_MARK))
-        {
-            fs_err::remove_file(self.skill())?;
+        let is_ours = |path: &PathBuf| *path != self.skill() || holds(path, texts::HANDOFF_SKILL);
+        for path in self.files().into_iter().filter(is_ours) {
+            optional(fs_err::remove_file(&path))?;
+            // Each of these fails unless the folder is empty.
+            let folders = path.ancestors().skip(1).take_while(|folder| *folder != self.claude_dir);
+            folders.for_each(|folder| drop(std::fs::remove_dir(folder)));
         }
-        // Each of these fails unless the folder is empty.
-        self.skill().ancestors().skip(1).take(2).for_each(|folder| drop(std::fs::remove_dir(folder)));
         Ok(true)
     }
 }

@@ -18,9 +18,11 @@ pub enum Scope {
 }
 
 impl Scope {
+    pub const LOCAL_FILE: &str = ".claude/settings.local.json";
+
     pub fn file(self, project: &Path, claude_dir: &Path) -> PathBuf {
         match self {
-            Self::Project => project.join(".claude/settings.local.json"),
+            Self::Project => project.join(Self::LOCAL_FILE),
             Self::User => claude_dir.join("settings.json"),
         }
     }
@@ -54,6 +56,8 @@ pub struct Invocation {
     /// Say what the handlers would do, and touch no session.
     pub explain: bool,
     pub json: bool,
+    /// Run this async handler, and nothing else.
+    pub only: Option<String>,
     /// The user's status line command from the same file.
     pub wrap: Option<String>,
     /// Settings files to take the user's status line from, first match winning, so that edits there still count.
@@ -83,6 +87,7 @@ impl Invocation {
             "--manual" => self.flags.manual = true,
             "--wrap" => self.wrap = Some(value()?),
             "--inherit" => self.inherit.push(value()?.into()),
+            "--async-handler" => self.only = Some(value()?),
             "--explain" => self.explain = true,
             "--json" => self.json = true,
             _ => return Err(format!("unknown argument {name:?}")),
@@ -97,6 +102,7 @@ impl Invocation {
             ("--state-dir", self.state_dir.as_ref().map(path)),
             ("--limit", self.flags.limit.map(|limit| limit.to_string())),
             ("--backend", self.flags.backend.as_ref().map(|name| name.to_string())),
+            ("--async-handler", self.only.clone()),
             ("--wrap", self.wrap.clone()),
         ];
         let options = options.into_iter().chain(self.inherit.iter().map(|file| ("--inherit", Some(path(file)))));

@@ -31,6 +31,10 @@ fn receipt_path(store: &Store, settings: &Path) -> PathBuf {
     store.root().join(format!("installs/{}.json", Sha256::of_path(settings).short()))
 }
 
+fn backups(store: &Store) -> PathBuf {
+    store.root().join("backups")
+}
+
 /// A settings file, and what it would be without us.
 pub struct Uninstall {
     path: PathBuf,
@@ -111,6 +115,13 @@ impl Install {
         document::keeps_layout(self.before.without.as_deref().unwrap_or_default(), &self.text)
     }
 
+    /// The record that [`Self::apply`] writes before the settings, and the folders that it may make.
+    pub fn traces(&self, store: &Store) -> (PathBuf, Vec<PathBuf>) {
+        let folders =
+            self.before.path.parent().map(PathBuf::from).into_iter().chain([store.inbox_dir(), backups(store)]);
+        (receipt_path(store, &self.before.path), folders.collect())
+    }
+
     /// Returns the backup, if one was made.
     pub fn apply(self, store: &Store) -> Result<Option<PathBuf>> {
         let Uninstall { path, current, without, receipt, .. } = self.before;
@@ -137,8 +148,14 @@ pub(super) fn replace(store: &Store, path: &Path, old: Option<&str>, new: Option
         return Ok(None);
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let backup = store.root().join(format!("backups/{}-{name}", Time::now().millis()));
+    let mut names = (Time::now().millis()..).map(|millis| backups(store).join(format!("{millis}-{name}")));
+    let backup = names.find(|backup| !backup.exists()).unwrap_or_default();
     old.map_or(Ok(()), |old| file::write_atomic(&backup, old.as_bytes()))?;
+    overwrite(path, old, new).inspect_err(|_| drop(std::fs::remove_file(&backup)))?;
+    Ok(old.map(|_| backup))
+}
+
+fn overwrite(path: &Path, old: Option<&str>, new: Option<&str>) -> Result<()> {
     let follow = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
     let target = std::iter::successors(Some(path.to_owned()), follow).take(40).last().unwrap_or_else(|| path.into());
     if error::optional(fs_err::read_to_string(path))?.as_deref() != old {
@@ -151,5 +168,5 @@ pub(super) fn replace(store: &Store, path: &Path, old: Option<&str>, new: Option
         Some(new) => file::write_keeping_mode(&target, new.as_bytes())?,
         None => fs_err::remove_file(&target)?,
     }
-    Ok(old.map(|_| backup))
+    Ok(())
 }

@@ -70,6 +70,8 @@ impl Hook<'_> {
 
     /// Probes, with the lock let go.
     pub(super) fn reach(&mut self) -> Result<(Route, Probe)> {
+        // While it is wrong, the handoff would lack the user's words.
+        self.context.config.check()?;
         let backends = self.context.backends();
         let nominations = backends.nominate();
         if nominations != self.seat.nominations {

@@ -114,9 +114,7 @@ fn handle(
     // Nothing is asked at a Stop whose ask or checkpoint may have been lost.
     let acts = hook.seat.place.interactive && !(lost_record.is_some() && *event == Event::Stop);
     let acted = if acts { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
-    if !hook.seat.place.interactive && *event == Event::SessionStart {
-        context.config.notices().iter().for_each(|notice| hook.tell_once(notice));
-    }
+    hook.tell_about_config(&report);
     let warned =
         acted.as_ref().err().filter(|_| event.is_per_tool()).map_or(Ok(()), |error| hook.warn_once(&error.in_full()));
     // What happened is recorded even if acting on it failed.
@@ -139,10 +137,6 @@ impl Hook<'_> {
             return if matches!(report.fact, Fact::ToolBegan(_)) { self.feed(Input::ToolBegan) } else { Ok(()) };
         }
         let event = &self.payload.hook_event_name;
-        // Claude Code shows no message for some of the others.
-        if event.is_per_tool() || matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::Stop) {
-            self.context.config.notices().iter().for_each(|notice| self.tell_once(notice));
-        }
         match (&report.fact, event) {
             (Fact::Started(start), _) => self.started(*start),
             (Fact::Input(sender), _) => self.prompt(*sender),
@@ -165,6 +159,20 @@ impl Hook<'_> {
                 Ok(())
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Each notice comes once. While handlers are off, that is also said at each of the user's prompts.
+    fn tell_about_config(&mut self, report: &Report) {
+        let (config, event) = (&self.context.config, &self.payload.hook_event_name);
+        // Claude Code shows no message for some of the others.
+        let is_shown =
+            event.is_per_tool() || matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::Stop);
+        let repeated = config.fault_notice().filter(|_| matches!(report.fact, Fact::Input(Sender::User)));
+        for notice in config.notices().into_iter().filter(|_| is_shown && report.worker.is_none()) {
+            if self.change(|seat| seat.is_new_notice(&notice)).unwrap_or(true) || Some(&notice) == repeated.as_ref() {
+                self.tell_user(&notice);
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use ctxswitch_core::error::optional;
+use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::Launch;
 use ctxswitch_core::{text, texts};
 use ctxswitch_store::Folder;
@@ -12,37 +13,38 @@ use ctxswitch_sys::file;
 use crate::git;
 
 const NAME: &str = "SESSION_STATE.md";
+/// In our folder in the project: the hash of the file as we last wrote it.
+const WRITTEN: &str = "written.sha256";
 
+/// The new session is pointed at the launch's own copy, so the shared file can always be left as it is.
 pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
     let digest = optional(fs_err::read_to_string(folder.digest()))?.unwrap_or_default();
     let state = fs_err::read_to_string(folder.handoff())? + texts::HANDOFF_DIGEST + &text::prefixed("| ", &digest);
+    let (ours, shared) = (launch.project.join(".ctxswitch"), launch.project.join(NAME));
     // It holds prompts, so it is ignored before it exists.
-    ignore(&launch.project)?;
-    file::write_atomic(&launch.project.join(".ctxswitch/.gitignore"), b"*\n")?;
+    git::add_ignore_rule(&ours.join(".gitignore"), "*")?;
     file::write_atomic(&launch.state_copy(), state.as_bytes())?;
+    if !may_replace(&shared, &ours) {
+        return Ok(());
+    }
+    git::add_ignore_rule(&launch.project.join(".gitignore"), NAME)?;
     if git::may_commit(&launch.project, NAME) {
         return Ok(());
     }
-    let shared = launch.project.join(NAME);
-    if let Some(theirs) = optional(fs_err::read(&shared))?.filter(|bytes| !bytes.starts_with(b"# Handoff ")) {
-        file::write_atomic(&launch.project.join(format!(".ctxswitch/replaced-{}-{NAME}", launch.session)), &theirs)?;
-    }
-    file::write_atomic(&shared, state.as_bytes())
+    file::write_atomic(&shared, state.as_bytes())?;
+    file::write_atomic(&ours.join(WRITTEN), Sha256::of(&state).to_string().as_bytes())
 }
 
-fn ignore(project: &Path) -> io::Result<()> {
-    use std::io::Write;
-    let file = project.join(".gitignore");
-    let rules = String::from_utf8_lossy(&optional(fs_err::read(&file))?.unwrap_or_default()).into_owned();
-    // git does not follow a linked .gitignore, and neither do we.
-    if file.is_symlink() || rules.lines().any(|rule| rule.trim_start_matches([text::BOM, '/']).trim_end() == NAME) {
-        return Ok(());
-    }
-    let newline = if rules.contains("\r\n") { "\r\n" } else { "\n" };
-    let lead = if rules.is_empty() || rules.ends_with('\n') { "" } else { newline };
-    fs_err::OpenOptions::new()
-        .create(true)
-        .append(true)
-        .open(file)?
-        .write_all(format!("{lead}{NAME}{newline}").as_bytes())
+/// Whether nothing is there, or bytes that we wrote: those on record, or those of some launch's own copy.
+fn may_replace(shared: &Path, ours: &Path) -> bool {
+    let bytes = match shared.symlink_metadata() {
+        Ok(found) if found.is_file() => std::fs::read(shared),
+        found => return found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound),
+    };
+    let holds = |path: &Path, bytes: &[u8]| std::fs::read(path).is_ok_and(|found| found == bytes);
+    bytes.is_ok_and(|bytes| {
+        let launches = file::names_in(ours).unwrap_or_default();
+        holds(&ours.join(WRITTEN), Sha256::of(&bytes).to_string().as_bytes())
+            || launches.iter().any(|launch| holds(&ours.join(launch).join(NAME), &bytes))
+    })
 }

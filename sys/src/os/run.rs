@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use wait_timeout::ChildExt;
 
 /// For each of stdout and stderr.
-pub const MAX_OUTPUT: usize = 4 << 20;
+pub const MAX_OUTPUT: usize = 64 << 20;
 
 #[derive(Debug)]
 pub struct Finished {

@@ -1,0 +1,109 @@
+//! A hook's `if`: one permission rule, such as `Bash(git *)` or `Edit(*.ts)`.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use ctxswitch_sys::env;
+use serde::Deserialize;
+
+use super::matcher::present_name;
+use super::shell;
+use crate::event::Payload;
+use crate::lossy::{Text, field};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Condition {
+    tool: String,
+    /// `None` for every call of the tool.
+    pattern: Option<String>,
+}
+
+/// The part of a tool's input that a pattern is compared with.
+#[derive(Default, Deserialize)]
+struct Arguments {
+    command: Option<Text>,
+    #[serde(alias = "notebook_path")]
+    file_path: Option<Text>,
+    pattern: Option<Text>,
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let (tool, pattern) = text.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((text, ""));
+        if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+            return Err(format!("expected one rule such as \"Bash(git *)\" or \"Edit(*.ts)\", not {text:?}"));
+        }
+        let pattern =
+            Some(pattern.replace("\\(", "(").replace("\\)", ")")).filter(|pattern| !matches!(&**pattern, "" | "*"));
+        Ok(Self { tool: tool.into(), pattern })
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.tool)?;
+        self.pattern.iter().try_for_each(|pattern| write!(f, "({pattern})"))
+    }
+}
+
+impl Condition {
+    /// It holds wherever we cannot tell, so that no guard is passed by.
+    pub fn holds(&self, payload: &Payload<'_>, project: &Path) -> bool {
+        let call = payload.tool();
+        if !payload.hook_event_name.is_about_one_tool() || present_name(&self.tool) != call.tool_name {
+            return false;
+        }
+        let Some(pattern) = &self.pattern else { return true };
+        let Arguments { command, file_path, pattern: searched } = field(call.tool_input).unwrap_or_default();
+        match call.tool_name.as_str() {
+            "Bash" => command.is_none_or(|script| fits_script(pattern, &script.0)),
+            "Read" | "Edit" | "Write" | "NotebookEdit" => {
+                let cwd = payload.cwd().unwrap_or_else(|| project.into());
+                file_path.is_none_or(|file| fits_file(pattern, &file.0, &cwd, project))
+            }
+            "Glob" | "Grep" => searched.is_none_or(|searched| fits(pattern, &searched.0)),
+            _ => true,
+        }
+    }
+}
+
+/// `*` stands for any text, and one that is the last word can also stand for no word.
+fn fits(pattern: &str, text: &str) -> bool {
+    let literal = |part: &str| regress::escape(part);
+    let piece = |piece: &str| Vec::from_iter(piece.split('*').map(literal)).join(".*");
+    let regex = match pattern.trim().strip_suffix(" *").or(pattern.strip_suffix(":*")) {
+        Some(start) if !start.contains('*') => format!("{}( .*)?", literal(start)),
+        _ => Vec::from_iter(pattern.trim().split("\\*").map(piece)).join("\\*"),
+    };
+    regress::Regex::with_flags(&format!("^{regex}$"), "s").map_or(true, |regex| regex.find(text).is_some())
+}
+
+fn fits_script(pattern: &str, script: &str) -> bool {
+    let Some(found) = shell::commands(script) else { return true };
+    let name = pattern.strip_suffix('*').map(|start| start.trim_end_matches([' ', ':']));
+    let names_only_the_program = name.is_some_and(|name| !name.contains([' ', '*', '?', '[']));
+    let is_hit =
+        |line: &String| fits(pattern, line) || line.strip_prefix("xargs ").is_some_and(|rest| fits(pattern, rest));
+    (found.has_expansions && !names_only_the_program) || found.lines.iter().any(is_hit)
+}
+
+/// As a line of `.gitignore` would, in the folder that the start of the pattern names.
+fn fits_file(pattern: &str, file: &str, cwd: &Path, project: &Path) -> bool {
+    let starts = [("//", PathBuf::from("/")), ("~/", env::home()), ("/", project.into()), ("./", cwd.into())];
+    let rooted = starts.into_iter().find_map(|(start, root)| Some((root, pattern.strip_prefix(start)?.to_owned())));
+    let (root, glob) = rooted.unwrap_or_else(|| match pattern.trim_end_matches('/').contains('/') {
+        true => (cwd.into(), pattern.into()),
+        false => (cwd.into(), format!("**/{pattern}")),
+    });
+    let Ok(glob) = glob::Pattern::new(glob.trim_end_matches('/')) else { return true };
+    let options = glob::MatchOptions { case_sensitive: false, require_literal_separator: true, ..Default::default() };
+    let path = file.strip_prefix("~/").map_or_else(|| cwd.join(file), |rest| env::home().join(rest));
+    let is_hit = |inside: &Path| inside.ancestors().any(|part| glob.matches_path_with(part, options));
+    let goes_up = path.components().any(|part| part == std::path::Component::ParentDir);
+    let is_plain = pattern.starts_with('*') || !pattern.contains('*');
+    goes_up || path.strip_prefix(root).is_ok_and(is_hit) || (is_plain && fits(pattern, file))
+}

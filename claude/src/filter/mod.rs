@@ -1,0 +1,8 @@
+//! Which calls a hook is run for: its `matcher`, and its `if`.
+
+mod condition;
+mod matcher;
+mod shell;
+
+pub use condition::Condition;
+pub use matcher::Matcher;
