@@ -1,6 +1,7 @@
 //! Hook payloads.
 
 use std::fmt;
+use std::mem::discriminant;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use ctxswitch_core::{Sender, SessionId};
 use ctxswitch_sys::env;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::lossy::{Text, field, text};
 use crate::tool::ToolCall;
@@ -75,7 +77,7 @@ impl Event {
     pub fn shows_messages(&self) -> bool {
         use Event::*;
         let is_quiet = matches!(self, StopFailure | Notification | InstructionsLoaded | SessionEnd | WorktreeRemove)
-            || matches!(self, ConfigChange | Elicitation | ElicitationResult | MessageDisplay);
+            || matches!(self, ConfigChange | Elicitation | ElicitationResult | MessageDisplay | Interrupt);
         !is_quiet && !self.takes_output_as_text()
     }
 
@@ -90,6 +92,11 @@ impl Event {
             Self::UserPromptSubmit => Duration::from_secs(30),
             _ => Self::USUAL_TIMEOUT,
         }
+    }
+
+    /// Whether a hook that runs out of time stops what the event is about.
+    pub fn is_blocked_by_timeout(&self) -> bool {
+        *self == Self::PreModelSwitch
     }
 
     pub const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -237,6 +244,18 @@ impl<'a> Payload<'a> {
             tool_input: self.tool_input,
             tool_response: self.tool_response,
         }
+    }
+
+    /// Whether `output` could stand in for what the tool has returned, as far as that shows its shape.
+    pub fn fits_output(&self, output: &Value) -> bool {
+        let tool = self.tool();
+        let raw: Map<String, Value> = field(self.tool_response).unwrap_or_default();
+        let is_required = |name: &str| tool.tool_name == "Bash" && matches!(name, "stdout" | "stderr" | "interrupted");
+        let is_kept = |(name, was): (&String, &Value)| match output.get(name) {
+            Some(now) => was.is_null() || now.is_null() && !is_required(name) || discriminant(was) == discriminant(now),
+            None => !is_required(name),
+        };
+        tool.could_return(output) && (tool.tool_name.starts_with("mcp__") || raw.iter().all(is_kept))
     }
 
     pub fn batch(&self) -> &[ToolCall<'a>] {

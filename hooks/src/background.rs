@@ -28,10 +28,13 @@ pub fn start(spec: &HandlerSpec, call: &HookCall<'_>) -> io::Result<()> {
 pub fn run_alone(name: &str, call: &HookCall<'_>) -> io::Result<()> {
     let Some(spec) = call.context.config.handlers.iter().find(|spec| spec.name == name) else { return Ok(()) };
     let env_file = EnvFile::new();
-    let reply = user::run(spec, call, env_file.as_ref());
-    let mut notes = reply.system_message.iter().chain(&reply.specific.additional_context);
-    notes.try_for_each(|note| call.context.store.leave_note(call.caller.seat, note))?;
+    put_aside(&mut user::run(spec, call, env_file.as_ref()), call)?;
     env_file.map_or(Ok(()), EnvFile::hand_in)
+}
+
+/// Takes out of `reply` what the model is to hear later, and keeps it for `collect`.
+pub fn put_aside(reply: &mut Reply, call: &HookCall<'_>) -> io::Result<()> {
+    reply.later.take().map_or(Ok(()), |note| call.context.store.leave_note(call.caller.seat, &note))
 }
 
 /// What has come in since the model was last called, if it is about to be called again.
@@ -39,7 +42,7 @@ pub fn collect(call: &HookCall<'_>) -> Reply {
     let (payload, mut reply) = (call.payload, Reply::default());
     if matches!(payload.hook_event_name, Event::UserPromptSubmit | Event::PostToolBatch)
         && !payload.is_from_subagent()
-        && call.context.config.handlers.iter().any(|spec| spec.is_async)
+        && !call.context.config.handlers.is_empty()
     {
         reply.tell_model(&call.context.store.take_notes(call.caller.seat).unwrap_or_default());
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ctxswitch_claude::reply::{MAX_CONTEXT, Reply, append};
+use ctxswitch_claude::reply::{MAX_CONTEXT, Permission, Reply, append};
 use ctxswitch_config::HandlerSpec;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::{text, texts};
@@ -58,8 +58,22 @@ fn run_side_by_side<'a>(handlers: Vec<&'a HandlerSpec>, call: &HookCall<'_>) -> 
     ran
 }
 
+/// Claude Code ignores a deferral in an interactive session, and for one of several calls. It would then ignore the
+/// merged reply, and so let through a call that another handler has asked about.
+fn heeded(call: &HookCall<'_>, reply: &Reply, all: &[Ran<'_>]) -> Reply {
+    let decides = |reply: &Reply, permission| reply.specific.permission_decision == Some(permission);
+    let is_asked_about = || all.iter().any(|ran| decides(&ran.reply, Permission::Ask));
+    let mut reply = reply.clone();
+    if decides(&reply, Permission::Defer) && (call.caller.place.interactive || is_asked_about()) {
+        (reply.specific.permission_decision, reply.specific.permission_decision_reason) = (None, None);
+        reply.specific.updated_input = None;
+    }
+    reply
+}
+
 fn merged(call: &HookCall<'_>, ran: &[Ran<'_>]) -> Reply {
-    let replies = ran.iter().filter(|ran| ran.reply != Reply::default()).map(|ran| (ran.name, &ran.reply));
+    let heeded = Vec::from_iter(ran.iter().map(|one| (one.name, heeded(call, &one.reply, ran))));
+    let replies = heeded.iter().filter(|(_, reply)| *reply != Reply::default()).map(|(name, reply)| (*name, reply));
     let mut merged = merge(call.payload, &replies.collect::<Vec<_>>());
     if is_over_cap(&merged) {
         merged.tell_user(&format!(
@@ -81,7 +95,12 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
         let failed = |error: std::io::Error| user::failed(spec, call, &format!("could not start: {error}"));
         ran.push(timed(&spec.name, || background::start(spec, call).map_or_else(failed, |()| Reply::default())));
     }
-    ran.extend(run_side_by_side(now, call));
+    for mut one in run_side_by_side(now, call) {
+        if let Err(error) = background::put_aside(&mut one.reply, call) {
+            append(&mut one.reply.failure, &format!("ctxswitch: the words of handler `{}` are lost: {error}", one.name));
+        }
+        ran.push(one);
+    }
     // A prompt that is blocked takes its context with it.
     if !ran.iter().any(|ran| ran.reply.blocks() || ran.reply.proceed == Some(false)) {
         ran.push(timed(BUILT_IN, || background::collect(call)));

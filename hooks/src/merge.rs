@@ -83,7 +83,7 @@ struct Choice<'a> {
 
 impl Choice<'_> {
     fn make(&mut self, merged: &mut Reply, payload: &Payload<'_>) {
-        let (into, tool) = (&mut merged.specific, payload.tool());
+        let into = &mut merged.specific;
         let (permission, action) = (into.permission_decision, into.action);
         if permission < Some(Permission::Defer) {
             // What a handler has allowed, or asked about, is the call as it rewrote it.
@@ -92,7 +92,7 @@ impl Choice<'_> {
         }
         // Claude Code ignores an output of the wrong shape, and the raw one would then reach the model.
         let fits =
-            |reply: &Specific| reply.updated_tool_output.as_ref().is_some_and(|output| tool.could_return(output));
+            |reply: &Specific| reply.updated_tool_output.as_ref().is_some_and(|output| payload.fits_output(output));
         into.updated_tool_output = self.best("updatedToolOutput", |reply| reply.updated_tool_output.clone(), fits);
         into.updated_mcp_tool_output =
             self.first("updatedMCPToolOutput", |reply| reply.updated_mcp_tool_output.clone());

@@ -1,8 +1,9 @@
 //! The user's commands and libraries.
 
 use std::process::Command;
+use std::time::Instant;
 
-use ctxswitch_claude::reply::{Exit, Reply};
+use ctxswitch_claude::reply::{Exit, Reply, after_async_notice};
 use ctxswitch_config::{Action, HandlerSpec, OnError, Program};
 use ctxswitch_core::text;
 use ctxswitch_plugin::loader::Library;
@@ -13,12 +14,20 @@ use crate::env_file::EnvFile;
 
 /// A handler that fails says so in its reply, so it cannot harm another.
 pub fn run(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -> Reply {
-    answer(spec, call, env_file).unwrap_or_else(|why| failed(spec, call, &why))
+    let (event, start) = (&call.payload.hook_event_name, Instant::now());
+    answer(spec, call, env_file).unwrap_or_else(|why| {
+        let blocks = event.is_blocked_by_timeout() && start.elapsed() >= spec.timeout_in(event);
+        failure(spec, call, &why, if blocks { OnError::Block } else { spec.on_error })
+    })
 }
 
 pub fn failed(spec: &HandlerSpec, call: &HookCall<'_>, why: &str) -> Reply {
+    failure(spec, call, why, spec.on_error)
+}
+
+fn failure(spec: &HandlerSpec, call: &HookCall<'_>, why: &str, on_error: OnError) -> Reply {
     let failure = format!("ctxswitch: handler `{}` failed: {}", spec.name, text::clip(why, 600));
-    match spec.on_error {
+    match on_error {
         OnError::Block => Reply::blocking(&call.payload.hook_event_name, &failure),
         OnError::Continue => Reply { failure: Some(failure), ..Reply::default() },
     }
@@ -40,6 +49,11 @@ fn answer(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -
             (done.status.code().map_or(Exit::Signal, Exit::Code), done.stdout, done.stderr)
         }
     };
+    // A guard cannot excuse itself from deciding.
+    let unwaited = after_async_notice(&stdout).filter(|_| spec.on_error == OnError::Continue);
+    if let Some(stdout) = unwaited.or(spec.is_async.then_some(&stdout)) {
+        return Ok(Reply::read_background(exit, stdout, &stderr));
+    }
     let reply = Reply::read(event, exit, &stdout, &stderr)?;
     // A guard that has failed after printing must not let the call through on the strength of that.
     if spec.on_error == OnError::Block && !matches!(exit, Exit::Code(0 | 2)) && !reply.blocks() {

@@ -5,6 +5,7 @@ mod asking_again;
 mod backends;
 mod background_work;
 mod chain;
+mod differential;
 #[cfg(target_os = "linux")]
 mod disk;
 mod esc;

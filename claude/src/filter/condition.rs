@@ -86,9 +86,7 @@ fn fits_script(pattern: &str, script: &str) -> bool {
     let Some(found) = shell::commands(script) else { return true };
     let name = pattern.strip_suffix('*').map(|start| start.trim_end_matches([' ', ':']));
     let names_only_the_program = name.is_some_and(|name| !name.contains([' ', '*', '?', '[']));
-    let is_hit =
-        |line: &String| fits(pattern, line) || line.strip_prefix("xargs ").is_some_and(|rest| fits(pattern, rest));
-    (found.has_expansions && !names_only_the_program) || found.lines.iter().any(is_hit)
+    (found.has_expansions && !names_only_the_program) || found.lines.iter().any(|line| fits(pattern, line))
 }
 
 /// As a line of `.gitignore` would, in the folder that the start of the pattern names.

@@ -62,6 +62,9 @@ pub struct Reply {
     /// The reason for exit code 2, in an event that has no JSON to say the same.
     #[serde(skip)]
     pub exit_two: Option<String>,
+    /// For the model at its next request, from a hook that runs in the background.
+    #[serde(skip)]
+    pub later: Option<String>,
     /// Why a hook has failed, which blocks nothing.
     #[serde(skip)]
     pub failure: Option<String>,
@@ -127,6 +130,11 @@ impl Reply {
         self.decision == Some(Decision::Block)
             || self.specific.permission_decision == Some(Permission::Deny)
             || matches!(self.specific.decision, Some(DialogAnswer::Deny { .. }))
+    }
+
+    /// Whether it refuses an MCP server's question.
+    pub(super) fn declines(&self) -> bool {
+        self.blocks() || self.specific.action == Some(ElicitationAction::Decline)
     }
 
     /// Ends the turn, whatever another Stop hook says.

@@ -84,6 +84,10 @@ impl Reply {
                 reply.reason.get_or_insert_with(|| stderr.into());
                 Ok(reply)
             }
+            // A form is answered only by a hook that has ended well.
+            Some(reply) if matches!(event, Elicitation | ElicitationResult) && !reply.declines() => {
+                failed.map_or(Ok(reply), Err)
+            }
             Some(reply) if !event.takes_output_as_text() => Ok(reply),
             _ => failed.map_or_else(|| Ok(Self::of_text(event, stdout)), Err),
         }
@@ -92,7 +96,7 @@ impl Reply {
     fn of_text(event: &Event, text: &str) -> Self {
         let mut reply = Self::default();
         match event {
-            SessionStart | UserPromptSubmit | UserPromptExpansion => reply.tell_model(text),
+            SessionStart | UserPromptSubmit | UserPromptExpansion | PostModelSwitch => reply.tell_model(text),
             Other(_) => append(&mut reply.plain, text),
             _ if event.takes_output_as_text() => append(&mut reply.plain, text),
             _ => {}
@@ -173,11 +177,15 @@ fn validate(event: &Event, mut object: Map<String, Value>) -> Result<Reply, Stri
     }
     refuse_null(&object, COMMON_FIELDS)?;
     if let Some(Value::Object(specific)) = object.get_mut("hookSpecificOutput") {
-        keep_fields_of(event, specific)?;
+        match specific.get("hookEventName").and_then(Value::as_str).map(Event::named) {
+            Some(named) if named != *event && !matches!(named, Other(_)) => return keep_block(event, &named, object),
+            _ => keep_fields_of(event, specific)?,
+        }
     } else if object.contains_key("hookSpecificOutput") {
         return Err("`hookSpecificOutput` must be an object".into());
     }
     let mut reply = Reply::deserialize(Value::Object(object)).map_err(|error| error.to_string())?;
+    reply.terminal_sequence.take_if(|sequence| !is_allowed_sequence(sequence));
     if *event == PreModelSwitch && reply.specific.permission_decision == Some(Permission::Defer) {
         return Err("a model switch cannot be deferred".into());
     }
@@ -185,6 +193,16 @@ fn validate(event: &Event, mut object: Map<String, Value>) -> Result<Reply, Stri
         take_older_decision(&mut reply);
     }
     Ok(reply)
+}
+
+/// Of a reply that would be valid in the event that it names, a top-level block still counts.
+fn keep_block(event: &Event, named: &Event, mut object: Map<String, Value>) -> Result<Reply, String> {
+    validate(named, object.clone())?;
+    if object.get("decision") != Some(&"block".into()) {
+        return Err(format!("`hookSpecificOutput` needs \"hookEventName\": \"{event}\""));
+    }
+    object.remove("hookSpecificOutput");
+    validate(event, object)
 }
 
 fn keep_fields_of(event: &Event, specific: &mut Map<String, Value>) -> Result<(), String> {
@@ -208,6 +226,12 @@ fn keep_fields_of(event: &Event, specific: &mut Map<String, Value>) -> Result<()
     }
     // A tool's output can be of any type.
     refuse_null(specific, SPECIFIC_FIELDS.iter().map(|(name, _)| *name).filter(|name| !name.ends_with("ToolOutput")))
+}
+
+/// Only bells, titles and notifications. Joined to another hook's sequence, anything else would void that one too.
+fn is_allowed_sequence(sequence: &str) -> bool {
+    const ALLOWED: &str = r"^(?:\x07|\x1b\](?:(?:[012]|99|777);|9;(?:4;|(?!\d)))[^\x07\x1b]*(?:\x07|\x1b\\))*$";
+    regress::Regex::new(ALLOWED).is_ok_and(|allowed| allowed.find(sequence).is_some())
 }
 
 /// serde takes null for a missing field, and Claude Code does not.

@@ -16,7 +16,9 @@ pub struct Output {
 impl Reply {
     pub fn into_output(mut self, event: &Event) -> Output {
         let mut failure = self.failure.take();
-        if event.shows_messages() {
+        self.later.take().iter().for_each(|note| self.tell_model(note));
+        // Alone, a failure is our own exit code 1. Beside a reply, Claude Code would not show that.
+        if event.shows_messages() && self != Self::default() {
             failure.take().iter().for_each(|failure| self.tell_user(failure));
         }
         let (plain, exit_two) = (self.plain.take(), self.exit_two.take());

@@ -4,9 +4,12 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+#[derive(Clone)]
 pub enum Move {
     Say(String),
     Call(&'static str, Value),
+    /// Several calls of one tool in one reply.
+    Calls(&'static str, Vec<Value>),
     /// The API refuses the request with this message. Claude Code does not try it again.
     Fail(&'static str),
 }

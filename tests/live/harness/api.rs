@@ -61,15 +61,18 @@ fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: 
         Move::Say(r#"{"ok": false, "reason": "not yet", "title": "Stand-in"}"#.into())
     };
     let id = format!("{:x}", fastrand::u64(..));
-    let (block, delta, stop) = match next {
-        Move::Say(text) => {
-            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
-        }
-        Move::Call(name, input) => (
-            json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": name, "input": {}}),
+    let call = |name: &str, input: &Value| {
+        (
+            json!({"type": "tool_use", "id": format!("toolu_{:x}", fastrand::u64(..)), "name": name, "input": {}}),
             json!({"type": "input_json_delta", "partial_json": input.to_string()}),
-            "tool_use",
-        ),
+        )
+    };
+    let (blocks, stop) = match next {
+        Move::Say(text) => {
+            (vec![(json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}))], "end_turn")
+        }
+        Move::Call(name, input) => (vec![call(name, &input)], "tool_use"),
+        Move::Calls(name, inputs) => (inputs.iter().map(|input| call(name, input)).collect(), "tool_use"),
         Move::Fail(message) => {
             let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
             return drop(request.respond(Response::from_string(error.to_string()).with_status_code(400)));
@@ -77,14 +80,18 @@ fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: 
     };
     let usage = json!({"input_tokens": 10, "cache_read_input_tokens": tokens(&conversation) - 10, "output_tokens": 5});
     let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
-    let events = [
-        json!({"type": "message_start", "message": message}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-        json!({"type": "content_block_stop", "index": 0}),
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    for (index, (block, delta)) in blocks.into_iter().enumerate() {
+        events.extend([
+            json!({"type": "content_block_start", "index": index, "content_block": block}),
+            json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            json!({"type": "content_block_stop", "index": index}),
+        ]);
+    }
+    events.extend([
         json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 5}}),
         json!({"type": "message_stop"}),
-    ];
+    ]);
     let stream: String =
         events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
     let kind = Header::from_bytes("content-type", "text/event-stream").unwrap();

@@ -154,7 +154,8 @@ impl Setup {
         }
     }
 
-    pub fn start(self, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> Live {
+    /// Makes the files and starts the API, for a test that runs `claude -p` itself.
+    pub fn prepare(&self, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> (Api, Sandbox, Cleanup) {
         let versions = env::path("CTXSWITCH_LIVE_CLAUDE").expect("start the live tests with tests/live/run");
         let claude_bin = versions.join(self.version).join("bin");
         assert!(claude_bin.join("claude").exists(), "Claude Code {} is not installed", self.version);
@@ -171,9 +172,9 @@ impl Setup {
             "customApiKeyResponses": {"approved": [&KEY[KEY.len() - 20..]]},
             "projects": {sandbox.project().to_str().unwrap(): {"hasTrustDialogAccepted": true}},
         });
-        sandbox.write("home/.claude/.claude.json", &over(preferences, self.preferences));
+        sandbox.write("home/.claude/.claude.json", &over(preferences, self.preferences.clone()));
         let settings = json!({"permissions": {"allow": ["Bash(sleep *)"]}});
-        sandbox.write("home/.claude/settings.json", &over(settings, self.settings));
+        sandbox.write("home/.claude/settings.json", &over(settings, self.settings.clone()));
         sandbox.write("home/.config/ctxswitch/config.toml", &self.config);
         sandbox.write("project/CLAUDE.md", "Count carefully.\n");
         // Not `exec`: a shell wrapper stands between the pane and Claude Code.
@@ -185,8 +186,13 @@ impl Setup {
             ),
         );
         (self.install)(&sandbox);
+        (api, sandbox, Cleanup(folder))
+    }
+
+    pub fn start(self, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> Live {
+        let (api, sandbox, folder) = self.prepare(model);
         let terminal = Terminal::start(self.terminal, &sandbox, &sandbox.root.join("tmp/start.sh"), self.size);
-        let live = Live { terminal, api, sandbox, _folder: Cleanup(folder) };
+        let live = Live { terminal, api, sandbox, _folder: folder };
         live.see("manual mode on");
         wait_for("Claude Code to register", || {
             live.registry().first().filter(|entry| entry["status"] == "idle").map(drop)
@@ -203,7 +209,7 @@ pub struct Live {
 }
 
 /// Dropped after the terminal: waits for the hung-up sessions to go, so that nothing writes to a removed folder.
-struct Cleanup(tempfile::TempDir);
+pub struct Cleanup(tempfile::TempDir);
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
