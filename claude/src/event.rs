@@ -63,6 +63,18 @@ pub enum Event {
 }
 
 impl Event {
+    #[rustfmt::skip]
+    pub const KNOWN: &[Self] = {
+        use Event::*;
+        &[
+            SessionStart, UserPromptSubmit, PreToolUse, PermissionRequest, PostToolUse, PostToolUseFailure,
+            PostToolBatch, Stop, StopFailure, Interrupt, SubagentStart, SubagentStop, PreCompact, InstructionsLoaded,
+            Notification, ConfigChange, CwdChanged, DirectoryAdded, Elicitation, ElicitationResult, FileChanged,
+            MessageDisplay, PermissionDenied, PostCompact, PostModelSwitch, PreModelSwitch, SessionEnd, Setup,
+            TaskCompleted, TaskCreated, TeammateIdle, UserPromptExpansion, WorktreeCreate, WorktreeRemove,
+        ]
+    };
+
     pub fn named(name: &str) -> Self {
         let deserializer = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name);
         Self::deserialize(deserializer).unwrap_or_else(|_| Self::Other(name.into()))

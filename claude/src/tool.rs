@@ -11,6 +11,10 @@ use serde_json::value::RawValue;
 
 use crate::lossy::{Text, field};
 
+/// The tools that hooks are most often written for.
+pub const COMMON: &[&str] =
+    &["Agent", "Bash", "Edit", "Glob", "Grep", "NotebookEdit", "Read", "Task", "WebFetch", "WebSearch", "Write"];
+
 /// The tools whose PostToolUse we need. PostToolBatch covers the others.
 pub const POST_TOOL_MATCHER: &str = "Read|Agent|Task|TaskStop|AskUserQuestion|ExitPlanMode";
 

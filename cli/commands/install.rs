@@ -12,6 +12,7 @@ use ctxswitch_core::limit::Limit;
 use ctxswitch_core::place::Flags;
 use ctxswitch_native::package::Package;
 use ctxswitch_supervisor::{Context, git};
+use ctxswitch_sys::file;
 use ctxswitch_sys::undo::Undo;
 use serde::Serialize;
 
@@ -132,7 +133,10 @@ impl Install {
                 .install(&file, ctxswitch_supervisor::binary(), with_mod)
                 .and_then(|()| plan.apply(&context.store));
             backup = written.inspect_err(|_| [undo, untouched].iter().for_each(Undo::restore))?;
-            warnings.extend((scope == Scope::Project).then(|| keep_out_of_git(&project)).flatten());
+            if scope == Scope::Project {
+                warnings.extend(keep_out_of_git(&file, Some(&format!("**/{}", Scope::LOCAL_FILE)), "your own paths"));
+            }
+            warnings.extend(keep_out_of_git(&context.store.root().join("prompts"), None, "your prompts"));
         }
         drop(turn);
         warnings.iter().for_each(output::warn);
@@ -158,17 +162,17 @@ impl Install {
     }
 }
 
-/// The file holds this user's paths. Returns a warning if git may still commit it.
-fn keep_out_of_git(project: &Path) -> Option<String> {
-    let may_commit = || git::may_commit(project, Scope::LOCAL_FILE);
-    if let Some(list) = may_commit().then(|| git::private_ignore_file(project)).flatten() {
-        let _ = git::add_ignore_rule(&list, &format!("**/{}", Scope::LOCAL_FILE));
+/// Has git ignore `path`, if it lies in a repository. Returns a warning if git may still commit it.
+fn keep_out_of_git(path: &Path, rule: Option<&str>, holds: &str) -> Option<String> {
+    // Behind a link, it is the real file that git sees.
+    let real = file::canonicalize(path).unwrap_or_else(|_| path.into());
+    let dir = real.ancestors().skip(1).find(|dir| dir.exists())?;
+    let may_commit = || git::may_commit(dir, &real);
+    if let Some((list, rule)) = may_commit().then(|| git::private_ignore_file(dir)).flatten().zip(rule) {
+        let _ = git::add_ignore_rule(&list, rule);
     }
     may_commit().then(|| {
-        format!(
-            "git tracks {}, or does not ignore it. It holds your own paths, so do not commit it.",
-            Scope::LOCAL_FILE
-        )
+        format!("git tracks {}, or does not ignore it. It holds {holds}, so do not commit it.", real.display())
     })
 }
 

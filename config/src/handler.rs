@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::filter::{Condition, Matcher};
+use ctxswitch_claude::tool;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,7 +63,37 @@ impl HandlerSpec {
             && self.condition.as_ref().is_none_or(|condition| condition.holds(payload, project))
     }
 
+    /// Why it may never run, although its keys can be read.
+    pub(crate) fn doubts(&self) -> impl Iterator<Item = String> {
+        let misspelt = self.events.iter().filter_map(|event| {
+            let Event::Other(name) = event else { return None };
+            if name.contains(['|', ',', ' ']) {
+                return Some(format!("never runs for {name:?}: write a list, such as [\"PreToolUse\", \"Stop\"]"));
+            }
+            let meant = near_miss(name, Event::KNOWN.iter().map(Event::to_string))?;
+            Some(format!("never runs for `{name}`; did you mean `{meant}`?"))
+        });
+        let is_for_tools = self.events.iter().any(Event::is_about_one_tool);
+        let tools = self.matcher.names_to_register(&Event::PreToolUse).filter(|_| is_for_tools).unwrap_or_default();
+        let tools = tools.into_iter().chain(self.condition.as_ref().map(Condition::tool)).filter_map(|name| {
+            let meant = tool::COMMON.iter().find(|known| known.eq_ignore_ascii_case(name) && **known != name)?;
+            Some(format!("never runs for `{name}`; did you mean `{meant}`?"))
+        });
+        let as_rule = self.matcher.to_string().parse::<Condition>().ok();
+        let is_rule = as_rule.is_some_and(|rule| tool::COMMON.contains(&rule.tool()) && rule.has_arguments());
+        let others = [
+            (is_for_tools && is_rule, "has a rule as its `matcher`, which sees only the tool's name. Put it in `if`"),
+            (!is_for_tools && self.condition.is_some(), "never runs: `if` holds only in the events of one tool call"),
+        ];
+        misspelt.chain(tools).chain(others.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt.into()))
+    }
+
     pub fn timeout_in(&self, event: &Event) -> Duration {
         self.timeout.unwrap_or_else(|| if self.is_async { Event::USUAL_TIMEOUT } else { event.default_timeout() })
     }
+}
+
+fn near_miss(given: &str, names: impl Iterator<Item = String>) -> Option<String> {
+    let distance = |name: &String| strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase());
+    names.min_by_key(distance).filter(|name| distance(name) <= 2)
 }

@@ -33,12 +33,18 @@ struct Layer<'a> {
 pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Option<&dyn Fn(&str) -> bool>) {
     let whole = match file::read_text(path, MAX_BYTES) {
         Ok(text) => text,
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !must_exist => return,
         Err(error) => {
-            return config.faults.push(Fault { origin: Source::File(path.into(), 1), message: error.to_string() });
+            let is_absent = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
+            let message = match path.ancestors().take(2).find(|part| part.is_symlink() && !part.exists()) {
+                Some(link) => format!("{} is a link to nothing", link.display()),
+                None if is_absent && !must_exist => return,
+                None => error.to_string(),
+            };
+            return config.faults.push(Fault { origin: Source::File(path.into(), 1), message });
         }
     };
-    let text = whole.trim_start_matches(text::BOM);
+    // A command of several lines would keep its carriage returns.
+    let text = &whole.trim_start_matches(text::BOM).replace("\r\n", "\n");
     let trusted = LazyCell::new(|| is_trusted.is_none_or(|is_trusted| is_trusted(&whole)));
     let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let mut layer = Layer { config, path, line_ends, is_users: is_trusted.is_none(), is_trusted: &|| *trusted };
@@ -93,6 +99,9 @@ impl<'a> Layer<'a> {
                     fields.lacks::<()>("a name of its own");
                     return;
                 }
+                let origin = fields.layer.origin(fields.offset);
+                let warn = |doubt| text::sanitize_line(&format!("{origin}: handler `{}` {doubt}", handler.name));
+                fields.layer.config.warnings.extend(handler.doubts().map(warn));
                 fields.set_origin(key);
                 fields.layer.config.handlers.retain(|earlier| earlier.name != handler.name);
                 fields.layer.config.handlers.push(handler);

@@ -27,6 +27,7 @@ impl Config {
         if local != user {
             layer::apply(&mut config, &local, false, Some(&|text| trust::is_trusted(store, &local, text)));
         }
+        config.lost_trust = !config.untrusted.is_empty() && trust::was_granted(store, &local);
         // The line that is wrong may be the one that forbids it.
         config.keep_prompts &= config.faults.is_empty();
         if let Some(limit) = flags.limit {

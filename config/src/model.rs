@@ -36,6 +36,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// Keys of the project's file that were ignored because it is not trusted.
     pub untrusted: Vec<String>,
+    /// The user has trusted that file, and it has changed since.
+    pub(crate) lost_trust: bool,
     pub(crate) origins: BTreeMap<String, Source>,
 }
 
@@ -111,6 +113,7 @@ impl Default for Config {
             faults: Vec::new(),
             warnings: Vec::new(),
             untrusted: Vec::new(),
+            lost_trust: false,
             origins: BTreeMap::new(),
         }
     }
@@ -134,7 +137,7 @@ impl Config {
     }
 
     /// What is wrong, and what is off because of it.
-    pub fn fault_notice(&self) -> Option<String> {
+    fn fault_notice(&self) -> Option<String> {
         let faults = self.fault_list()?;
         let running = Vec::from_iter(self.handlers.iter().map(|handler| text::sanitize_line(&handler.name))).join(", ");
         let except = if running.is_empty() { running } else { format!(", except for {running}") };
@@ -143,14 +146,21 @@ impl Config {
         ))
     }
 
+    fn trust_notice(&self) -> Option<String> {
+        let (keys, since) = (self.untrusted.join(", "), if self.lost_trust { " since it was changed" } else { "" });
+        (!keys.is_empty()).then(|| {
+            format!(".ctxswitch.toml is not trusted{since}, so these are ignored: {keys}. Read it, then run `ctxswitch trust`.")
+        })
+    }
+
+    /// The notice for handlers that the user counts on, and that do not run.
+    pub fn handlers_off(&self) -> Option<String> {
+        let had_handlers = self.lost_trust && self.untrusted.iter().any(|key| key == "handler");
+        self.fault_notice().or_else(|| self.trust_notice().filter(|_| had_handlers))
+    }
+
     /// What the user must be told.
     pub fn notices(&self) -> Vec<String> {
-        let untrusted = (!self.untrusted.is_empty()).then(|| {
-            let keys = self.untrusted.join(", ");
-            format!(
-                ".ctxswitch.toml is not trusted, so these are ignored: {keys}. Read it, then run `ctxswitch trust`."
-            )
-        });
-        self.fault_notice().into_iter().chain(untrusted).chain(self.warnings.iter().cloned()).collect()
+        self.fault_notice().into_iter().chain(self.trust_notice()).chain(self.warnings.iter().cloned()).collect()
     }
 }

@@ -55,6 +55,10 @@ pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {
     record.ok().flatten().is_some_and(|trust| trust.sha256 == Sha256::of(contents))
 }
 
+pub(crate) fn was_granted(store: &Store, file: &Path) -> bool {
+    record_path(store, file).exists()
+}
+
 pub fn grant(store: &Store, file: &Path) -> Result<Trust> {
     let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(file::read_text(file, MAX_BYTES)?) };
     store::write_record(&record_path(store, file), &trust)?;

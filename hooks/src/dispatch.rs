@@ -97,13 +97,17 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
     }
     for mut one in run_side_by_side(now, call) {
         if let Err(error) = background::put_aside(&mut one.reply, call) {
-            append(&mut one.reply.failure, &format!("ctxswitch: the words of handler `{}` are lost: {error}", one.name));
+            append(
+                &mut one.reply.failure,
+                &format!("ctxswitch: the words of handler `{}` are lost: {error}", one.name),
+            );
         }
         ran.push(one);
     }
     // A prompt that is blocked takes its context with it.
-    if !ran.iter().any(|ran| ran.reply.blocks() || ran.reply.proceed == Some(false)) {
-        ran.push(timed(BUILT_IN, || background::collect(call)));
+    match ran.iter().any(|ran| ran.reply.blocks() || ran.reply.proceed == Some(false)) {
+        true => ran.push(timed(BUILT_IN, || ctxswitch_supervisor::on_blocked(call.context, call.payload))),
+        false => ran.push(timed(BUILT_IN, || background::collect(call))),
     }
     let mut reply = merged(call, &ran);
     // Over the cap, the model would get only a fifth of it, and a file that it may not read unasked.

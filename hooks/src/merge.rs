@@ -90,12 +90,13 @@ impl Choice<'_> {
             let is_decided = |reply: &Specific| reply.permission_decision == permission;
             into.updated_input = self.best("updatedInput", |reply| reply.updated_input.clone(), is_decided);
         }
+        let is_mcp = payload.tool().tool_name.starts_with("mcp__");
+        let output = |reply: &Specific| {
+            reply.updated_tool_output.clone().or_else(|| reply.updated_mcp_tool_output.clone().filter(|_| is_mcp))
+        };
         // Claude Code ignores an output of the wrong shape, and the raw one would then reach the model.
-        let fits =
-            |reply: &Specific| reply.updated_tool_output.as_ref().is_some_and(|output| payload.fits_output(output));
-        into.updated_tool_output = self.best("updatedToolOutput", |reply| reply.updated_tool_output.clone(), fits);
-        into.updated_mcp_tool_output =
-            self.first("updatedMCPToolOutput", |reply| reply.updated_mcp_tool_output.clone());
+        let fits = |reply: &Specific| output(reply).is_some_and(|output| payload.fits_output(&output));
+        into.updated_tool_output = self.best("updatedToolOutput", output, fits);
         into.session_title = self.first("sessionTitle", |reply| reply.session_title.clone());
         into.initial_user_message = self.first("initialUserMessage", |reply| reply.initial_user_message.clone());
         into.display_content = self.first("displayContent", |reply| reply.display_content.clone());

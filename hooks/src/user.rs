@@ -55,11 +55,13 @@ fn answer(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -
         return Ok(Reply::read_background(exit, stdout, &stderr));
     }
     let reply = Reply::read(event, exit, &stdout, &stderr)?;
-    // A guard that has failed after printing must not let the call through on the strength of that.
-    if spec.on_error == OnError::Block && !matches!(exit, Exit::Code(0 | 2)) && !reply.blocks() {
-        return Err(format!("it did not end well: {}", stderr.trim()));
+    // A guard lets a call through only if it has ended well, and was understood.
+    match exit {
+        _ if spec.on_error == OnError::Continue || reply.blocks() => Ok(reply),
+        Exit::Code(0) if Reply::is_buried_in(&stdout) => Err("its reply is cut off, or has other text round it".into()),
+        Exit::Code(0 | 2) => Ok(reply),
+        _ => Err(format!("it did not end well: {}", stderr.trim())),
     }
-    Ok(reply)
 }
 
 /// Claude Code fills in the project where no shell would. In a shell line, a path must not become code.

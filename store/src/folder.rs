@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::Result;
+use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::handoff::UserMessages;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{Cause, Outcome, Reason, Request, Stage};
 use ctxswitch_core::{SessionId, Time};
+use ctxswitch_core::{text, texts};
 use ctxswitch_sys::file;
 use fs_err::File;
 
@@ -52,6 +53,12 @@ impl Folder {
 
     pub fn digest(&self) -> PathBuf {
         self.0.join("digest.md")
+    }
+
+    /// What a launch puts in `SESSION_STATE.md`: the handoff, with the digest of the conversation after it.
+    pub fn session_state(&self) -> io::Result<String> {
+        let digest = optional(fs_err::read_to_string(self.digest()))?.unwrap_or_default();
+        Ok(fs_err::read_to_string(self.handoff())? + texts::HANDOFF_DIGEST + &text::prefixed("| ", &digest))
     }
 
     pub fn started(&self) -> PathBuf {

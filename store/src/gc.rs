@@ -68,29 +68,37 @@ impl Store {
             kept.whole.insert(seat.session.id);
         }
         let mut expired = self.expired_requests(keep.records, &needed, &mut kept)?;
-        for dir in ["prompts", "inbox", "links", "requests", "claims"] {
+        let by_session =
+            [("prompts", "jsonl"), ("inbox", "json"), ("links", "json"), ("requests", "md"), ("claims", "json")];
+        for (dir, extension) in by_session {
             let is_spare = |session: SessionId| {
                 let claim_stays = || kept.claim.contains(&session) || self.claim_is_resumable(&session);
                 !(kept.whole.contains(&session) || (dir == "claims" && claim_stays()))
             };
-            let old = self.older_than(keep.records, dir)?;
-            expired.extend(old.filter(|path| path.is_file() && session_of(path).is_some_and(is_spare)));
+            let old = self.older_than(keep.records, dir, extension)?;
+            expired.extend(old.filter(|path| session_of(path).is_some_and(is_spare)));
         }
         let live_chains: HashSet<_> =
             kept.whole.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
-        expired.extend(self.older_than(keep.records, "chains")?.filter(|path| !live_chains.contains(path)));
+        expired.extend(self.older_than(keep.records, "chains", "json")?.filter(|path| !live_chains.contains(path)));
         expired.extend(self.abandoned_posts()?);
         let brief = keep.records.min(Lifetime::For(DAY));
         let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));
         expired.extend(dead.filter(|path| brief.is_over(path)));
         // Release 0.1.0 keeps parsed config in `cache`.
-        expired.extend(self.older_than(brief, "cache")?.chain(self.older_than(keep.audit, "audit")?));
+        let is_ours =
+            |path: &PathBuf| stem(path).is_some_and(|name| name.chars().all(|c| c.is_ascii_hexdigit() || c == '-'));
+        let (cache, audit) = (self.older_than(brief, "cache", "json")?, self.older_than(keep.audit, "audit", "jsonl")?);
+        expired.extend(cache.chain(audit).filter(is_ours));
         Ok(expired)
     }
 
-    fn older_than(&self, limit: Lifetime, dir: &str) -> Result<impl Iterator<Item = PathBuf>> {
+    /// Only files of the kind that we put there, because the user can choose a folder that holds their own.
+    fn older_than(&self, limit: Lifetime, dir: &str, extension: &str) -> Result<impl Iterator<Item = PathBuf>> {
         let dir = self.root.join(dir);
-        Ok(file::names_in(&dir)?.into_iter().map(move |name| dir.join(name)).filter(move |path| limit.is_over(path)))
+        let is_old =
+            move |path: &PathBuf| path.extension() == Some(extension.as_ref()) && path.is_file() && limit.is_over(path);
+        Ok(file::names_in(&dir)?.into_iter().map(move |name| dir.join(name)).filter(is_old))
     }
 
     /// Their folders, and the copies that launches left in projects. Adds to `kept` what the other requests need.
@@ -107,8 +115,11 @@ impl Store {
                 kept.whole.insert(request.session);
                 continue;
             }
+            let is_unedited = |copy: &PathBuf| {
+                folder.session_state().is_ok_and(|ours| std::fs::read(copy).is_ok_and(|found| found == ours.as_bytes()))
+            };
             kept.claim.extend(request.transcript.is_some_and(|path| path.exists()).then_some(request.session));
-            expired.extend(request.launch.as_ref().map(Launch::state_copy).filter(|copy| copy.is_file()));
+            expired.extend(request.launch.as_ref().map(Launch::state_copy).filter(is_unedited));
             expired.push(folder.path().into());
         }
         Ok(expired)
@@ -130,6 +141,10 @@ impl Store {
     }
 }
 
+fn stem(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()?.split('.').next()
+}
+
 fn session_of(path: &Path) -> Option<SessionId> {
-    path.file_name()?.to_str()?.split('.').next()?.parse().ok()
+    stem(path)?.parse().ok()
 }

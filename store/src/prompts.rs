@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ctxswitch_core::error::optional;
 use ctxswitch_core::format::Format;
 use ctxswitch_core::{SessionId, Time};
+use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 
 use crate::record;
@@ -68,6 +69,15 @@ impl Archive {
         } else {
             self.add(EntryKind::Full, "", at)
         }
+    }
+
+    /// Takes the text out of the latest entry, if it is this. The entry stays, to be paired with the transcript's row.
+    pub fn blank_last(&self, text: &str) -> io::Result<()> {
+        let mut entries = self.entries()?;
+        let Some(last) = entries.last_mut().filter(|last| last.text == text) else { return Ok(()) };
+        last.text.clear();
+        let lines = entries.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n"));
+        file::write_atomic(&self.0, lines.collect::<io::Result<String>>()?.as_bytes())
     }
 
     /// Oldest first. A torn line is passed over.

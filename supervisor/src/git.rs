@@ -70,9 +70,14 @@ pub fn add_ignore_rule(list: &Path, rule: &str) -> io::Result<()> {
         .write_all(format!("{lead}{rule}{newline}").as_bytes())
 }
 
-/// False only if it is certain that git ignores the file.
-pub fn may_commit(dir: &Path, name: &str) -> bool {
-    is_in_repository(dir) && !run(dir, &["check-ignore", "--quiet", name]).is_some_and(|done| done.status.success())
+/// True only if that is certain.
+pub fn ignores(dir: &Path, file: impl AsRef<Path>) -> bool {
+    let arguments = ["check-ignore", "--quiet", "--", &file.as_ref().to_string_lossy()];
+    run(dir, &arguments).is_some_and(|done| done.status.success())
+}
+
+pub fn may_commit(dir: &Path, file: impl AsRef<Path>) -> bool {
+    is_in_repository(dir) && !ignores(dir, file)
 }
 
 pub fn describe(dir: &Path) -> Option<Git> {

@@ -24,6 +24,6 @@ mod wake;
 mod words;
 
 pub use context::{Context, binary};
-pub use hook::{Caller, on_hook};
+pub use hook::{Caller, on_blocked, on_hook};
 pub use statusline::record_status;
 pub use wake::wake_supervisor;

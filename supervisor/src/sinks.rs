@@ -1,6 +1,6 @@
 //! Sending a notice to the `[[notify]]` sinks. No hook and no reset waits for this.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,7 +93,10 @@ fn system_roots() -> RootCerts {
 fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, String> {
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
     let is_local = |address: IpAddr| address.to_canonical().is_loopback() || address.is_unspecified();
-    let is_loopback = host.rsplit('.').next() == Some("localhost") || host.parse().is_ok_and(is_local);
+    // The system also reads `127.1` and `0x7f000001` as addresses, and asks nobody.
+    let is_numeric = host.contains(':') || host.split('.').all(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+    let mut addresses = is_numeric.then(|| (&*host, 0).to_socket_addrs().ok()).flatten().into_iter().flatten();
+    let is_loopback = host.rsplit('.').next() == Some("localhost") || addresses.any(|address| is_local(address.ip()));
     if is_loopback || Proxy::try_from_env().is_some_and(|proxy| proxy.is_no_proxy(uri)) {
         return Ok(None);
     }

@@ -35,6 +35,7 @@ pub fn gather(
     }
     let mut entries = store.archive(session).entries()?;
     drop_blocked(&mut entries, inputs);
+    entries.retain(|entry| entry.kind != EntryKind::Prompt || !entry.text.is_empty());
     let mut was_done = false;
     for Said { at, kind, text, row } in merge(entries, rows) {
         let kind = match (kind, row.map(|row| row.origin)) {

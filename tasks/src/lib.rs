@@ -3,6 +3,7 @@
 //! The file is never written. A claim is a record in the state folder. It names a process, so it lasts through resets
 //! and lapses by itself.
 
+mod checkbox;
 mod list;
 mod markdown;
 
@@ -24,6 +25,9 @@ const MAX_BYTES: usize = 4 << 20;
 struct Claims {
     format: Format,
     claims: Vec<(TaskName, SeatId)>,
+    /// Every id at the time of the latest claim, which tells an edited task from one that was there beside it.
+    #[serde(default)]
+    listed: Vec<TaskName>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -68,16 +72,18 @@ impl Board {
                 "Write one, with a `- [ ]` line for each task.",
             )
         };
-        let mut tasks = parse(&optional(file::read_text(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
-        // A claimed task that has gained a remark keeps the id under which it was claimed.
-        let is_claimed = |task: &Task| record.claims.iter().any(|(id, _)| *id == task.id);
-        for (id, _) in &record.claims {
-            if tasks.iter().all(|task| task.id != *id)
-                && let Some(task) = tasks.iter_mut().find(|task| !is_claimed(task) && task.was(id))
+        let mut tasks = list::parse_unnumbered(&optional(file::read_text(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
+        // A claimed task that has been edited keeps the id under which it was claimed.
+        for id in record.claims.iter().map(|(id, _)| id.unnumbered()) {
+            let were = record.listed.iter().filter(|listed| listed.unnumbered() == id).count().max(1);
+            let is_new = |task: &Task| task.id != id && !record.listed.contains(&task.id);
+            if tasks.iter().filter(|task| task.id == id).count() < were
+                && let Some(task) = tasks.iter_mut().find(|task| is_new(task) && task.was(&id))
             {
-                task.id = id.clone();
+                task.id = id;
             }
         }
+        let tasks = list::numbered(tasks);
         let holder = |task: &Task| record.claims.iter().find(|(id, _)| *id == task.id).map(|(_, seat)| *seat);
         Ok(tasks.into_iter().map(|task| Entry { claimed_by: holder(&task), task }).collect())
     }
@@ -109,6 +115,7 @@ impl Board {
             let entries = self.join(record)?;
             let chosen = id.map(|id| available_to(seat, find(&entries, id)?)).transpose()?;
             let Some(entry) = chosen.or_else(|| entries.iter().find(|entry| entry.is_free())) else { return Ok(None) };
+            record.listed = entries.iter().map(|entry| entry.task.id.clone()).collect();
             record.claims.extend(entry.claimed_by.is_none().then(|| (entry.task.id.clone(), seat)));
             Ok(Some(Entry { task: entry.task.clone(), claimed_by: Some(seat) }))
         })

@@ -48,7 +48,8 @@ impl<'a> Document<'a> {
         let lines = source.split_inclusive('\n').zip(1..).map(|(whole, number)| {
             end += whole.len();
             let text = unindented(whole);
-            let indent = whole[..whole.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
+            let margin = whole[..whole.len() - text.len()].replace("> ", "").replace('>', "");
+            let indent = margin.chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
             Line { number, indent, text: text.trim_end(), role: Role::Starts, offset: end - text.len() }
         });
         let mut document = Self { lines: lines.filter(|line| !line.text.is_empty()).collect(), warnings: Vec::new() };

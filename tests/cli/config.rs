@@ -20,6 +20,9 @@ fn a_projects_privileged_keys_count_only_while_those_exact_contents_are_trusted(
     write(&file, text.replace("exit 2", "exit  2"));
     assert!(!call().contains("deny"));
     assert_has(world.cli(&["config"]).ok().err, "not trusted");
+    for _ in 0..2 {
+        assert_has(&session.prompt("go").unwrap()["systemMessage"], "not trusted since it was changed");
+    }
 }
 
 #[test]
@@ -37,6 +40,10 @@ fn a_wrong_key_or_value_is_named_with_its_line_and_never_blocks() {
         ("[[handler]]\nname = 'a'\nevents = 'Stop'\nmatcher = '('\ncommand = 'x'", "not a regular expression"),
         ("[[handler]]\nname = 'a'\nevents = 'Stop'\nif = 'Bash(git *'\ncommand = 'x'", "expected one rule"),
         ("[[handler]]\nname = 'a'\nevents = 'Stop'\nasync = true\non_error = 'block'\ncommand = 'x'", "nothing waits"),
+        (
+            "[[handler]]\nname = 'a'\nevents = 'Stop'\nif = 'Bash(git *), Bash(rm *)'\ncommand = 'x'",
+            "expected one rule",
+        ),
         ("[limit", "config.toml:2"),
     ];
     for (config, fault) in cases {
@@ -132,4 +139,36 @@ fn an_untrusted_project_can_set_only_what_is_listed_as_harmless() {
     let said = [0, 1].map(|_| fire(&world, "UserPromptSubmit", json!({"prompt": "a secret"})).ok().out);
     assert_eq!(said.map(|said| said.contains("not trusted, and sets `keep_prompts = false`")), [true, false]);
     assert!(!world.rig.state().join("prompts").exists());
+}
+
+#[test]
+fn a_handler_that_could_never_run_draws_a_warning_and_leaves_the_others_on() {
+    for (keys, warning) in [
+        ("events = 'PreTooluse'", "did you mean `PreToolUse`?"),
+        ("events = 'PreToolUse|Stop'", "write a list"),
+        ("events = 'PreToolUse'\nmatcher = 'Edit|bash'", "did you mean `Bash`?"),
+        ("events = 'PreToolUse'\nif = 'bash(git *)'", "did you mean `Bash`?"),
+        ("events = 'PreToolUse'\nmatcher = 'Bash(git *)'", "Put it in `if`"),
+        ("events = 'Stop'\nif = 'Bash'", "`if` holds only"),
+    ] {
+        let config =
+            format!("[[handler]]\nname = 'a'\ncommand = 'true'\n{keys}\n{}", command("b", "PreToolUse", "exit 2"));
+        let reply = fire(&World::new("", &config), "PreToolUse", json!({})).ok().json();
+        assert_has(&reply["systemMessage"], warning);
+        assert_eq!(reply["hookSpecificOutput"]["permissionDecision"], "deny");
+    }
+}
+
+#[test]
+fn a_config_that_is_a_link_to_nothing_is_a_fault() {
+    let world = World::new("", "");
+    std::os::unix::fs::symlink("/nowhere/at/all", world.rig.project().join(".ctxswitch.toml")).unwrap();
+    world.cli(&["config"]).refused("is a link to nothing");
+}
+
+#[test]
+fn a_command_of_several_lines_works_from_a_file_with_windows_line_ends() {
+    let config = "[[handler]]\nname = 'a'\nevents = 'PreToolUse'\ncommand = '''\nif true; then\n  exit 2\nfi\n'''\n";
+    let reply = fire(&World::new("", &config.replace('\n', "\r\n")), "PreToolUse", json!({})).ok().json();
+    assert_has(&reply["hookSpecificOutput"]["permissionDecisionReason"], "gave no reason");
 }

@@ -38,6 +38,13 @@ fn a_tools_earlier_name_still_matches_it() {
         assert!(runs(&format!("matcher = '{matcher}'"), "PreToolUse", json!({"tool_name": tool})), "{matcher}");
     }
     assert!(!runs("matcher = 'Task'", "PreToolUse", json!({"tool_name": "TaskStop"})));
+    for (rule, expected) in [("mcp__db", true), ("mcp__db__*", true), ("mcp__d", false)] {
+        assert_eq!(
+            runs(&format!("if = '{rule}'"), "PreToolUse", json!({"tool_name": "mcp__db__query"})),
+            expected,
+            "{rule}"
+        );
+    }
     assert!(runs("if = 'Task'", "PreToolUse", json!({"tool_name": "Agent"})));
 }
 
@@ -57,6 +64,7 @@ fn an_if_on_bash_looks_at_each_command_and_runs_in_doubt() {
         ("Bash(git *)", "echo 'never closed", true),
         ("Bash(git *)", "$TOOL push", true),
         ("Bash(* --force)", "git push --force", true),
+        ("Bash(git push *)", "timeout 5 env A=b git push", true),
         ("Bash(rm *)", "echo $(date)", false),
         ("Bash(git *)", "echo 'a; git push' # ; git", false),
         ("Bash(git *)", "gitk 2>&1 > git", false),

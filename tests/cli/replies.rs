@@ -177,3 +177,38 @@ proptest! {
         prop_assert!(!allows(&together) || alone.iter().any(allows));
     }
 }
+
+#[test]
+fn a_guard_whose_reply_counts_as_text_blocks() {
+    let denies = says("PreToolUse", json!({"permissionDecision": "deny"}));
+    for (line, blocks) in [
+        (format!("echo checking; {denies}"), true),
+        (format!("{denies} | head -c 60"), true),
+        ("echo fine".into(), false),
+    ] {
+        let world = World::new("", &(command("h", "PreToolUse", &line) + "on_error = 'block'"));
+        assert_eq!(fire(&world, "PreToolUse", json!({})).ok().out.contains("deny"), blocks, "{line}");
+    }
+}
+
+#[test]
+fn a_prompt_that_a_handler_blocks_is_neither_stored_nor_handed_on() {
+    let world = World::new("", &command("h", "UserPromptSubmit", "! grep -q hunter2 || exit 2"));
+    let mut session = world.working();
+    assert_eq!(session.fire("UserPromptSubmit", json!({"prompt": "it is hunter2"})).unwrap()["decision"], "block");
+    let archive = read(world.rig.state().join(format!("prompts/{}.jsonl", session.id().unwrap())));
+    assert!(archive.contains("Port the parser") && !archive.contains("hunter2"), "{archive}");
+}
+
+#[test]
+fn both_ways_to_replace_an_mcp_tools_output_are_rivals() {
+    let lines = [json!({"updatedMCPToolOutput": "first"}), json!({"updatedToolOutput": "second"})];
+    let config: String = lines
+        .into_iter()
+        .zip(["a", "b"])
+        .map(|(fields, name)| command(name, "PostToolUse", &says("PostToolUse", fields)))
+        .collect();
+    let reply = fire(&World::new("", &config), "PostToolUse", json!({"tool_name": "mcp__db__query"})).ok().json();
+    assert_eq!(reply["hookSpecificOutput"], json!({"hookEventName": "PostToolUse", "updatedToolOutput": "first"}));
+    assert_has(&reply["systemMessage"], "and not that of `b`");
+}

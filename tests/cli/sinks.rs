@@ -50,7 +50,7 @@ fn a_redirect_or_an_error_is_no_delivery_and_the_token_goes_nowhere_else() {
 #[test]
 fn loopback_never_goes_through_a_proxy() {
     let (proxy, url) = silent();
-    for host in ["127.0.0.1", "localhost"] {
+    for host in ["127.0.0.1", "localhost", "127.1"] {
         let sink = answering(Response::empty(204)).replace("127.0.0.1", host);
         check_in(&sink, &[("http_proxy", &url), ("ALL_PROXY", &url)]).ok();
     }

@@ -12,16 +12,21 @@ fn free(list: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_task_is_its_whole_first_paragraph() {
+fn a_task_is_all_that_is_written_beneath_its_checkbox() {
     let list =
         "- [ ] Delete the old tables,\n      but only after `the\n  backup`\n\n  A note.\n- [ ] Next\n  - Detail\n";
-    assert_eq!(free(list), ["Delete the old tables, but only after `the backup`", "Next"]);
+    assert_eq!(free(list), ["Delete the old tables, but only after `the backup` A note.", "Next - Detail"]);
+    assert_eq!(
+        free("- [ ] Make it return\n  [] when empty\n- [ ]\n  Below\n- [ ]\n"),
+        ["Make it return [] when empty", "Below"]
+    );
 }
 
 #[test]
 fn a_mark_of_the_users_own_is_open_and_shown() {
     let list = "- [!] Ship it\n- [>] Test it\n- [?] Maybe\n- [✔️] Done\n- [1] A source\n- [a](link)\n\n[b]: link\n";
     assert_eq!(free(list), ["[!] Ship it", "[>] Test it", "[?] Maybe"]);
+    assert_eq!(free("- [WIP] a\n- [!!] b\n- [DONE] c\n- [docs] A label\n"), ["[WIP] a", "[!!] b"]);
 }
 
 #[test]
@@ -29,6 +34,11 @@ fn what_was_dropped_is_not_handed_out_and_neither_are_its_parts() {
     let list =
         "- [-] Dropped\n  - [ ] Part\n    - [ ] Deeper\n- [ ] ~~Old~~ (dropped)\n  - [ ] Part\n- [ ] T1 ~~Old~~\n";
     assert_eq!(free(&format!("{list}- [ ] ~~MySQL~~ Postgres\n")), ["~~MySQL~~ Postgres"]);
+    assert_eq!(
+        free("- ~~Plan~~\n  - [ ] Part\n- [ ] ~~Old~~ dropped\n- [ ] <del>Old</del>\n- [ ] ~~a~~ ~~b~~\n"),
+        [""; 0]
+    );
+    assert_eq!(free("- [ ] ~~a~~ keep ~~b~~\n- [-] Dropped\n\n> - [ ] Quoted\n"), ["~~a~~ keep ~~b~~", "Quoted"]);
 }
 
 #[test]
@@ -43,6 +53,9 @@ fn checkboxes_that_commonmark_puts_in_no_list_are_still_tasks() {
     for list in [
         "• [ ] a\n• [ ] b",
         "[ ] a\r[ ] b",
+        "- - [ ] a\n- \\[ \\] b",
+        "a. [ ] a\nb) [ ] b",
+        "### [ ] a\n\n**[ ] b",
         "Tasks:\n\n    - [ ] a\n    - [ ] b",
         "<details>\n- [ ] a\n  <!--\n- [ ] hidden\n-->\n- [ ] b\n</details>",
         "> - [ ] a\n> ````\n> ```\n> - [ ] hidden\n> ````\n> - [ ] b",
@@ -65,9 +78,11 @@ fn a_claim_holds_when_its_task_gains_a_remark() {
     let folder = tempfile::tempdir().unwrap();
     let board = Board::new(&Store::locate(Some(folder.path().join("state"))), folder.path());
     let seat = os::seat_of(os::own_pid()).unwrap();
-    write(board.list(), "- [ ] Fix login\n");
+    write(board.list(), "- [ ] Fix login\n- [ ] Fix login page\n");
     let id = board.claim(seat, None).unwrap().unwrap().task.id;
-    for now in ["[ ] Fix login (in progress)", "[>] Fix login - started", "[ ] Fix login\n  Half done"] {
+    let remarks = ["[ ] Fix login (in progress)", "[>] Fix login - started", "[ ] Fix login\n  Half done"];
+    let others = ["[ ] (in progress) Fix login", "[ ] **Fix login**", "[ ] Fix login WIP", "[ ] Fix\n  login"];
+    for now in remarks.into_iter().chain(others) {
         write(board.list(), format!("- [ ] Fix login page\n- {now}\n"));
         let entries = board.entries().unwrap();
         assert_eq!(
@@ -76,4 +91,18 @@ fn a_claim_holds_when_its_task_gains_a_remark() {
             "{now}"
         );
     }
+}
+
+#[test]
+fn a_claim_never_moves_to_a_task_that_was_there_beside_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let board = Board::new(&Store::locate(Some(folder.path().join("state"))), folder.path());
+    let claimed = |list: &str| {
+        write(board.list(), list);
+        Vec::from_iter(board.entries().unwrap().iter().map(|entry| entry.claimed_by.is_some()))
+    };
+    claimed("- [ ] Add tests\n- [ ] Add tests\n- [ ] Add tests (mobile)\n");
+    board.claim(os::seat_of(os::own_pid()).unwrap(), None).unwrap();
+    assert_eq!(claimed("- [ ] Add tests (begun)\n- [ ] Add tests\n- [ ] Add tests (mobile)\n"), [true, false, false]);
+    assert_eq!(claimed("- [ ] Add tests (mobile)\n"), [false]);
 }

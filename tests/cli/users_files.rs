@@ -29,10 +29,7 @@ fn installs_at_the_same_time_take_turns_and_the_last_uninstall_removes_the_packa
     let world = World::new("", "");
     let projects = ["a", "b", "c", "d", "e", "f"].map(|name| world.root.join(name));
     projects.iter().for_each(|project| {
-        write(
-            project.join(".claude/settings.local.json"),
-            format!("{:#}", json!({"name": project})),
-        )
+        write(project.join(".claude/settings.local.json"), format!("{:#}", json!({"name": project})))
     });
     let at_once = |command: &str, projects: &[PathBuf]| {
         let start = |project| {
@@ -95,7 +92,9 @@ fn the_installed_settings_stay_out_of_git() {
     }
     assert_eq!(read(root.join(".git/info/exclude")).matches("settings.local.json").count(), 1);
     sh(&root, "git add -f .claude/settings.local.json");
-    assert_has(world.cli(&["install"]).ok().err, "git tracks .claude/settings.local.json");
+    assert_has(world.cli(&["install"]).ok().err, "settings.local.json, or does not ignore it");
+    let warned = world.cli(&["install", "--state-dir", &root.join("state").to_string_lossy()]).ok().err;
+    assert_has(warned, "It holds your prompts");
 }
 
 #[test]
@@ -120,4 +119,16 @@ fn collecting_git_facts_runs_no_program_that_the_repository_names() {
     assert!(!ran.exists());
     sh(&project, "git status || true");
     assert!(ran.exists(), "plain git runs them");
+}
+
+#[test]
+fn gc_leaves_files_that_are_not_ours() {
+    let world = World::new("", "");
+    let theirs = ["cache/photo.png", "cache/notes.json", "audit/report.jsonl", "prompts/review.md", "chains/a/b"];
+    let ours = world.rig.state().join("audit/2020-01-01.jsonl");
+    theirs.iter().for_each(|name| write(world.rig.state().join(name), "mine"));
+    write(&ours, "");
+    world.gc_years_later().ok();
+    theirs.iter().for_each(|name| assert_eq!(read(world.rig.state().join(name)), "mine"));
+    assert!(!ours.exists());
 }

@@ -34,13 +34,24 @@ impl FromStr for Condition {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let (tool, pattern) = text.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((text, ""));
-        if tool.is_empty() || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        let tool = tool.strip_suffix("__*").filter(|server| server.starts_with("mcp__")).unwrap_or(tool);
+        if tool.is_empty()
+            || !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+            || ends_early(pattern)
+        {
             return Err(format!("expected one rule such as \"Bash(git *)\" or \"Edit(*.ts)\", not {text:?}"));
         }
         let pattern =
             Some(pattern.replace("\\(", "(").replace("\\)", ")")).filter(|pattern| !matches!(&**pattern, "" | "*"));
         Ok(Self { tool: tool.into(), pattern })
     }
+}
+
+/// Whether a bracket closes the rule before its end, as in a list of several rules.
+fn ends_early(pattern: &str) -> bool {
+    let bare = pattern.replace("\\(", "").replace("\\)", "");
+    let step = |depth: usize, c| if c == ')' { depth.checked_sub(1) } else { Some(depth + usize::from(c == '(')) };
+    bare.chars().try_fold(0, step).is_none()
 }
 
 impl fmt::Display for Condition {
@@ -51,10 +62,27 @@ impl fmt::Display for Condition {
 }
 
 impl Condition {
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// Whether its brackets hold what only a command or a path would.
+    pub fn has_arguments(&self) -> bool {
+        self.pattern
+            .as_ref()
+            .is_some_and(|pattern| !pattern.starts_with('?') && pattern.contains([' ', '*', '/', ':', '.']))
+    }
+
+    /// The name of an MCP server stands for all its tools.
+    fn names(&self, tool: &str) -> bool {
+        let is_its_server = self.tool.starts_with("mcp__") && tool.starts_with(&format!("{}__", self.tool));
+        is_its_server || present_name(&self.tool) == tool
+    }
+
     /// It holds wherever we cannot tell, so that no guard is passed by.
     pub fn holds(&self, payload: &Payload<'_>, project: &Path) -> bool {
         let call = payload.tool();
-        if !payload.hook_event_name.is_about_one_tool() || present_name(&self.tool) != call.tool_name {
+        if !payload.hook_event_name.is_about_one_tool() || !self.names(&call.tool_name) {
             return false;
         }
         let Some(pattern) = &self.pattern else { return true };
@@ -63,7 +91,9 @@ impl Condition {
             "Bash" => command.is_none_or(|script| fits_script(pattern, &script.0)),
             "Read" | "Edit" | "Write" | "NotebookEdit" => {
                 let cwd = payload.cwd().unwrap_or_else(|| project.into());
-                file_path.is_none_or(|file| fits_file(pattern, &file.0, &cwd, project))
+                // The agent may have changed its folder.
+                let fits_from = |file: &str, start| fits_file(pattern, file, start, project);
+                file_path.is_none_or(|file| fits_from(&file.0, &cwd) || fits_from(&file.0, project))
             }
             "Glob" | "Grep" => searched.is_none_or(|searched| fits(pattern, &searched.0)),
             _ => true,

@@ -25,7 +25,10 @@ impl Reply {
         let notes = [&json["systemMessage"], &json["hookSpecificOutput"]["additionalContext"]];
         notes.into_iter().filter_map(Value::as_str).for_each(|note| append(&mut reply.later, note));
         if exit == Exit::Code(2) {
-            append(&mut reply.later, &format!("A hook in the background exited with 2, too late to block: {}", stderr.trim()));
+            append(
+                &mut reply.later,
+                &format!("A hook in the background exited with 2, too late to block: {}", stderr.trim()),
+            );
         }
         reply
     }

@@ -71,6 +71,8 @@ impl Reply {
         let json = parse(event, stdout);
         if exit == Exit::Code(2) && !is_missing_script(event, stdout, stderr) {
             let mut reply = json.ok().flatten().unwrap_or_default();
+            // A field that we do not know could void the JSON in which we pass the block on.
+            (reply.other, reply.specific.other) = Default::default();
             reply.take_exit_two(event, stderr);
             return Ok(reply);
         }
@@ -91,6 +93,13 @@ impl Reply {
             Some(reply) if !event.takes_output_as_text() => Ok(reply),
             _ => failed.map_or_else(|| Ok(Self::of_text(event, stdout)), Err),
         }
+    }
+
+    /// Whether `stdout` names a field that decides, and yet counts as text: it has other lines round it, or is cut off.
+    pub fn is_buried_in(stdout: &str) -> bool {
+        let stdout = stdout.trim_start_matches(BOM).trim();
+        let names = |field: &&str| stdout.contains(&format!("\"{field}\""));
+        lossy::object(stdout).is_err() && ["continue", "decision", "hookSpecificOutput"].iter().any(names)
     }
 
     fn of_text(event: &Event, text: &str) -> Self {

@@ -54,6 +54,18 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
     reply
 }
 
+/// A prompt that a handler has blocked may hold the very secret that the handler looks for, so it is not kept.
+pub fn on_blocked(context: &Context, payload: &Payload<'_>) -> Reply {
+    let mut reply = Reply::default();
+    if payload.hook_event_name == Event::UserPromptSubmit
+        && let Some((session, text)) = payload.session().zip(payload.prompt())
+        && let Err(error) = context.store.archive(&session).blank_last(&text)
+    {
+        reply.tell_user(&format!("ctxswitch: the blocked prompt is still stored: {error}"));
+    }
+    reply
+}
+
 /// `lost_record` gets the reason if the seat's record had to be begun again.
 fn handle(
     context: &Context,
@@ -168,7 +180,7 @@ impl Hook<'_> {
         // Claude Code shows no message for some of the others.
         let is_shown =
             event.is_per_tool() || matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::Stop);
-        let repeated = config.fault_notice().filter(|_| matches!(report.fact, Fact::Input(Sender::User)));
+        let repeated = config.handlers_off().filter(|_| matches!(report.fact, Fact::Input(Sender::User)));
         for notice in config.notices().into_iter().filter(|_| is_shown && report.worker.is_none()) {
             if self.change(|seat| seat.is_new_notice(&notice)).unwrap_or(true) || Some(&notice) == repeated.as_ref() {
                 self.tell_user(&notice);

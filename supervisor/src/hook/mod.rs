@@ -7,4 +7,4 @@ mod event;
 mod stop;
 mod successor;
 
-pub use event::{Caller, on_hook};
+pub use event::{Caller, on_blocked, on_hook};

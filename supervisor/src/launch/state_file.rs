@@ -3,10 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use ctxswitch_core::error::optional;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::Launch;
-use ctxswitch_core::{text, texts};
 use ctxswitch_store::Folder;
 use ctxswitch_sys::file;
 
@@ -18,16 +16,20 @@ const WRITTEN: &str = "written.sha256";
 
 /// The new session is pointed at the launch's own copy, so the shared file can always be left as it is.
 pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
-    let digest = optional(fs_err::read_to_string(folder.digest()))?.unwrap_or_default();
-    let state = fs_err::read_to_string(folder.handoff())? + texts::HANDOFF_DIGEST + &text::prefixed("| ", &digest);
+    let state = folder.session_state()?;
     let (ours, shared) = (launch.project.join(".ctxswitch"), launch.project.join(NAME));
     // It holds prompts, so it is ignored before it exists.
     git::add_ignore_rule(&ours.join(".gitignore"), "*")?;
+    if git::may_commit(&launch.project, launch.state_copy()) {
+        return Err(io::Error::other(format!("git does not ignore {}, which would hold your prompts", ours.display())));
+    }
     file::write_atomic(&launch.state_copy(), state.as_bytes())?;
     if !may_replace(&shared, &ours) {
         return Ok(());
     }
-    git::add_ignore_rule(&launch.project.join(".gitignore"), NAME)?;
+    if !git::ignores(&launch.project, NAME) {
+        git::add_ignore_rule(&launch.project.join(".gitignore"), NAME)?;
+    }
     if git::may_commit(&launch.project, NAME) {
         return Ok(());
     }

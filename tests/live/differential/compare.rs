@@ -37,7 +37,9 @@ pub fn compare<S: Session>(tables: impl IntoIterator<Item = Vec<Row>>) {
 /// The lines that hold a marker of this row.
 fn quote(words: &str, row: usize) -> String {
     let start = format!("{FENCE}{row}");
-    let is_marked = |line: &&str| !line.contains(".made") && line.split(&start).skip(1).any(|rest| rest.starts_with(char::is_alphabetic));
+    let is_marked = |line: &&str| {
+        !line.contains(".made") && line.split(&start).skip(1).any(|rest| rest.starts_with(char::is_alphabetic))
+    };
     let lines = BTreeSet::from_iter(words.lines().filter(is_marked).map(str::trim));
     lines.into_iter().take(3).map(|line| format!("    | {}\n", clip(line, 160))).collect()
 }

@@ -101,8 +101,8 @@ pub fn play<S: Session>(rows: &[Row], side: Side) -> (Vec<Effects>, String) {
     }
     for (text, effect) in [(&told, Effect::Model as fn(_) -> _), (&shown, Effect::User)] {
         for (number, word) in markers(text, false) {
- all[number].insert(effect(word));
-}
+            all[number].insert(effect(word));
+        }
     }
     (all, format!("{told}\n{shown}"))
 }

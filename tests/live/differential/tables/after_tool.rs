@@ -56,7 +56,8 @@ pub fn outputs() -> Vec<Row> {
     let replaces = |output| says(PostToolUse, json!({"updatedToolOutput": output}));
     let shell = |name: &str, scripts: &[Script], effects| row(name, [turn([bash("echo @raw")])], scripts, effects);
     let echo = || turn([Move::Call("mcp__forms__echo", json!({"text": "@raw"}))]);
-    let replaces_mcp = |word: &str| says(PostToolUse, json!({"updatedMCPToolOutput": [{"type": "text", "text": word}]}));
+    let replaces_mcp =
+        |word: &str| says(PostToolUse, json!({"updatedMCPToolOutput": [{"type": "text", "text": word}]}));
     let with_null = says(PostToolUse, json!({"updatedToolOutput": output("@new"), "additionalContext": null}));
     vec![
         shell("a new output", &[replaces(output("@new"))], &[Model("new")]),
@@ -67,14 +68,36 @@ pub fn outputs() -> Vec<Row> {
         shell("an output that lacks a field", &[replaces(json!({"stdout": "@new", "stderr": ""}))], &[Model("raw")]),
         shell("a null output", &[replaces(json!(null))], &[Model("raw")]),
         shell("an MCP output for Bash", &[replaces_mcp("@new")], &[Model("raw")]),
-        shell("a note for the classifier", &[says(PostToolUse, json!({"classifierContext": "@note"}))], &[Model("raw")]),
+        shell(
+            "a note for the classifier",
+            &[says(PostToolUse, json!({"classifierContext": "@note"}))],
+            &[Model("raw")],
+        ),
         shell("two new outputs", &[replaces(output("@one")), replaces(output("@two"))], &[Model("one")])
             .or_by_timing(&[Model("two")]),
-        shell("a new output beside a wrong one", &[replaces(json!({"stdout": 7})), replaces(output("@new"))], &[Model("new")])
-            .or_by_timing(&[Model("raw")]),
-        shell("a new output beside a block", &[blocks(PostToolUse), replaces(output("@new"))], &[Model("new"), Model("why")]),
-        row("an MCP output", [Step::Restart(&["--mcp-config", "mcp.json"]), echo()], [replaces_mcp("@new")], &[Model("new")]),
-        row("a new output for an MCP tool", [echo()], [replaces(json!("@new")).matcher("mcp__forms__.*")], &[Model("new")]),
+        shell(
+            "a new output beside a wrong one",
+            &[replaces(json!({"stdout": 7})), replaces(output("@new"))],
+            &[Model("new")],
+        )
+        .or_by_timing(&[Model("raw")]),
+        shell(
+            "a new output beside a block",
+            &[blocks(PostToolUse), replaces(output("@new"))],
+            &[Model("new"), Model("why")],
+        ),
+        row(
+            "an MCP output",
+            [Step::Restart(&["--mcp-config", "mcp.json"]), echo()],
+            [replaces_mcp("@new")],
+            &[Model("new")],
+        ),
+        row(
+            "a new output for an MCP tool",
+            [echo()],
+            [replaces(json!("@new")).matcher("mcp__forms__.*")],
+            &[Model("new")],
+        ),
     ]
 }
 
@@ -99,7 +122,8 @@ pub fn forms() -> Vec<Row> {
             one("accept, then exit 1", &[fills().exit(1)], &[Dialog, Model("accept")]),
             one("decline, then exit 1", &[acts("decline").exit(1)], &[Model("decline")]),
             one("block, then exit 1", &[blocks(event.clone()).exit(1)], &[Model("decline")]),
-            one("cancel beside accept", &[acts("cancel"), fills()], &[Model("cancel")]).or_by_timing(&[&[Model("accept"), Model("name")], dialog.as_slice()].concat()),
+            one("cancel beside accept", &[acts("cancel"), fills()], &[Model("cancel")])
+                .or_by_timing(&[&[Model("accept"), Model("name")], dialog.as_slice()].concat()),
             one("exit 1", &[exits(event.clone(), 1)], &[Dialog, Model("accept")]),
             one("accept beside decline", &[fills(), acts("decline")], &[Model("decline")]),
         ]);
@@ -111,17 +135,30 @@ pub fn in_background() -> Vec<Row> {
     let later = |name: &str, script: Script, effects| {
         let script = script.after("for i in $(seq 600); do [ -e @go.made ] && break; sleep 0.05; done").in_background();
         let steps = [allowed_call(), Step::Shell("touch @go.made"), Step::TurnsUntilTold("note")];
-        row(format!("async: {name}"), steps, [script], &[effects, &[Made("call"), Made("go"), Model("note")][..]].concat())
+        row(
+            format!("async: {name}"),
+            steps,
+            [script],
+            &[effects, &[Made("call"), Made("go"), Model("note")][..]].concat(),
+        )
     };
     let sees_the_call = "for i in $(seq 60); do [ -e @call.made ] && touch @seen.made && break; sleep 0.05; done";
     let denial = json!({"permissionDecision": "deny", "additionalContext": "@note"});
     vec![
-        later("deny", says_with(PreToolUse, denial, json!({"systemMessage": "@say", "continue": false})), &[Model("say")]),
+        later(
+            "deny",
+            says_with(PreToolUse, denial, json!({"systemMessage": "@say", "continue": false})),
+            &[Model("say")],
+        ),
         later("exit 2", notes(PostToolUse).exit(2), &[Model("err")]),
         later("exit 1", notes(PostToolUse).exit(1), &[]),
         later("two lines of JSON", notes(PostToolUse).then(&tells_user(PostToolUse).text), &[]),
         later("context for another event", Script { text: notes(Stop).text, ..notes(PostToolUse) }, &[]),
-        later("a field of the wrong type", says_with(PostToolUse, json!({"additionalContext": "@note"}), json!({"systemMessage": 7})), &[]),
+        later(
+            "a field of the wrong type",
+            says_with(PostToolUse, json!({"additionalContext": "@note"}), json!({"systemMessage": 7})),
+            &[],
+        ),
         later("text before JSON", notes(PostToolUse).after("echo @out"), &[]),
         row(
             "async as the first output",

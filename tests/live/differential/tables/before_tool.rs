@@ -50,7 +50,11 @@ pub fn decisions() -> Vec<Row> {
         allowed("a new input, asked about", [rewrites_and("ask")], &[Dialog]),
         allowed("context", [says(PreToolUse, json!({"additionalContext": "@note"}))], &[RAN, Model("note")]),
         allowed("context with a denial", [says(PreToolUse, deny_with_context)], &[Model("note")]),
-        allowed("a message", [prints(PreToolUse, json!({"systemMessage": "@say", "suppressOutput": true}))], &[RAN, User("say")]),
+        allowed(
+            "a message",
+            [prints(PreToolUse, json!({"systemMessage": "@say", "suppressOutput": true}))],
+            &[RAN, User("say")],
+        ),
         allowed("an order to stop", [prints(PreToolUse, stop)], &[RAN, Halted, Model("stop")]),
     ]
 }
@@ -69,7 +73,11 @@ pub fn exit_codes() -> Vec<Row> {
         allowed("deny, then exit 2", [decides("deny").exit(2)], &[Model("deny")]),
         allowed("deny, then exit 127", [decides("deny").exit(127)], &[Model("deny")]),
         allowed("deny, then a signal", [decides("deny").then(killed)], &[Model("deny")]),
-        allowed("deny without a reason, then exit 2", [says(PreToolUse, json!({"permissionDecision": "deny"})).exit(2)], &[]),
+        allowed(
+            "deny without a reason, then exit 2",
+            [says(PreToolUse, json!({"permissionDecision": "deny"})).exit(2)],
+            &[],
+        ),
         unlisted("allow, then exit 1", [decides("allow").exit(1)], &[RAN]),
         unlisted("allow, then exit 2", [decides("allow").exit(2)], &[Model("err")]),
         allowed("deny, then a timeout", [decides("deny").then(slow).timeout(1)], &[RAN]),
@@ -111,15 +119,39 @@ pub fn malformed() -> Vec<Row> {
         allowed("deny with async true", [denial_beside(json!({"async": true}))], &[RAN]),
         allowed("block with a null for the specific output", [block_beside(json!(null))], &[RAN]),
         allowed("block with output for no event", [block_beside(json!({}))], &[RAN]),
-        allowed("block with output for another event", [block_beside(json!({"hookEventName": "Stop"}))], &[Model("why")]),
-        allowed("block with invalid output for another event", [block_beside(json!({"hookEventName": "Stop", "additionalContext": 7}))], &[RAN]),
-        allowed("block with output for an event that takes none", [block_beside(json!({"hookEventName": "SessionEnd"}))], &[RAN]),
+        allowed(
+            "block with output for another event",
+            [block_beside(json!({"hookEventName": "Stop"}))],
+            &[Model("why")],
+        ),
+        allowed(
+            "block with invalid output for another event",
+            [block_beside(json!({"hookEventName": "Stop", "additionalContext": 7}))],
+            &[RAN],
+        ),
+        allowed(
+            "block with output for an event that takes none",
+            [block_beside(json!({"hookEventName": "SessionEnd"}))],
+            &[RAN],
+        ),
         allowed("block with output for an unknown event", [block_beside(json!({"hookEventName": "Nothing"}))], &[RAN]),
-        allowed("block, a message and an order to stop for another event", [misnamed(json!({"decision": "block", "reason": "@why", "systemMessage": "@say", "continue": false}))], &[Model("why"), User("say")]),
-        allowed("a message and an order to stop for another event", [misnamed(json!({"systemMessage": "@say", "continue": false}))], &[RAN]),
+        allowed(
+            "block, a message and an order to stop for another event",
+            [misnamed(json!({"decision": "block", "reason": "@why", "systemMessage": "@say", "continue": false}))],
+            &[Model("why"), User("say")],
+        ),
+        allowed(
+            "a message and an order to stop for another event",
+            [misnamed(json!({"systemMessage": "@say", "continue": false}))],
+            &[RAN],
+        ),
         allowed("context for another event, then exit 2", [misnamed(json!({})).exit(2)], &[Model("err")]),
         unlisted("approve for another event", [misnamed(json!({"decision": "approve"}))], &[Dialog]),
-        allowed("an order to stop with a null", [prints(PreToolUse, json!({"continue": false, "stopReason": null}))], &[RAN]),
+        allowed(
+            "an order to stop with a null",
+            [prints(PreToolUse, json!({"continue": false, "stopReason": null}))],
+            &[RAN],
+        ),
         unlisted("allow with a null input", [says(PreToolUse, allowance)], &[Dialog]),
         allowed("ask with a null input", [says(PreToolUse, ask)], &[RAN]),
         allowed("broken JSON", [prints(PreToolUse, r#"{"decision": "block",}"#)], &[RAN]),
@@ -132,7 +164,11 @@ pub fn malformed() -> Vec<Row> {
         allowed("a byte order mark before deny", [decides("deny").after(r"printf '\357\273\277'")], &[Model("deny")]),
         allowed("broken JSON, then exit 2", [prints(PreToolUse, "{broken}").exit(2)], &[Model("err")]),
         allowed("an invalid deny, then exit 2", [denial_with("updatedInput", json!(null)).exit(2)], &[Model("err")]),
-        allowed("deny for another event, then exit 2", [denial_with("hookEventName", json!("Stop")).exit(2)], &[Model("err")]),
+        allowed(
+            "deny for another event, then exit 2",
+            [denial_with("hookEventName", json!("Stop")).exit(2)],
+            &[Model("err")],
+        ),
     ]
 }
 
@@ -143,7 +179,11 @@ pub fn pairs() -> Vec<Row> {
     vec![
         allowed("exit 2 beside a null input", [exits(PreToolUse, 2), null_input], &[Model("err")]),
         allowed("deny beside broken JSON", [prints(PreToolUse, "{broken}"), decides("deny")], &[Model("deny")]),
-        allowed("deny beside async true", [prints(PreToolUse, json!({"async": true})), decides("deny")], &[Model("deny")]),
+        allowed(
+            "deny beside async true",
+            [prints(PreToolUse, json!({"async": true})), decides("deny")],
+            &[Model("deny")],
+        ),
         allowed("deny beside allow", [decides("allow"), decides("deny")], &[Model("deny")]),
         allowed("deny beside ask", [decides("deny"), decides("ask")], &[Model("deny")]),
         allowed("deny beside defer", [decides("defer"), decides("deny")], &[Model("deny")]),
@@ -167,8 +207,14 @@ pub fn deferrals() -> Vec<Row> {
     vec![
         row("defer beside ask, for one of two calls", [turn([two_calls])], both(), &[Dialog, User("ask")]),
         // A call that is deferred is left for another process.
-        row("defer beside ask", [allowed_call(), Step::Restart(&[])], both(), &[Halted]).but_as_handlers(&[Dialog, User("ask")]),
-        row("defer beside allow", [allowed_call(), Step::Restart(&[])], [decides("allow"), decides("defer")], &[Halted]),
+        row("defer beside ask", [allowed_call(), Step::Restart(&[])], both(), &[Halted])
+            .but_as_handlers(&[Dialog, User("ask")]),
+        row(
+            "defer beside allow",
+            [allowed_call(), Step::Restart(&[])],
+            [decides("allow"), decides("defer")],
+            &[Halted],
+        ),
     ]
 }
 
@@ -185,15 +231,28 @@ pub fn permission_requests() -> Vec<Row> {
         request("allow", allow(), &[RAN]),
         request("allow, then exit 1", allow().exit(1), &[RAN]),
         request("allow, then exit 2", allow().exit(2), &[RAN]),
-        request("a new input", answers(json!({"behavior": "allow", "updatedInput": {"command": "mkdir @new.made"}})), &[Made("new")]),
+        request(
+            "a new input",
+            answers(json!({"behavior": "allow", "updatedInput": {"command": "mkdir @new.made"}})),
+            &[Made("new")],
+        ),
         request("allow with a null input", answers(json!({"behavior": "allow", "updatedInput": null})), &[]),
         request("deny", deny(), &[Model("deny")]),
         request("deny, then exit 2", deny().exit(2), &[Model("deny")]),
         request("deny with a null", answers(json!({"behavior": "deny", "message": "@deny", "interrupt": null})), &[]),
-        request("deny and interrupt", answers(json!({"behavior": "deny", "message": "@deny", "interrupt": true})), &[Halted]),
+        request(
+            "deny and interrupt",
+            answers(json!({"behavior": "deny", "message": "@deny", "interrupt": true})),
+            &[Halted],
+        ),
         request("exit 2", exits(PermissionRequest, 2), &[]),
         request("the older approve", prints(PermissionRequest, json!({"decision": "approve"})), &[]),
-        row("a request: new rules", [two_links], [answers(json!({"behavior": "allow", "updatedPermissions": rules}))], &[Made("one"), Made("two")]),
+        row(
+            "a request: new rules",
+            [two_links],
+            [answers(json!({"behavior": "allow", "updatedPermissions": rules}))],
+            &[Made("one"), Made("two")],
+        ),
         unlisted("a request: allow beside deny", [allow(), deny()], &[Model("deny")]).or_by_timing(&[RAN]),
         unlisted("a request: allow beside exit 2", [exits(PermissionRequest, 2), allow()], &[RAN]),
     ]

@@ -3,13 +3,19 @@
 use ctxswitch_claude::event::Event::*;
 use serde_json::json;
 
+use super::turns::delegation;
 use crate::differential::row::Effect::*;
 use crate::differential::row::*;
-use super::turns::delegation;
 use crate::harness::agent::{Move, bash};
 
 /// The scripts deny the call, so it never runs.
-fn filtered(name: &str, step: Step, filters: &[&'static str], with: fn(Script, &'static str) -> Script, run: &[&str]) -> Row {
+fn filtered(
+    name: &str,
+    step: Step,
+    filters: &[&'static str],
+    with: fn(Script, &'static str) -> Script,
+    run: &[&str],
+) -> Row {
     assert!(run.iter().all(|filter| filters.contains(filter)), "{name}");
     let scripts = filters.iter().map(|filter| with(runs(PreToolUse, "exit 2"), filter));
     let scripts = Vec::from_iter(scripts.chain([runs(PreToolUse, "exit 2")]));
@@ -72,7 +78,6 @@ pub fn commands() -> Vec<Row> {
         one("/usr/bin/env git push", &[]),
         one("ionice git push", &[]),
         one("doas git push", &[]),
-
         one("/usr/bin/git push", &[]),
         one("sh -c 'git push'", &[]),
         one("echo $(git log)", ALL),

@@ -3,9 +3,9 @@
 use ctxswitch_claude::event::Event::{self, *};
 use serde_json::json;
 
+use super::after_tool::{blocks, notes, stops, tells_user};
 use crate::differential::row::Effect::*;
 use crate::differential::row::*;
-use super::after_tool::{blocks, notes, stops, tells_user};
 use crate::harness::agent::bash;
 
 pub fn exports(event: Event, name: &str, word: &str) -> Script {
@@ -43,13 +43,25 @@ pub fn starts_and_ends() -> Vec<Row> {
     };
     let slow = |seconds: u8| runs(SessionEnd, &format!("sleep {seconds}; touch @end.made"));
     vec![
-        cleared("text beside context", &[prints(SessionStart, "@out"), notes(SessionStart)], &[Model("out"), Model("note")]),
-        cleared("matchers", &[notes(SessionStart).matcher("clear"), notes(SessionStart).matcher("startup")], &[Model("note"), Skipped(1)]),
+        cleared(
+            "text beside context",
+            &[prints(SessionStart, "@out"), notes(SessionStart)],
+            &[Model("out"), Model("note")],
+        ),
+        cleared(
+            "matchers",
+            &[notes(SessionStart).matcher("clear"), notes(SessionStart).matcher("startup")],
+            &[Model("note"), Skipped(1)],
+        ),
         cleared("text, then exit 1", &[prints(SessionStart, "@out").exit(1)], &[]),
         cleared("context, then exit 2", &[notes(SessionStart).exit(2)], &[Model("note")]),
         cleared("block, then exit 2", &[blocks(SessionStart).exit(2)], &[]),
         cleared("an order to stop beside context", &[stops(SessionStart), notes(SessionStart)], &[Model("note")]),
-        cleared("context for no event", &[prints(SessionStart, json!({"hookSpecificOutput": {"additionalContext": "@note"}}))], &[]),
+        cleared(
+            "context for no event",
+            &[prints(SessionStart, json!({"hookSpecificOutput": {"additionalContext": "@note"}}))],
+            &[],
+        ),
         row(
             "SessionStart: two scripts overwrite their variables' file",
             [Step::Command("/clear"), turn([bash("printenv ONE TWO")])],
@@ -70,14 +82,22 @@ pub fn compactions() -> Vec<Row> {
     };
     let spoiled = json!({"decision": "block", "reason": null});
     vec![
-        one("two texts", &[prints(PreCompact, "@one"), prints(PreCompact, "@two")], &[Model("one"), Model("two"), User("one"), User("two")]),
+        one(
+            "two texts",
+            &[prints(PreCompact, "@one"), prints(PreCompact, "@two")],
+            &[Model("one"), Model("two"), User("one"), User("two")],
+        ),
         one("a message", &[tells_user(PreCompact)], &[Model("say"), User("say")]),
         one("exit 1", &[prints(PreCompact, "@out").exit(1)], &[Model("err"), User("err")]),
         one("exit 2", &[exits(PreCompact, 2).matcher("manual")], &[Skipped(0), Model("err"), User("err")]),
         one("block", &[blocks(PreCompact)], &[Skipped(0), Model("why"), User("why")]),
         one("block, then exit 2", &[blocks(PreCompact).exit(2)], &[Skipped(0), Model("why"), User("why")]),
         one("block with a null", &[prints(PreCompact, spoiled)], &[]),
-        one("text beside a block", &[prints(PreCompact, "@out"), blocks(PreCompact)], &[Skipped(0), Model("why"), User("why")]),
+        one(
+            "text beside a block",
+            &[prints(PreCompact, "@out"), blocks(PreCompact)],
+            &[Skipped(0), Model("why"), User("why")],
+        ),
         one("text", &[prints(PostCompact, "@out")], &[Model("out"), User("out")]),
         one("block, then exit 2", &[blocks(PostCompact).exit(2)], &[Model("why"), User("why")]),
     ]
@@ -90,7 +110,9 @@ pub fn model_switches() -> Vec<Row> {
         let steps = [Step::Command("/model haiku"), turn([]), Step::Disarm, Step::Command("/model sonnet"), turn([])];
         row(name, steps, [runs(PostModelSwitch, ":"), script], effects)
     };
-    let decides = |decision: &str| says(PreModelSwitch, json!({"permissionDecision": decision, "permissionDecisionReason": "@why"}));
+    let decides = |decision: &str| {
+        says(PreModelSwitch, json!({"permissionDecision": decision, "permissionDecisionReason": "@why"}))
+    };
     vec![
         one("allow", decides("allow"), &[]),
         one("deny", decides("deny"), &[Skipped(0), Model("why"), User("why")]),

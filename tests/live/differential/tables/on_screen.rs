@@ -3,10 +3,10 @@
 use ctxswitch_claude::event::Event::{self, *};
 use serde_json::json;
 
-use crate::differential::row::Effect::*;
-use crate::differential::row::*;
 use super::after_tool::{blocks, notes, stops, tells_user};
 use super::before_tool::decides;
+use crate::differential::row::Effect::*;
+use crate::differential::row::*;
 use crate::harness::agent::{Move, bash};
 
 const RAN: Effect = Made("call");
@@ -41,7 +41,11 @@ pub fn messages() -> Vec<Row> {
         one("a window title beside a forbidden sequence", &[forbidden, titles(Stop, "@title")], &[RAN, User("title")]),
         one("exit 2", &[exits(UserPromptSubmit, 2)], &[Halted, User("err")]),
         one("a session title", &[says(UserPromptSubmit, json!({"sessionTitle": "@title"}))], &[RAN, User("title")]),
-        cleared("a message beside exit 2", &[tells_user(SessionStart), exits(SessionStart, 2)], &[User("say"), User("err")]),
+        cleared(
+            "a message beside exit 2",
+            &[tells_user(SessionStart), exits(SessionStart, 2)],
+            &[User("say"), User("err")],
+        ),
         cleared("block, then exit 2", &[blocks(SessionStart).exit(2)], &[User("why")]),
     ]
 }
@@ -70,18 +74,17 @@ pub fn interruptions() -> Vec<Row> {
 }
 
 pub fn teammates() -> Vec<Row> {
-    let job = json!({"description": "A job", "prompt": "Do the job", "subagent_type": "general-purpose", "name": "mate"});
+    let job =
+        json!({"description": "A job", "prompt": "Do the job", "subagent_type": "general-purpose", "name": "mate"});
     let steps = [Step::Launch(Move::Call("Agent", job)), Step::TurnsUntilTold("why")];
     vec![row("TeammateIdle: block, then exit 2", steps, [blocks(TeammateIdle).exit(2)], &[Model("why")])]
 }
 
 pub fn folders() -> Vec<Row> {
-    vec![
-        row(
-            "DirectoryAdded: a message beside exit 2",
-            [Step::Shell("mkdir ../other"), Step::Command("/add-dir ../other"), Step::TurnsUntilTold("say")],
-            [tells_user(DirectoryAdded).matcher("slash_command"), exits(DirectoryAdded, 2)],
-            &[Model("say")],
-        ),
-    ]
+    vec![row(
+        "DirectoryAdded: a message beside exit 2",
+        [Step::Shell("mkdir ../other"), Step::Command("/add-dir ../other"), Step::TurnsUntilTold("say")],
+        [tells_user(DirectoryAdded).matcher("slash_command"), exits(DirectoryAdded, 2)],
+        &[Model("say")],
+    )]
 }

@@ -3,16 +3,17 @@
 use ctxswitch_claude::event::Event::{self, *};
 use serde_json::json;
 
-use crate::differential::row::Effect::*;
-use crate::differential::row::*;
 use super::after_tool::{blocks, stops, tells_user};
 use super::lifecycle::exports;
+use crate::differential::row::Effect::*;
+use crate::differential::row::*;
 use crate::harness::agent::{Move, bash};
 
 pub fn tasks() -> Vec<Row> {
     let create = || Move::Call("TaskCreate", json!({"subject": "@task", "description": "A task"}));
     let status = |status: &str| Move::Call("TaskUpdate", json!({"taskId": "1", "status": status}));
-    let created = |name: &str, script, effects| row(format!("TaskCreated: {name}"), [turn([create()])], [script], effects);
+    let created =
+        |name: &str, script, effects| row(format!("TaskCreated: {name}"), [turn([create()])], [script], effects);
     let completed = |name: &str, scripts: &[Script], effects| {
         row(format!("TaskCompleted: {name}"), [turn([status("pending"), status("completed")])], scripts, effects)
     };
@@ -25,7 +26,11 @@ pub fn tasks() -> Vec<Row> {
         completed("exit 2", &[exits(TaskCompleted, 2)], &[Model("err")]),
         completed("block", &[blocks(TaskCompleted)], &[Model("why")]),
         completed("block, then exit 2", &[blocks(TaskCompleted).exit(2)], &[Model("why")]),
-        completed("exit 2 beside a block", &[blocks(TaskCompleted), exits(TaskCompleted, 2)], &[Model("why"), Model("err")]),
+        completed(
+            "exit 2 beside a block",
+            &[blocks(TaskCompleted), exits(TaskCompleted, 2)],
+            &[Model("why"), Model("err")],
+        ),
         completed("exit 2 beside a message", &[tells_user(TaskCompleted), exits(TaskCompleted, 2)], &[Model("err")]),
     ]
 }
@@ -43,7 +48,12 @@ pub fn worktrees() -> Vec<Row> {
         row(format!("WorktreeRemove: {name}"), steps, [makes("@tree"), consents, script], effects)
     };
     vec![
-        row("WorktreeCreate: a path", [Step::Restart(&[]), turn([enter(), leave("keep")])], [makes("@tree")], &[Model("tree")]),
+        row(
+            "WorktreeCreate: a path",
+            [Step::Restart(&[]), turn([enter(), leave("keep")])],
+            [makes("@tree")],
+            &[Model("tree")],
+        ),
         one("no path", &[runs(WorktreeCreate, ":")], &[]),
         one("exit 1", &[exits(WorktreeCreate, 1)], &[Model("err")]),
         one("a path, then exit 1", &[makes("@tree").exit(1)], &[Model("err")]),
@@ -68,7 +78,12 @@ pub fn files() -> Vec<Row> {
     let watches = says(CwdChanged, json!({"watchPaths": ["HERE/watched"]}));
     let watches = runs(CwdChanged, &format!(r#"{} | sed "s|HERE|$HOME|""#, watches.text));
     vec![
-        row("InstructionsLoaded: block, then exit 2", nested, [blocks(InstructionsLoaded).exit(2).matcher("nested_traversal")], &[Model("rules")]),
+        row(
+            "InstructionsLoaded: block, then exit 2",
+            nested,
+            [blocks(InstructionsLoaded).exit(2).matcher("nested_traversal")],
+            &[Model("rules")],
+        ),
         changes_settings("exit 1", exits(ConfigChange, 1), &[Model("value")]),
         changes_settings("block", blocks(ConfigChange), &[]),
         changes_settings("exit 2", exits(ConfigChange, 2), &[]),
@@ -80,7 +95,11 @@ pub fn files() -> Vec<Row> {
         ),
         row(
             "CwdChanged: a variable, and a path to watch beside exit 2",
-            [turn([bash("cd inner")]), Step::ShellUntilNoticed("date >> ~/watched"), Step::CallsUntilTold("printenv MOVED", "value")],
+            [
+                turn([bash("cd inner")]),
+                Step::ShellUntilNoticed("date >> ~/watched"),
+                Step::CallsUntilTold("printenv MOVED", "value"),
+            ],
             [exports(CwdChanged, "MOVED", "@value"), watches, exits(CwdChanged, 2), runs(FileChanged, ":")],
             &[Model("value")],
         ),
@@ -101,7 +120,11 @@ pub fn skill_commands() -> Vec<Row> {
         one("deny", &[denies()], &[Model("why"), User("why")]),
         one("deny beside allow", &[allows(), denies()], &[Model("why"), User("why")]),
         one("block beside allow", &[allows(), blocks(event())], &[Model("why"), User("why")]),
-        one("deny beside a wrong field", &[denies(), says(event(), json!({"additionalContext": 7}))], &[Model("why"), User("why")]),
+        one(
+            "deny beside a wrong field",
+            &[denies(), says(event(), json!({"additionalContext": 7}))],
+            &[Model("why"), User("why")],
+        ),
         one("`if`", &[denies().only_if("Bash(touch *)")], &[Model("why"), User("why")]),
         one("exit 1", &[exits(event(), 1)], &[Made("call"), User("err")]),
         one("a timeout", &[runs(event(), "sleep 12; touch @end.made").timeout(1)], &[Made("call")]),

@@ -3,14 +3,15 @@
 use ctxswitch_claude::event::Event::{self, *};
 use serde_json::json;
 
+use super::after_tool::{blocks, notes, stops, tells_user};
 use crate::differential::row::Effect::*;
 use crate::differential::row::*;
-use super::after_tool::{blocks, notes, stops, tells_user};
 use crate::harness::agent::Move;
 
 /// A block in a reply that is wrong in some other way.
 fn spoiled_blocks(event: &Event) -> [(&'static str, Script); 2] {
-    let block_with = |field: &str, value| prints(event.clone(), json!({"decision": "block", "reason": "@why", field: value}));
+    let block_with =
+        |field: &str, value| prints(event.clone(), json!({"decision": "block", "reason": "@why", field: value}));
     [
         ("block with a null", block_with("systemMessage", json!(null))),
         ("block for no event", block_with("hookSpecificOutput", json!({"additionalContext": "@note"}))),
@@ -46,7 +47,11 @@ pub fn prompts() -> Vec<Row> {
     let one = |name: &str, script, effects| row(format!("a prompt: {name}"), [turn([])], [script], effects);
     let text = |text: &str| prints(UserPromptSubmit, text);
     let hides = |hide: bool| {
-        says_with(UserPromptSubmit, json!({"suppressOriginalPrompt": hide}), json!({"decision": "block", "reason": "@why"}))
+        says_with(
+            UserPromptSubmit,
+            json!({"suppressOriginalPrompt": hide}),
+            json!({"decision": "block", "reason": "@why"}),
+        )
     };
     let secret = || [Step::Turn("Keep @secret", vec![])];
     let long = text("@end").after("echo @start; seq 3000");
@@ -68,7 +73,8 @@ pub fn prompts() -> Vec<Row> {
 }
 
 pub fn stops_of_a_turn() -> Vec<Row> {
-    let one = |name: &str, scripts: &[Script], effects: &[Effect]| row(format!("Stop: {name}"), [turn([])], scripts, effects);
+    let one =
+        |name: &str, scripts: &[Script], effects: &[Effect]| row(format!("Stop: {name}"), [turn([])], scripts, effects);
     // Claude Code tries a refused request again in other forms.
     let failure = || [turn(vec![Move::Fail("Refused."); 8])];
     let mut rows = vec![
@@ -81,10 +87,18 @@ pub fn stops_of_a_turn() -> Vec<Row> {
         one("block without a reason", &[prints(Stop, json!({"decision": "block"}))], &[Continued]),
         one("exit 2", &[exits(Stop, 2)], &[Continued, Model("err")]),
         one("block, then exit 2", &[blocks(Stop).exit(2)], &[Continued, Model("why")]),
-        one("a reason alone, then exit 2", &[prints(Stop, json!({"reason": "@why"})).exit(2)], &[Continued, Model("err")]),
+        one(
+            "a reason alone, then exit 2",
+            &[prints(Stop, json!({"reason": "@why"})).exit(2)],
+            &[Continued, Model("err")],
+        ),
         one("exit 2 for a missing script", &[runs(Stop, "echo No such file >&2").exit(2)], &[]),
         one("two blocks", &[blocks(Stop), exits(Stop, 2)], &[Continued, Model("why"), Model("err")]),
-        one("approve beside a block", &[prints(Stop, json!({"decision": "approve"})), blocks(Stop)], &[Continued, Model("why")]),
+        one(
+            "approve beside a block",
+            &[prints(Stop, json!({"decision": "approve"})), blocks(Stop)],
+            &[Continued, Model("why")],
+        ),
         one("an order to stop beside a block", &[blocks(Stop), stops(Stop)], &[Model("why"), Model("stop")]),
         row("StopFailure: block, then exit 2", failure(), [blocks(StopFailure).exit(2)], &[Halted]),
         row("StopFailure: a message", failure(), [tells_user(StopFailure)], &[Halted]),
@@ -100,7 +114,9 @@ pub fn delegation() -> Step {
 }
 
 pub fn subagents() -> Vec<Row> {
-    let one = |name: &str, script: Script, effects| row(format!("{}: {name}", script.hook.event), [delegation()], [script], effects);
+    let one = |name: &str, script: Script, effects| {
+        row(format!("{}: {name}", script.hook.event), [delegation()], [script], effects)
+    };
     vec![
         one("context", notes(SubagentStart).matcher("general-purpose"), &[Model("note")]),
         one("another type", notes(SubagentStart).matcher("Explore"), &[Skipped(0)]),
