@@ -101,7 +101,7 @@ impl Event {
                 Duration::from_millis(set.unwrap_or(1500))
             }
             Self::MessageDisplay => Duration::from_secs(10),
-            Self::UserPromptSubmit => Duration::from_secs(30),
+            Self::UserPromptSubmit | Self::PreModelSwitch => Duration::from_secs(30),
             _ => Self::USUAL_TIMEOUT,
         }
     }
@@ -113,9 +113,10 @@ impl Event {
 
     pub const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 
+    /// One that we do not know may be.
     pub fn is_about_one_tool(&self) -> bool {
         use Event::*;
-        matches!(self, PreToolUse | PostToolUse | PostToolUseFailure | PermissionRequest | PermissionDenied)
+        matches!(self, PreToolUse | PostToolUse | PostToolUseFailure | PermissionRequest | PermissionDenied | Other(_))
     }
 
     pub fn is_per_tool(&self) -> bool {

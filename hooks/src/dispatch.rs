@@ -58,15 +58,17 @@ fn run_side_by_side<'a>(handlers: Vec<&'a HandlerSpec>, call: &HookCall<'_>) -> 
     ran
 }
 
-/// Claude Code ignores a deferral in an interactive session, and for one of several calls. It would then ignore the
-/// merged reply, and so let through a call that another handler has asked about.
+/// Claude Code can ignore a deferral, as in an interactive session. It would then ignore the merged reply, and so let
+/// through a call that another handler has asked about or rewritten. The deferral still outranks an allowance.
 fn heeded(call: &HookCall<'_>, reply: &Reply, all: &[Ran<'_>]) -> Reply {
-    let decides = |reply: &Reply, permission| reply.specific.permission_decision == Some(permission);
-    let is_asked_about = || all.iter().any(|ran| decides(&ran.reply, Permission::Ask));
+    let is_said = |permission| all.iter().any(|ran| ran.reply.specific.permission_decision == Some(permission));
     let mut reply = reply.clone();
-    if decides(&reply, Permission::Defer) && (call.caller.place.interactive || is_asked_about()) {
-        (reply.specific.permission_decision, reply.specific.permission_decision_reason) = (None, None);
-        reply.specific.updated_input = None;
+    let specific = &mut reply.specific;
+    if is_said(Permission::Defer) && (call.caller.place.interactive || is_said(Permission::Ask)) {
+        let dropped =
+            specific.permission_decision.take_if(|said| matches!(said, Permission::Defer | Permission::Allow));
+        specific.permission_decision_reason.take_if(|_| dropped.is_some());
+        specific.updated_input.take_if(|_| dropped == Some(Permission::Defer));
     }
     reply
 }

@@ -231,7 +231,7 @@ fn a_handler_without_a_timeout_has_claude_codes_for_its_event() {
 #[test]
 fn an_async_handler_holds_nothing_up_decides_nothing_and_is_heard_once_later() {
     let reply = r#"{"continue":false,"systemMessage":"tests failed"}"#;
-    let line = format!("cat > seen; until [ -e go ]; do sleep 0.01; done; echo '{reply}'; exit 2");
+    let line = format!("cat > seen; until [ -e go ]; do sleep 0.01; done; echo '{reply}'; exit 1");
     let world = World::new("", &(command("later", "PreToolUse", &line) + "async = true\ntimeout = 60"));
     assert_eq!(fire(&world, "PreToolUse", json!({"tool_use_id": "t7"})).ok().out, "");
     write(world.rig.project().join("go"), "");

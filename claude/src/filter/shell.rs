@@ -5,8 +5,11 @@ use std::str::Chars;
 
 const KEYWORDS: [&str; 11] = ["if", "for", "while", "until", "case", "select", "function", "coproc", "time", "!", "[["];
 /// Programs that run the command in their arguments.
-const WRAPPERS: [&str; 11] =
-    ["builtin", "command", "env", "exec", "nice", "noglob", "nohup", "stdbuf", "sudo", "timeout", "xargs"];
+#[rustfmt::skip]
+const WRAPPERS: [&str; 16] = [
+    "builtin", "command", "doas", "env", "exec", "flock", "ionice", "nice", "noglob", "nohup", "setsid", "stdbuf",
+    "sudo", "timeout", "watch", "xargs",
+];
 const MAX_WRAPPER_WORDS: usize = 64;
 const MAX_DEPTH: u8 = 16;
 
@@ -49,7 +52,8 @@ impl Command {
         let words = std::mem::take(self).words;
         let Some(program) = words.first() else { return Some(()) };
         // We do not know each wrapper's options, so its command may start at any word.
-        let starts = if WRAPPERS.contains(&program.as_str()) { words.len().min(MAX_WRAPPER_WORDS) } else { 1 };
+        let starts =
+            if WRAPPERS.contains(&program.rsplit('/').next()?) { words.len().min(MAX_WRAPPER_WORDS) } else { 1 };
         found.lines.extend((0..starts).map(|start| words[start..].join(" ")));
         (!KEYWORDS.contains(&program.as_str()) && !program.contains(['$', '*', '?'])).then_some(())
     }

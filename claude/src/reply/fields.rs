@@ -132,11 +132,6 @@ impl Reply {
             || matches!(self.specific.decision, Some(DialogAnswer::Deny { .. }))
     }
 
-    /// Whether it refuses an MCP server's question.
-    pub(super) fn declines(&self) -> bool {
-        self.blocks() || self.specific.action == Some(ElicitationAction::Decline)
-    }
-
     /// Ends the turn, whatever another Stop hook says.
     pub fn end_turn(&mut self, reason: &str) {
         self.proceed = Some(false);

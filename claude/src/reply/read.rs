@@ -87,7 +87,9 @@ impl Reply {
                 Ok(reply)
             }
             // A form is answered only by a hook that has ended well.
-            Some(reply) if matches!(event, Elicitation | ElicitationResult) && !reply.declines() => {
+            Some(reply)
+                if matches!(event, Elicitation | ElicitationResult) && reply.decision != Some(Decision::Block) =>
+            {
                 failed.map_or(Ok(reply), Err)
             }
             Some(reply) if !event.takes_output_as_text() => Ok(reply),

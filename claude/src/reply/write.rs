@@ -17,8 +17,7 @@ impl Reply {
     pub fn into_output(mut self, event: &Event) -> Output {
         let mut failure = self.failure.take();
         self.later.take().iter().for_each(|note| self.tell_model(note));
-        // Alone, a failure is our own exit code 1. Beside a reply, Claude Code would not show that.
-        if event.shows_messages() && self != Self::default() {
+        if event.shows_messages() {
             failure.take().iter().for_each(|failure| self.tell_user(failure));
         }
         let (plain, exit_two) = (self.plain.take(), self.exit_two.take());

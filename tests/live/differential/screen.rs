@@ -72,7 +72,11 @@ impl Session for Screen {
                 self.escape();
                 wait_for("the dialog to close", || (!self.has_status("waiting")).then_some(()));
             }
-            if screen.contains("Yes, for this session") {
+            if screen.contains("❯ No, leave it out") {
+                self.live.terminal.type_text("\x1b[B");
+                wait_for("the other answer", || self.live.terminal.screen().contains("❯ Yes, add it").then_some(()));
+            }
+            if screen.contains("Yes, for this session") || screen.contains("❯ Yes, add it") {
                 // `/add-dir` asks. One more Enter would do no harm, since the box is empty.
                 self.live.terminal.type_text("\r");
             }

@@ -120,7 +120,7 @@ pub fn forms() -> Vec<Row> {
             one("accept, then exit 2", &[fills().exit(2)], &[Model("decline")]),
             one("block, then exit 2", &[blocks(event.clone()).exit(2)], &[Model("decline")]),
             one("accept, then exit 1", &[fills().exit(1)], &[Dialog, Model("accept")]),
-            one("decline, then exit 1", &[acts("decline").exit(1)], &[Model("decline")]),
+            one("decline, then exit 1", &[acts("decline").exit(1)], &[Dialog, Model("accept")]),
             one("block, then exit 1", &[blocks(event.clone()).exit(1)], &[Model("decline")]),
             one("cancel beside accept", &[acts("cancel"), fills()], &[Model("cancel")])
                 .or_by_timing(&[&[Model("accept"), Model("name")], dialog.as_slice()].concat()),

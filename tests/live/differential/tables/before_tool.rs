@@ -64,7 +64,7 @@ pub fn exit_codes() -> Vec<Row> {
     let slow = "sleep 12; touch @end.made";
     vec![
         allowed("exit 0 with text", [prints(PreToolUse, "@out").exit(0)], &[RAN]),
-        allowed("exit 1", [exits(PreToolUse, 1)], &[RAN]),
+        allowed("exit 1", [exits(PreToolUse, 1)], &[RAN]).but_as_handlers(&[RAN, User("err")]),
         allowed("exit 2", [prints(PreToolUse, "@out").exit(2)], &[Model("err")]),
         allowed("exit 2 in silence", [runs(PreToolUse, "exit 2")], &[]),
         allowed("exit 127", [runs(PreToolUse, "no-such-program")], &[RAN]),
@@ -138,14 +138,15 @@ pub fn malformed() -> Vec<Row> {
         allowed(
             "block, a message and an order to stop for another event",
             [misnamed(json!({"decision": "block", "reason": "@why", "systemMessage": "@say", "continue": false}))],
-            &[Model("why"), User("say")],
+            &[Model("why"), User("say"), Halted],
         ),
         allowed(
             "a message and an order to stop for another event",
             [misnamed(json!({"systemMessage": "@say", "continue": false}))],
             &[RAN],
         ),
-        allowed("context for another event, then exit 2", [misnamed(json!({})).exit(2)], &[Model("err")]),
+        allowed("context for another event, then exit 2", [misnamed(json!({})).exit(2)], &[])
+            .but_as_handlers(&[Model("err")]),
         unlisted("approve for another event", [misnamed(json!({"decision": "approve"}))], &[Dialog]),
         allowed(
             "an order to stop with a null",
@@ -164,11 +165,8 @@ pub fn malformed() -> Vec<Row> {
         allowed("a byte order mark before deny", [decides("deny").after(r"printf '\357\273\277'")], &[Model("deny")]),
         allowed("broken JSON, then exit 2", [prints(PreToolUse, "{broken}").exit(2)], &[Model("err")]),
         allowed("an invalid deny, then exit 2", [denial_with("updatedInput", json!(null)).exit(2)], &[Model("err")]),
-        allowed(
-            "deny for another event, then exit 2",
-            [denial_with("hookEventName", json!("Stop")).exit(2)],
-            &[Model("err")],
-        ),
+        allowed("deny for another event, then exit 2", [denial_with("hookEventName", json!("Stop")).exit(2)], &[])
+            .but_as_handlers(&[Model("err")]),
     ]
 }
 
@@ -205,7 +203,8 @@ pub fn deferrals() -> Vec<Row> {
     let both = || [decides("ask"), decides("defer")];
     let two_calls = Move::Calls("Bash", vec![json!({"command": "touch @call.made"}), json!({"command": "echo"})]);
     vec![
-        row("defer beside ask, for one of two calls", [turn([two_calls])], both(), &[Dialog, User("ask")]),
+        row("defer beside ask, for one of two calls", [turn([two_calls])], both(), &[Halted])
+            .but_as_handlers(&[Dialog, User("ask")]),
         // A call that is deferred is left for another process.
         row("defer beside ask", [allowed_call(), Step::Restart(&[])], both(), &[Halted])
             .but_as_handlers(&[Dialog, User("ask")]),

@@ -121,7 +121,6 @@ pub fn model_switches() -> Vec<Row> {
         one("exit 2", exits(PreModelSwitch, 2), &[Skipped(0), Model("err"), User("err")]),
         one("block, then exit 2", blocks(PreModelSwitch).exit(2), &[Skipped(0), Model("why"), User("why")]),
         one("a timeout", runs(PreModelSwitch, "sleep 12; touch @end.made").timeout(1), &[Skipped(0)]),
-        one("PROBE default timeout", runs(PreModelSwitch, "sleep 33; touch @end.made"), &[Skipped(0)]),
         one("text", prints(PostModelSwitch, "@out"), &[Model("out")]),
         one("context", notes(PostModelSwitch), &[Model("note")]),
         one("context, then exit 2", notes(PostModelSwitch).exit(2), &[Model("note")]),

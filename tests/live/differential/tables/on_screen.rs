@@ -26,7 +26,8 @@ pub fn messages() -> Vec<Row> {
     vec![
         one("exit 0 with text", &[prints(PreToolUse, "@out").exit(0)], &[RAN]),
         one("exit 1", &[prints(PreToolUse, "@out").exit(1)], &[RAN, User("err")]),
-        one("exit 1 with two lines", &[runs(PreToolUse, "echo @first >&2").exit(1)], &[RAN, User("first")]),
+        one("exit 1 with two lines", &[runs(PreToolUse, "echo @first >&2").exit(1)], &[RAN, User("first")])
+            .but_as_handlers(&[RAN, User("first"), User("err")]),
         one("exit 127", &[runs(PreToolUse, "@missing")], &[RAN, User("missing")]),
         one("a signal", &[runs(PreToolUse, "echo @err >&2; kill -KILL $$")], &[RAN, User("err")]),
         one("exit 2", &[exits(PreToolUse, 2)], &[Model("err"), User("err")]),
@@ -59,7 +60,7 @@ pub fn dialogs() -> Vec<Row> {
         row("ask", [allowed_call()], [decides("ask")], &[Dialog, Halted, User("ask")]),
         row("defer with other fields", [allowed_call()], [deferral], &[RAN, Model("note"), User("say")]),
         row("ask beside defer", [allowed_call()], [decides("ask"), decides("defer")], &[Dialog, Halted, User("ask")]),
-        row("allow beside defer", [unlisted_call()], [decides("allow"), decides("defer")], &[RAN]),
+        row("allow beside defer", [unlisted_call()], [decides("allow"), decides("defer")], &[Dialog, Halted]),
         row("PermissionRequest: exit 2", [unlisted_call()], unanswered, &[Dialog, Halted, User("title")]),
     ]
 }

@@ -32,7 +32,7 @@ pub fn prompts() -> Vec<Row> {
         };
         rows.extend([
             one("text", &[prints(e(), "@out")], &[Model("out")]),
-            one("text, then exit 1", &[prints(e(), "@out").exit(1)], &[]),
+            one("text, then exit 1", &[prints(e(), "@out").exit(1)], &[]).but_as_handlers(&[User("err")]),
             one("context", &[notes(e())], &[Model("note")]),
             one("block", &[blocks(e())], &[Halted, User("why")]),
             one("block for another event", &[misnamed_block(e())], &[Halted, User("why")]),
@@ -79,7 +79,7 @@ pub fn stops_of_a_turn() -> Vec<Row> {
     let failure = || [turn(vec![Move::Fail("Refused."); 8])];
     let mut rows = vec![
         one("text", &[prints(Stop, "@out")], &[]),
-        one("exit 1", &[exits(Stop, 1)], &[]),
+        one("exit 1", &[exits(Stop, 1)], &[]).but_as_handlers(&[User("err")]),
         one("a message", &[tells_user(Stop)], &[User("say")]),
         one("context", &[notes(Stop)], &[Continued, Model("note")]),
         one("block", &[blocks(Stop)], &[Continued, Model("why")]),
@@ -92,7 +92,8 @@ pub fn stops_of_a_turn() -> Vec<Row> {
             &[prints(Stop, json!({"reason": "@why"})).exit(2)],
             &[Continued, Model("err")],
         ),
-        one("exit 2 for a missing script", &[runs(Stop, "echo No such file >&2").exit(2)], &[]),
+        one("exit 2 for a missing script", &[runs(Stop, "echo No such file >&2").exit(2)], &[])
+            .but_as_handlers(&[User("err")]),
         one("two blocks", &[blocks(Stop), exits(Stop, 2)], &[Continued, Model("why"), Model("err")]),
         one(
             "approve beside a block",
