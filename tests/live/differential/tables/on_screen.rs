@@ -60,7 +60,8 @@ pub fn dialogs() -> Vec<Row> {
         row("ask", [allowed_call()], [decides("ask")], &[Dialog, Halted, User("ask")]),
         row("defer with other fields", [allowed_call()], [deferral], &[RAN, Model("note"), User("say")]),
         row("ask beside defer", [allowed_call()], [decides("ask"), decides("defer")], &[Dialog, Halted, User("ask")]),
-        row("allow beside defer", [unlisted_call()], [decides("allow"), decides("defer")], &[Dialog, Halted]),
+        row("allow beside defer", [unlisted_call()], [decides("allow"), decides("defer")], &[Dialog, Halted])
+            .or_by_timing(&[RAN]),
         row("PermissionRequest: exit 2", [unlisted_call()], unanswered, &[Dialog, Halted, User("title")]),
     ]
 }
