@@ -25,13 +25,10 @@ pub(crate) fn sender(seat: &Seat, text: &str) -> Sender {
 
 /// The hooks' record with Claude Code's own word beside it.
 pub(crate) fn observe(seat: &Seat) -> Telemetry {
-    let mut seen = seat.telemetry();
+    let entry = process::registered(&seat.place.claude_dir, seat.id.pid);
+    let mut seen = entry
+        .map_or_else(|| seat.telemetry(), |entry| seat.telemetry_with(&entry.session_id, entry.status, Time::now()));
     seen.latest_request = seat.request.clone();
-    if let Some(entry) = process::registered(&seat.place.claude_dir, seat.id.pid) {
-        seen.as_of = Time::now();
-        // While the two disagree, a session is being replaced.
-        seen.activity = Some(if entry.session_id == seat.session.id { entry.status } else { Activity::Busy });
-    }
     seen
 }
 

@@ -69,6 +69,11 @@ fn an_if_on_bash_looks_at_each_command_and_runs_in_doubt() {
         ("Bash(git *)", "echo 'a; git push' # ; git", false),
         ("Bash(git *)", "gitk 2>&1 > git", false),
         ("Bash(git push *)", "git pull", false),
+        (
+            "Bash(*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b)",
+            "echo aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
+            false,
+        ),
         ("Bash(ls)", "ls -l", false),
         ("Edit", "ls", false),
     ] {

@@ -103,13 +103,15 @@ impl Condition {
 
 /// `*` stands for any text, and one that is the last word can also stand for no word.
 fn fits(pattern: &str, text: &str) -> bool {
-    let literal = |part: &str| regress::escape(part);
-    let piece = |piece: &str| Vec::from_iter(piece.split('*').map(literal)).join(".*");
-    let regex = match pattern.trim().strip_suffix(" *").or(pattern.strip_suffix(":*")) {
-        Some(start) if !start.contains('*') => format!("{}( .*)?", literal(start)),
-        _ => Vec::from_iter(pattern.trim().split("\\*").map(piece)).join("\\*"),
-    };
-    regress::Regex::with_flags(&format!("^{regex}$"), "s").map_or(true, |regex| regex.find(text).is_some())
+    let start = pattern.trim().strip_suffix(" *").or(pattern.strip_suffix(":*")).filter(|start| !start.contains('*'));
+    if let Some(start) = start {
+        return text.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '));
+    }
+    // `\*` is a star itself.
+    let pieces = Vec::from_iter(pattern.trim().replace("\\*", "\0").split('*').map(|piece| piece.replace('\0', "*")));
+    let [first, middle @ .., last] = &pieces[..] else { return pieces == [text] };
+    let inner = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    inner.and_then(|inner| middle.iter().try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
 }
 
 fn fits_script(pattern: &str, script: &str) -> bool {

@@ -16,7 +16,7 @@ use crate::place::{Nomination, Place, SeatId};
 use crate::reset::{Outcome, Receipt, Stage};
 use crate::time::Uptime;
 use crate::watcher::Watcher;
-use crate::{RequestId, SessionId, Telemetry, Time};
+use crate::{Activity, RequestId, SessionId, Telemetry, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clear {
@@ -36,6 +36,9 @@ pub struct Seat {
     pub session: Session,
     /// The session before this one, with its count of prompts from the user. Its late events are ignored.
     previous: Option<(SessionId, u64)>,
+    /// How often that session was paused.
+    #[serde(default)]
+    previous_pauses: u64,
     /// The latest two, so that a second clear cannot hide the first.
     pub clears: Vec<Clear>,
     /// The latest request made here.
@@ -77,6 +80,7 @@ impl Seat {
             nominations: Vec::new(),
             session: Session::new(session),
             previous: None,
+            previous_pauses: 0,
             clears: Vec::new(),
             request: None,
             window: None,
@@ -101,7 +105,7 @@ impl Seat {
             }
             let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
             self.previous = Some((old.id, old.counts.user_inputs));
-            self.stored_watcher = None;
+            (self.previous_pauses, self.stored_watcher) = (old.counts.pauses, None);
         }
         self.updated_at = now;
         if report.worker.is_none() {
@@ -161,6 +165,8 @@ impl Seat {
             && receipt.outcome() != Some(Outcome::NotCleared);
         let moved_on = receipt.end.is_some() && clear.user_inputs > request.snapshot.counts.user_inputs;
         let is_ours = intended && !moved_on && progress.new_session.as_ref().is_none_or(|new| *new == clear.to);
+        // A pause that came during the clear was counted for the old session.
+        self.session.counts.pauses += u64::from(is_ours && self.previous_pauses > request.snapshot.counts.pauses);
         is_ours.then(|| self.session.successor.insert(HandoffProgress::of(request)))
     }
 
@@ -209,6 +215,17 @@ impl Seat {
             self.notices_shown.insert(0, key);
         }
         first
+    }
+
+    /// The same as [`Self::telemetry`], with Claude Code's own word on which session it runs and what that is doing.
+    pub fn telemetry_with(&self, running: &SessionId, activity: Activity, now: Time) -> Telemetry {
+        let seen = Telemetry { as_of: now, activity: Some(activity), ..self.telemetry() };
+        // While the two disagree, a session is being replaced, and no agent is the excuse for its being busy.
+        if *running == self.session.id {
+            seen
+        } else {
+            Telemetry { activity: Some(Activity::Busy), workers: Vec::new(), ..seen }
+        }
     }
 
     /// What the hooks alone know.

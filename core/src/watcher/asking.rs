@@ -275,10 +275,14 @@ impl Watcher {
         match self.reset {
             _ if matches!(self.run, RunState::NeedsUser(_)) => {}
             ResetState::Draining { .. } => _ = self.drain(step),
-            _ if self.awaits_turn_end() && (is_idle || may_be_idle) => {
+            _ if (self.awaits_turn_end() || self.awaits_nudge(step.seen)) && (is_idle || may_be_idle) => {
                 let wait = if is_idle { REALLY_IDLE } else { step.policy.long_silence() };
-                if step.now >= *self.idle_since.get_or_insert(step.now) + wait {
+                if step.now < *self.idle_since.get_or_insert(step.now) + wait {
+                } else if self.awaits_turn_end() {
                     self.give_up("the turn ended, and its Stop hook took no checkpoint".into(), step);
+                } else {
+                    self.idle_since = None;
+                    self.owe(Errand::ReadHandoff, Duration::ZERO, step);
                 }
             }
             _ => self.idle_since = None,

@@ -96,6 +96,9 @@ impl Watcher {
         let behind_turn = (was_typed && is_in_turn).then_some(session.progress().turns);
         self.leave_ask(ResetState::Barred { request, until, behind_turn });
         self.owe_carry_on(why, CLEAR_GRACE, step);
+        if session.turn == Turn::Failed {
+            self.run = RunState::NeedsUser(Need::ApiError);
+        }
     }
 
     pub(super) fn may_have_clear_queued(&self, seen: &Seen<'_>) -> bool {

@@ -157,6 +157,11 @@ impl Watcher {
         seen.session.has_unread_handoff() && self.nudges < MAX_NUDGES && !seen.session.halted
     }
 
+    /// Whether only its Stop hook would tell it to read its handoff.
+    pub(super) fn awaits_nudge(&self, seen: &Seen<'_>) -> bool {
+        self.run == RunState::Working && seen.session.has_unread_handoff() && !seen.session.halted
+    }
+
     /// What becomes of the agent at a Stop, once the ask has had its say.
     pub(super) fn conclude_stop(&mut self, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
@@ -284,8 +289,12 @@ impl Watcher {
             _ if owed.errand != errand => {}
             _ if errand == Errand::Goal => self.run = RunState::Idle,
             SendResult::Sent => (owed.sends, owed.held, owed.after_block) = (owed.sends + 1, None, false),
-            SendResult::Held(reason) if reason.cause == Cause::Interrupted => {
+            SendResult::Held(reason) if reason.cause == Cause::Interrupted && step.seen.session.halted => {
                 self.run = RunState::NeedsUser(Need::Interrupted)
+            }
+            // The user has set it to work again since, as by a `!command`, and may think that it runs.
+            SendResult::Held(reason) if reason.cause == Cause::Interrupted => {
+                self.need_restart("Claude Code takes no line from us after Esc".into(), step);
             }
             SendResult::Held(reason) if reason.cause == Cause::Altered => self.need_restart(reason.detail, step),
             SendResult::Held(reason) => {

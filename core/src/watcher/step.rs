@@ -9,7 +9,7 @@ use crate::time::Uptime;
 
 /// How often a request that another process runs is looked at.
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
-/// How often to check that an agent which owes a checkpoint is still at work. Its Stop hook can fail.
+/// How often to check that an agent which owes a checkpoint, or a read of its handoff, is still at work. Its Stop hook can fail.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
 impl Watcher {
@@ -86,7 +86,7 @@ impl Watcher {
             _ if is_running => Some(now + FOLLOW_EVERY),
             (_, RunState::NeedsUser(_)) => None,
             (ResetState::Draining { deadline, .. }, _) => Some(*deadline),
-            _ if self.awaits_turn_end() => Some(now + CHECK_EVERY),
+            _ if self.awaits_turn_end() || self.awaits_nudge(seen) => Some(now + CHECK_EVERY),
             _ => None,
         };
         let for_restart = self.owed().filter(|owed| owed.may_go_out(seen)).map(|owed| owed.next_try);

@@ -5,7 +5,7 @@ use ctxswitch_core::checkpoint::Status;
 use ctxswitch_core::seat::Fact;
 use ctxswitch_core::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind};
 
-use super::world::{Checkpoint, GROWTH, Happening, Intent, Temper, Tool, World};
+use super::world::{Checkpoint, GROWTH, Happening, Intent, Tab, Temper, Tool, World};
 
 impl World {
     fn is_heedless(&mut self) -> bool {
@@ -35,6 +35,8 @@ impl World {
         match kind {
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
             PromptKind::Errand(Errand::CarryOn) => self.go_on(),
+            // A report that wakes it after a hand-over reminds it of its task.
+            PromptKind::Other if sender == Sender::Machine && self.tab != Tab::None => self.go_on(),
             // The user says what is to be done.
             _ if sender == Sender::User && self.agent.intent == Intent::Clueless => {
                 (self.agent.has_unread_handoff, self.agent.intent) = (false, Intent::Work);

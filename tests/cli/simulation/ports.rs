@@ -238,8 +238,7 @@ impl SessionTelemetry for &Sim {
         } else if mishap(&mut world, 4) == 1 {
             return Err(TelemetryError::Unreadable("torn".into()));
         }
-        let mut seen = world.seat.telemetry();
-        (seen.as_of, seen.activity) = (world.wall(), Some(world.activity()));
+        let mut seen = world.seat.telemetry_with(&world.session(), world.activity(), world.wall());
         let Some(folder) = world.folders.last().filter(|folder| folder.is_held) else { return Ok(seen) };
         let (claude, request) = (&world.claude, &folder.request);
         let heard_since = claude.heard_at.filter(|at| *at as u64 >= request.transcript_length.unwrap());
