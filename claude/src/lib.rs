@@ -5,6 +5,7 @@ pub mod event;
 pub mod filter;
 mod lossy;
 pub mod process;
+pub mod project;
 pub mod prompt;
 pub mod reply;
 pub mod screen;

@@ -15,9 +15,10 @@ pub fn config_dir() -> PathBuf {
 
 /// Hooks and the status line get this; the agent's Bash does not.
 pub fn project_dir() -> Option<PathBuf> {
-    env::path("CLAUDE_PROJECT_DIR")
+    env::path(PROJECT_DIR)
 }
 
+pub const PROJECT_DIR: &str = "CLAUDE_PROJECT_DIR";
 pub const PID: &str = "CLAUDE_PID";
 
 /// The process that the environment names. Anything that it starts inherits the name, so it can be stale.

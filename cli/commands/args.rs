@@ -36,7 +36,7 @@ impl ProjectArg {
 
 #[derive(Args)]
 pub struct SettingsArg {
-    /// `project` edits .claude/settings.local.json; `user` edits ~/.claude/settings.json
+    /// `project` edits the repository's .claude/settings.local.json; `user` edits ~/.claude/settings.json
     #[arg(long, default_value = "project")]
     pub scope: Scope,
     #[command(flatten)]

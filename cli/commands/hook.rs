@@ -4,7 +4,7 @@ use std::io::Write;
 
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::process;
-use ctxswitch_claude::settings::{self, Invocation, Scope};
+use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_config::Config;
 use ctxswitch_core::place::Place;
 use ctxswitch_hooks::{HookCall, dispatch};
@@ -34,7 +34,7 @@ fn handle(invocation: Invocation) -> Result<Exit, String> {
     let (event, subject) = (&payload.hook_event_name, payload.subject());
     let here = || invocation.explain.then(|| std::env::current_dir().ok()).flatten();
     let project = process::project_dir().or_else(here).or_else(|| payload.cwd()).unwrap_or_default();
-    if invocation.installed == Some(Scope::User) && settings::project_handles(&project, event, subject.as_deref()) {
+    if settings::is_outranked(&invocation, &os::called_as(), &project, event, subject.as_deref()) {
         return Ok(Exit::Success);
     }
     let seat = process::named_seat().or_else(os::parent_seat).ok_or("the calling process is gone")?;

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ctxswitch_claude::process;
+use ctxswitch_claude::project::{LOCAL_SETTINGS, Project};
 use ctxswitch_claude::settings::{self, Invocation, Scope, Settings, Wanted};
 use ctxswitch_claude::version::Version;
 use ctxswitch_config::Config;
@@ -75,12 +76,18 @@ impl Install {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let SettingsArg { scope, project, dry_run } = self.target;
         let (project, claude_dir) = (project.resolve()?, process::config_dir());
-        let file = scope.file(&project, &claude_dir);
+        let file = settings::homes(scope, &project, &claude_dir).remove(0);
         let earlier = Settings::load(&file)?.installation().map(|found| found.invocation).unwrap_or_default();
         let store = globals.store_of(&earlier);
         let backend = self.backend.clone().or(earlier.flags.backend);
         let flags = Flags { limit: self.limit.or(earlier.flags.limit), backend, manual: false };
         // One project's file has no say in an installation for all of them.
+        // Nor has the folder that this is run in, if the settings are the whole repository's.
+        let project = if file == project.join(LOCAL_SETTINGS) || scope == Scope::User {
+            project
+        } else {
+            Project::find(&project).root
+        };
         let config_from = if scope == Scope::Project { &project } else { Path::new("/") };
         let context = Context { config: Config::load(&store, config_from, &flags), store }.checked()?;
         context.backends().check_choice()?;
@@ -134,7 +141,7 @@ impl Install {
                 .and_then(|()| plan.apply(&context.store));
             backup = written.inspect_err(|_| [undo, untouched].iter().for_each(Undo::restore))?;
             if scope == Scope::Project {
-                warnings.extend(keep_out_of_git(&file, Some(&format!("**/{}", Scope::LOCAL_FILE)), "your own paths"));
+                warnings.extend(keep_out_of_git(&file, Some(&format!("**/{}", LOCAL_SETTINGS)), "your own paths"));
             }
             warnings.extend(keep_out_of_git(&context.store.root().join("prompts"), None, "your prompts"));
         }

@@ -66,13 +66,16 @@ impl Task {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let named = self.project.is_some();
         let here = args::project(self.project)?;
-        let project = here.ancestors().find(|dir| named || dir.join("TODO.md").exists()).unwrap_or(&here);
+        let above = here.ancestors().find(|dir| named || dir.join("TODO.md").exists());
         // Outside a session, the claim lasts as long as the shell or script that made it.
         let seat = manual::calling_process()
             .ok()
             .or_else(os::parent_seat)
             .ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?;
-        let board = Board::new(&globals.store_for(project), project);
+        let nearest =
+            Some(Board::find(&globals.store_for(&here), &here)).filter(|board| !named && board.list().exists());
+        let project = above.unwrap_or(&here);
+        let board = nearest.unwrap_or_else(|| Board::new(&globals.store_for(project), project));
         board.warnings().iter().for_each(output::warn);
         let one = |entry: Option<Entry>| {
             globals.done(&json!({"task": entry}), |_| entry.as_ref().map_or("No task is free.".into(), line))

@@ -1,4 +1,5 @@
 use clap::Args;
+use ctxswitch_claude::project::Project;
 use ctxswitch_config::{Config, trust};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::Flags;
@@ -19,7 +20,9 @@ impl Trust {
         let project = self.project.resolve()?;
         let store = globals.store_for(&project);
         let ignored = Config::load(&store, &project, &Flags::default()).untrusted;
-        let granted = trust::grant(&store, &ctxswitch_config::project_file(&project))?;
+        // If a subfolder has a file of its own, that is the one that the user has read.
+        let mut files = ctxswitch_config::project_files(&store, &Project::find(&project));
+        let granted = trust::grant(&store, &files.pop().unwrap_or_default())?;
         Config::load(&store, &project, &Flags::default()).notices().iter().for_each(output::warn);
         globals.done(&granted, |granted| {
             let now =

@@ -30,16 +30,22 @@ impl Uninstall {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let SettingsArg { scope, project, dry_run } = self.target;
         let claude_dir = process::config_dir();
-        let (file, package) = (scope.file(&project.resolve()?, &claude_dir), Package::new(&claude_dir));
+        let (mut files, package) =
+            (settings::homes(scope, &project.resolve()?, &claude_dir), Package::new(&claude_dir));
         let _turn = (!dry_run && claude_dir.exists()).then(|| package.lock()).transpose()?;
-        let plan = settings::Uninstall::plan(&file, &globals.store)?;
-        let changed = plan.is_installed();
-        if changed && plan.rules().is_none() {
-            output::warn(
-                "the record of this installation is gone, so its permission rules are left for you to remove.",
-            );
+        let (mut changed, mut backup) = (false, None);
+        for file in files.iter().rev() {
+            let plan = settings::Uninstall::plan(file, &globals.store)?;
+            changed = plan.is_installed();
+            if changed && plan.rules().is_none() {
+                output::warn(
+                    "the record of this installation is gone, so its permission rules are left for you to remove.",
+                );
+            }
+            backup = if dry_run { None } else { plan.apply()? };
         }
-        let backup = if dry_run { None } else { plan.apply()? };
+        let file = files.remove(0);
+        files.iter().for_each(|other| output::warn(format!("the installation in {} goes too.", output::path(other))));
         let mod_removed = !dry_run && package.release()?;
         globals.done(&Report { dry_run, changed, mod_removed, settings: file, backup }, |report| {
             let file = output::path(&report.settings);

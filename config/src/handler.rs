@@ -21,6 +21,8 @@ pub struct HandlerSpec {
     pub timeout: Option<Duration>,
     pub is_async: bool,
     pub on_error: OnError,
+    /// Its project, if the session was started in a subfolder of that.
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +62,10 @@ impl HandlerSpec {
         let event = &payload.hook_event_name;
         self.events.contains(event)
             && payload.subject().is_none_or(|subject| subject.is_empty() || self.matcher.matches(event, &subject))
-            && self.condition.as_ref().is_none_or(|condition| condition.holds(payload, project))
+            && self
+                .condition
+                .as_ref()
+                .is_none_or(|condition| condition.holds(payload, self.folder.as_deref().unwrap_or(project)))
     }
 
     /// Why it may never run, although its keys can be read.

@@ -256,6 +256,7 @@ impl HandlerSpec {
             timeout,
             is_async,
             on_error,
+            folder: None,
         })
     }
 }

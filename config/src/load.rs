@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ctxswitch_claude::project::Project;
 use ctxswitch_core::place::Flags;
 use ctxswitch_store::Store;
 use ctxswitch_sys::env;
@@ -15,19 +16,35 @@ fn user_file() -> PathBuf {
     std::path::absolute(&file).unwrap_or(file)
 }
 
-pub fn project_file(project: &Path) -> PathBuf {
-    project.join(".ctxswitch.toml")
+/// A project's files, the one that wins last: the repository's, and then that of the subfolder that is started in.
+///
+/// A worktree's copy of the repository's file can be older, so it counts only if the main checkout has none, or if the
+/// user has trusted that very copy.
+pub fn project_files(store: &Store, project: &Project) -> Vec<PathBuf> {
+    let [root, top, start] = [&project.root, &project.top, &project.start].map(|dir| dir.join(".ctxswitch.toml"));
+    let is_there = |file: &Path| file.symlink_metadata().is_ok();
+    let has_own = top != root && is_there(&top) && (!is_there(&root) || trust::was_granted(store, &top));
+    let subfolder = (start != top && is_there(&start)).then_some(start);
+    [if has_own { top } else { root }].into_iter().chain(subfolder).collect()
 }
 
 impl Config {
     pub fn load(store: &Store, project: &Path, flags: &Flags) -> Self {
         let mut config = Self::default();
-        let (user, local) = (user_file(), project_file(project));
+        let (user, project) = (user_file(), Project::find(project));
         layer::apply(&mut config, &user, env::path("CTXSWITCH_CONFIG").is_some(), None);
-        if local != user {
-            layer::apply(&mut config, &local, false, Some(&|text| trust::is_trusted(store, &local, text)));
+        for local in project_files(store, &project).into_iter().filter(|local| *local != user) {
+            // Trust in a file of the main checkout holds for the same bytes in its worktrees.
+            let twin = project.in_root(&local);
+            let is_trusted = |text: &str| [&local, &twin].iter().any(|file| trust::is_trusted(store, file, text));
+            let (ignored, is_subfolders) = (config.untrusted.len(), local.parent() == Some(&project.start));
+            layer::apply(&mut config, &local, false, Some(&is_trusted));
+            config.lost_trust |=
+                config.untrusted.len() > ignored && [&local, &twin].iter().any(|file| trust::was_granted(store, file));
+            if !is_subfolders && project.start != project.top {
+                config.run_handlers_of(&local, &project.top);
+            }
         }
-        config.lost_trust = !config.untrusted.is_empty() && trust::was_granted(store, &local);
         // The line that is wrong may be the one that forbids it.
         config.keep_prompts &= config.faults.is_empty();
         if let Some(limit) = flags.limit {
@@ -39,5 +56,14 @@ impl Config {
             config.origins.insert("backend".into(), Source::Flag);
         }
         config
+    }
+
+    fn run_handlers_of(&mut self, file: &Path, folder: &Path) {
+        for handler in &mut self.handlers {
+            if matches!(self.origins.get(&format!("handler.{}", handler.name)), Some(Source::File(path, _)) if path == file)
+            {
+                handler.folder = Some(folder.into());
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::time::Instant;
 
+use ctxswitch_claude::process;
 use ctxswitch_claude::reply::{Exit, Reply, after_async_notice};
 use ctxswitch_config::{Action, HandlerSpec, OnError, Program};
 use ctxswitch_core::text;
@@ -43,7 +44,7 @@ fn answer(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -
             (Exit::Code(done.code), done.stdout, done.stderr)
         }
         Action::Command(program) => {
-            let mut command = command(program, call);
+            let mut command = command(program, spec, call);
             command.envs(env_file.map(EnvFile::variable));
             let done = os::run(&mut command, call.bytes, timeout).map_err(|error| error.to_string())?;
             (done.status.code().map_or(Exit::Signal, Exit::Code), done.stdout, done.stderr)
@@ -65,9 +66,13 @@ fn answer(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -
 }
 
 /// Claude Code fills in the project where no shell would. In a shell line, a path must not become code.
-fn command(program: &Program, call: &HookCall<'_>) -> Command {
-    let project = call.caller.place.project.to_string_lossy();
-    program.command(
-        |word| if program.is_shell_line() { word.into() } else { word.replace("${CLAUDE_PROJECT_DIR}", &project) },
-    )
+fn command(program: &Program, spec: &HandlerSpec, call: &HookCall<'_>) -> Command {
+    let project = spec.folder.as_ref().unwrap_or(&call.caller.place.project).to_string_lossy();
+    let mut command = program.command(|word| {
+        if program.is_shell_line() { word.into() } else { word.replace("${CLAUDE_PROJECT_DIR}", &project) }
+    });
+    if let Some(folder) = &spec.folder {
+        command.current_dir(folder).env(process::PROJECT_DIR, folder);
+    }
+    command
 }

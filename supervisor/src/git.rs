@@ -8,6 +8,7 @@ use std::time::Duration;
 use ctxswitch_core::error::optional;
 use ctxswitch_core::handoff::Git;
 use ctxswitch_core::text;
+use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::file;
 use ctxswitch_sys::os::{self, Finished};
 
@@ -15,7 +16,7 @@ use ctxswitch_sys::os::{self, Finished};
 const EMPTY: &str = "CTXSWITCH_EMPTY";
 
 fn is_in_repository(dir: &Path) -> bool {
-    dir.ancestors().any(|folder| folder.join(".git").exists())
+    Checkout::of(dir).is_some()
 }
 
 /// `None` outside a repository, without git, or where it is too slow to wait for.

@@ -16,7 +16,7 @@ pub fn message(context: &Context) -> String {
 /// What in the list may hide a task, if the agent is to be sent through it.
 pub fn warnings(context: &Context, seat: &Seat) -> Vec<String> {
     if context.config.keep_going.enabled {
-        Board::new(&context.store, &seat.place.project).warnings()
+        Board::find(&context.store, &seat.place.project).warnings()
     } else {
         Vec::new()
     }
@@ -27,7 +27,7 @@ pub fn finished_so_far(context: &Context, seat: &Seat) -> Result<Option<usize>> 
     if !context.config.keep_going.enabled {
         return Ok(None);
     }
-    let board = Board::new(&context.store, &seat.place.project);
+    let board = Board::find(&context.store, &seat.place.project);
     let entries = if board.list().exists() { board.entries()? } else { Vec::new() };
     let is_open = |entry: &Entry| entry.is_free() || (entry.claimed_by == Some(seat.id) && !entry.task.done);
     // What other sessions finish is no progress of this one's.

@@ -3,6 +3,7 @@
 
 pub mod alarm;
 pub mod boot;
+pub mod checkout;
 pub mod clock;
 pub mod env;
 pub mod file;

@@ -7,6 +7,7 @@ mod checkbox;
 mod list;
 mod markdown;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Error, Result, optional};
@@ -14,6 +15,7 @@ use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,9 @@ struct Claims {
     /// Every id at the time of the latest claim, which tells an edited task from one that was there beside it.
     #[serde(default)]
     listed: Vec<TaskName>,
+    /// The copy of the list in which each task was last claimed. Its tick there counts before it is merged.
+    #[serde(default)]
+    claimed_in: Vec<(TaskName, PathBuf)>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -45,14 +50,29 @@ impl Entry {
 
 pub struct Board {
     list: PathBuf,
+    /// The worktrees of one repository share it.
     record: PathBuf,
+    /// Where release 0.1.0 keeps a worktree's claims.
+    own_record: Option<PathBuf>,
 }
 
+const LIST: &str = "TODO.md";
+
 impl Board {
-    pub fn new(store: &Store, project: &Path) -> Self {
-        let list = project.join("TODO.md");
+    /// The list in this very folder.
+    pub fn new(store: &Store, folder: &Path) -> Self {
+        let list = folder.join(LIST);
         let real = file::canonicalize(&list).unwrap_or_else(|_| list.clone());
-        Self { record: store.root().join(format!("tasks/{}.json", Sha256::of_path(&real).short())), list }
+        let shared = Checkout::of(&real).map_or_else(|| real.clone(), |checkout| checkout.in_main(&real));
+        let record = |list: &Path| store.root().join(format!("tasks/{}.json", Sha256::of_path(list).short()));
+        Self { record: record(&shared), own_record: (shared != real).then(|| record(&real)), list }
+    }
+
+    /// The nearest list upwards in the checkout, or else the main checkout's, which git may not track.
+    pub fn find(store: &Store, folder: &Path) -> Self {
+        let checkout = Checkout::of(folder).unwrap_or_else(|| Checkout { top: folder.into(), main: folder.into() });
+        let mut places = folder.ancestors().filter(|dir| dir.starts_with(&checkout.top)).chain([&*checkout.main]);
+        Self::new(store, places.find(|dir| dir.join(LIST).exists()).unwrap_or(folder))
     }
 
     pub fn list(&self) -> &Path {
@@ -61,6 +81,8 @@ impl Board {
 
     fn live_claims(&self) -> Result<Claims> {
         let mut record: Claims = store::read_record(&self.record)?.unwrap_or_default();
+        let earlier = self.own_record.as_deref().map(store::read_record::<Claims>).transpose()?.flatten();
+        record.claims.extend(earlier.into_iter().flat_map(|earlier| earlier.claims));
         record.claims.retain(|(_, seat)| os::is_alive(*seat));
         Ok(record)
     }
@@ -83,7 +105,19 @@ impl Board {
                 task.id = id;
             }
         }
-        let tasks = list::numbered(tasks);
+        let mut tasks = list::numbered(tasks);
+        let others =
+            BTreeSet::from_iter(record.claimed_in.iter().map(|(_, list)| list).filter(|list| **list != self.list));
+        for list in others {
+            let is_its =
+                |id: &TaskName| record.claimed_in.iter().any(|(claimed, there)| (claimed, there) == (id, list));
+            let ticked =
+                parse(&file::read_text(list, MAX_BYTES).unwrap_or_default()).into_iter().filter(|task| task.done);
+            for theirs in ticked {
+                let same = tasks.iter_mut().filter(|task| is_its(&task.id) && theirs.is_same_as(task));
+                same.for_each(|task| task.done = true);
+            }
+        }
         let holder = |task: &Task| record.claims.iter().find(|(id, _)| *id == task.id).map(|(_, seat)| *seat);
         Ok(tasks.into_iter().map(|task| Entry { claimed_by: holder(&task), task }).collect())
     }
@@ -105,6 +139,7 @@ impl Board {
         let result = change(&mut record)?;
         if record != before {
             store::write_record(&self.record, &record)?;
+            self.own_record.iter().try_for_each(|earlier| optional(std::fs::remove_file(earlier)).map(drop))?;
         }
         Ok(result)
     }
@@ -116,6 +151,8 @@ impl Board {
             let chosen = id.map(|id| available_to(seat, find(&entries, id)?)).transpose()?;
             let Some(entry) = chosen.or_else(|| entries.iter().find(|entry| entry.is_free())) else { return Ok(None) };
             record.listed = entries.iter().map(|entry| entry.task.id.clone()).collect();
+            record.claimed_in.retain(|(id, list)| *id != entry.task.id && list.exists());
+            record.claimed_in.push((entry.task.id.clone(), self.list.clone()));
             record.claims.extend(entry.claimed_by.is_none().then(|| (entry.task.id.clone(), seat)));
             Ok(Some(Entry { task: entry.task.clone(), claimed_by: Some(seat) }))
         })
@@ -137,7 +174,7 @@ impl Board {
 
     /// Moves a seat's claims to the one that takes its work over.
     pub fn hand_over(&self, from: SeatId, to: SeatId) -> Result<()> {
-        if !self.record.exists() {
+        if !self.record.exists() && self.own_record.iter().all(|earlier| !earlier.exists()) {
             return Ok(());
         }
         self.change(|record| {

@@ -48,6 +48,12 @@ pub struct Task {
 }
 
 impl Task {
+    /// Whether this is `other` in another copy of the list. An id alone is no proof, since a new list uses it again.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.was(&other.id)
+            || (self.id == other.id && (self.text.starts_with(&other.text) || other.text.starts_with(&self.text)))
+    }
+
     /// Whether this is the task that had the id `name` before it was wrapped anew, or gained a remark or emphasis.
     pub(crate) fn was(&self, name: &TaskName) -> bool {
         let words = Vec::from_iter(self.text.split_whitespace().take(64));

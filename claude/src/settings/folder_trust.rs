@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
 use ctxswitch_store::Store;
+use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{clock, env};
 use serde::Deserialize;
 
@@ -27,12 +28,17 @@ fn file() -> PathBuf {
     env::path("CLAUDE_CONFIG_DIR").unwrap_or_else(env::home).join(".claude.json")
 }
 
-/// Trust in a folder covers what is inside it.
+/// The folder under which Claude Code records trust: in a repository, the main checkout.
+fn key_of(folder: &Path) -> PathBuf {
+    Checkout::of(folder).map_or_else(|| folder.into(), |checkout| checkout.main)
+}
+
+/// Trust in a folder covers what is inside it, but not a repository there.
 pub fn is_trusted(folder: &Path) -> Result<bool> {
     let known: Preferences = document::parse(&file(), &read_text(&file())?.unwrap_or_default())?;
-    Ok(folder
-        .ancestors()
-        .any(|folder| known.projects.get(folder).is_some_and(|project| project.has_trust_dialog_accepted)))
+    let (key, top) = (key_of(folder), Checkout::of(folder).map(|checkout| checkout.top).unwrap_or_default());
+    let mut covering = folder.ancestors().filter(|above| above.starts_with(&top)).chain([key.as_path()]);
+    Ok(covering.any(|folder| known.projects.get(folder).is_some_and(|project| project.has_trust_dialog_accepted)))
 }
 
 /// Running sessions rewrite this file too. They lock it by making a folder beside it, so we do the same, and
@@ -47,7 +53,7 @@ pub fn mark_trusted(store: &Store, folder: &Path) -> Result<()> {
         let old = read_text(&path)?;
         document::parse::<Preferences>(&path, old.as_deref().unwrap_or_default())?;
         let new = document::edit(&path, old.as_deref().unwrap_or_default(), |root| {
-            let project = root.object_value_or_set("projects").object_value_or_set(&folder.to_string_lossy());
+            let project = root.object_value_or_set("projects").object_value_or_set(&key_of(folder).to_string_lossy());
             document::set(&project, "hasTrustDialogAccepted", &true);
         })?;
         receipt::replace(store, &path, old.as_deref(), Some(&new)).map(drop)

@@ -17,17 +17,6 @@ pub enum Scope {
     User,
 }
 
-impl Scope {
-    pub const LOCAL_FILE: &str = ".claude/settings.local.json";
-
-    pub fn file(self, project: &Path, claude_dir: &Path) -> PathBuf {
-        match self {
-            Self::Project => project.join(Self::LOCAL_FILE),
-            Self::User => claude_dir.join("settings.json"),
-        }
-    }
-}
-
 impl std::str::FromStr for Scope {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<Self, Self::Err> {

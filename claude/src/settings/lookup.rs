@@ -8,26 +8,42 @@ use ctxswitch_sys::file;
 use serde::Deserialize;
 
 use super::document::{self, read_text};
-use super::invocation::Scope;
+use super::invocation::{Invocation, Scope};
 use super::model::{Installation, Settings, StatusLine};
 use crate::event::Event;
+use crate::project::Project;
+
+pub fn user_file(claude_dir: &Path) -> PathBuf {
+    claude_dir.join("settings.json")
+}
 
 /// The files that apply in a project, the one that wins first.
 pub fn files(project: &Path, claude_dir: &Path) -> Vec<PathBuf> {
-    let [local, user] = [Scope::Project, Scope::User].map(|scope| scope.file(project, claude_dir));
     // In the home folder, the project's shared file is the user's.
     let is_users =
         file::canonicalize(claude_dir).is_ok_and(|dir| file::canonicalize(project.join(".claude")).ok() == Some(dir));
-    [local].into_iter().chain((!is_users).then(|| project.join(".claude/settings.json"))).chain([user]).collect()
+    let shared = (!is_users).then(|| project.join(".claude/settings.json"));
+    Project::find(project).local_settings().into_iter().chain(shared).chain([user_file(claude_dir)]).collect()
+}
+
+/// The files of `scope` that hold an installation, the one that wins first. If none does, the one that is to hold it.
+pub fn homes(scope: Scope, project: &Path, claude_dir: &Path) -> Vec<PathBuf> {
+    let mut all = match scope {
+        Scope::Project => Project::find(project).local_settings(),
+        Scope::User => vec![user_file(claude_dir)],
+    };
+    let used = Vec::from_iter(all.iter().filter(|file| installation_in(file).is_some()).cloned());
+    all.truncate(1);
+    if used.is_empty() { all } else { used }
 }
 
 /// The installations that apply in a project, the one that wins first. A file that cannot be read is an error.
 pub fn installations(
     project: &Path,
     claude_dir: &Path,
-) -> impl Iterator<Item = (Scope, PathBuf, Result<Installation>)> {
-    let files = [Scope::Project, Scope::User].map(|scope| (scope, scope.file(project, claude_dir)));
-    files.into_iter().filter_map(|(scope, file)| {
+) -> impl Iterator<Item = (Scope, PathBuf, Result<Installation>)> + use<> {
+    let local = Project::find(project).local_settings().into_iter().map(|file| (Scope::Project, file));
+    local.chain([(Scope::User, user_file(claude_dir))]).filter_map(|(scope, file)| {
         let found = Settings::load(&file).map(|settings| settings.installation()).transpose()?;
         Some((scope, file, found))
     })
@@ -38,12 +54,26 @@ pub fn effective_installation(project: &Path, claude_dir: &Path) -> Option<Insta
     installations(project, claude_dir).find_map(|(_, _, found)| found.ok())
 }
 
-/// Whether the project's own installation gets this event too, so that the user-scope hook must leave it alone.
-pub fn project_handles(project: &Path, event: &Event, subject: Option<&str>) -> bool {
-    let path = Scope::Project.file(project, Path::new(""));
-    let Some(text) = read_text(&path).ok().flatten().filter(|text| text.contains("--installed")) else { return false };
-    let installation = document::parse::<Settings>(&path, &text).ok().and_then(|settings| settings.installation());
-    installation.is_some_and(|installed| installed.registrations.iter().any(|found| found.covers(event, subject)))
+/// Quick for a file that holds nothing of ours.
+fn installation_in(path: &Path) -> Option<Installation> {
+    let text = read_text(path).ok().flatten().filter(|text| text.contains("--installed"))?;
+    document::parse::<Settings>(path, &text).ok()?.installation()
+}
+
+/// Whether an installation that wins over this call's gets the event too, so that this call must leave it alone.
+/// Claude Code makes one call of two that are the same.
+pub fn is_outranked(call: &Invocation, binary: &Path, project: &Path, event: &Event, subject: Option<&str>) -> bool {
+    let files = call.installed.map(|_| Project::find(project).local_settings()).unwrap_or_default();
+    if call.installed == Some(Scope::Project) && files.iter().skip(1).all(|own| !own.exists()) {
+        return false;
+    }
+    let covers = |found: &Installation| found.registrations.iter().any(|found| found.covers(event, subject));
+    let installed = Vec::from_iter(files.iter().filter_map(|file| installation_in(file)).filter(covers));
+    let is_caller = |found: &Installation| found.invocation == *call && found.binary == binary;
+    match installed.iter().position(is_caller) {
+        Some(rank) => rank > 0,
+        None => call.installed == Some(Scope::User) && !installed.is_empty(),
+    }
 }
 
 /// The user's own status line command, from the first of `files` that sets a status line.

@@ -129,8 +129,8 @@ fn abandon(store: &Store, request: &Request, new: SeatId, mut reason: Reason) ->
 }
 
 fn pass_claims(store: &Store, request: &Request, launch: &Launch, to: SeatId) {
-    if launch.old != OldSession::Keep && request.place.project.canonicalize().is_ok_and(|old| old == launch.project) {
-        let _ = Board::new(store, &launch.project).hand_over(request.seat, to);
+    if launch.old != OldSession::Keep {
+        let _ = Board::find(store, &launch.project).hand_over(request.seat, to);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding, starting and ending processes.
 
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -43,12 +44,21 @@ pub fn read_input() -> io::Result<Vec<u8>> {
     io::stdin().lock().read_to_end(&mut bytes).map(|_| bytes)
 }
 
+/// The path by which this program was called.
+pub fn called_as() -> PathBuf {
+    std::env::args_os().next().unwrap_or_default().into()
+}
+
 pub fn own_pid() -> Pid {
     Pid(std::process::id())
 }
 
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
+}
+
+pub fn is_owned_by_user(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.uid() == user_id())
 }
 
 pub fn is_executable(path: &Path) -> bool {
