@@ -7,20 +7,29 @@ mod tabs;
 mod typist;
 mod unavailable;
 
-use ctxswitch_claude::{commands, screen};
+use ctxswitch_claude::{commands, keybindings, screen};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::{Place, SeatId};
 use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Request, Route};
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Backend, BackendError, BackendName, Pane, Probe};
 use ctxswitch_native::Native;
+use ctxswitch_native::package::Package;
 use ctxswitch_sys::clock::SystemClock;
-use registry::{HERDR, NATIVE};
+use registry::{ENTER_IS_REBOUND, HERDR, NATIVE};
 use unavailable::UnavailableBackend;
 
 pub use registry::{Backends, Terminal};
 pub use survey::Availability;
+pub use tabs::is_pane_variable;
 pub use typist::Typist;
+
+pub const RELOAD: &str = "If ctxswitch was installed after the session began, type /reload-plugins there.";
+
+/// `ctxswitch run` answers on the seat's socket, as the mod's bridge does.
+fn is_in_process(name: &BackendName) -> bool {
+    [NATIVE, Place::HEADLESS].contains(&name.as_str())
+}
 
 impl Backends<'_> {
     /// The backend that a request chose. If it cannot be opened, the engine hears that from the first probe.
@@ -37,11 +46,14 @@ impl Backends<'_> {
         seat: SeatId,
         place: &Place,
     ) -> Result<Box<dyn Backend>, BackendError> {
-        if name.as_str() == NATIVE {
+        if is_in_process(name) {
             return Ok(Box::new(Native::new(self.store, seat)));
         }
         let multiplexer = self.multiplexer(name)?;
         let pane = pane.ok_or_else(|| BackendError::NotHosted("the session's environment names no pane".into()))?;
+        if !keybindings::enter_submits(&place.claude_dir) {
+            return Err(BackendError::Unsupported(ENTER_IS_REBOUND.into()));
+        }
         let place = place.clone();
         let clear_command = Box::new(move || commands::clear_command(&place.project, &place.claude_dir));
         Ok(Box::new(Typist::new(multiplexer, pane.clone(), seat.pid, screen::read, clear_command, &SystemClock)))
@@ -49,10 +61,17 @@ impl Backends<'_> {
 
     /// The backend that would probably reach a seat, without asking any.
     pub fn likely(&self, seat: &Seat) -> Option<BackendName> {
-        self.candidates().into_iter().find(|name| match name.as_str() {
-            NATIVE => Native::new(self.store, seat.id).seems_loaded(),
-            _ => seat.nominations.iter().any(|named| named.backend == *name),
+        self.candidates().into_iter().find(|name| match is_in_process(name) {
+            true => Native::new(self.store, seat.id).seems_loaded(),
+            false => seat.nominations.iter().any(|named| named.backend == *name),
         })
+    }
+
+    /// Whether the mod is installed and wanted, and this seat has not loaded it.
+    pub fn lacks_loaded_mod(&self, seat: &Seat) -> bool {
+        self.candidates().iter().any(|name| name.as_str() == NATIVE)
+            && Package::new(&seat.place.claude_dir).has_mod()
+            && !Native::new(self.store, seat.id).seems_loaded()
     }
 
     /// The first backend that answers a live probe for this very process.
@@ -72,8 +91,13 @@ impl Backends<'_> {
         }
         let reasons: Vec<_> = passed_over.iter().map(|passed| format!("{}: {}", passed.backend, passed.why)).collect();
         let next = match forbidden {
-            true => "Do not work around the sandbox. The hooks run outside it, so ask the user to type /handoff.",
-            false => "Run `ctxswitch doctor` in that project.",
+            true => {
+                "Do not work around the sandbox. The hooks run outside it, so ask the user to type /handoff.".into()
+            }
+            false if self.lacks_loaded_mod(seat) => {
+                format!("{RELOAD} Otherwise run `ctxswitch doctor` in that project.")
+            }
+            false => "Run `ctxswitch doctor` in that project.".into(),
         };
         Err(Error::refused(format!("no backend can reach this session ({})", reasons.join("; ")), next))
     }

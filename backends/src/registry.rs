@@ -33,6 +33,9 @@ pub const NATIVE: &str = "native";
 pub const HERDR: &str = "herdr";
 pub const MOCK: &str = "mock";
 
+pub const ENTER_IS_REBOUND: &str =
+    "keybindings.json gives Enter another job than `chat:submit`, so nothing can be typed";
+
 /// In the order in which `auto` tries them, after the native backend. It never tries the mock.
 const MULTIPLEXERS: [(&str, Factory); 3] = [
     (HERDR, |_| Ok(Box::new(ctxswitch_herdr::Herdr))),

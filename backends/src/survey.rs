@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use ctxswitch_claude::keybindings;
 use ctxswitch_core::{BackendName, Pid};
 use ctxswitch_native::package::Package;
 use ctxswitch_sys::os;
 use serde::Serialize;
 
-use crate::registry::{Backends, MOCK, NATIVE};
+use crate::registry::{Backends, ENTER_IS_REBOUND, MOCK, NATIVE};
 
 #[derive(Debug, Serialize)]
 pub struct Availability {
@@ -38,6 +39,8 @@ impl Backends<'_> {
         }
         let found = if name.as_str() == MOCK {
             self.multiplexer(name).map(|_| "for tests; `auto` never takes it".into())
+        } else if !keybindings::enter_submits(claude_dir) {
+            return Err(ENTER_IS_REBOUND.into());
         } else {
             // Under an agent's Bash, it is an ancestor that has the terminal.
             let has_terminal = |pid: &Pid| os::process(*pid).is_some_and(|process| process.foreground);

@@ -11,6 +11,15 @@ const TEMPLATE: &str = "command";
 /// A tmux session that nobody is attached to.
 const BACKGROUND: &str = "background";
 
+/// Whether a terminal or its shell sets this variable for each pane, so that a new tab must keep its own.
+pub fn is_pane_variable(name: &str) -> bool {
+    let exact = "TMUX TMUX_PANE TERM TERMINFO COLORTERM COLUMNS LINES STY WINDOW WINDOWID VTE_VERSION SSH_TTY GPG_TTY \
+        PWD OLDPWD SHLVL _ WT_SESSION WT_PROFILE_ID INVOCATION_ID";
+    let starts = "HERDR_ ZELLIJ TERM_PROGRAM TERM_SESSION_ID LC_TERMINAL ITERM_ WEZTERM_ KITTY_ GHOSTTY_ ALACRITTY_ \
+        KONSOLE_ GNOME_TERMINAL_ VSCODE_";
+    exact.split(' ').any(|known| known == name) || starts.split(' ').any(|start| name.starts_with(start))
+}
+
 impl Backends<'_> {
     /// The configured launcher; else the multiplexer that hosts `caller`; else the configured backend; else the
     /// desktop's terminal; else the background.
@@ -20,10 +29,8 @@ impl Backends<'_> {
         let template = settings.template.as_ref().map(|_| BackendName::builtin(TEMPLATE));
         let multiplexer = self.config.backend.clone().filter(|name| name.as_str() != NATIVE);
         if let Some(launcher) = settings.launcher.clone().or(template).or(multiplexer) {
-            return TabRoute {
-                beside: self.multiplexer(&launcher).ok().and_then(|terminal| terminal.nominate()),
-                launcher,
-            };
+            let named = || self.multiplexer(&launcher).ok()?.nominate();
+            return TabRoute { beside: hosting(&launcher).or_else(named), launcher };
         }
         let mut names = self.names().into_iter().filter(|name| name.as_str() != MOCK);
         names.find_map(|launcher| Some(TabRoute { beside: Some(hosting(&launcher)?), launcher })).unwrap_or_else(|| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::place::Mode;
+use ctxswitch_core::place::{Mode, Model};
 use ctxswitch_core::reset::StopRecord;
 use ctxswitch_core::seat::{CallId, Fact, Report, Start, Stop, TaskId, TurnId};
 use ctxswitch_core::text::{BOM, clip};
@@ -141,6 +141,7 @@ pub struct Payload<'a> {
     cwd: Option<&'a RawValue>,
     prompt_id: Option<&'a RawValue>,
     permission_mode: Option<&'a RawValue>,
+    model: Option<&'a RawValue>,
     context_window: Option<&'a RawValue>,
     agent_id: Option<&'a RawValue>,
     agent_type: Option<&'a RawValue>,
@@ -238,6 +239,25 @@ impl<'a> Payload<'a> {
         text(raw)
     }
 
+    pub fn transcript(&self) -> Option<PathBuf> {
+        field(self.transcript_path)
+    }
+
+    /// How the session began, if this is a SessionStart.
+    pub fn start(&self) -> Option<Start> {
+        (self.hook_event_name == Event::SessionStart).then(|| field(self.source).unwrap_or(Start::Resume))
+    }
+
+    /// The SessionStart that came before this event, for when nobody was listening yet.
+    pub fn missed_start(&self, source: &str) -> String {
+        let (session, transcript, cwd) = (self.session_id, self.transcript_path, self.cwd);
+        let start = serde_json::json!({
+            "hook_event_name": Event::SessionStart, "source": source,
+            "session_id": session, "transcript_path": transcript, "cwd": cwd,
+        });
+        start.to_string()
+    }
+
     pub fn is_from_subagent(&self) -> bool {
         text(self.agent_id).is_some_and(|id| !id.is_empty())
     }
@@ -310,7 +330,7 @@ impl<'a> Payload<'a> {
     ) -> Option<Report> {
         let call = |tool: &ToolCall<'_>| tool.call(is_work(tool));
         let fact = match &self.hook_event_name {
-            Event::SessionStart => Fact::Started(field(self.source).unwrap_or(Start::Resume)),
+            Event::SessionStart => Fact::Started(self.start()?),
             Event::UserPromptSubmit => Fact::Input(sender(&self.prompt().unwrap_or_default())),
             Event::PreToolUse => Fact::ToolBegan(call(&self.tool())),
             Event::PermissionRequest => Fact::Dialog,
@@ -330,8 +350,9 @@ impl<'a> Payload<'a> {
             turn: text(self.prompt_id).map(TurnId),
             worker: text(self.agent_id).filter(|id| !id.is_empty()).map(TaskId),
             mode: text(self.permission_mode).map(Mode),
+            model: text(self.model).map(Model),
             window: field::<Window>(self.context_window).map(|window| window.context_window_size),
-            transcript: field(self.transcript_path),
+            transcript: self.transcript(),
             cwd: self.cwd(),
             fact,
         })

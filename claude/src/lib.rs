@@ -3,7 +3,9 @@
 pub mod commands;
 pub mod event;
 pub mod filter;
+pub mod keybindings;
 mod lossy;
+pub mod options;
 pub mod process;
 pub mod project;
 pub mod prompt;
@@ -11,6 +13,8 @@ pub mod reply;
 pub mod screen;
 pub mod settings;
 pub mod statusline;
+pub mod stream;
+pub mod successor;
 pub mod tool;
 pub mod transcript;
 pub mod version;

@@ -1,4 +1,4 @@
-use serde::de::{Deserialize, Deserializer, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 /// A JSON string from JavaScript, where half of a surrogate pair is legal. It becomes U+FFFD rather than an error.
@@ -39,4 +39,9 @@ pub fn object(json: &str) -> serde_json::Result<serde_json::Map<String, serde_js
         escapes.find_iter(json).filter_map(|found| found.group(1)).for_each(|half| mended.replace_range(half, "ufffd"));
         serde_json::from_str(&mended)
     })
+}
+
+/// For `deserialize_with`: a value of a shape that we do not know counts as missing.
+pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
 }

@@ -8,6 +8,8 @@ use ctxswitch_store as store;
 use ctxswitch_sys::{env, file, os};
 use serde::Deserialize;
 
+use crate::options::Options;
+
 pub fn config_dir() -> PathBuf {
     let dir = env::path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| env::home().join(".claude"));
     std::path::absolute(&dir).unwrap_or(dir)
@@ -34,10 +36,16 @@ pub fn named_session() -> Option<SessionId> {
     env::text("CLAUDE_CODE_SESSION_ID")?.parse().ok()
 }
 
-/// False under `claude -p` and the SDK.
+/// False under `claude -p` and the SDK. A background session is unattended too, but it is a job.
 pub fn is_interactive() -> bool {
-    env::text("CLAUDE_CODE_SESSION_ATTENDED").is_none_or(|attended| attended != "0")
-        && env::text("CLAUDE_CODE_ENTRYPOINT").is_none_or(|entry| !entry.starts_with("sdk"))
+    let is_attended = env::text("CLAUDE_CODE_SESSION_ATTENDED").is_none_or(|attended| attended != "0");
+    (is_attended || env::path(JOB_DIR).is_some()) && !is_sdk(env::text("CLAUDE_CODE_ENTRYPOINT").as_deref())
+}
+
+const JOB_DIR: &str = "CLAUDE_JOB_DIR";
+
+fn is_sdk(entrypoint: Option<&str>) -> bool {
+    entrypoint.is_some_and(|entrypoint| entrypoint.starts_with("sdk"))
 }
 
 /// An entry of the process registry. The file is Claude Code's own, so anything unexpected is no entry.
@@ -48,8 +56,66 @@ pub struct Registered {
     pub status: Activity,
 }
 
+/// What kind of session a process runs, from the same entry. That has a status only a moment later.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Role {
+    pub session_id: Option<SessionId>,
+    pub cwd: PathBuf,
+    entrypoint: Option<String>,
+    proc_start: Option<String>,
+    job_id: Option<String>,
+    /// It was started ahead of time, and has no task.
+    spare: bool,
+    parked_job_id: Option<String>,
+}
+
+impl Role {
+    pub fn of(claude_dir: &Path, pid: Pid) -> Self {
+        store::read_record(&entry_file(claude_dir, pid)).ok().flatten().unwrap_or_default()
+    }
+
+    /// A killed process leaves its entry behind, and its pid can be given to another. Only Linux has a number there.
+    pub fn describes(&self, seat: SeatId) -> bool {
+        self.proc_start.as_ref().and_then(|start| start.parse::<u64>().ok()).is_none_or(|start| start == seat.start)
+    }
+
+    pub fn is_headless(&self) -> bool {
+        is_sdk(self.entrypoint.as_deref())
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.job_id.is_some()
+    }
+
+    /// Whether its session has moved to the background, in another process.
+    pub fn is_abandoned(&self) -> bool {
+        self.parked_job_id.is_some()
+    }
+
+    pub fn is_session(&self) -> bool {
+        !self.spare && !self.is_abandoned()
+    }
+}
+
+/// The options that a session runs with. Those of a background session are kept with its job.
+pub fn options(claude_dir: &Path, pid: Pid) -> Options {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Job {
+        respawn_flags: Vec<String>,
+    }
+    let job = |id| store::read_record::<Job>(&claude_dir.join(format!("jobs/{id}/state.json"))).ok()?;
+    let of_job = Role::of(claude_dir, pid).job_id.and_then(job).map(|job| job.respawn_flags);
+    Options::parse(of_job.unwrap_or_else(|| os::started_with(pid).unwrap_or_default().arguments))
+}
+
+fn entry_file(claude_dir: &Path, pid: Pid) -> PathBuf {
+    claude_dir.join(format!("sessions/{pid}.json"))
+}
+
 pub fn registered(claude_dir: &Path, pid: Pid) -> Option<Registered> {
-    store::read_record(&claude_dir.join(format!("sessions/{pid}.json"))).ok()?
+    store::read_record(&entry_file(claude_dir, pid)).ok()?
 }
 
 pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
@@ -60,16 +126,25 @@ pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
 /// Names the file in which a hook can set variables for the agent's Bash.
 pub const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 
-/// What one session gives its children, and a new session must not inherit.
-pub const SESSION_VARIABLES: [&str; 10] = [
-    "CLAUDECODE",
-    PID,
-    "CLAUDE_PROJECT_DIR",
-    ENV_FILE,
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_SESSION_ATTENDED",
-    "CLAUDE_CODE_CHILD_SESSION",
-    "CLAUDE_CODE_MESSAGING_SOCKET",
-    "CLAUDE_CODE_MESSAGING_TOKEN",
-];
+/// Whether a session or the background service gives this variable to its children, so that a new session must not
+/// inherit it.
+pub fn is_session_variable(name: &str) -> bool {
+    let of_claude_code = [
+        "SESSION_ID",
+        "SESSION_ATTENDED",
+        "SESSION_KIND",
+        "SESSION_NAME",
+        "ENTRYPOINT",
+        "EXECPATH",
+        "OWN_RESTART",
+        "CHILD_",
+        "MESSAGING_",
+        "STARTER_",
+        "PERSONS_",
+        "LAUNCHED_BY_",
+        "RESUME_INTERRUPTED_TURN",
+    ];
+    ["CLAUDECODE", PID, PROJECT_DIR, ENV_FILE, JOB_DIR, "CLAUDE_EFFORT", "AI_AGENT"].contains(&name)
+        || ["CLAUDE_BG_", "CLAUDE_PLUGIN_"].iter().any(|start| name.starts_with(start))
+        || name.strip_prefix("CLAUDE_CODE_").is_some_and(|rest| of_claude_code.iter().any(|own| rest.starts_with(own)))
+}

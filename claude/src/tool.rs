@@ -127,6 +127,12 @@ impl ToolCall<'_> {
         Some(file.start_line..file.start_line.saturating_add(whole_lines))
     }
 
+    /// For a call in a batch: what the model was shown, if the call names one of these.
+    pub fn output_if_naming(&self, names: &[&str]) -> Option<String> {
+        names.iter().any(|name| self.tool_input.is_some_and(|input| input.get().contains(name))).then_some(())?;
+        field::<Text>(self.tool_response).map(|result| result.0)
+    }
+
     /// What the user said through this tool.
     pub fn user_words(&self) -> Option<(EntryKind, String)> {
         #[derive(Deserialize)]

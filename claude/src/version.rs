@@ -4,7 +4,6 @@ use std::fmt;
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::text;
 use ctxswitch_sys::os;
 
@@ -44,11 +43,6 @@ impl fmt::Display for Version {
         let [major, minor, patch] = self.0;
         write!(f, "{major}.{minor}.{patch}")
     }
-}
-
-/// The size at which Claude Code compacts by itself, as observed on its default model.
-pub fn auto_compact_at(window: Tokens) -> Tokens {
-    Tokens(window.0.min(400_000).saturating_sub(33_000))
 }
 
 /// What the installed Claude Code finds wrong with a plugin, if anything.

@@ -10,7 +10,7 @@ use ctxswitch_core::error::{Result, unique};
 use ctxswitch_core::reset::Deadline;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Store;
-use ctxswitch_supervisor::manual;
+use ctxswitch_supervisor::{manual, sessions};
 
 pub fn deadline(text: &str) -> Result<Deadline, &'static str> {
     parse_duration(text).and_then(Deadline::new).ok_or("give 1 to 3600 whole seconds")
@@ -62,8 +62,9 @@ impl SessionArg {
                 || seat.nominations.iter().any(|named| named.pane.id == name)
                 || seat.place.project.file_name().is_some_and(|folder| folder == name)
         };
-        let seats =
-            store.live_seats()?.flatten().filter(|seat| caller.map_or_else(|| is_named(seat), |id| id == seat.id));
+        let seats = sessions::watched(store)?
+            .flatten()
+            .filter(|seat| caller.map_or_else(|| is_named(seat), |id| id == seat.id));
         unique(seats.collect(), "live session", name)
     }
 }

@@ -3,13 +3,12 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use clap::Args;
-use ctxswitch_claude::process;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::reset::Started;
 use ctxswitch_core::{Pid, RequestId};
 use ctxswitch_store as store;
-use ctxswitch_supervisor::launch;
+use ctxswitch_supervisor::launch::{self, Inheritance};
 use ctxswitch_sys::{env, os};
 
 use super::globals::Globals;
@@ -33,13 +32,16 @@ impl Enter {
             let channels = ["red", "green", "blue"].into_iter().zip(launch.colour().0);
             channels.for_each(|(channel, value)| eprint!("\x1b]6;1;bg;{channel};brightness;{value}\x07"));
         }
-        let in_project = |program: &std::path::Path| {
+        let in_project = |program: &std::path::Path, inherited: &Inheritance| {
             let mut command = Command::new(program);
-            process::SESSION_VARIABLES.iter().fold(&mut command, Command::env_remove);
+            command.env_clear().envs(inherited.environment()).env("PWD", &launch.project);
             command.current_dir(&launch.project).envs(launch.config_dir.iter().map(|dir| ("CLAUDE_CONFIG_DIR", dir)));
             command
         };
-        let claude = in_project(&launch.claude).args(launch::arguments(store, &receipt.request, launch)).spawn();
+        let claude = Inheritance::fetch(store, &self.id).and_then(|inherited| {
+            let arguments = launch::arguments(store, &receipt.request, launch, &inherited);
+            in_project(&launch.claude, &inherited).args(arguments).spawn()
+        });
         let seat = claude.as_ref().map_err(|error| format!("{} could not start: {error}", launch.claude.display()));
         let seat = seat
             .and_then(|child| os::seat_of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
@@ -47,7 +49,9 @@ impl Enter {
         claude?.wait()?;
         recorded?;
         if std::io::stdin().is_terminal() {
-            return Err(in_project(&env::path("SHELL").unwrap_or("/bin/sh".into())).exec().into());
+            return Err(in_project(&env::path("SHELL").unwrap_or("/bin/sh".into()), &Inheritance::default())
+                .exec()
+                .into());
         }
         Ok(Exit::Success)
     }

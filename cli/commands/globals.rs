@@ -48,6 +48,6 @@ impl Globals {
     }
 }
 
-fn hooks_of(project: &Path) -> Invocation {
+pub fn hooks_of(project: &Path) -> Invocation {
     settings::effective_installation(project, &process::config_dir()).map(|found| found.invocation).unwrap_or_default()
 }

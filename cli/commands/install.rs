@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_claude::project::{LOCAL_SETTINGS, Project};
-use ctxswitch_claude::settings::{self, Invocation, Scope, Settings, Wanted};
+use ctxswitch_claude::settings::{self, Access, Invocation, Scope, Settings, Wanted};
 use ctxswitch_claude::version::Version;
 use ctxswitch_config::Config;
 use ctxswitch_core::BackendName;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::Limit;
+use ctxswitch_core::limit::LimitSetting;
 use ctxswitch_core::place::Flags;
 use ctxswitch_native::package::Package;
 use ctxswitch_supervisor::{Context, git};
@@ -25,12 +25,12 @@ use crate::output::{self, Exit};
 /// Add the hooks, the status line and the narrow permission rules to Claude Code's settings
 #[derive(Args)]
 #[command(after_help = "Examples:
-  ctxswitch install                   This project, at 25% of the window
+  ctxswitch install                   This project, at the default limit
   ctxswitch install 250k --scope user Every project, at 250,000 tokens
   ctxswitch install --dry-run         Show what would change")]
 pub struct Install {
-    /// When to reset: a share of the window (40%) or tokens (250k) [default: as it is, else 25%]
-    limit: Option<Limit>,
+    /// When to reset: a share of the window (40%), tokens (250k), or `auto` for the config's [default: as it is]
+    limit: Option<LimitSetting>,
     #[command(flatten)]
     target: SettingsArg,
     /// Use this backend, whatever the config says
@@ -80,9 +80,10 @@ impl Install {
         let earlier = Settings::load(&file)?.installation().map(|found| found.invocation).unwrap_or_default();
         let store = globals.store_of(&earlier);
         let backend = self.backend.clone().or(earlier.flags.backend);
-        let flags = Flags { limit: self.limit.or(earlier.flags.limit), backend, manual: false };
-        // One project's file has no say in an installation for all of them.
-        // Nor has the folder that this is run in, if the settings are the whole repository's.
+        let flags =
+            Flags { limit: self.limit.map_or(earlier.flags.limit, LimitSetting::limit), backend, manual: false };
+        // The folder that this is run in has no say if the settings are the whole repository's, and one project's file
+        // has none in an installation for all of them.
         let project = if file == project.join(LOCAL_SETTINGS) || scope == Scope::User {
             project
         } else {
@@ -140,8 +141,10 @@ impl Install {
                 .install(&file, ctxswitch_supervisor::binary(), with_mod)
                 .and_then(|()| plan.apply(&context.store));
             backup = written.inspect_err(|_| [undo, untouched].iter().for_each(Undo::restore))?;
+            // `additionalDirectories` takes only a folder that exists.
+            Access::BOTH.iter().for_each(|access| drop(file::create_dir(&access.folder(&context.store))));
             if scope == Scope::Project {
-                warnings.extend(keep_out_of_git(&file, Some(&format!("**/{}", LOCAL_SETTINGS)), "your own paths"));
+                warnings.extend(keep_out_of_git(&file, Some(&format!("**/{LOCAL_SETTINGS}")), "your own paths"));
             }
             warnings.extend(keep_out_of_git(&context.store.root().join("prompts"), None, "your prompts"));
         }

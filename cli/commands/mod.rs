@@ -26,6 +26,7 @@ mod pause;
 mod preflight;
 mod recover;
 mod request;
+mod run;
 mod status;
 pub mod statusline;
 mod supervise;
@@ -60,7 +61,7 @@ pub struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   ctxswitch demo          Watch one reset, with nothing installed
-  ctxswitch install 25%   Reset this project's sessions at a quarter of the window
+  ctxswitch install       Reset this project's sessions when their context grows large
   ctxswitch status        See every live session
 
 Exit codes: 0 success, 2 usage, 3 refusal, 4 an unsuccessful or uncertain outcome.";
@@ -73,6 +74,7 @@ enum Command {
     Status(status::Status),
     History(history::History),
     Doctor(doctor::Doctor),
+    Run(run::Run),
     Now(now::Now),
     /// Stop resetting one session, and cancel a reset that has not cleared it yet
     Pause(SessionArg),
@@ -144,6 +146,7 @@ pub fn run() -> Exit {
         Command::Enter(command) => command.run(globals),
         Command::History(command) => command.run(&here()),
         Command::Doctor(command) => command.run(globals),
+        Command::Run(command) => command.run(globals),
         Command::Now(command) => command.run(&here()),
         Command::Gc(command) => command.run(&here()),
         Command::Pause(session) => pause::run(&here(), &session, true),

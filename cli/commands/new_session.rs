@@ -127,7 +127,9 @@ impl NewSession {
                 } else {
                     shown.warning.as_deref().unwrap_or_default()
                 };
-                format!("Session {session} is working (request {id}).\n{attach}{next}")
+                let dropped = text::sanitize_line(&shown.dropped_options.join(", "));
+                let dropped = if dropped.is_empty() { dropped } else { format!("It was not given: {dropped}.\n") };
+                format!("Session {session} is working (request {id}).\n{dropped}{attach}{next}")
             }
         });
         Ok(if shown.new_session_id.is_some() { Exit::Success } else { Exit::Unsuccessful })

@@ -41,6 +41,7 @@ keys! {
     "new_session.template" => new_session.template,
     "new_session.timeout" => new_session.timeout,
     "new_session.trust" => new_session.trust,
+    "new_session.keep_permissions" => new_session.keep_permissions,
     "keep_going.enabled" => keep_going.enabled,
     "keep_going.message" => keep_going.message,
     "keep.records" => keep.records,

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ctxswitch_claude::project::Project;
+use ctxswitch_core::limit::LimitSetting;
 use ctxswitch_core::place::Flags;
 use ctxswitch_store::Store;
 use ctxswitch_sys::env;
@@ -48,7 +49,7 @@ impl Config {
         // The line that is wrong may be the one that forbids it.
         config.keep_prompts &= config.faults.is_empty();
         if let Some(limit) = flags.limit {
-            config.limit.at = limit;
+            config.limit.at = LimitSetting::Set(limit);
             config.origins.insert("limit.at".into(), Source::Flag);
         }
         if let Some(backend) = &flags.backend {

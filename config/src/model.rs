@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::limit::{LimitSetting, Tokens};
 use ctxswitch_core::reset::{Deadline, Policy};
 use ctxswitch_core::seat::Threshold;
 use ctxswitch_core::{BackendName, text};
@@ -85,6 +85,8 @@ pub struct NewSession {
     pub template: Option<Program>,
     pub timeout: Deadline,
     pub trust: bool,
+    /// Whether a successor gets the options that widen its permissions too.
+    pub keep_permissions: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -100,10 +102,16 @@ impl Default for Config {
         Self {
             backend: None,
             keep_prompts: true,
-            limit: Threshold { at: Limit::DEFAULT, min_growth: Tokens(30_000), rearm: true },
+            limit: Threshold { at: LimitSetting::Auto, min_growth: Tokens(30_000), rearm: true },
             reset: Policy::default(),
             strategy: Strategy::InPlace,
-            new_session: NewSession { launcher: None, template: None, timeout: Deadline::LAUNCH, trust: false },
+            new_session: NewSession {
+                launcher: None,
+                template: None,
+                timeout: Deadline::LAUNCH,
+                trust: false,
+                keep_permissions: false,
+            },
             keep_going: KeepGoing { enabled: false, message: None },
             keep: Retention { records: Lifetime::For(DAY * 30), audit: Lifetime::For(DAY * 7) },
             notify: Vec::new(),

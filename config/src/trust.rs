@@ -30,7 +30,7 @@ pub(crate) fn is_harmless(key: &str, value: &DeValue<'_>) -> bool {
 
 /// These reach beyond any one project.
 pub(crate) fn is_for_user_only(key: &str) -> bool {
-    matches!(key, "new_session.trust" | "keep.records" | "keep.audit")
+    matches!(key, "new_session.trust" | "new_session.keep_permissions" | "keep.records" | "keep.audit")
 }
 
 #[derive(Debug, Serialize, Deserialize)]

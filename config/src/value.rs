@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_core::BackendName;
-use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::limit::{LimitSetting, Tokens};
 use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
 use ctxswitch_store::Lifetime;
 use ctxswitch_sys::env;
@@ -103,7 +103,7 @@ macro_rules! parsed {
 }
 
 parsed! {
-    Limit => "a limit such as \"25%\" or \"250k\"",
+    LimitSetting => "a limit such as \"auto\", \"25%\" or \"250k\"",
     Tokens => "a number of tokens such as \"30k\"",
     String => "a string",
     Matcher => "a string",

@@ -1,5 +1,6 @@
 //! A chain is one piece of work: the sessions that follow one another through resets. Its record outlives them.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -169,8 +170,10 @@ impl Chain {
     }
 
     fn add_up(&mut self) {
+        // A fork names the same request as the session that it copies.
+        let requests: HashSet<_> = self.sessions.iter().filter_map(|session| session.created_by.as_ref()).collect();
         self.spent = Spent {
-            resets: self.sessions.iter().filter(|session| session.created_by.is_some()).count() as u32,
+            resets: requests.len() as u32,
             usd: self.sessions.iter().filter_map(|session| session.cost_usd).reduce(|sum, cost| sum + cost),
         };
     }

@@ -22,8 +22,14 @@ pub struct BadAmount {
     expected: &'static str,
 }
 
+/// A limit, or the default, which follows the window and auto-compact.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum LimitSetting {
+    Auto,
+    Set(Limit),
+}
+
 impl Limit {
-    pub const DEFAULT: Limit = Limit::Percent(25.0);
     pub const LARGEST_WINDOW: Tokens = Tokens(1_000_000);
 
     /// A window that is unknown, or smaller than what is in it, is taken to be the largest: late is safer than early.
@@ -34,6 +40,44 @@ impl Limit {
                 let window = window.filter(|window| *window >= used).unwrap_or(Self::LARGEST_WINDOW);
                 Tokens((window.0 as f64 * percent / 100.0).round() as u64)
             }
+        }
+    }
+}
+
+impl LimitSetting {
+    /// A quarter of a small window would leave less than this to work in.
+    const ROOM_TO_WORK: Tokens = Tokens(120_000);
+    /// The rest, up to auto-compact, is for finishing what is in flight and writing the checkpoint.
+    const PERCENT_OF_AUTO_COMPACT: u64 = 72;
+
+    pub fn resolve(self, window: Option<Tokens>, compacts_at: Option<Tokens>, used: Tokens) -> Tokens {
+        if let Self::Set(limit) = self {
+            return limit.resolve(window, used);
+        }
+        let share = |percent| Limit::Percent(percent).resolve(window, used);
+        let wanted = share(25.0).max(Self::ROOM_TO_WORK.min(share(60.0)));
+        let compacts_at = compacts_at.filter(|_| window.is_none_or(|window| window >= used));
+        let ceiling = compacts_at.map(|at| Tokens(at.0 / 100 * Self::PERCENT_OF_AUTO_COMPACT / 1000 * 1000));
+        ceiling.map_or(wanted, |ceiling| wanted.min(ceiling))
+    }
+
+    pub fn limit(self) -> Option<Limit> {
+        if let Self::Set(limit) = self { Some(limit) } else { None }
+    }
+}
+
+impl FromStr for LimitSetting {
+    type Err = BadAmount;
+    fn from_str(value: &str) -> Result<Self, BadAmount> {
+        if value.trim().eq_ignore_ascii_case("auto") { Ok(Self::Auto) } else { value.parse().map(Self::Set) }
+    }
+}
+
+impl fmt::Display for LimitSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Set(limit) => limit.fmt(f),
         }
     }
 }

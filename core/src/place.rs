@@ -42,11 +42,20 @@ pub struct Flags {
 /// What the hook's environment says of its process, kept for commands that run somewhere else.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// False for `claude -p` and SDK sessions, which are recorded and otherwise left alone.
+    /// False for a plain `claude -p` and for SDK sessions, which are recorded and otherwise left alone.
     pub interactive: bool,
     pub project: PathBuf,
     pub claude_dir: PathBuf,
     pub flags: Flags,
+}
+
+impl Place {
+    /// The backend of a session under `ctxswitch run`.
+    pub const HEADLESS: &str = "headless";
+
+    pub fn is_headless_run(&self) -> bool {
+        self.flags.backend.as_ref().is_some_and(|name| name.as_str() == Self::HEADLESS)
+    }
 }
 
 /// A pane that the environment names. Only its backend can confirm it.
@@ -59,3 +68,12 @@ pub struct Nomination {
 /// A permission mode. Claude Code adds new ones, and we only compare them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mode(pub String);
+
+impl Mode {
+    pub fn is(&self, name: &str) -> bool {
+        self.0 == name
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Model(pub String);

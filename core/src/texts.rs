@@ -45,6 +45,10 @@ pub fn ask(
     )
 }
 
+/// Follows an ask or a reminder under `ctxswitch run`.
+pub const ONLY_LAST_REPLY: &str = "\nThe user sees only your last reply. If the task is finished, save the checkpoint \
+    first, and then give your whole final answer.";
+
 pub const START_NOTHING: &str = "[ctxswitch] A context reset is waiting for the agents that you have started. Take in \
     their reports, and start nothing new: no further agent and no further work. You will be asked for a checkpoint \
     when all have reported.";

@@ -4,12 +4,12 @@ use std::io;
 use std::path::PathBuf;
 
 use ctxswitch_core::chain::{Chain, ChainId};
-use ctxswitch_core::error::Result;
+use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::reset::Request;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{RequestId, SessionId};
-use ctxswitch_sys::boot;
+use ctxswitch_sys::{boot, file};
 use serde::{Deserialize, Serialize};
 
 use crate::record;
@@ -26,7 +26,30 @@ struct Link {
     chain: Option<ChainId>,
 }
 
+/// Ties a fork to its chain. It is no [`Link`], because the session that it copies may have had no request.
+#[derive(Serialize, Deserialize)]
+struct Fork {
+    format: Format,
+    chain: ChainId,
+}
+
 impl Store {
+    fn fork_path(&self, session: &SessionId) -> PathBuf {
+        self.root.join(format!("links/{session}.fork.json"))
+    }
+
+    /// Gives `fork` the past of the session that it copies: its request, and its prompts. If it `takes_over`, it also
+    /// goes on in that session's chain.
+    pub fn link_fork(&self, fork: &SessionId, of: &SessionId, takes_over: bool) -> Result<()> {
+        let chain = if takes_over { self.chain_of(of) } else { ChainId(fork.clone()) };
+        if let Some(link) = self.link_of(of)? {
+            record::write_unsynced(&self.link_path(fork), &Link { chain: Some(chain.clone()), ..link })?;
+        }
+        record::write_unsynced(&self.fork_path(fork), &Fork { format: Format, chain })?;
+        let prompts = optional(fs_err::read(self.archive(of).path()))?;
+        Ok(prompts.map_or(Ok(()), |prompts| file::write_atomic(self.archive(fork).path(), &prompts))?)
+    }
+
     fn link_path(&self, session: &SessionId) -> PathBuf {
         self.root.join(format!("links/{session}.json"))
     }
@@ -63,7 +86,8 @@ impl Store {
         for earlier in
             std::iter::once(session.clone()).chain(self.ancestry(session).map(|(request, _)| request.session))
         {
-            if let Some(chain) = self.link_of(&earlier).ok().flatten().and_then(|link| link.chain) {
+            let as_fork = || Some(record::read_record::<Fork>(&self.fork_path(&earlier)).ok()??.chain);
+            if let Some(chain) = self.link_of(&earlier).ok().flatten().and_then(|link| link.chain).or_else(as_fork) {
                 return chain;
             }
             earliest = earlier;

@@ -7,7 +7,7 @@ use ctxswitch_core::format::Format;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::seat::FileStamp;
 use ctxswitch_core::{SessionId, Time, error};
-use ctxswitch_sys::{env, file};
+use ctxswitch_sys::{env, file, os};
 
 use crate::record;
 
@@ -42,6 +42,10 @@ impl Store {
         let mut record = serde_json::Value::from_iter(notice.fields(Time::now()));
         record["format"] = serde_json::to_value(Format)?;
         record::append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record)
+    }
+
+    pub fn socket_dir(&self) -> PathBuf {
+        os::socket_dir(self.root.join("run"))
     }
 
     pub fn inbox_dir(&self) -> PathBuf {

@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Every recorded seat, alive or not.
-    pub(crate) fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
+    pub fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
         let names = file::names_in(&self.root.join("seats"))?;
         Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
     }

@@ -34,7 +34,7 @@ pub(crate) fn adopt_unreported(store: &Store, seat: &mut Seat, present: &Session
         return false;
     }
     let transcript = transcript::find(&seat.place.claude_dir, present);
-    if transcript.as_deref().and_then(transcript::first_reply).is_some() {
+    if transcript.as_deref().is_some_and(transcript::has_reply) {
         return false;
     }
     seat.apply(&Report { transcript, ..Report::new(present.clone(), Fact::Started(Start::Clear)) }, Time::now());

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use ctxswitch_backends::Backends;
-use ctxswitch_config::Config;
+use ctxswitch_config::{Config, Strategy};
 use ctxswitch_core::Line;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
@@ -36,7 +36,12 @@ pub struct Context {
 impl Context {
     /// With the config that applies to a seat.
     pub fn for_place(store: &Store, place: &Place) -> Self {
-        Self { config: Config::load(store, &place.project, &place.flags), store: store.clone() }
+        let mut config = Config::load(store, &place.project, &place.flags);
+        // Its caller waits for this very process.
+        if place.is_headless_run() {
+            config.strategy = Strategy::InPlace;
+        }
+        Self { config, store: store.clone() }
     }
 
     pub fn checked(self) -> Result<Self> {

@@ -4,23 +4,26 @@ use std::cell::RefCell;
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
+use ctxswitch_claude::settings::Access;
 use ctxswitch_claude::transcript::{self, Gap, TranscriptInputs};
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::handoff::Handoff;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::{AckBy, Reason, Records, Request, StopRecord};
+use ctxswitch_core::reset::{AckBy, Cause, Reason, Records, Request, Stage, StopRecord};
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{RequestId, text};
 use ctxswitch_store::{self as store, Folder, Store};
-use ctxswitch_sys::file;
+use ctxswitch_sys::{clock, file};
 
 use crate::ack::Ack;
 use crate::telemetry::SharedInputs;
-use crate::{git, words};
+use crate::{access, git, words};
 
+const TRANSCRIPT_LAG: Duration = Duration::from_millis(500);
 const INCOMPLETE: &str = "so the user's words in the handoff may be incomplete";
 
 pub struct RequestRecords<'a> {
@@ -50,11 +53,26 @@ impl<'a> RequestRecords<'a> {
         }
     }
 
+    fn listed_by_transcript(&self, request: &Request) -> StopRecord {
+        let Some(path) = &request.transcript else { return StopRecord::default() };
+        // What a clear carried over was started in an earlier transcript.
+        let in_place = request.parent.iter().filter(|id| self.store.request(id).is_ok_and(|it| it.launch.is_none()));
+        let carried = in_place.filter_map(|id| store::read_record(&self.store.folder(id).stop()).ok()?).next();
+        let carried = StopRecord { last_reply: None, ..carried.unwrap_or_default() };
+        let mut listed = carried.clone();
+        clock::poll(TRANSCRIPT_LAG, || {
+            listed = carried.clone();
+            transcript::unfinished_work(path, &mut listed, "new-session").then_some(())
+        });
+        listed
+    }
+
     fn collect(&mut self, request: &Request) -> Result<Sha256> {
         let (store, folder) = (self.store, &self.folder);
         let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
             .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
-        let stop: StopRecord = store::read_record(&folder.stop())?.unwrap_or_default();
+        let before_stop = || request.launch.is_some().then(|| self.listed_by_transcript(request));
+        let stop = store::read_record(&folder.stop())?.or_else(before_stop).unwrap_or_default();
         let mut inputs = self.inputs.borrow_mut();
         inputs.refresh();
         // A launch from outside any session has no transcript to miss.
@@ -118,7 +136,12 @@ impl Records for RequestRecords<'_> {
     }
 
     fn verify(&mut self, request: &Request) -> Result<(), Reason> {
-        self.folder.verify(request)
+        self.folder.verify(request)?;
+        // The settings can change between the ask and the clear.
+        let is_before_clear = request.launch.is_none() && request.progress.stage() < Stage::ClearIntent;
+        let Some(seat) = is_before_clear.then(|| self.store.seat(self.seat).ok()).flatten() else { return Ok(()) };
+        access::check(self.store, &seat, &[Access::ReadHandoff])
+            .map_err(|barrier| Reason::new(Cause::Storage, Error::from(barrier).in_full().trim_end_matches('.')))
     }
 
     fn acknowledged(&mut self) -> bool {

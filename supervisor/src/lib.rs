@@ -1,21 +1,26 @@
 //! Does what the Watcher says: in a hook, for a command, or in the one background process that each seat has.
 //! Internal to ctxswitch: any release can change it.
 
+mod access;
 pub mod ack;
 pub mod background;
 mod clears;
 mod context;
 mod feed;
+mod fork;
 pub mod git;
 mod handoff;
+pub mod headless;
 pub mod health;
 mod hook;
 mod job;
 pub mod launch;
 pub mod manual;
+pub mod metering;
 pub mod now;
 pub mod recover;
 mod schedule;
+pub mod sessions;
 mod sinks;
 mod statusline;
 mod tasks;

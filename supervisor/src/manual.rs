@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ctxswitch_claude::process;
+use ctxswitch_claude::settings::Access;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::SeatId;
@@ -14,7 +15,7 @@ use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, os};
 
 use crate::context::Context;
-use crate::{schedule, telemetry, wake};
+use crate::{access, schedule, telemetry, wake};
 
 const PAUSED: &str = "the user has paused resets";
 
@@ -38,7 +39,7 @@ pub fn own_seat(store: &Store, session: Option<SessionId>) -> Result<Seat> {
     let seat = store.seat(calling_process()?)?;
     let session = session.or_else(process::named_session);
     if !seat.place.interactive {
-        return Err(Error::refused("a headless session cannot be reset", "Use an interactive session."));
+        return Err(Error::refused("a plain `claude -p` cannot be reset", "Start it through `ctxswitch run`."));
     }
     match session {
         Some(session) if session == seat.session.id => Ok(seat),
@@ -77,6 +78,7 @@ pub fn examine(context: &Context, mut seat: Seat, file: &Path, pane: Option<&str
     }
     seat.nominations = context.backends().nominate();
     let (route, probe, _) = context.backends().reach(&seat)?;
+    access::check(&context.store, &seat, &[Access::ReadHandoff])?;
     if let Some(other) = pane.filter(|pane| seat.nominations.iter().all(|own| own.pane.id != *pane)) {
         return Err(Error::refused(format!("pane {other} is not the caller's own"), "Leave out --pane."));
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ctxswitch_claude::settings::Access;
 use ctxswitch_claude::transcript::TranscriptInputs;
 use ctxswitch_claude::{commands, prompt};
 use ctxswitch_core::error::{Error, Result};
@@ -15,7 +16,7 @@ use ctxswitch_sys::clock;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::{schedule, telemetry};
+use crate::{access, schedule, telemetry};
 
 /// A session is busy for a moment after its turn, and for as long as its Stop hooks run.
 const SEND_WAIT: Duration = Duration::from_secs(15);
@@ -35,6 +36,7 @@ fn check(store: &Store, seat: &Seat) -> Result<()> {
     if !matches!(seat.watcher().reset_state(), ResetState::Barred { .. }) {
         schedule::check_claim(store, &seat.session.id, &Retry::Latest)?;
     }
+    access::check(store, seat, &Access::BOTH)?;
     match seat.session.is_planning() {
         true => Err(Error::refused(
             "the session is in plan mode, where it cannot write a checkpoint",

@@ -5,7 +5,7 @@ use ctxswitch_claude::transcript;
 use ctxswitch_core::Time;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::SeatId;
-use ctxswitch_core::seat::{ContextSize, Seat};
+use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Store;
 
 /// Saves the status line's reading, if it is about the seat's present session.
@@ -16,7 +16,7 @@ pub fn record_status(store: &Store, seat: SeatId, input: &StatusInput) -> Result
     if input.session_id == seat.session.id {
         // Rows that are in the transcript by now are older than this, and must not be read after it.
         transcript::measure(&mut seat.session);
-        input.tokens().into_iter().for_each(|tokens| seat.session.measure(ContextSize { tokens, at: Time::now() }));
+        seat.session.measure_unless_summed(input.tokens(), Time::now());
         seat.session.cost_usd = input.cost_usd().or(seat.session.cost_usd);
     }
     lock.save(&seat)?;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use ctxswitch_claude::process::Role;
 use ctxswitch_claude::transcript::{Gap, Position, TranscriptInputs};
 use ctxswitch_claude::{process, prompt};
 use ctxswitch_core::hash::Sha256;
@@ -74,6 +75,9 @@ impl SessionTelemetry for HookTelemetry<'_> {
         }
         self.watch.iter().for_each(|watch| watch.inputs.borrow_mut().refresh());
         let seat = self.store.seat(self.seat).map_err(|error| TelemetryError::Unreadable(error.to_string()))?;
+        if Role::of(&seat.place.claude_dir, self.seat.pid).is_abandoned() {
+            return Err(TelemetryError::Exited);
+        }
         let mut seen = observe(&seat);
         if let Some(watch) = self.watch.as_ref().filter(|watch| watch.session == seat.session.id) {
             if seat.request.as_ref() != Some(&watch.request) {

@@ -1,6 +1,16 @@
-//! The only reader of the environment. It holds API keys, so it is read by name and never copied or logged.
+//! The only reader of the environment. It holds API keys, so it is read by name, and never stored or logged.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
+/// Only for passing on to another process.
+#[allow(clippy::disallowed_methods)]
+pub fn all() -> Variables {
+    std::env::vars_os().collect()
+}
 
 /// An empty variable counts as unset.
 #[allow(clippy::disallowed_methods)]

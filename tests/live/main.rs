@@ -3,6 +3,7 @@
 
 mod asking_again;
 mod backends;
+mod background_sessions;
 mod background_work;
 mod chain;
 mod differential;
@@ -11,11 +12,15 @@ mod disk;
 mod esc;
 mod harness;
 mod hazards;
+mod headless;
 mod launch;
 mod lost_files;
 mod native;
 mod patience;
 mod restarting;
+mod settings;
+mod successor;
 mod teammates;
 mod typing;
 mod upgrade;
+mod worktrees;

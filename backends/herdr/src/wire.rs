@@ -25,14 +25,9 @@ pub enum Method<'a> {
     Paste { pane_id: &'a str, text: &'a str },
     #[serde(rename = "pane.send_keys")]
     Keys { pane_id: &'a str, keys: [&'a str; 1] },
-    #[serde(rename = "tab.create")]
-    CreateTab {
-        workspace_id: Option<&'a str>,
-        cwd: &'a str,
-        label: &'a str,
-        env: BTreeMap<&'a str, &'a str>,
-        focus: bool,
-    },
+    /// Without a tab's id, this makes a new tab.
+    #[serde(rename = "layout.apply")]
+    OpenTab { workspace_id: Option<&'a str>, tab_label: &'a str, root: LayoutNode<'a>, focus: bool },
     #[serde(rename = "pane.close")]
     Close { pane_id: &'a str },
     #[serde(rename = "pane.report_metadata")]
@@ -48,9 +43,20 @@ pub struct PaneReply {
     pub pane: PaneInfo,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum LayoutNode<'a> {
+    Pane { command: &'a [String], cwd: &'a str },
+}
+
 #[derive(Deserialize)]
-pub struct TabReply {
-    pub root_pane: PaneInfo,
+pub struct LayoutReply {
+    pub layout: Layout,
+}
+
+#[derive(Deserialize)]
+pub struct Layout {
+    pub focused_pane_id: String,
 }
 
 #[derive(Deserialize)]

@@ -84,7 +84,23 @@ async function act($, request) {
   return { refused: "this mod is older than ctxswitch; restart Claude Code" };
 }
 
+async function usage($) {
+  const { context } = await $.session.usage({ breakdown: "summary" });
+  const { tokens, window, breakdown } = context;
+  return { tokens, window, compacts_at: breakdown && Math.floor(breakdown.autoCompactThreshold ?? window) };
+}
+
+async function access($, { tool, file }) {
+  const input = tool === "Write" ? { file_path: file, content: "" } : { file_path: file };
+  return $.tool.check({ tool, input }).catch((error) => {
+    if (String(error).includes("no tool named")) return { decision: "deny", reason: `the session has no ${tool} tool` };
+    throw error;
+  });
+}
+
 async function perform($, request) {
+  if (request.op === "usage") return { usage: await usage($) };
+  if (request.op === "access") return { access: await access($, request) };
   if (request.op === "notify") {
     await $.ui.toast(request.text, { timeoutMs: 15_000 });
     return { done: {} };

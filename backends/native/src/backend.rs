@@ -13,10 +13,13 @@ use ctxswitch_sys::clock;
 use ctxswitch_sys::os::{self, ExchangeError};
 
 use crate::socket;
-use crate::wire::{self, BridgeCall, Reply, Request, State, Terms};
+use crate::wire::{self, BridgeCall, Permission, Reply, Request, State, Terms, Usage};
 
 /// How long a probe waits for a mod that was running to come back. A reload usually takes a tenth of a second.
 const RELOAD_WAIT: Duration = Duration::from_secs(3);
+
+/// For a question whose answer can also be worked out from the settings.
+const QUESTION_BUDGET: Duration = Duration::from_secs(2);
 
 pub struct Native {
     socket: PathBuf,
@@ -60,6 +63,17 @@ impl Native {
         self.socket.exists()
     }
 
+    /// `None` if nothing inside Claude Code answers, or it is too old to.
+    pub fn usage(&self) -> Option<Usage> {
+        if let Ok(Reply::Usage(usage)) = self.call(Request::Usage, QUESTION_BUDGET) { Some(usage) } else { None }
+    }
+
+    /// Likewise.
+    pub fn permission(&self, tool: &str, file: PathBuf) -> Option<Permission> {
+        let reply = self.call(Request::Access { tool: tool.into(), file }, QUESTION_BUDGET);
+        if let Ok(Reply::Access(permission)) = reply { Some(permission) } else { None }
+    }
+
     fn call(&self, request: Request, budget: Duration) -> Result<Reply, ExchangeError> {
         os::check_private(&self.socket).map_err(ExchangeError::NotSent)?;
         let call = BridgeCall { version: wire::VERSION, expires: Time::now() + budget, request };
@@ -82,7 +96,7 @@ impl Native {
         match reply {
             Ok(Reply::State(state)) => Ok(state),
             Ok(Reply::Refused(why) | Reply::Error(why)) => Err(BackendError::Unavailable(why)),
-            Ok(Reply::Done {}) => Err(BackendError::Unavailable("the mod answered another question".into())),
+            Ok(_) => Err(BackendError::Unavailable("the mod answered another question".into())),
             Err(ExchangeError::NotSent(error) | ExchangeError::NoReply(error)) => {
                 Err(BackendError::from_io("the mod's socket", &error))
             }
@@ -95,7 +109,7 @@ impl Native {
             Ok(Reply::Refused(why)) => Delivery::Refused(why),
             Err(ExchangeError::NotSent(error)) => Delivery::Refused(format!("the mod cannot be reached: {error}")),
             Ok(Reply::Error(why)) => Delivery::Unknown(why),
-            Ok(Reply::State(_)) => Delivery::Unknown("the mod answered another question".into()),
+            Ok(_) => Delivery::Unknown("the mod answered another question".into()),
             Err(error) => Delivery::Unknown(format!("the mod gave {error}")),
         }
     }

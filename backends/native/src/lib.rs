@@ -4,8 +4,9 @@
 mod backend;
 pub mod bridge;
 pub mod package;
+pub mod server;
 mod socket;
-mod wire;
+pub mod wire;
 
 pub use backend::Native;
 pub use socket::expect_reloads;

@@ -7,12 +7,8 @@ use ctxswitch_core::place::SeatId;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{file, os};
 
-fn dir(store: &Store) -> PathBuf {
-    os::socket_dir(store.root().join("run"))
-}
-
 pub fn path(store: &Store, seat: SeatId) -> PathBuf {
-    dir(store).join(format!("{seat}.sock"))
+    store.socket_dir().join(format!("{seat}.sock"))
 }
 
 /// The empty file that says that a seat has had a bridge. The socket goes at each reload of the mod, and this stays.
@@ -22,8 +18,8 @@ pub fn marker(socket: &Path) -> PathBuf {
 
 /// Leaves the marker for every bridge that is listening, since one from an older release leaves none.
 pub fn expect_reloads(store: &Store) {
-    let names = file::names_in(&dir(store)).unwrap_or_default();
-    let sockets = names.iter().filter(|name| name.ends_with(".sock")).map(|name| dir(store).join(name));
+    let names = file::names_in(&store.socket_dir()).unwrap_or_default();
+    let sockets = names.iter().filter(|name| name.ends_with(".sock")).map(|name| store.socket_dir().join(name));
     sockets
         .filter(|socket| os::check_private(socket).is_ok())
         .for_each(|socket| drop(std::fs::write(marker(&socket), "")));
@@ -32,11 +28,11 @@ pub fn expect_reloads(store: &Store) {
 /// Listens for a seat, and removes the sockets that killed bridges have left.
 pub fn listen(store: &Store, seat: SeatId) -> io::Result<os::Listener> {
     let listener = os::Listener::bind(&path(store, seat))?;
-    for name in file::names_in(&dir(store))? {
+    for name in file::names_in(&store.socket_dir())? {
         let owner =
             name.strip_suffix(".sock").or(name.strip_suffix(".seen")).and_then(|stem| stem.parse::<SeatId>().ok());
         if owner.is_some_and(|owner| !os::is_alive(owner)) {
-            let _ = std::fs::remove_file(dir(store).join(name));
+            let _ = std::fs::remove_file(store.socket_dir().join(name));
         }
     }
     let _ = std::fs::write(marker(&path(store, seat)), "");

@@ -1,6 +1,9 @@
 //! The lines between a client and the bridge, and between the bridge and the mod. `mod/register.js` is the other
 //! half of this file.
 
+use std::path::PathBuf;
+
+use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::{Activity, SessionId, Time, Token};
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +34,12 @@ pub enum Request {
     Notify {
         text: String,
     },
+    Usage,
+    /// What the session's permissions say to this tool on this file.
+    Access {
+        tool: String,
+        file: PathBuf,
+    },
 }
 
 /// What an older mod or bridge ignores. It then refuses whatever these would have allowed.
@@ -60,10 +69,36 @@ pub struct BridgeCall {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     State(State),
+    Usage(Usage),
+    Access(Permission),
     Done {},
     /// It certainly did not happen.
     Refused(String),
     Error(String),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub tokens: Option<Tokens>,
+    pub window: Option<Tokens>,
+    /// Where auto-compact starts, or the window if that is off.
+    pub compacts_at: Option<Tokens>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Permission {
+    pub decision: Decision,
+    pub reason: Option<String>,
+    /// The rule that has decided, if one has.
+    pub rule: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Ask,
+    Deny,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

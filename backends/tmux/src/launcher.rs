@@ -33,7 +33,9 @@ impl Launcher for Detached {
 /// A window in `session`, or else a new session.
 fn create(socket: &str, session: Option<&str>, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
     let place = session.map_or(vec!["new-session"], |session| vec!["new-window", "-t", session]);
-    let (title, dir) = (unexpanded(tab.title.as_str()), unexpanded(&tab.dir.to_string_lossy()));
+    // From 3.7 on, tmux refuses a window's name with the characters that part a target.
+    let (title, dir) =
+        (unexpanded(&tab.title.as_str().replace(['.', ':'], "_")), unexpanded(&tab.dir.to_string_lossy()));
     let options = ["-d", "-P", "-F", "#{pane_id} #{socket_path}", "-n", &title, "-c", &dir, "--"];
     let command: Vec<String> = tab.command.iter().map(|argument| word(argument)).collect();
     let arguments: Vec<&str> = place.into_iter().chain(options).chain(command.iter().map(String::as_str)).collect();

@@ -2,11 +2,12 @@
 //!
 //! zellij answers 0 for a pane that does not exist, so every call first finds the pane in its list.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ctxswitch_plugin::{BackendError, Delivery, Launcher, Line, Multiplexer, Opened, Pane, Pid, Tab, View};
-use ctxswitch_sys::{clock, env, os};
+use ctxswitch_sys::{clock, env, file, os};
 use serde::Deserialize;
 
 const NO_SESSION: [&str; 2] = ["There is no active session", "not found. The following sessions"];
@@ -76,9 +77,11 @@ impl<'a> Session<'a> {
             .ok_or_else(|| BackendError::NotHosted(format!("pane {} is gone", pane.id)))
     }
 
+    /// The session's server, with the socket that it was started on, if this pane has `host` in its foreground.
+    ///
     /// zellij does not say which process a pane has. But the first process on a pane's terminal is a child of the
     /// session's server, which gave it the pane's id.
-    fn hosts(&self, pane: &Pane, host: Pid) -> Result<bool, BackendError> {
+    fn server_of(&self, pane: &Pane, host: Pid) -> Result<Option<(Pid, PathBuf)>, BackendError> {
         let table = self.run("ps", &["-A", "-o", "pid=", "-o", "ppid=", "-o", "tty=", "-o", "stat="])?;
         let rows: Vec<[&str; 4]> =
             table.lines().filter_map(|row| Vec::from_iter(row.split_whitespace()).try_into().ok()).collect();
@@ -87,12 +90,12 @@ impl<'a> Session<'a> {
             find(&host.to_string()).filter(|[.., state]| state.contains('+') && !state.starts_with('T'));
         let same_terminal =
             std::iter::successors(in_foreground, |[_, parent, tty, _]| find(parent).filter(|row| row[2] == *tty));
-        let Some([root, server, ..]) = same_terminal.take(64).last() else { return Ok(false) };
+        let Some([root, server, ..]) = same_terminal.take(64).last() else { return Ok(None) };
         let describe = |flags, pid| self.run("ps", &[flags, "-o", "args=", "-p", pid]);
-        let server = describe("ww", server)?;
-        let is_server = server.contains(" --server ") && server.trim_end().ends_with(&format!("/{}", self.name));
-        Ok(is_server
-            && describe("eww", root)?.split_whitespace().any(|word| word == format!("ZELLIJ_PANE_ID={}", pane.id)))
+        let socket = describe("ww", server)?.split_once(" --server ").map(|(_, socket)| socket.trim_end().into());
+        let has_id =
+            describe("eww", root)?.split_whitespace().any(|word| word == format!("ZELLIJ_PANE_ID={}", pane.id));
+        Ok(server.parse().ok().map(Pid).zip(socket).filter(|_| has_id))
     }
 
     fn send(&self, pane: &Pane, action: &str, input: &str) -> Delivery {
@@ -104,21 +107,36 @@ impl<'a> Session<'a> {
     }
 }
 
+/// Renaming a session renames its socket, and its panes keep the old name in their environment.
+fn present_name(server: Pid, first_socket: &Path) -> Option<String> {
+    let (dir, first) = first_socket.parent().zip(first_socket.file_name())?;
+    let names = file::names_in(dir).unwrap_or_default();
+    let is_served = |name: &&String| os::listener_of(&dir.join(name)) == Some(server);
+    let unchanged = first.to_string_lossy().into_owned();
+    // Only if that name is gone, or is now another server's, are the other sockets tried.
+    let is_unchanged = first_socket.exists() && os::listener_of(first_socket).is_none_or(|listener| listener == server);
+    let renamed = names.iter().filter(|_| !is_unchanged).find(is_served).cloned();
+    renamed.or((is_unchanged || !first_socket.exists()).then_some(unchanged))
+}
+
 impl Multiplexer for Zellij {
     fn nominate(&self) -> Option<Pane> {
         Some(Pane { socket: env::text("ZELLIJ_SESSION_NAME")?, id: env::text("ZELLIJ_PANE_ID")? })
     }
 
     fn view(&self, pane: &Pane, host: Pid, budget: Duration) -> Result<View, BackendError> {
-        let session = Session::of(pane, budget);
+        let asked = Session::of(pane, budget);
+        let name = asked.server_of(pane, host)?.and_then(|(server, socket)| present_name(server, &socket));
+        let session = Session { name: name.as_deref().unwrap_or(asked.name), ..asked };
         let target = session.target(pane)?;
-        if !session.hosts(pane, host)? {
+        if name.is_none() {
             return Err(BackendError::NotHosted(format!(
                 "pane {} does not have process {host} in its foreground",
                 pane.id
             )));
         }
-        Ok(View::new(pane.clone(), session.query(&["dump-screen", &target, "--ansi"])?))
+        let pane = Pane { socket: session.name.into(), id: pane.id.clone() };
+        Ok(View::new(pane, session.query(&["dump-screen", &target, "--ansi"])?))
     }
 
     fn paste(&self, pane: &Pane, text: &Line, budget: Duration) -> Delivery {
@@ -135,10 +153,16 @@ impl Launcher for Zellij {
         let outside = || BackendError::Unavailable("run this inside zellij, which has no default session".into());
         let session = Session::of(tab.beside.as_ref().ok_or_else(outside)?, budget);
         let (name, dir) = (format!("--name={}", tab.title), format!("--cwd={}", tab.dir.display()));
-        let command = tab.command.iter().map(String::as_str);
         let earlier: Vec<u32> = session.terminals()?.map(|pane| pane.id).collect();
-        let created = session
-            .action(&["new-tab", "--no-focus", &name, &dir, "--"].into_iter().chain(command).collect::<Vec<_>>())?;
+        let new_tab = |start: &[&str]| {
+            let command = tab.command.iter().map(String::as_str);
+            session.action(&Vec::from_iter(start.iter().copied().chain([&*name, &dir, "--"]).chain(command)))
+        };
+        let created = match new_tab(&["new-tab", "--no-focus"]) {
+            // Before 0.45 there is no such flag, and the new tab takes the focus.
+            Err(error) if error.to_string().contains("--no-focus") => new_tab(&["new-tab"])?,
+            created => created?,
+        };
         // The answer is the tab's id, unless it was lost.
         let is_new = |pane: &Listed| {
             !earlier.contains(&pane.id) && created.trim().parse().ok().is_none_or(|tab: u32| tab == pane.tab_id)

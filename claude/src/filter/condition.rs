@@ -121,19 +121,29 @@ fn fits_script(pattern: &str, script: &str) -> bool {
     (found.has_expansions && !names_only_the_program) || found.lines.iter().any(|line| fits(pattern, line))
 }
 
-/// As a line of `.gitignore` would, in the folder that the start of the pattern names.
+/// Claude Code is laxer with a hook's `if` than with a permission rule.
 fn fits_file(pattern: &str, file: &str, cwd: &Path, project: &Path) -> bool {
+    let path = file.strip_prefix("~/").map_or_else(|| cwd.join(file), |rest| env::home().join(rest));
+    let goes_up = path.components().any(|part| part == std::path::Component::ParentDir);
+    let is_plain = pattern.starts_with('*') || !pattern.contains('*');
+    goes_up || covers(pattern, &path, cwd, project).unwrap_or(true) || (is_plain && fits(pattern, file))
+}
+
+/// Whether the path in a permission rule covers `file`.
+pub fn covers_file(pattern: &str, file: &Path, project: &Path) -> bool {
+    covers(pattern, file, project, project).unwrap_or(false)
+}
+
+/// As a line of `.gitignore` would, in the folder that the start of the pattern names. `None` if it is no pattern.
+fn covers(pattern: &str, path: &Path, cwd: &Path, project: &Path) -> Option<bool> {
     let starts = [("//", PathBuf::from("/")), ("~/", env::home()), ("/", project.into()), ("./", cwd.into())];
     let rooted = starts.into_iter().find_map(|(start, root)| Some((root, pattern.strip_prefix(start)?.to_owned())));
     let (root, glob) = rooted.unwrap_or_else(|| match pattern.trim_end_matches('/').contains('/') {
         true => (cwd.into(), pattern.into()),
         false => (cwd.into(), format!("**/{pattern}")),
     });
-    let Ok(glob) = glob::Pattern::new(glob.trim_end_matches('/')) else { return true };
+    let glob = glob::Pattern::new(glob.trim_end_matches('/')).ok()?;
     let options = glob::MatchOptions { case_sensitive: false, require_literal_separator: true, ..Default::default() };
-    let path = file.strip_prefix("~/").map_or_else(|| cwd.join(file), |rest| env::home().join(rest));
     let is_hit = |inside: &Path| inside.ancestors().any(|part| glob.matches_path_with(part, options));
-    let goes_up = path.components().any(|part| part == std::path::Component::ParentDir);
-    let is_plain = pattern.starts_with('*') || !pattern.contains('*');
-    goes_up || path.strip_prefix(root).is_ok_and(is_hit) || (is_plain && fits(pattern, file))
+    Some(path.strip_prefix(root).is_ok_and(is_hit))
 }

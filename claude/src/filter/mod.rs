@@ -5,4 +5,5 @@ mod matcher;
 mod shell;
 
 pub use condition::Condition;
+pub(crate) use condition::covers_file;
 pub use matcher::Matcher;

@@ -66,7 +66,8 @@ fn is_assignment(word: &str) -> bool {
 /// Reads up to `closer`, or to the end if there is none.
 fn read_list(chars: &mut Peekable<Chars<'_>>, closer: Option<char>, found: &mut Commands, depth: u8) -> Option<()> {
     let (mut command, mut in_quotes) = (Command::default(), false);
-    while depth < MAX_DEPTH {
+    (depth < MAX_DEPTH).then_some(())?;
+    loop {
         let next = chars.next();
         if next == closer && !in_quotes {
             return command.end(found);
@@ -105,5 +106,4 @@ fn read_list(chars: &mut Peekable<Chars<'_>>, closer: Option<char>, found: &mut 
             c => command.word().push(c),
         }
     }
-    None
 }

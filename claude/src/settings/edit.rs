@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::text;
 use ctxswitch_store::Store;
-use ctxswitch_sys::env;
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};
 
+use super::access::Access;
 use super::document;
 use super::invocation::Invocation;
 use super::model::{Group, Hook, Registration, Settings, StatusLine};
@@ -26,28 +26,9 @@ pub struct Wanted {
 
 /// The narrow rules that a reset needs: edit the inbox, read the requests, and run these subcommands.
 pub fn rules(store: &Store, binary: &Path, subcommands: &[&str]) -> Vec<String> {
-    let under = |dir: PathBuf| {
-        let escape = |c: char| ["*?[]\\".contains(c).then_some('\\'), Some(c)];
-        format!("/{}/**", dir.to_string_lossy().chars().flat_map(escape).flatten().collect::<String>())
-    };
     let program = text::shell_word(&binary.to_string_lossy());
-    let files = [format!("Edit({})", under(store.inbox_dir())), format!("Read({})", under(store.requests_dir()))];
+    let files = [Access::WriteCheckpoint, Access::ReadHandoff].map(|access| access.rule(store));
     files.into_iter().chain(subcommands.iter().map(|name| format!("Bash({program} {name} *)"))).collect()
-}
-
-/// Whether a deny or ask rule covers the inbox or the requests. It knows whole tools and whole folders, not every glob.
-pub fn rule_blocks_reset(rule: &str, store: &Store) -> bool {
-    let (tool, pattern) = rule.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((rule, "//**"));
-    let target = match tool {
-        "Edit" | "Write" => store.inbox_dir(),
-        "Read" => store.requests_dir(),
-        _ => return false,
-    };
-    let folder = pattern.trim_end_matches('*');
-    let absolute = folder.strip_prefix('/').filter(|path| path.starts_with('/')).map(PathBuf::from);
-    absolute
-        .or_else(|| Some(env::home().join(folder.strip_prefix("~/")?)))
-        .is_some_and(|folder| target.starts_with(folder))
 }
 
 /// What an edit added beyond the entries that are ours by their shape.

@@ -1,15 +1,19 @@
 //! Claude Code's settings files.
 
+mod access;
 mod document;
 mod edit;
 pub mod folder_trust;
 mod invocation;
+mod layers;
 mod lookup;
 mod model;
 mod receipt;
 
-pub use edit::{Wanted, rule_blocks_reset, rules};
+pub use access::Access;
+pub use edit::{Wanted, rules};
 pub use invocation::{Invocation, Scope};
+pub use layers::{Layers, given_on_command_line};
 pub use lookup::{effective_installation, files, homes, inherited_status_command, installations, is_outranked};
 pub use model::{Group, Hook, Installation, Permissions, Registration, Settings, StatusLine};
 pub use receipt::{Install, Uninstall};

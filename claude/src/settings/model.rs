@@ -17,7 +17,6 @@ pub struct Settings {
     pub hooks: BTreeMap<Event, Vec<Group>>,
     pub status_line: Option<StatusLine>,
     pub permissions: Permissions,
-    pub disable_all_hooks: Option<bool>,
     pub enabled_plugins: BTreeMap<String, serde_json::Value>,
 }
 
@@ -66,8 +65,6 @@ impl StatusLine {
 #[serde(default)]
 pub struct Permissions {
     pub allow: Vec<String>,
-    pub ask: Vec<String>,
-    pub deny: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -198,6 +198,8 @@ impl TranscriptInputs {
                     PromptOrigin::Human | PromptOrigin::Unmarked if is_local => PromptOrigin::Local,
                     // A teammate's message names no sender and fires no hook, so only its text shows it.
                     PromptOrigin::Unmarked if prompt::looks_machine_made(&text) => PromptOrigin::Machine,
+                    // The prompt of `claude -p`.
+                    PromptOrigin::Unmarked if row.prompt_source == Some("sdk") => PromptOrigin::Human,
                     origin => origin,
                 };
                 self.prompts.push(Prompt { position, origin, text: as_typed(&text).unwrap_or(text) });

@@ -4,20 +4,25 @@ mod digest;
 mod inputs;
 mod lines;
 mod row;
+mod unfinished;
 
 use std::fs::File;
 use std::path::Path;
 
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::seat::{ContextSize, Session};
-use ctxswitch_core::{SessionId, texts};
+use ctxswitch_core::seat::Session;
+use ctxswitch_core::{SessionId, Time, texts};
+use row::{Kind, REPLY_MARKERS, Row};
 
 pub use digest::digest;
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
 pub use row::Usage;
+pub use unfinished::unfinished_work;
 
 /// How far a search for a reply goes before it gives up.
 const MAX_SEARCH: u64 = 16 << 20;
+/// How far a search for what has only just happened goes.
+const TAIL: u64 = 1 << 20;
 
 /// Brings the session's reading up to date from what the transcript has gained since the last look.
 pub fn measure(session: &mut Session) {
@@ -33,8 +38,13 @@ pub fn measure(session: &mut Session) {
     let mut lines = lines::Backwards::new(file, length, known.max(length.saturating_sub(MAX_SEARCH)));
     session.transcript_read = length;
     while let Some(line) = lines.next() {
-        if let Some(reading) = row::reading(line) {
+        let Some(row) = Row::parse(line, &REPLY_MARKERS) else { continue };
+        if let Some(reading) = row.reading() {
+            session.metering.is_blank = false;
+            session.metering.has_iterations |= row.has_iterations();
             return session.measure(reading);
+        } else if row.is_from_model() {
+            return session.metering.is_blank = true;
         }
     }
 }
@@ -50,27 +60,54 @@ pub fn skip_to_end(session: &mut Session) {
 ///
 /// Esc before any reply leaves no row either, so a line of ours that was never answered counts too.
 pub fn ends_interrupted(path: &Path) -> bool {
-    let last_turn_row = || {
-        let length = std::fs::metadata(path).ok().filter(|file| file.is_file())?.len();
-        let mut lines = lines::Backwards::new(File::open(path).ok()?, length, length.saturating_sub(MAX_SEARCH));
-        loop {
-            let row = row::Row::parse(lines.next()?, &["\"user\"", "\"assistant\""]);
-            if let Some(row) = row.filter(|row| matches!(row.kind, row::Kind::User | row::Kind::Assistant)) {
-                return row::text_of(row.message.content).filter(|_| row.kind == row::Kind::User);
-            }
+    let is_turn_row = |row: &Row<'_>| matches!(row.kind, Kind::User | Kind::Assistant);
+    let users_text = |row: Row<'_>| row::text_of(row.message.content).filter(|_| row.kind == Kind::User);
+    let last =
+        find_last(path, MAX_SEARCH, &["\"user\"", "\"assistant\""], |row| is_turn_row(&row).then(|| users_text(row)));
+    last.flatten().is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || texts::is_own_line(&text))
+}
+
+/// The first answer that `look` gives, going back through at most so many bytes.
+fn find_last<T>(path: &Path, bytes: u64, markers: &[&str], mut look: impl FnMut(Row<'_>) -> Option<T>) -> Option<T> {
+    let length = std::fs::metadata(path).ok().filter(|file| file.is_file())?.len();
+    let mut lines = lines::Backwards::new(File::open(path).ok()?, length, length.saturating_sub(bytes));
+    loop {
+        if let Some(found) = Row::parse(lines.next()?, markers).and_then(&mut look) {
+            return Some(found);
         }
-    };
-    last_turn_row().is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || texts::is_own_line(&text))
+    }
+}
+
+fn find_first<T>(path: &Path, look: impl Fn(Row<'_>) -> Option<T>) -> Option<T> {
+    let mut first = None;
+    lines::forwards(path, 0, |line, offset| {
+        first = Row::parse(line, &REPLY_MARKERS).and_then(&look);
+        first.is_none() && offset < MAX_SEARCH
+    });
+    first
+}
+
+/// The session in another process that this one has just moved to.
+pub fn continued_in(path: &Path) -> Option<SessionId> {
+    find_last(path, TAIL, &["\"continued-in\""], |row| row.continued_in_session_id?.parse().ok())
+}
+
+/// When the latest tool result came that the model has answered. A hook fires between the two.
+pub fn last_answered_tool(path: &Path) -> Option<Time> {
+    let mut has_reply = false;
+    find_last(path, TAIL, &["\"toolUseResult\"", "\"assistant\""], |row| {
+        has_reply |= row.is_from_model();
+        row.at().filter(|_| has_reply && row.tool_use_result.is_some())
+    })
+}
+
+pub fn has_reply(path: &Path) -> bool {
+    find_first(path, |row| row.is_from_model().then_some(())).is_some()
 }
 
 /// The size of the context at the session's first reply.
 pub fn first_reply(path: &Path) -> Option<Tokens> {
-    let mut first: Option<ContextSize> = None;
-    lines::forwards(path, 0, |line, offset| {
-        first = row::reading(line);
-        first.is_none() && offset < MAX_SEARCH
-    });
-    first.map(|reading| reading.tokens)
+    find_first(path, |row| row.reading()).map(|reading| reading.tokens)
 }
 
 /// The same for a session that is on record.

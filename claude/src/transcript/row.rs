@@ -14,11 +14,20 @@ pub struct Usage {
     input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
+    /// With these, the counts above are their sum.
+    iterations: Option<Vec<Usage>>,
+    /// Of an iteration. Any but a `message` is another model's, or a compaction.
+    #[serde(rename = "type")]
+    kind: Option<String>,
 }
 
 impl Usage {
     /// Zero is no reading: an API error is written as a reply that used nothing.
     pub fn context(&self) -> Option<Tokens> {
+        let is_own = |iteration: &&Self| iteration.kind.as_ref().is_none_or(|kind| kind == "message");
+        if let Some(last) = self.iterations.iter().flatten().filter(is_own).filter_map(Self::context).next_back() {
+            return Some(last);
+        }
         let counts = [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];
         Some(Tokens(counts.into_iter().flatten().fold(0, u64::saturating_add))).filter(|tokens| tokens.0 > 0)
     }
@@ -46,6 +55,7 @@ pub struct Row<'a> {
     timestamp: Option<&'a str>,
     pub is_sidechain: bool,
     pub is_meta: bool,
+    is_api_error_message: bool,
     pub is_compact_summary: bool,
     pub origin: Option<Sender<'a>>,
     pub prompt_source: Option<&'a str>,
@@ -54,6 +64,8 @@ pub struct Row<'a> {
     pub operation: Option<&'a str>,
     pub content: Option<&'a RawValue>,
     compact_metadata: Option<Compaction>,
+    pub tool_use_result: Option<&'a RawValue>,
+    pub continued_in_session_id: Option<&'a str>,
 }
 
 #[derive(Deserialize)]
@@ -64,7 +76,8 @@ pub struct Sender<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Message<'a> {
-    usage: Usage,
+    usage: Option<Usage>,
+    model: Option<&'a str>,
     #[serde(borrow)]
     pub content: Option<&'a RawValue>,
 }
@@ -95,6 +108,8 @@ pub struct Block<'a> {
     pub kind: &'a str,
     pub text: Text,
     pub name: String,
+    #[serde(alias = "tool_use_id")]
+    pub id: &'a str,
     pub input: Option<&'a RawValue>,
 }
 
@@ -108,6 +123,24 @@ impl<'a> Row<'a> {
     pub fn at(&self) -> Option<Time> {
         Time::parse(self.timestamp?)
     }
+
+    /// An API error is written as a reply too.
+    pub fn is_from_model(&self) -> bool {
+        self.kind == Kind::Assistant && self.message.model != Some("<synthetic>") && !self.is_api_error_message
+    }
+
+    pub fn has_iterations(&self) -> bool {
+        self.message.usage.as_ref().and_then(|usage| usage.iterations.as_ref()).is_some_and(|all| all.len() > 1)
+    }
+
+    /// The size of the context that it shows, if any.
+    pub fn reading(&self) -> Option<ContextSize> {
+        let tokens = match self.kind {
+            Kind::Assistant => self.message.usage.as_ref()?.context()?,
+            _ => self.compact_metadata.as_ref()?.post_tokens.unwrap_or_default(),
+        };
+        Some(ContextSize { tokens, at: self.at().unwrap_or_else(Time::now) })
+    }
 }
 
 /// The text of content that is a string or a list of blocks. `None` for a tool's result.
@@ -120,12 +153,5 @@ pub fn text_of(content: Option<&RawValue>) -> Option<String> {
     (!texts.is_empty() && blocks.iter().all(|block| block.kind != "tool_result")).then(|| texts.join("\n"))
 }
 
-/// The size of the context that this row shows, if any.
-pub fn reading(line: &[u8]) -> Option<ContextSize> {
-    let row = Row::parse(line, &["\"usage\"", "\"compact_boundary\""])?;
-    let tokens = match row.kind {
-        Kind::Assistant => row.message.usage.context()?,
-        _ => row.compact_metadata.as_ref()?.post_tokens.unwrap_or_default(),
-    };
-    Some(ContextSize { tokens, at: row.at().unwrap_or_else(Time::now) })
-}
+/// A row that is a reply or a compaction has one of these.
+pub const REPLY_MARKERS: [&str; 2] = ["\"assistant\"", "\"compact_boundary\""];

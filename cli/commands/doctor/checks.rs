@@ -3,12 +3,12 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use ctxswitch_claude::settings::{self, Settings};
+use ctxswitch_claude::settings::{self, Layers, Settings};
 use ctxswitch_claude::version::{self, Version};
 use ctxswitch_claude::{commands, process};
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_native::package::{self, Package};
-use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::{Context, metering};
 use ctxswitch_sys::os;
 
 use super::examination::{Examination, REINSTALL};
@@ -18,7 +18,9 @@ use crate::output;
 
 pub fn all(context: &Context, project: &Path, version: Option<Version>) -> Vec<Finding> {
     let claude_dir = &process::config_dir();
-    let mut exam = Examination { context, project, claude_dir, version, settings: Vec::new(), findings: Vec::new() };
+    let layers = Layers::load(project, claude_dir, Default::default());
+    let (settings, findings) = (Vec::new(), Vec::new());
+    let mut exam = Examination { context, project, claude_dir, version, settings, layers, findings };
     for file in settings::files(project, claude_dir) {
         match Settings::load(&file) {
             Ok(settings) => exam.settings.push(settings),
@@ -31,6 +33,7 @@ pub fn all(context: &Context, project: &Path, version: Option<Version>) -> Vec<F
     exam.state();
     exam.backends();
     exam.limit();
+    exam.sessions();
     exam.findings
 }
 
@@ -143,20 +146,13 @@ impl Examination<'_> {
     }
 
     fn limit(&mut self) {
-        let seats = self.context.store.live_seats().into_iter().flatten().flatten();
-        let seen = seats.filter(|seat| seat.place.project == self.project).filter_map(|seat| seat.window).min();
-        let (at, window) = (self.context.config.limit.at, seen.unwrap_or(Limit::LARGEST_WINDOW));
-        let (limit, compacts) = (at.resolve(Some(window), Tokens(0)), version::auto_compact_at(window));
-        let lower = "Run `ctxswitch install 25%`.";
-        if limit >= window {
-            self.found(Check::Limit, Failure, format!("{at} is never reached in a {window} window"), lower);
-        } else if limit >= compacts {
-            self.found(
-                Check::Limit,
-                Warning,
-                format!("auto-compact starts at {compacts} of a {window} window, before {at}"),
-                lower,
-            );
+        let seats = self.own_seats();
+        let window = seats.iter().filter_map(|seat| seat.window).min().unwrap_or(Limit::LARGEST_WINDOW);
+        let reported = seats.iter().filter_map(|seat| seat.compaction).map(|compaction| compaction.at).min();
+        let (at, compacts_at) = (self.context.config.limit.at, self.layers.compacts_at(Some(window), reported));
+        let limit = at.resolve(Some(window), Some(compacts_at), Tokens(0));
+        if let Some(doubt) = metering::unreachable_limit(at, limit, compacts_at) {
+            self.flag(Check::Limit, if limit >= window { Failure } else { Warning }, doubt);
         }
         self.otherwise_ok(Check::Limit, format!("{at}, which is {limit} of a {window} window"));
     }

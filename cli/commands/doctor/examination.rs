@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use ctxswitch_claude::settings::Settings;
+use ctxswitch_claude::settings::{Layers, Settings};
 use ctxswitch_claude::version::Version;
+use ctxswitch_core::watcher::Attention;
 use ctxswitch_supervisor::Context;
 
 use super::finding::{Check, Finding, Level};
@@ -17,12 +18,17 @@ pub struct Examination<'a> {
     pub version: Option<Version>,
     /// The one that wins first.
     pub settings: Vec<Settings>,
+    pub layers: Layers,
     pub findings: Vec<Finding>,
 }
 
 impl Examination<'_> {
     pub fn found(&mut self, check: Check, level: Level, detail: impl ToString, remedy: &str) {
         self.findings.push(Finding { check, level, detail: detail.to_string(), remedy: Some(remedy.into()) });
+    }
+
+    pub fn flag(&mut self, check: Check, level: Level, attention: Attention) {
+        self.found(check, level, attention.problem, &attention.remedy);
     }
 
     /// Recorded only if this check has found nothing wrong.

@@ -30,6 +30,7 @@ pub enum Check {
     Mod,
     Backends,
     Limit,
+    Sessions,
 }
 
 impl fmt::Display for Check {

@@ -1,7 +1,7 @@
 //! Whether the settings hold what `install` would write.
 
 use ctxswitch_claude::event::Event;
-use ctxswitch_claude::settings::{self, Installation, Settings};
+use ctxswitch_claude::settings::{self, Access, Installation, Settings};
 use ctxswitch_sys::{file, os};
 
 use super::examination::{Examination, REINSTALL};
@@ -18,12 +18,14 @@ impl Examination<'_> {
     }
 
     fn hooks(&mut self) -> Option<Installation> {
-        if self.settings.iter().find_map(|settings| settings.disable_all_hooks) == Some(true) {
-            self.found(Check::Hooks, Failure, "`disableAllHooks` is on", "Remove it from your settings.");
+        if let Some(off) = self.layers.hooks_off() {
+            self.flag(Check::Hooks, Failure, off);
         }
         let calls: Vec<_> = self.settings.iter().flat_map(|settings| settings.ctxswitch_hooks(&Event::Stop)).collect();
         let by_hand = calls.iter().filter(|scope| scope.is_none()).count();
-        let is_doubled = calls.len() > 2 || (calls.len() == 2 && (by_hand > 0 || calls[0] == calls[1]));
+        // Of the installations that `install` finds, only the one that wins acts.
+        let known = settings::installations(self.project, self.claude_dir).count();
+        let is_doubled = calls.len() > 1 && (by_hand > 0 || calls.len() > known);
         let installed = self.settings.iter().find_map(Settings::installation);
         if is_doubled {
             self.found(
@@ -92,21 +94,15 @@ impl Examination<'_> {
         let needed = install::rules(self.context, &installed.binary).into_iter();
         let missing: Vec<_> =
             needed.filter(|rule| permissions.iter().all(|found| !found.allow.contains(rule))).collect();
-        let restricting = permissions.iter().flat_map(|found| found.deny.iter().chain(&found.ask));
-        let blocking: Vec<_> =
-            restricting.filter(|rule| settings::rule_blocks_reset(rule, &self.context.store)).cloned().collect();
         for rule in missing {
             // The automatic reset runs no command.
             let level = if rule.starts_with("Bash(") { Warning } else { Failure };
             self.found(Check::Rules, level, format!("{rule} is missing"), REINSTALL);
         }
-        for rule in blocking {
-            self.found(
-                Check::Rules,
-                Failure,
-                format!("the deny or ask rule {rule} covers the state folder"),
-                "Narrow it, or install with another --state-dir.",
-            );
+        for access in Access::BOTH {
+            if let Some(barrier) = self.layers.barrier(access, &self.context.store, None) {
+                self.flag(Check::Rules, Failure, barrier);
+            }
         }
         self.otherwise_ok(Check::Rules, "present");
     }

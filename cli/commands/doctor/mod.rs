@@ -2,6 +2,7 @@ mod checks;
 mod examination;
 mod finding;
 mod installation;
+mod sessions;
 
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use ctxswitch_claude::version::Version;
 use ctxswitch_core::error::Result;
 use ctxswitch_supervisor::Context;
 pub use finding::Finding;
-use finding::Level;
+use finding::{Check, Level};
 
 use super::args::ProjectArg;
 use super::globals::Globals;
@@ -29,8 +30,13 @@ pub fn problems(context: &Context, project: &Path, version: Option<Version>) -> 
 }
 
 pub fn summary(findings: &[Finding]) -> String {
-    let verdict =
-        if works(findings) { "Resets can work." } else { "Resets cannot work until the failures above are fixed." };
+    let is_doubt =
+        |found: &Finding| found.level == Level::Warning && matches!(found.check, Check::Limit | Check::Sessions);
+    let verdict = match (works(findings), findings.iter().any(is_doubt)) {
+        (false, _) => "Resets cannot work until the failures above are fixed.",
+        (true, true) => "Some resets may not happen. See the warnings above.",
+        (true, false) => "Resets can work.",
+    };
     findings.iter().map(Finding::line).collect::<String>() + verdict
 }
 

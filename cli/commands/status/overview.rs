@@ -7,8 +7,10 @@ use ctxswitch_claude::{process, transcript};
 use ctxswitch_config::Config;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::Place;
+use ctxswitch_core::watcher::Attention;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::sessions::{self, Unwatched};
 use serde::Serialize;
 
 use super::receipt::Shown;
@@ -27,6 +29,7 @@ pub struct Overview {
     pub installations: Vec<Installed>,
     pub warnings: Vec<String>,
     pub sessions: Vec<LiveSession>,
+    pub unwatched: Vec<Unwatched>,
     /// Oldest first.
     pub requests: Vec<Shown>,
     pub requests_omitted: usize,
@@ -51,14 +54,22 @@ pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview
 
     let mut configs: Vec<(Place, Context)> = Vec::new();
     let mut sessions = Vec::new();
-    for seat in store.live_seats()? {
+    for seat in sessions::watched(store)? {
         let Some(mut seat) = seat.inspect_err(|error| warnings.push(error.to_string())).ok() else { continue };
         transcript::measure(&mut seat.session);
         let index = configs.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
             configs.push((seat.place.clone(), Context::for_place(store, &seat.place)));
             configs.len() - 1
         });
-        sessions.push(LiveSession::new(&configs[index].1, &seat));
+        let mut session = LiveSession::new(&configs[index].1, &seat);
+        session.attention = match (session.attention, sessions::obstacle(&configs[index].1, &seat)) {
+            (Some(said), Some(found)) if !said.problem.contains(&found.problem) => Some(Attention::new(
+                format!("{}; {}", said.problem, found.problem),
+                format!("{} {}", said.remedy, found.remedy),
+            )),
+            (said, found) => said.or(found),
+        };
+        sessions.push(session);
     }
     sessions.sort_by(|a, b| (&a.project, a.pid).cmp(&(&b.project, b.pid)));
 
@@ -68,5 +79,14 @@ pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview
     let receipts =
         published.filter_map(|id| store.receipt(id).inspect_err(|error| warnings.push(error.to_string())).ok());
     let requests = receipts.map(|receipt| Shown::new(store, &receipt)).collect();
-    Ok(Overview { state_dir: store.root().into(), installations, warnings, sessions, requests, requests_omitted })
+    let unwatched = sessions::unwatched(store, &process::config_dir());
+    Ok(Overview {
+        state_dir: store.root().into(),
+        installations,
+        warnings,
+        sessions,
+        unwatched,
+        requests,
+        requests_omitted,
+    })
 }

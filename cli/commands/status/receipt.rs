@@ -36,6 +36,8 @@ pub struct Shown {
     /// For a launch: what opened the tab, and the command that shows it if nobody can see it.
     pub launcher: Option<BackendName>,
     pub attach: Option<String>,
+    /// For a launch: the caller's options that the new process was not given.
+    pub dropped_options: Vec<String>,
     pub folder: PathBuf,
     pub stages: Vec<ShownStage>,
     pub recoveries: Vec<Recovery>,
@@ -81,6 +83,7 @@ impl Shown {
             backend: request.route.backend.clone(),
             launcher: request.launch.as_ref().map(|launch| launch.route.launcher.clone()),
             attach: progress.opened.as_ref().and_then(|opened| opened.attach.clone()),
+            dropped_options: progress.dropped_options.clone(),
             passed_over: request.route.passed_over.clone(),
             stages: progress.stages.iter().map(|reached| ShownStage { stage: reached.stage, at: reached.at }).collect(),
             recoveries: if receipt.has_failed() { folder.recoveries().unwrap_or_default() } else { Vec::new() },
@@ -113,6 +116,9 @@ impl Shown {
         self.passed_over.iter().for_each(|other| row("", &format!("not {}: {}", other.backend, other.why)));
         self.launcher.iter().for_each(|launcher| row("launcher", launcher.as_str()));
         self.attach.iter().for_each(|command| row("attach", command));
+        if !self.dropped_options.is_empty() {
+            row("dropped", &self.dropped_options.join(", "));
+        }
         row("folder", &output::path(&self.folder));
         row("next", &self.advice);
         for reached in &self.stages {

@@ -9,6 +9,7 @@ use ctxswitch_core::watcher::Attention;
 use ctxswitch_core::{BackendName, Pid, RequestId, SessionId};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::health::{self, Health, State};
+use ctxswitch_supervisor::sessions::Kind;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -16,6 +17,7 @@ pub struct LiveSession {
     pub session_id: SessionId,
     pub pid: Pid,
     pub project: PathBuf,
+    pub kind: Kind,
     pub pane: Option<String>,
     pub backend: Option<BackendName>,
     pub tokens: Option<Tokens>,
@@ -43,6 +45,7 @@ impl LiveSession {
             attention,
             session_id: session.id.clone(),
             pid: seat.id.pid,
+            kind: Kind::of(seat),
             project: seat.place.project.clone(),
             pane: route
                 .as_ref()

@@ -3,8 +3,11 @@
 use std::fmt::Write;
 
 use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::place::Place;
 use ctxswitch_core::text::{self, sanitize_line};
+use ctxswitch_core::watcher::Attention;
 use ctxswitch_supervisor::health::State;
+use ctxswitch_supervisor::sessions::{Kind, Unwatched};
 
 use super::overview::Overview;
 use super::receipt::style;
@@ -29,19 +32,28 @@ fn row(session: &LiveSession) -> String {
         "{} {} {} {} {} {} {:>6}\n",
         text::head(&format!("{:<8}", session.session_id), 8),
         cell(&project, 17),
-        cell(session.pane.as_deref().unwrap_or("-"), 7),
-        cell(session.backend.as_ref().map_or("-", |name| name.as_str()), 7),
+        cell(session.pane.as_deref().unwrap_or(if session.kind == Kind::Background { "bg" } else { "-" }), 7),
+        backend(session.backend.as_ref().map_or("-", |name| name.as_str())),
         paint(fullness, cell(&gauge(session.tokens, session.limit), 20)),
         paint(state, cell(&session.state.to_string(), 9)),
         session.resets,
     );
-    if let Some(attention) = &session.attention {
-        text += &paint(
-            WARN,
-            output::wrapped("  ! ", &sanitize_line(&format!("{}. {}", attention.problem, attention.remedy))),
-        );
-    }
+    text.extend(session.attention.iter().map(alert));
     text
+}
+
+fn backend(name: &str) -> String {
+    cell(if name == Place::HEADLESS { "run" } else { name }, 7)
+}
+
+fn alert(attention: &Attention) -> String {
+    paint(WARN, output::wrapped("  ! ", &sanitize_line(&format!("{}. {}", attention.problem, attention.remedy))))
+}
+
+fn unwatched_row(session: &Unwatched) -> String {
+    let (id, project) = (format!("{:<8}", session.session_id), session.project.file_name().unwrap_or_default());
+    let project = cell(&project.to_string_lossy(), 17);
+    format!("{} {project} not watched (pid {})\n{}", text::head(&id, 8), session.pid, alert(&session.attention))
 }
 
 pub fn render(overview: &Overview) -> String {
@@ -50,16 +62,19 @@ pub fn render(overview: &Overview) -> String {
         let line = format!("at {} scope, limit {}: {}", found.scope, found.limit, output::path(&found.settings));
         text += &output::wrapped("Installed ", &line);
     }
-    if overview.installations.is_empty() {
+    let only_runs =
+        !overview.sessions.is_empty() && overview.sessions.iter().all(|session| session.kind == Kind::Headless);
+    if overview.installations.is_empty() && !only_runs {
         text += "Not installed for this project. Run `ctxswitch install`.\n";
     }
     text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &sanitize_line(warning)))));
-    if overview.sessions.is_empty() {
+    if overview.sessions.is_empty() && overview.unwatched.is_empty() {
         text += "\nNo live sessions.\n";
     } else {
         let heading = "SESSION  PROJECT           PANE    BACKEND CONTEXT              STATE     RESETS";
         let _ = writeln!(text, "\n{}", paint(BOLD, heading));
         text.extend(overview.sessions.iter().map(row));
+        text.extend(overview.unwatched.iter().map(unwatched_row));
     }
     if !overview.requests.is_empty() {
         let _ = writeln!(text, "\n{}", paint(BOLD, "REQUEST        WHEN        OUTCOME               BACKEND REASON"));
@@ -71,7 +86,7 @@ pub fn render(overview: &Overview) -> String {
             cell(request.request_id.as_str(), 14),
             request.stages.first().map_or(cell("", 11), |first| output::clock(first.at, "%m-%d %R")),
             paint(style(request.outcome), cell(&request.state(), 21)),
-            cell(request.backend.as_str(), 7),
+            backend(request.backend.as_str()),
             request.reason_code.map(|cause| cause.to_string()).unwrap_or_default(),
         );
     }

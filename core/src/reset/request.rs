@@ -93,6 +93,9 @@ pub struct Progress {
     /// Why the handoff may lack some of the user's words.
     #[serde(default)]
     pub handoff_warning: Option<String>,
+    /// For a launch: the names of the caller's options that the new process was not given.
+    #[serde(default)]
+    pub dropped_options: Vec<String>,
     /// Whether the agent was told to carry on after a refusal.
     pub carried_on: bool,
     pub end: Option<End>,

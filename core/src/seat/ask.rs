@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::RequestId;
-use crate::limit::{Limit, Tokens};
+use crate::limit::{LimitSetting, Tokens};
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Threshold {
-    pub at: Limit,
+    pub at: LimitSetting,
     pub min_growth: Tokens,
     /// Whether to ask again, after more growth, when a reset did not happen.
     pub rearm: bool,

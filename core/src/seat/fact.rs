@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hash::Sha256;
 use crate::limit::Tokens;
-use crate::place::Mode;
+use crate::place::{Mode, Model};
 use crate::{Sender, SessionId};
 
 /// Names the turn that an event belongs to. A queued prompt carries the id of the turn it was typed over.
@@ -27,6 +27,7 @@ pub struct Report {
     /// The subagent that it happened in.
     pub worker: Option<TaskId>,
     pub mode: Option<Mode>,
+    pub model: Option<Model>,
     pub window: Option<Tokens>,
     pub transcript: Option<PathBuf>,
     pub cwd: Option<PathBuf>,
@@ -35,7 +36,17 @@ pub struct Report {
 
 impl Report {
     pub fn new(session: SessionId, fact: Fact) -> Self {
-        Self { session, turn: None, worker: None, mode: None, window: None, transcript: None, cwd: None, fact }
+        Self {
+            session,
+            turn: None,
+            worker: None,
+            mode: None,
+            model: None,
+            window: None,
+            transcript: None,
+            cwd: None,
+            fact,
+        }
     }
 }
 
@@ -45,7 +56,9 @@ pub enum Start {
     Startup,
     Clear,
     Compact,
-    /// A resume, a fork, or anything else that brings its context with it.
+    /// A copy of another session, under a new id.
+    Fork,
+    /// A resume, or anything else that brings its context with it.
     #[serde(other)]
     Resume,
 }

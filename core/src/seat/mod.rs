@@ -10,6 +10,6 @@ mod workers;
 pub(crate) use ask::Ask;
 pub use ask::{AskReason, FileStamp, KeepGoingProgress, OpenAsk, Threshold};
 pub use fact::*;
-pub use record::{Clear, Seat};
-pub use session::{ContextSize, HandoffProgress, Session};
+pub use record::{Changeable, Clear, Compaction, Seat};
+pub use session::{ContextSize, HandoffProgress, Metering, Session};
 pub use workers::Workers;

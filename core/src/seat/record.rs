@@ -11,8 +11,8 @@ use super::session::{HandoffProgress, Session};
 use super::workers::Workers;
 use crate::format::Format;
 use crate::hash::Sha256;
-use crate::limit::{Limit, Tokens};
-use crate::place::{Nomination, Place, SeatId};
+use crate::limit::{LimitSetting, Tokens};
+use crate::place::{Mode, Model, Nomination, Place, SeatId};
 use crate::reset::{Outcome, Receipt, Stage};
 use crate::time::Uptime;
 use crate::watcher::Watcher;
@@ -25,6 +25,42 @@ pub struct Clear {
     pub at: Time,
     /// How many prompts the user had sent in the old session.
     pub user_inputs: u64,
+}
+
+/// Where Claude Code compacts by itself, or else where its window ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compaction {
+    pub at: Tokens,
+    /// The window that this was found for.
+    pub window: Option<Tokens>,
+    /// Whether input has come since. The user may have changed a setting before it.
+    pub is_stale: bool,
+}
+
+/// Something that a process starts with, and that its user can change.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Changeable<T> {
+    first: Option<T>,
+    pub now: Option<T>,
+}
+
+impl<T> Default for Changeable<T> {
+    fn default() -> Self {
+        Self { first: None, now: None }
+    }
+}
+
+impl<T: Clone + PartialEq> Changeable<T> {
+    fn note(&mut self, seen: Option<&T>) {
+        if let Some(seen) = seen {
+            self.first.get_or_insert_with(|| seen.clone());
+            self.now = Some(seen.clone());
+        }
+    }
+
+    pub fn changed_to(&self) -> Option<&T> {
+        self.now.as_ref().filter(|_| self.now != self.first)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,6 +80,12 @@ pub struct Seat {
     /// The latest request made here.
     pub request: Option<RequestId>,
     pub window: Option<Tokens>,
+    pub compaction: Option<Compaction>,
+    /// What a new process must be told, to be the same worker.
+    #[serde(default)]
+    pub model: Changeable<Model>,
+    #[serde(default)]
+    pub mode: Changeable<Mode>,
     // These outlive a clear.
     pub workers: Workers,
     pub shells: Vec<TaskId>,
@@ -84,6 +126,9 @@ impl Seat {
             clears: Vec::new(),
             request: None,
             window: None,
+            compaction: None,
+            model: Changeable::default(),
+            mode: Changeable::default(),
             workers: Workers::default(),
             shells: Vec::new(),
             schedules: Vec::new(),
@@ -110,11 +155,14 @@ impl Seat {
         self.updated_at = now;
         if report.worker.is_none() {
             self.window = report.window.or(self.window);
+            self.model.note(report.model.as_ref());
+            self.mode.note(report.mode.as_ref());
             self.session.apply(report, now);
         }
         self.workers.apply(report);
         match &report.fact {
             Fact::Started(Start::Clear) => self.note_clear(now),
+            Fact::Input(_) => self.compaction.iter_mut().for_each(|compaction| compaction.is_stale = true),
             Fact::Stopped(stop) => {
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();
@@ -181,8 +229,9 @@ impl Seat {
     }
 
     /// The limit in tokens, at the present reading.
-    pub fn limit(&self, at: Limit) -> Tokens {
-        at.resolve(self.window, self.session.reading.map_or(Tokens(0), |reading| reading.tokens))
+    pub fn limit(&self, at: LimitSetting) -> Tokens {
+        let used = self.session.reading.map_or(Tokens(0), |reading| reading.tokens);
+        at.resolve(self.window, self.compaction.map(|compaction| compaction.at), used)
     }
 
     /// Whether the context is at the limit and has grown enough. `first_reply` is asked only if it matters.

@@ -22,6 +22,17 @@ pub struct ContextSize {
     pub at: Time,
 }
 
+/// How well the size of the context can be read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Metering {
+    /// Whether the transcript's latest reply has no usage, as with some gateways.
+    pub is_blank: bool,
+    /// Whether a reply took several iterations. Only the transcript then has the size of one; the rest give their sum.
+    pub has_iterations: bool,
+    /// Tool boundaries and Stops since the last reading, at which there was known to be none.
+    pub steps_unmeasured: u8,
+}
+
 /// What a session that a request created has done about its handoff.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HandoffProgress {
@@ -112,6 +123,8 @@ pub struct Session {
     /// The kind of API error that ended the last turn.
     pub failure: Option<String>,
     pub reading: Option<ContextSize>,
+    #[serde(default)]
+    pub metering: Metering,
     /// The size of the first reply's context, once it is known.
     pub baseline: Option<Tokens>,
     /// The first size that we happened to read, for when there is no transcript.
@@ -158,6 +171,7 @@ impl Session {
             woken_after_esc: false,
             failure: None,
             reading: None,
+            metering: Metering::default(),
             baseline: None,
             first_reading: None,
             cost_usd: None,
@@ -209,7 +223,7 @@ impl Session {
     }
 
     pub fn is_planning(&self) -> bool {
-        self.mode.as_ref().is_some_and(|mode| mode.0 == "plan")
+        self.mode.as_ref().is_some_and(|mode| mode.is("plan"))
     }
 
     /// The request that cleared this session, while neither its bootstrap nor the user has come.
@@ -230,6 +244,14 @@ impl Session {
     pub fn measure(&mut self, reading: ContextSize) {
         self.reading = Some(reading);
         self.first_reading.get_or_insert(reading.tokens);
+        self.metering.steps_unmeasured = 0;
+    }
+
+    /// The same for a figure from the status line or from inside Claude Code.
+    pub fn measure_unless_summed(&mut self, tokens: Option<Tokens>, at: Time) {
+        if let Some(tokens) = tokens.filter(|tokens| tokens.0 > 0 && !self.metering.has_iterations) {
+            self.measure(ContextSize { tokens, at });
+        }
     }
 
     pub(super) fn shift_times(&mut self, shift: impl Fn(Time) -> Time) {
@@ -244,7 +266,7 @@ impl Session {
             Fact::Started(Start::Compact) => {
                 self.reading = None;
             }
-            Fact::Started(start) => self.began_empty = *start != Start::Resume,
+            Fact::Started(start) => self.began_empty = matches!(start, Start::Startup | Start::Clear),
             Fact::Input(sender) => {
                 match sender {
                     Sender::User => (self.counts.user_inputs, self.halted) = (self.counts.user_inputs + 1, false),

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::signals::Seen;
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
+use crate::error::Error;
 use crate::reset::Cause;
 use crate::{Turn, text};
 
@@ -16,6 +17,12 @@ pub struct Attention {
 impl Attention {
     pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+impl From<Attention> for Error {
+    fn from(attention: Attention) -> Self {
+        Self::refused(attention.problem, attention.remedy)
     }
 }
 

@@ -23,6 +23,16 @@ impl Watcher {
         }
     }
 
+    /// What a copy of this session must be fed when it takes the work over, so that it does not stay stopped for us.
+    pub fn input_for_fork(&self) -> Option<Input> {
+        match (&self.reset, self.owed()) {
+            (ResetState::Resetting(_), _) => Some(Input::Delegated(Errand::CarryOn)),
+            (_, Some(owed)) => Some(Input::Delegated(owed.errand)),
+            _ if self.requested => Some(Input::Requested { idle: false }),
+            _ => None,
+        }
+    }
+
     /// This runs before every input, so the end of a request cannot be missed, whoever was killed when.
     pub(super) fn follow_request(&mut self, input: &Input, step: &mut Step<'_>) {
         let (ResetState::Resetting(id), Some(request)) = (&self.reset, &step.seen.around.request) else { return };

@@ -6,7 +6,7 @@ use super::attention::Attention;
 use super::signals::{Effects, Input, Policy, Seen, Surroundings};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::Turn;
-use crate::limit::Limit;
+use crate::limit::LimitSetting;
 use crate::seat::{Ask, AskReason, Seat};
 use crate::time::Uptime;
 
@@ -19,7 +19,7 @@ impl Seat {
             .unwrap_or_else(|| self.rebuilt())
     }
 
-    pub fn seen<'a>(&'a self, around: &'a Surroundings, limit: Limit) -> Seen<'a> {
+    pub fn seen<'a>(&'a self, around: &'a Surroundings, limit: LimitSetting) -> Seen<'a> {
         let (workers, limit) = (self.workers.running(), self.limit(limit));
         Seen { session: &self.session, workers, limit, paused: self.paused, around }
     }
@@ -29,7 +29,7 @@ impl Seat {
         &mut self,
         input: Input,
         around: &Surroundings,
-        limit: Limit,
+        limit: LimitSetting,
         policy: &Policy,
         now: Uptime,
     ) -> Effects {
@@ -39,7 +39,7 @@ impl Seat {
         effects
     }
 
-    pub fn attention(&self, limit: Limit) -> Option<Attention> {
+    pub fn attention(&self, limit: LimitSetting) -> Option<Attention> {
         self.watcher().attention(&self.seen(&Surroundings::default(), limit))
     }
 

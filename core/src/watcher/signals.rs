@@ -36,7 +36,7 @@ pub enum Input {
     Paused,
     /// The user runs `recover`.
     Recover,
-    /// A hook of release 0.1.0 has decided that this is owed.
+    /// A hook of release 0.1.0, or the session that this one is a fork of, has decided that this is owed.
     Delegated(Errand),
     // From the supervisor.
     Tick,

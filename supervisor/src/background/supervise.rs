@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use ctxswitch_claude::{process, transcript};
+use ctxswitch_claude::process::{self, Role};
+use ctxswitch_claude::transcript;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
@@ -109,7 +110,8 @@ impl Supervisor<'_> {
         if !seat.place.interactive {
             return Ok(None);
         }
-        let mut next = Some(if is_alive { Input::Tick } else { Input::Exited });
+        let is_abandoned = Role::of(&seat.place.claude_dir, self.id.pid).is_abandoned();
+        let mut next = Some(if is_alive && !is_abandoned { Input::Tick } else { Input::Exited });
         let mut wake_at = None;
         while let Some(input) = next.take() {
             let (effects, seat) = self.step(&context, input)?;

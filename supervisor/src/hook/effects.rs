@@ -2,6 +2,7 @@
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::reply::Reply;
+use ctxswitch_claude::settings::Access;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::plan::Retry;
 use ctxswitch_core::reset::Route;
@@ -10,7 +11,7 @@ use ctxswitch_core::{Obstacle, Probe, texts};
 use ctxswitch_store::EntryKind;
 
 use super::call::Hook;
-use crate::{schedule, tasks};
+use crate::{access, schedule, tasks};
 
 impl Hook<'_> {
     /// Gives the Watcher an input, and then the result of each effect that has one.
@@ -57,6 +58,7 @@ impl Hook<'_> {
         schedule::check_claim(store, &session, &Retry::Latest)?;
         store.empty_inbox(&session)?;
         let (_, probe) = self.reach()?;
+        access::check(store, &self.seat, &Access::BOTH)?;
         if probe.obstacle == Some(Obstacle::Interrupted) && self.payload.hook_event_name != Event::UserPromptSubmit {
             return Err(Error::refused("Claude Code takes no line from us after Esc, until you send a prompt", ""));
         }
@@ -84,15 +86,16 @@ impl Hook<'_> {
     fn words_for(&self, message: Message) -> String {
         let (store, session) = (&self.context.store, &self.seat.session);
         let inbox = store.inbox(&session.id);
+        let closing = if self.seat.place.is_headless_run() { texts::ONLY_LAST_REPLY } else { "" };
         match message {
             Message::Ask { because, carried_workers } => {
                 let (tokens, limit) =
                     (session.reading.map(|reading| reading.tokens), self.seat.limit(self.context.config.limit.at));
-                texts::ask(because, tokens, limit, &inbox, &carried_workers)
+                texts::ask(because, tokens, limit, &inbox, &carried_workers) + closing
             }
             Message::StartNothing => texts::START_NOTHING.into(),
-            Message::Reminder => texts::reminder(&inbox),
-            Message::Rejection(faults) => texts::rejection(&faults, &inbox),
+            Message::Reminder => texts::reminder(&inbox) + closing,
+            Message::Rejection(faults) => texts::rejection(&faults, &inbox) + closing,
             Message::CarryOn(why) => texts::carry_on(&why),
             Message::ReadHandoff => session
                 .successor

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ctxswitch_claude::event::{Event, Notification, Payload};
+use ctxswitch_claude::process::Role;
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_claude::tool::ToolCall;
 use ctxswitch_claude::{commands, prompt, transcript};
@@ -19,7 +20,7 @@ use ctxswitch_sys::{boot, clock, os};
 use super::call::Hook;
 use super::successor;
 use crate::context::{self, Context};
-use crate::{clears, tasks, telemetry, wake};
+use crate::{clears, fork, tasks, telemetry, wake};
 
 /// A request that runs looks at least every 125 ms, unless it is in a backend call.
 const VERDICT_WAIT: Duration = Duration::from_secs(6);
@@ -76,12 +77,20 @@ fn handle(
     lost_record: &mut Option<Error>,
 ) -> Result<()> {
     let (store, event, now) = (&context.store, &payload.hook_event_name, Time::now());
+    let is_fork = payload.start() == Some(Start::Fork) && caller.place.interactive;
+    let original =
+        is_fork.then(|| fork::link(store, caller.seat, &caller.place, session)).transpose().unwrap_or_else(|error| {
+            reply.tell_user(&format!("ctxswitch: this fork may lack your earlier words at its next reset: {error}"));
+            None
+        });
     let (lock, stored) = store.lock_seat(caller.seat)?;
     let mut stored = stored.unwrap_or_else(|error| {
         reply.tell_user(&format!("ctxswitch: {error}; starting it afresh"));
         *lost_record = Some(error);
         None
     });
+    // Under `run`, the installed hooks may have come first, and taken it for a plain `claude -p`.
+    stored.take_if(|seat| caller.place.is_headless_run() && !seat.place.interactive);
     if stored.is_none() && lost_record.is_none() && store.inbox_stamp(session).is_some() {
         *lost_record = Some(Error::refused("the session's record has gone", ""));
     }
@@ -121,11 +130,14 @@ fn handle(
                 event,
                 Event::SessionStart | Event::UserPromptSubmit | Event::Stop | Event::StopFailure | Event::Interrupt
             ));
-    let around = Surroundings::default();
+    // A spare has no work, and so no chain.
+    let is_spare = || payload.start().is_some() && !Role::of(&caller.place.claude_dir, caller.seat.pid).is_session();
+    let (must_wake, around) = (must_wake && !is_spare(), Surroundings::default());
     let mut hook = Hook { context, payload, reply, seat, lock: Some(lock), around, checkpoint: None, must_wake };
     // Nothing is asked at a Stop whose ask or checkpoint may have been lost.
     let acts = hook.seat.place.interactive && !(lost_record.is_some() && *event == Event::Stop);
     let acted = if acts { hook.act(&report, is_new_session, delivered) } else { Ok(()) };
+    let acted = acted.and_then(|()| original.flatten().map_or(Ok(()), |original| hook.take_over_from(&original)));
     hook.tell_about_config(&report);
     let warned =
         acted.as_ref().err().filter(|_| event.is_per_tool()).map_or(Ok(()), |error| hook.warn_once(&error.in_full()));
@@ -197,13 +209,19 @@ impl Hook<'_> {
                 transcript::skip_to_end(&mut self.seat.session);
                 self.feed(Input::Compacted).and_then(|()| self.after_compaction())
             }
-            Start::Startup | Start::Resume => {
+            Start::Startup | Start::Resume | Start::Fork => {
                 if store.take_gc_turn() {
                     let _ = os::detach(&mut context::background(store, "gc", "--json"));
                 }
-                clears::release_unconfirmed(store, &self.seat.session.id)
+                clears::release_unconfirmed(store, &self.seat.session.id)?;
+                self.survey()
             }
         }
+    }
+
+    fn take_over_from(&mut self, original: &Seat) -> Result<()> {
+        self.change(|seat| seat.paused = original.paused)?;
+        original.watcher().input_for_fork().map_or(Ok(()), |input| self.feed(input))
     }
 
     fn prompt(&mut self, sender: Sender) -> Result<()> {
@@ -235,29 +253,27 @@ impl Hook<'_> {
             batch.write_result = tools.iter().find_map(|tool| tool.result_of_writing(&inbox));
             batch.started_worker = tools.iter().any(ToolCall::starts_agent);
         }
-        self.measure(Occasion::Boundary);
+        self.after_batch()?;
+        self.measure(Occasion::Boundary)?;
         self.await_verdict()?;
         self.feed(Input::Boundary(batch))
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.measure(Occasion::Stop);
         if self.end_awaited_turn() {
             return Ok(());
         }
+        self.measure(Occasion::Stop)?;
         tasks::warnings(self.context, &self.seat).iter().for_each(|warning| self.tell_once(warning));
         self.around.finished_tasks = tasks::finished_so_far(self.context, &self.seat).unwrap_or_else(|error| {
             self.tell_user(&error.to_string());
             None
         });
+        // The last reply of a headless run is its result, and no session follows that a reset could serve.
+        let goes_on = self.around.finished_tasks.is_some() || !self.seat.workers.running().is_empty();
+        self.around.is_over &= goes_on || !self.seat.place.is_headless_run();
         self.await_verdict()?;
         self.feed(Input::Stop { continues_block: self.payload.continues_a_blocked_stop() })
-    }
-
-    fn measure(&mut self, occasion: Occasion) {
-        transcript::measure(&mut self.seat.session);
-        self.around.occasion = occasion;
-        self.around.is_over = self.seat.is_over(&self.context.config.limit, transcript::baseline);
     }
 
     /// If this very event dooms a running request, the supervisor is about to say so, and its word is what counts.

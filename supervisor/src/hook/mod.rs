@@ -4,6 +4,7 @@ mod call;
 mod compact;
 mod effects;
 mod event;
+mod measure;
 mod stop;
 mod successor;
 

@@ -1,5 +1,7 @@
 //! The session that a reset creates: its announcement, its bootstrap and its acknowledgment.
 
+use std::collections::HashSet;
+
 use ctxswitch_claude::prompt;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::reset::{self, AckBy, Request, StopRecord};
@@ -110,9 +112,42 @@ impl Hook<'_> {
             return Ok(());
         }
         tool.page().into_iter().for_each(|lines| successor.note_read(lines));
-        if !successor.submitted || !successor.has_read(fs_err::read_to_string(&handoff)?.lines().count() as u64) {
+        self.acknowledge_if_read(&fs_err::read_to_string(&handoff)?)
+    }
+
+    /// An agent may read its handoff with `cat` or the like. Each line that the model was shown counts.
+    pub(super) fn after_batch(&mut self) -> Result<()> {
+        let Some(successor) = self.seat.session.successor.as_mut().filter(|successor| !successor.has_been_read) else {
             return Ok(());
+        };
+        let calls = self.payload.batch().iter().filter(|call| call.tool_name != "Read");
+        let outputs =
+            Vec::from_iter(calls.filter_map(|call| call.output_if_naming(&["handoff", successor.request.as_str()])));
+        let path = self.context.store.folder(&successor.request).handoff();
+        let Some(handoff) = (!outputs.is_empty()).then(|| fs_err::read_to_string(path).ok()).flatten() else {
+            return Ok(());
+        };
+        // `cat -n` and `grep -n` put a number before each line.
+        let unnumbered = |line: &str| {
+            line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).get(1..).map(str::trim).map(String::from)
+        };
+        let lines = outputs.iter().flat_map(|output| output.lines());
+        let shown: HashSet<String> =
+            lines.flat_map(|line| [Some(line.trim().into()), unnumbered(line)]).flatten().collect();
+        for (line, number) in handoff.lines().map(str::trim).zip(1..) {
+            if line.is_empty() || shown.contains(line) {
+                successor.note_read(number..number + 1);
+            }
         }
+        self.acknowledge_if_read(&handoff)
+    }
+
+    fn acknowledge_if_read(&mut self, handoff: &str) -> Result<()> {
+        let is_whole = |successor: &&mut HandoffProgress| {
+            successor.submitted && successor.has_read(handoff.lines().count() as u64)
+        };
+        let Some(successor) = self.seat.session.successor.as_mut().filter(is_whole) else { return Ok(()) };
+        let store = &self.context.store;
         successor.has_been_read = true;
         let request = store.request(&successor.request)?;
         let claim = AckClaim { by: AckBy::Read, session: self.seat.session.id.clone(), checkpoint_sha256: None };

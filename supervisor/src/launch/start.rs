@@ -8,17 +8,19 @@ use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{
     CALL_BUDGET, Cause, Event, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
 };
-use ctxswitch_core::{Backend, BackendError, Launcher, Multiplexer, Pane, Tab, Time, texts};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::{Backend, BackendError, Launcher, Multiplexer, Pane, Tab, Time, Turn, texts};
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, clock, os};
 use ctxswitch_tasks::Board;
 
+use super::inheritance::Inheritance;
 use super::retire::Retiring;
 use super::state_file;
 use crate::job::Job;
 
-/// Claude Code's arguments. There is never a permission flag among them.
-pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<String> {
+/// Claude Code's arguments.
+pub fn arguments(store: &Store, request: &Request, launch: &Launch, inherited: &Inheritance) -> Vec<String> {
     let prompt = match &launch.prompt {
         // One word alone could name a subcommand.
         FirstPrompt::Given(word) if !word.contains(char::is_whitespace) => format!("{word} "),
@@ -28,7 +30,8 @@ pub fn arguments(store: &Store, request: &Request, launch: &Launch) -> Vec<Strin
             .map(|line| line.to_string())
             .unwrap_or(texts::CARRY_ON_LINE.into()),
     };
-    vec!["--session-id".into(), launch.session.to_string(), "--".into(), prompt]
+    [vec!["--session-id".into(), launch.session.to_string()], inherited.options.clone(), vec!["--".into(), prompt]]
+        .concat()
 }
 
 pub struct NewTab {
@@ -37,6 +40,7 @@ pub struct NewTab {
     pub multiplexer: Option<Box<dyn Multiplexer>>,
     /// What the tab runs. It reads the prompt from the request, so no text of anyone's passes through a terminal.
     pub command: Vec<String>,
+    pub keep_permissions: bool,
 }
 
 fn failed(why: impl ToString) -> Reason {
@@ -53,8 +57,13 @@ impl Job<'_> {
         new_tab: NewTab,
         old_tab: impl FnOnce() -> Option<(Box<dyn Launcher>, Pane)>,
     ) -> Request {
-        let started = self.start(&mut request, launch, new_tab);
-        let (store, tab) = (self.store, request.replaces_session().then(old_tab).flatten());
+        let (store, id) = (self.store, request.id.clone());
+        let (inheritance, dropped) = Inheritance::gather(store, &request, launch, new_tab.keep_permissions);
+        request.progress.dropped_options = dropped;
+        let started = inheritance.offer(store, &id, || self.start(&mut request, launch, new_tab));
+        let started =
+            started.unwrap_or_else(|error| Err(failed(format!("the environment cannot be passed on: {error}"))));
+        let tab = request.replaces_session().then(old_tab).flatten();
         let mut old = Retiring::new(backend, request.seat, tab);
         let mut request = self.run(&mut old, request, Some(Event::Launched(started)));
         if launch.old == OldSession::EndAndClose
@@ -89,21 +98,26 @@ impl Job<'_> {
         let at_trust_dialog = || Reason::new(Cause::TrustDialog, "the new session stopped at the folder trust dialog");
         let untrusted = folder_trust::is_trusted(&launch.project).is_ok_and(|trusted| !trusted);
         let transcript = || transcript::find(&request.place.claude_dir, &launch.session);
+        let has_begun = || self.store.has_seat(seat) || transcript().is_some();
         let working = clock::poll(left(), || {
-            // Only a reply from the model shows that it works: an API error leaves a process that looks fine.
             if !os::is_alive(seat) {
                 return Some(Err(failed("Claude Code exited in the new tab")));
-            } else if transcript().and_then(|path| transcript::first_reply(&path)).is_some() {
+            } else if has_answered(self.store, request, launch, seat) {
                 return Some(Ok(()));
             }
-            let (multiplexer, pane) = new_tab.multiplexer.as_ref().zip(opened.pane.as_ref()).filter(|_| untrusted)?;
+            let (multiplexer, pane) =
+                new_tab.multiplexer.as_ref().zip(opened.pane.as_ref()).filter(|_| !has_begun())?;
             std::thread::sleep(Duration::from_millis(200));
             screen::is_trust_dialog(&multiplexer.view(pane, seat.pid, CALL_BUDGET).ok()?.screen)
                 .then(|| Err(at_trust_dialog()))
         });
         let silent = || {
-            if untrusted && transcript().is_none() {
+            if untrusted && !has_begun() {
                 at_trust_dialog()
+            } else if !has_begun() {
+                failed(
+                    "the new session gave no sign of life: it is at a dialog, or has neither our hooks nor a transcript",
+                )
             } else {
                 failed("the new session is up, but the model did not answer in time")
             }
@@ -116,6 +130,16 @@ impl Job<'_> {
         request.progress.stages.push(Reached { stage, at: Time::now() });
         self.records.save(request).map_err(|error| Reason::new(Cause::Storage, error.to_string()))
     }
+}
+
+/// Only a reply from the model shows that it works: an API error leaves a process that looks fine.
+fn has_answered(store: &Store, request: &Request, launch: &Launch, new: SeatId) -> bool {
+    let by_hooks = |seat: Seat| {
+        let session = &seat.session;
+        session.counts.work > 0 || !session.tools.is_empty() || (session.counts.stops > 0 && session.turn == Turn::Over)
+    };
+    store.seat(new).is_ok_and(by_hooks)
+        || transcript::find(&request.place.claude_dir, &launch.session).is_some_and(|path| transcript::has_reply(&path))
 }
 
 /// The old session goes on, so the new one must not wake up later and do the same work. One that the user has
@@ -143,8 +167,7 @@ pub fn settle_dead_launch(store: &Store, request: &mut Request, launch: &Launch,
     // A tab that was opening at that moment gets time to say so. A later one finds the request ended.
     let started = clock::poll(Duration::from_secs(2), || store::read_record::<Started>(&folder.started()).ok()?);
     let Some(seat) = started.and_then(|started| started.seat.ok()) else { return reason };
-    let transcript = transcript::find(&request.place.claude_dir, &launch.session);
-    if !os::is_alive(seat) || transcript.and_then(|path| transcript::first_reply(&path)).is_none() {
+    if !os::is_alive(seat) || !has_answered(store, request, launch, seat) {
         return abandon(store, request, seat, reason);
     }
     note_working(store, request, launch, seat).err().unwrap_or(reason)

@@ -1,8 +1,8 @@
-use std::io::Read;
+use std::io::{self, Read};
 
 use ctxswitch_core::Pid;
 
-use super::info::Process;
+use super::info::{Process, StartedWith};
 
 /// `None` for a process that is gone or a zombie.
 pub fn process(pid: Pid) -> Option<Process> {
@@ -21,6 +21,17 @@ pub fn process(pid: Pid) -> Option<Process> {
         terminal: terminal.parse::<i32>().ok()?.cast_unsigned().into(),
         foreground: group == foreground_group && state != "T",
     })
+}
+
+pub fn started_with(pid: Pid) -> Option<StartedWith> {
+    let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok();
+    let (words, variables) = (read("cmdline")?, read("environ").unwrap_or_default());
+    Some(StartedWith::parse(words.strip_suffix(b"\0")?.split(|byte| *byte == 0), variables.split(|byte| *byte == 0)))
+}
+
+/// Has this process sent SIGTERM when the thread that started it ends.
+pub(super) fn end_with_parent() -> io::Result<()> {
+    Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?)
 }
 
 pub fn is_on_network(path: &std::path::Path) -> bool {

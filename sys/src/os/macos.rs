@@ -2,7 +2,7 @@ use std::mem::MaybeUninit;
 
 use ctxswitch_core::Pid;
 
-use super::info::Process;
+use super::info::{Process, StartedWith};
 
 /// `None` for a process that is gone or a zombie.
 pub fn process(pid: Pid) -> Option<Process> {
@@ -21,6 +21,28 @@ pub fn process(pid: Pid) -> Option<Process> {
         terminal: info.e_tdev.into(),
         foreground: info.pbi_pgid == info.e_tpgid && info.pbi_status != libc::SSTOP,
     })
+}
+
+pub fn started_with(pid: Pid) -> Option<StartedWith> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, libc::c_int::try_from(pid.0).ok()?];
+    let mut buffer = vec![0_u8; 1 << 20];
+    let mut length = buffer.len();
+    // SAFETY: the name and the buffer are as long as the call is told they are, and it is given nothing to set.
+    if unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0) }
+        != 0
+    {
+        return None;
+    }
+    // The number of arguments, the program's path, padding, the arguments, and then the variables.
+    let (count, rest) = buffer.get(..length)?.split_first_chunk()?;
+    let count = u32::from_ne_bytes(*count) as usize;
+    let texts = || rest.split(|byte| *byte == 0).skip(1).skip_while(|text| text.is_empty());
+    Some(StartedWith::parse(texts().take(count), texts().skip(count).take_while(|text| !text.is_empty())))
+}
+
+/// macOS has no such call. The child learns of its parent's end when its standard input closes.
+pub(super) fn end_with_parent() -> std::io::Result<()> {
+    Ok(())
 }
 
 pub fn is_on_network(path: &std::path::Path) -> bool {

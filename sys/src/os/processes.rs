@@ -31,7 +31,7 @@ pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
         .take(256)
 }
 
-fn system_pid(pid: Pid) -> io::Result<rustix::process::Pid> {
+pub(super) fn system_pid(pid: Pid) -> io::Result<rustix::process::Pid> {
     i32::try_from(pid.0).ok().and_then(rustix::process::Pid::from_raw).ok_or(io::ErrorKind::InvalidInput.into())
 }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use ctxswitch_core::Pid;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::seat::FileStamp;
 use interprocess::ConnectWaitMode;
@@ -60,6 +61,13 @@ pub fn exchange(path: &Path, request: &str, budget: Duration) -> Result<Vec<u8>,
         ErrorKind::NotConnected => ExchangeError::NotSent(error),
         _ => ExchangeError::NoReply(error),
     })
+}
+
+/// The process that listens on a socket, where the system tells.
+pub fn listener_of(path: &Path) -> Option<Pid> {
+    let options = ConnectOptions::new().name(path.to_fs_name::<GenericFilePath>().ok()?);
+    let socket = options.wait_mode(ConnectWaitMode::Timeout(Duration::from_secs(1))).connect_sync().ok()?;
+    socket.peer_creds().ok()?.pid()?.try_into().ok().map(Pid)
 }
 
 /// The folder for sockets: `wanted` if that leaves room for their names, else one of the user's own under `/tmp`.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use ctxswitch_core::checkpoint::Status;
-use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
 use ctxswitch_core::seat::{Seat, Threshold};
 use ctxswitch_core::watcher::PromptKind;
@@ -15,7 +15,8 @@ use ctxswitch_sys::env;
 /// `SEED` plays that one schedule, and prints all that happens in it.
 pub static SEED: LazyLock<Option<u64>> = LazyLock::new(|| env::text("SEED").map(|seed| seed.parse().unwrap()));
 
-pub const LIMIT: Threshold = Threshold { at: Limit::Tokens(Tokens(100_000)), min_growth: Tokens(30_000), rearm: true };
+pub const LIMIT: Threshold =
+    Threshold { at: LimitSetting::Set(Limit::Tokens(Tokens(100_000))), min_growth: Tokens(30_000), rearm: true };
 /// What one reply adds to the context.
 pub const GROWTH: u64 = 20_000;
 pub const DEADLINE: Duration = Duration::from_secs(2);

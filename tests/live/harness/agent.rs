@@ -32,6 +32,9 @@ pub struct Conversation {
     /// Its tool calls so far.
     pub calls: Vec<(String, Value)>,
     pub replies: u64,
+    pub model: String,
+    pub tools: Vec<String>,
+    pub system: String,
 }
 
 fn text_of(content: &Value) -> String {
@@ -63,6 +66,14 @@ impl Conversation {
             news: String::new(),
             calls: Vec::new(),
             replies: 0,
+            model: text_of(&request["model"]).trim().into(),
+            tools: request["tools"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|tool| text_of(&tool["name"]).trim().into())
+                .collect(),
+            system: text_of(&request["system"]),
         };
         for message in request["messages"].as_array().into_iter().flatten() {
             if message["role"] == "assistant" {

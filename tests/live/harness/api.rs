@@ -1,7 +1,7 @@
 //! A stand-in for the Messages API, on loopback.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
@@ -11,6 +11,17 @@ use super::agent::{Conversation, Move};
 pub type Model = dyn Fn(&Conversation) -> Move + Send + Sync;
 pub type Meter = fn(&Conversation) -> u64;
 
+/// How the API reports the size of the context.
+#[derive(Clone, Copy)]
+pub enum Reporting {
+    AtOnce,
+    /// As the sum of several iterations, as with the advisor tool.
+    Summed,
+    /// Only at the end of the stream, after a pause.
+    Late,
+    Never,
+}
+
 pub struct Api {
     server: Arc<Server>,
     pub port: u16,
@@ -18,7 +29,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn start(model: Arc<Model>, tokens: Meter) -> Self {
+    pub fn start(model: Arc<Model>, tokens: (Meter, Reporting)) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let api =
             Self { port: server.server_addr().to_ip().unwrap().port(), server: server.clone(), heard: Arc::default() };
@@ -44,7 +55,12 @@ impl Drop for Api {
     }
 }
 
-fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: &Mutex<Vec<Conversation>>) {
+fn answer(
+    mut request: tiny_http::Request,
+    model: &Model,
+    (tokens, reporting): (Meter, Reporting),
+    heard: &Mutex<Vec<Conversation>>,
+) {
     let arrived = Instant::now();
     let mut text = String::new();
     let _ = request.as_reader().read_to_string(&mut text);
@@ -78,7 +94,20 @@ fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: 
             return drop(request.respond(Response::from_string(error.to_string()).with_status_code(400)));
         }
     };
-    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": tokens(&conversation) - 10, "output_tokens": 5});
+    let of = |tokens: u64| json!({"input_tokens": 10, "cache_read_input_tokens": tokens - 10, "output_tokens": 5});
+    let (size, none) = (tokens(&conversation), json!({"input_tokens": 0, "output_tokens": 0}));
+    let (usage, last_usage) = match reporting {
+        Reporting::AtOnce => (of(size), json!({"output_tokens": 5})),
+        Reporting::Late => (none, of(size)),
+        Reporting::Never => (none.clone(), none),
+        Reporting::Summed => {
+            let (mut sum, mut own, mut advice) = (of(size * 2), of(size), of(size * 4));
+            (own["type"], advice["type"], advice["model"]) =
+                (json!("message"), json!("advisor_message"), body["model"].clone());
+            sum["iterations"] = json!([own, advice, own]);
+            (of(size), sum)
+        }
+    };
     let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage});
     let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, (block, delta)) in blocks.into_iter().enumerate() {
@@ -89,11 +118,19 @@ fn answer(mut request: tiny_http::Request, model: &Model, tokens: Meter, heard: 
         ]);
     }
     events.extend([
-        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 5}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": last_usage}),
         json!({"type": "message_stop"}),
     ]);
     let stream: String =
         events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
+    if let (Reporting::Late, Some(end)) = (reporting, stream.find("event: message_delta")) {
+        let mut client = request.into_writer();
+        let head =
+            format!("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: {}\r\n\r\n", stream.len());
+        let _ = client.write_all(format!("{head}{}", &stream[..end]).as_bytes()).and_then(|()| client.flush());
+        std::thread::sleep(Duration::from_millis(250));
+        return drop(client.write_all(&stream.as_bytes()[end..]).and_then(|()| client.flush()));
+    }
     let kind = Header::from_bytes("content-type", "text/event-stream").unwrap();
     let _ = request.respond(Response::from_string(stream).with_header(kind));
 }

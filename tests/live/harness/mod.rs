@@ -6,7 +6,7 @@ mod observe;
 mod terminal;
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use ctxswitch_core::place::SeatId;
 use ctxswitch_sys::{clock, env, os};
 use serde_json::{Value, json};
 
-pub use api::Api;
+pub use api::{Api, Reporting};
 pub use terminal::{Kind, Terminal};
 
 const KEY: &str = "sk-ant-made-up-00000000000000000000";
@@ -47,6 +47,15 @@ pub fn wait_for<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
         })
     });
     answer.unwrap_or_else(|| panic!("gave up waiting for {what}"))
+}
+
+/// The processes that were started with this test's own home.
+pub fn processes_in(home: &Path) -> Vec<Pid> {
+    let listed = Command::new("ps").args(["-A", "-o", "pid="]).output().unwrap().stdout;
+    let has_home = |pid: &Pid| {
+        os::started_with(*pid).is_some_and(|it| it.environment.get(OsStr::new("HOME")).is_some_and(|its| its == home))
+    };
+    String::from_utf8_lossy(&listed).split_whitespace().map(|pid| Pid(pid.parse().unwrap())).filter(has_home).collect()
 }
 
 /// Holds the model's reply at one point, until the test has done something.
@@ -135,6 +144,7 @@ pub struct Setup {
     pub install: fn(&Sandbox),
     /// The size of the context that the API reports.
     pub tokens: api::Meter,
+    pub reporting: Reporting,
 }
 
 impl Setup {
@@ -151,6 +161,7 @@ impl Setup {
             flags: "",
             install: |sandbox| assert_eq!(sandbox.ctxswitch(&["install", "60k"])["changed"], true),
             tokens: Conversation::tokens,
+            reporting: Reporting::AtOnce,
         }
     }
 
@@ -161,7 +172,7 @@ impl Setup {
         assert!(claude_bin.join("claude").exists(), "Claude Code {} is not installed", self.version);
         // A socket's path must be short.
         let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
-        let api = Api::start(Arc::new(model), self.tokens);
+        let api = Api::start(Arc::new(model), (self.tokens, self.reporting));
         let sandbox = Sandbox { root: folder.path().canonicalize().unwrap(), port: api.port, claude_bin };
         let over = |mut base: Value, top: Value| {
             base.as_object_mut().unwrap().extend(top.as_object().unwrap().clone());
@@ -213,6 +224,15 @@ pub struct Cleanup(tempfile::TempDir);
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
+        let home = self.0.path().canonicalize().unwrap().join("home");
+        // The background service outlives the terminal, and would start its sessions again.
+        if home.join(".claude/jobs").exists() {
+            clock::poll(PATIENCE, || {
+                let left = processes_in(&home);
+                left.iter().for_each(|pid| drop(Command::new("kill").args(["-9", &pid.to_string()]).output()));
+                left.is_empty().then_some(())
+            });
+        }
         let names =
             ctxswitch_sys::file::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats")).unwrap_or_default();
         let seats: Vec<SeatId> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();

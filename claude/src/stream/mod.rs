@@ -1,0 +1,7 @@
+//! `claude -p` with stream-json on both sides: one JSON row a line, with requests in either direction among them.
+
+mod result;
+mod rows;
+
+pub use result::{Cutoff, RunResult, Totals};
+pub use rows::{ContextUsage, CostUsage, Initialized, Question, RequestId, Row, answer, refusal, user_message};

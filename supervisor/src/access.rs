@@ -1,0 +1,33 @@
+//! A session is not reset if its permissions would keep the checkpoint or the handoff from being used.
+
+use ctxswitch_claude::process;
+use ctxswitch_claude::settings::{Access, Layers};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::watcher::Attention;
+use ctxswitch_native::Native;
+use ctxswitch_native::wire::{Decision, Permission};
+use ctxswitch_store::Store;
+
+pub(crate) fn settings_of(seat: &Seat) -> Layers {
+    Layers::load(&seat.place.project, &seat.place.claude_dir, process::options(&seat.place.claude_dir, seat.id.pid))
+}
+
+/// The mod's word decides, because it knows what the user has granted since the start. The settings name the cause.
+pub(crate) fn check(store: &Store, seat: &Seat, needed: &[Access]) -> Result<(), Attention> {
+    let (settings, inside, mode) = (settings_of(seat), Native::new(store, seat.id), seat.session.mode.as_ref());
+    let barrier = |access: &Access| {
+        let by_settings = settings.barrier(*access, store, mode);
+        let Some(Permission { decision, reason, rule }) = inside.permission(access.tool(), access.example(store))
+        else {
+            return by_settings;
+        };
+        let is_refused = decision == Decision::Deny || rule.is_some() || mode.is_some_and(|mode| mode.is("dontAsk"));
+        let cause = rule.map(|rule| format!("the rule {rule} covers the state folder")).or(reason).unwrap_or_default();
+        let by_mod =
+            is_refused.then(|| access.refused(cause.trim_end_matches('.'), "See /permissions in that session."));
+        by_settings.or(by_mod).filter(|_| decision != Decision::Allow)
+    };
+    // Plan mode forbids every write, and the Watcher waits for its end by itself.
+    let needed = needed.iter().filter(|access| **access == Access::ReadHandoff || !seat.session.is_planning());
+    needed.filter_map(barrier).next().map_or(Ok(()), Err)
+}

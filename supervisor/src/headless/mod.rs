@@ -1,0 +1,15 @@
+//! `ctxswitch run`: one `claude -p` process, driven through stream-json, that is reset like any other seat.
+//!
+//! The run stands in for two things. It answers Claude Code's hooks on the stream, so nothing has to be installed. And
+//! it answers the supervisor on the seat's socket, as the mod's bridge does.
+
+mod backend;
+mod caps;
+mod command;
+mod drive;
+mod hooks;
+mod link;
+mod output;
+
+pub use command::{Command, Unsupported};
+pub use drive::run;

@@ -1,0 +1,52 @@
+//! What the caller gets: on standard output what a plain `claude -p` would print, and our progress on standard error.
+
+use std::io::{self, Write};
+
+use ctxswitch_claude::options::Options;
+use ctxswitch_claude::stream::RunResult;
+use ctxswitch_core::text;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Format {
+    Text,
+    Json,
+    /// `json` with `--verbose`: every row in one list, at the end.
+    JsonList(Vec<String>),
+    Stream,
+}
+
+impl Format {
+    /// `None` for what Claude Code would refuse.
+    pub fn of(options: &Options) -> Option<Self> {
+        match (options.value("--output-format").unwrap_or("text"), options.has("--verbose")) {
+            ("text", _) => Some(Self::Text),
+            ("json", false) => Some(Self::Json),
+            ("json", true) => Some(Self::JsonList(Vec::new())),
+            ("stream-json", true) => Some(Self::Stream),
+            _ => None,
+        }
+    }
+
+    pub fn row(&mut self, row: String) -> io::Result<()> {
+        match self {
+            Self::JsonList(rows) => rows.push(row),
+            Self::Stream => writeln!(io::stdout(), "{row}")?,
+            Self::Text | Self::Json => {}
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, result: &RunResult) -> io::Result<()> {
+        let mut stdout = io::stdout();
+        match self {
+            Self::Text => write!(stdout, "{}", result.text())?,
+            Self::Json | Self::Stream => writeln!(stdout, "{}", result.json())?,
+            Self::JsonList(rows) => writeln!(stdout, "[{}]", [rows, vec![result.json()]].concat().join(","))?,
+        }
+        stdout.flush()
+    }
+}
+
+pub(super) fn progress(message: &str) {
+    let _ = write!(io::stderr(), "ctxswitch: {}", text::prefixed("", message.trim_start_matches("ctxswitch: ")));
+}

@@ -1,0 +1,69 @@
+//! What the transcript cannot say of a context: where it is compacted, and its size if replies carry no usage.
+
+use ctxswitch_claude::transcript;
+use ctxswitch_core::Time;
+use ctxswitch_core::limit::{LimitSetting, Tokens};
+use ctxswitch_core::seat::{Compaction, Seat};
+use ctxswitch_core::watcher::Attention;
+use ctxswitch_native::Native;
+use ctxswitch_native::wire::Usage;
+use ctxswitch_store::Store;
+
+use crate::access;
+
+/// The transcript's file appears a few fast steps late. After this many, there is taken to be none.
+const STEPS_WITHOUT_FILE: u8 = 4;
+/// After this many steps with no reading from anywhere, the user is told.
+const STEPS_WITHOUT_READING: u8 = 6;
+
+/// Reads the transcript, at a tool boundary or a Stop. Returns whether a [`Survey`] is needed too, which is rare.
+pub(crate) fn measure(seat: &mut Seat) -> bool {
+    let session = &mut seat.session;
+    transcript::measure(session);
+    let has_no_file = session.transcript_read == 0;
+    let metering = &mut session.metering;
+    metering.steps_unmeasured = metering.steps_unmeasured.saturating_add((metering.is_blank || has_no_file).into());
+    metering.is_blank |= has_no_file && metering.steps_unmeasured >= STEPS_WITHOUT_FILE;
+    metering.is_blank || seat.compaction.is_none_or(|known| known.is_stale || known.window != seat.window)
+}
+
+/// What the mod says, with the settings in its place where it is silent.
+pub(crate) struct Survey(Usage);
+
+impl Survey {
+    pub fn take(store: &Store, seat: &Seat) -> Self {
+        let said = Native::new(store, seat.id).usage().unwrap_or_default();
+        let window = seat.window.or(said.window);
+        Self(Usage {
+            compacts_at: Some(access::settings_of(seat).compacts_at(window, said.compacts_at)),
+            window,
+            ..said
+        })
+    }
+
+    pub fn record(&self, seat: &mut Seat) {
+        let Usage { tokens, window, compacts_at } = self.0;
+        seat.window = seat.window.or(window);
+        seat.compaction = compacts_at.map(|at| Compaction { at, window, is_stale: false });
+        seat.session.measure_unless_summed(tokens.filter(|_| seat.session.metering.is_blank), Time::now());
+    }
+}
+
+/// For a limit that auto-compact, or the end of the window, would come before.
+pub fn unreachable_limit(setting: LimitSetting, limit: Tokens, compacts_at: Tokens) -> Option<Attention> {
+    let problem = || {
+        format!("the limit of {setting} is never reached: auto-compact starts, or the window ends, at {compacts_at}")
+    };
+    (limit >= compacts_at).then(|| Attention::new(problem(), "Lower it, or set it to \"auto\"."))
+}
+
+/// Why this seat's limit would never be seen to be reached.
+pub(crate) fn doubt(seat: &Seat, setting: LimitSetting) -> Option<Attention> {
+    if seat.session.metering.steps_unmeasured >= STEPS_WITHOUT_READING {
+        let problem = "the size of the context is unknown, because the replies carry no usage, so the limit is off";
+        return Some(Attention::new(problem, "Have your gateway pass it on. /handoff still works."));
+    }
+    // A context that has grown past it proves the figure wrong.
+    let is_ahead = |at: &Tokens| seat.session.reading.is_none_or(|reading| reading.tokens < *at);
+    unreachable_limit(setting, seat.limit(setting), seat.compaction.map(|known| known.at).filter(is_ahead)?)
+}

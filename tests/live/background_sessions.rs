@@ -1,0 +1,108 @@
+//! Sessions that Claude Code's background service runs, and the forks that lead there.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::harness::agent::{Move, bash};
+use crate::harness::{Live, Setup, TASK, wait_for};
+use crate::native::plain;
+
+#[test]
+fn a_background_session_is_listed_and_reset() {
+    let (api, sandbox, _folder) = plain("").prepare(|heard| heard.work(2));
+    assert!(
+        sandbox
+            .command("claude")
+            .args(["--bg", TASK, "--permission-mode", "manual"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let status = wait_for("two resets", || {
+        Some(sandbox.ctxswitch(&["status"])).filter(|status| status["requests"][1]["outcome"] == "resumed")
+    });
+    assert_eq!(status["requests"][1]["backend"], "native");
+    let kinds = Vec::from_iter(status["sessions"].as_array().unwrap().iter().map(|session| &session["kind"]));
+    assert_eq!((kinds, &status["unwatched"]), (vec![&json!("background")], &json!([])), "{status:#}");
+    wait_for("the task", || {
+        api.heard(|all| all.iter().any(|one| one.resets() == 2 && one.told.contains(TASK)).then_some(()))
+    });
+}
+
+/// A session that has been reset once, and then stays small until the flag is set.
+fn reset_once(works: bool) -> (Live, Arc<AtomicBool>, Value) {
+    let moved = Arc::new(AtomicBool::new(false));
+    let has_moved = moved.clone();
+    let tokens = |heard: &crate::harness::agent::Conversation| match heard.resets() {
+        1 => {
+            if heard.told.contains("grown") {
+                100_000
+            } else {
+                20_000
+            }
+        }
+        _ => heard.tokens(),
+    };
+    let settings = json!({"permissions": {"allow": ["Bash"]}});
+    let live = Setup { tokens, settings, ..plain("") }.start(move |heard| match heard.follow_ctxswitch() {
+        Some(next) => next,
+        None if heard.resets() != 1 => heard.work(2),
+        None if has_moved.load(Ordering::SeqCst) || heard.told.contains("and mind the tests") => {
+            bash("sleep 0.15; echo grown")
+        }
+        None if works => bash("sleep 0.3"),
+        None => Move::Say("Resting.".into()),
+    });
+    live.submit(TASK);
+    live.resumed(0);
+    let before = live.session();
+    (live, moved, before)
+}
+
+fn assert_chain_went_on(live: &Live, before: &Value, kind: &str) -> String {
+    let handoff = live.handoff(&live.resumed(1));
+    assert!(handoff.contains(TASK) && handoff.contains("this is reset 2;"), "{handoff}");
+    let status = live.sandbox.ctxswitch(&["status"]);
+    let [session] = &status["sessions"].as_array().unwrap()[..] else { panic!("{status:#}") };
+    assert_eq!(
+        (&session["chain_id"], &session["kind"], &status["unwatched"]),
+        (&before["chain_id"], &json!(kind), &json!([]))
+    );
+    wait_for("the chain's record", || {
+        let record =
+            std::fs::read(live.sandbox.state().join(format!("chains/{}.json", before["chain_id"].as_str()?))).ok()?;
+        let chain: Value = serde_json::from_slice(&record).ok()?;
+        (chain["spent"]["resets"] == 2 && chain["sessions"].as_array()?.len() == 4).then_some(())
+    });
+    handoff
+}
+
+#[test]
+fn the_chain_follows_the_left_arrow_and_the_abandoned_process_is_not_listed() {
+    let (live, moved, before) = reset_once(true);
+    live.terminal.type_text("\x1b[D");
+    live.await_session("the fork", |session| session["kind"] == "background");
+    moved.store(true, Ordering::SeqCst);
+    assert_chain_went_on(&live, &before, "background");
+}
+
+#[test]
+fn the_chain_follows_bg() {
+    let (live, _, before) = reset_once(false);
+    live.await_rest();
+    live.submit("/bg and mind the tests");
+    assert!(assert_chain_went_on(&live, &before, "background").contains("and mind the tests"));
+}
+
+#[test]
+fn the_chain_follows_a_branch() {
+    let (live, _, before) = reset_once(false);
+    live.await_rest();
+    live.submit("/branch");
+    live.await_session("the branch", |session| session["session_id"] != before["session_id"]);
+    live.submit("and mind the tests");
+    assert!(assert_chain_went_on(&live, &before, "interactive").contains("and mind the tests"));
+}
