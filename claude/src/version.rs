@@ -23,8 +23,17 @@ impl Version {
     /// Asks the `claude` on the PATH.
     pub fn installed() -> Option<Self> {
         let output = os::run(Command::new("claude").arg("--version"), b"", Duration::from_secs(20)).ok()?;
-        let mut numbers = output.stdout.split_whitespace().next()?.split(['.', '-']).map(|part| part.parse().ok());
+        Self::parse(output.stdout.split_whitespace().next()?)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.split(['.', '-']).map(|part| part.parse().ok());
         Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
+    }
+
+    /// Whether `claude -p` waits for a background shell to end, and answers its report. An older one kills it.
+    pub fn waits_for_shells(self) -> bool {
+        self >= Self::WITH_MODS
     }
 
     /// Registering an event that Claude Code does not know holds up its start with a dialog.

@@ -16,12 +16,14 @@ const STEPS_WITHOUT_FILE: u8 = 4;
 /// After this many steps with no reading from anywhere, the user is told.
 const STEPS_WITHOUT_READING: u8 = 6;
 
+pub(crate) fn has_no_transcript(seat: &Seat) -> bool {
+    seat.session.transcript_read == 0
+}
+
 /// Reads the transcript, at a tool boundary or a Stop. Returns whether a [`Survey`] is needed too, which is rare.
 pub(crate) fn measure(seat: &mut Seat) -> bool {
-    let session = &mut seat.session;
-    transcript::measure(session);
-    let has_no_file = session.transcript_read == 0;
-    let metering = &mut session.metering;
+    transcript::measure(&mut seat.session);
+    let (has_no_file, metering) = (has_no_transcript(seat), &mut seat.session.metering);
     metering.steps_unmeasured = metering.steps_unmeasured.saturating_add((metering.is_blank || has_no_file).into());
     metering.is_blank |= has_no_file && metering.steps_unmeasured >= STEPS_WITHOUT_FILE;
     metering.is_blank || seat.compaction.is_none_or(|known| known.is_stale || known.window != seat.window)
@@ -52,7 +54,9 @@ impl Survey {
 /// For a limit that auto-compact, or the end of the window, would come before.
 pub fn unreachable_limit(setting: LimitSetting, limit: Tokens, compacts_at: Tokens) -> Option<Attention> {
     let problem = || {
-        format!("the limit of {setting} is never reached: auto-compact starts, or the window ends, at {compacts_at}")
+        format!(
+            "the limit of {setting} is never reached: auto-compact starts at {compacts_at}, or the window ends there"
+        )
     };
     (limit >= compacts_at).then(|| Attention::new(problem(), "Lower it, or set it to \"auto\"."))
 }
@@ -60,8 +64,9 @@ pub fn unreachable_limit(setting: LimitSetting, limit: Tokens, compacts_at: Toke
 /// Why this seat's limit would never be seen to be reached.
 pub(crate) fn doubt(seat: &Seat, setting: LimitSetting) -> Option<Attention> {
     if seat.session.metering.steps_unmeasured >= STEPS_WITHOUT_READING {
-        let problem = "the size of the context is unknown, because the replies carry no usage, so the limit is off";
-        return Some(Attention::new(problem, "Have your gateway pass it on. /handoff still works."));
+        let cause = if has_no_transcript(seat) { "there is no transcript" } else { "the replies carry no usage" };
+        let problem = format!("the size of the context is unknown, because {cause}, so the limit is off");
+        return Some(Attention::new(problem, "/handoff still works."));
     }
     // A context that has grown past it proves the figure wrong.
     let is_ahead = |at: &Tokens| seat.session.reading.is_none_or(|reading| reading.tokens < *at);

@@ -25,6 +25,7 @@ fn a_matcher_has_claude_codes_meaning() {
         ("B.s", true),
         ("^(?!Bash)", false),
         ("bash", false),
+        ("(?i:bASH)", true),
     ];
     for (matcher, matches) in cases {
         let world = World::new("", &(command("h", "PreToolUse", "exit 2") + &format!("matcher = {matcher:?}")));

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ctxswitch_backends::Typist;
-use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Multiplexer, Obstacle, Pane, Pid};
+use ctxswitch_core::{
+    Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Multiplexer, Obstacle, Pane, Pid, Tab,
+};
 use ctxswitch_herdr::Herdr;
 use ctxswitch_mock::{Screen, draw};
 use ctxswitch_sys::clock::SystemClock;
@@ -71,14 +73,19 @@ fn answer(state: &mut State, request: &Value) -> Option<Value> {
                 &[("/read/text", json!(draw(Screen::Prompt, &state.input, 60).trim_end().replace('\n', "\r\n")))],
             )
         }
-        "pane.send_input" | "pane.send_keys" | "pane.close" | "pane.report_metadata" | "tab.create" => {
+        "pane.send_input" | "pane.send_keys" | "pane.close" | "pane.report_metadata" => {
             state.sends.push(json!([method, params]));
             state.input = if params["keys"].is_null() {
                 format!("{}{}", state.input, str_of(params, "text"))
             } else {
                 String::new()
             };
-            reply(if method == "tab.create" { "tab-create" } else { "claude-send-input-clear" })
+            reply("claude-send-input-clear")
+        }
+        // No recording has this one. It follows Herdr's schema.
+        "layout.apply" => {
+            state.sends.push(json!([method, params]));
+            json!({"id": request["id"], "result": {"type": "layout_apply", "layout": {"focused_pane_id": "w1:p2"}}})
         }
         _ => reply("error-unknown-method"),
     })
@@ -173,4 +180,22 @@ fn a_rejection_is_a_refusal_and_silence_is_unknown() {
 fn a_socket_that_the_system_denies_is_reported_as_a_sandbox() {
     let error = BackendError::from_io("the socket", &std::io::Error::from_raw_os_error(1));
     assert_has(error, "sandbox");
+}
+
+#[test]
+fn a_tab_runs_its_command_with_nothing_typed() {
+    let server = Server::start();
+    let mut tab = Tab::new("a; b".parse().unwrap(), "/p q".into(), vec!["/bin/c s".into(), "$(x)".into()]);
+    tab.beside = Some(server.pane.clone());
+    assert_eq!(Herdr.open(&tab, BUDGET).unwrap().pane.unwrap().id, "w1:p2");
+    let root = json!({"type": "pane", "command": tab.command, "cwd": "/p q"});
+    let [call] = &server.state.lock().unwrap().sends[..] else { panic!() };
+    assert_eq!((&call[1]["root"], &call[1]["tab_label"], &call[1]["focus"]), (&root, &json!("a; b"), &json!(false)));
+}
+
+#[test]
+fn a_named_session_has_a_socket_of_its_own() {
+    let world = World::new("", "[new_session]\nlauncher = 'herdr'");
+    let ran = run(world.command().args(["new-session", "--json"]).env("HERDR_SESSION", "night"), "");
+    assert_has(&ran.json()["reason"], "herdr/sessions/night/herdr.sock");
 }

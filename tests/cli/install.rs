@@ -63,7 +63,7 @@ fn a_fresh_install_adds_narrow_rules_says_what_it_does_and_leaves_no_trace() {
         format!("Bash({BINARY} request *)"),
         format!("Bash({BINARY} ack *)")
     ]);
-    assert_eq!((&planned["permissions_to_add"], &planned["limit"]), (&rules, &json!("25%")));
+    assert_eq!((&planned["permissions_to_add"], &planned["limit"]), (&rules, &json!("auto")));
     assert!(!world.rig.state().exists() && !local(&world).exists() && !world.root.join("home").exists());
 
     let said = world.cli(&["install"]).ok().out;

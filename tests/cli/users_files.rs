@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::common::*;
 use crate::install::local;
 
-fn sh(dir: &Path, script: &str) -> String {
+pub fn sh(dir: &Path, script: &str) -> String {
     let mut shell = Command::new("sh");
     shell.env_clear().envs([("PATH", "/usr/bin:/bin"), ("HOME", "/nowhere"), ("EMAIL", "a@example.com")]);
     shell.envs([("GIT_AUTHOR_NAME", "a"), ("GIT_COMMITTER_NAME", "a")]);

@@ -7,7 +7,9 @@ use ctxswitch_core::Pid;
 use serde_json::{Value, json};
 
 use crate::harness::agent::{Conversation, Move, bash};
-use crate::harness::{Api, Cleanup, Gate, Reporting, Sandbox, Setup, TASK, binary, processes_in, signal, wait_for};
+use crate::harness::{
+    Api, Cleanup, Gate, Reporting, Sandbox, Setup, TASK, UNTIL_GO, binary, processes_in, signal, wait_for,
+};
 
 struct Rig {
     api: Api,
@@ -234,4 +236,22 @@ fn a_run_with_no_transcript_or_late_usage_is_still_reset() {
         let ran = Rig::new(Setup { reporting, ..bare() }, |heard| heard.work(1)).run(&[TASK, flag]);
         assert!(ran.out == "All done.\n" && ran.err.contains("reset 1 has resumed"), "{ran:#?}");
     }
+}
+
+#[test]
+fn a_shell_that_outlives_a_reset_still_reports_and_the_schema_still_holds() {
+    let settings = json!({"permissions": {"allow": ["Bash"]}});
+    let rig = Rig::new(Setup { settings, ..bare() }, |heard| match (heard.resets(), heard.replies) {
+        (0, 0) if !heard.told.contains("] Read all") => {
+            Move::Call("Bash", json!({"command": UNTIL_GO, "run_in_background": true}))
+        }
+        (1, 1) => bash("(sleep 2; touch go) >/dev/null 2>&1 &"),
+        (1, _) if heard.news.contains("StructuredOutput") || heard.news.contains("<task-notification>") => {
+            Move::Call("StructuredOutput", json!({"reported": heard.told.contains("<task-notification>")}))
+        }
+        _ => heard.work(1),
+    });
+    let schema = r#"{"type": "object", "properties": {"reported": {"type": "boolean"}}}"#;
+    let ran = rig.run(&[TASK, "--json-schema", schema, "--output-format", "json"]);
+    assert_eq!((ran.code, &ran.json()["structured_output"]), (Some(0), &json!({"reported": true})), "{ran:#?}");
 }

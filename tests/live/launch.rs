@@ -58,13 +58,13 @@ fn the_limit_can_take_the_new_session_route() {
 
 #[test]
 fn a_switch_to_a_project_without_ctxswitch_works_once_it_is_trusted() {
-    let setup = Setup { before: "mkdir '../other #(x);'", ..allowing_bash("auto", "") };
-    let live = launching(setup, "--project-dir '../other #(x);' --trust --close-tab");
+    let setup = Setup { before: "mkdir '../other.v2: #(x);'", ..allowing_bash("auto", "") };
+    let live = launching(setup, "--project-dir '../other.v2: #(x);' --trust --close-tab");
     live.expect(0, "resumed", "handed_over");
     assert!(live.told("Part 4.").told.contains(TASK));
-    assert!(live.registry()[0]["cwd"].as_str().unwrap().ends_with("other #(x);"));
+    assert!(live.registry()[0]["cwd"].as_str().unwrap().ends_with("other.v2: #(x);"));
     wait_for("the old pane to close", || {
-        (live.terminal.run(&["list-windows", "-F", "#{window_name}"]) == "other #(x);\n").then_some(())
+        (live.terminal.run(&["list-windows", "-F", "#{window_name}"]) == "other_v2_ #(x);\n").then_some(())
     });
 }
 

@@ -23,7 +23,7 @@ fn repository(sandbox: &Sandbox) {
         "#!/bin/sh\ntee -a ~/guarded | grep -q 'sleep 0.01' || exit 0\necho Not that. >&2; exit 2\n",
     );
     let script = format!(
-        "chmod +x guard.sh && mkdir src && git init -q && git add . && {GIT_PROJECT} && git worktree add -q ../tree && mkdir ../tree/src"
+        "chmod +x guard.sh && mkdir src && {GIT_PROJECT} && git add . && git -c user.name=Test -c user.email=test@example.invalid commit -qm Guard && git worktree add -q ../tree && mkdir ../tree/src"
     );
     assert!(sandbox.command("sh").args(["-c", &script]).status().unwrap().success());
     for command in [&["trust"][..], &["install", "60k"], &["install", "--scope", "user"]] {

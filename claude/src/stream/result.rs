@@ -38,6 +38,11 @@ impl RunResult {
         *self.field("num_turns") == 0
     }
 
+    /// Whether a hook ended the turn, as ours does for a reset.
+    pub fn was_stopped(&self) -> bool {
+        *self.field("terminal_reason") == "stop_hook_prevented"
+    }
+
     pub fn cost_usd(&self) -> Option<f64> {
         self.field("total_cost_usd").as_f64()
     }
@@ -118,6 +123,10 @@ impl Totals {
             self.denials.extend((!self.denials.contains(denial)).then(|| denial.clone()));
         }
         self.latest = Some((result, self.latest.as_ref().map_or(1, |(_, count)| count + 1)));
+    }
+
+    pub fn latest(&self) -> Option<&RunResult> {
+        self.latest.as_ref().map(|(result, _)| result)
     }
 
     pub fn note_clear(&mut self) {

@@ -2,6 +2,7 @@
 
 use ctxswitch_core::Pid;
 use ctxswitch_core::limit::Tokens;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -10,6 +11,7 @@ use super::result::RunResult;
 use crate::lossy;
 use crate::settings::Registration;
 use crate::transcript::Usage;
+use crate::version::Version;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub String);
@@ -21,7 +23,9 @@ pub enum Row {
     /// To a question of ours. `None` for an error.
     Answer(RequestId, Option<Box<RawValue>>),
     /// Opens each turn.
-    Init,
+    Init(Option<Version>),
+    /// How many shells, monitors and agents now run in the background.
+    Tasks(usize),
     /// Ends each turn.
     Result(RunResult),
     /// A plain run would have no such row.
@@ -34,6 +38,8 @@ struct Head<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     subtype: Option<&'a str>,
+    claude_code_version: Option<&'a str>,
+    tasks: Option<Vec<IgnoredAny>>,
     request_id: Option<RequestId>,
     request: Option<Body>,
     response: Option<Body>,
@@ -59,7 +65,12 @@ impl Row {
             ("control_request", Some(id), _) => Self::OtherRequest(id),
             ("control_response", _, Some(Body { request_id: Some(id), response, .. })) => Self::Answer(id, response),
             ("control_cancel_request" | "keep_alive" | "conversation_reset", ..) => Self::Plumbing,
-            ("system", ..) if head.subtype == Some("init") => Self::Init,
+            ("system", ..) if head.subtype == Some("init") => {
+                Self::Init(head.claude_code_version.and_then(Version::parse))
+            }
+            ("system", ..) if head.subtype == Some("background_tasks_changed") => {
+                Self::Tasks(head.tasks.map_or(0, |all| all.len()))
+            }
             ("result", ..) => lossy::object(line).map_or(Self::Other, |fields| Self::Result(RunResult(fields))),
             _ => Self::Other,
         }
@@ -73,6 +84,8 @@ pub enum Question<'a> {
     Context,
     /// See [`CostUsage`].
     Cost,
+    /// Ends the process at once, with whatever runs in the background.
+    End,
 }
 
 impl Question<'_> {
@@ -88,6 +101,7 @@ impl Question<'_> {
             }
             Self::Context => json!({"subtype": "get_context_usage", "detail": "summary"}),
             Self::Cost => json!({"subtype": "get_usage"}),
+            Self::End => json!({"subtype": "end_session"}),
         };
         json!({"type": "control_request", "request_id": id, "request": request}).to_string()
     }

@@ -10,15 +10,15 @@ use std::time::{Duration, Instant};
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::settings::Registration;
 use ctxswitch_claude::stream::{self, Cutoff, Initialized, Question, RequestId, Row, RunResult, Totals};
+use ctxswitch_claude::version::Version;
 use ctxswitch_core::Pid;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::{Place, SeatId};
 use ctxswitch_core::reset::{CALL_BUDGET, Outcome};
-use ctxswitch_core::watcher::{Input, Need, RunState, Surroundings};
 use ctxswitch_native::server;
 use ctxswitch_store::Store;
+use ctxswitch_sys::clock;
 use ctxswitch_sys::os::{self, Listener};
-use ctxswitch_sys::{clock, env};
 use serde_json::value::RawValue;
 
 use super::backend;
@@ -26,13 +26,10 @@ use super::command::Command;
 use super::hooks::Hooks;
 use super::link::Link;
 use super::output::progress;
+use super::standing::{Background, Standing};
 use crate::hook::Caller;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// As long as a plain run waits for agents in the background, after its last turn.
-const AGENT_WAIT: Duration = Duration::from_secs(600);
-/// How long the last agent's report gets to start a turn.
-const REPORT_WAIT: Duration = Duration::from_secs(1);
 const INITIALIZE: &str = "initialize";
 
 struct Run<'a> {
@@ -47,7 +44,7 @@ struct Run<'a> {
     has_shown_init: bool,
     /// When the last turn ended.
     idle_since: Option<Instant>,
-    agents_seen_at: Option<Instant>,
+    background: Background,
     /// The latest request whose success the caller has been told of.
     reported: Option<ctxswitch_core::RequestId>,
 }
@@ -78,7 +75,7 @@ pub fn run(store: &Store, place: Place, command: Command, hooks: &[Registration]
         totals: Totals::default(),
         has_shown_init: false,
         idle_since: None,
-        agents_seen_at: None,
+        background: Background::default(),
         reported: None,
     };
     let followed = rows_of(stdout).and_then(|rows| run.follow(&rows));
@@ -111,12 +108,8 @@ impl Run<'_> {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             let in_turn = self.link.conversation().in_turn;
-            if let Some(since) = self.idle_since.filter(|_| !in_turn && !self.link.is_closed())
-                && !self.has_more_to_come(since.elapsed())
-            {
-                // Under the lock, so that no line of the supervisor's slips in between.
-                let conversation = self.link.conversation();
-                (!conversation.in_turn).then(|| self.link.close());
+            if let Some(since) = self.idle_since.filter(|_| !in_turn && !self.link.is_closed()) {
+                self.end_if_over(since.elapsed());
             }
         }
     }
@@ -127,7 +120,12 @@ impl Run<'_> {
             Row::Answer(id, answer) => self.link.answered(&id, answer),
             Row::Hook(id, payload) => self.hook(id, payload)?,
             Row::OtherRequest(id) => _ = self.link.send(stream::refusal(&id)),
-            Row::Init => {
+            Row::Tasks(count) => {
+                self.background.note_tasks(count);
+                self.command.format.row(line)?;
+            }
+            Row::Init(version) => {
+                self.background.is_waited_for = version.is_none_or(Version::waits_for_shells);
                 self.link.conversation().in_turn = true;
                 if !std::mem::replace(&mut self.has_shown_init, true) {
                     self.command.format.row(line)?;
@@ -191,6 +189,7 @@ impl Run<'_> {
             self.totals.note_clear();
         } else {
             self.record_cost(result.cost_usd());
+            self.totals.latest().into_iter().for_each(|earlier| self.command.format.earlier_result(earlier));
             self.totals.note(result);
         }
         self.idle_since = Some(Instant::now());
@@ -198,7 +197,7 @@ impl Run<'_> {
         conversation.is_clearing &= !is_clear;
         (conversation.in_turn, conversation.earlier_usd) = (conversation.is_clearing, self.totals.earlier_usd());
         if is_error {
-            self.link.close();
+            self.end();
         }
     }
 
@@ -212,31 +211,33 @@ impl Run<'_> {
         let _ = recorded.and_then(|seat| self.store.record_chain(&seat));
     }
 
-    /// Between turns: whether the supervisor or an agent will start another.
-    fn has_more_to_come(&mut self, idle: Duration) -> bool {
-        let Some((hooks, _)) = self.attached.as_ref().filter(|_| self.link.conversation().cutoff.is_none()) else {
-            return false;
-        };
-        let Ok(mut seat) = self.store.seat(hooks.caller.seat) else { return false };
-        let context = hooks.context();
-        let is_due = context.watch(&mut seat, Input::Look, Surroundings::default()).wake_at.is_some();
-        let (watcher, policy) = (seat.watcher(), context.config.reset);
-        let patience =
-            (policy.idle_deadline.duration() + policy.clear_deadline.duration()) * 2 + policy.ack_deadline.duration();
-        let stranded = match watcher.run_state() {
-            RunState::NeedsUser(Need::Restart(why)) => why.clone(),
-            RunState::Owed(_) if seat.paused => return true,
-            _ if is_due && idle < patience => return true,
-            _ if is_due || seat.session.awaited_bootstrap().is_some() => "the reset has come to no end".into(),
-            _ => {
-                self.agents_seen_at = (!seat.workers.running().is_empty()).then(Instant::now).or(self.agents_seen_at);
-                return idle < agent_wait() && self.agents_seen_at.is_some_and(|seen| seen.elapsed() < REPORT_WAIT);
+    /// Between turns: ends the process, unless something will start another turn.
+    fn end_if_over(&mut self, idle: Duration) {
+        let hooks =
+            self.attached.as_ref().map(|(hooks, _)| hooks).filter(|_| self.link.conversation().cutoff.is_none());
+        let seat = hooks.and_then(|hooks| Some((hooks.context(), self.store.seat(hooks.caller.seat).ok()?)));
+        let standing = seat.map_or(Standing::Over, |(context, seat)| self.background.standing(&context, seat, idle));
+        // Under the lock, so that no line of the supervisor's slips in between.
+        let conversation = &mut *self.link.conversation();
+        match standing {
+            _ if conversation.in_turn => return,
+            Standing::GoesOn => return,
+            Standing::Stranded(why) => {
+                let why = format!("the agent was stopped for a reset, and could not be started again: {why}");
+                progress(&why);
+                conversation.cutoff = Some(Cutoff::Stranded(why));
             }
-        };
-        let why = format!("the agent was stopped for a reset, and could not be started again: {stranded}");
-        progress(&why);
-        self.link.conversation().cutoff = Some(Cutoff::Stranded(why));
-        false
+            Standing::Over => {}
+        }
+        self.end();
+    }
+
+    /// With its input closed and nothing more, Claude Code would go on to wait for its background work.
+    fn end(&self) {
+        if self.background.tasks > 0 && self.background.is_waited_for {
+            self.link.send(Question::End.row(&RequestId("end".into())));
+        }
+        self.link.close();
     }
 
     /// Any other outcome needs the user, and so comes as a notice.
@@ -271,12 +272,5 @@ impl Run<'_> {
         cutoff.iter().for_each(|cutoff| result.cut_off(cutoff));
         self.command.format.finish(&result)?;
         Ok(if cutoff.is_some() { code.max(1) } else { code })
-    }
-}
-
-fn agent_wait() -> Duration {
-    match env::text("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS").and_then(|millis| millis.parse().ok()) {
-        Some(0) => Duration::MAX,
-        millis => millis.map_or(AGENT_WAIT, Duration::from_millis),
     }
 }

@@ -10,6 +10,7 @@ mod drive;
 mod hooks;
 mod link;
 mod output;
+mod standing;
 
 pub use command::{Command, Unsupported};
 pub use drive::run;

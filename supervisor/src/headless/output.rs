@@ -8,7 +8,8 @@ use ctxswitch_core::text;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Format {
-    Text,
+    /// With the answers of the turns so far. A report from the background starts a further turn.
+    Text(Vec<String>),
     Json,
     /// `json` with `--verbose`: every row in one list, at the end.
     JsonList(Vec<String>),
@@ -19,7 +20,7 @@ impl Format {
     /// `None` for what Claude Code would refuse.
     pub fn of(options: &Options) -> Option<Self> {
         match (options.value("--output-format").unwrap_or("text"), options.has("--verbose")) {
-            ("text", _) => Some(Self::Text),
+            ("text", _) => Some(Self::Text(Vec::new())),
             ("json", false) => Some(Self::Json),
             ("json", true) => Some(Self::JsonList(Vec::new())),
             ("stream-json", true) => Some(Self::Stream),
@@ -31,15 +32,22 @@ impl Format {
         match self {
             Self::JsonList(rows) => rows.push(row),
             Self::Stream => writeln!(io::stdout(), "{row}")?,
-            Self::Text | Self::Json => {}
+            Self::Text(_) | Self::Json => {}
         }
         Ok(())
+    }
+
+    /// For a result that has turned out not to be the last.
+    pub fn earlier_result(&mut self, result: &RunResult) {
+        if let Self::Text(answers) = self {
+            answers.extend(Some(result.text()).filter(|text| !result.was_stopped() && !text.trim().is_empty()));
+        }
     }
 
     pub fn finish(self, result: &RunResult) -> io::Result<()> {
         let mut stdout = io::stdout();
         match self {
-            Self::Text => write!(stdout, "{}", result.text())?,
+            Self::Text(answers) => write!(stdout, "{}", [answers, vec![result.text()]].concat().join("\n"))?,
             Self::Json | Self::Stream => writeln!(stdout, "{}", result.json())?,
             Self::JsonList(rows) => writeln!(stdout, "[{}]", [rows, vec![result.json()]].concat().join(","))?,
         }

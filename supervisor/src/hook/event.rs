@@ -99,7 +99,8 @@ fn handle(
         && stored
             .as_mut()
             .is_some_and(|seat| !seat.has_left(session) && clears::adopt_unreported(store, seat, session));
-    let is_new_session = stored.as_ref().is_none_or(|seat| seat.session.id != *session);
+    // Another event of a fork's can come before the SessionStart that ties it to its chain.
+    let is_new_session = is_fork || stored.as_ref().is_none_or(|seat| seat.session.id != *session);
     let mut seat = stored.unwrap_or_else(|| Seat::new(caller.seat, caller.place.clone(), session.clone(), now));
     if caller.place.interactive != seat.place.interactive {
         // A headless run that is not told apart by its process must not speak for the seat.
@@ -123,7 +124,7 @@ fn handle(
     }
     // Tool calls wake nobody, unless the Watcher sets a time.
     let must_wake = seat.place.interactive
-        && (is_new_session
+        && ((is_new_session && *event != Event::InstructionsLoaded)
             || was_cleared
             || (*event == Event::SubagentStop && is_asked)
             || matches!(

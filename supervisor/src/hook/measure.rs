@@ -16,10 +16,10 @@ impl Hook<'_> {
         let threshold = &self.context.config.limit;
         self.around.occasion = occasion;
         self.around.is_over = self.change(|seat| seat.is_over(threshold, transcript::baseline))?;
-        match metering::doubt(&self.seat, threshold.at).filter(|_| !self.seat.place.flags.manual) {
-            Some(doubt) => self.warn_once(&Error::from(doubt).in_full()),
-            None => Ok(()),
-        }
+        // Without a transcript the status line may yet give a reading, so that case is left to `status`.
+        let is_certain = !self.seat.place.flags.manual && !metering::has_no_transcript(&self.seat);
+        let doubt = metering::doubt(&self.seat, threshold.at).filter(|_| is_certain);
+        doubt.map_or(Ok(()), |doubt| self.warn_once(&Error::from(doubt).in_full()))
     }
 
     /// The mod is asked with the lock let go.

@@ -53,7 +53,8 @@ impl World {
             self.agent.chose_to_stop = false;
             self.end_turn();
             self.fold(Fact::Failed("server_error".into()), None);
-            return drop(self.hook(Input::Failed("server_error".into()), Occasion::Other));
+            self.hook(Input::Failed("server_error".into()), Occasion::Other);
+            return;
         }
         let works = !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn) && self.agent.steps_left > 0;
         let tool = match self.agent.intent {

@@ -180,7 +180,7 @@ impl Mod<'_> {
         let mut world = self.sim.step();
         let (mishap, claude) = (mishap(&mut world, 3), &world.claude);
         let has_draft =
-            !claude.input.is_empty() && !(attempt.past_draft && claude.input_changed_at == self.draft_changed_at);
+            !(claude.input.is_empty() || attempt.past_draft && claude.input_changed_at == self.draft_changed_at);
         let is_busy = claude.busy || claude.picker || (claude.subagent && !attempt.past_agents);
         if mishap == 1 {
             self.lost_until = Some(world.now + attempt.budget.as_millis() as i64);

@@ -1,0 +1,134 @@
+//! Settings that defeat a reset, and sessions that are not reached.
+
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+fn settings(world: &World, file: &str, value: Value) {
+    write(world.root.join(file), value.to_string());
+}
+
+const USER: &str = "home/.claude/settings.json";
+const MANAGED: &str = "home/.claude/remote-settings.json";
+
+#[test]
+fn a_session_whose_successor_could_not_read_its_handoff_is_not_asked() {
+    let cases = [
+        (USER, json!({"permissions": {"blockReadsOutsideWorkingDirectories": true}}), "additionalDirectories"),
+        (
+            "project/.claude/settings.json",
+            json!({"permissions": {"blockWritesOutsideWorkingDirectories": true}}),
+            "state/inbox",
+        ),
+        (USER, json!({"permissions": {"deny": ["Read(//**/handoff.md)"]}}), "Read(//**/handoff.md)"),
+        (MANAGED, json!({"permissions": {"ask": ["Write"]}}), "remote-settings.json"),
+        (MANAGED, json!({"allowManagedPermissionRulesOnly": true}), "administrator"),
+    ];
+    for (file, value, said) in cases {
+        let world = World::new("", "");
+        settings(&world, file, value);
+        let mut session = world.working();
+        let reply = session.work_at(300_000);
+        assert_eq!(context(&reply), "", "{said}");
+        assert_has(&reply["systemMessage"], said);
+        assert_has(world.cli(&["install", "--json"]).json()["findings"].to_string(), said);
+        assert_eq!(world.cli(&["doctor"]).code, 3, "{said}");
+    }
+}
+
+#[test]
+fn rules_and_blocks_that_leave_our_files_alone_stop_nothing() {
+    let world = World::new("", "");
+    let added = json!([world.rig.state().join("requests")]);
+    let deny = ["Read(**/*.md)", "Edit(*.json)", "Read(~/.ssh/**)", "Bash"];
+    settings(
+        &world,
+        USER,
+        json!({"permissions": {"blockReadsOutsideWorkingDirectories": true, "additionalDirectories": added, "deny": deny}}),
+    );
+    let _session = world.scheduled();
+    world.resumed(0);
+}
+
+#[test]
+fn a_block_that_comes_after_the_ask_stops_the_clear_and_the_agent_carries_on() {
+    let world = World::new("", "");
+    let mut session = world.asked();
+    settings(&world, USER, json!({"permissions": {"blockReadsOutsideWorkingDirectories": true}}));
+    session.finish(json!({}));
+    assert_has(&world.expect(0, "not_cleared", "storage")["reason"], "could not read its handoff");
+    session.await_line(CARRY_ON);
+}
+
+#[test]
+fn the_default_limit_follows_the_window_and_auto_compact_and_a_chosen_one_does_not() {
+    let cases = [
+        ("", json!({}), 1_000_000, 250_000),
+        ("", json!({}), 200_000, 120_000),
+        ("", json!({"autoCompactWindow": 200_000}), 1_000_000, 120_000),
+        (
+            "",
+            json!({"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "150000"}, "autoCompactWindow": 900_000}),
+            1_000_000,
+            84_000,
+        ),
+        ("", json!({"env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": 50}}), 200_000, 60_000),
+        ("", json!({"autoCompactWindow": 200_000, "autoCompactEnabled": false}), 1_000_000, 250_000),
+        ("", json!({"autoCompactWindow": ["odd"]}), 1_000_000, 250_000),
+        ("[limit]\nat = '25%'", json!({}), 200_000, 50_000),
+    ];
+    for (config, value, window, limit) in cases {
+        let world = World::new("", config);
+        settings(&world, USER, value.clone());
+        let mut session = world.working();
+        session.fire("PostToolBatch", json!({"context_window": {"context_window_size": window}})).unwrap();
+        assert_eq!(world.session()["limit"], limit, "{config} {value} {window}");
+    }
+}
+
+#[test]
+fn only_the_whole_text_of_the_handoff_in_a_commands_output_acknowledges_it() {
+    let world = World::new("reads_handoff = false", "");
+    let mut session = world.scheduled();
+    let request = world.await_request(0, |request| request["stage"] == "submitted");
+    let (path, ack) = (file_of(&request, "handoff.md"), file_of(&request, "ack.json"));
+    let numbered = Vec::from_iter(read(&path).lines().zip(1..).map(|(line, number)| format!("{number:>6}\t{line}\n")));
+    for (part, is_acknowledged) in [(&numbered[..9], false), (&numbered[10..], false), (&numbered[9..10], true)] {
+        assert!(!numbered[9].trim().chars().all(|c| c.is_ascii_digit()), "that line is blank");
+        let call = json!({"tool_name": "Bash", "tool_input": {"command": format!("cat -n {}", path.display())}, "tool_response": part.concat()});
+        session.fire("PostToolBatch", json!({"tool_calls": [call]})).unwrap();
+        assert_eq!(ack.exists(), is_acknowledged);
+    }
+}
+
+#[test]
+fn hooks_that_have_stopped_firing_show_in_status() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    session.work_at(30_000);
+    assert_eq!(world.session()["attention"], Value::Null);
+    let mut seat: Value = serde_json::from_str(&read(world.seat_file())).unwrap();
+    let transcript = seat["session"]["transcript"].as_str().unwrap().to_owned();
+    let result = json!({"type": "user", "toolUseResult": {}, "timestamp": ctxswitch_core::Time::now().to_string()});
+    write(&transcript, format!("{}{result}\n", read(&transcript)));
+    session.reply(545_000).unwrap();
+    seat["updated_at"] = json!(1);
+    write(world.seat_file(), seat.to_string());
+    assert_has(&world.session()["attention"]["problem"], "the hooks are not running");
+    assert!(!world.cli(&["doctor"]).out.contains("Resets can work"));
+}
+
+#[test]
+fn run_refuses_an_interactive_command_and_runs_what_it_cannot_reset_as_it_is() {
+    let world = World::new("", "");
+    script(world.root.join("bin/claude"), r#"echo "$@"; cat; exit 7"#);
+    world.cli(&["run", "--", "claude", "hello"]).refused("no headless run");
+    world.cli(&["run", "--", "no-such-claude", "-p", "hello"]).refused("could not start");
+    for flags in
+        [&["--bare", "x"][..], &["--input-format", "stream-json"], &["--new-flag", "x"], &["x", "--max-turns", "many"]]
+    {
+        let ran = run(world.command().args(["run", "--", "claude", "-p"]).args(flags), "piped");
+        assert_eq!((ran.code, &*ran.out), (7, &*format!("-p {}\npiped", flags.join(" "))));
+        assert_has(ran.err, "with no resets");
+    }
+}
