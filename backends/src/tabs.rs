@@ -1,11 +1,12 @@
 //! Picks where a new tab opens.
 
+use ctxswitch_core::place::Nomination;
 use ctxswitch_core::reset::TabRoute;
 use ctxswitch_core::{BackendError, BackendName, Launcher, Pane, Pid};
 use ctxswitch_desktop::Desktop;
 use ctxswitch_sys::os;
 
-use crate::registry::{Backends, MOCK, NATIVE};
+use crate::registry::{Backends, HERDR, MOCK, NATIVE};
 
 const TEMPLATE: &str = "command";
 /// A tmux session that nobody is attached to.
@@ -36,6 +37,18 @@ impl Backends<'_> {
         names.find_map(|launcher| Some(TabRoute { beside: Some(hosting(&launcher)?), launcher })).unwrap_or_else(|| {
             TabRoute { launcher: BackendName::builtin(Desktop::detect().unwrap_or(BACKGROUND)), beside: None }
         })
+    }
+
+    /// The multiplexer that a process which has ended was in, unless the config names a launcher.
+    pub fn route_near(&self, panes: &[Nomination]) -> Option<TabRoute> {
+        let is_chosen = self.config.new_session.launcher.is_some() || self.config.new_session.template.is_some();
+        let named = panes.first().filter(|_| !is_chosen)?;
+        Some(TabRoute { launcher: named.backend.clone(), beside: Some(named.pane.clone()) })
+    }
+
+    /// The multiplexer among these that starts its own agents again when it is restarted.
+    pub fn restorer_among(panes: &[Nomination]) -> Option<&BackendName> {
+        panes.iter().map(|named| &named.backend).find(|name| name.as_str() == HERDR)
     }
 
     /// The tab that `host` is in. The native backend has no pane, so a request's route cannot say.

@@ -302,7 +302,7 @@ impl<M: Multiplexer + ?Sized> Backend for Typist<'_, M> {
                 self.multiplexer.forget_paste(&self.pane, self.left(deadline));
             }
         }
-        let is_ours = self.leftover(&look).is_some() || texts::FIXED_LINES.iter().any(|line| look.holds(line));
+        let is_ours = self.leftover(&look).is_some() || texts::ERRAND_LINES.iter().any(|(_, line)| look.holds(line));
         let (now, in_box) = (self.clock.steady(), look.box_obstacle().filter(|_| !is_ours));
         if in_box == Some(Obstacle::Draft) {
             self.draft_seen_at = Some(now);

@@ -9,7 +9,7 @@ use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::place::{Mode, Model};
 use ctxswitch_core::reset::StopRecord;
-use ctxswitch_core::seat::{CallId, Fact, Report, Start, Stop, TaskId, TurnId};
+use ctxswitch_core::seat::{CallId, Ending, Fact, Report, Start, Stop, TaskId, TurnId};
 use ctxswitch_core::text::{BOM, clip};
 use ctxswitch_core::{Sender, SessionId};
 use ctxswitch_sys::env;
@@ -17,8 +17,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::failure;
 use crate::lossy::{Text, field, text};
 use crate::tool::ToolCall;
+
+/// The reasons for a SessionEnd that end the process too. A clear is not kept waiting for our hook.
+pub const EXIT_MATCHER: &str = "prompt_input_exit|logout|other";
 
 /// A hook event, known to us or not.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +42,7 @@ pub enum Event {
     PreCompact,
     InstructionsLoaded,
     Notification,
+    SessionEnd,
     // Only the user's handlers act on these.
     ConfigChange,
     CwdChanged,
@@ -50,7 +55,6 @@ pub enum Event {
     PostCompact,
     PostModelSwitch,
     PreModelSwitch,
-    SessionEnd,
     Setup,
     TaskCompleted,
     TaskCreated,
@@ -157,6 +161,7 @@ pub struct Payload<'a> {
     background_tasks: Option<&'a RawValue>,
     session_crons: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
+    error_details: Option<&'a RawValue>,
     file_path: Option<&'a RawValue>,
     notification_type: Option<&'a RawValue>,
     reason: Option<&'a RawValue>,
@@ -337,7 +342,16 @@ impl<'a> Payload<'a> {
             Event::PostToolUse => self.tool().worker_fact().unwrap_or(Fact::Other),
             Event::PostToolBatch => Fact::BatchEnded(self.tool_calls.iter().flatten().map(call).collect()),
             Event::Stop => Fact::Stopped(self.stop()),
-            Event::StopFailure => Fact::Failed(clip(&text(self.error).unwrap_or("unknown".into()), 60).into()),
+            Event::StopFailure => Fact::Failed(failure::read(
+                text(self.error),
+                text(self.last_assistant_message),
+                text(self.error_details),
+            )),
+            Event::SessionEnd => match text(self.reason).as_deref() {
+                Some("prompt_input_exit" | "logout") => Fact::Ending(Ending::Quit),
+                Some("other") => Fact::Ending(Ending::Signal),
+                _ => Fact::Other,
+            },
             Event::Interrupt => Fact::Interrupted,
             Event::SubagentStart => Fact::WorkerStarted(text(self.agent_type).unwrap_or("agent".into())),
             Event::SubagentStop => Fact::WorkerStopped,

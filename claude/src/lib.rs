@@ -2,6 +2,7 @@
 
 pub mod commands;
 pub mod event;
+mod failure;
 pub mod filter;
 pub mod keybindings;
 mod lossy;

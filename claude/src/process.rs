@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::options::Options;
 
 pub fn config_dir() -> PathBuf {
-    let dir = env::path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| env::home().join(".claude"));
+    let dir = env::path(CONFIG_DIR).unwrap_or_else(|| env::home().join(".claude"));
     std::path::absolute(&dir).unwrap_or(dir)
 }
 
@@ -21,6 +21,7 @@ pub fn project_dir() -> Option<PathBuf> {
 }
 
 pub const PROJECT_DIR: &str = "CLAUDE_PROJECT_DIR";
+pub const CONFIG_DIR: &str = "CLAUDE_CONFIG_DIR";
 pub const PID: &str = "CLAUDE_PID";
 
 /// The process that the environment names. Anything that it starts inherits the name, so it can be stale.
@@ -125,6 +126,15 @@ pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
 
 /// Names the file in which a hook can set variables for the agent's Bash.
 pub const ENV_FILE: &str = "CLAUDE_ENV_FILE";
+
+/// Whether this variable chooses the endpoint or the account that a session uses.
+pub fn chooses_account(name: &str) -> bool {
+    ["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", CONFIG_DIR]
+        .contains(&name)
+        || ["BEDROCK", "VERTEX", "FOUNDRY"]
+            .iter()
+            .any(|provider| name.strip_prefix("CLAUDE_CODE_USE_") == Some(provider))
+}
 
 /// Whether a session or the background service gives this variable to its children, so that a new session must not
 /// inherit it.

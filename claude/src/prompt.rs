@@ -1,9 +1,9 @@
 //! What the text of a prompt shows. UserPromptSubmit never names the sender.
 
-/// Whether it has the shape of a finished task's notice or another session's message.
+/// Whether it has the shape of a finished task's notice, another session's message, or Claude Code's own continuation.
 pub fn looks_machine_made(prompt: &str) -> bool {
     let prompt = prompt.strip_prefix("Another Claude session sent a message:").unwrap_or(prompt);
-    ["<task-notification", "<cross-session-message", "<teammate-message"]
+    ["<task-notification", "<cross-session-message", "<teammate-message", "Your claude.ai usage limit has reset."]
         .iter()
         .any(|tag| prompt.trim_start().starts_with(tag))
 }

@@ -1,9 +1,11 @@
 //! Which of a session's options go to the process that takes its work over.
 
+use std::io;
 use std::path::Path;
 
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::text::BOM;
+use ctxswitch_sys::file;
 use serde_json::{Map, Value};
 
 use crate::options::{self, Bearing, Flag, Options};
@@ -26,13 +28,29 @@ impl Carried {
     }
 }
 
-/// Whether nothing runs unasked in this mode, beyond what the rules allow.
-fn is_narrow(mode: &str) -> bool {
-    matches!(mode, "default" | "manual" | "plan" | "dontAsk")
+/// How much runs unasked in a mode, beyond what the rules allow.
+fn width(mode: &str) -> u8 {
+    match mode {
+        "default" | "manual" | "plan" | "dontAsk" => 0,
+        "acceptEdits" => 1,
+        "auto" => 2,
+        _ => 3,
+    }
 }
 
-/// For a process in the same project. What widens permissions is kept only with `keep_permissions`.
-pub fn carry(options: &Options, seat: &Seat, keep_permissions: bool) -> Carried {
+/// What becomes of the options that widen permissions.
+pub enum Widening<'a> {
+    Kept,
+    Dropped {
+        /// A mode that is no wider than this one widens nothing.
+        default_mode: Option<&'a str>,
+        /// Where the rest of what `--settings` names is written. It can hold keys, so it is not put on a command line.
+        settings_file: &'a Path,
+    },
+}
+
+/// For a process in the same project.
+pub fn carry(options: &Options, seat: &Seat, widening: &Widening<'_>) -> io::Result<Carried> {
     let mut flags = options.flags.clone();
     // The user can change both in the session.
     let mode = seat.mode.now.as_ref().filter(|_| options.has(MODE)).or(seat.mode.changed_to());
@@ -44,9 +62,14 @@ pub fn carry(options: &Options, seat: &Seat, keep_permissions: bool) -> Carried 
     }
     let mut carried = Carried::default();
     for mut flag in flags.into_iter().filter(|flag| flag.bearing != Bearing::Session) {
-        let is_wide_mode = flag.name == MODE && !flag.values.iter().all(|mode| is_narrow(mode));
-        if flag.bearing == Bearing::Unknown || (!keep_permissions && (flag.bearing == Bearing::Widens || is_wide_mode))
-        {
+        let is_dropped = match widening {
+            Widening::Dropped { default_mode, .. } if flag.name == MODE => {
+                flag.values.iter().any(|mode| width(mode) > default_mode.map_or(0, width))
+            }
+            Widening::Dropped { .. } => flag.bearing != Bearing::Worker,
+            Widening::Kept => flag.bearing == Bearing::Unknown,
+        };
+        if is_dropped {
             carried.dropped.push(flag.name);
             continue;
         }
@@ -54,8 +77,11 @@ pub fn carry(options: &Options, seat: &Seat, keep_permissions: bool) -> Carried 
         let takes_paths = is_settings || ["-file", "-dir", "-config"].iter().any(|end| flag.name.ends_with(end));
         for value in &mut flag.values {
             let (path, project) = (seat.place.project.join(&value), &seat.place.project);
-            if let Some(narrow) = (is_settings && !keep_permissions).then(|| narrowed(value, project)).flatten() {
-                *value = narrow;
+            if let Widening::Dropped { settings_file, .. } = widening
+                && let Some(narrow) = is_settings.then(|| narrowed(value, project)).flatten()
+            {
+                file::write_atomic(settings_file, narrow.as_bytes())?;
+                *value = settings_file.to_string_lossy().into();
                 carried.dropped.push("what --settings allows".into());
             } else if takes_paths && path.exists() {
                 // The new process may start in another folder of the project.
@@ -64,7 +90,27 @@ pub fn carry(options: &Options, seat: &Seat, keep_permissions: bool) -> Carried 
         }
         carried.words.extend(options::words([&flag]));
     }
-    carried
+    Ok(carried)
+}
+
+/// The options without what must not be stored: JSON that is given in place of a file can hold keys.
+pub fn storable(mut options: Options) -> Options {
+    for flag in &mut options.flags {
+        let is_json = |value: &str| value.trim_start().starts_with('{');
+        match flag.name.as_str() {
+            "--mcp-config" => flag.values.retain(|value| !is_json(value)),
+            "--settings" | "--managed-settings" => {
+                for value in flag.values.iter_mut().filter(|value| is_json(value)) {
+                    let mut settings: Map<String, Value> = serde_json::from_str(value).unwrap_or_default();
+                    settings.retain(|key, _| !["env", "apiKeyHelper"].contains(&key.as_str()));
+                    *value = Value::from(settings).to_string();
+                }
+            }
+            _ => {}
+        }
+    }
+    options.flags.retain(|flag| flag.name != "--mcp-config" || !flag.values.is_empty());
+    options
 }
 
 /// The settings without what widens permissions, if they have any of that.
@@ -75,11 +121,11 @@ fn narrowed(value: &str, project: &Path) -> Option<String> {
     let before = permissions.len();
     permissions.retain(|key, value| match key.as_str() {
         "allow" | "additionalDirectories" => false,
-        "defaultMode" => value.as_str().is_some_and(is_narrow),
+        "defaultMode" => value.as_str().is_some_and(|mode| width(mode) == 0),
         _ => true,
     });
     (permissions.len() < before).then_some(())?;
-    // This goes on a command line. The variables come with the environment.
+    // The variables come with the environment.
     settings.remove("env");
     Some(Value::from(settings).to_string())
 }

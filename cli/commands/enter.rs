@@ -1,6 +1,6 @@
 use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::path::PathBuf;
 
 use clap::Args;
 use ctxswitch_core::error::{Error, Result};
@@ -33,12 +33,12 @@ impl Enter {
             channels.for_each(|(channel, value)| eprint!("\x1b]6;1;bg;{channel};brightness;{value}\x07"));
         }
         let in_project = |program: &std::path::Path, inherited: &Inheritance| {
-            let mut command = Command::new(program);
-            command.env_clear().envs(inherited.environment()).env("PWD", &launch.project);
-            command.current_dir(&launch.project).envs(launch.config_dir.iter().map(|dir| ("CLAUDE_CONFIG_DIR", dir)));
+            let mut command = inherited.command(program, &launch.project);
+            command.envs(launch.config_dir.iter().map(|dir| ("CLAUDE_CONFIG_DIR", dir)));
             command
         };
-        let claude = Inheritance::fetch(store, &self.id).and_then(|inherited| {
+        // A helper of release 0.1.0 offers nothing.
+        let claude = Inheritance::fetch(store, self.id.as_str()).map(Option::unwrap_or_default).and_then(|inherited| {
             let arguments = launch::arguments(store, &receipt.request, launch, &inherited);
             in_project(&launch.claude, &inherited).args(arguments).spawn()
         });
@@ -54,5 +54,21 @@ impl Enter {
                 .into());
         }
         Ok(Exit::Success)
+    }
+}
+
+/// What a tab runs for a chain that is started again. It becomes Claude Code.
+#[derive(Args)]
+pub struct Reenter {
+    offer: String,
+    claude: PathBuf,
+    project: PathBuf,
+}
+
+impl Reenter {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let over = || Error::refused("this start is over", "Run `ctxswitch resume` again.");
+        let inherited = Inheritance::fetch(&globals.store, &self.offer)?.ok_or_else(over)?;
+        Err(inherited.command(&self.claude, &self.project).args(&inherited.arguments).exec().into())
     }
 }

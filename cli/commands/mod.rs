@@ -26,6 +26,7 @@ mod pause;
 mod preflight;
 mod recover;
 mod request;
+mod resume;
 mod run;
 mod status;
 pub mod statusline;
@@ -81,6 +82,7 @@ enum Command {
     /// Undo `pause`
     Unpause(SessionArg),
     Recover(recover::Recover),
+    Resume(resume::Resume),
     Gc(gc::Gc),
     Config(config::Config),
     Trust(trust::Trust),
@@ -116,6 +118,8 @@ enum Command {
     Announce(announce::Announce),
     #[command(hide = true)]
     Enter(enter::Enter),
+    #[command(hide = true)]
+    Reenter(enter::Reenter),
 }
 
 pub fn run() -> Exit {
@@ -144,6 +148,8 @@ pub fn run() -> Exit {
         Command::Checkin(command) => command.run(&here()),
         Command::Digest(command) => command.run(globals),
         Command::Enter(command) => command.run(globals),
+        Command::Reenter(command) => command.run(globals),
+        Command::Resume(command) => command.run(&here()),
         Command::History(command) => command.run(&here()),
         Command::Doctor(command) => command.run(globals),
         Command::Run(command) => command.run(globals),

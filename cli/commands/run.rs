@@ -47,7 +47,10 @@ impl Run {
             }
         };
         // Nothing can press Esc, so the events of the oldest version are enough. Handlers are not run from here.
-        let hooks = ctxswitch_hooks::registrations(&Default::default(), Some(Version::OLDEST));
+        let mut config = context.config.clone();
+        config.handlers.clear();
+        let mut hooks = ctxswitch_hooks::registrations(&config, Some(Version::OLDEST));
+        hooks.retain(|hook| !ctxswitch_hooks::is_dispensable(&hook.event));
         let rules = install::rules(&context, ctxswitch_supervisor::binary());
         headless::run(&context.store, place, command, &hooks, &rules).map(Exit::Theirs)
     }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::text;
+use ctxswitch_core::{text, texts};
 use ctxswitch_supervisor::manual;
 use ctxswitch_sys::os;
 use ctxswitch_tasks::{Board, Entry};
@@ -51,11 +51,13 @@ struct Stats {
     done: usize,
     claimed: usize,
     open: usize,
+    blocked: usize,
 }
 
 fn line(entry: &Entry) -> String {
     let state = match entry.claimed_by {
         _ if entry.task.done => "done".into(),
+        _ if entry.blocked => "blocked".into(),
         Some(seat) => format!("pid {}", seat.pid),
         None => "open".into(),
     };
@@ -80,8 +82,17 @@ impl Task {
         let one = |entry: Option<Entry>| {
             globals.done(&json!({"task": entry}), |_| entry.as_ref().map_or("No task is free.".into(), line))
         };
+        let must_end_turn = || {
+            let is_stepwise =
+                manual::calling_process().is_ok() && globals.context_for(&here).config.keep_going.is_stepwise();
+            Ok::<_, Error>(is_stepwise && !board.ticked_by(seat)?.is_empty())
+        };
         match self.action {
             Action::Next => one(board.entries()?.into_iter().find(Entry::is_free)),
+            Action::Claim { .. } if must_end_turn()? => globals
+                .done(&json!({"task": null, "next": texts::END_TURN_AFTER_TASK}), |_| {
+                    texts::END_TURN_AFTER_TASK.into()
+                }),
             Action::Claim { id } => one(board.claim(seat, id.as_deref())?),
             Action::Release { id, force } => {
                 let released = board.release(seat, id.as_deref(), force)?;
@@ -95,10 +106,18 @@ impl Task {
                 let entries = board.entries()?;
                 let done = entries.iter().filter(|entry| entry.task.done).count();
                 let claimed = entries.iter().filter(|entry| !entry.task.done && entry.claimed_by.is_some()).count();
-                let stats = Stats { total: entries.len(), done, claimed, open: entries.len() - done - claimed };
+                let blocked = entries.iter().filter(|entry| entry.blocked && entry.claimed_by.is_none()).count();
+                let stats = Stats {
+                    total: entries.len(),
+                    done,
+                    claimed,
+                    open: entries.len() - done - claimed - blocked,
+                    blocked,
+                };
+                let blocked = if blocked > 0 { format!(", {blocked} blocked") } else { String::new() };
                 globals.done(&stats, |stats| {
                     format!(
-                        "{} tasks: {} done, {} claimed, {} open",
+                        "{} tasks: {} done, {} claimed, {} open{blocked}",
                         stats.total, stats.done, stats.claimed, stats.open
                     )
                 })

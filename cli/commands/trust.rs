@@ -20,9 +20,7 @@ impl Trust {
         let project = self.project.resolve()?;
         let store = globals.store_for(&project);
         let ignored = Config::load(&store, &project, &Flags::default()).untrusted;
-        // If a subfolder has a file of its own, that is the one that the user has read.
-        let mut files = ctxswitch_config::project_files(&store, &Project::find(&project));
-        let granted = trust::grant(&store, &files.pop().unwrap_or_default())?;
+        let granted = trust::grant(&store, &ctxswitch_config::nearest_file(&Project::find(&project)))?;
         Config::load(&store, &project, &Flags::default()).notices().iter().for_each(output::warn);
         globals.done(&granted, |granted| {
             let now =

@@ -50,7 +50,15 @@ pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Opt
     let mut layer = Layer { config, path, line_ends, is_users: is_trusted.is_none(), is_trusted: &|| *trusted };
     match DeTable::parse(text) {
         Ok(table) => layer.table("", table.get_ref()),
-        Err(error) => layer.fault(error.span().unwrap_or_default().start, error.message().into()),
+        Err(error) => {
+            let hint = r#"; a size or a time goes in straight quotes, as in "250k" or "5m""#;
+            let is_unquoted =
+                ["must be quoted", "unexpected key or value"].iter().any(|words| error.message().contains(words));
+            layer.fault(
+                error.span().unwrap_or_default().start,
+                format!("{}{}", error.message(), if is_unquoted { hint } else { "" }),
+            );
+        }
     }
 }
 
@@ -132,11 +140,18 @@ impl<'a> Layer<'a> {
         }
     }
 
+    fn tightens_budget(&self, key: &Key, raw: Raw<'_>) -> bool {
+        let mut tried = Config { budget: self.config.budget, ..Config::default() };
+        key.name.starts_with("budget.")
+            && (key.set)(&mut tried, raw).is_ok()
+            && trust::is_as_tight(&tried.budget, &self.config.budget)
+    }
+
     fn set(&mut self, key: &Key, offset: usize, raw: Raw<'_>) {
         let (name, kept_prompts) = (key.name, self.config.keep_prompts);
         if trust::is_for_user_only(name) && !self.is_users {
             return self.fault(offset, format!("`{name}` can be set only in the user's own config"));
-        } else if !trust::is_harmless(name, raw.value) && !self.permits(name) {
+        } else if !trust::is_harmless(name, raw.value) && !self.tightens_budget(key, raw) && !self.permits(name) {
             return;
         }
         let origin = self.origin(offset);

@@ -13,7 +13,7 @@ mod value;
 
 pub use handler::{Action, HandlerSpec, OnError, Program};
 pub use keys::Setting;
-pub use load::project_files;
+pub use load::nearest_file;
 pub use model::{Config, Fault, KeepGoing, NewSession, Source, Strategy};
 pub use sink::Sink;
 pub use value::parse_duration;

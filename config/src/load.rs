@@ -11,18 +11,28 @@ use ctxswitch_sys::env;
 use crate::model::{Config, Source};
 use crate::{layer, trust};
 
+const NAME: &str = ".ctxswitch.toml";
+
 fn user_file() -> PathBuf {
     let file = env::path("CTXSWITCH_CONFIG");
     let file = file.unwrap_or_else(|| env::xdg("XDG_CONFIG_HOME", ".config").join("config.toml"));
     std::path::absolute(&file).unwrap_or(file)
 }
 
+/// The file that a user in the start folder has read. A worktree's exact copy stands for the main checkout's.
+pub fn nearest_file(project: &Project) -> PathBuf {
+    let files = [&project.start, &project.top, &project.root].map(|dir| dir.join(NAME));
+    let nearest = files.iter().find(|file| file.exists()).unwrap_or(&files[2]);
+    let twin = project.in_root(nearest);
+    if std::fs::read(&twin).ok() == std::fs::read(nearest).ok() { twin } else { nearest.clone() }
+}
+
 /// A project's files, the one that wins last: the repository's, and then that of the subfolder that is started in.
 ///
 /// A worktree's copy of the repository's file can be older, so it counts only if the main checkout has none, or if the
 /// user has trusted that very copy.
-pub fn project_files(store: &Store, project: &Project) -> Vec<PathBuf> {
-    let [root, top, start] = [&project.root, &project.top, &project.start].map(|dir| dir.join(".ctxswitch.toml"));
+fn project_files(store: &Store, project: &Project) -> Vec<PathBuf> {
+    let [root, top, start] = [&project.root, &project.top, &project.start].map(|dir| dir.join(NAME));
     let is_there = |file: &Path| file.symlink_metadata().is_ok();
     let has_own = top != root && is_there(&top) && (!is_there(&root) || trust::was_granted(store, &top));
     let subfolder = (start != top && is_there(&start)).then_some(start);

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use ctxswitch_core::budget::Budget;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::{LimitSetting, Tokens};
+use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_core::reset::{Deadline, Policy};
 use ctxswitch_core::seat::Threshold;
+use ctxswitch_core::watcher::RetryPolicy;
 use ctxswitch_core::{BackendName, text};
 use ctxswitch_store::{Lifetime, Retention};
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,11 @@ pub struct Config {
     pub backend: Option<BackendName>,
     pub keep_prompts: bool,
     pub limit: Threshold,
+    /// `None` is `off`.
+    pub hard_limit: Option<Limit>,
+    pub retry: RetryPolicy,
+    pub revive: bool,
+    pub budget: Budget,
     pub reset: Policy,
     pub strategy: Strategy,
     pub new_session: NewSession,
@@ -93,9 +101,19 @@ pub struct NewSession {
 pub struct KeepGoing {
     pub enabled: bool,
     pub message: Option<String>,
+    pub fresh: bool,
+    pub check: Option<Program>,
+    pub check_timeout: Duration,
 }
 
-const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
+impl KeepGoing {
+    /// Whether the agent must end its turn after each task.
+    pub fn is_stepwise(&self) -> bool {
+        self.enabled && (self.fresh || self.check.is_some())
+    }
+}
+
+const DAY: Duration = Duration::from_secs(86_400);
 
 impl Default for Config {
     fn default() -> Self {
@@ -103,6 +121,10 @@ impl Default for Config {
             backend: None,
             keep_prompts: true,
             limit: Threshold { at: LimitSetting::Auto, min_growth: Tokens(30_000), rearm: true },
+            hard_limit: None,
+            retry: RetryPolicy { enabled: true, first_wait: Duration::from_secs(20), give_up: DAY / 2 },
+            revive: false,
+            budget: Budget { usd: None, time: None, resets: None, no_progress: Some(8) },
             reset: Policy::default(),
             strategy: Strategy::InPlace,
             new_session: NewSession {
@@ -112,7 +134,13 @@ impl Default for Config {
                 trust: false,
                 keep_permissions: false,
             },
-            keep_going: KeepGoing { enabled: false, message: None },
+            keep_going: KeepGoing {
+                enabled: false,
+                message: None,
+                fresh: false,
+                check: None,
+                check_timeout: Duration::from_secs(600),
+            },
             keep: Retention { records: Lifetime::For(DAY * 30), audit: Lifetime::For(DAY * 7) },
             notify: Vec::new(),
             mock_script: None,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ctxswitch_core::budget::Budget;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
@@ -23,7 +24,9 @@ pub(crate) fn is_harmless(key: &str, value: &DeValue<'_>) -> bool {
         "backend" => matches!(value.as_str(), Some("auto" | "native" | "herdr" | "tmux")),
         "reset.strategy" => value.as_str() == Some("in-place"),
         // A value that is no boolean is reported, and counts as off.
-        "keep_prompts" | "keep_going.enabled" => value.as_bool() != Some(true),
+        "keep_prompts" | "keep_going.enabled" | "keep_going.fresh" | "retry.enabled" | "revive.enabled" => {
+            value.as_bool() != Some(true)
+        }
         _ => false,
     }
 }
@@ -31,6 +34,17 @@ pub(crate) fn is_harmless(key: &str, value: &DeValue<'_>) -> bool {
 /// These reach beyond any one project.
 pub(crate) fn is_for_user_only(key: &str) -> bool {
     matches!(key, "new_session.trust" | "new_session.keep_permissions" | "keep.records" | "keep.audit")
+}
+
+/// Whether `new` allows no more than `old` does. A project's file may tighten a budget without trust.
+pub(crate) fn is_as_tight(new: &Budget, old: &Budget) -> bool {
+    fn is_within<T: PartialOrd>(new: Option<T>, old: Option<T>) -> bool {
+        old.is_none_or(|old| new.is_some_and(|new| new <= old))
+    }
+    is_within(new.usd, old.usd)
+        && is_within(new.time, old.time)
+        && is_within(new.resets, old.resets)
+        && is_within(new.no_progress.filter(|most| *most > 0), old.no_progress)
 }
 
 #[derive(Debug, Serialize, Deserialize)]

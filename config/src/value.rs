@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_core::BackendName;
-use ctxswitch_core::limit::{LimitSetting, Tokens};
+use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
 use ctxswitch_store::Lifetime;
 use ctxswitch_sys::env;
@@ -104,6 +104,7 @@ macro_rules! parsed {
 
 parsed! {
     LimitSetting => "a limit such as \"auto\", \"25%\" or \"250k\"",
+    Limit => "a limit such as \"40%\" or \"300k\"",
     Tokens => "a number of tokens such as \"30k\"",
     String => "a string",
     Matcher => "a string",
@@ -205,6 +206,46 @@ impl Value for Vec<String> {
         self.as_slice().into()
     }
 }
+
+impl Value for u32 {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        raw.scalar().and_then(|text| text.trim().parse().ok()).ok_or_else(|| raw.wrong("a whole number"))
+    }
+
+    fn show(&self) -> Json {
+        (*self).into()
+    }
+}
+
+/// Dollars.
+impl Value for f64 {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let amount = raw.scalar().and_then(|text| text.trim().trim_start_matches('$').parse::<f64>().ok());
+        amount
+            .filter(|amount| amount.is_finite() && *amount > 0.0)
+            .ok_or_else(|| raw.wrong("an amount above zero, such as 40.0"))
+    }
+
+    fn show(&self) -> Json {
+        (*self).into()
+    }
+}
+
+macro_rules! or_off {
+    ($($kind:ty),*) => {$(
+        impl Value for Option<$kind> {
+            fn read(raw: Raw<'_>) -> Result<Self, String> {
+                let is_off = raw.value.as_bool() == Some(false) || raw.scalar().is_some_and(|text| text.eq_ignore_ascii_case("off"));
+                (!is_off).then(|| Value::read(raw).map_err(|why| format!("{why}, or \"off\""))).transpose()
+            }
+            fn show(&self) -> Json {
+                self.as_ref().map_or("off".into(), Value::show)
+            }
+        }
+    )*};
+}
+
+or_off!(Limit, Duration, u32, f64);
 
 macro_rules! optional {
     ($($kind:ty),*) => {$(

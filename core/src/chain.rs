@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +11,12 @@ use crate::format::Format;
 use crate::limit::Tokens;
 use crate::place::{Mode, Nomination, Place, SeatId};
 use crate::reset::Request;
-use crate::seat::Seat;
+use crate::seat::{Ending, Seat};
 use crate::watcher::{Need, ResetState, RunState};
-use crate::{RequestId, SessionId, Time};
+use crate::{Counts, RequestId, SessionId, Time};
+
+/// A process that has lasted this long was no part of a crash loop.
+const LONG_RUN: Duration = Duration::from_secs(1800);
 
 /// A chain is named after its first session.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +47,39 @@ pub struct Chain {
     pub boot_id: Option<BootId>,
     /// Whether work was under way when the chain was last seen, so that the end of its process cuts that work short.
     pub should_run: bool,
+    /// From when its process has ended in mid-work until a turn is seen again.
+    pub cut_short: Option<CutShort>,
+    #[serde(default)]
+    pub restart: Restart,
+    #[serde(default)]
+    pub revivals: Revivals,
+    pub began_at: Option<Time>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CutShort {
+    pub at: Time,
+    pub how: Ending,
+    /// Whether the user has asked for it to go on.
+    pub is_wanted: bool,
+}
+
+/// What is needed to start its process again.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restart {
+    pub options: Vec<String>,
+    /// The names, and never the values, of the variables that chose its endpoint and its account.
+    pub variables: Vec<String>,
+    /// Claude Code's background service starts such a session again by itself.
+    pub is_background: bool,
+}
+
+/// How often it was started again with neither a reset nor a long run in between.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revivals {
+    pub count: u32,
+    at: Time,
+    resets: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -93,6 +130,10 @@ impl Chain {
             progress: SignsOfProgress::default(),
             boot_id: None,
             should_run: false,
+            cut_short: None,
+            restart: Restart::default(),
+            revivals: Revivals::default(),
+            began_at: None,
         }
     }
 
@@ -151,7 +192,10 @@ impl Chain {
         // A session that has handed its work on no longer speaks for the chain.
         let has_handed_on = matches!(watcher.reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
         let is_latest = self.sessions.last().is_some_and(|latest| latest.id == live.id);
-        if !is_latest && (has_handed_on || *watcher.run_state() == RunState::Gone) {
+        let (is_gone, is_untouched) = (*watcher.run_state() == RunState::Gone, live.counts == Counts::default());
+        // Nor does an earlier one that is only looked at, or a process whose session has gone on in another.
+        let is_replaced = is_gone && self.launched.seat != seat.id;
+        if is_replaced || (!is_latest && (has_handed_on || is_gone || is_untouched)) {
             return;
         }
         (self.launched, self.boot_id) = (Launched::of(seat), boot_id);
@@ -160,6 +204,8 @@ impl Chain {
             self.progress.worked_at = Some(seat.updated_at);
         }
         (self.progress.tool_calls, self.progress.finished_tasks) = (live.counts.work, seat.keep_going.finished);
+        self.began_at = self.began_at.or(live.tally.began_at);
+        self.cut_short.take_if(|_| !is_gone && !is_untouched);
         self.should_run = match (watcher.run_state(), watcher.reset_state()) {
             (RunState::Gone, _) => self.should_run,
             (RunState::Working | RunState::Owed(_) | RunState::NeedsUser(Need::ApiError | Need::Restart(_)), _) => true,
@@ -167,6 +213,20 @@ impl Chain {
             (RunState::Idle, _) => live.awaited_bootstrap().is_some() || !seat.workers.running().is_empty(),
             (RunState::NeedsUser(_), _) => false,
         };
+    }
+
+    /// Counts one more start, and returns how many have come in a row.
+    pub fn note_revival(&mut self, now: Time) -> u32 {
+        let Revivals { count, at, resets } = self.revivals;
+        let has_recovered = self.spent.resets > resets || now.since(at) > LONG_RUN;
+        self.revivals =
+            Revivals { count: if has_recovered { 1 } else { count + 1 }, at: now, resets: self.spent.resets };
+        self.revivals.count
+    }
+
+    /// It is no longer meant to be running.
+    pub fn let_rest(&mut self) {
+        (self.should_run, self.cut_short) = (false, None);
     }
 
     fn add_up(&mut self) {

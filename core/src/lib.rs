@@ -24,6 +24,8 @@ pub use time::Time;
 pub use time::Uptime;
 
 #[doc(hidden)]
+pub mod budget;
+#[doc(hidden)]
 pub mod chain;
 #[doc(hidden)]
 pub mod checkpoint;

@@ -2,7 +2,7 @@
 
 use crate::checkpoint::{Checkpoint, Status};
 use crate::format::Format;
-use crate::reset::{CheckpointSnapshot, Launch, Policy, Progress, Reached, Request, Route, Stage, StopRecord};
+use crate::reset::{CheckpointSnapshot, Forced, Launch, Policy, Progress, Reached, Request, Route, Stage, StopRecord};
 use crate::seat::Seat;
 use crate::{RequestId, Time};
 
@@ -29,6 +29,7 @@ pub struct ResetPlan<'a> {
     pub launch: Option<Launch>,
     /// The agent's `done` or `waiting`, if the next session is to wait for the user.
     pub declared: Option<Status>,
+    pub forced: Option<Forced>,
 }
 
 impl ResetPlan<'_> {
@@ -57,6 +58,8 @@ impl ResetPlan<'_> {
             snapshot: self.snapshot.clone(),
             launch: self.launch.clone(),
             declared: self.declared,
+            forced: self.forced,
+            tally: session.chain_tally(),
             progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
         }
     }

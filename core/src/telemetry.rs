@@ -98,6 +98,9 @@ pub struct Telemetry {
     /// Why `unseen_input` cannot be known, if the place that would show it cannot be read.
     #[doc(hidden)]
     pub input_unknown: Option<String>,
+    /// Whether an API error has ended a turn, and that turn is still being tried again.
+    #[doc(hidden)]
+    pub is_retrying: bool,
 }
 
 impl Telemetry {
@@ -117,6 +120,7 @@ impl Telemetry {
             bootstrapped: None,
             latest_request: None,
             input_unknown: None,
+            is_retrying: false,
         }
     }
 }

@@ -12,4 +12,4 @@ mod user;
 pub use background::run_alone;
 pub use call::HookCall;
 pub use dispatch::{Ran, dispatch, explain};
-pub use registrations::{drift, registrations, unregistered};
+pub use registrations::{drift, is_dispensable, registrations, unregistered};

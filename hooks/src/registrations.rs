@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ctxswitch_claude::event::Event;
+use ctxswitch_claude::event::{EXIT_MATCHER, Event};
 use ctxswitch_claude::settings::Registration;
 use ctxswitch_claude::tool::POST_TOOL_MATCHER;
 use ctxswitch_claude::version::Version;
@@ -11,7 +11,8 @@ use ctxswitch_config::Config;
 /// Enough for every backend's probe to run out, and for the locks.
 const TIMEOUT_SECONDS: u64 = 30;
 
-const EVENTS: [Event; 14] = [
+const EVENTS: [Event; 15] = [
+    Event::SessionEnd,
     Event::SessionStart,
     Event::UserPromptSubmit,
     Event::PreToolUse,
@@ -31,8 +32,14 @@ const EVENTS: [Event; 14] = [
 /// Everything that is needed, whether Claude Code knows it or not. `None` for the names means all of them.
 fn needed(config: &Config) -> Vec<Registration> {
     let ours = |event| {
-        let names = (event == Event::PostToolUse).then(|| POST_TOOL_MATCHER.split('|').collect::<BTreeSet<_>>());
-        (event, (names, 0))
+        let matcher = match event {
+            Event::PostToolUse => Some(POST_TOOL_MATCHER),
+            Event::SessionEnd => Some(EXIT_MATCHER),
+            _ => None,
+        };
+        let runs_check = event == Event::Stop && config.keep_going.enabled && config.keep_going.check.is_some();
+        let timeout = if runs_check { config.keep_going.check_timeout.as_secs() } else { 0 };
+        (event, (matcher.map(|names| names.split('|').collect::<BTreeSet<_>>()), timeout))
     };
     let mut all: BTreeMap<_, _> = EVENTS.into_iter().map(ours).collect();
     for handler in &config.handlers {
@@ -63,12 +70,16 @@ pub fn unregistered(config: &Config, version: Option<Version>) -> Vec<&Event> {
     events.filter(|event| !version.unwrap_or(Version::OLDEST).knows(event)).collect()
 }
 
+/// A reset does without these. Older versions of Claude Code lack the first, and release 0.1.0 did not install the second.
+pub fn is_dispensable(event: &Event) -> bool {
+    matches!(event, Event::Interrupt | Event::SessionEnd)
+}
+
 /// The events whose registration is not what the config now needs.
 pub fn drift(config: &Config, installed: &[Registration]) -> Vec<String> {
     let needed = needed(config);
     let is_handled = |event: &Event| config.handlers.iter().any(|handler| handler.events.contains(event));
-    // Older versions of Claude Code lack this one, and the reset does without it.
-    let is_optional = |event: &Event| *event == Event::Interrupt && !is_handled(event);
+    let is_optional = |event: &Event| is_dispensable(event) && !is_handled(event);
     let serves = |found: &Registration, needed: &Registration| {
         (&found.event, &found.matcher) == (&needed.event, &needed.matcher)
             && found.timeout_seconds >= needed.timeout_seconds

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::{Chain, ChainId};
+use ctxswitch_core::chain::{Chain, ChainId, Restart};
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::reset::Request;
@@ -125,8 +125,63 @@ impl Store {
         Ok(())
     }
 
-    pub fn record_chain(&self, seat: &Seat) -> Result<()> {
-        self.update_chain(&seat.session.id, |id| Chain::of_seat(id, seat), |chain| chain.note_seat(seat, boot::id()))
+    pub fn record_chain(&self, seat: &Seat, restart: Option<Restart>) -> Result<()> {
+        let note = |chain: &mut Chain| {
+            chain.note_seat(seat, boot::id());
+            restart.into_iter().filter(|_| chain.launched.seat == seat.id).for_each(|restart| chain.restart = restart);
+        };
+        self.update_chain(&seat.session.id, |id| Chain::of_seat(id, seat), note)?;
+        // The user's own clear or /resume has left that chain behind.
+        let own = self.chain_of(&seat.session.id);
+        let Some(left) = seat.previous_session().map(|id| self.chain_of(id)).filter(|id| *id != own) else {
+            return Ok(());
+        };
+        self.change_chain(&left, |chain| (chain.launched.seat == seat.id).then(|| chain.let_rest())).map(drop)
+    }
+
+    pub fn chain(&self, id: &ChainId) -> Result<Option<Chain>> {
+        record::read_record(&self.chain_path(id))
+    }
+
+    pub fn chain_ids(&self) -> io::Result<Vec<ChainId>> {
+        let names = file::names_in(&self.root.join("chains"))?;
+        Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(ChainId).collect())
+    }
+
+    /// `None` if it has no record.
+    pub fn change_chain<T>(&self, id: &ChainId, change: impl FnOnce(&mut Chain) -> T) -> Result<Option<T>> {
+        let _lock = self.lock_claim(&id.0)?;
+        let Some(stored) = self.chain(id)? else { return Ok(None) };
+        let mut chain = stored.clone();
+        let result = change(&mut chain);
+        if chain != stored {
+            record::write_record(&self.chain_path(id), &chain)?;
+        }
+        Ok(Some(result))
+    }
+
+    /// Held while a chain's process is being started. `None` if somebody else is at it.
+    pub fn lock_start(&self, id: &ChainId) -> io::Result<Option<fs_err::File>> {
+        file::lock_unless(&self.root.join(format!("links/{id}.start.json")), || true)
+    }
+
+    /// The session that has followed `session` through a reset, also where the request's record does not say so yet.
+    pub fn successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
+        let request = self.request(&self.claimant(session).ok()??).ok().filter(Request::replaces_session)?;
+        let by_seat = || self.seat(request.seat).ok()?.cleared_into(session);
+        let is_its_own =
+            |next: &SessionId| self.creator(next).is_ok_and(|creator| creator.as_ref() == Some(&request.id));
+        Some((request.progress.new_session.clone().or_else(|| by_seat().filter(is_its_own))?, request))
+    }
+
+    /// The last of the sessions that have followed `session`, with the request that created it.
+    pub fn last_successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
+        std::iter::successors(self.successor_of(session), |(next, _)| self.successor_of(next)).take(MAX_SESSIONS).last()
+    }
+
+    /// For settings that a launched session was given in a file. It is kept for as long as that session's link.
+    pub fn settings_copy(&self, session: &SessionId) -> PathBuf {
+        self.root.join(format!("links/{session}.settings.json"))
     }
 
     pub fn has_chains(&self) -> bool {

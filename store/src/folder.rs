@@ -65,6 +65,11 @@ impl Folder {
         self.0.join("started.json")
     }
 
+    /// How the work stood at this request, to tell whether resets change anything.
+    pub fn standing(&self) -> PathBuf {
+        self.0.join("standing.json")
+    }
+
     pub fn words(&self) -> PathBuf {
         self.0.join("words.json")
     }

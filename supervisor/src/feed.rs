@@ -24,6 +24,8 @@ impl Context {
             rearm: config.limit.rearm,
             drain_deadline: config.reset.idle_deadline.duration(),
             in_place: config.strategy == Strategy::InPlace,
+            retry: config.retry,
+            fresh_tasks: config.keep_going.fresh,
         };
         seat.watch(input, &around, config.limit.at, &policy, boot::uptime())
     }

@@ -81,6 +81,32 @@ pub fn may_commit(dir: &Path, file: impl AsRef<Path>) -> bool {
     is_in_repository(dir) && !ignores(dir, file)
 }
 
+/// The commit and the full paths of the files that differ from it.
+pub(crate) fn changes(dir: &Path) -> Option<(String, Vec<PathBuf>)> {
+    let (options, top) = (without_filters(dir)?, Checkout::of(dir)?.top);
+    let status = [
+        "status",
+        "--porcelain=v2",
+        "--branch",
+        "-z",
+        "-uall",
+        "--no-renames",
+        "--no-ahead-behind",
+        "--ignore-submodules=dirty",
+    ];
+    let arguments = Vec::from_iter(options.iter().map(String::as_str).chain(status));
+    let status = run(dir, &arguments).filter(|done| done.status.success())?.stdout;
+    let path = |entry: &str| match entry.split_once(' ')? {
+        ("?", path) => Some(top.join(path)),
+        (kind @ ("1" | "u"), fields) => {
+            fields.splitn(if kind == "1" { 8 } else { 10 }, ' ').last().map(|path| top.join(path))
+        }
+        _ => None,
+    };
+    let head = status.split('\0').find_map(|entry| entry.strip_prefix("# branch.oid "))?;
+    Some((head.into(), status.split('\0').filter_map(path).collect()))
+}
+
 pub fn describe(dir: &Path) -> Option<Git> {
     let options = without_filters(dir)?;
     // To look into a submodule, git would run again with that repository's config.

@@ -21,7 +21,7 @@ use ctxswitch_sys::{clock, file};
 
 use crate::ack::Ack;
 use crate::telemetry::SharedInputs;
-use crate::{access, git, words};
+use crate::{access, git, standstill, words};
 
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(500);
 const INCOMPLETE: &str = "so the user's words in the handoff may be incomplete";
@@ -62,7 +62,7 @@ impl<'a> RequestRecords<'a> {
         let mut listed = carried.clone();
         clock::poll(TRANSCRIPT_LAG, || {
             listed = carried.clone();
-            transcript::unfinished_work(path, &mut listed, "new-session").then_some(())
+            transcript::unfinished_work(path, &mut listed, "new-session").then_some(()).or(request.forced.map(drop))
         });
         listed
     }
@@ -71,7 +71,8 @@ impl<'a> RequestRecords<'a> {
         let (store, folder) = (self.store, &self.folder);
         let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
             .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
-        let before_stop = || request.launch.is_some().then(|| self.listed_by_transcript(request));
+        let before_stop =
+            || (request.launch.is_some() || request.forced.is_some()).then(|| self.listed_by_transcript(request));
         let stop = store::read_record(&folder.stop())?.or_else(before_stop).unwrap_or_default();
         let mut inputs = self.inputs.borrow_mut();
         inputs.refresh();
@@ -98,13 +99,18 @@ impl<'a> RequestRecords<'a> {
         ];
         let (binary, state) = (self.binary.to_string_lossy(), store.root().to_string_lossy());
         let ack = [&binary, "ack", "--request-id", request.id.as_str(), "--state-dir", &state];
+        // Side by side, because each runs git while the agent waits.
+        let git = std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || standstill::record(store, request, &checkpoint));
+            checkpoint.worktree.as_ref().or(request.cwd.as_ref()).and_then(|dir| git::describe(dir))
+        });
         let handoff = Handoff {
             request,
             folder: folder.path(),
             checkpoint: &checkpoint,
             stop: &stop,
             words: words.as_ref(),
-            git: checkpoint.worktree.as_ref().or(request.cwd.as_ref()).and_then(|dir| git::describe(dir)),
+            git,
             files: files
                 .into_iter()
                 .filter_map(|(what, path)| Some((what, path.filter(|path| path.exists())?)))

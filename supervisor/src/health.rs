@@ -43,7 +43,7 @@ pub fn of(context: &Context, seat: &Seat, receipt: Option<&Receipt>) -> Health {
     let (session, seen, watcher) = (&seat.session, telemetry::observe(&seat), seat.watcher());
     let latest = receipt.filter(|latest| session.is_part_of(&latest.request));
     let state = match watcher.reset_state() {
-        _ if latest.is_some_and(|latest| latest.end.is_none()) => State::Resetting,
+        _ if latest.is_some_and(|latest| latest.end.is_none()) && !watcher.is_retrying() => State::Resetting,
         _ if seen.activity.map_or(seen.dialog, |activity| activity == Activity::Waiting) => State::Dialog,
         _ if session.failure.is_some() => State::ApiError,
         _ if seat.paused => State::Paused,

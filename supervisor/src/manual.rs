@@ -128,6 +128,7 @@ impl Examined {
             stop: None,
             launch: None,
             declared: None,
+            forced: None,
         };
         schedule::schedule(context, plan, &wake::origin_of_command())
     }

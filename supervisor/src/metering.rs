@@ -30,24 +30,28 @@ pub(crate) fn measure(seat: &mut Seat) -> bool {
 }
 
 /// What the mod says, with the settings in its place where it is silent.
-pub(crate) struct Survey(Usage);
+pub(crate) struct Survey {
+    usage: Usage,
+    keeps_no_transcript: bool,
+}
 
 impl Survey {
-    pub fn take(store: &Store, seat: &Seat) -> Self {
-        let said = Native::new(store, seat.id).usage().unwrap_or_default();
+    pub fn take(store: &Store, seat: &Seat, with_cost: bool) -> Self {
+        let (said, settings) =
+            (Native::new(store, seat.id).usage(with_cost).unwrap_or_default(), access::settings_of(seat));
         let window = seat.window.or(said.window);
-        Self(Usage {
-            compacts_at: Some(access::settings_of(seat).compacts_at(window, said.compacts_at)),
-            window,
-            ..said
-        })
+        let usage = Usage { compacts_at: Some(settings.compacts_at(window, said.compacts_at)), window, ..said };
+        Self { usage, keeps_no_transcript: settings.keeps_no_transcript() }
     }
 
     pub fn record(&self, seat: &mut Seat) {
-        let Usage { tokens, window, compacts_at } = self.0;
+        let Usage { tokens, window, compacts_at, cost_usd } = self.usage;
         seat.window = seat.window.or(window);
         seat.compaction = compacts_at.map(|at| Compaction { at, window, is_stale: false });
-        seat.session.measure_unless_summed(tokens.filter(|_| seat.session.metering.is_blank), Time::now());
+        let session = &mut seat.session;
+        session.metering.is_blank |= self.keeps_no_transcript;
+        session.measure_unless_summed(tokens.filter(|_| session.metering.is_blank), Time::now());
+        session.note_cost(cost_usd);
     }
 }
 

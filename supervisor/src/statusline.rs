@@ -17,7 +17,7 @@ pub fn record_status(store: &Store, seat: SeatId, input: &StatusInput) -> Result
         // Rows that are in the transcript by now are older than this, and must not be read after it.
         transcript::measure(&mut seat.session);
         seat.session.measure_unless_summed(input.tokens(), Time::now());
-        seat.session.cost_usd = input.cost_usd().or(seat.session.cost_usd);
+        seat.session.note_cost(input.cost_usd());
     }
     lock.save(&seat)?;
     Ok(Some(seat))

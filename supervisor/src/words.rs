@@ -81,7 +81,7 @@ fn merge(entries: Vec<Entry>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
         let row = rows.iter().position(|row| is_prompt && same_words(&row.text, &text)).map(|index| rows.remove(index));
         all.push(Said { at, kind, text, row });
     }
-    rows.retain(|row| row.origin == PromptOrigin::Human && !texts::FIXED_LINES.contains(&prompt::unwrapped(&row.text)));
+    rows.retain(|row| row.origin == PromptOrigin::Human && texts::errand_of(prompt::unwrapped(&row.text)).is_none());
     for row in rows {
         let Position { length, at } = row.position;
         let is_earlier = |said: &Said<'_>| said.row.is_some_and(|other| other.position.length < length);

@@ -6,6 +6,7 @@
 mod checkbox;
 mod list;
 mod markdown;
+mod review;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -20,8 +21,11 @@ use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
 
 pub use list::{Task, TaskName, parse, warnings};
+use review::Reviews;
+pub use review::{Failure, MAX_FAILURES};
 
 const MAX_BYTES: usize = 4 << 20;
+const MAX_LAPSED: usize = 100;
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
 struct Claims {
@@ -30,9 +34,28 @@ struct Claims {
     /// Every id at the time of the latest claim, which tells an edited task from one that was there beside it.
     #[serde(default)]
     listed: Vec<TaskName>,
-    /// The copy of the list in which each task was last claimed. Its tick there counts before it is merged.
     #[serde(default)]
-    claimed_in: Vec<(TaskName, PathBuf)>,
+    origins: Vec<Origin>,
+    /// The claims of processes that have ended. A session that is started again gets its own back, if they are free.
+    #[serde(default)]
+    lapsed: Vec<(TaskName, SeatId)>,
+}
+
+/// The copy of the list in which a task was last claimed. Its tick there counts before it is merged.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Origin {
+    id: TaskName,
+    /// Another worktree can use the same id for another task.
+    text: String,
+    list: PathBuf,
+    seat: SeatId,
+}
+
+impl Origin {
+    fn is_of(&self, task: &Task, list: &Path) -> bool {
+        self.id == task.id
+            && (self.list == list || self.text.starts_with(&task.text) || task.text.starts_with(&self.text))
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -40,11 +63,16 @@ pub struct Entry {
     #[serde(flatten)]
     pub task: Task,
     pub claimed_by: Option<SeatId>,
+    /// Its check has failed too often, so it is not handed out.
+    pub blocked: bool,
+    /// Whether its box is ticked, which is not enough once its check has failed.
+    #[serde(skip)]
+    is_ticked: bool,
 }
 
 impl Entry {
     pub fn is_free(&self) -> bool {
-        !self.task.done && !self.task.has_open_parts && self.claimed_by.is_none()
+        !self.task.done && !self.blocked && !self.task.has_open_parts && self.claimed_by.is_none()
     }
 }
 
@@ -54,6 +82,7 @@ pub struct Board {
     record: PathBuf,
     /// Where release 0.1.0 keeps a worktree's claims.
     own_record: Option<PathBuf>,
+    store: Store,
 }
 
 const LIST: &str = "TODO.md";
@@ -65,7 +94,12 @@ impl Board {
         let real = file::canonicalize(&list).unwrap_or_else(|_| list.clone());
         let shared = Checkout::of(&real).map_or_else(|| real.clone(), |checkout| checkout.in_main(&real));
         let record = |list: &Path| store.root().join(format!("tasks/{}.json", Sha256::of_path(list).short()));
-        Self { record: record(&shared), own_record: (shared != real).then(|| record(&real)), list }
+        Self {
+            record: record(&shared),
+            own_record: (shared != real).then(|| record(&real)),
+            list,
+            store: store.clone(),
+        }
     }
 
     /// The nearest list upwards in the checkout, or else the main checkout's, which git may not track.
@@ -83,7 +117,8 @@ impl Board {
         let mut record: Claims = store::read_record(&self.record)?.unwrap_or_default();
         let earlier = self.own_record.as_deref().map(store::read_record::<Claims>).transpose()?.flatten();
         record.claims.extend(earlier.into_iter().flat_map(|earlier| earlier.claims));
-        record.claims.retain(|(_, seat)| os::is_alive(*seat));
+        record.lapsed.extend(record.claims.extract_if(.., |(_, seat)| !os::is_alive(*seat)));
+        record.lapsed.drain(..record.lapsed.len().saturating_sub(MAX_LAPSED));
         Ok(record)
     }
 
@@ -106,20 +141,37 @@ impl Board {
             }
         }
         let mut tasks = list::numbered(tasks);
-        let others =
-            BTreeSet::from_iter(record.claimed_in.iter().map(|(_, list)| list).filter(|list| **list != self.list));
-        for list in others {
-            let is_its =
-                |id: &TaskName| record.claimed_in.iter().any(|(claimed, there)| (claimed, there) == (id, list));
-            let ticked =
-                parse(&file::read_text(list, MAX_BYTES).unwrap_or_default()).into_iter().filter(|task| task.done);
-            for theirs in ticked {
-                let same = tasks.iter_mut().filter(|task| is_its(&task.id) && theirs.is_same_as(task));
-                same.for_each(|task| task.done = true);
+        for list in
+            BTreeSet::from_iter(record.origins.iter().map(|origin| &origin.list).filter(|list| **list != self.list))
+        {
+            let is_its = |task: &Task| {
+                record.origins.iter().any(|origin| origin.list == *list && origin.is_of(task, &self.list))
+            };
+            let theirs = parse(&file::read_text(list, MAX_BYTES).unwrap_or_default());
+            for ticked in theirs.into_iter().filter(|task| task.done) {
+                tasks
+                    .iter_mut()
+                    .filter(|task| is_its(task) && ticked.is_same_as(task))
+                    .for_each(|task| task.done = true);
             }
         }
-        let holder = |task: &Task| record.claims.iter().find(|(id, _)| *id == task.id).map(|(_, seat)| *seat);
-        Ok(tasks.into_iter().map(|task| Entry { claimed_by: holder(&task), task }).collect())
+        let lists = BTreeSet::from_iter(record.origins.iter().map(|origin| &origin.list).chain([&self.list]));
+        let reviews = Vec::from_iter(lists.into_iter().map(|list| (list, Reviews::read(&self.store, list))));
+        let entry = |mut task: Task| {
+            let origin = record.origins.iter().find(|origin| origin.is_of(&task, &self.list));
+            let is_about_it = |(id, seat): &&(TaskName, SeatId)| {
+                let is_of_other = |other: &Origin| (&other.id, other.seat) == (id, *seat) && Some(other) != origin;
+                *id == task.id
+                    && (origin.is_some_and(|origin| origin.seat == *seat) || !record.origins.iter().any(is_of_other))
+            };
+            let (claimed_by, is_ticked) = (record.claims.iter().find(is_about_it).map(|(_, seat)| *seat), task.done);
+            let list = origin.map_or(&self.list, |origin| &origin.list);
+            let failure =
+                reviews.iter().filter(|(its, _)| *its == list).find_map(|(_, reviews)| reviews.failure_of(&task.id));
+            task.done &= failure.is_none();
+            Entry { claimed_by, blocked: failure.is_some_and(Failure::is_final), is_ticked, task }
+        };
+        Ok(tasks.into_iter().map(entry).collect())
     }
 
     /// What the user should be told about the list. One that cannot be read is an error of [`Self::entries`].
@@ -151,10 +203,14 @@ impl Board {
             let chosen = id.map(|id| available_to(seat, find(&entries, id)?)).transpose()?;
             let Some(entry) = chosen.or_else(|| entries.iter().find(|entry| entry.is_free())) else { return Ok(None) };
             record.listed = entries.iter().map(|entry| entry.task.id.clone()).collect();
-            record.claimed_in.retain(|(id, list)| *id != entry.task.id && list.exists());
-            record.claimed_in.push((entry.task.id.clone(), self.list.clone()));
-            record.claims.extend(entry.claimed_by.is_none().then(|| (entry.task.id.clone(), seat)));
-            Ok(Some(Entry { task: entry.task.clone(), claimed_by: Some(seat) }))
+            let Task { id, text, .. } = entry.task.clone();
+            record.origins.retain(|origin| !origin.is_of(&entry.task, &self.list) && origin.list.exists());
+            record.origins.push(Origin { id: id.clone(), text, list: self.list.clone(), seat });
+            if entry.blocked {
+                Reviews::change(&self.store, &self.list, |reviews| reviews.forgive(&id))?;
+            }
+            record.claims.extend(entry.claimed_by.is_none().then_some((id, seat)));
+            Ok(Some(Entry { claimed_by: Some(seat), blocked: false, ..entry.clone() }))
         })
     }
 
@@ -172,15 +228,56 @@ impl Board {
         })
     }
 
-    /// Moves a seat's claims to the one that takes its work over.
-    pub fn hand_over(&self, from: SeatId, to: SeatId) -> Result<()> {
+    /// Moves a seat's claims to the one that takes its work over, also if they have lapsed. Returns those that another
+    /// has taken since.
+    pub fn hand_over(&self, from: SeatId, to: SeatId) -> Result<Vec<TaskName>> {
         if !self.record.exists() && self.own_record.iter().all(|earlier| !earlier.exists()) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.change(|record| {
-            record.claims.iter_mut().filter(|(_, seat)| *seat == from).for_each(|(_, seat)| *seat = to);
-            Ok(())
+            let lapsed = Vec::from_iter(record.lapsed.extract_if(.., |(_, seat)| *seat == from).map(|(id, _)| id));
+            let is_still_its =
+                |id: &TaskName| record.origins.iter().any(|origin| (&origin.id, origin.seat) == (id, from));
+            let (kept, lost): (Vec<_>, Vec<_>) = lapsed.into_iter().partition(is_still_its);
+            record.claims.extend(kept.into_iter().map(|id| (id, from)));
+            let seats = record
+                .claims
+                .iter_mut()
+                .map(|(_, seat)| seat)
+                .chain(record.origins.iter_mut().map(|origin| &mut origin.seat));
+            seats.filter(|seat| **seat == from).for_each(|seat| *seat = to);
+            Ok(lost)
         })
+    }
+
+    /// The tasks that this seat has ticked and that have not been reviewed. It also notes which are open now, so that
+    /// one which is ticked without a claim is seen too.
+    pub fn ticked_by(&self, seat: SeatId) -> Result<Vec<TaskName>> {
+        let entries = self.entries()?;
+        Reviews::change(&self.store, &self.list, |reviews| {
+            entries.iter().filter(|entry| !entry.is_ticked).for_each(|entry| reviews.note_open(&entry.task.id));
+            let is_its =
+                |entry: &Entry| entry.claimed_by.map_or(reviews.was_open(&entry.task.id), |holder| holder == seat);
+            let ticked = entries.iter().filter(|entry| entry.is_ticked && !entry.blocked && is_its(entry));
+            ticked.map(|entry| entry.task.id.clone()).collect()
+        })
+    }
+
+    /// Records how their check went: `failure` is the end of its output. Returns whether that closes them. The seat
+    /// holds them until it does.
+    pub fn note_review(&self, seat: SeatId, tasks: &[TaskName], failure: Option<&str>) -> Result<bool> {
+        let review = |reviews: &mut Reviews| Vec::from_iter(tasks.iter().filter(|id| !reviews.note(id, failure)));
+        let open = Reviews::change(&self.store, &self.list, review)?;
+        self.change(|record| {
+            record.claims.retain(|(id, holder)| *holder != seat || !tasks.contains(id));
+            record.claims.extend(open.iter().map(|id| ((*id).clone(), seat)));
+            Ok(open.is_empty())
+        })
+    }
+
+    /// The tasks whose last check here has failed.
+    pub fn failures(&self) -> Vec<Failure> {
+        Reviews::read(&self.store, &self.list).failures
     }
 }
 

@@ -159,6 +159,7 @@ fn play(idle_seconds: u64, edit: impl Fn(&mut Scene)) -> Played {
         stop: None,
         launch: None,
         declared: None,
+        forced: None,
     };
     let script = Script { millis: 0.into(), sends: RefCell::default(), done: RefCell::default(), edit };
     let (backend, bootstrap) = (&mut &script, &"read the handoff".parse().unwrap());

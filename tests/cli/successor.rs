@@ -1,7 +1,7 @@
 //! Which options go to a process in a new tab.
 
 use ctxswitch_claude::options::Options;
-use ctxswitch_claude::successor::carry;
+use ctxswitch_claude::successor::{Widening, carry};
 use ctxswitch_core::Time;
 use ctxswitch_core::place::{Mode, Model, Place};
 use ctxswitch_core::seat::{Fact, Report, Seat};
@@ -13,8 +13,12 @@ fn carried(line: &str, seen: &[(&str, &str)], keep_permissions: bool) -> (String
         let (mode, model) = (Some(Mode(mode.to_string())), Some(Model(model.to_string())));
         seat.apply(&Report { mode, model, ..Report::new(seat.session.id.clone(), Fact::Other) }, Time::now());
     }
-    let carried = carry(&Options::parse(line.split(' ').map(String::from).collect()), &seat, keep_permissions);
-    (carried.words.join(" "), carried.dropped.join(" "))
+    let folder = tempfile::tempdir().unwrap();
+    let (settings_file, default_mode) = (&folder.path().join("s"), line.contains("@auto").then_some("auto"));
+    let widening = if keep_permissions { Widening::Kept } else { Widening::Dropped { default_mode, settings_file } };
+    let carried = carry(&Options::parse(line.split(' ').map(String::from).collect()), &seat, &widening).unwrap();
+    let written = format!("FILE:{}", std::fs::read_to_string(settings_file).unwrap_or_default());
+    (carried.words.join(" ").replace(settings_file.to_str().unwrap(), &written), carried.dropped.join(" "))
 }
 
 #[test]
@@ -25,10 +29,11 @@ fn the_worker_and_its_restrictions_are_kept_and_what_widens_is_named() {
         ("--append-system-prompt --odd -- --model", "--append-system-prompt --odd", ""),
         ("--dangerously-skip-permissions task --add-dir a b", "", "--dangerously-skip-permissions --add-dir"),
         ("--permission-mode acceptEdits --allowed-tools=Bash", "", "--permission-mode --allowedTools"),
+        ("@auto --permission-mode acceptEdits", "--permission-mode acceptEdits", ""),
         ("--permission-mode plan --new-flag secret", "--permission-mode plan", "--new-flag"),
         (
             r#"--settings {"env":{"K":"v"},"permissions":{"allow":["Bash"],"deny":["Agent"]}}"#,
-            r#"--settings {"permissions":{"deny":["Agent"]}}"#,
+            r#"--settings FILE:{"permissions":{"deny":["Agent"]}}"#,
             "what --settings allows",
         ),
     ];

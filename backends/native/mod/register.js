@@ -85,9 +85,10 @@ async function act($, request) {
 }
 
 async function usage($) {
-  const { context } = await $.session.usage({ breakdown: "summary" });
+  const { context, cost } = await $.session.usage({ breakdown: "summary" });
   const { tokens, window, breakdown } = context;
-  return { tokens, window, compacts_at: breakdown && Math.floor(breakdown.autoCompactThreshold ?? window) };
+  const compactsAt = breakdown && Math.floor(breakdown.autoCompactThreshold ?? window);
+  return { tokens, window, compacts_at: compactsAt, cost_usd: cost?.usd };
 }
 
 async function access($, { tool, file }) {

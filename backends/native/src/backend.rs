@@ -64,8 +64,12 @@ impl Native {
     }
 
     /// `None` if nothing inside Claude Code answers, or it is too old to.
-    pub fn usage(&self) -> Option<Usage> {
-        if let Ok(Reply::Usage(usage)) = self.call(Request::Usage, QUESTION_BUDGET) { Some(usage) } else { None }
+    pub fn usage(&self, with_cost: bool) -> Option<Usage> {
+        if let Ok(Reply::Usage(usage)) = self.call(Request::Usage { with_cost }, QUESTION_BUDGET) {
+            Some(usage)
+        } else {
+            None
+        }
     }
 
     /// Likewise.

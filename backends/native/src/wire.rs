@@ -34,7 +34,9 @@ pub enum Request {
     Notify {
         text: String,
     },
-    Usage,
+    Usage {
+        with_cost: bool,
+    },
     /// What the session's permissions say to this tool on this file.
     Access {
         tool: String,
@@ -83,6 +85,7 @@ pub struct Usage {
     pub window: Option<Tokens>,
     /// Where auto-compact starts, or the window if that is off.
     pub compacts_at: Option<Tokens>,
+    pub cost_usd: Option<f64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

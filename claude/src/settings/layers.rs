@@ -48,6 +48,7 @@ pub(super) struct Permissions {
     pub ask: Vec<String>,
     pub deny: Vec<String>,
     pub additional_directories: Vec<String>,
+    pub default_mode: Value,
     pub block_reads_outside_working_directories: Value,
     pub block_writes_outside_working_directories: Value,
 }
@@ -133,6 +134,19 @@ impl Layers {
         self.all.iter().find_map(|layer| as_text(layer.values.env.get(name)?)).or_else(|| env::text(name))
     }
 
+    fn is_set(&self, variable: &str) -> bool {
+        self.variable(variable).is_some_and(|value| !matches!(&*value, "" | "0" | "false"))
+    }
+
+    pub fn keeps_no_transcript(&self) -> bool {
+        self.options.has("--no-session-persistence") || self.is_set("CLAUDE_CODE_SKIP_PROMPT_HISTORY")
+    }
+
+    /// The permission mode that a process starts in if no option names one.
+    pub fn default_mode(&self) -> Option<&str> {
+        self.setting(|values| &values.permissions.default_mode)?.0.as_str()
+    }
+
     /// The variables that the project's own settings give to a session.
     pub fn project_variables(&self) -> impl Iterator<Item = &String> {
         self.all.iter().filter(|layer| layer.rank == Rank::Project).flat_map(|layer| layer.values.env.keys())
@@ -165,9 +179,8 @@ impl Layers {
     /// Where Claude Code compacts by itself, or else where its window ends. `reported` is its own word on that.
     pub fn compacts_at(&self, window: Option<Tokens>, reported: Option<Tokens>) -> Tokens {
         let window = window.unwrap_or(Limit::LARGEST_WINDOW);
-        let is_set = |name| self.variable(name).is_some_and(|value| !matches!(&*value, "" | "0" | "false"));
         let is_off = self.setting(|values| &values.auto_compact_enabled).is_some_and(|(value, _)| *value == false);
-        if is_off || is_set("DISABLE_AUTO_COMPACT") || is_set("DISABLE_COMPACT") {
+        if is_off || self.is_set("DISABLE_AUTO_COMPACT") || self.is_set("DISABLE_COMPACT") {
             return reported.unwrap_or(window);
         }
         let chosen = self.variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW");

@@ -20,7 +20,7 @@ pub struct RunResult(pub(super) Map<String, Value>);
 pub enum Cutoff {
     Turns(u64),
     Budget(f64),
-    /// The agent was stopped for a reset, and could not be started again.
+    /// We have stopped the agent, and it will not be started again.
     Stranded(String),
 }
 
@@ -33,6 +33,10 @@ impl RunResult {
         *self.field("is_error") == true
     }
 
+    pub fn is_api_error(&self) -> bool {
+        self.is_error() && *self.field("subtype") == "success"
+    }
+
     /// A command such as `/clear` has a result too.
     pub fn ran_no_turn(&self) -> bool {
         *self.field("num_turns") == 0
@@ -40,7 +44,7 @@ impl RunResult {
 
     /// Whether a hook ended the turn, as ours does for a reset.
     pub fn was_stopped(&self) -> bool {
-        *self.field("terminal_reason") == "stop_hook_prevented"
+        matches!(self.field("terminal_reason").as_str(), Some("stop_hook_prevented" | "hook_stopped"))
     }
 
     pub fn cost_usd(&self) -> Option<f64> {

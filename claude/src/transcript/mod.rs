@@ -11,6 +11,7 @@ use std::path::Path;
 
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::Session;
+use ctxswitch_core::watcher::UsageLimit;
 use ctxswitch_core::{SessionId, Time, texts};
 use row::{Kind, REPLY_MARKERS, Row};
 
@@ -21,6 +22,8 @@ pub use unfinished::unfinished_work;
 
 /// How far a search for a reply goes before it gives up.
 const MAX_SEARCH: u64 = 16 << 20;
+/// How Claude Code says that it will wait out a usage limit.
+const CONTINUES: &str = "continue automatically";
 /// How far a search for what has only just happened goes.
 const TAIL: u64 = 1 << 20;
 
@@ -99,6 +102,31 @@ pub fn last_answered_tool(path: &Path) -> Option<Time> {
         has_reply |= row.is_from_model();
         row.at().filter(|_| has_reply && row.tool_use_result.is_some())
     })
+}
+
+/// What the last reply says of a usage limit, if it is an API error.
+pub fn usage_limit(path: &Path, now: Time) -> Option<UsageLimit> {
+    let mut is_awaited = false;
+    let look = |row: Row<'_>| {
+        is_awaited |=
+            row.kind == Kind::System && row::text_of(row.content).is_some_and(|text| text.contains(CONTINUES));
+        let resets_at = row.quota_limits.as_ref().and_then(|quota| quota.resets_at);
+        let at = resets_at.map_or(now, |seconds| Time::from_millis((seconds * 1000.0) as i64));
+        let limit = UsageLimit { is_awaited, resets_in: at.since(now), reset_ago: now.since(at) };
+        (row.kind == Kind::Assistant).then(|| (!row.is_from_model()).then_some(limit))
+    };
+    find_last(path, TAIL, &["\"assistant\"", CONTINUES], look).flatten()
+}
+
+/// Whether a hook has blocked a Stop: the last one, or any. Our own hook never does so in this way.
+pub fn has_blocked_stop(path: &Path, only_last: bool) -> bool {
+    let mut stops = 0;
+    let look = |row: Row<'_>| {
+        stops += u32::from(row.subtype == Some("stop_hook_summary"));
+        let is_block = row.attachment.kind == "hook_blocking_error" && row.attachment.hook_event == "Stop";
+        (is_block || (only_last && stops > 1)).then_some(is_block)
+    };
+    find_last(path, MAX_SEARCH, &["\"stop_hook_summary\"", "\"hook_blocking_error\""], look) == Some(true)
 }
 
 pub fn has_reply(path: &Path) -> bool {

@@ -56,6 +56,7 @@ pub struct Row<'a> {
     pub is_sidechain: bool,
     pub is_meta: bool,
     is_api_error_message: bool,
+    pub quota_limits: Option<Quota>,
     pub is_compact_summary: bool,
     pub origin: Option<Sender<'a>>,
     pub prompt_source: Option<&'a str>,
@@ -66,6 +67,13 @@ pub struct Row<'a> {
     compact_metadata: Option<Compaction>,
     pub tool_use_result: Option<&'a RawValue>,
     pub continued_in_session_id: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Quota {
+    /// In seconds since 1970.
+    pub resets_at: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +99,7 @@ pub struct Attachment<'a> {
     pub origin: Option<Sender<'a>>,
     pub condition: Option<Text>,
     pub met: bool,
+    pub hook_event: &'a str,
     pub content: Option<&'a RawValue>,
     pub blocking_error: Option<&'a RawValue>,
 }

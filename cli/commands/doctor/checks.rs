@@ -124,6 +124,11 @@ impl Examination<'_> {
     fn backends(&mut self) {
         let (backends, has_mod) = (self.context.backends(), self.the_mod());
         self.otherwise_ok(Check::Mod, "current");
+        let line = self.settings.iter().find_map(|settings| settings.status_line.as_ref());
+        if self.context.config.budget.usd.is_some() && !has_mod && line.is_none_or(|line| line.invocation().is_none()) {
+            let detail = "`budget.usd` cannot hold: with neither the mod nor our status line, the cost is not known";
+            self.found(Check::Limit, Warning, detail, "Use `budget.time` or `budget.resets`.");
+        }
         let allowed = backends.candidates();
         let survey: Vec<_> =
             backends.survey(self.claude_dir).into_iter().filter(|found| allowed.contains(&found.name)).collect();
@@ -149,7 +154,8 @@ impl Examination<'_> {
         let seats = self.own_seats();
         let window = seats.iter().filter_map(|seat| seat.window).min().unwrap_or(Limit::LARGEST_WINDOW);
         let reported = seats.iter().filter_map(|seat| seat.compaction).map(|compaction| compaction.at).min();
-        let (at, compacts_at) = (self.context.config.limit.at, self.layers.compacts_at(Some(window), reported));
+        let (at, compacts_at) =
+            (self.context.config.limit.at, reported.unwrap_or_else(|| self.layers.compacts_at(Some(window), None)));
         let limit = at.resolve(Some(window), Some(compacts_at), Tokens(0));
         if let Some(doubt) = metering::unreachable_limit(at, limit, compacts_at) {
             self.flag(Check::Limit, if limit >= window { Failure } else { Warning }, doubt);

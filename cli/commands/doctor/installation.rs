@@ -57,8 +57,10 @@ impl Examination<'_> {
                 REINSTALL,
             );
         }
-        let is_missing =
-            |needed: &settings::Registration| installed.registrations.iter().all(|found| found.event != needed.event);
+        let is_missing = |needed: &settings::Registration| {
+            !ctxswitch_hooks::is_dispensable(&needed.event)
+                && installed.registrations.iter().all(|found| found.event != needed.event)
+        };
         let level = if ctxswitch_hooks::registrations(&Default::default(), None).iter().any(is_missing) {
             Failure
         } else {

@@ -10,6 +10,7 @@ use ctxswitch_core::place::Place;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::revival::{self, Interrupted};
 use ctxswitch_supervisor::sessions::{self, Unwatched};
 use serde::Serialize;
 
@@ -30,6 +31,7 @@ pub struct Overview {
     pub warnings: Vec<String>,
     pub sessions: Vec<LiveSession>,
     pub unwatched: Vec<Unwatched>,
+    pub interrupted: Vec<Interrupted>,
     /// Oldest first.
     pub requests: Vec<Shown>,
     pub requests_omitted: usize,
@@ -86,6 +88,7 @@ pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview
         warnings,
         sessions,
         unwatched,
+        interrupted: revival::interrupted(store)?,
         requests,
         requests_omitted,
     })

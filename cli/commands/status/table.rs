@@ -76,6 +76,19 @@ pub fn render(overview: &Overview) -> String {
         text.extend(overview.sessions.iter().map(row));
         text.extend(overview.unwatched.iter().map(unwatched_row));
     }
+    if !overview.interrupted.is_empty() {
+        let _ = writeln!(text, "\n{}", paint(BOLD, "INTERRUPTED"));
+    }
+    for cut in &overview.interrupted {
+        let (session, project) = (text::head(cut.session_id.as_str(), 8), cut.project.file_name().unwrap_or_default());
+        let _ = writeln!(
+            text,
+            "{session:<8} {} {}",
+            cell(&project.to_string_lossy(), 17),
+            output::clock(cut.at, "%m-%d %R")
+        );
+        text += &alert(&Attention::new(format!("it {}", cut.what()), format!("Run `{}`.", cut.command)));
+    }
     if !overview.requests.is_empty() {
         let _ = writeln!(text, "\n{}", paint(BOLD, "REQUEST        WHEN        OUTCOME               BACKEND REASON"));
     }

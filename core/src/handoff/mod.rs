@@ -65,15 +65,15 @@ impl Handoff<'_> {
             texts::handoff_opening(&self.request.id, self.ack_command.as_deref(), self.request.declared.is_some());
         let facts = within("facts.md", self.facts(), MAX_FACTS);
         let about_words = texts::handoff_words(self.words.map(|words| words.incomplete));
-        let fixed = [&opening, about_words.as_str(), texts::HANDOFF_FACTS, &facts, texts::HANDOFF_NOTES];
+        let about_notes = &texts::handoff_notes(self.request.forced);
+        let fixed = [&opening, about_words.as_str(), texts::HANDOFF_FACTS, &facts, about_notes];
         let room = MAX_BYTES.saturating_sub(fixed.iter().map(|part| part.len()).sum());
         let all_words = self.words.map(UserMessages::render_all).unwrap_or_default();
         let notes = within("checkpoint.md", self.notes(), room.saturating_sub(all_words.len()).max(MIN_NOTES));
         let rest = self.folder.join("user-words.md");
         let words = self.words.map(|words| words.render_within(room.saturating_sub(notes.len()), &shown(&rest)));
         let words = words.unwrap_or_default();
-        let text =
-            [&opening, &about_words, &words, texts::HANDOFF_FACTS, &facts, texts::HANDOFF_NOTES, &notes].concat();
+        let text = [&opening, &about_words, &words, texts::HANDOFF_FACTS, &facts, about_notes, &notes].concat();
         if words != all_words {
             overflow.push((rest, all_words));
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outcome::{Cause, Reason};
 use super::policy::Shells;
-use super::request::Request;
+use super::request::{Forced, Request};
 use crate::{Activity, Clearance, Obstacle, Probe, Sender, SessionId, Telemetry, Time, Turn};
 
 const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(120);
@@ -82,7 +82,8 @@ pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(),
     refuse_if(from_machine, Cause::MachineInput, "a task or a schedule sent input after the checkpoint")?;
     refuse_if(seen.turn == Turn::Interrupted, Cause::Interrupted, "the user interrupted the turn")?;
     refuse_if(counts.pauses > then.pauses, Cause::Paused, "the user paused resets")?;
-    refuse_if(seen.turn == Turn::Failed, Cause::ApiError, "an API error ended the turn")?;
+    let is_for_that_error = request.forced == Some(Forced::ContextFull);
+    refuse_if(seen.turn == Turn::Failed && !is_for_that_error, Cause::ApiError, "an API error ended the turn")?;
     refuse_if(counts.work > then.work, Cause::LaterWork, "the agent used tools after the checkpoint")?;
     refuse_if(counts.compactions > then.compactions, Cause::LaterWork, "the session was compacted")?;
     let later_turn = counts.stops > then.stops || (counts.stops == then.stops && seen.turn == Turn::Running);

@@ -21,6 +21,8 @@ pub const CALL_BUDGET: Duration = Duration::from_secs(5);
 const MIN_BUDGET: Duration = Duration::from_secs(1);
 /// A refused send did nothing, so it may be tried again, this often.
 const MAX_REFUSALS: u8 = 3;
+/// How many times `ack_deadline` the new session's first reply may take.
+const SLOW_FIRST_REPLY: u32 = 5;
 /// A wait that lasts this long is put on record.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
@@ -216,9 +218,23 @@ impl Engine {
                     );
                     return Ok(Action::Finish);
                 }
+                self.allow_for_outage(now);
                 verdict.and_then(|()| self.await_proof(now))
             }
             Phase::Boundary | Phase::Ready(_) => verdict.and_then(|()| self.probe(now)),
+        }
+    }
+
+    /// The new session cannot acknowledge while the API is down. Our retries have a deadline of their own, and Claude
+    /// Code's, which come first, show only as a first reply that takes long.
+    fn allow_for_outage(&mut self, now: Moment) {
+        let Some(seen) = self.seen.as_ref().filter(|seen| seen.bootstrapped.is_some()) else { return };
+        let (length, is_unanswered) =
+            (self.request.policy.ack_deadline.duration(), seen.counts.work + seen.counts.stops == 0);
+        if seen.is_retrying {
+            self.deadline = now.steady + length;
+        } else if is_unanswered && seen.turn == Turn::Running && seen.activity == Some(Activity::Busy) {
+            self.deadline = (now.steady + length).min(self.began + length * SLOW_FIRST_REPLY).max(self.deadline);
         }
     }
 

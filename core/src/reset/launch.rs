@@ -8,7 +8,7 @@ use super::policy::Deadline;
 use crate::format::Format;
 use crate::hash::Sha256;
 use crate::place::SeatId;
-use crate::{BackendName, Colour, Line, Pane, SessionId};
+use crate::{BackendName, Colour, Line, Pane, SessionId, Tab};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TabRoute {
@@ -72,15 +72,28 @@ const PALETTE: [[u8; 3]; 10] = [
     [0xa1, 0x88, 0x7f],
 ];
 
+/// It follows from the project's path, so a project keeps it.
+fn colour_of(project: &Path) -> Colour {
+    let hash = u64::from_str_radix(Sha256::of_path(project).short(), 16).unwrap_or(0);
+    Colour(PALETTE[(hash % 10) as usize])
+}
+
+fn title_of(project: &Path) -> Line {
+    Line::lossy(&project.file_name().map_or(project, Path::new).to_string_lossy())
+}
+
+/// A tab with the project's title and colour.
+pub fn tab_for(project: &Path, command: Vec<String>, beside: Option<Pane>) -> Tab {
+    Tab { colour: colour_of(project), beside, ..Tab::new(title_of(project), project.into(), command) }
+}
+
 impl Launch {
-    /// It follows from the project's path, so a project keeps it.
     pub fn colour(&self) -> Colour {
-        let hash = u64::from_str_radix(Sha256::of_path(&self.project).short(), 16).unwrap_or(0);
-        Colour(PALETTE[(hash % 10) as usize])
+        colour_of(&self.project)
     }
 
     pub fn title(&self) -> Line {
-        Line::lossy(&self.project.file_name().map_or(self.project.as_path(), Path::new).to_string_lossy())
+        title_of(&self.project)
     }
 
     /// It is in the project, because the new session may have no rule that lets it read the state folder.

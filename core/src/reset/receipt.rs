@@ -48,7 +48,11 @@ impl Receipt {
     /// What a send may have left behind, and what the handoff may lack.
     pub fn warning(&self) -> Option<String> {
         let progress = &self.request.progress;
-        progress.warning.iter().chain(&progress.handoff_warning).cloned().reduce(|all, next| format!("{all}; {next}"))
+        let forced = self.request.forced.map(|forced| forced.to_string());
+        forced
+            .into_iter()
+            .chain(progress.warning.iter().chain(&progress.handoff_warning).cloned())
+            .reduce(|all, next| format!("{all}; {next}"))
     }
 
     /// Why it ended, and what it may have left behind.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::launch::{FirstPrompt, Launch, OldSession};
 use super::outcome::{End, Reason};
 use super::policy::Policy;
+use crate::budget::Tally;
 use crate::checkpoint::Status;
 use crate::format::Format;
 use crate::hash::Sha256;
@@ -111,6 +112,27 @@ impl Progress {
     }
 }
 
+/// Why a session is reset without the agent's checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Forced {
+    ContextFull,
+    HardLimit,
+    /// Each task of the list starts in a fresh context.
+    NextTask,
+}
+
+impl fmt::Display for Forced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why = match self {
+            Self::ContextFull => "the context was full",
+            Self::HardLimit => "the context reached `limit.hard`",
+            Self::NextTask => "a task was finished, and the next starts afresh",
+        };
+        write!(f, "there was no checkpoint: {why}")
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub format: Format,
@@ -143,6 +165,11 @@ pub struct Request {
     pub launch: Option<Launch>,
     /// The agent's `done` or `waiting`, if the next session is to read its handoff and then wait for the user.
     pub declared: Option<Status>,
+    /// Why the agent wrote no checkpoint for it, if it did not.
+    pub forced: Option<Forced>,
+    /// What the chain had used by then.
+    #[serde(default)]
+    pub tally: Tally,
     pub progress: Progress,
 }
 

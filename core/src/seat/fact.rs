@@ -79,6 +79,40 @@ pub struct Stop {
     pub schedules: Vec<Sha256>,
 }
 
+/// An API error that has ended a turn.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ApiFailure {
+    /// Claude Code's word for it.
+    pub kind: String,
+    pub message: String,
+    pub outlook: Outlook,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outlook {
+    /// An overload, a server error, a rate limit or the network.
+    Passes,
+    /// A subscription's limit, for which Claude Code may wait by itself.
+    UsageLimit,
+    ContextFull,
+    /// A bad key, no credit, or a request that would fail again.
+    NeedsUser,
+}
+
+/// How a process has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// By `/exit` or the like.
+    Quit,
+    /// It was told to end, or its terminal was closed. That may have been the user.
+    Signal,
+    /// With no last word.
+    Crash,
+    Reboot,
+}
+
 #[derive(Debug, Clone)]
 pub enum Fact {
     Started(Start),
@@ -88,8 +122,9 @@ pub enum Fact {
     Dialog,
     Stopped(Stop),
     Interrupted,
-    /// With the kind of API error.
-    Failed(String),
+    Failed(ApiFailure),
+    /// The process is about to end.
+    Ending(Ending),
     Compacting,
     /// The report's `worker` began a run; with its kind.
     WorkerStarted(String),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ask::{KeepGoingProgress, Threshold};
-use super::fact::{Fact, Report, Start, TaskId};
+use super::fact::{Ending, Fact, Report, Start, TaskId};
 use super::session::{HandoffProgress, Session};
 use super::workers::Workers;
 use crate::format::Format;
@@ -93,6 +93,8 @@ pub struct Seat {
     pub schedules: Vec<Sha256>,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
+    /// What its SessionEnd hook has said.
+    pub ending: Option<Ending>,
     #[serde(rename = "urging")]
     pub(crate) keep_going: KeepGoingProgress,
     /// Hashes of the notices that the user gets only once.
@@ -134,6 +136,7 @@ impl Seat {
             schedules: Vec::new(),
             instructions: Vec::new(),
             paused: false,
+            ending: None,
             keep_going: KeepGoingProgress::default(),
             notices_shown: Vec::new(),
             updated_at: now,
@@ -163,6 +166,7 @@ impl Seat {
         match &report.fact {
             Fact::Started(Start::Clear) => self.note_clear(now),
             Fact::Input(_) => self.compaction.iter_mut().for_each(|compaction| compaction.is_stale = true),
+            Fact::Ending(how) => self.ending = Some(*how),
             Fact::Stopped(stop) => {
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();
@@ -177,9 +181,13 @@ impl Seat {
         true
     }
 
+    pub fn previous_session(&self) -> Option<&SessionId> {
+        self.previous.as_ref().map(|(id, _)| id)
+    }
+
     /// Whether this is the session before the present one.
     pub fn has_left(&self, session: &SessionId) -> bool {
-        self.previous.as_ref().is_some_and(|(id, _)| id == session)
+        self.previous_session() == Some(session)
     }
 
     fn note_clear(&mut self, at: Time) {
@@ -215,6 +223,7 @@ impl Seat {
         let is_ours = intended && !moved_on && progress.new_session.as_ref().is_none_or(|new| *new == clear.to);
         // A pause that came during the clear was counted for the old session.
         self.session.counts.pauses += u64::from(is_ours && self.previous_pauses > request.snapshot.counts.pauses);
+        self.session.tally = if is_ours { request.tally } else { self.session.tally };
         is_ours.then(|| self.session.successor.insert(HandoffProgress::of(request)))
     }
 
@@ -292,6 +301,7 @@ impl Seat {
                 .as_ref()
                 .filter(|successor| successor.submitted)
                 .map(|successor| successor.request.clone()),
+            is_retrying: !self.paused && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api),
             ..Telemetry::new(session.id.clone(), self.updated_at)
         }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ask::{Ask, Progress};
 use super::fact::{Fact, Report, Start, ToolUse, TurnId};
+use crate::budget::Tally;
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
@@ -129,8 +130,14 @@ pub struct Session {
     pub baseline: Option<Tokens>,
     /// The first size that we happened to read, for when there is no transcript.
     pub first_reading: Option<Tokens>,
-    /// What the status line last gave as its cost.
+    /// Claude Code's own estimate, summed over the processes that have run this session.
     pub cost_usd: Option<f64>,
+    /// The part of that which this process does not count.
+    #[serde(default)]
+    uncounted_usd: f64,
+    /// What the chain had used before this session.
+    #[serde(default)]
+    pub tally: Tally,
     /// How long the transcript was when it was last read.
     pub transcript_read: u64,
     /// Whether a `/handoff` was acted on while it was still in Claude Code's queue.
@@ -175,6 +182,8 @@ impl Session {
             baseline: None,
             first_reading: None,
             cost_usd: None,
+            uncounted_usd: 0.0,
+            tally: Tally::default(),
             transcript_read: 0,
             ask: Ask::Armed,
             rearms: 0,
@@ -254,6 +263,29 @@ impl Session {
         }
     }
 
+    /// A figure below the last one is from a process that has begun to count afresh. A reading can be a little late.
+    pub fn note_cost(&mut self, reported: Option<f64>) {
+        let (Some(reported), known) = (reported, self.cost_usd.unwrap_or(0.0)) else { return };
+        if self.uncounted_usd == 0.0 && !self.began_empty && reported < known / 2.0 {
+            self.uncounted_usd = known;
+        }
+        self.cost_usd = Some(known.max(self.uncounted_usd + reported));
+    }
+
+    /// What the chain has used, this session included.
+    pub fn chain_tally(&self) -> Tally {
+        self.tally.plus(self.cost_usd)
+    }
+
+    /// A hook has ended the turn at a tool boundary. No event follows that.
+    pub fn cut_turn(&mut self) {
+        (self.turn, self.counts.stops) = (Turn::Over, self.counts.stops + 1);
+    }
+
+    pub(crate) fn is_halted_by_user(&self) -> bool {
+        self.halted && !self.halted_by_error
+    }
+
     pub(super) fn shift_times(&mut self, shift: impl Fn(Time) -> Time) {
         (self.input_at, self.delivered_late_at) = (self.input_at.map(&shift), self.delivered_late_at.map(&shift));
     }
@@ -273,6 +305,7 @@ impl Session {
                     Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
                 }
                 self.input_at = Some(now);
+                self.tally.began_at.get_or_insert(now);
                 self.outlive_error();
                 self.enter_turn(report);
                 self.woken_after_esc = self.halted;
@@ -300,9 +333,9 @@ impl Session {
             Fact::Dialog => self.dialog = true,
             Fact::Stopped(_) => self.end_turn(report, Turn::Over),
             Fact::Interrupted => self.end_turn(report, Turn::Interrupted),
-            Fact::Failed(kind) => {
+            Fact::Failed(failure) => {
                 self.end_turn(report, Turn::Failed);
-                self.failure = Some(kind.clone());
+                self.failure = Some(failure.kind.clone());
             }
             Fact::Compacting => self.counts.compactions += 1,
             _ => {}

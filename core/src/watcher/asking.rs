@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
+use super::backing_off::grown;
 use super::signals::{Batch, Effect, Message, NotScheduled, Occasion, PromptKind, Reach, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::checkpoint::Status;
 use crate::limit::Tokens;
 use crate::seat::{AskReason, OpenAsk};
-use crate::{Activity, Counts, Sender, text};
+use crate::{Activity, Counts, Sender, Turn, text};
 
 /// After this many repeats of an ask, the growth between them doubles.
-const QUICK_REPEATS: u8 = 2;
-/// The growth between two asks is at most four times the first step.
-const MAX_DOUBLINGS: u8 = 2;
+pub(super) const QUICK_REPEATS: u8 = 2;
+pub(super) const IGNORES_ASKS: &str = "the agent works on, and ignores the asks for a checkpoint";
 const MAX_REJECTIONS: u8 = 3;
 const MAX_FAILED_WRITES: u8 = 3;
 /// Claude Code calls itself idle for a moment between turns. After this long, it is.
@@ -20,11 +20,6 @@ const REALLY_IDLE: Duration = Duration::from_secs(2);
 
 /// How long the last agent's report gets to start a turn. One that was stopped sends none.
 const REPORT_WAIT: Duration = Duration::from_secs(10);
-
-/// `from`, and a tenth of the limit more, doubled so many times.
-fn grown(from: Tokens, doublings: u8, seen: &Seen<'_>) -> Tokens {
-    Tokens(from.0.saturating_add((seen.limit.0 / 10).max(5000) << doublings.min(MAX_DOUBLINGS)))
-}
 
 /// Whether input or work has come since the session had these counts.
 pub(super) fn has_moved_on(then: &Counts, now: &Counts) -> bool {
@@ -56,6 +51,13 @@ impl Watcher {
     pub(super) fn ask_at_prompt(&mut self, sender: Sender, kind: PromptKind, step: &mut Step<'_>) {
         let asks = match kind {
             PromptKind::Handoff => self.request(step),
+            // The error may have come before the ask was heard, or between the checkpoint and its Stop.
+            PromptKind::Errand(Errand::Retry) => {
+                if let ResetState::Asked(ask) = &self.reset {
+                    self.reset = ResetState::Due(ask.because);
+                }
+                true
+            }
             PromptKind::Errand(errand) => matches!(errand, Errand::Checkpoint | Errand::StopWaiting),
             PromptKind::Other => false,
         };
@@ -83,7 +85,7 @@ impl Watcher {
                 return self.give_up_on_write(step);
             }
         }
-        if self.cancel_if_held(step) || self.drain(step) {
+        if self.cancel_if_held(step) || self.force_at_hard_limit(step) || self.drain(step) {
             return;
         }
         match &mut self.reset {
@@ -92,6 +94,9 @@ impl Watcher {
                     && seen.tokens() >= grown(ask.tokens, ask.repeats.saturating_sub(QUICK_REPEATS - 1), seen) =>
             {
                 (ask.tokens, ask.repeats) = (seen.tokens(), ask.repeats.saturating_add(1));
+                if ask.repeats == QUICK_REPEATS {
+                    step.emit(Effect::Notify(format!("{IGNORES_ASKS}, at {}", seen.tokens().brief())));
+                }
                 let because = if ask.is_written() { AskReason::CheckpointOutdated } else { ask.because };
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }
@@ -181,6 +186,7 @@ impl Watcher {
                 step.emit(if self.requested { Effect::TellUser(warning) } else { Effect::WarnOnce(warning) });
                 // Nothing was asked of the agent, so trying again costs it nothing, whatever `rearm` says.
                 let until = Some(grown(seen.tokens(), 0, seen));
+                let why = why.trim_end_matches(['.', ' ']).to_owned();
                 if expects_reset || seen.at(Occasion::Prompt) {
                     self.carry_on(why.clone(), step);
                 }
@@ -204,7 +210,7 @@ impl Watcher {
         }
     }
 
-    fn carried_workers(&self, seen: &Seen<'_>) -> Vec<String> {
+    pub(super) fn carried_workers(&self, seen: &Seen<'_>) -> Vec<String> {
         if self.carries_workers { seen.workers.clone() } else { Vec::new() }
     }
 
@@ -273,7 +279,7 @@ impl Watcher {
         let is_idle = matches!(step.seen.around.activity, Some(Activity::Idle | Activity::Shell));
         let may_be_idle = !step.seen.workers.is_empty() && step.seen.session.tools.is_empty();
         match self.reset {
-            _ if matches!(self.run, RunState::NeedsUser(_)) => {}
+            _ if matches!(self.run, RunState::NeedsUser(_)) || self.awaits_retry() => self.idle_since = None,
             ResetState::Draining { .. } => _ = self.drain(step),
             _ if (self.awaits_turn_end() || self.awaits_nudge(step.seen)) && (is_idle || may_be_idle) => {
                 let wait = if is_idle { REALLY_IDLE } else { step.policy.long_silence() };
@@ -328,6 +334,10 @@ impl Watcher {
 
     pub(super) fn not_scheduled(&mut self, why: NotScheduled, step: &mut Step<'_>) {
         match why {
+            NotScheduled::NoProgress(why) => self.stop_for_lack_of_progress(why, step),
+            NotScheduled::Failed(why) if step.seen.session.turn == Turn::Failed => {
+                step.emit(Effect::WarnOnce(format!("the context is full, and nothing was cleared: {why}")));
+            }
             NotScheduled::InputQueued => self.reset = ResetState::Due(AskReason::CheckpointOutdated),
             NotScheduled::Failed(why) => self.give_up(why, step),
         }
@@ -348,83 +358,6 @@ impl Watcher {
                 self.leave_ask(ResetState::Watching);
             }
             _ => self.leave_ask(ResetState::Watching),
-        }
-    }
-
-    /// Takes back an ask that plan mode, a pause or an Esc has overtaken. Returns whether there was one.
-    fn cancel_if_held(&mut self, step: &mut Step<'_>) -> bool {
-        let is_asking = matches!(self.reset, ResetState::Due(_)) || self.open_ask().is_some();
-        let is_written = matches!(&self.reset, ResetState::Asked(ask) if ask.is_written());
-        if is_asking && self.was_asked && !is_written && step.seen.session.is_planning() {
-            self.carry_on("the session is in plan mode, where it cannot write a checkpoint".into(), step);
-            self.leave_ask(ResetState::Watching);
-            return true;
-        }
-        if !(is_asking && step.seen.forbids_asking() && !self.requested) {
-            return false;
-        }
-        step.emit(Effect::DropCheckpoint);
-        let why = "the user has paused resets".to_owned();
-        match self.open_ask() {
-            // The user has stopped it, so it is not sent on.
-            _ if step.seen.session.halted => self.untold = self.was_asked.then(|| "the user pressed Esc".into()),
-            // It may have stopped for reasons of its own, so it is left until the pause ends.
-            Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !self.is_at_rest(step.seen) => {
-                self.owe_carry_on(why, Duration::ZERO, step);
-            }
-            _ => self.carry_on(why, step),
-        }
-        self.leave_ask(ResetState::Watching);
-        true
-    }
-
-    fn give_up_on_write(&mut self, step: &mut Step<'_>) {
-        let error = self.open_ask().and_then(|ask| ask.write_error.clone()).unwrap_or_default();
-        self.give_up(format!("the checkpoint could not be written ({error})"), step);
-    }
-
-    /// The reminder was not heeded either. Another blocked Stop would be heeded no better, so a new turn is started.
-    fn give_up_unanswered(&mut self, step: &mut Step<'_>) {
-        if !self.is_at_rest(step.seen) {
-            self.owe_carry_on("you wrote no checkpoint".into(), Duration::ZERO, step);
-        }
-        step.emit(Effect::Notify("the agent was asked for a checkpoint, and stopped without writing one".into()));
-        self.back_off(Some("it stopped without a checkpoint".into()), step);
-    }
-
-    /// The agent has stopped its work for a reset that will not come, so it is sent back to it.
-    fn give_up(&mut self, why: String, step: &mut Step<'_>) {
-        self.carry_on(why.clone(), step);
-        self.back_off(Some(why.clone()), step);
-        step.emit(Effect::TellUser(format!("nothing was cleared: {why}. {}", self.next_ask())));
-        step.emit(Effect::Notify(format!("nothing was cleared: {why}")));
-    }
-
-    /// The size at which to ask again after one more failure.
-    pub(super) fn next_size(&mut self, step: &Step<'_>) -> Option<Tokens> {
-        let until = grown(step.seen.tokens(), self.backoffs, step.seen);
-        self.backoffs = self.backoffs.saturating_add(1);
-        step.policy.rearm.then_some(until)
-    }
-
-    pub(super) fn back_off(&mut self, trouble: Option<String>, step: &Step<'_>) {
-        let trouble = trouble.map(|why| text::clip(&why, 400).into_owned());
-        let until = self.next_size(step);
-        self.leave_ask(ResetState::Backoff { until, trouble });
-    }
-
-    pub(super) fn leave_ask(&mut self, state: ResetState) {
-        (self.reset, self.idle_since, self.was_at_rest) = (state, None, None);
-        (self.requested, self.was_asked, self.carries_workers) = (false, false, false);
-    }
-
-    /// For the user: when the agent is asked again.
-    pub(super) fn next_ask(&self) -> String {
-        match self.reset {
-            ResetState::Backoff { until: Some(until), .. } => {
-                format!("It is asked again at {}, or when you type /handoff.", until.brief())
-            }
-            _ => "Type /handoff to try again.".into(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::asking::{IGNORES_ASKS, QUICK_REPEATS};
 use super::signals::Seen;
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::error::Error;
@@ -41,11 +42,30 @@ impl Watcher {
             let id = &session.successor.as_ref()?.request;
             Some(Attention::new("it has not read its handoff", format!("Tell it to, or run `ctxswitch recover {id}`.")))
         };
+        let braked = |why: &str| {
+            let (problem, remedy) = why.rsplit_once(". ").unwrap_or((why, "Send it a prompt"));
+            Attention::new(problem, format!("{remedy}."))
+        };
+        let error = || format!("stopped by an API error ({})", session.failure.as_deref().unwrap_or("unknown"));
         Some(match &self.run {
-            RunState::NeedsUser(Need::ApiError) => Attention::new(
-                format!("stopped by an API error ({})", session.failure.as_deref().unwrap_or("unknown")),
-                "Send it a prompt when that has passed.",
+            RunState::NeedsUser(Need::Braked(why)) => braked(why),
+            _ if self.braking.is_some() => braked(&self.braking.as_ref()?.why),
+            _ if self.life.is_some_and(|life| life.is_reported) => Attention::new(
+                "its turn has shown no sign of life for a long time",
+                "Look at it. It is not interrupted.",
             ),
+            RunState::Owed(owed) if owed.errand == Errand::Retry && session.turn == Turn::Failed => {
+                let remedy = match &owed.held {
+                    _ if !owed.may_go_out(seen) => "Send it a prompt, or run `ctxswitch unpause`.".into(),
+                    Some(held) => format!("No retry goes out while {held}."),
+                    None => "It is retried by itself.".into(),
+                };
+                Attention::new(
+                    format!("{}: {}", error(), self.outage.as_ref().map_or("", |outage| &outage.message)),
+                    remedy,
+                )
+            }
+            RunState::NeedsUser(Need::ApiError) => Attention::new(error(), "Send it a prompt when that has passed."),
             RunState::NeedsUser(Need::Restart(why)) => {
                 Attention::new(format!("the agent is stopped: {why}"), "Send it a prompt.")
             }
@@ -92,6 +112,9 @@ impl Watcher {
                 && seen.tokens() >= seen.limit =>
             {
                 Attention::new("it works on over the limit, and is not reset after your Esc", "Send it a prompt.")
+            }
+            ResetState::Asked(ask) if ask.repeats >= QUICK_REPEATS && !ask.is_written() => {
+                Attention::new(IGNORES_ASKS, "Tell it to write one, or set `limit.hard`.")
             }
             ResetState::Backoff { until: Some(_), trouble: Some(trouble) } => Attention::new(trouble, self.next_ask()),
             ResetState::Backoff { until: None, trouble } => Attention::new(

@@ -6,7 +6,7 @@ use super::signals::{Effect, Input, Occasion, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::reset::{Cause, FirstPrompt, Outcome, Receipt, Stage};
 use crate::seat::{AskReason, Session};
-use crate::{RequestId, Sender, Turn};
+use crate::{RequestId, Sender, Turn, texts};
 
 const MAX_REPEATED_ASKS: u8 = 3;
 /// After a refusal that input or work has caused, the turn that it starts needs this long to show.
@@ -26,7 +26,8 @@ impl Watcher {
     /// What a copy of this session must be fed when it takes the work over, so that it does not stay stopped for us.
     pub fn input_for_fork(&self) -> Option<Input> {
         match (&self.reset, self.owed()) {
-            (ResetState::Resetting(_), _) => Some(Input::Delegated(Errand::CarryOn)),
+            // The request's end then says whether the copy is to carry on, or is retired too.
+            (ResetState::Resetting(id) | ResetState::Retired(id), _) => Some(Input::Scheduled(id.clone())),
             (_, Some(owed)) => Some(Input::Delegated(owed.errand)),
             _ if self.requested => Some(Input::Requested { idle: false }),
             _ => None,
@@ -94,7 +95,7 @@ impl Watcher {
         self.untold = (has_work && !matches!(self.reset, ResetState::Due(_))).then_some(why);
         match (cause, step.seen.session.turn) {
             (Cause::Interrupted, _) | (_, Turn::Interrupted) => self.run = RunState::NeedsUser(Need::Interrupted),
-            (_, Turn::Failed) => self.run = RunState::NeedsUser(Need::ApiError),
+            (_, Turn::Failed) => self.await_retry(step),
             _ if is_told_by_launch => {}
             _ => _ = self.owe(Errand::CarryOn, if moved_on { TURN_GRACE } else { Duration::ZERO }, step),
         }
@@ -107,7 +108,7 @@ impl Watcher {
         self.leave_ask(ResetState::Barred { request, until, behind_turn });
         self.owe_carry_on(why, CLEAR_GRACE, step);
         if session.turn == Turn::Failed {
-            self.run = RunState::NeedsUser(Need::ApiError);
+            self.await_retry(step);
         }
     }
 
@@ -137,7 +138,7 @@ impl Watcher {
                 self.back_off(None, step);
                 return true;
             }
-            Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse),
+            Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse(texts::RETIRED)),
             Input::Stop { .. } => step.emit(Effect::EndTurn("a session in another tab has taken over.".into())),
             Input::Exited => self.run = RunState::Gone,
             _ => {}

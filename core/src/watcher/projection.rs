@@ -3,7 +3,7 @@
 
 use super::asking::has_moved_on;
 use super::attention::Attention;
-use super::signals::{Effects, Input, Policy, Seen, Surroundings};
+use super::signals::{Effect, Effects, Input, Occasion, Policy, Seen, Surroundings};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::Turn;
 use crate::limit::LimitSetting;
@@ -36,6 +36,11 @@ impl Seat {
         let mut watcher = self.watcher();
         let effects = watcher.step(input, &self.seen(around, limit), policy, now);
         self.project(watcher);
+        if around.occasion == Occasion::Boundary
+            && effects.list.iter().any(|effect| matches!(effect, Effect::EndTurn(_)))
+        {
+            self.session.cut_turn();
+        }
         effects
     }
 

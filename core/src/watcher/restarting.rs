@@ -26,7 +26,8 @@ const REPORT_AFTER: Duration = Duration::from_secs(10);
 impl Owed {
     /// After Esc or `pause`, nothing is submitted until the user acts.
     pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
-        self.by_user || !seen.is_held_by_user()
+        let is_for_error = self.errand == Errand::Retry && !seen.paused && !seen.session.is_halted_by_user();
+        self.by_user || is_for_error || !seen.is_held_by_user()
     }
 }
 
@@ -104,6 +105,12 @@ impl Watcher {
                 step.tell_model(Message::ReadHandoff);
             }
             PromptKind::Errand(Errand::CarryOn) => self.untold = None,
+            PromptKind::Errand(Errand::Retry | Errand::Resume) => {
+                self.restarts += 1;
+                step.effects
+                    .extend(step.seen.session.has_unread_handoff().then_some(Effect::TellModel(Message::ReadHandoff)));
+                self.tell_untold(step);
+            }
             PromptKind::Other => self.tell_untold(step),
             _ => {}
         }
@@ -115,7 +122,7 @@ impl Watcher {
 
     /// A tool boundary or a Stop proves a turn, and so settles what was owed.
     pub(super) fn turn_seen(&mut self, step: &mut Step<'_>) {
-        (self.run, self.idle_since) = (RunState::Working, None);
+        (self.run, self.idle_since, self.outage, self.life) = (RunState::Working, None, None, None);
         self.tell_untold(step);
     }
 
@@ -145,8 +152,10 @@ impl Watcher {
         let session = seen.session;
         match &self.reset {
             ResetState::Resting(status, then) => (!has_moved_on(then, &session.counts)).then_some(*status),
-            // The only input so far is the bootstrap, and nudges.
-            _ if session.counts.user_inputs == 0 && session.counts.other_inputs <= 1 + u64::from(self.nudges) => {
+            // The only input so far is the bootstrap, and lines of ours.
+            _ if session.counts.user_inputs == 0
+                && session.counts.other_inputs <= 1 + u64::from(self.nudges) + self.restarts =>
+            {
                 session.successor.as_ref()?.declared
             }
             _ => None,
@@ -211,8 +220,11 @@ impl Watcher {
             return false;
         };
         let progress = &mut self.keep_going;
-        progress.stops_without_progress =
-            if finished > progress.finished { 1 } else { progress.stops_without_progress.saturating_add(1) };
+        progress.stops_without_progress = if finished > progress.finished || seen.around.reviewed.is_some() {
+            1
+        } else {
+            progress.stops_without_progress.saturating_add(1)
+        };
         progress.finished = finished;
         if progress.stops_without_progress == MAX_STOPS_WITHOUT_PROGRESS + 1 {
             let why =
@@ -221,7 +233,8 @@ impl Watcher {
         }
         if progress.stops_without_progress > MAX_STOPS_WITHOUT_PROGRESS {
             self.run = RunState::NeedsUser(Need::NoProgress);
-        } else if progress.in_a_row > MAX_BLOCKS_FOR_TASKS {
+        } else if self.force_for_next_task(step) {
+        } else if self.keep_going.in_a_row > MAX_BLOCKS_FOR_TASKS {
             self.owe(Errand::NextTask, Duration::ZERO, step);
         } else {
             step.tell_model(Message::NextTask);
@@ -289,8 +302,8 @@ impl Watcher {
             _ if owed.errand != errand => {}
             _ if errand == Errand::Goal => self.run = RunState::Idle,
             SendResult::Sent => (owed.sends, owed.held, owed.after_block) = (owed.sends + 1, None, false),
-            SendResult::Held(reason) if reason.cause == Cause::Interrupted && step.seen.session.halted => {
-                self.run = RunState::NeedsUser(Need::Interrupted)
+            SendResult::Held(reason) if reason.cause == Cause::Interrupted && step.seen.session.is_halted_by_user() => {
+                (self.run, self.outage) = (RunState::NeedsUser(Need::Interrupted), None);
             }
             // The user has set it to work again since, as by a `!command`, and may think that it runs.
             SendResult::Held(reason) if reason.cause == Cause::Interrupted => {
@@ -315,6 +328,6 @@ impl Watcher {
 
     fn need_restart(&mut self, why: String, step: &mut Step<'_>) {
         step.emit(Effect::Notify(format!("the agent is stopped, and needs a prompt from you: {why}")));
-        self.run = RunState::NeedsUser(Need::Restart(why));
+        (self.run, self.outage) = (RunState::NeedsUser(Need::Restart(why)), None);
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::state::Errand;
 use crate::checkpoint::Status;
 use crate::limit::Tokens;
-use crate::reset::{Reason, Receipt};
-use crate::seat::{AskReason, FileStamp, Session};
+use crate::reset::{Forced, Reason, Receipt};
+use crate::seat::{ApiFailure, AskReason, FileStamp, Session};
 use crate::time::Uptime;
 use crate::{Activity, RequestId, Sender};
 
@@ -22,8 +22,7 @@ pub enum Input {
         continues_block: bool,
     },
     Interrupted,
-    /// With the kind of API error.
-    Failed(String),
+    Failed(ApiFailure),
     Compacted,
     // From commands.
     /// The user asks for a reset from outside a turn's hooks. An `idle` session needs a line to hear of it.
@@ -36,7 +35,7 @@ pub enum Input {
     Paused,
     /// The user runs `recover`.
     Recover,
-    /// A hook of release 0.1.0, or the session that this one is a fork of, has decided that this is owed.
+    /// A hook of release 0.1.0, or what became of an earlier process, has decided that this is owed.
     Delegated(Errand),
     // From the supervisor.
     Tick,
@@ -84,6 +83,8 @@ pub struct Reach {
 pub enum NotScheduled {
     /// Input waits for its turn, and the checkpoint lacks it.
     InputQueued,
+    /// Earlier resets have found the work just as it is now. It says how to go on.
+    NoProgress(String),
     Failed(String),
 }
 
@@ -112,6 +113,10 @@ pub struct Surroundings {
     pub occasion: Occasion,
     /// Whether the context is at the limit and has grown enough.
     pub is_over: bool,
+    /// The same for `limit.hard`.
+    pub is_over_hard: bool,
+    /// The budget that is used up, and how to go on.
+    pub budget_reached: Option<String>,
     /// The checkpoint file, while an ask is open.
     pub inbox: Option<FileStamp>,
     /// The request that [`super::Watcher::follows`], or why it cannot be read although nothing runs it.
@@ -120,6 +125,36 @@ pub struct Surroundings {
     pub activity: Option<Activity>,
     /// At a Stop, if `keep_going` has a task for this agent: how many it has finished.
     pub finished_tasks: Option<usize>,
+    /// At a Stop: what has come of a task that the agent ticked.
+    pub reviewed: Option<Review>,
+    /// For the supervisor, while a retry is owed.
+    pub usage_limit: Option<UsageLimit>,
+    /// For the supervisor: a number that changes whenever a hook fires or the transcript grows.
+    pub sign_of_life: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Review {
+    /// It has passed its check, or is set aside.
+    Closed,
+    Failed,
+}
+
+/// What the transcript says of the error that ended the last turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct UsageLimit {
+    /// Whether Claude Code will continue by itself.
+    pub is_awaited: bool,
+    pub resets_in: Duration,
+    /// How long ago the limit was lifted.
+    pub reset_ago: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RetryPolicy {
+    pub enabled: bool,
+    pub first_wait: Duration,
+    pub give_up: Duration,
 }
 
 pub struct Seen<'a> {
@@ -161,6 +196,9 @@ pub struct Policy {
     pub drain_deadline: Duration,
     /// Whether a reset keeps the process, and so the agents that run in it.
     pub in_place: bool,
+    pub retry: RetryPolicy,
+    /// Whether each task of the list starts in a fresh context.
+    pub fresh_tasks: bool,
 }
 
 impl Policy {
@@ -182,6 +220,11 @@ pub enum Effect {
         declared: Option<Status>,
         carried_workers: Vec<String>,
     },
+    /// Make a request with no checkpoint of the agent's, and end the turn. Answered in the same way.
+    Force {
+        why: Forced,
+        carried_workers: Vec<String>,
+    },
     /// For the supervisor alone. Answered by [`Input::Sent`].
     Send(Errand),
     DropCheckpoint,
@@ -200,8 +243,8 @@ pub enum Effect {
     WarnOnce(String),
     /// Ends the turn, whatever another Stop hook says.
     EndTurn(String),
-    /// Refuses the prompt or the tool call, because the session is retired.
-    Refuse,
+    /// Refuses the prompt or the tool call, with these words.
+    Refuse(&'static str),
 }
 
 /// What the model is told. The words are in `texts.rs`.
@@ -218,6 +261,7 @@ pub enum Message {
     CarryOn(String),
     ReadHandoff,
     NextTask,
+    Brake,
 }
 
 #[derive(Debug, Default)]
@@ -225,6 +269,8 @@ pub struct Effects {
     pub list: Vec<Effect>,
     /// When the supervisor must look again, if no hook has woken it by then.
     pub wake_at: Option<Uptime>,
+    /// The same, with nothing at stake: to see whether a turn still shows signs of life.
+    pub look_at: Option<Uptime>,
 }
 
 /// One step of the Watcher: what it goes by, and what it has decided so far.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::Status;
 use crate::limit::Tokens;
 use crate::reset::Reason;
-use crate::seat::{AskReason, KeepGoingProgress, OpenAsk};
+use crate::seat::{AskReason, KeepGoingProgress, OpenAsk, Outlook};
 use crate::time::Uptime;
 use crate::{Counts, RequestId, SessionId};
 
@@ -40,6 +40,40 @@ pub struct Watcher {
     /// To be shown with the user's next prompt.
     pub(super) pending_notice: Option<String>,
     pub(super) keep_going: KeepGoingProgress,
+    pub(super) outage: Option<Outage>,
+    /// How many lines of ours have started it again after an error or a crash.
+    pub(super) restarts: u64,
+    pub(super) braking: Option<Braking>,
+    /// A reset without a checkpoint is not tried again below this size.
+    pub(super) next_force: Tokens,
+    pub(super) life: Option<Life>,
+}
+
+/// API errors in a row, which are being retried.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Outage {
+    pub since: Uptime,
+    pub failures: u32,
+    pub next_try: Uptime,
+    pub outlook: Outlook,
+    /// The API's latest.
+    pub message: String,
+}
+
+/// The agent has been told to stop for a budget.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Braking {
+    pub why: String,
+    /// How many replies it has had since.
+    pub replies: u8,
+}
+
+/// The last sign of life of a turn.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Life {
+    pub sign: u64,
+    pub seen_at: Uptime,
+    pub is_reported: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -124,6 +158,10 @@ pub enum Errand {
     ReadHandoff,
     /// Sets the user's `/goal` again.
     Goal,
+    /// After an API error.
+    Retry,
+    /// After the process was cut short.
+    Resume,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +175,8 @@ pub enum Need {
     HandoffUnread,
     /// It could not be started again, for this reason.
     Restart(String),
+    /// A budget, or resets that change nothing. It says how to go on.
+    Braked(String),
 }
 
 impl Watcher {
@@ -158,6 +198,11 @@ impl Watcher {
             never_cleared: None,
             pending_notice: None,
             keep_going: KeepGoingProgress::default(),
+            outage: None,
+            restarts: 0,
+            braking: None,
+            next_force: Tokens(0),
+            life: None,
         }
     }
 
@@ -171,6 +216,10 @@ impl Watcher {
 
     pub fn owed(&self) -> Option<&Owed> {
         if let RunState::Owed(owed) = &self.run { Some(owed) } else { None }
+    }
+
+    pub fn is_retrying(&self) -> bool {
+        self.outage.is_some()
     }
 
     /// The ask that the agent has been given and has not answered.

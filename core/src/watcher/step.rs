@@ -12,12 +12,16 @@ const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 /// How often to check that an agent which owes a checkpoint, or a read of its handoff, is still at work. Its Stop hook can fail.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
+/// How long a process that was started again gets to begin a turn by itself.
+const START_GRACE: Duration = Duration::from_secs(5);
+
 impl Watcher {
     pub fn step(&mut self, input: Input, seen: &Seen<'_>, policy: &Policy, now: Uptime) -> Effects {
         let step = &mut Step { seen, policy, now, effects: Vec::new() };
         self.follow_request(&input, step);
-        if matches!(self.reset, ResetState::Retired(_)) && !self.leaves_retirement(&input, step) {
-            return Effects { list: std::mem::take(&mut step.effects), wake_at: None };
+        let is_retired = matches!(self.reset, ResetState::Retired(_)) && !self.leaves_retirement(&input, step);
+        if is_retired || self.brake(&input, step) {
+            return Effects { list: std::mem::take(&mut step.effects), ..Effects::default() };
         }
         match input {
             Input::Prompt(sender, kind) => self.prompt(sender, kind, step),
@@ -30,11 +34,11 @@ impl Watcher {
                 self.turn_seen(step);
                 self.ask_at_stop(step);
             }
-            Input::Interrupted => self.turn_cut_short(Need::Interrupted, step),
-            Input::Failed(kind) => {
-                self.turn_cut_short(Need::ApiError, step);
-                step.emit(Effect::Notify(format!("an API error ({kind}) has stopped the session")));
+            Input::Interrupted => {
+                self.outage = None;
+                self.turn_cut_short(Need::Interrupted, step);
             }
+            Input::Failed(failure) => self.failed(failure, step),
             Input::Compacted => self.compacted(step),
             Input::Requested { idle } => {
                 if self.request(step) && idle {
@@ -42,12 +46,16 @@ impl Watcher {
                 }
             }
             Input::Withdrawn => self.withdraw(Errand::Checkpoint),
+            // The new process may have been given the line on its command line.
+            Input::Delegated(Errand::Resume) => _ = self.owe(Errand::Resume, START_GRACE, step),
             Input::Delegated(errand) => _ = self.owe(errand, Duration::ZERO, step),
             Input::Paused => self.paused(),
             Input::Recover => self.recover(step),
             Input::Tick => {
                 self.check_on_ask(step);
+                self.heed_usage_limit(step);
                 self.send_if_due(step);
+                self.check_for_life(step);
             }
             Input::Exited => self.run = RunState::Gone,
             Input::ToolBegan | Input::Look => {}
@@ -59,13 +67,18 @@ impl Watcher {
             Input::NotScheduled(why) => self.not_scheduled(why, step),
             Input::Sent(errand, result) => self.sent(errand, result, step),
         }
-        let awaits_result =
-            |effect: &Effect| matches!(effect, Effect::PrepareAsk(_) | Effect::Examine | Effect::Schedule { .. });
+        let awaits_result = |effect: &Effect| {
+            matches!(effect, Effect::PrepareAsk(_) | Effect::Examine | Effect::Schedule { .. } | Effect::Force { .. })
+        };
         if seen.at(Occasion::Stop) && !step.effects.iter().any(awaits_result) {
             self.conclude_stop(step);
         }
         self.owe_missing_bootstrap(step);
-        Effects { list: std::mem::take(&mut step.effects), wake_at: self.wake_at(seen, now) }
+        Effects {
+            list: std::mem::take(&mut step.effects),
+            wake_at: self.wake_at(seen, now),
+            look_at: self.look_at(step),
+        }
     }
 
     fn prompt(&mut self, sender: Sender, kind: PromptKind, step: &mut Step<'_>) {
@@ -85,6 +98,7 @@ impl Watcher {
             (ResetState::Resetting(_), _) => Some(now + FOLLOW_EVERY),
             _ if is_running => Some(now + FOLLOW_EVERY),
             (_, RunState::NeedsUser(_)) => None,
+            _ if self.awaits_retry() => None,
             (ResetState::Draining { deadline, .. }, _) => Some(*deadline),
             _ if self.awaits_turn_end() || self.awaits_nudge(seen) => Some(now + CHECK_EVERY),
             _ => None,

@@ -10,17 +10,19 @@ use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{Cause, Reason};
 use ctxswitch_core::seat::{Fact, Report, Seat};
-use ctxswitch_core::watcher::{Effect, Effects, Input, ResetState, SendResult, Surroundings, Watcher};
+use ctxswitch_core::watcher::{Effect, Effects, Input, ResetState, SendResult, Surroundings, UsageLimit, Watcher};
 use ctxswitch_core::{Activity, Time, Turn, Uptime};
 use ctxswitch_store::{Holder, Origin, Post, Store};
 use ctxswitch_sys::alarm::Alarm;
-use ctxswitch_sys::{boot, os};
+use ctxswitch_sys::{boot, env, os};
 
 use super::requests::Requests;
 use super::sender;
 use super::watchdog::Watchdog;
 use crate::context::Context;
-use crate::{clears, telemetry};
+use crate::launch::Inheritance;
+use crate::loops::Loops;
+use crate::{clears, revival, telemetry};
 
 /// How often to try again while the state folder cannot be used.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
@@ -37,6 +39,9 @@ struct Supervisor<'a> {
     own: Holder,
     post: Post,
     requests: Requests,
+    loops: Loops,
+    /// When to look again although nothing is at stake.
+    look_at: Option<Uptime>,
     /// The record as it was last read.
     seat: Option<Seat>,
     /// While the record cannot be written: the Watcher on disk, and the one that should be there.
@@ -60,6 +65,8 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
     };
     let Some(post) = post else { return Ok(()) };
     let mut watchdog = Watchdog::new(store, id, deaths);
+    // It can be read only while the process lives.
+    let environment = Inheritance::of_process(id.pid, env::all());
     let requests = Requests::new(own.clone());
     let mut this = Supervisor {
         store,
@@ -67,6 +74,8 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         own,
         post,
         requests,
+        loops: Loops::default(),
+        look_at: None,
         seat: None,
         unsaved: None,
         is_waiting: false,
@@ -87,12 +96,15 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         };
         let is_displaced = !this.post.is_current() && this.has_failed_for(GIVE_UP_AFTER);
         if !this.requests.is_busy() && (!is_alive || is_displaced || store.is_relief_waiting(id)) {
+            if let Some(seat) = this.seat.as_ref().filter(|_| !is_alive && this.post.is_current()) {
+                revival::after_exit(&Context::for_place(store, &seat.place), seat, environment);
+            }
             watchdog.dismiss();
             (!is_alive).then(|| this.post.remove());
             return Ok(());
         }
         let busy = this.requests.is_busy().then(|| boot::uptime() + RETRY_EVERY);
-        let next = [wake_at, watchdog_due, busy].into_iter().flatten().min();
+        let next = [wake_at, watchdog_due, busy, this.look_at.take()].into_iter().flatten().min();
         alarm.wait(next.map(|at| at.since(boot::uptime())), watchdog.pipe());
     }
 }
@@ -115,7 +127,7 @@ impl Supervisor<'_> {
         let mut wake_at = None;
         while let Some(input) = next.take() {
             let (effects, seat) = self.step(&context, input)?;
-            wake_at = effects.wake_at;
+            (wake_at, self.look_at) = (effects.wake_at, effects.look_at);
             for effect in effects.list.into_iter().filter_map(|effect| context.perform(&seat, effect)) {
                 match effect {
                     Effect::WarnOnce(why) => context.announce(&Notice::stall(&seat, why)),
@@ -130,11 +142,16 @@ impl Supervisor<'_> {
             self.seat = Some(seat);
         }
         // A reset is not kept waiting for the disk. The record is made good at the next look if this fails.
-        if !self.requests.is_busy() && self.post.is_current() {
+        if let Some(seat) =
+            self.seat.as_ref().filter(|seat| !self.requests.may_be_sending(seat) && self.post.is_current())
+        {
             if !self.store.has_chains() {
                 let _ = self.store.rebuild_chains();
             }
-            self.seat.iter().for_each(|seat| drop(self.store.record_chain(seat)));
+            let _ = self.store.record_chain(seat, is_alive.then(|| revival::restart_of(seat)));
+            if self.loops.attend(&context, seat) {
+                self.look_at = Some(boot::uptime() + RETRY_EVERY);
+            }
         }
         Ok(wake_at)
     }
@@ -173,7 +190,18 @@ impl Supervisor<'_> {
                 Input::Interrupted
             }
         };
-        let mut effects = context.watch(&mut seat, input, Surroundings { activity, ..Surroundings::default() });
+        let path = seat.session.transcript.as_deref();
+        let usage_limit =
+            path.filter(|_| on_disk.is_retrying()).and_then(|path| transcript::usage_limit(path, Time::now()));
+        // A headless run never waits for a limit by itself.
+        let never_awaited = UsageLimit { is_awaited: false, resets_in: Duration::ZERO, reset_ago: Duration::ZERO };
+        let usage_limit = usage_limit.or(seat.place.is_headless_run().then_some(never_awaited));
+        let sign_of_life = seat.updated_at.millis().unsigned_abs().wrapping_add(path.map_or(0, transcript::length));
+        let mut effects = context.watch(
+            &mut seat,
+            input,
+            Surroundings { activity, usage_limit, sign_of_life, ..Surroundings::default() },
+        );
         effects.wake_at = self.looks_interrupted_since.map(|since| since + ESC_PROOF).or(effects.wake_at);
         if seat.watcher() != on_disk && lock.is_none_or(|mut lock| lock.save(&seat).is_err()) {
             self.unsaved = Some((on_disk, seat.clone()));

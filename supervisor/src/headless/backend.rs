@@ -1,7 +1,7 @@
 //! Answering the supervisor, as the mod would.
 
 use ctxswitch_claude::commands;
-use ctxswitch_claude::stream::{ContextUsage, Question};
+use ctxswitch_claude::stream::{ContextUsage, CostUsage, Question};
 use ctxswitch_core::place::Place;
 use ctxswitch_core::{Activity, SessionId, Token};
 use ctxswitch_native::wire::{Reply, Request, State, Usage};
@@ -29,14 +29,22 @@ pub(super) fn answer(link: &Link, place: &Place, request: Request) -> Reply {
             progress(&text);
             Reply::Done {}
         }
-        Request::Usage => link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), usage),
+        Request::Usage { with_cost } => {
+            let cost = with_cost.then(|| link.ask::<CostUsage>(&Question::Cost)).flatten();
+            link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), |said| usage(said, cost))
+        }
         Request::Access { .. } => refused("Claude Code does not say"),
     }
 }
 
-fn usage(said: ContextUsage) -> Reply {
+fn usage(said: ContextUsage, cost: Option<CostUsage>) -> Reply {
     let tokens = said.api_usage.and_then(|usage| usage.context());
-    Reply::Usage(Usage { tokens, window: None, compacts_at: said.auto_compact_threshold })
+    Reply::Usage(Usage {
+        tokens,
+        window: None,
+        cost_usd: cost.map(|cost| cost.usd()),
+        compacts_at: said.auto_compact_threshold,
+    })
 }
 
 fn state(conversation: &Conversation) -> Option<State> {

@@ -8,10 +8,10 @@ use ctxswitch_claude::options::{self, Bearing, Options};
 use ctxswitch_core::error::{Error, Result};
 
 use super::caps::Caps;
-use super::output::Format;
+use super::output::{Format, progress};
 
-/// As long as Claude Code itself waits for a pipe to begin.
-const INPUT_WAIT: Duration = Duration::from_secs(3);
+/// As long as Claude Code itself takes to start, and then waits for a pipe to begin.
+const INPUT_WAIT: Duration = Duration::from_secs(4);
 
 pub struct Command {
     /// Claude Code, and any wrapper before it.
@@ -36,18 +36,28 @@ fn piped_input() -> Result<String> {
         sender.send(io::stdin().take(most).read_to_end(&mut bytes).map(|_| bytes))
     };
     std::thread::Builder::new().spawn(move || read(1).and_then(|()| read(u64::MAX)))?;
-    let Ok(first) = pieces.recv_timeout(INPUT_WAIT) else { return Ok(String::new()) };
+    let Ok(first) = pieces.recv_timeout(INPUT_WAIT) else {
+        progress(&format!("nothing came on standard input in {INPUT_WAIT:?}, so the run goes on without it."));
+        return Ok(String::new());
+    };
     let rest = pieces.recv().map_err(io::Error::other)?;
     Ok(String::from_utf8_lossy(&[first?, rest?].concat()).into_owned())
+}
+
+/// Behind a wrapper such as `env`, `sudo` or `npx`, it is not the first word.
+fn position_of_claude(words: &[String]) -> usize {
+    let before_print = words.iter().take_while(|word| !matches!(word.as_str(), "-p" | "--print")).enumerate();
+    let is_named =
+        |word: &str| !word.contains('=') && word.rsplit('/').next().is_some_and(|name| name.starts_with("claude"));
+    let named = before_print.filter(|(_, word)| is_named(word)).map(|(index, _)| index);
+    // After an option, it may be that option's value.
+    named.min_by_key(|index| *index > 0 && words[index - 1].starts_with('-')).unwrap_or(0)
 }
 
 impl Command {
     /// Standard input is left unread if the command is unsupported.
     pub fn parse(words: &[String]) -> Result<Result<Self, Unsupported>> {
-        let is_claude = |word: &String| word.rsplit('/').next().is_some_and(|name| name.starts_with("claude"));
-        let before_print = words.iter().take_while(|word| !matches!(word.as_str(), "-p" | "--print"));
-        let (program, arguments) =
-            words.split_at(words.len().min(before_print.cloned().position(|word| is_claude(&word)).unwrap_or(0) + 1));
+        let (program, arguments) = words.split_at(words.len().min(position_of_claude(words) + 1));
         let options = Options::parse(arguments.into());
         if !options.has("--print") {
             let next = "Give it `claude -p TASK`. An interactive session needs only `ctxswitch install`.";

@@ -26,7 +26,7 @@ use super::command::Command;
 use super::hooks::Hooks;
 use super::link::Link;
 use super::output::progress;
-use super::standing::{Background, Standing};
+use super::standing::{Background, LastTurn, Standing};
 use crate::hook::Caller;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -122,17 +122,17 @@ impl Run<'_> {
             Row::OtherRequest(id) => _ = self.link.send(stream::refusal(&id)),
             Row::Tasks(count) => {
                 self.background.note_tasks(count);
-                self.command.format.row(line)?;
+                self.command.format.row(line);
             }
             Row::Init(version) => {
                 self.background.is_waited_for = version.is_none_or(Version::waits_for_shells);
                 self.link.conversation().in_turn = true;
                 if !std::mem::replace(&mut self.has_shown_init, true) {
-                    self.command.format.row(line)?;
+                    self.command.format.row(line);
                 }
             }
             Row::Result(result) => self.turn_ended(result),
-            Row::Other if !self.link.conversation().is_clearing => self.command.format.row(line)?,
+            Row::Other if !self.link.conversation().is_clearing => self.command.format.row(line),
             Row::Other | Row::Plumbing => {}
         }
         Ok(())
@@ -169,7 +169,9 @@ impl Run<'_> {
                 Event::UserPromptSubmit => {
                     (conversation.prompts, conversation.in_turn) = (conversation.prompts + 1, true)
                 }
-                Event::PostToolBatch | Event::Stop => conversation.replies += 1,
+                Event::PostToolBatch | Event::Stop => {
+                    (conversation.replies, conversation.awaits_reset) = (conversation.replies + 1, false);
+                }
                 _ => {}
             }
         }
@@ -184,7 +186,9 @@ impl Run<'_> {
     }
 
     fn turn_ended(&mut self, result: RunResult) {
-        let (is_error, is_clear) = (result.is_error(), result.ran_no_turn() && self.link.conversation().is_clearing);
+        // An API error may pass. Any other is Claude Code's last word.
+        let is_final = result.is_error() && !result.is_api_error();
+        let is_clear = result.ran_no_turn() && self.link.conversation().is_clearing;
         if is_clear {
             self.totals.note_clear();
         } else {
@@ -196,7 +200,7 @@ impl Run<'_> {
         let conversation = &mut *self.link.conversation();
         conversation.is_clearing &= !is_clear;
         (conversation.in_turn, conversation.earlier_usd) = (conversation.is_clearing, self.totals.earlier_usd());
-        if is_error {
+        if is_final {
             self.end();
         }
     }
@@ -205,30 +209,36 @@ impl Run<'_> {
     fn record_cost(&self, usd: Option<f64>) {
         let Some((hooks, _)) = &self.attached else { return };
         let recorded = self.store.update_seat(hooks.caller.seat, |seat| {
-            seat.session.cost_usd = usd;
+            seat.session.note_cost(usd);
             Ok(seat.clone())
         });
-        let _ = recorded.and_then(|seat| self.store.record_chain(&seat));
+        let _ = recorded.and_then(|seat| self.store.record_chain(&seat, None));
     }
 
     /// Between turns: ends the process, unless something will start another turn.
     fn end_if_over(&mut self, idle: Duration) {
         let hooks =
             self.attached.as_ref().map(|(hooks, _)| hooks).filter(|_| self.link.conversation().cutoff.is_none());
-        let seat = hooks.and_then(|hooks| Some((hooks.context(), self.store.seat(hooks.caller.seat).ok()?)));
-        let standing = seat.map_or(Standing::Over, |(context, seat)| self.background.standing(&context, seat, idle));
+        let last = LastTurn {
+            idle,
+            has_failed: self.totals.latest().is_some_and(RunResult::is_error),
+            was_ended_by_us: self.link.conversation().awaits_reset,
+        };
+        let standing = hooks.map_or(Standing::Over, |hooks| {
+            self.background.standing(&hooks.context(), self.store.seat(hooks.caller.seat), last)
+        });
         // Under the lock, so that no line of the supervisor's slips in between.
         let conversation = &mut *self.link.conversation();
         match standing {
             _ if conversation.in_turn => return,
             Standing::GoesOn => return,
             Standing::Stranded(why) => {
-                let why = format!("the agent was stopped for a reset, and could not be started again: {why}");
                 progress(&why);
                 conversation.cutoff = Some(Cutoff::Stranded(why));
             }
             Standing::Over => {}
         }
+        conversation.awaits_reset = false;
         self.end();
     }
 
@@ -263,14 +273,21 @@ impl Run<'_> {
     fn finish(self, took: Duration, code: u8) -> io::Result<u8> {
         let (cutoff, has_reset, is_whole) = {
             let conversation = &mut *self.link.conversation();
-            (conversation.cutoff.take(), conversation.earlier_usd > 0.0, !conversation.in_turn)
+            (
+                conversation.cutoff.take(),
+                conversation.earlier_usd > 0.0,
+                !conversation.in_turn && !conversation.awaits_reset,
+            )
         };
         // The result of an earlier turn must not pass for that of one which was cut short.
         let Some(mut result) = self.totals.sum(took).filter(|_| is_whole) else { return Ok(code) };
         let over_budget = || self.command.caps.over_budget(|| result.cost_usd().unwrap_or(0.0)).filter(|_| has_reset);
         let cutoff = cutoff.or_else(over_budget);
         cutoff.iter().for_each(|cutoff| result.cut_off(cutoff));
-        self.command.format.finish(&result)?;
+        self.command
+            .format
+            .finish(&result)
+            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
         Ok(if cutoff.is_some() { code.max(1) } else { code })
     }
 }

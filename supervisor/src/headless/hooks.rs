@@ -47,9 +47,10 @@ impl Hooks {
         };
         self.begun.call_once(|| drop(Payload::parse(&payload.missed_start(self.source)).map(|start| call(&start))));
         let mut reply = call(payload);
+        link.conversation().awaits_reset |= reply.proceed == Some(false);
         let goes_on = match event {
             // Until a second prompt, Claude Code's own count is the chain's.
-            Event::PostToolBatch => link.conversation().prompts > 1,
+            Event::PostToolBatch => link.conversation().prompts > 1 || reply.proceed == Some(false),
             Event::Stop => reply.proceed == Some(false) || reply.specific.additional_context.is_some(),
             _ => false,
         };

@@ -20,6 +20,8 @@ pub(super) struct Conversation {
     pub in_turn: bool,
     /// Whether that message is a clear.
     pub is_clearing: bool,
+    /// Whether we have ended a turn, and the model has not answered since.
+    pub awaits_reset: bool,
     /// How many prompts have arrived, from anywhere.
     pub prompts: u64,
     /// How many times the model has answered, over the whole chain.

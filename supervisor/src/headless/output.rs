@@ -1,6 +1,7 @@
 //! What the caller gets: on standard output what a plain `claude -p` would print, and our progress on standard error.
 
 use std::io::{self, Write};
+use std::sync::Mutex;
 
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::stream::RunResult;
@@ -28,19 +29,22 @@ impl Format {
         }
     }
 
-    pub fn row(&mut self, row: String) -> io::Result<()> {
+    /// As in a plain run, the work goes on if nobody reads.
+    pub fn row(&mut self, row: String) {
         match self {
             Self::JsonList(rows) => rows.push(row),
-            Self::Stream => writeln!(io::stdout(), "{row}")?,
+            Self::Stream => drop(writeln!(io::stdout(), "{row}")),
             Self::Text(_) | Self::Json => {}
         }
-        Ok(())
     }
 
     /// For a result that has turned out not to be the last.
     pub fn earlier_result(&mut self, result: &RunResult) {
         if let Self::Text(answers) = self {
-            answers.extend(Some(result.text()).filter(|text| !result.was_stopped() && !text.trim().is_empty()));
+            answers.extend(
+                Some(result.text())
+                    .filter(|text| !result.was_stopped() && !result.is_error() && !text.trim().is_empty()),
+            );
         }
     }
 
@@ -55,6 +59,11 @@ impl Format {
     }
 }
 
+/// A warning can come both in a hook's reply and as a notice, and is printed once.
 pub(super) fn progress(message: &str) {
-    let _ = write!(io::stderr(), "ctxswitch: {}", text::prefixed("", message.trim_start_matches("ctxswitch: ")));
+    static LAST: Mutex<String> = Mutex::new(String::new());
+    let line = text::prefixed("", message.trim_start_matches("ctxswitch: "));
+    if LAST.lock().is_ok_and(|mut last| std::mem::replace(&mut *last, line.clone()) != line) {
+        let _ = write!(io::stderr(), "ctxswitch: {line}");
+    }
 }

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use ctxswitch_core::Turn;
+use ctxswitch_core::error::Result;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Input, Need, RunState, Surroundings};
+use ctxswitch_core::watcher::{Errand, Input, Need, RunState, Surroundings};
 use ctxswitch_sys::env;
 
 use crate::context::Context;
@@ -16,8 +18,16 @@ const REPORT_WAIT: Duration = Duration::from_secs(1);
 pub(super) enum Standing {
     GoesOn,
     Over,
-    /// The agent was stopped for a reset, and will not be started again.
+    /// We have stopped the agent, and it will not be started again.
     Stranded(String),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LastTurn {
+    /// The time since it ended.
+    pub idle: Duration,
+    pub has_failed: bool,
+    pub was_ended_by_us: bool,
 }
 
 #[derive(Default)]
@@ -41,18 +51,37 @@ impl Background {
         self.tasks = count;
     }
 
-    /// `idle` is the time since the last turn.
-    pub fn standing(&mut self, context: &Context, mut seat: Seat, idle: Duration) -> Standing {
-        let is_due = context.watch(&mut seat, Input::Look, Surroundings::default()).wake_at.is_some();
-        let policy = context.config.reset;
+    pub fn standing(&mut self, context: &Context, seat: Result<Seat>, last: LastTurn) -> Standing {
+        let (policy, idle) = (context.config.reset, last.idle);
         let patience =
             (policy.idle_deadline.duration() + policy.clear_deadline.duration()) * 2 + policy.ack_deadline.duration();
+        let stranded =
+            |why: &str| Standing::Stranded(format!("the agent was stopped, and could not be started again: {why}"));
+        let mut seat = match seat {
+            Ok(seat) => seat,
+            Err(_) if !last.was_ended_by_us => return Standing::Over,
+            Err(error) => {
+                return if idle < policy.clear_deadline.duration() {
+                    Standing::GoesOn
+                } else {
+                    stranded(&error.to_string())
+                };
+            }
+        };
+        let is_due = context.watch(&mut seat, Input::Look, Surroundings::default()).wake_at.is_some();
         match seat.watcher().run_state() {
-            RunState::NeedsUser(Need::Restart(why)) => return Standing::Stranded(why.clone()),
-            RunState::Owed(_) if seat.paused => return Standing::GoesOn,
+            // Its StopFailure hook can come after its result.
+            _ if last.has_failed && seat.session.turn == Turn::Running && idle < REPORT_WAIT * 2 => {
+                return Standing::GoesOn;
+            }
+            RunState::NeedsUser(Need::ApiError) => return Standing::Over,
+            RunState::NeedsUser(Need::Restart(why)) => return stranded(why),
+            RunState::NeedsUser(Need::HandoffUnread) => return stranded("the new session does not read its handoff"),
+            RunState::NeedsUser(Need::Braked(why)) => return Standing::Stranded(why.clone()),
+            RunState::Owed(owed) if seat.paused || owed.errand == Errand::Retry => return Standing::GoesOn,
             _ if is_due && idle < patience => return Standing::GoesOn,
             _ if is_due || seat.session.awaited_bootstrap().is_some() => {
-                return Standing::Stranded("the reset has come to no end".into());
+                return stranded("the reset has come to no end");
             }
             _ => {}
         }

@@ -19,7 +19,8 @@ impl Hook<'_> {
         let (context, around) = (self.context, self.around.clone());
         let before = self.seat.watcher();
         let effects = self.change(|seat| context.watch(seat, input, around))?;
-        self.must_wake |= effects.wake_at.is_some() && self.seat.watcher() != before;
+        let has_changed = before.run_state().name() != self.seat.watcher().run_state().name();
+        self.must_wake |= has_changed || (effects.wake_at.is_some() && self.seat.watcher() != before);
         for effect in effects.list {
             let Some(effect) = context.perform(&self.seat, effect) else { continue };
             self.perform(effect)?.map_or(Ok(()), |result| self.feed(result))?;
@@ -34,7 +35,8 @@ impl Hook<'_> {
                 return Ok(Some(Input::Prepared(because, self.prepare_ask().map_err(|error| error.in_full()))));
             }
             Effect::Examine => return Ok(Some(self.examine())),
-            Effect::Schedule { declared, carried_workers } => return self.schedule(declared, carried_workers),
+            Effect::Schedule { declared, carried_workers } => return self.schedule(declared, None, carried_workers),
+            Effect::Force { why, carried_workers } => return self.force(why, carried_workers),
             Effect::KeepReply => self.keep_reply(),
             Effect::MarkDone => {
                 self.archive(EntryKind::Done, "").unwrap_or_else(|error| self.tell_user(&error.in_full()))
@@ -46,7 +48,7 @@ impl Hook<'_> {
             Effect::TellUser(text) => self.tell_user(&text),
             Effect::WarnOnce(text) => self.warn_once(&text)?,
             Effect::EndTurn(why) => self.reply.end_turn(&format!("ctxswitch: {why}")),
-            Effect::Refuse => *self.reply = Reply::blocking(&self.payload.hook_event_name, texts::RETIRED),
+            Effect::Refuse(why) => *self.reply = Reply::blocking(&self.payload.hook_event_name, why),
             Effect::Send(_) | Effect::Notify(_) | Effect::DropCheckpoint | Effect::ReleaseClaim(_) => {}
         }
         Ok(None)
@@ -102,7 +104,8 @@ impl Hook<'_> {
                 .iter()
                 .map(|successor| texts::read_handoff(&store.folder(&successor.request).handoff()))
                 .collect(),
-            Message::NextTask => tasks::message(self.context),
+            Message::NextTask => tasks::message(self.context, &self.seat),
+            Message::Brake => texts::brake(&inbox),
         }
     }
 }

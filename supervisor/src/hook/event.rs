@@ -169,7 +169,10 @@ impl Hook<'_> {
             (Fact::BatchEnded(calls), _) => self.boundary(calls, delivered),
             (Fact::Stopped(_), _) => self.stop(),
             (Fact::Interrupted, _) => self.feed(Input::Interrupted),
-            (Fact::Failed(kind), _) => self.feed(Input::Failed(kind.clone())),
+            (Fact::Failed(failure), _) => {
+                transcript::measure(&mut self.seat.session);
+                self.feed(Input::Failed(failure.clone()))
+            }
             (_, Event::PostToolUse) => {
                 let archived =
                     self.payload.tool().user_words().map_or(Ok(()), |(kind, text)| self.archive(kind, &text));
@@ -197,6 +200,10 @@ impl Hook<'_> {
         for notice in config.notices().into_iter().filter(|_| is_shown && report.worker.is_none()) {
             if self.change(|seat| seat.is_new_notice(&notice)).unwrap_or(true) || Some(&notice) == repeated.as_ref() {
                 self.tell_user(&notice);
+                // `claude -p` shows no message of a hook's.
+                if !self.seat.place.interactive && config.handlers_off().as_ref() == Some(&notice) {
+                    self.notify(&notice);
+                }
             }
         }
     }
@@ -215,14 +222,10 @@ impl Hook<'_> {
                     let _ = os::detach(&mut context::background(store, "gc", "--json"));
                 }
                 clears::release_unconfirmed(store, &self.seat.session.id)?;
+                (start != Start::Fork).then(|| self.after_resume()).transpose()?;
                 self.survey()
             }
         }
-    }
-
-    fn take_over_from(&mut self, original: &Seat) -> Result<()> {
-        self.change(|seat| seat.paused = original.paused)?;
-        original.watcher().input_for_fork().map_or(Ok(()), |input| self.feed(input))
     }
 
     fn prompt(&mut self, sender: Sender) -> Result<()> {
@@ -241,6 +244,9 @@ impl Hook<'_> {
             None => PromptKind::Other,
         };
         self.around.occasion = Occasion::Prompt;
+        self.look_at_budget();
+        // What is open now is reviewed when it is ticked. The Stop reports a list that cannot be read.
+        let _ = tasks::ticked(self.context, &self.seat);
         self.await_verdict()?;
         self.feed(Input::Prompt(sender, kind))?;
         archived.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
@@ -256,6 +262,7 @@ impl Hook<'_> {
         }
         self.after_batch()?;
         self.measure(Occasion::Boundary)?;
+        self.look_at_budget();
         self.await_verdict()?;
         self.feed(Input::Boundary(batch))
     }
@@ -266,13 +273,14 @@ impl Hook<'_> {
         }
         self.measure(Occasion::Stop)?;
         tasks::warnings(self.context, &self.seat).iter().for_each(|warning| self.tell_once(warning));
-        self.around.finished_tasks = tasks::finished_so_far(self.context, &self.seat).unwrap_or_else(|error| {
+        self.around.finished_tasks = self.review_tasks().unwrap_or_else(|error| {
             self.tell_user(&error.to_string());
             None
         });
         // The last reply of a headless run is its result, and no session follows that a reset could serve.
         let goes_on = self.around.finished_tasks.is_some() || !self.seat.workers.running().is_empty();
         self.around.is_over &= goes_on || !self.seat.place.is_headless_run();
+        self.look_at_budget();
         self.await_verdict()?;
         self.feed(Input::Stop { continues_block: self.payload.continues_a_blocked_stop() })
     }

@@ -1,19 +1,38 @@
 //! Bringing the size of the context, and what it is compared with, up to date within a hook.
 
 use ctxswitch_claude::transcript;
+use ctxswitch_core::Time;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::watcher::Occasion;
+use ctxswitch_core::limit::LimitSetting;
+use ctxswitch_core::seat::Threshold;
+use ctxswitch_core::watcher::{Occasion, Review};
 use ctxswitch_native::Native;
 
 use super::call::Hook;
 use crate::metering::{self, Survey};
 
+/// The status line does not run during a few fast steps.
+const STEPS_WITHOUT_COST: u64 = 6;
+
 impl Hook<'_> {
     pub(super) fn measure(&mut self, occasion: Occasion) -> Result<()> {
-        if metering::measure(&mut self.seat) {
+        let (config, threshold) = (&self.context.config, &self.context.config.limit);
+        if metering::measure(&mut self.seat) || config.budget.usd.is_some() {
             self.survey()?;
         }
-        let threshold = &self.context.config.limit;
+        if let Some(hard) = config.hard_limit {
+            let hard = Threshold { at: LimitSetting::Set(hard), ..*threshold };
+            self.around.is_over_hard = self.change(|seat| seat.is_over(&hard, transcript::baseline))?;
+        }
+        let (session, has_budget) = (&self.seat.session, config.budget.usd.is_some());
+        if has_budget
+            && session.counts.work + session.counts.stops >= STEPS_WITHOUT_COST
+            && session.cost_usd.is_none_or(|usd| usd <= 0.0)
+        {
+            self.warn_once(
+                "`budget.usd` does not hold here, because the cost is not known. Use `budget.time` or `budget.resets`.",
+            )?;
+        }
         self.around.occasion = occasion;
         self.around.is_over = self.change(|seat| seat.is_over(threshold, transcript::baseline))?;
         // Without a transcript the status line may yet give a reading, so that case is left to `status`.
@@ -22,12 +41,21 @@ impl Hook<'_> {
         doubt.map_or(Ok(()), |doubt| self.warn_once(&Error::from(doubt).in_full()))
     }
 
+    pub(super) fn look_at_budget(&mut self) {
+        let (config, session, around) = (&self.context.config, &self.seat.session, &mut self.around);
+        let starts_afresh =
+            config.keep_going.fresh && around.reviewed == Some(Review::Closed) && around.finished_tasks.is_some();
+        let next_reset = session.successor.as_ref().map_or(0, |successor| successor.resets) + 1;
+        let is_due = (around.is_over || around.is_over_hard || starts_afresh) && !self.seat.paused;
+        around.budget_reached = config.budget.reached(session.chain_tally(), is_due.then_some(next_reset), Time::now());
+    }
+
     /// The mod is asked with the lock let go.
     pub(super) fn survey(&mut self) -> Result<()> {
         if Native::new(&self.context.store, self.seat.id).seems_loaded() {
             self.release()?;
         }
-        let survey = Survey::take(&self.context.store, &self.seat);
+        let survey = Survey::take(&self.context.store, &self.seat, self.context.config.budget.usd.is_some());
         self.change(|seat| survey.record(seat))
     }
 }

@@ -1,19 +1,22 @@
-//! What only a Stop hook does: take the checkpoint, make a request of it, and end the turn.
+//! Ending a turn for a reset: take the checkpoint or stand in for it, and make a request of it.
 
 use std::path::PathBuf;
 
+use ctxswitch_claude::event::Event;
+use ctxswitch_claude::settings::Access;
 use ctxswitch_config::Strategy;
-use ctxswitch_core::checkpoint::Status;
+use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{CheckpointSnapshot, FirstPrompt, OldSession, Stage, StopRecord};
+use ctxswitch_core::reset::{CheckpointSnapshot, FirstPrompt, Forced, OldSession, Stage, StopRecord};
 use ctxswitch_core::watcher::{Input, NotScheduled, ResetState};
-use ctxswitch_core::{Obstacle, RequestId, Time};
+use ctxswitch_core::{Obstacle, RequestId, Time, texts};
 use ctxswitch_store as store;
 use ctxswitch_sys::file;
+use ctxswitch_tasks::Board;
 
 use super::call::Hook;
-use crate::{launch, schedule, wake};
+use crate::{access, launch, schedule, standstill, tasks, wake};
 
 impl Hook<'_> {
     /// Ends the turn if this is the Stop that a `request` or `new-session` command waits for.
@@ -71,12 +74,65 @@ impl Hook<'_> {
         Input::Examined(loaded.map(|checkpoint| checkpoint.status).map_err(|faults| faults.0))
     }
 
+    /// Returns how many tasks are finished, if there is one to send the agent on to. With a checkpoint on its way,
+    /// the review is left to the next session.
+    pub(super) fn review_tasks(&mut self) -> Result<Option<usize>> {
+        let ticked = tasks::ticked(self.context, &self.seat)?;
+        if !ticked.is_empty() && self.seat.watcher().open_ask().is_none() && !self.seat.paused {
+            self.release()?;
+            match tasks::review(self.context, &self.seat, &ticked) {
+                Ok(review) => self.around.reviewed = Some(review),
+                Err(error) => {
+                    self.warn_once(&error.in_full())?;
+                    Board::find(&self.context.store, &self.seat.place.project).note_review(
+                        self.seat.id,
+                        &ticked,
+                        None,
+                    )?;
+                }
+            }
+        }
+        tasks::finished_so_far(self.context, &self.seat)
+    }
+
+    /// The chain's last checkpoint stands in, since it holds what earlier sessions have learnt.
+    pub(super) fn force(&mut self, why: Forced, carried_workers: Vec<String>) -> Result<Option<Input>> {
+        let (store, session) = (&self.context.store, &self.seat.session);
+        let parent = session
+            .successor
+            .as_ref()
+            .filter(|_| why != Forced::NextTask)
+            .map(|successor| store.folder(&successor.request));
+        let earlier = parent.and_then(|folder| store::load_checkpoint(&folder.checkpoint()).ok());
+        let next = if why == Forced::NextTask {
+            tasks::message(self.context, &self.seat)
+        } else {
+            texts::FIND_NEXT_ACTION.into()
+        };
+        self.checkpoint = earlier.or_else(|| Checkpoint::parse(&texts::stand_in_checkpoint(Some(&next), None)).ok());
+        self.release()?;
+        if let Err(barrier) = access::check(store, &self.seat, &[Access::ReadHandoff]) {
+            return Ok(Some(Input::NotScheduled(NotScheduled::Failed(barrier.problem))));
+        }
+        self.schedule(None, Some(why), carried_workers)
+    }
+
     /// Scheduling tells the Watcher of a request under the seat's lock, so only a failure comes back from here.
-    pub(super) fn schedule(&mut self, declared: Option<Status>, carried_workers: Vec<String>) -> Result<Option<Input>> {
+    pub(super) fn schedule(
+        &mut self,
+        declared: Option<Status>,
+        forced: Option<Forced>,
+        carried_workers: Vec<String>,
+    ) -> Result<Option<Input>> {
         let Some(checkpoint) = self.checkpoint.take() else { return Ok(None) };
         // The record as it was when the checkpoint was judged. Anything after this cancels the request.
-        let (context, seat, stop) = (self.context, self.seat.clone(), self.stop_record());
+        let (context, mut seat, event) = (self.context, self.seat.clone(), &self.payload.hook_event_name);
+        let (stop, cuts_turn) = ((*event == Event::Stop).then(|| self.stop_record()), *event == Event::PostToolBatch);
+        cuts_turn.then(|| seat.session.cut_turn());
         self.release()?;
+        if let Some(why) = declared.is_none().then(|| standstill::verdict(context, &seat, &checkpoint)).flatten() {
+            return Ok(Some(Input::NotScheduled(NotScheduled::NoProgress(why))));
+        }
         let scheduled = self.reach().and_then(|(route, probe)| {
             if probe.obstacle == Some(Obstacle::Queued) {
                 return Ok(None);
@@ -100,14 +156,17 @@ impl Hook<'_> {
                 },
                 note: None,
                 retry: Retry::Latest,
-                stop: Some(stop),
+                stop,
                 declared,
+                forced,
             };
             schedule::schedule(context, plan, &wake::origin_of_hook()).map(Some)
         });
         Ok(match scheduled {
             Ok(Some(request)) => {
                 self.end_turn(&request.id);
+                cuts_turn.then(|| self.change(|seat| seat.session.cut_turn())).transpose()?;
+                self.must_wake = true;
                 None
             }
             Ok(None) => Some(Input::NotScheduled(NotScheduled::InputQueued)),

@@ -26,7 +26,7 @@ fn is_awaited_bootstrap(store: &Store, seat: &Seat, text: &str) -> bool {
 
 /// A line counts as ours only where we expect it. An imitation stays ordinary input.
 pub(super) fn own_line(store: &Store, seat: &Seat, text: &str) -> Option<Sender> {
-    (is_awaited_bootstrap(store, seat, text) || texts::FIXED_LINES.contains(&prompt::unwrapped(text)))
+    (is_awaited_bootstrap(store, seat, text) || texts::errand_of(prompt::unwrapped(text)).is_some())
         .then_some(Sender::Own)
 }
 
@@ -35,6 +35,9 @@ impl Hook<'_> {
     pub(super) fn restore_chain(&mut self) {
         let store = &self.context.store;
         let creator = store.creator(&self.seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
+        if let Some(request) = creator.as_ref().filter(|request| request.replaces_session()) {
+            self.seat.session.tally = request.tally;
+        }
         self.seat.session.successor = creator.map(|request| {
             // A launched session is about to get its first line. It needs no acknowledgment.
             let awaited = request.progress.end.is_none()

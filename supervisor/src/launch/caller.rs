@@ -98,7 +98,7 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
     let mut counts = seat.session.counts;
     counts.stops += u64::from(seat.session.turn == Turn::Running);
     let checkpoint =
-        Checkpoint::parse(&texts::checkpoint_for_launch(&launch.project)).map_err(std::io::Error::other)?;
+        Checkpoint::parse(&texts::stand_in_checkpoint(None, Some(&launch.project))).map_err(std::io::Error::other)?;
     let snapshot = CheckpointSnapshot { counts, token, clean_at: None, carried_workers: Vec::new() };
     let plan = ResetPlan {
         seat: &seat,
@@ -111,6 +111,7 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
         stop,
         launch: Some(launch),
         declared: None,
+        forced: None,
     };
     schedule::schedule(context, plan, &wake::origin_of_command())
 }

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use ctxswitch_claude::settings::folder_trust;
+use ctxswitch_claude::options::Options;
+use ctxswitch_claude::settings::{Access, Layers, folder_trust};
 use ctxswitch_claude::{screen, transcript};
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{
     CALL_BUDGET, Cause, Event, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
+    tab_for,
 };
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{Backend, BackendError, Launcher, Multiplexer, Pane, Tab, Time, Turn, texts};
+use ctxswitch_core::{Backend, BackendError, Launcher, Multiplexer, Pane, Time, Turn, texts};
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, clock, os};
 use ctxswitch_tasks::Board;
@@ -30,7 +32,7 @@ pub fn arguments(store: &Store, request: &Request, launch: &Launch, inherited: &
             .map(|line| line.to_string())
             .unwrap_or(texts::CARRY_ON_LINE.into()),
     };
-    [vec!["--session-id".into(), launch.session.to_string()], inherited.options.clone(), vec!["--".into(), prompt]]
+    [vec!["--session-id".into(), launch.session.to_string()], inherited.arguments.clone(), vec!["--".into(), prompt]]
         .concat()
 }
 
@@ -57,12 +59,7 @@ impl Job<'_> {
         new_tab: NewTab,
         old_tab: impl FnOnce() -> Option<(Box<dyn Launcher>, Pane)>,
     ) -> Request {
-        let (store, id) = (self.store, request.id.clone());
-        let (inheritance, dropped) = Inheritance::gather(store, &request, launch, new_tab.keep_permissions);
-        request.progress.dropped_options = dropped;
-        let started = inheritance.offer(store, &id, || self.start(&mut request, launch, new_tab));
-        let started =
-            started.unwrap_or_else(|error| Err(failed(format!("the environment cannot be passed on: {error}"))));
+        let (store, started) = (self.store, self.start_as_same_worker(&mut request, launch, new_tab));
         let tab = request.replaces_session().then(old_tab).flatten();
         let mut old = Retiring::new(backend, request.seat, tab);
         let mut request = self.run(&mut old, request, Some(Event::Launched(started)));
@@ -76,6 +73,22 @@ impl Job<'_> {
         request
     }
 
+    fn start_as_same_worker(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
+        let (store, id) = (self.store, request.id.clone());
+        let (inheritance, dropped) =
+            Inheritance::gather(store, request, launch, new_tab.keep_permissions).map_err(failed)?;
+        request.progress.dropped_options = dropped;
+        // An option that lets the old process read the state folder may be among those.
+        let settings =
+            Layers::load(&launch.project, &request.place.claude_dir, Options::parse(inheritance.arguments.clone()));
+        if let Some(barrier) =
+            settings.barrier(Access::ReadHandoff, store, None).filter(|_| launch.prompt == FirstPrompt::Bootstrap)
+        {
+            return Err(failed(format!("{}. {}", barrier.problem, barrier.remedy.trim_end_matches('.'))));
+        }
+        inheritance.offer(store, id.as_str(), |_| self.start(request, launch, new_tab)).map_err(failed)?
+    }
+
     fn start(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
         let launcher = new_tab.launcher.map_err(failed)?;
         let folder = self.store.folder(&request.id);
@@ -84,8 +97,7 @@ impl Job<'_> {
         let deadline = boot::uptime() + launch.timeout.duration();
         let left = || deadline.since(boot::uptime());
 
-        let mut tab = Tab::new(launch.title(), launch.project.clone(), new_tab.command);
-        (tab.colour, tab.beside) = (launch.colour(), launch.route.beside.clone());
+        let tab = tab_for(&launch.project, new_tab.command, launch.route.beside.clone());
         let opened = launcher.open(&tab, left()).map_err(|error| failed(format!("no tab was opened: {error}")))?;
         request.progress.opened = Some(opened.clone());
         self.reach(request, Stage::Opened)?;

@@ -2,7 +2,7 @@
 
 use ctxswitch_core::Sender;
 use ctxswitch_core::checkpoint::Status;
-use ctxswitch_core::seat::Fact;
+use ctxswitch_core::seat::{ApiFailure, Fact, Outlook};
 use ctxswitch_core::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind};
 
 use super::world::{Checkpoint, GROWTH, Happening, Intent, Tab, Temper, Tool, World};
@@ -12,7 +12,7 @@ impl World {
         self.setup.temper == Temper::Stubborn || (self.setup.temper == Temper::Careless && self.by_mischance(3))
     }
 
-    fn go_on(&mut self) {
+    pub fn go_on(&mut self) {
         self.agent.intent = if self.agent.has_unread_handoff { Intent::Clueless } else { Intent::Work };
     }
 
@@ -20,11 +20,12 @@ impl World {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
             _ if self.is_heedless() => {}
+            _ if self.setup.temper == Temper::Deaf && *message != Message::ReadHandoff => {}
             Message::Ask { carried_workers, .. } if self.claude.subagent && carried_workers.is_empty() => {
                 self.agent.intent = Intent::AwaitSubagents;
             }
             Message::StartNothing => self.agent.intent = Intent::AwaitSubagents,
-            Message::Ask { .. } | Message::Reminder | Message::Rejection(_) => {
+            Message::Ask { .. } | Message::Reminder | Message::Rejection(_) | Message::Brake => {
                 self.agent.intent = Intent::WriteCheckpoint
             }
             Message::ReadHandoff => self.agent.intent = Intent::ReadHandoff,
@@ -35,6 +36,8 @@ impl World {
         match kind {
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
             PromptKind::Errand(Errand::CarryOn) => self.go_on(),
+            // It goes on with what it was doing.
+            PromptKind::Errand(Errand::Retry) => {}
             // A report that wakes it after a hand-over reminds it of its task.
             PromptKind::Other if sender == Sender::Machine && self.tab != Tab::None => self.go_on(),
             // The user says what is to be done.
@@ -49,12 +52,8 @@ impl World {
     }
 
     pub fn agent_moves(&mut self) {
-        if std::mem::take(&mut self.claude.fails_next_reply) {
-            self.agent.chose_to_stop = false;
-            self.end_turn();
-            self.fold(Fact::Failed("server_error".into()), None);
-            self.hook(Input::Failed("server_error".into()), Occasion::Other);
-            return;
+        if let Some(outlook) = self.claude.fails_next_reply.or(self.claude.is_api_down.then_some(Outlook::Passes)) {
+            return self.fail(outlook);
         }
         let works = !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn) && self.agent.steps_left > 0;
         let tool = match self.agent.intent {
@@ -68,6 +67,19 @@ impl World {
             Some(tool) if self.tool_hook(tool) => self.soon(5, Happening::ToolEnds(self.claude.turn, tool)),
             _ => self.stop(),
         }
+    }
+
+    fn fail(&mut self, outlook: Outlook) {
+        self.claude.fails_next_reply.take_if(|outlook| *outlook != Outlook::ContextFull);
+        (self.agent.chose_to_stop, self.ledger.awaits_retry) = (false, outlook == Outlook::Passes);
+        if outlook == Outlook::UsageLimit {
+            self.claude.awaits_usage_limit = true;
+            self.soon(4000, Happening::UsageLimitEnds);
+        }
+        self.end_turn();
+        let failure = ApiFailure { kind: String::new(), message: String::new(), outlook };
+        self.fold(Fact::Failed(failure.clone()), None);
+        self.hook(Input::Failed(failure), Occasion::Other);
     }
 
     fn stop(&mut self) {
@@ -93,6 +105,7 @@ impl World {
         match tool {
             Tool::Work => {
                 self.check_one_worker();
+                self.check_budget();
                 (self.agent.steps_left, self.ledger.effort, self.agent.knows_more) =
                     (self.agent.steps_left - 1, 0, true);
             }
@@ -109,7 +122,10 @@ impl World {
             self.hear_input();
         }
         self.claude.queue.retain(|queued| !queued.joins_turn);
-        self.boundary_hook(tool, batch);
+        if !self.boundary_hook(tool, batch) {
+            self.agent.chose_to_stop = false;
+            return self.end_turn();
+        }
         self.soon(30, Happening::AgentMoves(self.claude.turn));
     }
 

@@ -1,6 +1,6 @@
 //! A model of Claude Code and its terminal, with the user's hands on it. It notes each broken invariant of safety.
 
-use ctxswitch_core::seat::{Fact, Start, TaskId};
+use ctxswitch_core::seat::{Fact, Outlook, Start, TaskId};
 use ctxswitch_core::watcher::{Input, Occasion, PromptKind};
 use ctxswitch_core::{Sender, texts};
 
@@ -28,7 +28,7 @@ impl World {
     }
 
     pub fn is_our_text(text: &str) -> bool {
-        ["/clear", BOOTSTRAP].contains(&text) || texts::FIXED_LINES.contains(&text)
+        ["/clear", BOOTSTRAP].contains(&text) || texts::errand_of(text).is_some()
     }
 
     pub fn press_enter(&mut self, delay: i64) {
@@ -47,6 +47,7 @@ impl World {
     /// The moment at which we can no longer take a send back.
     pub fn note_send(&mut self, is_clear: bool) {
         self.check_user_wins();
+        self.require(!self.claude.awaits_usage_limit, "usage limit: something was sent while Claude Code waits");
         if let Some(folder) = self.folders.last_mut().filter(|_| is_clear) {
             folder.clear_entered = true;
         }
@@ -109,6 +110,8 @@ impl World {
     fn clear(&mut self) {
         (self.claude.session, self.claude.busy, self.claude.heard_at) = (self.claude.session + 1, true, None);
         (self.agent.intent, self.agent.tokens, self.ledger.asked_at, self.inbox) = (Intent::Clueless, 0, 0, None);
+        self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
+        (self.claude.awaits_usage_limit, self.ledger.awaits_retry, self.ledger.forced_at) = (false, false, 0);
         self.soon(0, Happening::SessionStarts);
     }
 
@@ -118,8 +121,11 @@ impl World {
     }
 
     pub fn user_acts(&mut self) {
+        if std::mem::take(&mut self.ledger.is_braked) {
+            self.go_on();
+        }
         (self.ledger.user_halted, self.ledger.user_spoke_since_request, self.ledger.effort) = (false, true, 0);
-        (self.ledger.pressed_esc, self.claude.mod_saw_esc) = (false, false);
+        (self.ledger.pressed_esc, self.claude.mod_saw_esc, self.ledger.steps_over_budget) = (false, false, 0);
     }
 
     fn set_input(&mut self, text: String) {
@@ -192,13 +198,18 @@ impl World {
                 self.fold(Fact::WorkerStopped, subagent());
                 self.happen(Notification);
             }
-            ApiError => self.claude.fails_next_reply = true,
+            ApiError(outlook) => self.claude.fails_next_reply = Some(outlook),
+            Outage(is_down) => self.claude.is_api_down = is_down,
+            UsageLimitEnds if self.claude.awaits_usage_limit => self.happen(Notification),
+            UsageLimitEnds => {}
             // Claude Code compacts before a request, and so never while a tool runs.
             Compaction if !self.seat.session.tools.is_empty() && self.claude.in_turn => self.plan(10, Compaction),
             Compaction if self.claude.in_turn => {
                 self.fold(Fact::Compacting, None);
                 self.fold(Fact::Started(Start::Compact), None);
-                (self.agent.tokens, self.ledger.asked_at) = (self.agent.tokens.min(40_000), 0);
+                (self.agent.tokens, self.ledger.asked_at, self.ledger.forced_at) =
+                    (self.agent.tokens.min(40_000), 0, 0);
+                self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
                 self.hook(Input::Compacted, Occasion::Other);
             }
             Compaction => {}
@@ -244,6 +255,7 @@ impl World {
         let claude = &mut self.claude;
         (claude.busy, claude.in_turn, claude.blocks_in_a_row) = (true, true, 0);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
+        (claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
         claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
         let mut is_heard = false;
         for queued in std::mem::take(&mut self.claude.queue) {

@@ -1,15 +1,19 @@
 //! What the supervisor crate does within a hook, with the world in place of the disk.
 
+use std::time::Duration;
+
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{self, CheckpointSnapshot, Deadline, FirstPrompt, Launch, OldSession, Receipt, TabRoute};
+use ctxswitch_core::reset::{
+    self, CheckpointSnapshot, Deadline, FirstPrompt, Forced, Launch, OldSession, Receipt, TabRoute,
+};
 use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
 use ctxswitch_core::watcher::*;
 use ctxswitch_core::{Pane, Sender, Token};
 
 use super::schedule::trouble;
-use super::world::{DEADLINE, Folder, Guard, LIMIT, Route, Tab, Tool, World};
+use super::world::{DEADLINE, Folder, Guard, HARD_LIMIT, LIMIT, Route, Tab, Tool, World};
 
 /// What a hook's reply does to Claude Code.
 #[derive(Default)]
@@ -56,9 +60,23 @@ impl World {
             request: followed.map(|folder| Ok(receipt(folder))),
             activity: is_tick.then(|| self.activity()),
             finished_tasks: (self.setup.keep_going && self.agent.steps_left > 0).then_some(finished),
+            is_over_hard: self.setup.has_hard_limit
+                && self.agent.tokens >= HARD_LIMIT
+                && !self.breaks(Guard::HardLimit),
+            budget_reached: (self.is_over_budget() && !self.breaks(Guard::Budget)).then(|| "used up. Raise it".into()),
+            usage_limit: Some(UsageLimit {
+                is_awaited: self.claude.awaits_usage_limit && !self.breaks(Guard::UsageLimit),
+                resets_in: Duration::ZERO,
+                reset_ago: Duration::ZERO,
+            }),
+            ..Surroundings::default()
         };
         let rearm = self.setup.rearm && !self.breaks(Guard::Rearm);
-        let policy = Policy { watches_limit: true, rearm, drain_deadline: DEADLINE, in_place: !self.setup.launches };
+        let retry =
+            RetryPolicy { enabled: !self.breaks(Guard::Retry), first_wait: DEADLINE / 8, give_up: DEADLINE * 40 };
+        let in_place = !self.setup.launches;
+        let policy =
+            Policy { watches_limit: true, rearm, drain_deadline: DEADLINE, in_place, retry, fresh_tasks: false };
         let input = if input == Input::Compacted && self.breaks(Guard::Compaction) { Input::Look } else { input };
         seat.watch(input, &around, LIMIT.at, &policy, self.uptime())
     }
@@ -87,8 +105,19 @@ impl World {
                     result = Some(Input::Examined(status.ok_or(vec!["invalid".into()])));
                 }
                 Effect::Schedule { declared, carried_workers } => {
-                    let scheduled = self.schedule(declared, carried_workers);
+                    let scheduled = self.schedule(declared, None, carried_workers);
                     reply.ends_turn = matches!(scheduled, Input::Scheduled(_));
+                    result = Some(scheduled);
+                }
+                Effect::Force { why, carried_workers } => {
+                    let before = self.seat.session.clone();
+                    (occasion == Occasion::Boundary).then(|| self.seat.session.cut_turn());
+                    let scheduled = self.schedule(None, Some(why), carried_workers);
+                    reply.ends_turn = matches!(scheduled, Input::Scheduled(_));
+                    // All that it has heard so far is in the handoff, by code.
+                    self.agent.knows_more &= !reply.ends_turn;
+                    (!reply.ends_turn).then(|| self.seat.session = before);
+                    self.ledger.forced_at = self.agent.tokens;
                     result = Some(scheduled);
                 }
                 Effect::Send(_) => effects.list.push(effect),
@@ -101,7 +130,7 @@ impl World {
                 }
                 Effect::Notify(_) | Effect::WarnOnce(_) => self.ledger.reported |= !self.breaks(Guard::Notices),
                 Effect::EndTurn(_) => reply.ends_turn = true,
-                Effect::Refuse => reply.refuses = !self.breaks(Guard::Retirement),
+                Effect::Refuse(_) => reply.refuses = !self.breaks(Guard::Retirement),
                 Effect::KeepReply | Effect::MarkDone | Effect::TellUser(_) => {}
             }
             if let Some(result) = result {
@@ -159,11 +188,14 @@ impl World {
         }
     }
 
-    pub fn boundary_hook(&mut self, tool: Tool, batch: Batch) {
+    /// Returns whether the turn goes on.
+    pub fn boundary_hook(&mut self, tool: Tool, batch: Batch) -> bool {
         self.fold(Fact::BatchEnded(vec![call(tool)]), None);
         self.measure();
-        self.hook(Input::Boundary(batch), Occasion::Boundary);
+        let reply = self.hook(Input::Boundary(batch), Occasion::Boundary);
         self.check_bounded_context();
+        self.check_hard_limit();
+        !reply.ends_turn
     }
 
     /// Returns whether the turn goes on.
@@ -199,8 +231,11 @@ impl World {
         Token(if is_native { format!("{}:{}", self.claude.mod_loads, self.claude.mod_moves) } else { String::new() })
     }
 
-    fn schedule(&mut self, declared: Option<Status>, carried_workers: Vec<String>) -> Input {
-        match self.prepare_ask() {
+    fn schedule(&mut self, declared: Option<Status>, forced: Option<Forced>, carried_workers: Vec<String>) -> Input {
+        let inbox = self.inbox.take();
+        let reach = self.prepare_ask();
+        self.inbox = inbox;
+        match reach {
             Err(why) => return Input::NotScheduled(NotScheduled::Failed(why)),
             Ok(reach) if reach.has_queued_input => return Input::NotScheduled(NotScheduled::InputQueued),
             Ok(_) if self.disk_full => return Input::NotScheduled(NotScheduled::Failed("the disk is full".into())),
@@ -240,6 +275,7 @@ impl World {
             stop: None,
             launch,
             declared,
+            forced,
         };
         let mut request = plan.request(None, self.wall());
         // A position in the transcript, which the model keeps as a time.

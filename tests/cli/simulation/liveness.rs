@@ -5,11 +5,12 @@ use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::{ContextSize, Fact, Report, Start};
 use ctxswitch_core::watcher::{Batch, Effect, Input, Message, Need, Occasion, PromptKind, ResetState, RunState};
 
-use super::world::{GROWTH, LIMIT, Route, Tab, World};
+use super::world::{GROWTH, HARD_LIMIT, LIMIT, Route, Tab, World};
 
 /// The longest step of a repeated ask and the longest backoff, each with the reply that crosses it.
 const MAX_GROWTH_UNASKED: u64 = 2 * (40_000 + GROWTH);
 const MAX_EFFORT: u32 = 30;
+const MAX_STEPS_OVER_BUDGET: u32 = 5;
 /// How long a supervisor that was killed takes to find out that the new tab works.
 const HANDOVER_LAG: i64 = 3500;
 
@@ -20,11 +21,15 @@ impl World {
         if claude.exited || matches!(self.tab, Tab::WorksSince(_)) {
             return;
         }
-        let is_stranded = !self.agent.chose_to_stop && !self.ledger.user_halted && !self.seat.paused;
+        let is_stranded =
+            !self.agent.chose_to_stop && !self.ledger.is_braked && !self.ledger.user_halted && !self.seat.paused;
         let is_covered = claude.replaced || claude.picker || claude.copy_mode;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
-        let has_tried =
-            matches!(watcher.run_state(), RunState::NeedsUser(Need::ApiError | Need::Restart(_) | Need::HandoffUnread));
+        let has_tried = match watcher.run_state() {
+            RunState::NeedsUser(Need::ApiError) => !self.ledger.awaits_retry,
+            RunState::NeedsUser(Need::Restart(_) | Need::HandoffUnread) => true,
+            _ => false,
+        };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
         let was_told_instead = self.seat.session.has_unread_handoff() && self.ledger.reported;
         let needs_attention = self.seat.attention(LIMIT.at).is_some() || was_told_instead || self.ledger.user_halted;
@@ -43,6 +48,7 @@ impl World {
     }
 
     pub fn note_message(&mut self, message: &Message) {
+        self.ledger.is_braked |= *message == Message::Brake;
         if matches!(message, Message::Ask { .. } | Message::Reminder | Message::Rejection(_)) {
             self.ledger.asked_at = self.agent.tokens;
         }
@@ -54,11 +60,35 @@ impl World {
             self.seat.watcher().reset_state(),
             ResetState::Resetting(_) | ResetState::Retired(_) | ResetState::Barred { behind_turn: Some(_), .. }
         );
-        if self.seat.paused || self.ledger.pressed_esc || is_handing_over || !self.setup.rearm {
+        if self.seat.paused || self.ledger.pressed_esc || is_handing_over || !self.setup.rearm || self.is_over_budget()
+        {
             self.ledger.asked_at = self.agent.tokens;
         }
         let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat.limit(LIMIT.at).0));
         self.require(unasked <= MAX_GROWTH_UNASKED, "bounded context: it has grown far, and was not asked");
+    }
+
+    /// Invariant 3 too: past `limit.hard`, a reset is tried although the agent has written nothing.
+    pub fn check_hard_limit(&mut self) {
+        let is_watching =
+            matches!(self.seat.watcher().reset_state(), ResetState::Asked(_) | ResetState::Backoff { .. });
+        if !is_watching
+            || self.seat.paused
+            || self.ledger.pressed_esc
+            || self.claude.subagent
+            || self.inbox.is_some()
+            || self.is_over_budget()
+        {
+            self.ledger.forced_at = self.agent.tokens;
+        }
+        let untried = self.agent.tokens.saturating_sub(self.ledger.forced_at.max(HARD_LIMIT));
+        self.require(!self.setup.has_hard_limit || untried <= 3 * GROWTH, "hard limit: it has grown far past it");
+    }
+
+    /// Invariant 7 too, at each step of work.
+    pub fn check_budget(&mut self) {
+        self.ledger.steps_over_budget += u32::from(self.is_over_budget());
+        self.require(self.ledger.steps_over_budget <= MAX_STEPS_OVER_BUDGET, "budget: the work goes on past it");
     }
 
     /// Invariant 4, tried on copies of the record.
@@ -66,11 +96,14 @@ impl World {
         let state = self.seat.watcher().reset_state().clone();
         if self.seat.paused
             || self.seat.session.halted
+            || self.is_over_budget()
             || matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_))
         {
             return;
         }
-        let asks = |effects: &[Effect]| effects.iter().any(|effect| matches!(effect, Effect::PrepareAsk(_)));
+        let asks = |effects: &[Effect]| {
+            effects.iter().any(|effect| matches!(effect, Effect::PrepareAsk(_) | Effect::Force { .. }))
+        };
         let handoff = Input::Prompt(Sender::User, PromptKind::Handoff);
         let after_handoff = asks(&self.watch(&mut self.seat.clone(), handoff, Occasion::Prompt).list);
 

@@ -47,6 +47,7 @@ fn no_schedule_breaks_an_invariant() {
         "interrupted_uncertain",
         "handed over",
         "finished",
+        "forced",
         "watching",
         "due",
         "draining",
@@ -103,6 +104,10 @@ fn each_broken_guard_is_caught() {
         (Progress, "bounded effort"),
         (Pause, "the user wins"),
         (Esc, "the user wins"),
+        (Retry, "restart"),
+        (UsageLimit, "usage limit"),
+        (Budget, "budget"),
+        (HardLimit, "hard limit"),
     ];
     for (guard, invariant) in expected {
         let caught = (0..50_000)

@@ -1,7 +1,7 @@
 //! From a seed to a session that has just started, and what its user and its luck will do to it.
 
 use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::seat::{Fact, Seat, Start};
+use ctxswitch_core::seat::{Fact, Outlook, Seat, Start};
 use ctxswitch_core::{Pid, Time};
 
 use super::world::Happening::{self, *};
@@ -17,7 +17,10 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
         launches: rng.u8(..6) == 0,
         rearm: rng.u8(..8) > 0,
         keep_going: rng.u8(..4) == 0,
-        temper: match rng.u8(..12) {
+        has_hard_limit: rng.u8(..3) == 0,
+        budget: (rng.u8(..8) == 0).then(|| rng.u32(1..10)),
+        temper: match rng.u8(..13) {
+            12 => Temper::Deaf,
             0 => Temper::Stubborn,
             1 => Temper::Chatty,
             2..6 => Temper::Careless,
@@ -49,7 +52,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..32) {
+    match rng.u8(..36) {
         0 | 1 => (Notification, None),
         2 | 3 => (SubagentStarts(true), None),
         4 => (SubagentStarts(false), None),
@@ -60,7 +63,11 @@ pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
         9 => (if rng.bool() { PaneReplaced } else { Exit }, None),
         10 => (Corrupt, None),
         11 => (Esc, None),
-        12 => (ApiError, None),
+        12 => (ApiError(Outlook::Passes), None),
+        32 => (ApiError(Outlook::NeedsUser), None),
+        33 => (ApiError(Outlook::UsageLimit), None),
+        34 => (ApiError(Outlook::ContextFull), None),
+        35 => (Outage(true), Some(Outage(false))),
         13 => (Compaction, None),
         14 => (StopHookFails, None),
         15 => (ModReloads, None),

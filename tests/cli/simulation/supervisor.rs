@@ -3,10 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use ctxswitch_core::clock::Clock;
+use ctxswitch_core::clock::{Clock, Steady};
 use ctxswitch_core::reset::{CALL_BUDGET, Cause, Event, Reached, Reason, Receipt, Records, Request, Runner, Stage};
 use ctxswitch_core::watcher::{Effect, Errand, Input, Occasion, SendResult, Sending};
-use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Pid, Probe, Uptime, texts};
+use ctxswitch_core::{
+    Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Pid, Probe, Time, Uptime, texts,
+};
 
 use super::hooks::Reply;
 use super::ports::{Killed, Sim};
@@ -17,6 +19,8 @@ use super::world::{BOOTSTRAP, DEADLINE, Guard, Happening, Tab, World};
 const CALM_LASTS: i64 = 200_000;
 /// Each deadline of a request, as often as it can begin again, and the last call of each.
 const LONGEST_REQUEST: i64 = 40_000;
+
+const MAX_STEPS: u32 = 50_000;
 
 /// Plays one schedule to its end.
 pub fn play(seed: u64, broken: Option<Guard>, kill_at: Option<u32>) -> World {
@@ -51,19 +55,46 @@ fn supervise(sim: &Sim) {
         sim.step().rung = false;
         attend_to_request(sim);
         let has_exited = sim.world.borrow().claude.exited;
-        let mut input = if has_exited { Input::Exited } else { Input::Tick };
-        let wake_at = loop {
-            let effects = sim.step().feed(input, Occasion::Other, &mut Reply::default());
-            let Some(Effect::Send(errand)) = effects.list.first() else { break effects.wake_at };
-            input = Input::Sent(*errand, send(sim, *errand));
-        };
+        let wake_at = serve_watcher(sim, if has_exited { Input::Exited } else { Input::Tick });
         let mut world = sim.world.borrow_mut();
         world.check_no_dead_end();
+        let is_restless = world.steps > MAX_STEPS;
+        world.require(!is_restless, "the supervisor never sleeps");
         if has_exited || world.violation.is_some() {
             return;
         }
         let wake_at = wake_at.map_or(end, |at| at.since(Uptime::default()).as_millis() as i64);
         world.pass_until(wake_at.min(end), |world| world.rung || world.kill_due);
+    }
+}
+
+fn serve_watcher(sim: &Sim, mut input: Input) -> Option<Uptime> {
+    loop {
+        let effects = sim.step().feed(input, Occasion::Other, &mut Reply::default());
+        let Some(Effect::Send(errand)) = effects.list.first() else { return effects.wake_at };
+        input = Input::Sent(*errand, send(sim, *errand));
+    }
+}
+
+/// The clock of a request. It runs in a thread of its own, so retries go out while it waits for the acknowledgment.
+struct Meanwhile<'a>(&'a Sim);
+
+impl Clock for Meanwhile<'_> {
+    fn now(&self) -> Time {
+        self.0.now()
+    }
+
+    fn steady(&self) -> Steady {
+        self.0.steady()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        self.0.sleep(duration);
+        let seen = self.0.world.borrow().seat.telemetry();
+        if seen.is_retrying && seen.bootstrapped == self.0.world.borrow().seat.request {
+            self.0.world.borrow_mut().ledger.outage_seen_at = self.steady().0.as_millis() as i64;
+            serve_watcher(self.0, Input::Tick);
+        }
     }
 }
 
@@ -106,12 +137,18 @@ fn run(sim: &Sim, mut request: Request) -> Request {
     });
     let backend = &mut *if first.is_some() { Box::new(Ending(sim, sim.backend())) } else { sim.backend() };
     let bootstrap = &Line::lossy(BOOTSTRAP);
-    let request =
-        Runner { backend, telemetry: &mut &*sim, evidence: &mut &*sim, records: &mut &*sim, clock: sim, bootstrap }
-            .run(request, first);
+    let request = Runner {
+        backend,
+        telemetry: &mut &*sim,
+        evidence: &mut &*sim,
+        records: &mut &*sim,
+        clock: &Meanwhile(sim),
+        bootstrap,
+    }
+    .run(request, first);
     let mut world = sim.world.borrow_mut();
     world.folder(&id).is_held = false;
-    let is_in_time = world.now - began <= LONGEST_REQUEST;
+    let is_in_time = world.now - began.max(world.ledger.outage_seen_at) <= LONGEST_REQUEST;
     world.require(is_in_time, "a wait outlasted its deadline");
     request
 }

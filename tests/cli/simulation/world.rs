@@ -7,7 +7,7 @@ use std::time::Duration;
 use ctxswitch_core::checkpoint::Status;
 use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
-use ctxswitch_core::seat::{Seat, Threshold};
+use ctxswitch_core::seat::{Outlook, Seat, Threshold};
 use ctxswitch_core::watcher::PromptKind;
 use ctxswitch_core::{Activity, RequestId, Sender, SessionId, Time, Uptime};
 use ctxswitch_sys::env;
@@ -17,6 +17,7 @@ pub static SEED: LazyLock<Option<u64>> = LazyLock::new(|| env::text("SEED").map(
 
 pub const LIMIT: Threshold =
     Threshold { at: LimitSetting::Set(Limit::Tokens(Tokens(100_000))), min_growth: Tokens(30_000), rearm: true };
+pub const HARD_LIMIT: u64 = 160_000;
 /// What one reply adds to the context.
 pub const GROWTH: u64 = 20_000;
 pub const DEADLINE: Duration = Duration::from_secs(2);
@@ -47,6 +48,10 @@ pub enum Guard {
     Progress,
     Pause,
     Esc,
+    Retry,
+    UsageLimit,
+    Budget,
+    HardLimit,
 }
 
 #[derive(Debug, Clone)]
@@ -71,7 +76,11 @@ pub enum Happening {
     /// With whether it will ever report.
     SubagentStarts(bool),
     SubagentEnds,
-    ApiError,
+    /// The next reply fails in this way.
+    ApiError(Outlook),
+    Outage(bool),
+    /// Claude Code continues by itself.
+    UsageLimitEnds,
     Compaction,
     StopHookFails,
     ModReloads,
@@ -119,6 +128,8 @@ pub enum Temper {
     Chatty,
     /// It does nothing, whatever it is told.
     Stubborn,
+    /// It works on, and writes no checkpoint.
+    Deaf,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -127,6 +138,9 @@ pub struct Setup {
     pub launches: bool,
     pub rearm: bool,
     pub keep_going: bool,
+    pub has_hard_limit: bool,
+    /// The budget is used up when so many steps are left.
+    pub budget: Option<u32>,
     pub temper: Temper,
     /// One backend call in this many goes wrong, until the calm.
     pub unreliable: u32,
@@ -212,7 +226,10 @@ pub struct Claude {
     pub copy_mode: bool,
     pub replaced: bool,
     pub exited: bool,
-    pub fails_next_reply: bool,
+    /// A full context fails every reply, until it is cleared or compacted.
+    pub fails_next_reply: Option<Outlook>,
+    pub is_api_down: bool,
+    pub awaits_usage_limit: bool,
     pub fails_next_stop_hook: bool,
     pub mod_loads: u32,
     pub mod_moves: u32,
@@ -245,8 +262,18 @@ pub struct Ledger {
     pub user_spoke_since_request: bool,
     /// The size of the context when the agent was last asked, or could not be.
     pub asked_at: u64,
+    /// The same for a reset without a checkpoint.
+    pub forced_at: u64,
     /// Lines, clears and blocked Stops since the last work or input.
     pub effort: u32,
+    /// Whether an error that can pass has ended the latest turn.
+    pub awaits_retry: bool,
+    /// When a request last waited for the API.
+    pub outage_seen_at: i64,
+    /// Whether the agent has been told to stop for the budget, and the user has not spoken since.
+    pub is_braked: bool,
+    /// Steps of work since the budget was used up, or the user last spoke.
+    pub steps_over_budget: u32,
     pub states: BTreeSet<&'static str>,
 }
 
@@ -319,6 +346,10 @@ impl World {
         self.setup.broken == Some(guard)
     }
 
+    pub fn is_over_budget(&self) -> bool {
+        self.setup.budget.is_some_and(|left| self.agent.steps_left <= left)
+    }
+
     /// True once in so many times, and never in the calm.
     pub fn by_mischance(&mut self, once_in: u32) -> bool {
         self.now < self.setup.calm_from && self.rng.u32(..once_in) == 0
@@ -360,7 +391,11 @@ impl World {
     /// What this schedule has been through.
     pub fn summary(&self) -> BTreeSet<String> {
         let outcomes = self.folders.iter().filter_map(|folder| Some(folder.receipt().outcome()?.to_string()));
-        let ends = [(matches!(self.tab, Tab::WorksSince(_)), "handed over"), (self.agent.steps_left == 0, "finished")];
+        let ends = [
+            (matches!(self.tab, Tab::WorksSince(_)), "handed over"),
+            (self.agent.steps_left == 0, "finished"),
+            (self.folders.iter().any(|folder| folder.request.forced.is_some() && folder.acknowledged), "forced"),
+        ];
         let ends = ends.into_iter().filter_map(|(reached, end)| reached.then_some(end));
         outcomes.chain(self.ledger.states.iter().copied().chain(ends).map(String::from)).collect()
     }

@@ -57,6 +57,8 @@ fn request(session: SessionId, snapshot: CheckpointSnapshot, now: Time) -> Reque
         session,
         mode: None,
         tokens: None,
+        forced: None,
+        tally: Default::default(),
         parent: None,
         number: 1,
         retry_of: None,

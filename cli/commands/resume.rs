@@ -1,0 +1,80 @@
+use clap::Args;
+use ctxswitch_core::chain::ChainId;
+use ctxswitch_core::error::{Result, unique};
+use ctxswitch_core::text;
+use ctxswitch_store::Store;
+use ctxswitch_supervisor::revival::{self, Action, Resumed};
+use serde_json::json;
+
+use super::globals::Globals;
+use crate::output::{self, Exit};
+
+/// Start chains again that a crash or a reboot has cut short. Exits 4 if one could not be started
+#[derive(Args)]
+#[command(after_help = "Examples:\n  ctxswitch resume --all --dry-run\n  ctxswitch resume 3f2a")]
+pub struct Resume {
+    /// A unique prefix of the id of the chain, or of one of its sessions [default: the only one that is interrupted]
+    #[arg(conflicts_with = "all")]
+    chain: Option<String>,
+    /// Every interrupted chain
+    #[arg(long)]
+    all: bool,
+    /// Say what would be started, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Start nothing, and stop listing it
+    #[arg(long, conflicts_with = "dry_run")]
+    dismiss: bool,
+}
+
+fn named(store: &Store, prefix: &str) -> Result<ChainId> {
+    let has_it = |id: &ChainId| {
+        let sessions = store.chain(id).ok().flatten().map_or(Vec::new(), |chain| chain.sessions);
+        let latest = sessions.last().and_then(|last| store.last_successor_of(&last.id)).map(|(latest, _)| latest);
+        sessions
+            .iter()
+            .map(|session| &session.id)
+            .chain(&latest)
+            .chain([&id.0])
+            .any(|id| id.as_str().starts_with(prefix))
+    };
+    unique(store.chain_ids()?.into_iter().filter(has_it).collect(), "chain", prefix)
+}
+
+impl Resume {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let store = &globals.store;
+        let interrupted = Vec::from_iter(revival::interrupted(store)?.into_iter().map(|one| one.chain_id));
+        let ids = match &self.chain {
+            Some(prefix) => vec![named(store, prefix)?],
+            None if self.all || interrupted.is_empty() => interrupted,
+            None => vec![unique(interrupted, "interrupted chain", "")?],
+        };
+        if self.dismiss {
+            ids.iter().try_for_each(|id| revival::dismiss(store, id))?;
+            return globals.done(&json!({"dismissed": ids}), |_| format!("Dismissed {} chain(s).", ids.len()));
+        }
+        let done = Vec::from_iter(ids.iter().map(|id| revival::resume(store, id, self.chain.is_some(), self.dry_run)));
+        let line = |Resumed { chain_id, action }: &Resumed| {
+            let what = match action {
+                Action::Started { .. } if self.dry_run => "would be started".into(),
+                Action::Prompted if self.dry_run => "would be told to carry on".into(),
+                Action::Started { attach: Some(command) } => format!("started. To see it: {command}"),
+                Action::Started { attach: None } => "started".into(),
+                Action::Prompted => "it was open, and is told to carry on".into(),
+                Action::Left(why) => format!("left alone: {why}"),
+                Action::Failed(why) => format!("not started: {why}"),
+            };
+            output::wrapped(&format!("{} ", text::head(chain_id.0.as_str(), 8)), &text::sanitize_line(&what))
+        };
+        globals.output.print(&json!({"dry_run": self.dry_run, "chains": done}), |_| match done.is_empty() {
+            true => "No chain is interrupted.".into(),
+            false => done.iter().map(line).collect(),
+        });
+        Ok(if done.iter().any(|one| matches!(one.action, Action::Failed(_))) {
+            Exit::Unsuccessful
+        } else {
+            Exit::Success
+        })
+    }
+}

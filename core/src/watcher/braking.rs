@@ -1,0 +1,72 @@
+//! The Watcher's rules for stopping a chain: at a budget, or when its resets change nothing. Nothing is cleared, and
+//! only the user's prompt starts it again.
+
+use super::signals::{Effect, Input, Message, Step};
+use super::state::{Braking, Need, ResetState, RunState, Watcher};
+use crate::{Sender, texts};
+
+/// How many replies the agent gets for its checkpoint.
+const MAX_REPLIES: u8 = 3;
+
+impl Watcher {
+    /// This runs before every other rule. Returns whether it has decided the step.
+    pub(super) fn brake(&mut self, input: &Input, step: &mut Step<'_>) -> bool {
+        if matches!(input, Input::Prompt(Sender::User, _) | Input::Requested { .. }) {
+            if matches!(self.run, RunState::NeedsUser(Need::Braked(_))) {
+                self.run = RunState::Idle;
+            }
+            self.braking = None;
+            return false;
+        } else if let RunState::NeedsUser(Need::Braked(why)) = &self.run {
+            match input {
+                Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse(texts::BRAKED)),
+                Input::Boundary(_) | Input::Stop { .. } => step.emit(Effect::EndTurn(format!("{why}."))),
+                Input::Exited => self.run = RunState::Gone,
+                _ => {}
+            }
+            return true;
+        }
+        let (seen, is_stop) = (step.seen, matches!(input, Input::Stop { .. }));
+        if !(is_stop || matches!(input, Input::Boundary(_) | Input::Prompt(Sender::Machine, _))) {
+            return false;
+        } else if let Some(braking) = &mut self.braking {
+            braking.replies += 1;
+            let (why, is_over) = (braking.why.clone(), is_stop || braking.replies >= MAX_REPLIES);
+            (self.run, self.outage) = (RunState::Working, None);
+            is_over.then(|| self.halt(why, step));
+            return true;
+        }
+        let is_in_hand = matches!(self.reset, ResetState::Resetting(_) | ResetState::Barred { .. });
+        let Some(why) = seen.around.budget_reached.clone().filter(|_| !is_in_hand) else { return false };
+        let would_go_on = *input != (Input::Stop { continues_block: false })
+            || seen.around.finished_tasks.is_some()
+            || seen.session.has_unread_handoff()
+            || self.was_asked
+            || self.untold.is_some();
+        self.leave_ask(ResetState::Watching);
+        (self.run, self.outage, self.untold) =
+            (if would_go_on { RunState::Working } else { RunState::Idle }, None, None);
+        if would_go_on {
+            step.effects.extend([
+                Effect::DropCheckpoint,
+                Effect::TellModel(Message::Brake),
+                Effect::Notify(why.clone()),
+            ]);
+            self.braking = Some(Braking { why, replies: 0 });
+        }
+        true
+    }
+
+    /// No other Stop hook can then keep it going.
+    fn halt(&mut self, why: String, step: &mut Step<'_>) {
+        step.emit(Effect::EndTurn(format!("{why}.")));
+        (self.run, self.braking, self.outage) = (RunState::NeedsUser(Need::Braked(why)), None, None);
+    }
+
+    pub(super) fn stop_for_lack_of_progress(&mut self, why: String, step: &mut Step<'_>) {
+        step.emit(Effect::Notify(why.clone()));
+        self.back_off(None, step);
+        self.untold = Some("the last ones have changed nothing".into());
+        self.halt(why, step);
+    }
+}

@@ -1,0 +1,73 @@
+//! A session that goes on in another process: a fork, a resume, or a start after a crash.
+
+use ctxswitch_claude::process::Role;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::texts;
+use ctxswitch_core::watcher::{Errand, Input};
+use ctxswitch_sys::os;
+use ctxswitch_tasks::Board;
+
+use super::call::Hook;
+use crate::{revival, tasks};
+
+impl Hook<'_> {
+    pub(super) fn take_over_from(&mut self, original: &Seat) -> Result<()> {
+        let lacks_handoff = original.session.awaited_bootstrap().is_some() || original.session.has_unread_handoff();
+        self.change(|seat| {
+            (seat.paused, seat.session.tally) = (original.paused, original.session.tally);
+            seat.session.note_cost(original.session.cost_usd);
+            if lacks_handoff {
+                seat.session.successor.clone_from(&original.session.successor);
+            }
+        })?;
+        original.watcher().input_for_fork().map_or(Ok(()), |input| self.feed(input))
+    }
+
+    pub(super) fn after_resume(&mut self) -> Result<()> {
+        let (context, store, id) = (self.context, &self.context.store, self.seat.session.id.clone());
+        if let Some((latest, request)) = store.last_successor_of(&id) {
+            self.tell_user(&format!(
+                "a reset has superseded this session, so it knows nothing of the later work. The latest, after reset {}, is \
+                 {latest}: `claude --resume {latest}`.",
+                request.number
+            ));
+            return Ok(());
+        }
+        let Some(chain) = store.chain(&store.chain_of(&id))?.filter(|chain| !os::is_alive(chain.launched.seat)) else {
+            return Ok(());
+        };
+        let (cut, before) = (revival::cut_short(store, &chain), store.seat(chain.launched.seat).ok());
+        let cost = chain.sessions.iter().find(|session| session.id == id).and_then(|session| session.cost_usd);
+        let folder = self.seat.session.successor.as_ref().and_then(|successor| store.request(&successor.request).ok());
+        let is_unread =
+            folder.is_some_and(|request| request.launch.is_none() && !store.folder(&request.id).ack().exists());
+        self.change(|seat| {
+            seat.paused |= cut.is_some() && before.as_ref().is_some_and(|before| before.paused);
+            seat.session.tally.began_at = seat.session.tally.began_at.or(chain.began_at);
+            seat.session.note_cost(
+                before
+                    .as_ref()
+                    .filter(|before| before.session.id == id)
+                    .and_then(|before| before.session.cost_usd)
+                    .or(cost),
+            );
+            seat.session
+                .successor
+                .iter_mut()
+                .for_each(|successor| successor.has_been_read &= !(is_unread && cut.is_some()));
+        })?;
+        let Some(cut) = cut else { return Ok(()) };
+        store.change_chain(&chain.id, |chain| chain.cut_short = Some(cut))?;
+        let lost = Board::find(store, &self.seat.place.project).hand_over(chain.launched.seat, self.seat.id)?;
+        if !lost.is_empty() {
+            self.reply.tell_model(&texts::tasks_lost(&tasks::names(&lost)));
+        }
+        // The background service takes up a turn that it has cut short, but knows of no reset that was under way.
+        let is_restored = Role::of(&self.seat.place.claude_dir, self.seat.id.pid).is_background();
+        match cut.is_wanted || context.config.revive || is_restored {
+            true => self.feed(Input::Delegated(Errand::Resume)),
+            false => Ok(()),
+        }
+    }
+}

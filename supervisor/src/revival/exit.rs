@@ -1,0 +1,100 @@
+//! The supervisor's last job: say how its process has ended, and start it again if it crashed and that is wanted.
+
+use std::time::Duration;
+
+use ctxswitch_claude::event::Event;
+use ctxswitch_claude::process::{self, Role};
+use ctxswitch_claude::successor::{self, Widening};
+use ctxswitch_claude::{settings, transcript};
+use ctxswitch_core::Time;
+use ctxswitch_core::chain::{ChainId, CutShort, Restart};
+use ctxswitch_core::notice::Notice;
+use ctxswitch_core::reset::Stage;
+use ctxswitch_core::seat::{Ending, Seat};
+use ctxswitch_sys::os;
+
+use super::interrupted::Interrupted;
+use super::start::{self, Action};
+use crate::context::Context;
+use crate::launch::Inheritance;
+
+/// After this many starts in a row, with no reset or long run between them, it is left to the user.
+const MAX_REVIVALS: u32 = 5;
+/// It doubles with each of them.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) fn restart_of(seat: &Seat) -> Restart {
+    let (claude_dir, pid) = (&seat.place.claude_dir, seat.id.pid);
+    let options = successor::storable(process::options(claude_dir, pid));
+    let names =
+        os::started_with(pid).unwrap_or_default().environment.into_keys().filter_map(|name| name.into_string().ok());
+    Restart {
+        options: successor::carry(&options, seat, &Widening::Kept).unwrap_or_default().words,
+        variables: names.filter(|name| process::chooses_account(name)).collect(),
+        is_background: Role::of(claude_dir, pid).is_background(),
+    }
+}
+
+fn ending_of(context: &Context, seat: &Seat) -> Ending {
+    let (place, request) = (&seat.place, seat.request.as_ref().and_then(|id| context.store.request(id).ok()));
+    let has_handed_over = request.is_some_and(|request| {
+        request.session == seat.session.id
+            && request.replaces_session()
+            && request.progress.reached(Stage::Working).is_some()
+    });
+    let has_moved = seat.session.transcript.as_deref().and_then(transcript::continued_in).is_some();
+    // The caller of a headless run has its exit code.
+    if has_handed_over || has_moved || place.is_headless_run() {
+        return Ending::Quit;
+    }
+    // Release 0.1.0 installed no SessionEnd hook. Only a process that crashes leaves its entry in the registry.
+    let is_deaf = settings::effective_installation(&place.project, &place.claude_dir)
+        .is_some_and(|found| found.registrations.iter().all(|hook| hook.event != Event::SessionEnd));
+    let has_tidied_up = is_deaf && Role::of(&place.claude_dir, seat.id.pid).session_id.is_none();
+    seat.ending.unwrap_or(if has_tidied_up { Ending::Signal } else { Ending::Crash })
+}
+
+/// `environment` is the one that the process had.
+pub(crate) fn after_exit(context: &Context, seat: &Seat, environment: Inheritance) {
+    let (store, how) = (&context.store, ending_of(context, seat));
+    let id = store.chain_of(&seat.session.id);
+    let noted = store.change_chain(&id, |chain| {
+        if chain.launched.seat != seat.id {
+            return None;
+        } else if how == Ending::Quit {
+            chain.let_rest();
+        } else if chain.should_run || chain.cut_short.is_some() {
+            chain.cut_short = Some(CutShort { at: Time::now(), how, is_wanted: false });
+        }
+        Interrupted::of(store, chain).zip(Some(chain.restart.is_background))
+    });
+    let Some((cut, is_background)) = noted.ok().flatten().flatten() else { return };
+    let next = match context.config.revive && how == Ending::Crash && !seat.paused {
+        _ if is_background => "Claude Code's background service starts it again".into(),
+        true => {
+            revive(context, &id, &environment).unwrap_or_else(|why| format!("{why}. `{}` tries again", cut.command))
+        }
+        false => format!("`{}` starts it again", cut.command),
+    };
+    let detail = format!("session {} {}. {next}", cut.session_id, cut.what());
+    context.announce(&Notice { status: "interrupted".into(), seat: None, ..Notice::stall(seat, detail) });
+}
+
+fn revive(context: &Context, id: &ChainId, environment: &Inheritance) -> Result<String, String> {
+    let mut last = String::from("it has crashed each time");
+    loop {
+        let count = context.store.change_chain(id, |chain| chain.note_revival(Time::now()));
+        let Some(count) = count.ok().flatten().filter(|count| *count <= MAX_REVIVALS) else {
+            return Err(format!("It is not started again after {MAX_REVIVALS} tries in a row: {last}"));
+        };
+        std::thread::sleep(FIRST_PAUSE * (1 << count));
+        match start::revive(context, id, environment.clone()) {
+            Action::Failed(why) => last = why,
+            Action::Left(why) => return Ok(format!("It is not started: {why}")),
+            Action::Started { attach: Some(command) } => {
+                return Ok(format!("It has been started again. To see it: {command}"));
+            }
+            Action::Started { .. } | Action::Prompted => return Ok("It has been started again".into()),
+        }
+    }
+}

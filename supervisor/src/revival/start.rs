@@ -1,0 +1,178 @@
+//! Starting an interrupted chain again, in a new tab. There is never a second copy of it.
+
+use ctxswitch_backends::Backends;
+use ctxswitch_claude::process::{self, Role};
+use ctxswitch_claude::transcript;
+use ctxswitch_core::chain::{Chain, ChainId, CutShort};
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::reset::{self, TabRoute};
+use ctxswitch_core::seat::Ending;
+use ctxswitch_core::watcher::{Errand, Input};
+use ctxswitch_core::{Pid, SessionId, texts};
+use ctxswitch_store::Store;
+use ctxswitch_sys::{boot, clock, os};
+use serde::Serialize;
+
+use super::interrupted::{cut_short, is_running, latest_session};
+use crate::context::{self, Context};
+use crate::launch::Inheritance;
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "action", content = "detail", rename_all = "snake_case")]
+pub enum Action {
+    /// With the command that shows its tab, if nobody can see that.
+    Started {
+        attach: Option<String>,
+    },
+    /// Something else had opened it again, and it sat idle.
+    Prompted,
+    Left(String),
+    Failed(String),
+}
+
+#[derive(Serialize)]
+pub struct Resumed {
+    pub chain_id: ChainId,
+    #[serde(flatten)]
+    pub action: Action,
+}
+
+struct Terms {
+    environment: Inheritance,
+    routes: Vec<TabRoute>,
+    /// Whether the user has named this very chain.
+    is_named: bool,
+    dry_run: bool,
+}
+
+/// For the `resume` command.
+pub fn resume(store: &Store, id: &ChainId, is_named: bool, dry_run: bool) -> Resumed {
+    let started = store.chain(id).and_then(|chain| {
+        let place = chain.ok_or_else(|| Error::refused("its record has gone", ""))?.launched.place;
+        let context = Context::for_place(store, &place).checked()?;
+        let routes = vec![context.backends().tab_route(os::own_pid())];
+        start(&context, id, Terms { environment: Inheritance::of_command(), routes, is_named, dry_run })
+    });
+    Resumed { chain_id: id.clone(), action: started.unwrap_or_else(|error| Action::Failed(error.to_string())) }
+}
+
+/// For the supervisor of a process that has crashed.
+pub(super) fn revive(context: &Context, id: &ChainId, environment: Inheritance) -> Action {
+    let (backends, chain) = (context.backends(), context.store.chain(id).ok().flatten());
+    let near = chain.and_then(|chain| backends.route_near(&chain.launched.panes));
+    let routes = near.into_iter().chain([backends.tab_route(os::own_pid())]).collect();
+    let terms = Terms { environment, routes, is_named: false, dry_run: false };
+    start(context, id, terms).unwrap_or_else(|error| Action::Failed(error.to_string()))
+}
+
+/// It is no longer listed, or started.
+pub fn dismiss(store: &Store, id: &ChainId) -> Result<()> {
+    store.change_chain(id, |chain| cut_short(store, chain).map(|_| chain.let_rest())).map(drop)
+}
+
+/// A process that has one of the chain's sessions open, whether our hooks know of it or not.
+fn open_in(chain: &Chain, latest: &SessionId) -> Option<Pid> {
+    let claude_dir = &chain.launched.place.claude_dir;
+    process::registered_pids(claude_dir).into_iter().find(|pid| {
+        let role = Role::of(claude_dir, *pid);
+        let is_its_own = role.session_id.as_ref().is_some_and(|id| id == latest || chain.has_session(id));
+        is_its_own && !role.is_abandoned() && os::seat_of(*pid).is_some_and(|seat| role.describes(seat))
+    })
+}
+
+fn start(context: &Context, id: &ChainId, terms: Terms) -> Result<Action> {
+    let (store, left) = (&context.store, |why: String| Ok(Action::Left(why)));
+    let Some(_lock) = store.lock_start(id)? else { return left("it is being started already".into()) };
+    let Some(chain) = store.chain(id)? else { return left("its record has gone".into()) };
+    let Some(cut) = cut_short(store, &chain) else {
+        return left(if is_running(&chain) { "it is running" } else { "it was not cut short" }.into());
+    };
+    let latest = latest_session(store, &chain);
+    if !terms.dry_run {
+        store.change_chain(id, |chain| chain.cut_short = Some(CutShort { is_wanted: true, ..cut }))?;
+    }
+    let restorer =
+        Backends::restorer_among(&chain.launched.panes).filter(|_| cut.how != Ending::Crash && !terms.is_named);
+    if is_running(&chain) && !cut.is_wanted {
+        (!terms.dry_run).then(|| context.feed(chain.launched.seat, Input::Delegated(Errand::Resume))).transpose()?;
+        Ok(Action::Prompted)
+    } else if let Some(pid) = is_running(&chain).then_some(chain.launched.seat.pid).or_else(|| open_in(&chain, &latest))
+    {
+        left(format!("it is open in process {pid}"))
+    } else if chain.restart.is_background {
+        left("Claude Code's background service starts it again; `claude agents` shows it".into())
+    } else if let Some(name) = restorer {
+        left(format!("{name} opens it again, and it then goes on. If not, name this chain"))
+    } else {
+        launch(context, &chain, latest, terms)
+    }
+}
+
+/// A session that was cleared and has said nothing since cannot be resumed, so another takes its place.
+fn session_arguments(store: &Store, chain: &Chain, latest: SessionId, dry_run: bool) -> Result<[String; 2]> {
+    let transcript = transcript::find(&chain.launched.place.claude_dir, &latest);
+    let was_spoken_to = !store.archive(&latest).entries()?.is_empty();
+    let creator = store.creator(&latest)?.map(|id| store.request(&id)).transpose()?;
+    match (transcript, creator) {
+        (Some(path), creator) if creator.is_none() || was_spoken_to || transcript::has_reply(&path) => {
+            Ok(["--resume".into(), latest.to_string()])
+        }
+        (_, Some(request)) => {
+            let fresh: SessionId = uuid::Uuid::new_v4().to_string().try_into().map_err(std::io::Error::other)?;
+            (!dry_run).then(|| store.link(&fresh, &request)).transpose()?;
+            Ok(["--session-id".into(), fresh.to_string()])
+        }
+        (_, None) => Err(Error::refused(format!("session {latest} has no transcript to resume"), "")),
+    }
+}
+
+fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> Result<Action> {
+    let (store, Terms { mut environment, routes, dry_run, .. }) = (&context.store, terms);
+    if chain.restart.variables.iter().any(|name| name == process::CONFIG_DIR) {
+        environment.set(process::CONFIG_DIR, &chain.launched.place.claude_dir);
+    }
+    let missing = Vec::from_iter(chain.restart.variables.iter().filter(|name| !environment.has(name)).cloned());
+    let refused = |why: String| Error::refused(why, "");
+    if !missing.is_empty() {
+        return Err(refused(format!(
+            "it ran with {} set, and would go to another endpoint or account without",
+            missing.join(", ")
+        )));
+    }
+    let claude =
+        std::path::absolute(os::which("claude").ok_or_else(|| refused("`claude` is not on the PATH".into()))?)?;
+    let project = fs_err::canonicalize(&chain.project)?;
+    let session = session_arguments(store, chain, latest, dry_run)?;
+    if dry_run {
+        return Ok(Action::Started { attach: None });
+    }
+    environment.arguments = [&session[..], &chain.restart.options, &["--".into(), texts::RESUME_LINE.into()]].concat();
+    let (offer, patience) =
+        (format!("{:.12}", uuid::Uuid::new_v4().simple().to_string()), context.config.new_session.timeout.duration());
+    let mut command = context::command_line(store, "reenter", &offer);
+    command.extend([&claude, &project].map(|path| path.to_string_lossy().into_owned()));
+    let (opened, pid) = environment.offer(store, &offer, |fetcher| {
+        let mut failure = refused("there is no launcher".into());
+        for route in routes {
+            let tab = reset::tab_for(&project, command.clone(), route.beside);
+            match context.backends().launcher(&route.launcher).and_then(|launcher| launcher.open(&tab, patience)) {
+                Ok(opened) => return Ok((opened, fetcher.recv_timeout(patience).ok())),
+                Err(error) => failure = refused(format!("no tab was opened: {error}")),
+            }
+        }
+        Err(failure)
+    })??;
+    let seat = pid.and_then(os::seat_of).ok_or_else(|| refused("Claude Code did not start in the new tab".into()))?;
+    let before = chain.launched.seat;
+    // Until its own hooks record it. They need the process before it, to give it that one's claims.
+    let is_recorded = || store.chain(&chain.id).ok()?.filter(|now| now.launched.seat != before).map(drop);
+    let has_begun = clock::poll(patience, || is_recorded().map(|()| true).or((!os::is_alive(seat)).then_some(false)));
+    if has_begun.is_none() {
+        store.change_chain(&chain.id, |chain| (chain.launched.seat, chain.boot_id) = (seat, boot::id()))?;
+    }
+    match has_begun {
+        Some(true) => Ok(Action::Started { attach: opened.attach }),
+        Some(false) => Err(refused("Claude Code exited at once in the new tab".into())),
+        None => Ok(Action::Left(format!("it was opened in process {}, which may be waiting at a dialog", seat.pid))),
+    }
+}
