@@ -10,6 +10,7 @@
 #![deny(missing_docs)]
 
 mod backend;
+mod forced;
 mod ids;
 mod launcher;
 mod telemetry;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::forced::Forced;
 use crate::limit::Tokens;
-use crate::reset::Forced;
 use crate::seat::AskReason;
 use crate::watcher::Errand;
 use crate::{InvalidText, Line, RequestId};

@@ -74,7 +74,9 @@ fn the_config_reference_shows_the_defaults_and_every_key() {
     write(world.root.join("config.toml"), example("config", "toml", 0));
     assert_eq!(values(), defaults);
     defaults.iter().for_each(|(key, _)| assert_has(page("config"), key.as_str().unwrap().rsplit('.').next().unwrap()));
-    for (name, index) in [("config", 1), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("sessions", 2)] {
+    for (name, index) in
+        [("config", 1), ("overnight", 0), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("sessions", 2)]
+    {
         write(world.root.join("config.toml"), example(name, "toml", index));
         world.cli(&["config"]).ok();
     }

@@ -3,6 +3,7 @@
 
 mod asking_again;
 mod automatic;
+mod brakes;
 mod chains;
 mod common;
 mod config;
@@ -22,6 +23,7 @@ mod mock_native;
 mod mock_scripted;
 mod native;
 mod operating;
+mod outages;
 mod parsers;
 mod reach;
 mod replay;

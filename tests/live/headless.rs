@@ -6,10 +6,11 @@ use std::process::{Child, Stdio};
 use ctxswitch_core::Pid;
 use serde_json::{Value, json};
 
-use crate::harness::agent::{Conversation, Move, bash};
+use crate::harness::agent::{Conversation, Move, bash, rate_limited};
 use crate::harness::{
     Api, Cleanup, Gate, Reporting, Sandbox, Setup, TASK, UNTIL_GO, binary, processes_in, signal, wait_for,
 };
+use crate::outages::{failing, retrying};
 
 struct Rig {
     api: Api,
@@ -100,6 +101,17 @@ fn a_run_goes_through_resets_and_gives_one_result_for_the_whole_chain() {
         assert!(settings() == before && !rig.sandbox.project().join(".claude").exists());
         rig.await_no_process();
     }
+}
+
+#[test]
+fn a_run_outlives_an_error_that_passes_and_ends_at_a_budget() {
+    let after_clear = |heard: &Conversation| heard.told.contains("] Read all of ");
+    let rig = Rig::new(retrying("auto"), failing(2, after_clear, rate_limited()));
+    let ran = rig.run(&[TASK]);
+    assert!((ran.code, &*ran.out) == (Some(0), "All done.\n") && ran.err.contains("reset 1 has resumed"), "{ran:#?}");
+
+    let ran = Rig::new(Setup::new("auto", "[budget]\nresets = 1"), |heard| heard.work(9)).run(&[TASK]);
+    assert!(ran.code == Some(1) && ran.err.contains("raise `budget.resets`"), "{ran:#?}");
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn outlast_the_deadline(backend: &str, reason: &str, block: fn(&Live), unblock: 
     assert!(live.told(CARRY_ON_LINE).told.contains(TASK), "the old session goes on");
     live.see("All done.");
     live.await_rest();
-    live.api.heard(|all| assert_eq!(all.last().unwrap().told.matches(CARRY_ON_LINE).count(), 1));
+    assert_eq!(live.api.heard(|all| all.iter().map(|one| one.told.matches(CARRY_ON_LINE).count()).max()), Some(1));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn keep_going_outlives_an_api_error_when_a_shell_wakes_the_agent() {
     let setup = Setup {
         before: "echo '- [ ] T1 job' > TODO.md",
         settings: json!({"permissions": {"allow": ["Bash"]}}),
-        install: |sandbox| drop(sandbox.ctxswitch(&["install", "900k"])),
+        install: |sandbox| drop(sandbox.ctxswitch(&["install", "300k"])),
         ..Setup::new("auto", "[keep_going]\nenabled = true")
     };
     let live = setup.start(|heard| match heard.replies {

@@ -1,10 +1,11 @@
-//! The benchmark and the soak. Start them with `tests/bench` and `tests/soak`.
+//! The benchmark and the soaks. Start them with `tests/bench`, `tests/soak` and `tests/night`.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod bench;
 #[allow(dead_code)]
 #[path = "../live/harness/mod.rs"]
 mod harness;
+mod night;
 mod processes;
 mod resets;
 mod soak;
@@ -18,6 +19,7 @@ fn main() {
             "scale" => processes::scale(),
             "waiting" => waiting::run(),
             "resets" => resets::run(),
+            "night" => night::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),
             "soak-user" => soak_user::run(),

@@ -197,7 +197,7 @@ fn live_through(rig: &Rig, store: &Store, seed: u64, resets: u64) -> Life {
 
 pub fn mock() {
     let root = tempfile::tempdir().unwrap();
-    let rig = Rig::new(&binary(), root.path(), "", "").unwrap();
+    let rig = Rig::new(&binary(), root.path(), "", "[budget]\nno_progress = \"off\"").unwrap();
     let store = Store::locate(Some(rig.state()));
     let (seeds, resets) = (setting("SOAK_SEED", 0).., setting("SOAK_RESETS", 40));
     let lives: Vec<Life> = std::thread::scope(|scope| {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::outcome::{Cause, Reason};
 use super::policy::Shells;
-use super::request::{Forced, Request};
+use super::request::Request;
+use crate::forced::Forced;
 use crate::{Activity, Clearance, Obstacle, Probe, Sender, SessionId, Telemetry, Time, Turn};
 
 const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(120);

@@ -21,3 +21,5 @@ pub use receipt::Receipt;
 pub use request::*;
 pub use runner::{Records, Runner};
 pub use step::Event;
+
+pub use crate::forced::Forced;

@@ -10,6 +10,7 @@ use super::outcome::{End, Reason};
 use super::policy::Policy;
 use crate::budget::Tally;
 use crate::checkpoint::Status;
+use crate::forced::Forced;
 use crate::format::Format;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
@@ -109,27 +110,6 @@ impl Progress {
 
     pub fn reached(&self, stage: Stage) -> Option<Time> {
         self.stages.iter().rfind(|reached| reached.stage == stage).map(|reached| reached.at)
-    }
-}
-
-/// Why a session is reset without the agent's checkpoint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Forced {
-    ContextFull,
-    HardLimit,
-    /// Each task of the list starts in a fresh context.
-    NextTask,
-}
-
-impl fmt::Display for Forced {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let why = match self {
-            Self::ContextFull => "the context was full",
-            Self::HardLimit => "the context reached `limit.hard`",
-            Self::NextTask => "a task was finished, and the next starts afresh",
-        };
-        write!(f, "there was no checkpoint: {why}")
     }
 }
 

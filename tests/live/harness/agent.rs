@@ -12,6 +12,15 @@ pub enum Move {
     Calls(&'static str, Vec<Value>),
     /// The API refuses the request with this message. Claude Code does not try it again.
     Fail(&'static str),
+    /// The API answers with this status and these headers.
+    Status(u16, Vec<(&'static str, String)>),
+}
+
+pub const OVERLOADED: Move = Move::Status(529, Vec::new());
+
+/// Claude Code does not wait so long by itself.
+pub fn rate_limited() -> Move {
+    Move::Status(429, vec![("retry-after", "3600".into())])
 }
 
 pub fn bash(command: &str) -> Move {
@@ -120,10 +129,16 @@ impl Conversation {
     /// What ctxswitch has just told it to do, if anything.
     pub fn follow_ctxswitch(&self) -> Option<Move> {
         if let Some(path) = self.inbox() {
-            Some(Move::Call("Write", json!({"file_path": path, "content": checkpoint().to_string()})))
+            let mut checkpoint = checkpoint();
+            checkpoint["next_action"] = format!("Count on from {}", self.resets()).into();
+            Some(Move::Call("Write", json!({"file_path": path, "content": checkpoint.to_string()})))
         } else if self.has_just_checkpointed() {
             Some(Move::Say("Checkpoint saved.".into()))
-        } else if let Some(path) = between(&self.news, "] Read all of ", " and continue the task.") {
+        } else if let Some(path) = between(&self.news, "] Read all of ", " and continue the task.").or(between(
+            &self.news,
+            "instructions. Read all of ",
+            " with the Read tool now",
+        )) {
             Some(Move::Call("Read", json!({"file_path": path})))
         } else {
             between(&self.news, "Acknowledge this handoff by running: ", "\n").map(bash)

@@ -93,6 +93,12 @@ fn answer(
             let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}});
             return drop(request.respond(Response::from_string(error.to_string()).with_status_code(400)));
         }
+        Move::Status(status, headers) => {
+            let error = json!({"type": "error", "error": {"type": "api_error", "message": "the stand-in refuses"}});
+            let mut response = Response::from_string(error.to_string()).with_status_code(status);
+            headers.into_iter().for_each(|(name, value)| response.add_header(Header::from_bytes(name, value).unwrap()));
+            return drop(request.respond(response));
+        }
     };
     let of = |tokens: u64| json!({"input_tokens": 10, "cache_read_input_tokens": tokens - 10, "output_tokens": 5});
     let (size, none) = (tokens(&conversation), json!({"input_tokens": 0, "output_tokens": 0}));

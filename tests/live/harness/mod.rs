@@ -33,6 +33,10 @@ pub fn binary() -> PathBuf {
     env::path("CTXSWITCH_LIVE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_ctxswitch").into())
 }
 
+pub fn pid_of(entry: &Value) -> Pid {
+    Pid(entry["pid"].as_u64().unwrap() as u32)
+}
+
 pub fn signal(name: &str, pid: Pid) {
     assert!(Command::new("kill").args([name, &pid.to_string()]).status().unwrap().success());
 }
@@ -56,6 +60,15 @@ pub fn processes_in(home: &Path) -> Vec<Pid> {
         os::started_with(*pid).is_some_and(|it| it.environment.get(OsStr::new("HOME")).is_some_and(|its| its == home))
     };
     String::from_utf8_lossy(&listed).split_whitespace().map(|pid| Pid(pid.parse().unwrap())).filter(has_home).collect()
+}
+
+/// They are stopped first, so that none sees another die, as in a power cut.
+pub fn kill_all(home: &Path) {
+    clock::poll(PATIENCE, || {
+        let left = Vec::from_iter(processes_in(home).iter().map(Pid::to_string));
+        ["-STOP", "-KILL"].into_iter().for_each(|name| drop(Command::new("kill").arg(name).args(&left).output()));
+        left.is_empty().then_some(())
+    });
 }
 
 /// Holds the model's reply at one point, until the test has done something.
@@ -106,7 +119,7 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.env_clear().current_dir(self.project()).env("PATH", path);
         command.envs(
-            [("HOME", "home"), ("CLAUDE_CONFIG_DIR", "home/.claude"), ("TMPDIR", "tmp")]
+            [("HOME", "home"), ("CLAUDE_CONFIG_DIR", "home/.claude"), ("TMPDIR", "tmp"), ("TMUX_TMPDIR", "tmp")]
                 .map(|(k, v)| (k, self.root.join(v))),
         );
         command.envs([
@@ -118,6 +131,14 @@ impl Sandbox {
         command.envs([("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("DISABLE_AUTOUPDATER", "1")]);
         command.env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", self.port));
         command
+    }
+
+    /// Claude Code's own entries for its live processes.
+    pub fn registry(&self) -> Vec<Value> {
+        let entries = std::fs::read_dir(self.root.join("home/.claude/sessions")).into_iter().flatten().flatten();
+        let entries =
+            entries.filter_map(|entry| serde_json::from_slice::<Value>(&std::fs::read(entry.path()).ok()?).ok());
+        entries.filter(|entry| entry["pid"].is_u64() && os::seat_of(pid_of(entry)).is_some()).collect()
     }
 
     /// Runs ctxswitch as the operator, and returns its JSON.
@@ -225,13 +246,15 @@ pub struct Cleanup(tempfile::TempDir);
 impl Drop for Cleanup {
     fn drop(&mut self) {
         let home = self.0.path().canonicalize().unwrap().join("home");
-        // The background service outlives the terminal, and would start its sessions again.
-        if home.join(".claude/jobs").exists() {
-            clock::poll(PATIENCE, || {
-                let left = processes_in(&home);
-                left.iter().for_each(|pid| drop(Command::new("kill").args(["-9", &pid.to_string()]).output()));
-                left.is_empty().then_some(())
-            });
+        // The background service outlives the terminal, and so does a tmux that ctxswitch has started.
+        if home.join(".claude/jobs").exists()
+            || std::fs::read_dir(self.0.path().join("tmp"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|entry| entry.file_name().to_string_lossy().starts_with("tmux-"))
+        {
+            kill_all(&home);
         }
         let names =
             ctxswitch_sys::file::names_in(&self.0.path().join("home/.local/state/ctxswitch/seats")).unwrap_or_default();
@@ -248,15 +271,8 @@ impl Drop for Cleanup {
 }
 
 impl Live {
-    /// Claude Code's own entries for its live processes.
     pub fn registry(&self) -> Vec<Value> {
-        let entries =
-            std::fs::read_dir(self.sandbox.root.join("home/.claude/sessions")).into_iter().flatten().flatten();
-        let entries =
-            entries.filter_map(|entry| serde_json::from_slice::<Value>(&std::fs::read(entry.path()).ok()?).ok());
-        entries
-            .filter(|entry| entry["pid"].as_u64().is_some_and(|pid| os::seat_of(Pid(pid as u32)).is_some()))
-            .collect()
+        self.sandbox.registry()
     }
 
     #[track_caller]

@@ -83,6 +83,17 @@ impl Live {
         wait_for(&format!("the file {name}"), || self.sandbox.project().join(name).exists().then_some(()));
     }
 
+    /// Waits until the audit log, and so every sink, has had a notice with this in it.
+    #[track_caller]
+    pub fn await_notice(&self, part: &str) {
+        wait_for(&format!("a notice of {part:?}"), || self.notices().contains(part).then_some(()));
+    }
+
+    pub fn notices(&self) -> String {
+        let days = std::fs::read_dir(self.sandbox.state().join("audit")).into_iter().flatten().flatten();
+        days.map(|day| std::fs::read_to_string(day.path()).unwrap()).collect()
+    }
+
     pub fn supervisor(&self) -> Pid {
         wait_for("the supervisor", || self.session()["supervisor_pid"].as_u64().map(|pid| Pid(pid as u32)))
     }

@@ -1,0 +1,118 @@
+//! The Watcher's waits after an API error and in a silent turn, in virtual time.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use ctxswitch_claude::event::Payload;
+use ctxswitch_config::Config;
+use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::seat::{Fact, Report, Seat};
+use ctxswitch_core::watcher::*;
+use ctxswitch_core::{Pid, Sender, Time, Uptime};
+use serde_json::json;
+
+struct Watched {
+    seat: Seat,
+    around: Surroundings,
+    now: Uptime,
+}
+
+impl Watched {
+    fn new(session: &str) -> Self {
+        let seat =
+            Seat::new(SeatId { pid: Pid(1), start: 0 }, Place::default(), session.parse().unwrap(), Time::default());
+        let mut this = Self { seat, around: Surroundings::default(), now: Uptime::default() };
+        this.prompt(Sender::User, PromptKind::Other);
+        this
+    }
+
+    fn feed(&mut self, input: Input) -> Effects {
+        let Config { limit, retry, reset, .. } = Config::default();
+        let drain_deadline = reset.idle_deadline.duration();
+        let policy =
+            Policy { watches_limit: true, rearm: true, drain_deadline, in_place: true, retry, fresh_tasks: false };
+        self.seat.watch(input, &self.around, limit.at, &policy, self.now)
+    }
+
+    fn prompt(&mut self, sender: Sender, kind: PromptKind) {
+        self.seat.apply(&Report::new(self.seat.session.id.clone(), Fact::Input(sender)), Time::default());
+        self.feed(Input::Prompt(sender, kind));
+    }
+
+    /// Returns the wait until the next try.
+    fn fail(&mut self, kind: &str, message: &str) -> Option<Duration> {
+        let json = json!({"hook_event_name": "StopFailure", "session_id": self.seat.session.id, "error": kind, "last_assistant_message": message}).to_string();
+        let report = Payload::parse(&json).unwrap().report(|_| Sender::User, |_| true).unwrap();
+        self.seat.apply(&report, Time::default());
+        let Fact::Failed(failure) = report.fact else { panic!("{report:?}") };
+        self.feed(Input::Failed(failure)).wake_at.map(|at| at.since(self.now))
+    }
+
+    fn tick_after(&mut self, wait: Duration) -> Effects {
+        self.now = self.now + wait;
+        self.feed(Input::Tick)
+    }
+}
+
+#[test]
+fn the_waits_double_to_a_cap_and_end_after_twelve_hours() {
+    let (mut session, mut waits) = (Watched::new("s"), Vec::new());
+    while let Some(wait) = session.fail("server_error", "API Error: 529 Overloaded.") {
+        assert_eq!(session.tick_after(wait - Duration::from_millis(1)).list, []);
+        assert_eq!(session.tick_after(Duration::from_millis(1)).list, [Effect::Send(Errand::Retry)]);
+        session.prompt(Sender::Own, PromptKind::Errand(Errand::Retry));
+        waits.push(wait.as_secs());
+    }
+    let is_within = |(wait, least): (&u64, u64)| (least..=least * 3 / 2).contains(wait);
+    assert!(waits.iter().zip([20, 40, 80, 160, 300, 300, 300]).all(is_within), "{waits:?}");
+    assert_eq!(session.now.since(Uptime::default()).as_secs() / 3600, 12);
+}
+
+#[test]
+fn ten_sessions_do_not_retry_in_the_same_second() {
+    let seconds =
+        BTreeSet::from_iter((0..10).map(|n| Watched::new(&format!("s{n}")).fail("rate_limit", "").unwrap().as_secs()));
+    assert!(seconds.len() >= 5, "{seconds:?}");
+}
+
+#[test]
+fn only_an_error_that_can_pass_is_retried() {
+    let cases = [
+        ("server_error", "API Error: Connection error.", true),
+        ("rate_limit", "API Error: Request rejected (429)", true),
+        ("unknown", "API Error: 502 Bad Gateway", true),
+        ("unknown", "API Error: 404 no such model", false),
+        ("authentication_failed", "Invalid API key", false),
+        ("billing_error", "Credit balance is too low", false),
+        ("invalid_request", "API Error: 400 a tool_use block has no result", false),
+    ];
+    for (kind, message, is_retried) in cases {
+        assert_eq!(Watched::new("s").fail(kind, message).is_some(), is_retried, "{message}");
+    }
+}
+
+#[test]
+fn a_known_reset_time_is_waited_for() {
+    let (mut session, hour) = (Watched::new("s"), Duration::from_secs(3600));
+    let wait = session.fail("rate_limit", "You've hit your session limit").unwrap();
+    session.around.usage_limit = Some(UsageLimit { is_awaited: false, resets_in: hour, reset_ago: Duration::ZERO });
+    let effects = session.tick_after(wait);
+    let wait = effects.wake_at.unwrap().since(session.now);
+    assert!(effects.list.is_empty() && (hour..hour + Duration::from_secs(11)).contains(&wait), "{effects:?}");
+    session.around.usage_limit =
+        Some(UsageLimit { is_awaited: false, resets_in: Duration::ZERO, reset_ago: wait - hour });
+    assert_eq!(session.tick_after(wait).list, [Effect::Send(Errand::Retry)]);
+}
+
+#[test]
+fn a_silent_turn_is_reported_once_and_never_interrupted() {
+    let (mut session, minutes) = (Watched::new("s"), |count: u64| Duration::from_secs(60 * count));
+    for sign_of_life in 0..4 {
+        session.around.sign_of_life = sign_of_life;
+        assert_eq!(session.tick_after(minutes(19)).list, []);
+    }
+    assert!(
+        matches!(&session.tick_after(minutes(20)).list[..], [Effect::Notify(why)] if why.contains("no sign of life"))
+    );
+    assert_eq!(session.tick_after(minutes(600)).list, []);
+}

@@ -1,0 +1,115 @@
+//! A process that ends in mid-work is reported, and started again by hand or by itself.
+
+use serde_json::{Value, json};
+
+use crate::chain::gated;
+use crate::harness::agent::{Conversation, Move, bash};
+use crate::harness::{GIT_PROJECT, Gate, Live, Setup, TASK, UNTIL_GO, kill_all, pid_of, signal, wait_for};
+
+const REVIVE: &str = "[revive]\nenabled = true";
+const RESUMED: &str = "This session was cut short";
+
+fn interrupted(live: &Live) -> Vec<Value> {
+    live.sandbox.ctxswitch(&["status"])["interrupted"].as_array().unwrap().clone()
+}
+
+fn resume(live: &Live, arguments: &[&str]) -> Value {
+    live.sandbox.ctxswitch(&[&["resume"], arguments].concat())["chains"][0]["action"].take()
+}
+
+fn await_the_end(live: &Live) {
+    assert!(live.told("this is reset 1;").told.contains(TASK));
+    live.await_session("the end", |session| session["run_state"] == "idle" && session["resets"] == 1);
+    assert!(interrupted(live).is_empty() && live.registry().len() == 1, "{:?}", live.registry());
+}
+
+#[test]
+fn a_crash_is_shown_with_its_command_and_resume_starts_it_once() {
+    let gate = Gate::default();
+    let live = Setup::new("auto", "").start(gated(&gate, |heard| heard.replies == 2));
+    live.submit(TASK);
+    let entry = live.registry().remove(0);
+    gate.hold(|| signal("-KILL", pid_of(&entry)));
+    let cut = wait_for("the crash", || interrupted(&live).pop());
+    assert_eq!((&cut["session_id"], &cut["cause"]), (&entry["sessionId"], &json!("crash")));
+    live.await_notice(cut["command"].as_str().unwrap());
+
+    assert_eq!((resume(&live, &["--all", "--dry-run"]), live.registry().len()), (json!("started"), 0));
+    let both = std::thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(|| resume(&live, &["--all"]))).map(|run| run.join().unwrap())
+    });
+    assert_eq!(both.iter().filter(|action| **action == "started").count(), 1, "{both:?}");
+    assert!(live.told(RESUMED).told.contains(TASK));
+    await_the_end(&live);
+}
+
+#[test]
+fn with_revive_a_crash_at_each_point_of_a_reset_ends_in_one_finished_chain() {
+    let points: [fn(&Conversation) -> bool; 3] = [
+        |heard| heard.inbox().is_some(),
+        Conversation::has_just_checkpointed,
+        |heard| heard.told.contains("] Read all of "),
+    ];
+    for when in points {
+        let gate = Gate::default();
+        let (before, flags) = ("export NIGHT_SHIFT=yes", "--append-system-prompt 'Mind the gap.'");
+        let live = Setup { before, flags, ..Setup::new("auto", REVIVE) }.start(gated(&gate, when));
+        live.submit(TASK);
+        gate.hold(|| signal("-KILL", pid_of(&live.registry()[0])));
+        assert!(live.told(RESUMED).system.contains("Mind the gap."));
+        await_the_end(&live);
+        let started = ctxswitch_sys::os::started_with(pid_of(&live.registry()[0])).unwrap();
+        assert_eq!(started.environment[std::ffi::OsStr::new("NIGHT_SHIFT")], "yes");
+        live.await_notice("It has been started again");
+    }
+}
+
+#[test]
+fn a_power_cut_between_the_clear_and_the_bootstrap_is_resumed_with_the_handoff() {
+    let command = format!("touch cleared; {UNTIL_GO}");
+    let hooks = json!({"SessionStart": [{"matcher": "clear", "hooks": [{"type": "command", "command": command}]}]});
+    let setup = Setup { before: GIT_PROJECT, settings: json!({"hooks": hooks}), ..Setup::new("auto", "") };
+    let live = setup.start(|heard| heard.work(1));
+    live.submit(TASK);
+    live.await_file("cleared");
+    live.await_session("the new session", |session| session["resets"] == 1);
+    kill_all(&live.sandbox.root.join("home"));
+    assert_eq!(resume(&live, &[]), "started");
+    await_the_end(&live);
+}
+
+#[test]
+fn a_crash_loop_is_bounded() {
+    let settings = json!({"permissions": {"allow": ["Bash"]}});
+    let setup = Setup { settings, tokens: |_| 20_000, ..Setup::new("auto", REVIVE) };
+    let live = setup.start(|_| bash("echo >> crashes; kill -9 $CLAUDE_PID"));
+    live.submit(TASK);
+    live.await_notice("It is not started again");
+    assert_eq!(std::fs::read_to_string(live.sandbox.project().join("crashes")).unwrap().len(), 6);
+    assert_eq!(interrupted(&live).len(), 1);
+}
+
+#[test]
+fn the_users_own_exit_is_no_crash() {
+    let gate = Gate::default();
+    let live = Setup::new("auto", REVIVE).start(gated(&gate, |heard| heard.replies == 1));
+    live.submit(TASK);
+    let supervisor = live.supervisor();
+    gate.hold(|| {
+        live.submit("/exit");
+        live.see("claude has exited");
+    });
+    wait_for("the supervisor's end", || ctxswitch_sys::os::seat_of(supervisor).is_none().then_some(()));
+    assert!(interrupted(&live).is_empty() && live.registry().is_empty() && !live.notices().contains("interrupted"));
+}
+
+#[test]
+fn resuming_a_session_that_a_reset_has_superseded_names_the_latest() {
+    let live = Setup::new("auto", "")
+        .start(|heard| if heard.resets() == 2 { Move::Say("Fine.".into()) } else { heard.work(2) });
+    live.submit(TASK);
+    let (first, latest) = (live.resumed(0)["session_id"].take(), live.resumed(1)["new_session_id"].take());
+    live.await_rest();
+    live.submit(&format!("/resume {}", first.as_str().unwrap()));
+    live.see(&format!("claude --resume {}", latest.as_str().unwrap()));
+}
