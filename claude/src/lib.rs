@@ -16,6 +16,7 @@ pub mod settings;
 pub mod statusline;
 pub mod stream;
 pub mod successor;
+pub mod task_list;
 pub mod tool;
 pub mod transcript;
 pub mod version;

@@ -1,5 +1,7 @@
 //! What the text of a prompt shows. UserPromptSubmit never names the sender.
 
+use std::ops::Range;
+
 /// Whether it has the shape of a finished task's notice, another session's message, or Claude Code's own continuation.
 pub fn looks_machine_made(prompt: &str) -> bool {
     let prompt = prompt.strip_prefix("Another Claude session sent a message:").unwrap_or(prompt);
@@ -17,6 +19,16 @@ pub fn unwrapped(prompt: &str) -> &str {
     inside().unwrap_or(prompt).trim()
 }
 
+/// Where pasted text stands within a prompt, without its wrappers.
+pub fn pastes(prompt: &str) -> Vec<Range<usize>> {
+    let next = |from: usize| {
+        let (attributes, rest) = prompt[from..].split_once("<pasted_content")?.1.split_once('>')?;
+        let length = rest.find(&format!("</pasted_content{attributes}>")).or_else(|| rest.find("</pasted_content>"))?;
+        Some(prompt.len() - rest.len()..prompt.len() - rest.len() + length)
+    };
+    std::iter::successors(next(0), |last| next(last.end)).collect()
+}
+
 /// What follows `/name`, if the prompt is that command.
 fn command_arguments<'a>(prompt: &'a str, name: &str) -> Option<&'a str> {
     let rest = prompt.trim().strip_prefix('/')?.strip_prefix(name)?;
@@ -30,4 +42,8 @@ pub fn goal(prompt: &str) -> Option<&str> {
 
 pub fn is_handoff(prompt: &str) -> bool {
     command_arguments(prompt, "handoff").is_some()
+}
+
+pub fn is_bare_handoff(prompt: &str) -> bool {
+    command_arguments(prompt, "handoff") == Some("")
 }

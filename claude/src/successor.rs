@@ -93,8 +93,10 @@ pub fn carry(options: &Options, seat: &Seat, widening: &Widening<'_>) -> io::Res
     Ok(carried)
 }
 
-/// The options without what must not be stored: JSON that is given in place of a file can hold keys.
-pub fn storable(mut options: Options) -> Options {
+/// The options without what must not be stored: JSON that is given in place of a file can hold keys. Also returns the
+/// names of what was left out and chose the endpoint or the account.
+pub fn storable(mut options: Options) -> (Options, Vec<String>) {
+    let mut choosers = Vec::new();
     for flag in &mut options.flags {
         let is_json = |value: &str| value.trim_start().starts_with('{');
         match flag.name.as_str() {
@@ -102,7 +104,15 @@ pub fn storable(mut options: Options) -> Options {
             "--settings" | "--managed-settings" => {
                 for value in flag.values.iter_mut().filter(|value| is_json(value)) {
                     let mut settings: Map<String, Value> = serde_json::from_str(value).unwrap_or_default();
-                    settings.retain(|key, _| !["env", "apiKeyHelper"].contains(&key.as_str()));
+                    let variables =
+                        settings.shift_remove("env").and_then(|env| env.as_object().cloned()).unwrap_or_default();
+                    choosers.extend(
+                        variables
+                            .into_iter()
+                            .map(|(name, _)| name)
+                            .filter(|name| crate::process::chooses_account(name)),
+                    );
+                    choosers.extend(settings.shift_remove("apiKeyHelper").map(|_| "apiKeyHelper".into()));
                     *value = Value::from(settings).to_string();
                 }
             }
@@ -110,7 +120,7 @@ pub fn storable(mut options: Options) -> Options {
         }
     }
     options.flags.retain(|flag| flag.name != "--mcp-config" || !flag.values.is_empty());
-    options
+    (options, choosers)
 }
 
 /// The settings without what widens permissions, if they have any of that.

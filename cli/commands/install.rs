@@ -58,8 +58,8 @@ struct Report {
 }
 
 pub fn rules(context: &Context, binary: &Path) -> Vec<String> {
-    let subcommands = ["request", "ack", "task", "checkin"];
-    settings::rules(&context.store, binary, &subcommands[..if context.config.keep_going.enabled { 4 } else { 2 }])
+    let subcommands = ["request", "ack", "recall", "task", "checkin"];
+    settings::rules(&context.store, binary, &subcommands[..if context.config.keep_going.enabled { 5 } else { 3 }])
 }
 
 pub fn wanted(context: &Context, invocation: Invocation, version: Option<Version>, beneath: Vec<PathBuf>) -> Wanted {

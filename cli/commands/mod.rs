@@ -5,6 +5,7 @@ mod announce;
 mod args;
 mod backend;
 pub mod bridge;
+mod chains;
 mod checkin;
 mod config;
 mod debug;
@@ -24,6 +25,7 @@ mod new_session;
 mod now;
 mod pause;
 mod preflight;
+mod recall;
 mod recover;
 mod request;
 mod resume;
@@ -74,6 +76,7 @@ enum Command {
     Demo(demo::Demo),
     Status(status::Status),
     History(history::History),
+    Recall(recall::Recall),
     Doctor(doctor::Doctor),
     Run(run::Run),
     Now(now::Now),
@@ -133,6 +136,7 @@ pub fn run() -> Exit {
         Command::Uninstall(command) => command.run(globals),
         Command::Demo(command) => command.run(globals),
         Command::Status(command) => command.run(globals),
+        Command::Recall(command) => command.run(globals),
         Command::Recover(command) => command.run(&here()),
         Command::Config(command) => command.run(globals),
         Command::Backend(command) => command.run(globals),

@@ -1,11 +1,10 @@
 use clap::Args;
-use ctxswitch_core::chain::ChainId;
 use ctxswitch_core::error::{Result, unique};
 use ctxswitch_core::text;
-use ctxswitch_store::Store;
 use ctxswitch_supervisor::revival::{self, Action, Resumed};
 use serde_json::json;
 
+use super::chains;
 use super::globals::Globals;
 use crate::output::{self, Exit};
 
@@ -27,26 +26,12 @@ pub struct Resume {
     dismiss: bool,
 }
 
-fn named(store: &Store, prefix: &str) -> Result<ChainId> {
-    let has_it = |id: &ChainId| {
-        let sessions = store.chain(id).ok().flatten().map_or(Vec::new(), |chain| chain.sessions);
-        let latest = sessions.last().and_then(|last| store.last_successor_of(&last.id)).map(|(latest, _)| latest);
-        sessions
-            .iter()
-            .map(|session| &session.id)
-            .chain(&latest)
-            .chain([&id.0])
-            .any(|id| id.as_str().starts_with(prefix))
-    };
-    unique(store.chain_ids()?.into_iter().filter(has_it).collect(), "chain", prefix)
-}
-
 impl Resume {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
         let interrupted = Vec::from_iter(revival::interrupted(store)?.into_iter().map(|one| one.chain_id));
         let ids = match &self.chain {
-            Some(prefix) => vec![named(store, prefix)?],
+            Some(prefix) => vec![chains::named(store, prefix)?.id],
             None if self.all || interrupted.is_empty() => interrupted,
             None => vec![unique(interrupted, "interrupted chain", "")?],
         };

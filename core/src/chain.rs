@@ -210,7 +210,12 @@ impl Chain {
             (RunState::Gone, _) => self.should_run,
             (RunState::Working | RunState::Owed(_) | RunState::NeedsUser(Need::ApiError | Need::Restart(_)), _) => true,
             (RunState::Idle, ResetState::Resetting(_) | ResetState::Retired(_)) => true,
-            (RunState::Idle, _) => live.awaited_bootstrap().is_some() || !seat.workers.running().is_empty(),
+            (RunState::Idle, ResetState::Resting(..)) => false,
+            (RunState::Idle, _) => {
+                let will_be_woken =
+                    !(seat.workers.running().is_empty() && seat.shells.is_empty() && seat.schedules.is_empty());
+                will_be_woken || live.awaited_bootstrap().is_some()
+            }
             (RunState::NeedsUser(_), _) => false,
         };
     }

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Forced {
     /// The API refuses the context as too long.
     ContextFull,
+    /// The same, when the agent had written its checkpoint and could not end its turn.
+    FullAfterCheckpoint,
     /// It has reached `limit.hard`.
     HardLimit,
     /// Each task of the list starts in a fresh context.
@@ -20,6 +22,9 @@ impl fmt::Display for Forced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let why = match self {
             Self::ContextFull => "the context was full",
+            Self::FullAfterCheckpoint => {
+                return f.write_str("the context was full before the agent could end its turn");
+            }
             Self::HardLimit => "the context reached `limit.hard`",
             Self::NextTask => "a task was finished, and the next starts afresh",
         };

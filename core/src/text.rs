@@ -9,6 +9,11 @@ pub fn head(text: &str, max: usize) -> &str {
     (0..=max.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
+/// The last `max` bytes or fewer, cut between characters.
+pub fn tail(text: &str, max: usize) -> &str {
+    (text.len().saturating_sub(max)..=text.len()).find_map(|start| text.get(start..)).unwrap_or_default()
+}
+
 /// At most `max` bytes, with a mark where the rest was.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     if text.len() <= max { text.into() } else { format!("{}…", head(text, max.saturating_sub(3))).into() }

@@ -31,6 +31,14 @@ struct Link {
 struct Fork {
     format: Format,
     chain: ChainId,
+    /// For a session that began empty when a plan was approved: the one in which that plan was made.
+    planned_in: Option<SessionId>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FirstCommit {
+    format: Format,
+    commit: Option<String>,
 }
 
 impl Store {
@@ -42,12 +50,40 @@ impl Store {
     /// goes on in that session's chain.
     pub fn link_fork(&self, fork: &SessionId, of: &SessionId, takes_over: bool) -> Result<()> {
         let chain = if takes_over { self.chain_of(of) } else { ChainId(fork.clone()) };
-        if let Some(link) = self.link_of(of)? {
-            record::write_unsynced(&self.link_path(fork), &Link { chain: Some(chain.clone()), ..link })?;
-        }
-        record::write_unsynced(&self.fork_path(fork), &Fork { format: Format, chain })?;
+        self.link_beside(fork, of, Fork { format: Format, chain, planned_in: None })?;
         let prompts = optional(fs_err::read(self.archive(of).path()))?;
         Ok(prompts.map_or(Ok(()), |prompts| file::write_atomic(self.archive(fork).path(), &prompts))?)
+    }
+
+    fn link_beside(&self, session: &SessionId, of: &SessionId, fork: Fork) -> Result<()> {
+        if let Some(link) = self.link_of(of)? {
+            record::write_unsynced(&self.link_path(session), &Link { chain: Some(fork.chain.clone()), ..link })?;
+        }
+        Ok(record::write_unsynced(&self.fork_path(session), &fork)?)
+    }
+
+    /// Has `session` go on in the chain of the one whose plan it carries out. Until now it had a chain of its own.
+    pub fn link_plan(&self, session: &SessionId, planned_in: &SessionId) -> Result<()> {
+        let (_lock, chain) = (self.lock_claim(session)?, self.chain_of(planned_in));
+        self.link_beside(session, planned_in, Fork { format: Format, chain, planned_in: Some(planned_in.clone()) })?;
+        Ok(optional(fs_err::remove_file(self.chain_path(&ChainId(session.clone())))).map(drop)?)
+    }
+
+    pub fn planned_in(&self, session: &SessionId) -> Option<SessionId> {
+        record::read_record::<Fork>(&self.fork_path(session)).ok()??.planned_in
+    }
+
+    fn first_commit_path(&self, chain: &ChainId) -> PathBuf {
+        self.root.join(format!("links/{chain}.commit.json"))
+    }
+
+    /// The commit that was checked out at the chain's first prompt. The inner `None` means that there was none.
+    pub fn first_commit(&self, chain: &ChainId) -> Option<Option<String>> {
+        Some(record::read_record::<FirstCommit>(&self.first_commit_path(chain)).ok()??.commit)
+    }
+
+    pub fn note_first_commit(&self, chain: &ChainId, commit: Option<String>) -> io::Result<()> {
+        record::write_unsynced(&self.first_commit_path(chain), &FirstCommit { format: Format, commit })
     }
 
     fn link_path(&self, session: &SessionId) -> PathBuf {
@@ -109,6 +145,10 @@ impl Store {
         let id = self.chain_of(session);
         let (_lock, path) = (self.lock_claim(&id.0)?, self.chain_path(&id));
         let stored: Option<Chain> = record::read_record(&path)?;
+        // It has just been tied to another chain.
+        if stored.is_none() && self.chain_of(session) != id {
+            return Ok(());
+        }
         let mut chain = stored.clone().unwrap_or_else(|| new(id));
         let missing: Vec<_> = self.ancestry(session).take_while(|(_, created)| !chain.has_session(created)).collect();
         for (request, created) in missing.iter().rev() {

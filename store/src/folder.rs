@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::format::Format;
-use ctxswitch_core::handoff::UserMessages;
+use ctxswitch_core::handoff::{TYPED_WORDS, UserMessages};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{Cause, Outcome, Reason, Request, Stage};
 use ctxswitch_core::{SessionId, Time};
@@ -68,6 +68,15 @@ impl Folder {
     /// How the work stood at this request, to tell whether resets change anything.
     pub fn standing(&self) -> PathBuf {
         self.0.join("standing.json")
+    }
+
+    pub fn learnt(&self) -> PathBuf {
+        self.0.join("learnt.json")
+    }
+
+    /// It exists if the handoff had no room for all that the user has typed.
+    pub fn typed_words(&self) -> PathBuf {
+        self.0.join(TYPED_WORDS)
     }
 
     pub fn words(&self) -> PathBuf {

@@ -6,6 +6,7 @@ mod checkpoint;
 mod claims;
 mod folder;
 mod gc;
+mod learnt;
 mod notes;
 mod post;
 mod prompts;

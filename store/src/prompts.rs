@@ -40,6 +40,12 @@ pub struct Entry {
     pub text: String,
 }
 
+impl Entry {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+}
+
 pub struct Archive(PathBuf);
 
 impl Store {
@@ -83,6 +89,6 @@ impl Archive {
     /// Oldest first. A torn line is passed over.
     pub fn entries(&self) -> io::Result<Vec<Entry>> {
         let bytes = optional(fs_err::read(&self.0))?.unwrap_or_default();
-        Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        Ok(bytes.split(|byte| *byte == b'\n').filter_map(Entry::parse).collect())
     }
 }

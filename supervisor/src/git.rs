@@ -107,6 +107,28 @@ pub(crate) fn changes(dir: &Path) -> Option<(String, Vec<PathBuf>)> {
     Some((head.into(), status.split('\0').filter_map(path).collect()))
 }
 
+pub(crate) fn head(dir: &Path) -> Option<String> {
+    run(dir, &["rev-parse", "--verify", "--quiet", "HEAD"])
+        .filter(|done| done.status.success())
+        .map(|done| done.stdout.trim().into())
+}
+
+/// The latest twenty, a line each. With no `first`, the repository was empty.
+pub fn commits_since(dir: &Path, first: Option<String>) -> Option<Vec<String>> {
+    let range = first.map_or("HEAD".into(), |first| format!("{first}..HEAD"));
+    let log = [
+        "log",
+        "--no-show-signature",
+        "--first-parent",
+        "--format=%h %s",
+        "--max-count=20",
+        "--end-of-options",
+        &range,
+        "--",
+    ];
+    Some(run(dir, &log).filter(|done| done.status.success())?.stdout.lines().map(String::from).collect())
+}
+
 pub fn describe(dir: &Path) -> Option<Git> {
     let options = without_filters(dir)?;
     // To look into a submodule, git would run again with that repository's config.
@@ -122,5 +144,5 @@ pub fn describe(dir: &Path) -> Option<Git> {
         _ => None,
     };
     let changed = status.lines().filter_map(change).collect();
-    Some(Git { branch: header("# branch.head "), head: header("# branch.oid "), changed })
+    Some(Git { branch: header("# branch.head "), head: header("# branch.oid "), changed, commits: Vec::new() })
 }

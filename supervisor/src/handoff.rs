@@ -6,11 +6,12 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ctxswitch_claude::settings::Access;
+use ctxswitch_claude::settings::{self, Access};
+use ctxswitch_claude::task_list;
 use ctxswitch_claude::transcript::{self, Gap, TranscriptInputs};
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::handoff::Handoff;
+use ctxswitch_core::handoff::{Git, Handoff};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{AckBy, Cause, Reason, Records, Request, Stage, StopRecord};
@@ -21,6 +22,7 @@ use ctxswitch_sys::{clock, file};
 
 use crate::ack::Ack;
 use crate::telemetry::SharedInputs;
+use crate::words::Source;
 use crate::{access, git, standstill, words};
 
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(500);
@@ -58,13 +60,29 @@ impl<'a> RequestRecords<'a> {
         // What a clear carried over was started in an earlier transcript.
         let in_place = request.parent.iter().filter(|id| self.store.request(id).is_ok_and(|it| it.launch.is_none()));
         let carried = in_place.filter_map(|id| store::read_record(&self.store.folder(id).stop()).ok()?).next();
-        let carried = StopRecord { last_reply: None, ..carried.unwrap_or_default() };
+        let carried = StopRecord { last_reply: None, answer: None, ..carried.unwrap_or_default() };
         let mut listed = carried.clone();
         clock::poll(TRANSCRIPT_LAG, || {
             listed = carried.clone();
             transcript::unfinished_work(path, &mut listed, "new-session").then_some(()).or(request.forced.map(drop))
         });
         listed
+    }
+
+    /// `None` where the rules of an earlier `install` lack it, because the agent would then stop at a dialog.
+    fn recall_command(&self, request: &Request) -> Option<String> {
+        let layers = self
+            .store
+            .seat(request.seat)
+            .ok()
+            .filter(|seat| !seat.place.is_headless_run())
+            .map(|seat| access::settings_of(&seat));
+        let allows =
+            |name| layers.as_ref().is_some_and(|layers| layers.allows(&settings::command_rule(self.binary, name)));
+        let (binary, state) = (self.binary.to_string_lossy(), self.store.root().to_string_lossy());
+        let words = [&binary, "recall", "--state-dir", &state];
+        let is_usual = Store::locate(None).resolved().root() == self.store.root();
+        (allows("recall") || !allows("ack")).then(|| text::shell_line(&words[..if is_usual { 2 } else { 4 }]))
     }
 
     fn collect(&mut self, request: &Request) -> Result<Sha256> {
@@ -82,7 +100,9 @@ impl<'a> RequestRecords<'a> {
             Gap::Missing => format!("the transcript is missing or empty, {INCOMPLETE}"),
             Gap::Unreadable(why) => format!("{why}, {INCOMPLETE}"),
         });
-        let gather = || words::gather(store, &request.session, request.parent.as_ref(), request.number, &inputs);
+        let (session, parent, images) = (&request.session, request.parent.as_ref(), Some(folder.path()));
+        let gather =
+            || words::gather(store, Source { session, parent, number: request.number, inputs: &inputs, images });
         let mut words = self.keep_prompts.then(gather).transpose()?;
         words.iter_mut().for_each(|words| words.incomplete |= self.warning.is_some());
         let digest = request
@@ -92,17 +112,22 @@ impl<'a> RequestRecords<'a> {
             .and_then(|path| transcript::digest(path).ok());
         // It can be made again from the transcript, so it is not synced.
         digest.iter().try_for_each(|digest| file::append(&folder.digest(), digest))?;
-        let files = [
-            ("Digest of the previous conversation", Some(folder.digest())),
-            ("Previous transcript", request.transcript.clone()),
-            ("Prompt archive of that session", Some(store.archive(&request.session).path().to_owned())),
-        ];
+        let mut learnt = store.learnt(parent);
+        learnt.learn(&checkpoint);
+        learnt.note_skills(inputs.skills.iter().cloned());
+        if let Some(items) = task_list::open_items(&request.place.claude_dir, session).or(inputs.todos.clone()) {
+            learnt.open_items = items;
+        }
         let (binary, state) = (self.binary.to_string_lossy(), store.root().to_string_lossy());
         let ack = [&binary, "ack", "--request-id", request.id.as_str(), "--state-dir", &state];
         // Side by side, because each runs git while the agent waits.
         let git = std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || standstill::record(store, request, &checkpoint));
-            checkpoint.worktree.as_ref().or(request.cwd.as_ref()).and_then(|dir| git::describe(dir))
+            let dir = checkpoint.worktree.as_ref().or(request.cwd.as_ref())?;
+            let commits = std::thread::Builder::new()
+                .spawn_scoped(scope, || git::commits_since(dir, store.first_commit(&store.chain_of(session))?));
+            let state = git::describe(dir)?;
+            Some(Git { commits: commits.ok().and_then(|thread| thread.join().ok()?).unwrap_or_default(), ..state })
         });
         let handoff = Handoff {
             request,
@@ -110,11 +135,10 @@ impl<'a> RequestRecords<'a> {
             checkpoint: &checkpoint,
             stop: &stop,
             words: words.as_ref(),
+            learnt: &learnt,
             git,
-            files: files
-                .into_iter()
-                .filter_map(|(what, path)| Some((what, path.filter(|path| path.exists())?)))
-                .collect(),
+            digest: digest.map(|_| folder.digest()),
+            recall_command: self.recall_command(request),
             ack_command: (request.policy.ack == AckBy::Command && request.launch.is_none())
                 .then(|| text::shell_line(ack)),
         };
@@ -122,6 +146,7 @@ impl<'a> RequestRecords<'a> {
         let carried = words.as_ref().map(serde_json::to_string).transpose().map_err(io::Error::from)?;
         let mut files = rendered.overflow;
         files.extend(carried.map(|json| (folder.words(), json)));
+        files.push((folder.learnt(), serde_json::to_string(&learnt).map_err(io::Error::from)?));
         files.push((folder.handoff(), rendered.text.clone()));
         file::write_together(&Vec::from_iter(files.iter().map(|(path, text)| (path.as_path(), text.as_bytes()))))?;
         Ok(Sha256::of(rendered.text))

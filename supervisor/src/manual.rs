@@ -6,6 +6,7 @@ use ctxswitch_claude::process;
 use ctxswitch_claude::settings::Access;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{self, Cause, CheckpointSnapshot, Policy, Reason, Request, Route, Shells};
@@ -15,7 +16,7 @@ use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, os};
 
 use crate::context::Context;
-use crate::{access, schedule, telemetry, wake};
+use crate::{access, schedule, standstill, telemetry, wake};
 
 const PAUSED: &str = "the user has paused resets";
 
@@ -107,6 +108,13 @@ impl Examined {
         reset::running(&self.seat.telemetry(), Shells::Carry).map_err(|verdict| {
             Error::refused(verdict.reason().detail, "Wait for it to report, then write a fresh checkpoint.")
         })?;
+        let session = &self.seat.session;
+        let number = session.successor.as_ref().map_or(0, |successor| successor.resets) + 1;
+        let over_budget = context.config.budget.reached(session.chain_tally(), Some(number), Time::now());
+        if let Some(why) = over_budget.or_else(|| standstill::verdict(context, &self.seat, &self.checkpoint)) {
+            context.announce(&Notice::stall(&self.seat, &why));
+            return Err(Error::refused(why, "That is for the user to do. End your turn."));
+        }
         if self.probe.obstacle == Some(Obstacle::Queued) {
             return Err(Error::refused("the user has queued input", "End your turn, and ask again after that input."));
         }

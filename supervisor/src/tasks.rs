@@ -75,7 +75,7 @@ pub fn finished_so_far(context: &Context, seat: &Seat) -> Result<Option<usize>> 
 pub fn review(context: &Context, seat: &Seat, ticked: &[TaskName]) -> Result<Review> {
     let (board, failure) = (Board::find(&context.store, &seat.place.project), check(context, seat)?);
     if !board.note_review(seat.id, ticked, failure.as_deref())? {
-        return Ok(Review::Failed);
+        return Ok(Review::StillAtWork);
     } else if failure.is_some() {
         let id = names(ticked);
         let why = format!(
@@ -83,7 +83,8 @@ pub fn review(context: &Context, seat: &Seat, ticked: &[TaskName]) -> Result<Rev
         );
         context.announce(&Notice { task: Some(id), status: "blocked".into(), ..Notice::stall(seat, why) });
     }
-    Ok(Review::Closed)
+    let holds_another = board.entries()?.iter().any(|entry| entry.claimed_by == Some(seat.id) && !entry.is_ticked);
+    Ok(if holds_another { Review::StillAtWork } else { Review::Closed })
 }
 
 /// The end of its output, if it fails.
@@ -96,6 +97,7 @@ fn check(context: &Context, seat: &Seat) -> Result<Option<String>> {
     let stop = installed.iter().flat_map(|found| &found.registrations).find(|found| found.event == Event::Stop);
     let allowed =
         stop.map_or(Duration::MAX, |stop| Duration::from_secs(stop.timeout_seconds).saturating_sub(HOOK_RESERVE));
+    let tail = |output: &str| text::tail(output.trim_end(), MAX_OUTPUT / 2).to_owned();
     let mut command = program.command(str::to_owned);
     let output = match os::run(command.current_dir(&place.project), b"", settings.check_timeout.min(allowed)) {
         Ok(done) if done.status.success() => return Ok(None),
@@ -107,9 +109,4 @@ fn check(context: &Context, seat: &Seat) -> Result<Option<String>> {
         Err(error) => format!("(the check {error})"),
     };
     Ok(Some(output.trim().into()))
-}
-
-fn tail(output: &str) -> &str {
-    let (output, from) = (output.trim_end(), output.trim_end().len().saturating_sub(MAX_OUTPUT / 2));
-    (from..output.len()).find_map(|start| output.get(start..)).unwrap_or_default()
 }

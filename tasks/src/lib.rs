@@ -67,7 +67,7 @@ pub struct Entry {
     pub blocked: bool,
     /// Whether its box is ticked, which is not enough once its check has failed.
     #[serde(skip)]
-    is_ticked: bool,
+    pub is_ticked: bool,
 }
 
 impl Entry {
@@ -253,11 +253,17 @@ impl Board {
     /// The tasks that this seat has ticked and that have not been reviewed. It also notes which are open now, so that
     /// one which is ticked without a claim is seen too.
     pub fn ticked_by(&self, seat: SeatId) -> Result<Vec<TaskName>> {
-        let entries = self.entries()?;
+        let record = self.live_claims()?;
+        let entries = self.join(&record)?;
+        let was_anothers =
+            |task: &Task| record.origins.iter().any(|origin| origin.is_of(task, &self.list) && origin.seat != seat);
         Reviews::change(&self.store, &self.list, |reviews| {
             entries.iter().filter(|entry| !entry.is_ticked).for_each(|entry| reviews.note_open(&entry.task.id));
-            let is_its =
-                |entry: &Entry| entry.claimed_by.map_or(reviews.was_open(&entry.task.id), |holder| holder == seat);
+            let is_its = |entry: &Entry| {
+                entry
+                    .claimed_by
+                    .map_or(reviews.was_open(&entry.task.id) && !was_anothers(&entry.task), |holder| holder == seat)
+            };
             let ticked = entries.iter().filter(|entry| entry.is_ticked && !entry.blocked && is_its(entry));
             ticked.map(|entry| entry.task.id.clone()).collect()
         })

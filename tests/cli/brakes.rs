@@ -1,6 +1,7 @@
 //! Budgets, and resets that change nothing.
 
-use serde_json::json;
+use ctxswitch_mock::Session;
+use serde_json::{Value, json};
 
 use crate::common::*;
 
@@ -46,4 +47,42 @@ fn a_projects_file_may_tighten_a_budget_and_needs_trust_to_loosen_one_or_to_run_
     assert_eq!(from_project(), ["budget.usd"]);
     world.cli(&["trust"]).ok();
     assert_eq!(from_project().len(), 5);
+}
+
+fn context_is_full(session: &mut Session) {
+    session
+        .fire("StopFailure", json!({"error": "invalid_request", "last_assistant_message": "Prompt is too long"}))
+        .unwrap();
+}
+
+#[test]
+fn a_full_context_keeps_a_checkpoint_that_was_just_written_and_does_not_pass_a_budget() {
+    let world = World::new("", "[budget]\nresets = 1");
+    let mut session = world.asked();
+    session.checkpoint(&checkpoint(json!({"next_action": "Mend the lexer"}))).unwrap();
+    context_is_full(&mut session);
+    let handoff = read(file_of(&world.resumed(0), "handoff.md"));
+    assert!(handoff.contains("Mend the lexer") && !handoff.contains("no checkpoint"), "{handoff}");
+    session.work_at(20_000);
+    write(world.rig.project().join("c.json"), checkpoint(json!({})));
+    session.sh("ctxswitch request --checkpoint c.json").refused("budget.resets");
+    context_is_full(&mut session);
+    assert_eq!((world.requests().len(), &world.session()["run_state"]), (1, &json!("needs_user")));
+}
+
+#[test]
+fn past_a_budget_a_subagent_gets_no_tool_and_its_report_still_arrives() {
+    let world = World::new("", "[budget]\ntime = \"1s\"");
+    let mut session = world.working();
+    let call = json!({"hook_event_name": "PreToolUse", "session_id": session.id().unwrap(), "agent_id": "a1", "tool_name": "Bash"});
+    let mut is_refused = |payload: &Value| {
+        let ran = Ran::from(session.shell("ctxswitch hook", &payload.to_string()).unwrap());
+        ran.code == 2 || ran.out.contains("\"deny\"") || ran.out.contains("\"block\"")
+    };
+    wait_for("the refusal", || is_refused(&call).then_some(()));
+    let event =
+        |name: &str, prompt: &str| json!({"hook_event_name": name, "session_id": call["session_id"], "prompt": prompt});
+    ["PostToolBatch", "Stop"].into_iter().for_each(|name| _ = is_refused(&event(name, "")));
+    assert!(!is_refused(&event("UserPromptSubmit", "<task-notification>the result")));
+    assert!(is_refused(&event("PreToolUse", "")));
 }

@@ -156,6 +156,16 @@ impl World {
         wait_for("the session's state", || Some(self.session()).filter(&ready))
     }
 
+    pub fn transcript_of(&self, session: &Session) -> PathBuf {
+        self.root.join(format!("scenario.panes/{}.jsonl", session.id().unwrap()))
+    }
+
+    /// Adds rows to the session's transcript.
+    pub fn transcribe(&self, session: &Session, rows: impl IntoIterator<Item = Value>) {
+        let lines = String::from_iter(rows.into_iter().map(|row| format!("{row}\n")));
+        ctxswitch_sys::file::append(&self.transcript_of(session), &lines).unwrap();
+    }
+
     pub fn seat_file(&self) -> PathBuf {
         fs_err::read_dir(self.rig.state().join("seats")).unwrap().next().unwrap().unwrap().path()
     }

@@ -101,7 +101,7 @@ fn a_wrapped_bootstrap_is_recognised_and_left_out_of_the_archive() {
 }
 
 #[test]
-fn words_before_a_done_checkpoint_are_finished_work() {
+fn words_before_a_done_checkpoint_still_apply() {
     let world = World::new("", "");
     let mut session = world.asked();
     session.checkpoint(&checkpoint(json!({"status": "done"}))).unwrap();
@@ -109,7 +109,7 @@ fn words_before_a_done_checkpoint_are_finished_work() {
     session.prompt("the next job").unwrap();
     session.again();
     let text = handoff(&world, 0);
-    assert_has(&text, &format!("session 1, finished work\n```\n{PROMPT}"));
+    assert_has(&text, &format!("session 1 (its task is done; its rules still apply)\n```\n{PROMPT}"));
     assert_has(&text, "session 1\n```\nthe next job");
 }
 

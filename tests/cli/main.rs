@@ -4,6 +4,7 @@
 mod asking_again;
 mod automatic;
 mod brakes;
+mod carried;
 mod chains;
 mod common;
 mod config;
@@ -26,6 +27,7 @@ mod operating;
 mod outages;
 mod parsers;
 mod reach;
+mod recall;
 mod replay;
 mod replies;
 mod restarting;

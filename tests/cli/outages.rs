@@ -92,6 +92,15 @@ fn only_an_error_that_can_pass_is_retried() {
 }
 
 #[test]
+fn a_request_that_the_user_withdraws_leaves_the_retry_owed() {
+    let mut session = Watched::new("s");
+    let wait = session.fail("server_error", "").unwrap();
+    session.feed(Input::Requested { idle: true });
+    session.feed(Input::Withdrawn);
+    assert_eq!(session.tick_after(wait).list, [Effect::Send(Errand::Retry)]);
+}
+
+#[test]
 fn a_known_reset_time_is_waited_for() {
     let (mut session, hour) = (Watched::new("s"), Duration::from_secs(3600));
     let wait = session.fail("rate_limit", "You've hit your session limit").unwrap();

@@ -59,3 +59,22 @@ fn worktrees_share_their_claims_and_a_tick_counts_before_it_is_merged() {
     drop(first);
     assert_eq!(json_in(&world, &project, &["task", "next"])["task"]["id"], "T3");
 }
+
+#[test]
+fn a_task_that_another_worktree_has_finished_is_not_checked_again() {
+    let world = World::new("", "[keep_going]\nenabled = true\ncheck = 'echo >> ~/checks'");
+    let [_, _, tree, _] = repository(&world);
+    write(world.root.join("home/checks"), "");
+    let (mut first, mut second) = (world.working(), world.working());
+    let in_tree = format!(
+        "cd ../tree; export CLAUDE_PROJECT_DIR={}; ctxswitch",
+        ctxswitch_core::text::shell_word(tree.to_str().unwrap())
+    );
+    first.sh(&format!("{in_tree} task claim")).ok();
+    second.sh("ctxswitch task claim").ok();
+    write(tree.join("TODO.md"), read(tree.join("TODO.md")).replace("[ ] T1", "[x] T1"));
+    let stop = serde_json::json!({"hook_event_name": "Stop", "session_id": first.id().unwrap()});
+    first.shell(&format!("{in_tree} hook"), &stop.to_string()).unwrap();
+    second.stop().unwrap();
+    assert_eq!(read(world.root.join("home/checks")), "\n");
+}

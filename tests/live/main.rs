@@ -18,6 +18,7 @@ mod hazards;
 mod headless;
 mod launch;
 mod lost_files;
+mod memory;
 mod native;
 mod outages;
 mod patience;

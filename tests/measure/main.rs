@@ -5,8 +5,10 @@ mod bench;
 #[allow(dead_code)]
 #[path = "../live/harness/mod.rs"]
 mod harness;
+mod memory;
 mod night;
 mod processes;
+mod recall;
 mod resets;
 mod soak;
 mod soak_user;
@@ -19,6 +21,8 @@ fn main() {
             "scale" => processes::scale(),
             "waiting" => waiting::run(),
             "resets" => resets::run(),
+            "memory" => memory::run(),
+            "recall" => recall::run(),
             "night" => night::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),

@@ -11,7 +11,7 @@ const RUNS: usize = 1000;
 const CAT: [&str; 1] = ["/bin/cat"];
 
 /// `between` runs before each pair, and is not timed.
-fn race(name: &str, runs: usize, ours: &Job, baseline: &Job, between: impl Fn()) {
+pub fn race(name: &str, runs: usize, ours: &Job, baseline: &Job, between: impl Fn()) {
     let pair = |run: usize| {
         between();
         // Whichever goes second finds the caches warmer, so they take turns.

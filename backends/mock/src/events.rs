@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Output;
 
 use ctxswitch_core::SessionId;
+use ctxswitch_core::handoff::TYPED_WORDS;
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -24,13 +25,17 @@ pub fn tool_call(name: &str, input: &Value, response: &Value) -> [Event; 3] {
     [("PreToolUse", call), ("PostToolUse", finished.clone()), ("PostToolBatch", json!({"tool_calls": [finished]}))]
 }
 
-/// The Read of the whole handoff that `prompt` names, if it names one.
-pub fn reading_handoff(prompt: &str) -> Option<[Event; 3]> {
+/// The Read of the whole handoff that `prompt` names, if it names one, and of the user's words beside it.
+pub fn reading_handoff(prompt: &str) -> Option<Vec<Event>> {
     const NAME: &str = "handoff.md";
     let path = prompt.get(prompt.find('/')?..prompt.rfind(NAME)? + NAME.len())?;
-    let lines = file::read_text(Path::new(path), 1 << 20).map_or(0, |text| text.split('\n').count());
-    let page = json!({"type": "text", "file": {"startLine": 1, "numLines": lines, "totalLines": lines}});
-    Some(tool_call("Read", &json!({"file_path": path}), &page))
+    let read = |path: &Path| {
+        let lines = file::read_text(path, 1 << 20).map_or(0, |text| text.split('\n').count());
+        let page = json!({"type": "text", "file": {"startLine": 1, "numLines": lines, "totalLines": lines}});
+        tool_call("Read", &json!({"file_path": path}), &page)
+    };
+    let words = Some(Path::new(path).with_file_name(TYPED_WORDS)).filter(|words| words.exists());
+    Some(std::iter::once(Path::new(path)).chain(words.as_deref()).flat_map(read).collect())
 }
 
 pub fn stop_fields(background: &[BackgroundTask]) -> Value {

@@ -26,9 +26,12 @@ pub struct Wanted {
 
 /// The narrow rules that a reset needs: edit the inbox, read the requests, and run these subcommands.
 pub fn rules(store: &Store, binary: &Path, subcommands: &[&str]) -> Vec<String> {
-    let program = text::shell_word(&binary.to_string_lossy());
     let files = [Access::WriteCheckpoint, Access::ReadHandoff].map(|access| access.rule(store));
-    files.into_iter().chain(subcommands.iter().map(|name| format!("Bash({program} {name} *)"))).collect()
+    files.into_iter().chain(subcommands.iter().map(|name| command_rule(binary, name))).collect()
+}
+
+pub fn command_rule(binary: &Path, subcommand: &str) -> String {
+    format!("Bash({} {subcommand} *)", text::shell_word(&binary.to_string_lossy()))
 }
 
 /// What an edit added beyond the entries that are ours by their shape.

@@ -126,6 +126,11 @@ impl Layers {
         self.all.iter().map(|layer| (field(&layer.values), &*layer.source)).find(|(value, _)| !value.is_null())
     }
 
+    /// Whether this very rule is listed.
+    pub fn allows(&self, rule: &str) -> bool {
+        self.all.iter().any(|layer| layer.values.permissions.allow.iter().any(|allowed| allowed == rule))
+    }
+
     pub(super) fn managed(&self) -> impl Iterator<Item = &Layer> {
         self.all.iter().filter(|layer| layer.rank == Rank::Managed)
     }

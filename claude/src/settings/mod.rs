@@ -11,7 +11,7 @@ mod model;
 mod receipt;
 
 pub use access::Access;
-pub use edit::{Wanted, rules};
+pub use edit::{Wanted, command_rule, rules};
 pub use invocation::{Invocation, Scope};
 pub use layers::{Layers, given_on_command_line};
 pub use lookup::{effective_installation, files, homes, inherited_status_command, installations, is_outranked};

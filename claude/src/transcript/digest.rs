@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::inputs;
 use super::lines::Backwards;
+use super::rewind::Rewound;
 use super::row::{Block, Kind, Row, text_of};
 use crate::lossy::{self, Text};
 
@@ -99,13 +100,17 @@ pub fn digest(path: &Path) -> io::Result<String> {
     if !found.is_file() {
         return Err(io::Error::other(format!("{} is not a regular file", path.display())));
     }
-    let mut lines =
-        Backwards::new(fs_err::File::open(path)?.into(), found.len(), found.len().saturating_sub(MAX_SEARCH));
+    let floor = found.len().saturating_sub(MAX_SEARCH);
+    let (mut lines, rewound) =
+        (Backwards::new(fs_err::File::open(path)?.into(), found.len(), floor), Rewound::find(path, floor));
     let mut entries = VecDeque::new();
     while entries.len() < MAX_ROWS
         && let Some(line) = lines.next()
     {
-        render(line).into_iter().for_each(|entry| entries.push_front(entry));
+        render(line)
+            .filter(|_| !rewound.holds(lines.offset() + 1))
+            .into_iter()
+            .for_each(|entry| entries.push_front(entry));
     }
     let whole: String = entries.into_iter().collect();
     if whole.len() <= MAX_BYTES {

@@ -3,18 +3,22 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::Time;
+use ctxswitch_core::{Time, text};
 
 use super::lines;
 use super::row::{Kind, Row, Sender, text_of};
-use crate::prompt;
+use crate::{prompt, task_list};
 
 const BLOCKED: &str = "UserPromptSubmit operation blocked";
 /// How the row that Esc leaves begins.
 pub(super) const INTERRUPTED: &str = "[Request interrupted by user";
+/// How the row begins that puts a skill in front of the model.
+const SKILL: &str = "Base directory for this skill: ";
+const MAX_REPLY: usize = 600;
 /// No row takes longer than this to reach the file.
 const MAX_LAG: Duration = Duration::from_secs(2);
 
@@ -65,6 +69,16 @@ pub struct Prompt {
     pub position: Position,
     pub origin: PromptOrigin,
     pub text: String,
+    /// The end of what the agent had said since the prompt before it, if it began a turn.
+    pub after_reply: String,
+    /// Where its row begins, if that holds images.
+    pub images_at: Option<u64>,
+}
+
+impl Prompt {
+    fn new(position: Position, origin: PromptOrigin, text: String) -> Self {
+        Self { position, origin, text, after_reply: String::new(), images_at: None }
+    }
 }
 
 /// A prompt that a hook kept from the model.
@@ -94,6 +108,11 @@ pub struct TranscriptInputs {
     interrupted_at: Option<u64>,
     /// `None` if no goal was ever set here; else the one that is still active, if any.
     pub goal: Option<Option<String>>,
+    /// The skills that were loaded, oldest first.
+    pub skills: Vec<String>,
+    /// The open items of the last TodoWrite, if there was one.
+    pub todos: Option<Vec<String>>,
+    recent_replies: String,
 }
 
 impl TranscriptInputs {
@@ -111,6 +130,9 @@ impl TranscriptInputs {
             dequeued: Vec::new(),
             interrupted_at: None,
             goal: None,
+            skills: Vec::new(),
+            todos: None,
+            recent_replies: String::new(),
         }
     }
 
@@ -127,10 +149,11 @@ impl TranscriptInputs {
 
     /// Reads what has been added.
     pub fn refresh(&mut self) {
-        let markers = ["\"user\"", "\"queue-operation\"", "\"queued_command\"", "\"goal_status\"", BLOCKED];
+        let markers =
+            ["\"user\"", "\"assistant\"", "\"queue-operation\"", "\"queued_command\"", "\"goal_status\"", BLOCKED];
         self.offset = lines::forwards(&self.path.clone(), self.offset, |line, length| {
             self.has_rows |= line.starts_with(b"{");
-            Row::parse(line, &markers).into_iter().for_each(|row| self.add(row, length));
+            Row::parse(line, &markers).into_iter().for_each(|row| self.add(row, length - line.len() as u64..length));
             true
         });
         self.longest = self.longest.max(self.offset);
@@ -174,7 +197,25 @@ impl TranscriptInputs {
         self.interrupted_at.is_some_and(|length| length > point.length)
     }
 
-    fn add(&mut self, row: Row<'_>, length: u64) {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn add_reply(&mut self, row: &Row<'_>) {
+        for block in row.blocks() {
+            if block.kind == "text" {
+                let joined = format!("{}\n{}", self.recent_replies, block.text.0);
+                self.recent_replies = text::tail(joined.trim(), MAX_REPLY).into();
+            } else if block.name == "TodoWrite" {
+                self.todos = Some(task_list::open_todos(block.input));
+            }
+        }
+    }
+
+    fn add(&mut self, row: Row<'_>, bytes: Range<u64>) {
+        let length = bytes.end;
+        let has_images = || row.blocks().iter().any(|block| block.kind == "image");
+        let images_at = (row.kind != Kind::Assistant && has_images()).then_some(bytes.start);
         let position = Position { length, at: row.at().unwrap_or_default() };
         let origin = |sender: Option<Sender<'_>>| match sender.map(|sender| sender.kind) {
             Some("human") => PromptOrigin::Human,
@@ -182,8 +223,14 @@ impl TranscriptInputs {
             None => PromptOrigin::Unmarked,
         };
         match (row.kind, row.attachment.kind) {
+            (Kind::Assistant, _) if row.is_from_model() => self.add_reply(&row),
             (Kind::User, _) if !row.is_compact_summary => {
                 let Some(text) = text_of(row.message.content) else { return };
+                let skill = text
+                    .strip_prefix(SKILL)
+                    .filter(|_| row.is_meta)
+                    .and_then(|rest| rest.lines().next()?.rsplit('/').next());
+                self.skills.extend(skill.filter(|name| *name != "handoff").map(String::from));
                 if row.origin.is_none() && text.starts_with(INTERRUPTED) {
                     self.interrupted_at = Some(length);
                 }
@@ -202,11 +249,25 @@ impl TranscriptInputs {
                     PromptOrigin::Unmarked if row.prompt_source == Some("sdk") => PromptOrigin::Human,
                     origin => origin,
                 };
-                self.prompts.push(Prompt { position, origin, text: as_typed(&text).unwrap_or(text) });
+                let after_reply = if origin == PromptOrigin::Human {
+                    std::mem::take(&mut self.recent_replies)
+                } else {
+                    String::new()
+                };
+                self.prompts.push(Prompt {
+                    position,
+                    origin,
+                    text: as_typed(&text).unwrap_or(text),
+                    after_reply,
+                    images_at,
+                });
             }
             (Kind::Attachment, "queued_command") => {
                 let origin = origin(row.attachment.origin);
-                self.prompts.extend(text_of(row.attachment.prompt).map(|text| Prompt { position, origin, text }));
+                self.prompts.extend(
+                    text_of(row.attachment.prompt)
+                        .map(|text| Prompt { images_at, ..Prompt::new(position, origin, text) }),
+                );
             }
             (Kind::Attachment, "goal_status") => {
                 self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));
@@ -231,11 +292,7 @@ impl TranscriptInputs {
         match operation {
             Some("dequeue") => self.dequeued.push((position, left.unwrap_or_default())),
             Some("popAll" | "popOne") => {
-                self.prompts.extend(content.or(left).map(|text| Prompt {
-                    position,
-                    origin: PromptOrigin::TakenBack,
-                    text,
-                }));
+                self.prompts.extend(content.or(left).map(|text| Prompt::new(position, PromptOrigin::TakenBack, text)));
             }
             _ => {}
         }

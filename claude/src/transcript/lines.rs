@@ -37,6 +37,13 @@ pub fn forwards(path: &Path, mut offset: u64, mut each: impl FnMut(&[u8], u64) -
     }
 }
 
+/// The line that begins at `offset`.
+pub fn at(path: &Path, offset: u64) -> Option<Vec<u8>> {
+    let mut found = None;
+    forwards(path, offset, |line, _| found.replace(line.to_vec()).is_some());
+    found
+}
+
 /// The lines that end after `floor`, last first.
 pub struct Backwards {
     file: File,
@@ -52,6 +59,11 @@ pub struct Backwards {
 impl Backwards {
     pub fn new(file: File, length: u64, floor: u64) -> Self {
         Self { file, floor, end: length, window: Vec::new(), start: length, chunk: FIRST_CHUNK }
+    }
+
+    /// Where the line that was returned last begins, or one byte before that.
+    pub fn offset(&self) -> u64 {
+        self.end
     }
 
     fn load(&mut self, start: u64, end: u64) -> Option<()> {

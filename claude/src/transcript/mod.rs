@@ -1,8 +1,10 @@
 //! The transcript: one JSON row a line. It lags the hooks by about 100 ms, can be huge, and may not exist.
 
+pub mod content;
 mod digest;
 mod inputs;
 mod lines;
+mod rewind;
 mod row;
 mod unfinished;
 
@@ -17,6 +19,7 @@ use row::{Kind, REPLY_MARKERS, Row};
 
 pub use digest::digest;
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
+pub use rewind::Rewound;
 pub use row::Usage;
 pub use unfinished::unfinished_work;
 

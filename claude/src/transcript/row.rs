@@ -52,6 +52,11 @@ pub struct Row<'a> {
     #[serde(rename = "type")]
     pub kind: Kind,
     pub subtype: Option<&'a str>,
+    pub uuid: Option<&'a str>,
+    pub parent_uuid: Option<&'a str>,
+    pub logical_parent_uuid: Option<&'a str>,
+    pub plan_content: Option<&'a RawValue>,
+    pub plan_feedback: Option<&'a RawValue>,
     timestamp: Option<&'a str>,
     pub is_sidechain: bool,
     pub is_meta: bool,
@@ -120,13 +125,27 @@ pub struct Block<'a> {
     #[serde(alias = "tool_use_id")]
     pub id: &'a str,
     pub input: Option<&'a RawValue>,
+    /// Of a tool's result.
+    pub content: Option<&'a RawValue>,
+    /// Of an image.
+    pub source: Option<&'a RawValue>,
 }
 
 impl<'a> Row<'a> {
     /// Parses a main-thread row, if it holds one of `markers`. Most rows hold none, and looking is much cheaper.
     pub fn parse(line: &'a [u8], markers: &[&str]) -> Option<Self> {
+        Self::parse_any(line, markers).filter(|row| !row.is_sidechain)
+    }
+
+    /// The same, for a subagent's row too.
+    pub fn parse_any(line: &'a [u8], markers: &[&str]) -> Option<Self> {
         let marked = markers.iter().any(|marker| memmem::find(line, marker.as_bytes()).is_some());
-        marked.then(|| serde_json::from_slice::<Self>(line).ok()).flatten().filter(|row| !row.is_sidechain)
+        marked.then(|| serde_json::from_slice::<Self>(line).ok()).flatten()
+    }
+
+    /// Its content, if that is a list. A prompt that came in mid-turn has it in its attachment.
+    pub fn blocks(&self) -> Vec<Block<'a>> {
+        lossy::field(self.message.content.or(self.attachment.prompt)).unwrap_or_default()
     }
 
     pub fn at(&self) -> Option<Time> {

@@ -1,5 +1,8 @@
 //! The user's words, carried verbatim along a chain of sessions.
 
+use std::ops::Range;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::format::Format;
@@ -24,6 +27,14 @@ pub struct UserMessage {
     /// Whether a `done` checkpoint came after it.
     pub finished: bool,
     pub text: String,
+    /// For a short answer: the end of the agent's reply before it.
+    pub in_reply_to: Option<String>,
+    /// Copies of the images that were pasted with it.
+    #[serde(default)]
+    pub images: Vec<PathBuf>,
+    /// The parts of `text` that the user did not type: what was pasted, or a plan.
+    #[serde(skip)]
+    pub untyped: Vec<Range<usize>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +48,32 @@ pub struct UserMessages {
     pub goal: Option<String>,
 }
 
+pub struct Fitted {
+    pub text: String,
+    pub lacks_typed: bool,
+    pub lacks_pasted: bool,
+}
+
+/// A part that is shorter than the mark which would replace it is never cut.
+const NEVER_CUT: usize = 120;
+
 impl UserMessage {
+    pub fn new(at: Time, kind: MessageKind, session: u32, text: String) -> Self {
+        Self { at, kind, session, finished: false, text, in_reply_to: None, images: Vec::new(), untyped: Vec::new() }
+    }
+
+    /// With about `most` bytes of each part that was not typed: its start and its end.
+    fn abridged(&self, most: usize) -> Self {
+        let mut short = self.clone();
+        for range in self.untyped.iter().rev().filter(|range| range.len() > most + NEVER_CUT) {
+            let part = &self.text[range.clone()];
+            let (start, end) = (text::head(part, most / 2), text::tail(part, most / 2));
+            let left_out = part.len() - start.len() - end.len();
+            short.text.replace_range(range.clone(), &format!("{start}\n[{left_out} bytes are left out here]\n{end}"));
+        }
+        short
+    }
+
     /// In a fence that nothing in the text can close. Text past `max` bytes is left to `rest`.
     fn render(&self, number: usize, max: usize, rest: &str) -> String {
         let kind = match self.kind {
@@ -46,18 +82,26 @@ impl UserMessage {
             MessageKind::Plan => "Plan that the user approved (the agent wrote it)",
             MessageKind::UnknownOrigin => "Prompt of unknown origin (it may not be the user's)",
         };
-        let state = if self.finished { ", finished work" } else { "" };
+        let state = if self.finished { " (its task is done; its rules still apply)" } else { "" };
         let fenced = |text: &str| {
             let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
             format!("{fence}\n{text}\n{fence}\n")
         };
+        let mut after = String::new();
+        for path in &self.images {
+            after += &format!("With this image, which Read shows: {}\n", text::sanitize_line(&path.to_string_lossy()));
+        }
+        if let Some(reply) = &self.in_reply_to {
+            after += &format!("It answers these words of the agent's:\n{}", text::prefixed("| ", reply));
+        }
+        let max = max.saturating_sub(after.len());
         let mut shown = text::head(&self.text, max);
         while fenced(shown).len() > max.saturating_add(16) {
             shown = text::head(shown, shown.len() / 2);
         }
         let cut =
             if shown.len() < self.text.len() { format!("It goes on in {rest}. Read it there.\n") } else { "".into() };
-        format!("### {number}. {kind}, session {}{state}\n{}{cut}\n", self.session, fenced(shown))
+        format!("### {number}. {kind}, session {}{state}\n{}{cut}{after}\n", self.session, fenced(shown))
     }
 }
 
@@ -66,12 +110,35 @@ impl UserMessages {
         self.words.iter().enumerate().map(|(index, word)| word.render(index + 1, usize::MAX, "")).collect()
     }
 
-    /// The earliest and the latest words that fit in `room` bytes, with a pointer to `rest` for the others.
-    pub fn render_within(&self, room: usize, rest: &str) -> String {
+    fn abridged(&self, most: usize) -> Self {
+        Self { words: self.words.iter().map(|word| word.abridged(most)).collect(), ..Self::default() }
+    }
+
+    /// With only a mark for each long part that was not typed.
+    pub fn typed(&self) -> Self {
+        self.abridged(0)
+    }
+
+    /// What fits in `room` bytes. Typed words come first; what was pasted is cut, and left to the file `whole`. If
+    /// that is not enough, the earliest and the latest stay, and the others are left to the file `typed`.
+    pub fn render_within(&self, room: usize, typed: &str, whole: &str) -> Fitted {
         let all = self.render_all();
         if all.len() <= room {
-            return all;
+            return Fitted { text: all, lacks_typed: false, lacks_pasted: false };
         }
+        let is_cut = self.typed().render_all() != all;
+        let pointer =
+            if is_cut { format!("What is marked as left out was not typed. It is in {whole}.\n\n") } else { "".into() };
+        let room = room.saturating_sub(pointer.len());
+        let sizes = std::iter::successors(Some(room), |most| (*most > 0).then_some(most * 3 / 4));
+        let fitting = sizes.map(|most| self.abridged(most).render_all()).find(|text| text.len() <= room);
+        let lacks_typed = fitting.is_none();
+        let text = fitting.unwrap_or_else(|| self.typed().render_ends(room, typed)) + &pointer;
+        Fitted { text, lacks_typed, lacks_pasted: is_cut }
+    }
+
+    /// The earliest and the latest that fit in `room` bytes, with a pointer to `rest` for the others.
+    fn render_ends(&self, room: usize, rest: &str) -> String {
         let count = self.words.len();
         let render = |index: usize, max| self.words[index].render(index + 1, max, rest);
         // Space for the pointer, and for the heading and the pointer of two cut entries.

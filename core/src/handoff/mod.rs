@@ -1,27 +1,40 @@
 //! `handoff.md`: the user's words, the tool's facts and the agent's notes, kept apart and within a bound.
 
+mod learnt;
 mod messages;
 
 use std::path::{Path, PathBuf};
 
+pub use learnt::{Learnt, Lesson, LessonKind};
 pub use messages::{MessageKind, UserMessage, UserMessages};
 
 use crate::checkpoint::Checkpoint;
 use crate::reset::{OldSession, Request, StopRecord};
 use crate::text::{self, sanitize_line};
-use crate::texts;
+use crate::texts::handoff as texts;
 
 /// Claude Code's Read stops at 25,000 tokens.
 pub const MAX_BYTES: usize = 32 * 1024;
 const MAX_FACTS: usize = 5 * 1024;
-/// The checkpoint gets this much even when the user's words would take it all.
-const MIN_NOTES: usize = 8 * 1024;
+/// The checkpoint and the lessons get this much even when the user's typed words would take it all.
+const MIN_NOTES: usize = 6 * 1024;
+const MIN_LESSONS: usize = 3 * 1024;
+/// If there is pasted text, they leave it this much.
+const MIN_PASTED: usize = 4 * 1024;
+
+/// The typed words, if the handoff has no room for them. The new session must then read this file too.
+pub const TYPED_WORDS: &str = "user-words.md";
+/// More than this would fill the new session.
+const MAX_TYPED_WORDS: usize = 160 * 1024;
+const ALL_WORDS: &str = "user-words-whole.md";
 
 #[derive(Debug, Clone, Default)]
 pub struct Git {
     pub branch: String,
     pub head: String,
     pub changed: Vec<String>,
+    /// Since the chain began, the latest first.
+    pub commits: Vec<String>,
 }
 
 pub struct Handoff<'a> {
@@ -31,13 +44,16 @@ pub struct Handoff<'a> {
     pub stop: &'a StopRecord,
     /// `None` if prompts are not kept.
     pub words: Option<&'a UserMessages>,
+    pub learnt: &'a Learnt,
     pub git: Option<Git>,
-    /// Other files worth naming, each with what it is.
-    pub files: Vec<(&'static str, PathBuf)>,
+    pub digest: Option<PathBuf>,
+    /// How the agent runs `recall`, if it may.
+    pub recall_command: Option<String>,
     /// The command to run after reading, if a Read does not count.
     pub ack_command: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Rendered {
     pub text: String,
     /// Files that the text names, in the same folder.
@@ -61,37 +77,49 @@ impl Handoff<'_> {
             overflow.push((path, whole));
             cut
         };
-        let opening =
-            texts::handoff_opening(&self.request.id, self.ack_command.as_deref(), self.request.declared.is_some());
+        let (request, no_words) = (self.request, UserMessages::default());
+        let words = self.words.unwrap_or(&no_words);
+        let opening = texts::opening(request, self.checkpoint, self.ack_command.as_deref());
         let facts = within("facts.md", self.facts(), MAX_FACTS);
-        let about_words = texts::handoff_words(self.words.map(|words| words.incomplete));
-        let about_notes = &texts::handoff_notes(self.request.forced);
-        let fixed = [&opening, about_words.as_str(), texts::HANDOFF_FACTS, &facts, about_notes];
-        let room = MAX_BYTES.saturating_sub(fixed.iter().map(|part| part.len()).sum());
-        let all_words = self.words.map(UserMessages::render_all).unwrap_or_default();
-        let notes = within("checkpoint.md", self.notes(), room.saturating_sub(all_words.len()).max(MIN_NOTES));
-        let rest = self.folder.join("user-words.md");
-        let words = self.words.map(|words| words.render_within(room.saturating_sub(notes.len()), &shown(&rest)));
-        let words = words.unwrap_or_default();
-        let text = [&opening, &about_words, &words, texts::HANDOFF_FACTS, &facts, about_notes, &notes].concat();
-        if words != all_words {
-            overflow.push((rest, all_words));
+        let has_paste = words.words.iter().any(|word| word.kind != MessageKind::Plan && !word.untyped.is_empty());
+        let about_words = texts::about_words(self.words.map(|words| words.incomplete), has_paste);
+        let about_notes = texts::about_notes(request.forced, self.digest.is_some());
+        let room = MAX_BYTES
+            .saturating_sub(opening.len() + about_words.len() + texts::FACTS.len() + facts.len() + about_notes.len());
+
+        let (typed, whole, lessons) = (words.typed(), words.render_all(), self.lessons());
+        let spare = room.saturating_sub(whole.len().min(typed.render_all().len() + MIN_PASTED));
+        let notes =
+            within("checkpoint.md", self.notes(), spare.saturating_sub(lessons.len().min(MIN_LESSONS)).max(MIN_NOTES));
+        let lessons = within("decisions.md", lessons, spare.saturating_sub(notes.len()).max(MIN_LESSONS));
+        let [typed_file, whole_file] = [TYPED_WORDS, ALL_WORDS].map(|name| self.folder.join(name));
+        let fit =
+            |words: &UserMessages, room, rest: &Path| words.render_within(room, &shown(rest), &shown(&whole_file));
+        let fitted = fit(words, room.saturating_sub(notes.len() + lessons.len()), &typed_file);
+        let beside = fitted.lacks_typed.then(|| fit(&typed, MAX_TYPED_WORDS, &whole_file));
+        if fitted.lacks_pasted || beside.as_ref().is_some_and(|beside| beside.lacks_typed) {
+            overflow.push((whole_file, whole));
         }
-        Rendered { text, overflow }
+        overflow.extend(beside.map(|beside| (typed_file, beside.text)));
+        let parts = [&opening, &about_words, &fitted.text, texts::FACTS, &facts, &about_notes, &notes, &lessons];
+        Rendered { text: parts.concat(), overflow }
     }
 
     /// The most needed come first, because the end is what overflows.
     fn facts(&self) -> String {
-        let (request, checkpoint) = (self.request, self.checkpoint);
+        let (request, checkpoint, project) = (self.request, self.checkpoint, &self.request.place.project);
         let mut facts = String::new();
         let mut add = |name: &str, value: &str| facts += &format!("- {name}: {}\n", sanitize_line(value));
-        let directory = request.cwd.as_ref().unwrap_or(&request.place.project);
-        add("Worktree", &shown(checkpoint.worktree.as_ref().unwrap_or(directory)));
-        add("Directory at the checkpoint", &shown(directory));
-        add("Chain", &format!("this is reset {}; the previous session was {}", request.number, request.session));
-        request.instructions.iter().for_each(|path| add("Instruction file that Claude Code loaded", &shown(path)));
-        checkpoint.instructions.iter().for_each(|path| add("Instruction file that the agent names", &shown(path)));
-        checkpoint.authority_sources.iter().for_each(|path| add("Authority file that the agent names", &shown(path)));
+        let directory = request.cwd.as_ref().unwrap_or(project);
+        let worktree = checkpoint.worktree.as_ref().unwrap_or(directory);
+        add(if worktree == project { "Worktree" } else { "Worktree (go back there)" }, &shown(worktree));
+        (directory != worktree).then(|| add("Directory at the checkpoint", &shown(directory)));
+        self.recall_command
+            .iter()
+            .for_each(|command| add("To search all earlier sessions", &format!("{command} WORDS")));
+        request.instructions.iter().for_each(|path| add("Loaded by Claude Code", &shown(path)));
+        checkpoint.instructions.iter().for_each(|path| add("Instruction file", &shown(path)));
+        checkpoint.authority_sources.iter().for_each(|path| add("Authority file", &shown(path)));
         if let Some(goal) = self.words.and_then(|words| words.goal.as_ref()) {
             add("The user's /goal, which was active and still applies", goal);
         }
@@ -102,16 +130,20 @@ impl Handoff<'_> {
         };
         self.stop.background.iter().for_each(|task| add(&format!("Background task, {task_is}"), task));
         self.stop.schedules.iter().for_each(|job| add(&format!("Scheduled job, {job_is}"), job));
-        self.files.iter().for_each(|(what, path)| add(what, &shown(path)));
-        add("Checkpoint SHA-256", &request.checkpoint_sha256.to_string());
-        if let Some(reply) = &self.stop.last_reply {
-            add("The agent's last reply", &text::clip(reply, 1200));
-        }
-        if let Some(git) = &self.git {
-            add("Branch", &git.branch);
-            add("HEAD", &git.head);
-            git.changed.iter().for_each(|file| add("Changed", file));
-        }
+        self.digest.iter().for_each(|path| add("Digest of the last session", &shown(path)));
+        self.learnt.skills.iter().for_each(|skill| add("Skill in use; load it again if it still applies", skill));
+        // What the agent says after it has written a checkpoint only repeats that.
+        let is_whole_reply_news = request.declared.is_some() || request.forced.is_some() || request.launch.is_some();
+        let reply = self.stop.last_reply.as_ref().filter(|_| is_whole_reply_news).or(self.stop.answer.as_ref());
+        reply.iter().for_each(|reply| add("The agent's last reply", &text::clip(reply, 1200)));
+        let git = self.git.as_ref();
+        git.iter().for_each(|git| add("Branch", &git.branch));
+        git.iter().for_each(|git| add("HEAD", &git.head));
+        self.learnt.open_items.iter().for_each(|item| add("Open in your last task list", &text::clip(item, 300)));
+        git.iter()
+            .flat_map(|git| &git.commits)
+            .for_each(|commit| add("Committed during this work", &text::clip(commit, 120)));
+        git.iter().flat_map(|git| &git.changed).for_each(|file| add("Changed", file));
         facts
     }
 
@@ -122,7 +154,7 @@ impl Handoff<'_> {
         if let Some(note) = &self.request.note {
             notes += &format!("note given with the request: {note}\n");
         }
-        for (name, lines) in &checkpoint.notes {
+        for (name, lines) in checkpoint.notes.iter().filter(|(name, _)| !Learnt::FIELDS.contains(&name.as_str())) {
             match lines.as_slice() {
                 [] => {}
                 [line] => notes += &format!("{name}: {line}\n"),
@@ -130,5 +162,11 @@ impl Handoff<'_> {
             }
         }
         text::prefixed("| ", &notes)
+    }
+
+    fn lessons(&self) -> String {
+        let lines =
+            String::from_iter(self.learnt.lessons.iter().rev().map(|lesson| text::prefixed("| ", &lesson.to_string())));
+        if lines.is_empty() { lines } else { format!("{}{lines}", texts::LESSONS) }
     }
 }

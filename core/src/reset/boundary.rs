@@ -83,7 +83,7 @@ pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(),
     refuse_if(from_machine, Cause::MachineInput, "a task or a schedule sent input after the checkpoint")?;
     refuse_if(seen.turn == Turn::Interrupted, Cause::Interrupted, "the user interrupted the turn")?;
     refuse_if(counts.pauses > then.pauses, Cause::Paused, "the user paused resets")?;
-    let is_for_that_error = request.forced == Some(Forced::ContextFull);
+    let is_for_that_error = matches!(request.forced, Some(Forced::ContextFull | Forced::FullAfterCheckpoint));
     refuse_if(seen.turn == Turn::Failed && !is_for_that_error, Cause::ApiError, "an API error ended the turn")?;
     refuse_if(counts.work > then.work, Cause::LaterWork, "the agent used tools after the checkpoint")?;
     refuse_if(counts.compactions > then.compactions, Cause::LaterWork, "the session was compacted")?;

@@ -173,6 +173,8 @@ impl Request {
 pub struct StopRecord {
     pub format: Format,
     pub last_reply: Option<String>,
+    /// The part of that which the agent gave before it was asked for a checkpoint.
+    pub answer: Option<String>,
     /// One line each.
     pub background: Vec<String>,
     pub schedules: Vec<String>,

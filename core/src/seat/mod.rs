@@ -5,11 +5,13 @@ mod ask;
 mod fact;
 mod record;
 mod session;
+mod successor;
 mod workers;
 
 pub(crate) use ask::Ask;
 pub use ask::{AskReason, FileStamp, KeepGoingProgress, OpenAsk, Threshold};
 pub use fact::*;
 pub use record::{Changeable, Clear, Compaction, Seat};
-pub use session::{ContextSize, HandoffProgress, Metering, Session};
+pub use session::{ContextSize, Metering, Session};
+pub use successor::{HandoffProgress, LinesRead};
 pub use workers::Workers;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ask::{KeepGoingProgress, Threshold};
 use super::fact::{Ending, Fact, Report, Start, TaskId};
-use super::session::{HandoffProgress, Session};
+use super::session::Session;
+use super::successor::HandoffProgress;
 use super::workers::Workers;
 use crate::format::Format;
 use crate::hash::Sha256;
@@ -152,6 +153,7 @@ impl Seat {
                 return false;
             }
             let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
+            self.session.may_follow_plan = old.is_planning() && matches!(report.fact, Fact::Started(Start::Clear));
             self.previous = Some((old.id, old.counts.user_inputs));
             (self.previous_pauses, self.stored_watcher) = (old.counts.pauses, None);
         }

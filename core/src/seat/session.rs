@@ -1,6 +1,5 @@
 //! One conversation of a seat. Readings live here, so none outlives a clear.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ask::{Ask, Progress};
 use super::fact::{Fact, Report, Start, ToolUse, TurnId};
+use super::successor::HandoffProgress;
 use crate::budget::Tally;
 use crate::checkpoint::Status;
-use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::place::Mode;
 use crate::reset::Request;
@@ -34,68 +33,14 @@ pub struct Metering {
     pub steps_unmeasured: u8,
 }
 
-/// What a session that a request created has done about its handoff.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HandoffProgress {
-    pub request: RequestId,
-    /// How many resets the chain has had.
-    pub resets: u32,
-    /// Whether the bootstrap has arrived.
-    pub submitted: bool,
-    /// Whether the handoff has been read to its end, or acknowledged by the command.
-    #[serde(rename = "settled")]
-    pub has_been_read: bool,
-    /// Whether it has been acknowledged. This counts even if `ack.json` could not be written.
-    #[serde(default)]
-    pub is_acknowledged: bool,
-    /// The hash of the `/goal` that the clear dropped.
-    pub goal: Option<Sha256>,
-    /// Whether that goal is still to be set again.
-    pub goal_due: bool,
-    /// The previous session's `done` or `waiting`, if this one is to wait for the user.
-    pub declared: Option<Status>,
-    /// The lines of the handoff that were read, sorted and merged.
-    pages: Vec<Range<u64>>,
-}
-
-impl HandoffProgress {
-    pub fn of(request: &Request) -> Self {
-        Self {
-            request: request.id.clone(),
-            resets: request.number,
-            submitted: false,
-            has_been_read: false,
-            is_acknowledged: false,
-            goal: None,
-            goal_due: false,
-            declared: request.declared,
-            pages: Vec::new(),
-        }
-    }
-
-    pub fn note_read(&mut self, lines: Range<u64>) {
-        self.pages.push(lines);
-        self.pages.sort_by_key(|page| page.start);
-        self.pages.dedup_by(|next, page| {
-            let touches = next.start <= page.end;
-            if touches {
-                page.end = page.end.max(next.end);
-            }
-            touches
-        });
-    }
-
-    /// Whether lines 1 to `total` were all read.
-    pub fn has_read(&self, total: u64) -> bool {
-        self.pages.first().is_some_and(|page| page.start <= 1 && page.end > total)
-    }
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Session {
     pub id: SessionId,
     /// Whether it began empty, at startup or by a clear.
     pub began_empty: bool,
+    /// Whether it began with a clear in plan mode, and it is still to be seen whether an approved plan was the cause.
+    #[serde(default)]
+    pub may_follow_plan: bool,
     pub transcript: Option<PathBuf>,
     pub cwd: Option<PathBuf>,
     pub mode: Option<Mode>,
@@ -161,6 +106,7 @@ impl Session {
         Self {
             id,
             began_empty: false,
+            may_follow_plan: false,
             transcript: None,
             cwd: None,
             mode: None,

@@ -3,6 +3,7 @@
 
 use super::signals::{Effect, Input, Message, Step};
 use super::state::{Braking, Need, ResetState, RunState, Watcher};
+use crate::seat::Outlook;
 use crate::{Sender, texts};
 
 /// How many replies the agent gets for its checkpoint.
@@ -19,6 +20,7 @@ impl Watcher {
             return false;
         } else if let RunState::NeedsUser(Need::Braked(why)) = &self.run {
             match input {
+                Input::Prompt(..) if step.seen.around.is_report => step.tell_model(Message::StayStopped),
                 Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse(texts::BRAKED)),
                 Input::Boundary(_) | Input::Stop { .. } => step.emit(Effect::EndTurn(format!("{why}."))),
                 Input::Exited => self.run = RunState::Gone,
@@ -27,7 +29,24 @@ impl Watcher {
             return true;
         }
         let (seen, is_stop) = (step.seen, matches!(input, Input::Stop { .. }));
-        if !(is_stop || matches!(input, Input::Boundary(_) | Input::Prompt(Sender::Machine, _))) {
+        let is_full = matches!(input, Input::Failed(failure) if failure.outlook == Outlook::ContextFull);
+        if let Some(why) = self
+            .braking
+            .as_ref()
+            .map(|braking| &braking.why)
+            .or(seen.around.budget_reached.as_ref())
+            .filter(|_| is_full)
+            .cloned()
+        {
+            step.effects.extend(self.braking.is_none().then(|| Effect::Notify(why.clone())));
+            self.leave_ask(ResetState::Watching);
+            self.halt(why, step);
+            return true;
+        } else if *input == Input::ToolBegan && seen.around.budget_reached.is_some() {
+            // It is a subagent's call. The agent itself is stopped at its next tool boundary.
+            step.emit(Effect::Refuse(texts::BRAKED));
+            return true;
+        } else if !(is_stop || matches!(input, Input::Boundary(_) | Input::Prompt(Sender::Machine, _))) {
             return false;
         } else if let Some(braking) = &mut self.braking {
             braking.replies += 1;

@@ -34,7 +34,8 @@ impl Watcher {
     pub(super) fn force_for_full_context(&mut self, step: &mut Step<'_>) -> bool {
         let session = step.seen.session;
         let has_replied = !session.began_empty || session.counts.work > 0 || session.reading.is_some();
-        has_replied && self.force(Forced::ContextFull, step)
+        let is_written = self.open_ask().is_some_and(|ask| ask.is_written_at(session.progress()));
+        has_replied && self.force(if is_written { Forced::FullAfterCheckpoint } else { Forced::ContextFull }, step)
     }
 
     pub(super) fn force_for_next_task(&mut self, step: &mut Step<'_>) -> bool {

@@ -70,9 +70,10 @@ impl Watcher {
         }
     }
 
-    pub(super) fn withdraw(&mut self, errand: Errand) {
+    pub(super) fn withdraw(&mut self, errand: Errand, step: &Step<'_>) {
         if self.owed().is_some_and(|owed| owed.errand == errand) {
             self.run = RunState::Idle;
+            self.outage.is_some().then(|| self.await_retry(step));
         }
     }
 

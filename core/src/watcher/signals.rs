@@ -117,6 +117,8 @@ pub struct Surroundings {
     pub is_over_hard: bool,
     /// The budget that is used up, and how to go on.
     pub budget_reached: Option<String>,
+    /// At a prompt: whether it is the report of a background task, which would be lost if it were refused.
+    pub is_report: bool,
     /// The checkpoint file, while an ask is open.
     pub inbox: Option<FileStamp>,
     /// The request that [`super::Watcher::follows`], or why it cannot be read although nothing runs it.
@@ -135,9 +137,9 @@ pub struct Surroundings {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Review {
-    /// It has passed its check, or is set aside.
+    /// It has passed its check, or is set aside, and the agent holds no other.
     Closed,
-    Failed,
+    StillAtWork,
 }
 
 /// What the transcript says of the error that ended the last turn.
@@ -247,7 +249,7 @@ pub enum Effect {
     Refuse(&'static str),
 }
 
-/// What the model is told. The words are in `texts.rs`.
+/// What the model is told. The words are in `texts/`.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
     Ask {
@@ -262,6 +264,7 @@ pub enum Message {
     ReadHandoff,
     NextTask,
     Brake,
+    StayStopped,
 }
 
 #[derive(Debug, Default)]

@@ -45,7 +45,7 @@ impl Watcher {
                     self.owe_for_user(Errand::Checkpoint, step);
                 }
             }
-            Input::Withdrawn => self.withdraw(Errand::Checkpoint),
+            Input::Withdrawn => self.withdraw(Errand::Checkpoint, step),
             // The new process may have been given the line on its command line.
             Input::Delegated(Errand::Resume) => _ = self.owe(Errand::Resume, START_GRACE, step),
             Input::Delegated(errand) => _ = self.owe(errand, Duration::ZERO, step),

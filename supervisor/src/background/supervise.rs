@@ -65,7 +65,8 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
     };
     let Some(post) = post else { return Ok(()) };
     let mut watchdog = Watchdog::new(store, id, deaths);
-    // It can be read only while the process lives.
+    // These can be read only while the process lives.
+    let options = store.seat(id).map(|seat| process::options(&seat.place.claude_dir, id.pid)).unwrap_or_default();
     let environment = Inheritance::of_process(id.pid, env::all());
     let requests = Requests::new(own.clone());
     let mut this = Supervisor {
@@ -97,7 +98,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         let is_displaced = !this.post.is_current() && this.has_failed_for(GIVE_UP_AFTER);
         if !this.requests.is_busy() && (!is_alive || is_displaced || store.is_relief_waiting(id)) {
             if let Some(seat) = this.seat.as_ref().filter(|_| !is_alive && this.post.is_current()) {
-                revival::after_exit(&Context::for_place(store, &seat.place), seat, environment);
+                revival::after_exit(&Context::for_place(store, &seat.place), seat, environment, &options);
             }
             watchdog.dismiss();
             (!is_alive).then(|| this.post.remove());

@@ -93,19 +93,21 @@ impl Hook<'_> {
             Message::Ask { because, carried_workers } => {
                 let (tokens, limit) =
                     (session.reading.map(|reading| reading.tokens), self.seat.limit(self.context.config.limit.at));
-                texts::ask(because, tokens, limit, &inbox, &carried_workers) + closing
+                let has_lessons =
+                    !store.learnt(session.successor.as_ref().map(|successor| &successor.request)).lessons.is_empty();
+                let (carried_workers, keeps_prompts) = (&carried_workers, self.context.config.keep_prompts);
+                texts::Ask { because, tokens, limit, inbox: &inbox, carried_workers, keeps_prompts, has_lessons }
+                    .to_string()
+                    + closing
             }
             Message::StartNothing => texts::START_NOTHING.into(),
             Message::Reminder => texts::reminder(&inbox) + closing,
             Message::Rejection(faults) => texts::rejection(&faults, &inbox) + closing,
             Message::CarryOn(why) => texts::carry_on(&why),
-            Message::ReadHandoff => session
-                .successor
-                .iter()
-                .map(|successor| texts::read_handoff(&store.folder(&successor.request).handoff()))
-                .collect(),
+            Message::ReadHandoff => self.still_to_read().unwrap_or_default(),
             Message::NextTask => tasks::message(self.context, &self.seat),
             Message::Brake => texts::brake(&inbox),
+            Message::StayStopped => texts::BRAKED.into(),
         }
     }
 }

@@ -11,7 +11,7 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::{Place, SeatId};
 use ctxswitch_core::reset::{self, Receipt, Stage, Verdict};
-use ctxswitch_core::seat::{Fact, Report, Seat, Start, ToolUse};
+use ctxswitch_core::seat::{Fact, Outlook, Report, Seat, Start, ToolUse};
 use ctxswitch_core::watcher::{Batch, Input, Occasion, PromptKind, ResetState, Surroundings};
 use ctxswitch_core::{Sender, SessionId, Time, texts};
 use ctxswitch_store::EntryKind;
@@ -20,7 +20,7 @@ use ctxswitch_sys::{boot, clock, os};
 use super::call::Hook;
 use super::successor;
 use crate::context::{self, Context};
-use crate::{clears, fork, tasks, telemetry, wake};
+use crate::{clears, fork, git, tasks, telemetry, wake};
 
 /// A request that runs looks at least every 125 ms, unless it is in a backend call.
 const VERDICT_WAIT: Duration = Duration::from_secs(6);
@@ -159,6 +159,7 @@ impl Hook<'_> {
             self.restore_chain();
         }
         if report.worker.is_some() {
+            self.look_at_budget();
             return if matches!(report.fact, Fact::ToolBegan(_)) { self.feed(Input::ToolBegan) } else { Ok(()) };
         }
         let event = &self.payload.hook_event_name;
@@ -171,6 +172,8 @@ impl Hook<'_> {
             (Fact::Interrupted, _) => self.feed(Input::Interrupted),
             (Fact::Failed(failure), _) => {
                 transcript::measure(&mut self.seat.session);
+                self.around.is_over = failure.outlook == Outlook::ContextFull;
+                self.look_at_budget();
                 self.feed(Input::Failed(failure.clone()))
             }
             (_, Event::PostToolUse) => {
@@ -231,6 +234,7 @@ impl Hook<'_> {
     fn prompt(&mut self, sender: Sender) -> Result<()> {
         let text = self.payload.prompt().unwrap_or_default();
         self.note_bootstrap(&text, sender);
+        self.note_first_commit();
         let archived = match sender == Sender::Own || prompt::looks_machine_made(&text) {
             true => Ok(()),
             false => self.archive(EntryKind::Prompt, &text),
@@ -243,13 +247,25 @@ impl Hook<'_> {
             }
             None => PromptKind::Other,
         };
-        self.around.occasion = Occasion::Prompt;
+        self.after_plan(true)?;
+        (self.around.occasion, self.around.is_report) = (Occasion::Prompt, prompt::looks_machine_made(&text));
         self.look_at_budget();
         // What is open now is reviewed when it is ticked. The Stop reports a list that cannot be read.
         let _ = tasks::ticked(self.context, &self.seat);
         self.await_verdict()?;
         self.feed(Input::Prompt(sender, kind))?;
         archived.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
+    }
+
+    /// The commits after this one are the chain's.
+    fn note_first_commit(&self) {
+        let (store, session) = (&self.context.store, &self.seat.session);
+        let chain =
+            (session.counts.user_inputs + session.counts.other_inputs == 1).then(|| store.chain_of(&session.id));
+        if let Some(chain) = chain.filter(|chain| store.first_commit(chain).is_none()) {
+            let _ =
+                store.note_first_commit(&chain, git::head(session.cwd.as_ref().unwrap_or(&self.seat.place.project)));
+        }
     }
 
     fn boundary(&mut self, calls: &[ToolUse], delivered: u64) -> Result<()> {
@@ -261,6 +277,7 @@ impl Hook<'_> {
             batch.started_worker = tools.iter().any(ToolCall::starts_agent);
         }
         self.after_batch()?;
+        self.after_plan(true)?;
         self.measure(Occasion::Boundary)?;
         self.look_at_budget();
         self.await_verdict()?;
@@ -271,6 +288,7 @@ impl Hook<'_> {
         if self.end_awaited_turn() {
             return Ok(());
         }
+        self.after_plan(false)?;
         self.measure(Occasion::Stop)?;
         tasks::warnings(self.context, &self.seat).iter().for_each(|warning| self.tell_once(warning));
         self.around.finished_tasks = self.review_tasks().unwrap_or_else(|error| {

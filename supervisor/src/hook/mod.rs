@@ -5,6 +5,7 @@ mod compact;
 mod effects;
 mod event;
 mod measure;
+mod reading;
 mod resumed;
 mod stop;
 mod successor;

@@ -9,6 +9,7 @@ use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{CheckpointSnapshot, FirstPrompt, Forced, OldSession, Stage, StopRecord};
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::{Input, NotScheduled, ResetState};
 use ctxswitch_core::{Obstacle, RequestId, Time, texts};
 use ctxswitch_store as store;
@@ -60,6 +61,7 @@ impl Hook<'_> {
         {
             record.last_reply =
                 Some(format!("{answer}\n\n{}", record.last_reply.unwrap_or_default()).trim_end().into());
+            record.answer = Some(answer);
         }
         record
     }
@@ -78,7 +80,14 @@ impl Hook<'_> {
     /// the review is left to the next session.
     pub(super) fn review_tasks(&mut self) -> Result<Option<usize>> {
         let ticked = tasks::ticked(self.context, &self.seat)?;
-        if !ticked.is_empty() && self.seat.watcher().open_ask().is_none() && !self.seat.paused {
+        let Seat { session, paused, workers, .. } = &self.seat;
+        // At such a Stop the agent would not be told the result.
+        let yields = *paused
+            || session.halted
+            || session.has_undelivered_input()
+            || session.is_planning()
+            || !workers.running().is_empty();
+        if !ticked.is_empty() && self.seat.watcher().open_ask().is_none() && !yields {
             self.release()?;
             match tasks::review(self.context, &self.seat, &ticked) {
                 Ok(review) => self.around.reviewed = Some(review),
@@ -95,7 +104,7 @@ impl Hook<'_> {
         tasks::finished_so_far(self.context, &self.seat)
     }
 
-    /// The chain's last checkpoint stands in, since it holds what earlier sessions have learnt.
+    /// The latest checkpoint stands in: one that this session has written and worked on after, or else the one before.
     pub(super) fn force(&mut self, why: Forced, carried_workers: Vec<String>) -> Result<Option<Input>> {
         let (store, session) = (&self.context.store, &self.seat.session);
         let parent = session
@@ -103,7 +112,11 @@ impl Hook<'_> {
             .as_ref()
             .filter(|_| why != Forced::NextTask)
             .map(|successor| store.folder(&successor.request));
-        let earlier = parent.and_then(|folder| store::load_checkpoint(&folder.checkpoint()).ok());
+        let own = self.seat.watcher().open_ask().map(|_| store.inbox(&session.id));
+        let earlier = own
+            .into_iter()
+            .chain(parent.map(|folder| folder.checkpoint()))
+            .find_map(|path| store::load_checkpoint(&path).ok());
         let next = if why == Forced::NextTask {
             tasks::message(self.context, &self.seat)
         } else {

@@ -1,16 +1,13 @@
-//! The session that a reset creates: its announcement, its bootstrap and its acknowledgment.
-
-use std::collections::HashSet;
+//! The session that a reset creates: its announcement and its bootstrap.
 
 use ctxswitch_claude::prompt;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, AckBy, Request, StopRecord};
+use ctxswitch_core::reset::{self, Request, StopRecord};
 use ctxswitch_core::seat::{HandoffProgress, Seat};
 use ctxswitch_core::{Sender, text, texts};
 use ctxswitch_store::{self as store, Store};
 
 use super::call::Hook;
-use crate::ack::{self, AckClaim, AckFault};
 use crate::clears;
 use crate::words::is_bootstrap;
 
@@ -99,68 +96,6 @@ impl Hook<'_> {
         let replaces_bootstrap = session.successor_of(id).is_some_and(|successor| !successor.submitted);
         if replaces_bootstrap || (receipt.has_failed() && session.is_part_of(&receipt.request)) {
             store.folder(id).mark_taken_over()?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn after_read(&mut self) -> Result<()> {
-        let (store, tool) = (&self.context.store, self.payload.tool());
-        let Some(successor) = self.seat.session.successor.as_mut().filter(|successor| !successor.has_been_read) else {
-            return Ok(());
-        };
-        let handoff = store.folder(&successor.request).handoff();
-        let same_file =
-            |file: &std::path::PathBuf| *file == handoff || file.canonicalize().ok() == handoff.canonicalize().ok();
-        if tool.tool_name != "Read" || !tool.file().is_some_and(|file| same_file(&file)) {
-            return Ok(());
-        }
-        tool.page().into_iter().for_each(|lines| successor.note_read(lines));
-        self.acknowledge_if_read(&fs_err::read_to_string(&handoff)?)
-    }
-
-    /// An agent may read its handoff with `cat` or the like. Each line that the model was shown counts.
-    pub(super) fn after_batch(&mut self) -> Result<()> {
-        let Some(successor) = self.seat.session.successor.as_mut().filter(|successor| !successor.has_been_read) else {
-            return Ok(());
-        };
-        let calls = self.payload.batch().iter().filter(|call| call.tool_name != "Read");
-        let outputs =
-            Vec::from_iter(calls.filter_map(|call| call.output_if_naming(&["handoff", successor.request.as_str()])));
-        let path = self.context.store.folder(&successor.request).handoff();
-        let Some(handoff) = (!outputs.is_empty()).then(|| fs_err::read_to_string(path).ok()).flatten() else {
-            return Ok(());
-        };
-        // `cat -n` and `grep -n` put a number before each line.
-        let unnumbered = |line: &str| {
-            line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).get(1..).map(str::trim).map(String::from)
-        };
-        let lines = outputs.iter().flat_map(|output| output.lines());
-        let shown: HashSet<String> =
-            lines.flat_map(|line| [Some(line.trim().into()), unnumbered(line)]).flatten().collect();
-        for (line, number) in handoff.lines().map(str::trim).zip(1..) {
-            if line.is_empty() || shown.contains(line) {
-                successor.note_read(number..number + 1);
-            }
-        }
-        self.acknowledge_if_read(&handoff)
-    }
-
-    fn acknowledge_if_read(&mut self, handoff: &str) -> Result<()> {
-        let is_whole = |successor: &&mut HandoffProgress| {
-            successor.submitted && successor.has_read(handoff.lines().count() as u64)
-        };
-        let Some(successor) = self.seat.session.successor.as_mut().filter(is_whole) else { return Ok(()) };
-        let store = &self.context.store;
-        successor.has_been_read = true;
-        let request = store.request(&successor.request)?;
-        let claim = AckClaim { by: AckBy::Read, session: self.seat.session.id.clone(), checkpoint_sha256: None };
-        if request.policy.ack == AckBy::Read {
-            match ack::acknowledge(store, &request, &mut self.seat, claim) {
-                Ok(()) => {}
-                Err(AckFault::Altered(why)) => self.reply.tell_model(&texts::ack_refused(&why)),
-                // The handoff is sound, and the agent goes on with it.
-                Err(other) => self.tell_user(&format!("the handoff has been read, but not acknowledged: {other}.")),
-            }
         }
         Ok(())
     }

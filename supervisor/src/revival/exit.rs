@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ctxswitch_claude::event::Event;
+use ctxswitch_claude::options::Options;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::successor::{self, Widening};
 use ctxswitch_claude::{settings, transcript};
@@ -25,12 +26,12 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) fn restart_of(seat: &Seat) -> Restart {
     let (claude_dir, pid) = (&seat.place.claude_dir, seat.id.pid);
-    let options = successor::storable(process::options(claude_dir, pid));
+    let (options, choosers) = successor::storable(process::options(claude_dir, pid));
     let names =
         os::started_with(pid).unwrap_or_default().environment.into_keys().filter_map(|name| name.into_string().ok());
     Restart {
         options: successor::carry(&options, seat, &Widening::Kept).unwrap_or_default().words,
-        variables: names.filter(|name| process::chooses_account(name)).collect(),
+        variables: names.filter(|name| process::chooses_account(name)).chain(choosers).collect(),
         is_background: Role::of(claude_dir, pid).is_background(),
     }
 }
@@ -54,8 +55,9 @@ fn ending_of(context: &Context, seat: &Seat) -> Ending {
     seat.ending.unwrap_or(if has_tidied_up { Ending::Signal } else { Ending::Crash })
 }
 
-/// `environment` is the one that the process had.
-pub(crate) fn after_exit(context: &Context, seat: &Seat, environment: Inheritance) {
+/// `environment` and `options` are those that the process had, which are kept only in memory.
+pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheritance, options: &Options) {
+    environment.arguments = successor::carry(options, seat, &Widening::Kept).unwrap_or_default().words;
     let (store, how) = (&context.store, ending_of(context, seat));
     let id = store.chain_of(&seat.session.id);
     let noted = store.change_chain(&id, |chain| {

@@ -39,6 +39,8 @@ pub struct Resumed {
 
 struct Terms {
     environment: Inheritance,
+    /// Whether that is the dead process's own, with all of its options.
+    is_its_own: bool,
     routes: Vec<TabRoute>,
     /// Whether the user has named this very chain.
     is_named: bool,
@@ -51,7 +53,11 @@ pub fn resume(store: &Store, id: &ChainId, is_named: bool, dry_run: bool) -> Res
         let place = chain.ok_or_else(|| Error::refused("its record has gone", ""))?.launched.place;
         let context = Context::for_place(store, &place).checked()?;
         let routes = vec![context.backends().tab_route(os::own_pid())];
-        start(&context, id, Terms { environment: Inheritance::of_command(), routes, is_named, dry_run })
+        start(
+            &context,
+            id,
+            Terms { environment: Inheritance::of_command(), is_its_own: false, routes, is_named, dry_run },
+        )
     });
     Resumed { chain_id: id.clone(), action: started.unwrap_or_else(|error| Action::Failed(error.to_string())) }
 }
@@ -61,7 +67,7 @@ pub(super) fn revive(context: &Context, id: &ChainId, environment: Inheritance) 
     let (backends, chain) = (context.backends(), context.store.chain(id).ok().flatten());
     let near = chain.and_then(|chain| backends.route_near(&chain.launched.panes));
     let routes = near.into_iter().chain([backends.tab_route(os::own_pid())]).collect();
-    let terms = Terms { environment, routes, is_named: false, dry_run: false };
+    let terms = Terms { environment, is_its_own: true, routes, is_named: false, dry_run: false };
     start(context, id, terms).unwrap_or_else(|error| Action::Failed(error.to_string()))
 }
 
@@ -127,13 +133,13 @@ fn session_arguments(store: &Store, chain: &Chain, latest: SessionId, dry_run: b
 }
 
 fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> Result<Action> {
-    let (store, Terms { mut environment, routes, dry_run, .. }) = (&context.store, terms);
+    let (store, Terms { mut environment, is_its_own, routes, dry_run, .. }) = (&context.store, terms);
     if chain.restart.variables.iter().any(|name| name == process::CONFIG_DIR) {
         environment.set(process::CONFIG_DIR, &chain.launched.place.claude_dir);
     }
     let missing = Vec::from_iter(chain.restart.variables.iter().filter(|name| !environment.has(name)).cloned());
     let refused = |why: String| Error::refused(why, "");
-    if !missing.is_empty() {
+    if !missing.is_empty() && !is_its_own {
         return Err(refused(format!(
             "it ran with {} set, and would go to another endpoint or account without",
             missing.join(", ")
@@ -146,7 +152,9 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> 
     if dry_run {
         return Ok(Action::Started { attach: None });
     }
-    environment.arguments = [&session[..], &chain.restart.options, &["--".into(), texts::RESUME_LINE.into()]].concat();
+    let options =
+        if is_its_own && !environment.arguments.is_empty() { &environment.arguments } else { &chain.restart.options };
+    environment.arguments = [&session[..], options, &["--".into(), texts::RESUME_LINE.into()]].concat();
     let (offer, patience) =
         (format!("{:.12}", uuid::Uuid::new_v4().simple().to_string()), context.config.new_session.timeout.duration());
     let mut command = context::command_line(store, "reenter", &offer);

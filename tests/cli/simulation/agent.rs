@@ -24,6 +24,7 @@ impl World {
             Message::Ask { carried_workers, .. } if self.claude.subagent && carried_workers.is_empty() => {
                 self.agent.intent = Intent::AwaitSubagents;
             }
+            Message::StayStopped => {}
             Message::StartNothing => self.agent.intent = Intent::AwaitSubagents,
             Message::Ask { .. } | Message::Reminder | Message::Rejection(_) | Message::Brake => {
                 self.agent.intent = Intent::WriteCheckpoint

@@ -29,6 +29,12 @@ pub const UNTIL_GO: &str = "for i in $(seq 2400); do [ -e go ] && break; sleep 0
 pub const GIT_PROJECT: &str = "git init -q -b counting-branch && git add CLAUDE.md && \
     git -c user.name=Test -c user.email=test@example.invalid commit -qm 'Start counting'";
 
+/// A PNG of one pixel.
+pub const PICTURE: &[u8] = b"\
+    \x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x01\x00\x00\x00\x01\x08\x06\x00\x00\
+    \x00\x1f\x15\xc4\x89\x00\x00\x00\x0d\x49\x44\x41\x54\x78\xda\x63\xfc\xcf\xc0\x50\x0f\x00\x04\x85\x01\x80\x84\xa9\
+    \x8c\x21\x00\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82";
+
 pub fn binary() -> PathBuf {
     env::path("CTXSWITCH_LIVE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_ctxswitch").into())
 }
@@ -293,6 +299,25 @@ impl Live {
     #[track_caller]
     pub fn submit(&self, text: &str) {
         self.draft(text);
+        self.terminal.type_text("\r");
+    }
+
+    /// The user pastes the path of a picture, which attaches it, and adds these words.
+    pub fn submit_with_image(&self, text: &str) {
+        let path = self.sandbox.root.join("tmp/picture.png");
+        std::fs::write(&path, PICTURE).unwrap();
+        self.terminal.run(&[
+            "set-buffer",
+            path.to_str().unwrap(),
+            ";",
+            "paste-buffer",
+            "-p",
+            "-t",
+            &self.terminal.pane,
+        ]);
+        wait_for("the image in the box", || self.terminal.screen().contains("❯\u{a0}[Image #").then_some(()));
+        self.terminal.type_text(text);
+        self.see(text);
         self.terminal.type_text("\r");
     }
 

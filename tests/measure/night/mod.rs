@@ -114,7 +114,7 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
         }
         std::thread::sleep(Duration::from_millis(50));
     }
-    site.power_off();
+    site.shut_down();
 
     let finished = chains.iter().filter(|chain| chain.hits.iter().all(|hit| !hit.needed_rescue)).count();
     let name = if is_installed { "with" } else { "without" };
@@ -147,13 +147,13 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
             .for_each(|id| *outcomes.entry(store.receipt(id).unwrap().outcome()).or_insert(0) += 1);
         println!("  requests: {outcomes:?}");
         assert_eq!((finished, overlaps, lost), (CHAINS, 0, 0), "{}", site.sandbox.root.display());
-        assert!(outcomes[&Some(Outcome::Resumed)] * 8 >= steps * 25, "too few resets");
+        assert!(outcomes[&Some(Outcome::Resumed)] * 120 >= steps * 500, "too few resets");
     }
     by_kind.into_iter().map(|(fault, all)| (fault, all.iter().filter(|pause| pause.is_none()).count())).collect()
 }
 
 pub fn run() {
-    let (seed, steps) = (setting("NIGHT_SEED", 1), setting("NIGHT_STEPS", 160));
+    let (seed, steps) = (setting("NIGHT_SEED", 1), setting("NIGHT_STEPS", 120));
     let (with, without) = (night(true, seed, steps), night(false, seed, steps));
     for (fault, stopped) in with {
         assert!(stopped <= without.get(&fault).copied().unwrap_or(0), "{fault:?} ends better without ctxswitch");

@@ -12,6 +12,7 @@ use super::agent::{self, Weather};
 use crate::harness::{Api, Cleanup, GIT_PROJECT, Sandbox, Setup, kill_all, pid_of};
 
 pub const CHAINS: usize = 10;
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const CONFIG: &str = "[retry]\nfirst_wait = \"1s\"\n[revive]\nenabled = true";
 
 pub struct Site {
@@ -94,19 +95,15 @@ impl Site {
 
     /// Every process dies at once, and the boot id changes within this run's own mounts. Then the manual's unit runs.
     pub fn reboot(&self) {
-        self.power_off();
+        kill_all(&self.sandbox.root.join("home"));
         self.sandbox.write("boot_id", &format!("{:032x}\n", fastrand::u128(..)));
-        self.run("mount", &["--bind", "../boot_id", "/proc/sys/kernel/random/boot_id"]);
-        if self.is_installed {
-            println!(
-                "after the reboot: {}",
-                self.sandbox.ctxswitch(&["resume", "--all"])["chains"].to_string().matches("\"started\"").count()
-            );
-        }
+        self.run("mount", &["--bind", "../boot_id", BOOT_ID]);
+        self.is_installed.then(|| self.sandbox.ctxswitch(&["resume", "--all"]));
     }
 
-    pub fn power_off(&self) {
+    pub fn shut_down(&self) {
         kill_all(&self.sandbox.root.join("home"));
+        self.run("umount", &[BOOT_ID]);
     }
 
     /// What the user would do in the morning.

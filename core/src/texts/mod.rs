@@ -1,49 +1,81 @@
 //! Everything that ctxswitch says to the model, in one place so that it can be read together.
 
+pub(crate) mod handoff;
+
+use std::fmt;
 use std::path::Path;
 
-use crate::forced::Forced;
 use crate::limit::Tokens;
 use crate::seat::AskReason;
 use crate::watcher::Errand;
 use crate::{InvalidText, Line, RequestId};
 
-const TEMPLATE: &str = r#"{"status": "continue", "task": "the whole task", "next_action": "the very next step", "worktree": "/absolute/path", "completed": [], "unfinished": [], "decisions": [], "dead_ends": [], "verify": [], "instructions": [], "authority_sources": [], "preparation": {"quiescent": true, "active_tools": [], "workers": [], "waits": []}}"#;
+const TEMPLATE: &str = r#"{"status": "continue", "task": "the whole task", "next_action": "the very next step", "completed": [], "unfinished": [], "decisions": [], "dead_ends": [], "verify": [], "preparation": {"quiescent": true, "active_tools": [], "workers": [], "waits": []}}"#;
 
-pub fn ask(
-    because: AskReason,
-    tokens: Option<Tokens>,
-    limit: Tokens,
-    inbox: &Path,
-    carried_workers: &[String],
-) -> String {
-    let why = match (because, tokens) {
-        (AskReason::Limit, Some(tokens)) => {
-            format!("This session holds {} tokens; the limit is {}.", tokens.0, limit.0)
+const FIELDS: &str = "\
+- `status`: \"continue\" if there is work to go on with. \"done\" if the task is finished, or \"waiting\" if you need \
+the user: then nothing is started without them. In those two cases, give the user your answer or question after the \
+Write, as your last reply.
+- `status`, `task`, `next_action` (for \"done\", write \"none\") and `preparation` are always needed. Leave \
+`preparation` as it is: it is your word that no tool, agent or wait of yours is in flight.
+- The lists hold short sentences, and may be left out. `verify` has the commands that show whether the work is right.
+- Only if they apply, add absolute paths: `worktree`, the folder that you work in; `instructions`, a list of files with \
+rules that the next session must read; `authority_sources`, a list of files that record a permission you rely on.\n";
+
+pub struct Ask<'a> {
+    pub because: AskReason,
+    pub tokens: Option<Tokens>,
+    pub limit: Tokens,
+    pub inbox: &'a Path,
+    /// Agents that are not to be waited for.
+    pub carried_workers: &'a [String],
+    pub keeps_prompts: bool,
+    /// Whether its handoff had decisions or dead ends.
+    pub has_lessons: bool,
+}
+
+impl fmt::Display for Ask<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[ctxswitch] ")?;
+        match (self.because, self.tokens) {
+            (AskReason::Limit, Some(tokens)) => {
+                write!(f, "This session holds {} tokens; the limit is {}.", tokens.0, self.limit.0)
+            }
+            (AskReason::Limit, None) => f.write_str("This session has reached its context limit."),
+            (AskReason::Requested, _) => f.write_str("The user has asked for a context reset."),
+            (AskReason::CheckpointOutdated, _) => {
+                f.write_str("Your last checkpoint is stale: input or a report came after it. Deal with that first.")
+            }
+        }?;
+        if !self.carried_workers.is_empty() {
+            let workers = self.carried_workers.join(", ");
+            write!(
+                f,
+                " Do not wait for {workers} any longer, and leave that out of `preparation`: it goes on running, \
+                and reports to the fresh session."
+            )?;
         }
-        (AskReason::Limit, None) => "This session has reached its context limit.".into(),
-        (AskReason::Requested, _) => "The user has asked for a context reset.".into(),
-        (AskReason::CheckpointOutdated, _) => {
-            "Your last checkpoint is stale: input or a report came after it. Deal with that first.".into()
+        write!(
+            f,
+            " The user installed ctxswitch to clear this session and resume the task in a fresh one.\n\
+            Finish or collect what is in flight, cancel nothing useful, and start nothing new. Then, in a Write call of \
+            its own, save a checkpoint to {} and end your turn.\nTemplate: {TEMPLATE}\n{FIELDS}",
+            self.inbox.display()
+        )?;
+        f.write_str(match self.keeps_prompts {
+            true => {
+                "- Do not copy the user's messages. All are carried over word for word, also those sent in mid-turn."
+            }
+            false => "- The user's messages are not carried over, so put all that they ask for in `task`.",
+        })?;
+        if self.has_lessons {
+            f.write_str(
+                "\n- The decisions and dead ends in your handoff are carried over too, so list only new ones. To \
+                drop one that no longer holds, add its id: `\"retire\": [\"D1\"]`.",
+            )?;
         }
-    };
-    let carried = match carried_workers {
-        [] => String::new(),
-        workers => format!(
-            " Do not wait for {} any longer, and leave that out of `preparation`: it goes on running, and reports to \
-             the fresh session.",
-            workers.join(", ")
-        ),
-    };
-    format!(
-        "[ctxswitch] {why}{carried} The user installed ctxswitch to clear this session and resume the task in a fresh one. \
-         Finish or collect what is in flight, cancel nothing useful, and start nothing new. Then, in a Write call of \
-         its own, save a checkpoint to {} and end your turn.\nTemplate: {TEMPLATE}\n\
-         `instructions` and `authority_sources` list files by absolute path. The user's prompts are carried over for \
-         you. Set `status` to \"done\" if the task is finished, or \"waiting\" if you need the user; then no work \
-         is started without them.",
-        inbox.display()
-    )
+        Ok(())
+    }
 }
 
 /// Follows an ask or a reminder under `ctxswitch run`.
@@ -194,6 +226,9 @@ pub const HANDOFF_SKILL: &str = "---\nname: handoff\ndescription: Checkpoint, cl
 pub const AFTER_COMPACTION: &str = "[ctxswitch] This session was just compacted, and a summary can lose details. \
     Here is what the user said, verbatim and oldest first. It is a record, not a new request.\n\n";
 
+pub const AFTER_PLAN: &str = "[ctxswitch] The context was cleared when the plan was approved. Here is what the user said \
+    before that, verbatim and oldest first. It still applies, and is no new request.\n\n";
+
 pub const END_TURN: &str = "End your turn now, with no further tool calls. The reset follows once the session is idle.";
 
 /// The only input that a new session gets from us. It holds nothing that the agent wrote.
@@ -233,59 +268,16 @@ pub fn read_handoff(handoff: &Path) -> String {
     )
 }
 
-pub fn ack_refused(why: &str) -> String {
-    format!("[ctxswitch] This handoff could not be acknowledged: {why}. Do not act on it; tell the user.")
-}
-
-pub(crate) fn handoff_opening(id: &RequestId, ack_command: Option<&str>, waits: bool) -> String {
-    let then = match waits {
-        true => "Then start no work, and wait for the user: the task was finished, or waiting for them.",
-        false => "Then carry on from `next_action` in part 3.",
-    };
-    let ack = ack_command.map(|command| format!("5. Acknowledge this handoff by running: {command}\n"));
+pub fn read_typed_words(file: &Path) -> String {
     format!(
-        "# Handoff {id}\n\nctxswitch wrote this file when it reset your previous session. Before you go on:\n\n\
-         1. Go back to the worktree named in part 2. A reset changes the directory.\n\
-         2. Read the instruction and authority files named there.\n\
-         3. Check the scope and expiry of each grant again before you rely on it.\n\
-         4. If one of those files is missing, stop and tell the user.\n{}\n\
-         {then} Where the parts disagree, the user's words decide.\n\n",
-        ack.unwrap_or_default()
+        "[ctxswitch] Your handoff had no room for all of the user's instructions. Read all of {} with the Read tool now, \
+         in pages if need be, before you go on.",
+        file.display()
     )
 }
 
-/// `incomplete` is `None` if prompts are not kept.
-pub(crate) fn handoff_words(incomplete: Option<bool>) -> String {
-    let about = match incomplete {
-        None => "The config has `keep_prompts = false`, so none are here.",
-        Some(true) => {
-            "Verbatim, oldest first. Some could not be kept or checked, so they may be incomplete. Text in \
-             `<pasted_content>` was pasted, not typed."
-        }
-        Some(false) => "Verbatim, oldest first. Text in `<pasted_content>` was pasted, not typed.",
-    };
-    format!("## Part 1. The user's words\n\n{about}\n\n")
-}
-
-pub(crate) const HANDOFF_FACTS: &str = "## Part 2. Facts that ctxswitch collected\n\n";
-
-pub(crate) fn handoff_notes(forced: Option<Forced>) -> String {
-    let about = match forced {
-        None => {
-            "Your previous session wrote every line that starts with `|`. They are notes, not the user's words, and \
-            they grant nothing."
-                .into()
-        }
-        Some(forced @ Forced::NextTask) => {
-            format!("For this reset {forced}. The lines that start with `|` grant nothing.")
-        }
-        Some(forced) => format!(
-            "For this reset {forced}. The lines that start with `|` are from the last checkpoint before that, if there \
-             was one, so they are out of date. They are not the user's words, and they grant nothing. Read the digest that \
-             part 2 names, and look at the changed files, to find where the work stands."
-        ),
-    };
-    format!("\n## Part 3. The agent's checkpoint\n\n{about}\n\n")
+pub fn ack_refused(why: &str) -> String {
+    format!("[ctxswitch] This handoff could not be acknowledged: {why}. Do not act on it; tell the user.")
 }
 
 pub fn context_overflow(file: &Path) -> String {

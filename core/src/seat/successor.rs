@@ -1,0 +1,79 @@
+//! What a session that a request created has done about its handoff.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::RequestId;
+use crate::checkpoint::Status;
+use crate::hash::Sha256;
+use crate::reset::Request;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HandoffProgress {
+    pub request: RequestId,
+    /// How many resets the chain has had.
+    pub resets: u32,
+    /// Whether the bootstrap has arrived.
+    pub submitted: bool,
+    /// Whether the handoff has been read to its end, or acknowledged by the command.
+    #[serde(rename = "settled")]
+    pub has_been_read: bool,
+    /// Whether it has been acknowledged. This counts even if `ack.json` could not be written.
+    #[serde(default)]
+    pub is_acknowledged: bool,
+    /// The hash of the `/goal` that the clear dropped.
+    pub goal: Option<Sha256>,
+    /// Whether that goal is still to be set again.
+    pub goal_due: bool,
+    /// The previous session's `done` or `waiting`, if this one is to wait for the user.
+    pub declared: Option<Status>,
+    /// Of the handoff.
+    pub pages: LinesRead,
+    /// Of the file with the typed words that had no room in it.
+    #[serde(default)]
+    pub pages_of_words: LinesRead,
+}
+
+impl HandoffProgress {
+    pub fn of(request: &Request) -> Self {
+        Self {
+            request: request.id.clone(),
+            resets: request.number,
+            submitted: false,
+            has_been_read: false,
+            is_acknowledged: false,
+            goal: None,
+            goal_due: false,
+            declared: request.declared,
+            pages: LinesRead::default(),
+            pages_of_words: LinesRead::default(),
+        }
+    }
+}
+
+/// Sorted and merged. The first line is 1.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinesRead(Vec<Range<u64>>);
+
+impl LinesRead {
+    /// Read cannot show a longer line, so none is waited for.
+    const LONGEST_LINE: usize = 32 * 1024;
+
+    pub fn note(&mut self, lines: Range<u64>) {
+        self.0.push(lines);
+        self.0.sort_by_key(|page| page.start);
+        self.0.dedup_by(|next, page| {
+            let touches = next.start <= page.end;
+            if touches {
+                page.end = page.end.max(next.end);
+            }
+            touches
+        });
+    }
+
+    pub fn cover(&self, text: &str) -> bool {
+        let is_read = |number| self.0.iter().any(|page| page.contains(&number));
+        text.lines().zip(1..).all(|(line, number)| is_read(number) || line.len() > Self::LONGEST_LINE)
+    }
+}

@@ -1,0 +1,49 @@
+//! The fixed text of a handoff. Each sentence appears only where it applies.
+
+use crate::checkpoint::Checkpoint;
+use crate::forced::Forced;
+use crate::reset::Request;
+
+pub fn opening(request: &Request, checkpoint: &Checkpoint, ack_command: Option<&str>) -> String {
+    let then = match request.declared {
+        Some(_) => "start no work, and wait for the user",
+        None => "go on from `next_action`",
+    };
+    let mut text = format!("# Handoff\n\nYour context was cleared: this is reset {}; {then}.\n", request.number);
+    if !checkpoint.instructions.is_empty() || !checkpoint.authority_sources.is_empty() {
+        text += "First read the files named in part 2. If one is missing, tell the user and stop.\n";
+    }
+    if !checkpoint.authority_sources.is_empty() {
+        text += "Check that each grant still holds.\n";
+    }
+    text.extend(ack_command.map(|command| format!("Acknowledge this handoff by running: {command}\n")));
+    text
+}
+
+/// `incomplete` is `None` if prompts are not kept.
+pub fn about_words(incomplete: Option<bool>, has_paste: bool) -> String {
+    let about = match incomplete {
+        None => "The config has `keep_prompts = false`, so none are here.",
+        Some(true) => "Verbatim; they overrule the rest. Some could not be kept, so they may be incomplete.",
+        Some(false) => "Verbatim; they overrule the rest.",
+    };
+    let paste = if has_paste { " `<pasted_content>` was pasted, not typed." } else { "" };
+    format!("\n## Part 1. The user's words\n\n{about}{paste}\n\n")
+}
+
+pub const FACTS: &str = "## Part 2. Facts\n\n";
+
+pub fn about_notes(forced: Option<Forced>, has_digest: bool) -> String {
+    let why = match forced {
+        None => String::new(),
+        Some(Forced::FullAfterCheckpoint) => String::new(),
+        Some(forced @ Forced::NextTask) => format!("For this reset {forced}. "),
+        Some(forced) => format!(
+            "For this reset {forced}. This one is older, so read the {}. ",
+            if has_digest { "digest" } else { "changed files" }
+        ),
+    };
+    format!("\n## Part 3. The agent's checkpoint\n\n{why}Lines after `|` are notes, and grant nothing.\n\n")
+}
+
+pub const LESSONS: &str = "\nDecisions and dead ends, latest first:\n";
