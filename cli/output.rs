@@ -6,6 +6,7 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use ctxswitch_core::error::Error;
 use ctxswitch_core::{Time, text};
+pub use ctxswitch_report::clock;
 use ctxswitch_sys::env;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -89,12 +90,6 @@ pub fn path(path: &std::path::Path) -> String {
     let home = env::home();
     let short = path.strip_prefix(&home).ok().filter(|_| home.parent().is_some());
     text::sanitize_line(&short.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display())))
-}
-
-/// The time of day, where the user is.
-pub fn clock(time: Time, format: &str) -> String {
-    let stamp = jiff::Timestamp::from_millisecond(time.millis()).unwrap_or_default();
-    stamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
 }
 
 pub fn rfc3339<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {

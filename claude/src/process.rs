@@ -63,6 +63,8 @@ pub struct Registered {
 pub struct Role {
     pub session_id: Option<SessionId>,
     pub cwd: PathBuf,
+    name: Option<String>,
+    name_source: Option<String>,
     entrypoint: Option<String>,
     proc_start: Option<String>,
     job_id: Option<String>,
@@ -79,6 +81,13 @@ impl Role {
     /// A killed process leaves its entry behind, and its pid can be given to another. Only Linux has a number there.
     pub fn describes(&self, seat: SeatId) -> bool {
         self.proc_start.as_ref().and_then(|start| start.parse::<u64>().ok()).is_none_or(|start| start == seat.start)
+    }
+
+    /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.
+    pub fn given_name(&self) -> Option<&str> {
+        self.name
+            .as_deref()
+            .filter(|name| !name.trim().is_empty() && !matches!(self.name_source.as_deref(), Some("derived" | "auto")))
     }
 
     pub fn is_headless(&self) -> bool {

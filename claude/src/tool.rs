@@ -133,6 +133,24 @@ impl ToolCall<'_> {
         field::<Text>(self.tool_response).map(|result| result.0)
     }
 
+    /// What a dialog about this call asks: the agent's question, or what it wants to do.
+    pub fn question(&self) -> String {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Input {
+            questions: Vec<Input>,
+            #[serde(alias = "command", alias = "file_path", alias = "url", alias = "plan")]
+            question: Text,
+        }
+        let input: Input = field(self.tool_input).unwrap_or_default();
+        let asked = match self.tool_name.as_str() {
+            "AskUserQuestion" => Vec::from_iter(input.questions.into_iter().map(|one| one.question.0)).join(" "),
+            "ExitPlanMode" => format!("Approve this plan? {}", input.question.0),
+            name => format!("{name}: {}", input.question.0),
+        };
+        text::one_line(&text::clip(asked.trim_end_matches([':', ' ']), 600))
+    }
+
     /// What the user said through this tool.
     pub fn user_words(&self) -> Option<(EntryKind, String)> {
         #[derive(Deserialize)]

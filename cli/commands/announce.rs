@@ -2,7 +2,8 @@ use clap::Args;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::Place;
-use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::{Context, NOTICE_VARIABLE};
+use ctxswitch_sys::env;
 
 use super::globals::Globals;
 use crate::output::Exit;
@@ -10,8 +11,13 @@ use crate::output::Exit;
 /// Delivers a notice in the background, so that no hook waits for it.
 #[derive(Args)]
 pub struct Announce {
-    #[arg(value_parser = |json: &str| serde_json::from_str::<Notice>(json))]
+    #[arg(value_parser = notice)]
     notice: Notice,
+}
+
+/// Release 0.1.0 gives the JSON itself.
+fn notice(given: &str) -> serde_json::Result<Notice> {
+    serde_json::from_str(env::text(NOTICE_VARIABLE).as_deref().filter(|_| given == "-").unwrap_or(given))
 }
 
 impl Announce {

@@ -1,6 +1,7 @@
 //! Arguments that several commands take.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use ctxswitch_claude::process;
@@ -11,6 +12,12 @@ use ctxswitch_core::reset::Deadline;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::{manual, sessions};
+
+use super::chains;
+
+pub fn span(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text).ok_or("give a time such as 90m, 12h or 7d")
+}
 
 pub fn deadline(text: &str) -> Result<Deadline, &'static str> {
     parse_duration(text).and_then(Deadline::new).ok_or("give 1 to 3600 whole seconds")
@@ -48,7 +55,7 @@ pub struct SettingsArg {
 
 #[derive(Args)]
 pub struct SessionArg {
-    /// A unique prefix of the session's id, or its pane, pid or project's name [default: the only one]
+    /// Its name, a unique prefix of its id, or its pane or pid [default: the only one]
     session: Option<String>,
 }
 
@@ -56,15 +63,21 @@ impl SessionArg {
     pub fn resolve(&self, store: &Store) -> Result<Seat> {
         let caller = manual::calling_process().ok().filter(|_| self.session.is_none());
         let name = self.session.as_deref().unwrap_or_default();
-        let is_named = |seat: &Seat| {
-            seat.session.id.as_str().starts_with(name)
+        let known = store.chains()?;
+        let chain_of = |seat: &Seat| known.iter().find(|chain| chain.has_session(&seat.session.id));
+        let has_name = |seat: &Seat| chain_of(seat).is_some_and(|chain| chains::has_name(chain, name));
+        let has_id = |seat: &Seat| {
+            chain_of(seat).is_some_and(|chain| chain.id.0.as_str().starts_with(name))
+                || seat.session.id.as_str().starts_with(name)
                 || seat.id.pid.to_string() == name
                 || seat.nominations.iter().any(|named| named.pane.id == name)
                 || seat.place.project.file_name().is_some_and(|folder| folder == name)
         };
-        let seats = sessions::watched(store)?
-            .flatten()
-            .filter(|seat| caller.map_or_else(|| is_named(seat), |id| id == seat.id));
-        unique(seats.collect(), "live session", name)
+        let mut seats = Vec::from_iter(sessions::watched(store)?.flatten());
+        let is_name = seats.iter().any(has_name);
+        seats.retain(|seat| {
+            caller.map_or_else(|| if is_name { has_name(seat) } else { has_id(seat) }, |id| id == seat.id)
+        });
+        unique(seats, "live session", name)
     }
 }

@@ -3,29 +3,24 @@
 use std::path::Path;
 
 use ctxswitch_claude::project::Project;
+use ctxswitch_core::RequestId;
 use ctxswitch_core::chain::Chain;
-use ctxswitch_core::error::{Result, unique};
+use ctxswitch_core::error::{Error, Result, unique};
 use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 
-/// Oldest first, with what their live sessions have not yet recorded. A record that cannot be read is passed over.
-pub fn all(store: &Store) -> Result<Vec<Chain>> {
-    let mut chains = Vec::from_iter(store.chain_ids()?.iter().filter_map(|id| store.chain(id).ok()?));
-    for seat in store.live_seats()?.flatten().filter(|seat| seat.place.interactive) {
-        let id = store.chain_of(&seat.session.id);
-        let index = chains.iter().position(|chain| chain.id == id).unwrap_or_else(|| {
-            chains.push(Chain::of_seat(id, &seat));
-            chains.len() - 1
-        });
-        let boot_id = chains[index].boot_id.clone();
-        chains[index].note_seat(&seat, boot_id);
-    }
-    chains.sort_by_key(|chain| chain.began_at);
-    Ok(chains)
+pub fn has_name(chain: &Chain, name: &str) -> bool {
+    [chain.name(false), chain.name(true)].iter().any(|own| own.to_lowercase() == name.to_lowercase())
 }
 
-/// By a prefix of its id, or of the id of one of its sessions.
-pub fn named(store: &Store, name: &str) -> Result<Chain> {
-    let is_named = |chain: &Chain| {
+pub fn is_live(chain: &Chain) -> bool {
+    chain.left_at.is_none() && os::is_alive(chain.launched.seat)
+}
+
+/// By its name, or a prefix of the id of one of its sessions. Of several with that name, those that are `preferred`
+/// count; if there is none, the latest does.
+pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> Result<Chain> {
+    let has_id = |chain: &Chain| {
         let latest = chain.sessions.last().and_then(|last| store.last_successor_of(&last.id)).map(|(latest, _)| latest);
         chain
             .sessions
@@ -35,7 +30,22 @@ pub fn named(store: &Store, name: &str) -> Result<Chain> {
             .chain([&chain.id.0])
             .any(|id| id.as_str().starts_with(name))
     };
-    unique(all(store)?.into_iter().filter(is_named).collect(), "chain", name)
+    let (by_name, others): (Vec<_>, Vec<_>) = store.chains()?.into_iter().partition(|chain| has_name(chain, name));
+    let (likely, mut rest): (Vec<_>, Vec<_>) = by_name.into_iter().partition(preferred);
+    match rest.pop() {
+        _ if !likely.is_empty() => unique(likely, "chain", name),
+        Some(latest) => Ok(latest),
+        None => unique(others.into_iter().filter(has_id).collect(), "chain", name),
+    }
+}
+
+/// By a prefix of its id, or as the latest of a chain that is named.
+pub fn request(store: &Store, name: &str) -> Result<RequestId> {
+    store.find_request(name).or_else(|error| {
+        let chain = named(store, name, is_live).map_err(|_| error)?;
+        let latest = chain.sessions.iter().rev().find_map(|session| store.claimant(&session.id).ok()?);
+        latest.ok_or_else(|| Error::refused(format!("{name} has had no reset"), "`ctxswitch report` shows its work."))
+    })
 }
 
 /// Those of a repository's worktrees too.
@@ -44,5 +54,5 @@ pub fn of_project(store: &Store, project: &Path) -> Result<Vec<Chain>> {
     let is_there = |dir: &Path| {
         dir.starts_with(&root) || Project::find(&dir.canonicalize().unwrap_or_else(|_| dir.into())).root == root
     };
-    Ok(all(store)?.into_iter().filter(|chain| is_there(&chain.project)).collect())
+    Ok(store.chains()?.into_iter().filter(|chain| is_there(&chain.project)).collect())
 }

@@ -46,6 +46,8 @@ impl Checkin {
             status: self.status.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default(),
             detail: text::clip(&self.detail.unwrap_or_default(), 16 << 10).into(),
             needs_user: false,
+            awaits_answer: false,
+            name: None,
             project,
             project_name: self.project,
             task: self.task,

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -8,29 +9,28 @@ use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::reset::{Outcome, Receipt, Stage, StopRecord};
 use ctxswitch_core::{RequestId, Time, text};
+use ctxswitch_report::{Event, events};
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_supervisor::ack::Ack;
+use ctxswitch_supervisor::summary::Names;
 use serde::Serialize;
 
 use super::globals::Globals;
 use super::status::receipt::{Shown, style};
+use super::{args, chains};
 use crate::output::{self, BOLD, Exit, cell, paint};
 
-/// Show what happened: each chain of sessions and its resets
+/// Show each chain's resets, errors, retries and stalls
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  ctxswitch history --since 12h\n  ctxswitch history 1mapq      One reset's last reply and handoff"
 )]
 pub struct History {
-    /// A request, by a unique prefix of its id
+    /// A request, by a unique prefix of its id or its chain's name
     id: Option<String>,
     /// How far back to look, such as 12h or 7d
-    #[arg(long, default_value = "24h", value_parser = span)]
+    #[arg(long, default_value = "24h", value_parser = args::span)]
     since: Duration,
-}
-
-fn span(text: &str) -> Result<Duration, &'static str> {
-    ctxswitch_config::parse_duration(text).ok_or("give a time such as 90m, 12h or 7d")
 }
 
 #[derive(Serialize)]
@@ -47,7 +47,14 @@ struct Reset {
 #[derive(Serialize)]
 struct Chain {
     chain_id: ChainId,
+    name: String,
     resets: Vec<Reset>,
+    events: Vec<Event>,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    chains: Vec<Chain>,
 }
 
 #[derive(Serialize)]
@@ -75,11 +82,15 @@ impl Reset {
             shown: Shown::new(store, receipt),
             number: request.number,
             tokens_before: request.tokens,
-            tokens_after: progress.new_session.as_ref().and_then(first_reply).or_else(acknowledged),
+            tokens_after: acknowledged().or_else(|| first_reply(progress.new_session.as_ref()?)),
             milliseconds_lost: resumed_at
                 .or(receipt.end.as_ref().map(|end| end.at))
                 .map(|at| at.since(request.created_at).as_millis()),
         }
+    }
+
+    fn at(&self) -> Time {
+        self.shown.stages.first().map(|first| first.at).unwrap_or_default()
     }
 
     fn row(&self) -> String {
@@ -89,8 +100,8 @@ impl Reset {
             shown.new_session_id.as_ref().map(|_| format!(" → {}", brief(self.tokens_after))).unwrap_or_default();
         let row = format!(
             "  {} {} #{:<3} {} {} {}\n",
+            output::clock(self.at(), "%m-%d %R"),
             shown.request_id,
-            shown.stages.first().map(|first| output::clock(first.at, "%m-%d %R")).unwrap_or_default(),
             self.number,
             cell(&(brief(self.tokens_before) + &after), 13),
             self.milliseconds_lost.map_or(cell("", 8), |lost| format!("{:>7.1}s", lost as f64 / 1e3)),
@@ -105,42 +116,66 @@ impl History {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
         if let Some(prefix) = &self.id {
-            return detail(globals, &store.find_request(prefix)?);
+            return detail(globals, &chains::request(store, prefix)?);
         }
         let since = Time::now() - self.since;
+        let known = store.chains()?;
+        let (names, mut chains) =
+            (Names::among(known.iter().filter(|chain| chain.active_at() >= Some(since))), Vec::<Chain>::new());
+        let chain_of = HashMap::<_, _>::from_iter(
+            known.iter().flat_map(|chain| chain.sessions.iter().map(move |session| (&session.id, chain))),
+        );
+        let mut index_of = HashMap::new();
         let receipts = store.request_ids()?.into_iter().rev().filter_map(|id| store.receipt(&id).ok());
-        let recent: Vec<Receipt> = receipts.take_while(|receipt| receipt.request.created_at >= since).collect();
-        let mut chains: Vec<Chain> = Vec::new();
-        let mut chain_of = std::collections::HashMap::new();
-        for receipt in recent.iter().rev() {
+        for receipt in receipts.take_while(|receipt| receipt.request.created_at >= since) {
             let request = &receipt.request;
-            let index = *chain_of.entry(request.session.clone()).or_insert_with(|| {
-                chains.push(Chain { chain_id: store.chain_of(&request.session), resets: Vec::new() });
+            let chain = chain_of.get(&request.session);
+            let id = chain.map_or_else(|| store.chain_of(&request.session), |chain| chain.id.clone());
+            let index = *index_of.entry(id.clone()).or_insert_with(|| {
+                let name = chain.map_or_else(|| output::path(&request.place.project), |chain| names.of(chain));
+                chains.push(Chain { chain_id: id, name, resets: Vec::new(), events: Vec::new() });
                 chains.len() - 1
             });
-            chain_of.extend(request.progress.new_session.clone().map(|session| (session, index)));
-            chains[index].resets.push(Reset::new(store, receipt));
+            chains[index].resets.push(Reset::new(store, &receipt));
         }
-        globals.done(&serde_json::json!({"chains": chains}), |_| describe(&chains))
+        let without_resets = known.iter().filter(|chain| {
+            !index_of.contains_key(&chain.id) && (chain.active_at() >= Some(since) || chains::is_live(chain))
+        });
+        chains.extend(without_resets.map(|chain| Chain {
+            chain_id: chain.id.clone(),
+            name: names.of(chain),
+            resets: Vec::new(),
+            events: Vec::new(),
+        }));
+        for chain in &mut chains {
+            chain.resets.reverse();
+            chain.events = events(&store.journal(&chain.chain_id), since);
+        }
+        chains.retain(|chain| !(chain.resets.is_empty() && chain.events.is_empty()));
+        chains.sort_by_key(|chain| chain.resets.first().map(Reset::at).or(chain.events.first().map(|event| event.at)));
+        globals.done(&Listed { chains }, |listed| describe(&listed.chains))
     }
 }
 
 fn describe(chains: &[Chain]) -> String {
     let mut text = String::new();
     for chain in chains {
-        let Some(first) = chain.resets.first() else { continue };
         let resumed = chain.resets.iter().filter(|reset| reset.shown.outcome == Some(Outcome::Resumed)).count();
         let lost = chain.resets.iter().filter_map(|reset| reset.milliseconds_lost).sum::<u128>() as f64 / 1e3;
-        let _ = writeln!(
-            text,
-            "{}: {resumed} of {} resumed, {lost:.1}s lost",
-            paint(BOLD, output::path(&first.shown.project)),
-            chain.resets.len()
+        let resets = match chain.resets.len() {
+            0 => "no resets".into(),
+            count => format!("{resumed} of {count} resets resumed, taking {lost:.1}s"),
+        };
+        let _ = writeln!(text, "{}: {resets}", paint(BOLD, &chain.name));
+        let event = |event: &Event| (event.at, output::wrapped(&output::clock(event.at, "  %m-%d %R "), &event.text));
+        let mut rows = Vec::from_iter(
+            chain.resets.iter().map(|reset| (reset.at(), reset.row())).chain(chain.events.iter().map(event)),
         );
-        text.extend(chain.resets.iter().map(Reset::row));
+        rows.sort_by_key(|(at, _)| *at);
+        text.extend(rows.into_iter().map(|(_, row)| row));
     }
     text + if chains.is_empty() {
-        "No resets in that time. --since looks further back."
+        "No reset, error or stall in that time. --since looks further back."
     } else {
         "\n`ctxswitch history ID` shows one reset's last reply and handoff."
     }

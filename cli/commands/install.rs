@@ -200,7 +200,7 @@ fn describe(report: &Report) -> String {
     );
     text.extend(report.backup.iter().map(|backup| format!("  backup   {}\n", output::path(backup))));
     if !report.permissions_to_add.is_empty() {
-        text += "  permissions_to_add\n";
+        text += "  allowed  these narrow permission rules:\n";
         text.extend(report.permissions_to_add.iter().map(|rule| format!("    {rule}\n")));
     }
     text += "\nAt the limit the agent is asked for a checkpoint, and the mod clears the session.\n\

@@ -16,6 +16,7 @@ mod enter;
 mod explain;
 mod gc;
 mod globals;
+mod help;
 mod history;
 pub mod hook;
 mod hooks;
@@ -27,6 +28,7 @@ mod pause;
 mod preflight;
 mod recall;
 mod recover;
+mod report;
 mod request;
 mod resume;
 mod run;
@@ -35,12 +37,12 @@ pub mod statusline;
 mod supervise;
 mod task;
 mod trust;
+mod tune;
 mod uninstall;
 
 use std::path::PathBuf;
 
-use args::SessionArg;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ctxswitch_store::Store;
 use ctxswitch_sys::env;
 use globals::Globals;
@@ -65,7 +67,7 @@ const EXAMPLES: &str = "\
 Examples:
   ctxswitch demo          Watch one reset, with nothing installed
   ctxswitch install       Reset this project's sessions when their context grows large
-  ctxswitch status        See every live session
+  ctxswitch status        See what needs you, and what every session is doing
 
 Exit codes: 0 success, 2 usage, 3 refusal, 4 an unsuccessful or uncertain outcome.";
 
@@ -75,15 +77,17 @@ enum Command {
     Uninstall(uninstall::Uninstall),
     Demo(demo::Demo),
     Status(status::Status),
+    Report(report::Report),
     History(history::History),
+    Tune(tune::Tune),
     Recall(recall::Recall),
     Doctor(doctor::Doctor),
     Run(run::Run),
     Now(now::Now),
-    /// Stop resetting one session, and cancel a reset that has not cleared it yet
-    Pause(SessionArg),
+    /// Stop resetting a session, and cancel a reset that has not cleared it yet
+    Pause(pause::Pause),
     /// Undo `pause`
-    Unpause(SessionArg),
+    Unpause(pause::Pause),
     Recover(recover::Recover),
     Resume(resume::Resume),
     Gc(gc::Gc),
@@ -126,7 +130,7 @@ enum Command {
 }
 
 pub fn run() -> Exit {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
     let store_given = cli.state_dir.is_some() || env::path("CTXSWITCH_STATE_DIR").is_some();
     let globals =
         &Globals { store: Store::locate(cli.state_dir).resolved(), store_given, output: Output { json: cli.json } };
@@ -154,13 +158,15 @@ pub fn run() -> Exit {
         Command::Enter(command) => command.run(globals),
         Command::Reenter(command) => command.run(globals),
         Command::Resume(command) => command.run(&here()),
+        Command::Report(command) => command.run(&here()),
+        Command::Tune(command) => command.run(globals),
         Command::History(command) => command.run(&here()),
         Command::Doctor(command) => command.run(globals),
         Command::Run(command) => command.run(globals),
         Command::Now(command) => command.run(&here()),
         Command::Gc(command) => command.run(&here()),
-        Command::Pause(session) => pause::run(&here(), &session, true),
-        Command::Unpause(session) => pause::run(&here(), &session, false),
+        Command::Pause(command) => command.run(&here(), true),
+        Command::Unpause(command) => command.run(&here(), false),
         Command::Completions { shell } => manuals::completions(shell, Cli::command()),
         Command::Man => manuals::man(Cli::command()),
         Command::Announce(command) => command.run(globals),

@@ -1,6 +1,10 @@
+use clap::Args;
+use ctxswitch_core::SessionId;
 use ctxswitch_core::error::Result;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Input;
-use ctxswitch_supervisor::Context;
+use ctxswitch_store::Store;
+use ctxswitch_supervisor::{Context, sessions};
 use serde_json::json;
 
 use super::args::SessionArg;
@@ -8,19 +12,41 @@ use super::globals::Globals;
 use crate::output::Exit;
 
 /// `pause` and `unpause`.
-pub fn run(globals: &Globals, session: &SessionArg, paused: bool) -> Result<Exit> {
-    let seat = session.resolve(&globals.store)?;
-    globals.store.update_seat(seat.id, |seat| {
+#[derive(Args)]
+pub struct Pause {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Every live session
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+}
+
+fn set(store: &Store, seat: &Seat, paused: bool) -> Result<SessionId> {
+    store.update_seat(seat.id, |seat| {
         seat.pause(paused);
         Ok(())
     })?;
-    let input = if paused { Input::Paused } else { Input::Look };
-    let seat = Context::for_place(&globals.store, &seat.place).feed(seat.id, input)?;
-    let id = &seat.session.id;
-    globals.done(&json!({"session_id": id, "paused": paused}), |_| match paused {
-        true => format!(
-            "Paused {id}. Until `ctxswitch unpause` it is not reset, and nothing is sent to it, unless you ask."
-        ),
-        false => format!("Unpaused {id}."),
-    })
+    Ok(Context::for_place(store, &seat.place)
+        .feed(seat.id, if paused { Input::Paused } else { Input::Look })?
+        .session
+        .id)
+}
+
+impl Pause {
+    pub fn run(self, globals: &Globals, paused: bool) -> Result<Exit> {
+        let store = &globals.store;
+        let (value, which) = if self.all {
+            // One that fails does not keep the others from it.
+            let results = Vec::from_iter(sessions::watched(store)?.map(|seat| set(store, &seat?, paused)));
+            let ids = results.into_iter().collect::<Result<Vec<_>>>()?;
+            (json!({"session_ids": ids, "paused": paused}), format!("every live session ({})", ids.len()))
+        } else {
+            let id = set(store, &self.session.resolve(store)?, paused)?;
+            (json!({"session_id": id, "paused": paused}), format!("session {id}"))
+        };
+        globals.done(&value, |_| match paused {
+            true => format!("Paused {which}. Until `ctxswitch unpause`, nothing is reset or sent unless you ask."),
+            false => format!("Unpaused {which}."),
+        })
+    }
 }

@@ -34,7 +34,7 @@ pub struct Recall {
     /// Which page of it
     #[arg(long, requires = "show", default_value_t = 1)]
     page: usize,
-    /// Only this chain
+    /// Only this chain, by its name or id
     #[arg(long, conflicts_with = "all")]
     chain: Option<String>,
     /// The chains of every project
@@ -134,9 +134,9 @@ impl Recall {
         let context = globals.context_for(&project);
         let chains = match (own_chain(&context.store)?, &self.chain) {
             (Some(own), named) => {
-                let is_other = named
-                    .as_ref()
-                    .is_some_and(|name| chains::named(&context.store, name).is_ok_and(|chain| chain.id != own.id));
+                let is_other = named.as_ref().is_some_and(|name| {
+                    chains::named(&context.store, name, chains::is_live).is_ok_and(|chain| chain.id != own.id)
+                });
                 if self.all || is_other {
                     return Err(Error::refused(
                         "from within a session, only its own chain is searched",
@@ -145,8 +145,8 @@ impl Recall {
                 }
                 vec![own]
             }
-            (None, Some(name)) => vec![chains::named(&context.store, name)?],
-            (None, None) if self.all || self.show.is_some() => chains::all(&context.store)?,
+            (None, Some(name)) => vec![chains::named(&context.store, name, chains::is_live)?],
+            (None, None) if self.all || self.show.is_some() => context.store.chains()?,
             (None, None) => chains::of_project(&context.store, &project)?,
         };
         if chains.is_empty() {
@@ -177,7 +177,7 @@ fn own_chain(store: &Store) -> Result<Option<Chain>> {
     let by_seat = manual::calling_process().and_then(|id| store.seat(id)).ok().map(|seat| seat.session.id);
     let Some(session) = process::named_session().or(by_seat) else { return Ok(None) };
     let id = store.chain_of(&session);
-    let own = chains::all(store)?.into_iter().find(|chain| chain.id == id);
+    let own = store.chains()?.into_iter().find(|chain| chain.id == id);
     own.map(Some).ok_or_else(|| Error::refused("ctxswitch has no record of this session", "Is it installed here?"))
 }
 

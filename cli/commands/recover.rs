@@ -26,7 +26,7 @@ struct Report<'a> {
 impl Recover {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
-        let receipt = store.receipt(&store.find_request(&self.id)?)?;
+        let receipt = store.receipt(&super::chains::request(store, &self.id)?)?;
         let recovered = recover::recover(&Context::for_place(store, &receipt.request.place), &receipt)?;
         let recovery = &recovered.recovery;
         let report = Report { recovery, nudged: recovered.nudged, handoff_unread: recovered.is_unread };

@@ -12,7 +12,7 @@ use crate::output::{self, Exit};
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ctxswitch resume --all --dry-run\n  ctxswitch resume 3f2a")]
 pub struct Resume {
-    /// A unique prefix of the id of the chain, or of one of its sessions [default: the only one that is interrupted]
+    /// Its name, or a unique prefix of the id of one of its sessions [default: the only one that is interrupted]
     #[arg(conflicts_with = "all")]
     chain: Option<String>,
     /// Every interrupted chain
@@ -31,7 +31,7 @@ impl Resume {
         let store = &globals.store;
         let interrupted = Vec::from_iter(revival::interrupted(store)?.into_iter().map(|one| one.chain_id));
         let ids = match &self.chain {
-            Some(prefix) => vec![chains::named(store, prefix)?.id],
+            Some(prefix) => vec![chains::named(store, prefix, |chain| interrupted.contains(&chain.id))?.id],
             None if self.all || interrupted.is_empty() => interrupted,
             None => vec![unique(interrupted, "interrupted chain", "")?],
         };
@@ -40,9 +40,12 @@ impl Resume {
             return globals.done(&json!({"dismissed": ids}), |_| format!("Dismissed {} chain(s).", ids.len()));
         }
         let done = Vec::from_iter(ids.iter().map(|id| revival::resume(store, id, self.chain.is_some(), self.dry_run)));
-        let line = |Resumed { chain_id, action }: &Resumed| {
+        let line = |Resumed { chain_id, project, options, action }: &Resumed| {
             let what = match action {
-                Action::Started { .. } if self.dry_run => "would be started".into(),
+                Action::Started { .. } if self.dry_run => {
+                    let folder = project.as_deref().map(output::path).unwrap_or_default();
+                    format!("would be started in {folder}: claude --resume … {}", text::shell_line(options))
+                }
                 Action::Prompted if self.dry_run => "would be told to carry on".into(),
                 Action::Started { attach: Some(command) } => format!("started. To see it: {command}"),
                 Action::Started { attach: None } => "started".into(),

@@ -5,14 +5,15 @@ use std::io::Write;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_claude::statusline::StatusInput;
+use ctxswitch_core::chain::Chain;
+use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::health::State;
+use ctxswitch_supervisor::health::{self, State};
+use ctxswitch_supervisor::summary::Cost;
 use ctxswitch_sys::os;
 
-use super::status::session::LiveSession;
-use super::status::table::gauge;
 use crate::output::Exit;
 
 pub fn run(arguments: Vec<String>) -> Exit {
@@ -30,16 +31,31 @@ pub fn run(arguments: Vec<String>) -> Exit {
     }
 }
 
+/// Claude Code does not draw it again when a reset ends, so it never says that one is under way.
 fn own_line(store: &Store, seat: &Seat) -> String {
-    let session = LiveSession::new(&Context::for_place(store, &seat.place), seat);
-    let state = match session.state {
-        State::Asked => " · checkpoint asked for".into(),
-        State::Resetting | State::Paused => format!(" · {}", session.state),
-        State::Idle | State::Working if session.attention.is_some() => " · see ctxswitch status".into(),
-        _ => String::new(),
+    let (context, session) = (Context::for_place(store, &seat.place), &seat.session);
+    let health = health::of(&context, seat, seat.request.as_ref().and_then(|id| store.receipt(id).ok()).as_ref());
+    let state = match health.state {
+        State::Asked => Some("checkpoint asked for".into()),
+        State::Paused => Some("paused".into()),
+        State::Idle | State::Working if health.attention.is_some() => Some("see ctxswitch status".into()),
+        _ => None,
     };
-    let resets = if session.resets > 0 { format!(" · reset {}×", session.resets) } else { String::new() };
-    format!("ctx {}{resets}{state}", gauge(session.tokens, session.limit))
+    let id = store.chain_of(&session.id);
+    let mut chain = store.chain(&id).ok().flatten().unwrap_or_else(|| Chain::of_seat(id, seat));
+    chain.note_seat(seat, None);
+    let gauge = gauge(session.reading.map(|reading| reading.tokens), seat.limit(context.config.limit.at));
+    let resets = session.successor.as_ref().map(|successor| format!("reset {}×", successor.resets));
+    Vec::from_iter([Some(format!("ctx {gauge}")), resets, Cost::of(&chain).brief(), state].into_iter().flatten())
+        .join(" · ")
+}
+
+/// Such as `███░░░░░ 96k/250k`.
+fn gauge(tokens: Option<Tokens>, limit: Tokens) -> String {
+    const BAR: u64 = 8;
+    let filled = tokens.map_or(0, |tokens| (tokens.0.saturating_mul(BAR) / limit.0.max(1)).min(BAR));
+    let bar = "█".repeat(filled as usize) + &"░".repeat((BAR - filled) as usize);
+    format!("{bar} {}/{}", tokens.map_or("?".into(), Tokens::brief), limit.brief())
 }
 
 fn record(store: &Store, input: &[u8]) -> Option<Seat> {

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use crate::handler::{Action, HandlerSpec};
 use crate::model::{Config, Source};
-use crate::sink::Sink;
+use crate::sink::{Destination, Sink};
 use crate::value::{Raw, Value};
 
 pub struct Key {
@@ -27,6 +27,7 @@ macro_rules! keys {
 keys! {
     "backend" => backend,
     "keep_prompts" => keep_prompts,
+    "alerts" => alerts,
     "limit.at" => limit.at,
     "limit.min_growth" => limit.min_growth,
     "limit.rearm" => limit.rearm,
@@ -111,9 +112,11 @@ impl HandlerSpec {
 
 impl Sink {
     fn show(&self) -> Json {
-        match self {
-            Self::Command(program) => json!({"command": program.show()}),
-            Self::Http { url, body, token_env } => json!({"url": url, "body": body, "token_env": token_env}),
-        }
+        let mut shown = match &self.to {
+            Destination::Command(program) => json!({"command": program.show()}),
+            Destination::Http { url, body, token_env } => json!({"url": url, "body": body, "token_env": token_env}),
+        };
+        self.topics.iter().for_each(|topics| shown["topics"] = topics.show());
+        shown
     }
 }

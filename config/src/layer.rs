@@ -14,7 +14,7 @@ use toml::de::{DeTable, DeValue};
 use crate::handler::{Action, HandlerSpec, OnError};
 use crate::keys::{KEYS, Key};
 use crate::model::{Config, Fault, Source};
-use crate::sink::Sink;
+use crate::sink::{Destination, Sink};
 use crate::trust::{self, MAX_BYTES};
 use crate::value::{LibraryPath, Raw, Value, nearest};
 
@@ -277,15 +277,17 @@ impl HandlerSpec {
 }
 
 impl Sink {
-    const KEYS: &[&str] = &["command", "url", "body", "token_env"];
+    const KEYS: &[&str] = &["command", "url", "body", "token_env", "topics"];
 
     fn read(fields: &mut Fields<'_, '_>) -> Option<Self> {
-        match (fields.optional("command"), fields.optional::<String>("url")) {
-            (Some(program), None) => Some(Self::Command(program)),
+        let topics = fields.optional("topics");
+        let to = match (fields.optional("command"), fields.optional::<String>("url")) {
+            (Some(program), None) => Some(Destination::Command(program)),
             (None, Some(url)) if url.starts_with("http://") || url.starts_with("https://") => {
-                Some(Self::Http { url, body: fields.optional("body"), token_env: fields.optional("token_env") })
+                Some(Destination::Http { url, body: fields.optional("body"), token_env: fields.optional("token_env") })
             }
             _ => fields.lacks("either `command` or a `url` that starts with http:// or https://"),
-        }
+        };
+        Some(Self { to: to?, topics })
     }
 }

@@ -15,5 +15,5 @@ pub use handler::{Action, HandlerSpec, OnError, Program};
 pub use keys::Setting;
 pub use load::nearest_file;
 pub use model::{Config, Fault, KeepGoing, NewSession, Source, Strategy};
-pub use sink::Sink;
+pub use sink::{Destination, Sink};
 pub use value::parse_duration;

@@ -35,6 +35,8 @@ pub struct Config {
     pub keep_going: KeepGoing,
     pub keep: Retention,
     pub notify: Vec<Sink>,
+    /// Whether what needs the user raises a desktop notification, or rings the terminal.
+    pub alerts: bool,
     pub mock_script: Option<PathBuf>,
     /// Backends that are loaded at run time.
     pub libraries: BTreeMap<BackendName, PathBuf>,
@@ -143,6 +145,7 @@ impl Default for Config {
             },
             keep: Retention { records: Lifetime::For(DAY * 30), audit: Lifetime::For(DAY * 7) },
             notify: Vec::new(),
+            alerts: true,
             mock_script: None,
             libraries: BTreeMap::new(),
             handlers: Vec::new(),
@@ -178,7 +181,7 @@ impl Config {
         let running = Vec::from_iter(self.handlers.iter().map(|handler| text::sanitize_line(&handler.name))).join(", ");
         let except = if running.is_empty() { running } else { format!(", except for {running}") };
         Some(format!(
-            "the config is wrong, so no reset is asked for, no prompt is stored, and your handlers are off{except}:\n{faults}"
+            "the config is wrong, so no reset is asked for, no prompt is stored, a budget that cannot be read does not hold, and your handlers are off{except}:\n{faults}"
         ))
     }
 

@@ -1,11 +1,18 @@
 //! `[[notify]]`.
 
-use serde::{Deserialize, Serialize};
+use ctxswitch_core::notice::Topic;
 
 use crate::handler::Program;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sink {
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sink {
+    pub to: Destination,
+    /// `None` is all of them.
+    pub topics: Option<Vec<Topic>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
     /// It gets the notice as JSON on standard input.
     Command(Program),
     Http {

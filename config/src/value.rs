@@ -6,6 +6,7 @@ use std::time::Duration;
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_core::BackendName;
 use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
+use ctxswitch_core::notice::Topic;
 use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
 use ctxswitch_store::Lifetime;
 use ctxswitch_sys::env;
@@ -245,7 +246,36 @@ macro_rules! or_off {
     )*};
 }
 
-or_off!(Limit, Duration, u32, f64);
+or_off!(Limit, u32, f64);
+
+/// A budget. A bare number may be meant as hours.
+impl Value for Option<Duration> {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let wrong = || raw.wrong("a time with its unit, such as \"90m\" or \"12h\", or \"off\"");
+        match raw.scalar() {
+            _ if raw.value.as_bool() == Some(false) => Ok(None),
+            Some(text) if text.eq_ignore_ascii_case("off") => Ok(None),
+            Some(text) if text.contains(char::is_alphabetic) => Duration::read(raw).map(Some).map_err(|_| wrong()),
+            _ => Err(wrong()),
+        }
+    }
+
+    fn show(&self) -> Json {
+        self.as_ref().map_or("off".into(), Value::show)
+    }
+}
+
+impl Value for Vec<Topic> {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        let named = |name: String| Topic::ALL.into_iter().find(|topic| topic.to_string() == name.trim().to_lowercase());
+        let topics: Option<Self> = Vec::<String>::read(raw)?.into_iter().map(named).collect();
+        topics.ok_or_else(|| raw.wrong(&format!("some of {}", Topic::ALL.map(|topic| topic.to_string()).join(", "))))
+    }
+
+    fn show(&self) -> Json {
+        self.iter().map(Topic::to_string).collect()
+    }
+}
 
 macro_rules! optional {
     ($($kind:ty),*) => {$(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Time, time};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Budget {
@@ -36,11 +36,12 @@ impl Budget {
         let usd = self.usd.zip(tally.usd).filter(|(most, spent)| spent >= most);
         let usd = usd.map(|(most, spent)| ("usd", format!("cost about ${spent:.2} of its ${most:.2}")));
         let time = self.time.zip(tally.began_at).filter(|(most, began)| now.since(*began) >= *most);
-        let time = time.map(|(_, began)| ("time", format!("used up its time, having run since {began}")));
+        let time = time.map(|(most, _)| ("time", format!("run for its {}", time::brief(most))));
         let resets = self.resets.filter(|most| next_reset > Some(*most));
-        let (key, what) =
-            usd.or(time).or(resets.map(|most| ("resets", format!("had its {most} resets, and needs another"))))?;
-        Some(format!("the chain has {what}. To go on, raise `budget.{key}` and send it a prompt"))
+        let (key, what) = usd
+            .or(time)
+            .or(resets.map(|most| ("resets", format!("had all of its resets ({most}), and needs another"))))?;
+        Some(format!("the chain has {what}. To go on, raise `budget.{key}` in the config and send it a prompt"))
     }
 
     /// The same, if `streak` resets in a row have found the work just as it is now.

@@ -8,12 +8,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Format;
+use crate::journal::Phase;
 use crate::limit::Tokens;
 use crate::place::{Mode, Nomination, Place, SeatId};
 use crate::reset::Request;
 use crate::seat::{Ending, Seat};
 use crate::watcher::{Need, ResetState, RunState};
-use crate::{Counts, RequestId, SessionId, Time};
+use crate::{Counts, RequestId, SessionId, Time, text};
 
 /// A process that has lasted this long was no part of a crash loop.
 const LONG_RUN: Duration = Duration::from_secs(1800);
@@ -54,6 +55,18 @@ pub struct Chain {
     #[serde(default)]
     pub revivals: Revivals,
     pub began_at: Option<Time>,
+    /// The one that the user has given a session of it.
+    pub given_name: Option<String>,
+    pub branch: Option<String>,
+    /// Where a bell is heard.
+    pub terminal: Option<PathBuf>,
+    #[serde(default)]
+    pub phase: Phase,
+    pub phase_since: Option<Time>,
+    /// When its process ended, or went on to another chain.
+    pub left_at: Option<Time>,
+    /// What became of the last try to start it again.
+    pub revival_note: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +147,13 @@ impl Chain {
             restart: Restart::default(),
             revivals: Revivals::default(),
             began_at: None,
+            given_name: None,
+            branch: None,
+            terminal: None,
+            phase: Phase::Idle,
+            phase_since: None,
+            left_at: None,
+            revival_note: None,
         }
     }
 
@@ -187,7 +207,7 @@ impl Chain {
         let session = self.session(&live.id);
         session.transcript = live.transcript.clone().or(session.transcript.take());
         session.tokens = live.reading.map(|reading| reading.tokens).or(session.tokens);
-        session.cost_usd = live.cost_usd.or(session.cost_usd);
+        session.note_cost(live.cost_usd);
         self.add_up();
         // A session that has handed its work on no longer speaks for the chain.
         let has_handed_on = matches!(watcher.reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
@@ -220,6 +240,36 @@ impl Chain {
         };
     }
 
+    /// Its folder's name serves, unless `is_folder_shared` with another chain.
+    pub fn name(&self, is_folder_shared: bool) -> String {
+        let folder = self.project.file_name().unwrap_or_default().to_string_lossy();
+        let suffix = if is_folder_shared { format!("-{}", text::head(self.id.0.as_str(), 4)) } else { String::new() };
+        text::one_line(self.given_name.as_ref().unwrap_or(&format!("{folder}{suffix}")))
+    }
+
+    /// Returns whether that is a change.
+    pub fn enter(&mut self, phase: Phase, now: Time) -> bool {
+        // How the work ended says more than that its process was closed afterwards.
+        let is_kept =
+            phase == self.phase || (phase == Phase::Closed && matches!(self.phase, Phase::Finished | Phase::Question));
+        self.left_at = matches!(phase, Phase::Closed | Phase::Died).then(|| self.left_at.unwrap_or(now));
+        if !is_kept || self.phase_since.is_none() {
+            (self.phase, self.phase_since) = (phase, Some(now));
+        }
+        !is_kept
+    }
+
+    /// When anything last happened to it.
+    pub fn active_at(&self) -> Option<Time> {
+        self.left_at.max(self.phase_since).max(self.progress.worked_at).max(self.began_at)
+    }
+
+    /// Claude Code writes a session's whole cost only when that ends.
+    pub fn note_final_cost(&mut self, session: &SessionId, usd: f64) {
+        self.sessions.iter_mut().filter(|known| known.id == *session).for_each(|known| known.note_cost(Some(usd)));
+        self.add_up();
+    }
+
     /// Counts one more start, and returns how many have come in a row.
     pub fn note_revival(&mut self, now: Time) -> u32 {
         let Revivals { count, at, resets } = self.revivals;
@@ -241,6 +291,13 @@ impl Chain {
             resets: requests.len() as u32,
             usd: self.sessions.iter().filter_map(|session| session.cost_usd).reduce(|sum, cost| sum + cost),
         };
+    }
+}
+
+impl ChainSession {
+    /// Zero is what a session reports before it knows.
+    fn note_cost(&mut self, usd: Option<f64>) {
+        self.cost_usd = self.cost_usd.into_iter().chain(usd).filter(|usd| *usd > 0.0).reduce(f64::max);
     }
 }
 

@@ -29,6 +29,8 @@ impl Error {
 
     pub fn next_step(&self) -> &str {
         match self {
+            Self::Io(error) if error.kind() == io::ErrorKind::InvalidData => "Correct that file, then try again.",
+            Self::Io(error) if error.kind() == io::ErrorKind::NotFound => "Check the path, then try again.",
             Self::Io(_) => "Check the path, its permissions and the free space on that disk, then try again.",
             Self::Record { .. } => "If a newer ctxswitch wrote it, upgrade. Otherwise move it aside.",
             Self::Refused { next, .. } => next,
@@ -48,12 +50,19 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 pub fn unique<T>(mut matches: Vec<T>, what: &str, prefix: &str) -> Result<T> {
     match (matches.pop(), matches.len()) {
         (Some(only), 0) => Ok(only),
+        (None, _) if prefix.is_empty() => {
+            Err(Error::refused(format!("there is no {what}"), "`ctxswitch status` shows what there is."))
+        }
+        (_, others) if prefix.is_empty() => Err(Error::refused(
+            format!("there are {} {what}s, so name one", others + 1),
+            "`ctxswitch status` shows their names.",
+        )),
         (None, _) => {
             Err(Error::refused(format!("{prefix:?} names no {what}"), "`ctxswitch status` shows what there is."))
         }
         (_, others) => Err(Error::refused(
             format!("{prefix:?} matches {} ids", others + 1),
-            "Give more of the id; `ctxswitch status` shows them.",
+            "Give more of the id, or a name that `ctxswitch status` shows.",
         )),
     }
 }

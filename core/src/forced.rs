@@ -26,7 +26,7 @@ impl fmt::Display for Forced {
                 return f.write_str("the context was full before the agent could end its turn");
             }
             Self::HardLimit => "the context reached `limit.hard`",
-            Self::NextTask => "a task was finished, and the next starts afresh",
+            Self::NextTask => "the next task starts afresh",
         };
         write!(f, "there was no checkpoint: {why}")
     }

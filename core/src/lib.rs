@@ -12,9 +12,12 @@
 mod backend;
 mod forced;
 mod ids;
+#[doc(hidden)]
+pub mod journal;
 mod launcher;
 mod telemetry;
-mod time;
+#[doc(hidden)]
+pub mod time;
 
 pub use backend::*;
 pub use ids::{BackendName, InvalidText, Line, Pid, RequestId, SessionId};

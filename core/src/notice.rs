@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::place::SeatId;
-use crate::reset::Receipt;
+use crate::reset::{Outcome, Receipt};
 use crate::seat::Seat;
-use crate::{RequestId, SessionId, Time};
+use crate::{RequestId, SessionId, Time, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,6 +19,18 @@ pub enum Topic {
     Stall,
     /// An agent's own report.
     Checkin,
+    /// The agent has ended its work.
+    Finished,
+    Question,
+    /// A process has ended in mid-work.
+    Crash,
+    /// A budget is used up, or resets change nothing.
+    Budget,
+}
+
+impl Topic {
+    pub const ALL: [Self; 7] =
+        [Self::Reset, Self::Stall, Self::Checkin, Self::Finished, Self::Question, Self::Crash, Self::Budget];
 }
 
 impl fmt::Display for Topic {
@@ -35,7 +47,12 @@ pub struct Notice {
     pub detail: String,
     /// Whether it is worth interrupting the user in their terminal.
     pub needs_user: bool,
+    /// A dialog, or a `waiting` checkpoint, is a stall, and also goes to a sink that takes only questions.
+    #[serde(default)]
+    pub awaits_answer: bool,
     pub project: PathBuf,
+    /// The chain's name, once it has been looked up.
+    pub name: Option<String>,
     /// In place of the folder's name.
     pub project_name: Option<String>,
     pub task: Option<String>,
@@ -46,10 +63,14 @@ pub struct Notice {
 
 impl Notice {
     /// What sinks and the audit log are given. What is not known is empty.
-    pub fn fields(&self, at: Time) -> [(&'static str, String); 10] {
+    pub fn fields(&self, at: Time) -> [(&'static str, String); 11] {
         let folder = || self.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (project, task) = (self.project_name.clone().unwrap_or_else(folder), self.task.clone().unwrap_or_default());
-        let message = [format!("[{project}]"), self.status.clone(), task.clone(), self.detail.clone()];
+        let name = self.project_name.as_ref().or(self.name.as_ref()).unwrap_or(&project).clone();
+        let message = match self.topic {
+            Topic::Checkin => vec![format!("[{name}]"), self.status.clone(), task.clone(), self.detail.clone()],
+            _ => vec![format!("[{name}]"), self.sentence()],
+        };
         [
             ("at", at.to_string()),
             ("message", message.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")),
@@ -57,6 +78,7 @@ impl Notice {
             ("status", self.status.clone()),
             ("detail", self.detail.clone()),
             ("task", task),
+            ("name", name),
             ("project", project),
             ("project_dir", self.project.to_string_lossy().into()),
             ("session_id", self.session.as_ref().map(SessionId::to_string).unwrap_or_default()),
@@ -64,12 +86,41 @@ impl Notice {
         ]
     }
 
+    pub fn sentence(&self) -> String {
+        let mut letters = self.detail.chars();
+        let stop = if self.detail.ends_with(['.', '?', '!', '…', '。', '？']) { "" } else { "." };
+        letters.next().map(|first| format!("{}{}{stop}", first.to_uppercase(), letters.as_str())).unwrap_or_default()
+    }
+
+    pub fn is_for(&self, topics: &[Topic]) -> bool {
+        topics.contains(&self.topic) || (self.awaits_answer && topics.contains(&Topic::Question))
+    }
+
     pub fn stall(seat: &Seat, detail: impl Into<String>) -> Self {
+        Self::about(Topic::Stall, seat, detail)
+    }
+
+    /// With the agent's own words, if they are kept.
+    pub fn quoting(topic: Topic, seat: &Seat, what: &str, words: Option<&str>) -> Self {
+        Self::about(
+            topic,
+            seat,
+            words.map_or(what.into(), |words| format!("{what}: {}", text::clip(&text::one_line(words), 400))),
+        )
+    }
+
+    pub fn waiting(seat: &Seat, what: &str, question: Option<&str>) -> Self {
+        Self { awaits_answer: true, ..Self::quoting(Topic::Stall, seat, what, question) }
+    }
+
+    pub fn about(topic: Topic, seat: &Seat, detail: impl Into<String>) -> Self {
         Self {
-            topic: Topic::Stall,
-            status: "stalled".into(),
+            topic,
+            status: if topic == Topic::Stall { "stalled".into() } else { topic.to_string() },
             detail: detail.into(),
-            needs_user: true,
+            needs_user: topic != Topic::Finished,
+            awaits_answer: false,
+            name: None,
             project: seat.place.project.clone(),
             project_name: None,
             task: None,
@@ -82,10 +133,22 @@ impl Notice {
     /// `None` while the request has not ended.
     pub fn outcome(receipt: &Receipt) -> Option<Self> {
         let (request, end) = (&receipt.request, receipt.end.as_ref()?);
+        let what = match end.outcome {
+            Outcome::Resumed => "is done",
+            Outcome::NotCleared => "did not happen",
+            _ => "went wrong",
+        };
+        let detail = match (end.outcome, receipt.warning()) {
+            (Outcome::Resumed, None) => format!("reset {} {what}, and the new session has taken over", request.number),
+            (Outcome::Resumed, Some(warning)) => format!("reset {} {what}, but {warning}", request.number),
+            (outcome, _) => format!("a reset {what} ({outcome}): {}. {}", receipt.summary(), receipt.advice()),
+        };
         Some(Self {
             topic: Topic::Reset,
             status: end.outcome.to_string(),
-            detail: format!("reset {}: {}. {}", end.outcome, receipt.summary(), receipt.advice()),
+            detail,
+            awaits_answer: false,
+            name: None,
             needs_user: receipt.needs_user(),
             project: request.place.project.clone(),
             project_name: None,

@@ -19,6 +19,16 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     if text.len() <= max { text.into() } else { format!("{}…", head(text, max.saturating_sub(3))).into() }
 }
 
+/// About `max` bytes: its start and its end.
+pub fn abridge(text: &str, max: usize) -> String {
+    if text.len() <= max { text.into() } else { format!("{} … {}", head(text, max / 2), tail(text, max / 2)) }
+}
+
+/// The same words on one inert line.
+pub fn one_line(text: &str) -> String {
+    sanitize_line(&Vec::from_iter(text.split_whitespace()).join(" "))
+}
+
 /// Whether a terminal or a reader could take this character for anything but text on the same line.
 fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -115,7 +115,9 @@ impl Library {
         let (library, (sender, receiver)) = (self.clone(), mpsc::sync_channel(1));
         let thread = std::thread::Builder::new().spawn(move || sender.send(library.call_here(method, &input)));
         thread.map_err(|error| CallError::NotCalled(error.to_string()))?;
-        receiver.recv_timeout(limit).map_err(|_| CallError::Failed(self.named(os::RunError::Timeout(limit))))?
+        receiver
+            .recv_timeout(limit)
+            .map_err(|_| CallError::Failed(self.named(os::RunError::Timeout(limit, Default::default()))))?
     }
 
     fn ask<T: DeserializeOwned>(

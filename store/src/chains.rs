@@ -1,136 +1,19 @@
-//! Chain records, and the links from which they can be made again.
+//! Chain records.
 
 use std::io;
 use std::path::PathBuf;
 
 use ctxswitch_core::chain::{Chain, ChainId, Restart};
-use ctxswitch_core::error::{Result, optional};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::reset::Request;
+use ctxswitch_core::error::Result;
+use ctxswitch_core::journal::{Happening, Phase};
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_core::{SessionId, Time};
 use ctxswitch_sys::{boot, file};
-use serde::{Deserialize, Serialize};
 
 use crate::record;
 use crate::root::Store;
 
-/// Links that lead in a circle are followed no further than this.
-const MAX_SESSIONS: usize = 100_000;
-
-#[derive(Serialize, Deserialize)]
-struct Link {
-    format: Format,
-    request_id: RequestId,
-    /// Release 0.1.0 leaves it out. It is then found by going back through the requests.
-    chain: Option<ChainId>,
-}
-
-/// Ties a fork to its chain. It is no [`Link`], because the session that it copies may have had no request.
-#[derive(Serialize, Deserialize)]
-struct Fork {
-    format: Format,
-    chain: ChainId,
-    /// For a session that began empty when a plan was approved: the one in which that plan was made.
-    planned_in: Option<SessionId>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct FirstCommit {
-    format: Format,
-    commit: Option<String>,
-}
-
 impl Store {
-    fn fork_path(&self, session: &SessionId) -> PathBuf {
-        self.root.join(format!("links/{session}.fork.json"))
-    }
-
-    /// Gives `fork` the past of the session that it copies: its request, and its prompts. If it `takes_over`, it also
-    /// goes on in that session's chain.
-    pub fn link_fork(&self, fork: &SessionId, of: &SessionId, takes_over: bool) -> Result<()> {
-        let chain = if takes_over { self.chain_of(of) } else { ChainId(fork.clone()) };
-        self.link_beside(fork, of, Fork { format: Format, chain, planned_in: None })?;
-        let prompts = optional(fs_err::read(self.archive(of).path()))?;
-        Ok(prompts.map_or(Ok(()), |prompts| file::write_atomic(self.archive(fork).path(), &prompts))?)
-    }
-
-    fn link_beside(&self, session: &SessionId, of: &SessionId, fork: Fork) -> Result<()> {
-        if let Some(link) = self.link_of(of)? {
-            record::write_unsynced(&self.link_path(session), &Link { chain: Some(fork.chain.clone()), ..link })?;
-        }
-        Ok(record::write_unsynced(&self.fork_path(session), &fork)?)
-    }
-
-    /// Has `session` go on in the chain of the one whose plan it carries out. Until now it had a chain of its own.
-    pub fn link_plan(&self, session: &SessionId, planned_in: &SessionId) -> Result<()> {
-        let (_lock, chain) = (self.lock_claim(session)?, self.chain_of(planned_in));
-        self.link_beside(session, planned_in, Fork { format: Format, chain, planned_in: Some(planned_in.clone()) })?;
-        Ok(optional(fs_err::remove_file(self.chain_path(&ChainId(session.clone())))).map(drop)?)
-    }
-
-    pub fn planned_in(&self, session: &SessionId) -> Option<SessionId> {
-        record::read_record::<Fork>(&self.fork_path(session)).ok()??.planned_in
-    }
-
-    fn first_commit_path(&self, chain: &ChainId) -> PathBuf {
-        self.root.join(format!("links/{chain}.commit.json"))
-    }
-
-    /// The commit that was checked out at the chain's first prompt. The inner `None` means that there was none.
-    pub fn first_commit(&self, chain: &ChainId) -> Option<Option<String>> {
-        Some(record::read_record::<FirstCommit>(&self.first_commit_path(chain)).ok()??.commit)
-    }
-
-    pub fn note_first_commit(&self, chain: &ChainId, commit: Option<String>) -> io::Result<()> {
-        record::write_unsynced(&self.first_commit_path(chain), &FirstCommit { format: Format, commit })
-    }
-
-    fn link_path(&self, session: &SessionId) -> PathBuf {
-        self.root.join(format!("links/{session}.json"))
-    }
-
-    fn link_of(&self, session: &SessionId) -> Result<Option<Link>> {
-        record::read_record(&self.link_path(session))
-    }
-
-    /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
-    pub fn link(&self, session: &SessionId, request: &Request) -> io::Result<()> {
-        // A launch that leaves its caller running begins a chain of its own.
-        let chain = if request.replaces_session() { self.chain_of(&request.session) } else { ChainId(session.clone()) };
-        record::write_unsynced(
-            &self.link_path(session),
-            &Link { format: Format, request_id: request.id.clone(), chain: Some(chain) },
-        )
-    }
-
-    pub fn creator(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        Ok(self.link_of(session)?.map(|link| link.request_id))
-    }
-
-    /// The requests that led to `session`, each with the session that it created. The latest comes first.
-    fn ancestry(&self, session: &SessionId) -> impl Iterator<Item = (Request, SessionId)> {
-        let created = |session: &SessionId| {
-            let request = self.request(&self.creator(session).ok()??).ok().filter(Request::replaces_session)?;
-            Some((request, session.clone()))
-        };
-        std::iter::successors(created(session), move |(request, _)| created(&request.session)).take(MAX_SESSIONS)
-    }
-
-    pub fn chain_of(&self, session: &SessionId) -> ChainId {
-        let mut earliest = session.clone();
-        for earlier in
-            std::iter::once(session.clone()).chain(self.ancestry(session).map(|(request, _)| request.session))
-        {
-            let as_fork = || Some(record::read_record::<Fork>(&self.fork_path(&earlier)).ok()??.chain);
-            if let Some(chain) = self.link_of(&earlier).ok().flatten().and_then(|link| link.chain).or_else(as_fork) {
-                return chain;
-            }
-            earliest = earlier;
-        }
-        ChainId(earliest)
-    }
-
     pub(crate) fn chain_path(&self, id: &ChainId) -> PathBuf {
         self.root.join(format!("chains/{id}.json"))
     }
@@ -176,7 +59,33 @@ impl Store {
         let Some(left) = seat.previous_session().map(|id| self.chain_of(id)).filter(|id| *id != own) else {
             return Ok(());
         };
-        self.change_chain(&left, |chain| (chain.launched.seat == seat.id).then(|| chain.let_rest())).map(drop)
+        self.change_chain(&left, |chain| {
+            (chain.launched.seat == seat.id && chain.left_at.is_none()).then(|| {
+                chain.let_rest();
+                self.enter_phase(chain, Phase::Closed)
+            })
+        })
+        .map(drop)
+    }
+
+    /// Also puts a change in the journal. Returns whether it is one.
+    pub fn enter_phase(&self, chain: &mut Chain, phase: Phase) -> bool {
+        chain.enter(phase, Time::now()).then(|| self.add_to_journal(&chain.id, Happening::Phase { phase })).is_some()
+    }
+
+    /// Oldest first, with what their live sessions have not yet recorded. A record that cannot be read is passed over.
+    pub fn chains(&self) -> Result<Vec<Chain>> {
+        let mut chains = Vec::from_iter(self.chain_ids()?.iter().filter_map(|id| self.chain(id).ok()?));
+        for seat in self.live_seats()?.flatten() {
+            let id = self.chain_of(&seat.session.id);
+            let index = chains.iter().position(|chain| chain.id == id).unwrap_or_else(|| {
+                chains.push(Chain::of_seat(id, &seat));
+                chains.len() - 1
+            });
+            chains[index].note_seat(&seat, boot::id());
+        }
+        chains.sort_by_key(|chain| chain.began_at);
+        Ok(chains)
     }
 
     pub fn chain(&self, id: &ChainId) -> Result<Option<Chain>> {
@@ -203,25 +112,6 @@ impl Store {
     /// Held while a chain's process is being started. `None` if somebody else is at it.
     pub fn lock_start(&self, id: &ChainId) -> io::Result<Option<fs_err::File>> {
         file::lock_unless(&self.root.join(format!("links/{id}.start.json")), || true)
-    }
-
-    /// The session that has followed `session` through a reset, also where the request's record does not say so yet.
-    pub fn successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
-        let request = self.request(&self.claimant(session).ok()??).ok().filter(Request::replaces_session)?;
-        let by_seat = || self.seat(request.seat).ok()?.cleared_into(session);
-        let is_its_own =
-            |next: &SessionId| self.creator(next).is_ok_and(|creator| creator.as_ref() == Some(&request.id));
-        Some((request.progress.new_session.clone().or_else(|| by_seat().filter(is_its_own))?, request))
-    }
-
-    /// The last of the sessions that have followed `session`, with the request that created it.
-    pub fn last_successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
-        std::iter::successors(self.successor_of(session), |(next, _)| self.successor_of(next)).take(MAX_SESSIONS).last()
-    }
-
-    /// For settings that a launched session was given in a file. It is kept for as long as that session's link.
-    pub fn settings_copy(&self, session: &SessionId) -> PathBuf {
-        self.root.join(format!("links/{session}.settings.json"))
     }
 
     pub fn has_chains(&self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ctxswitch_core::chain::ChainId;
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::reset::Launch;
 use ctxswitch_core::{RequestId, SessionId, Time};
@@ -68,8 +69,14 @@ impl Store {
             kept.whole.insert(seat.session.id);
         }
         let mut expired = self.expired_requests(keep.records, &needed, &mut kept)?;
-        let by_session =
-            [("prompts", "jsonl"), ("inbox", "json"), ("links", "json"), ("requests", "md"), ("claims", "json")];
+        let by_session = [
+            ("prompts", "jsonl"),
+            ("said", "json"),
+            ("inbox", "json"),
+            ("links", "json"),
+            ("requests", "md"),
+            ("claims", "json"),
+        ];
         for (dir, extension) in by_session {
             let is_spare = |session: SessionId| {
                 let claim_stays = || kept.claim.contains(&session) || self.claim_is_resumable(&session);
@@ -81,6 +88,14 @@ impl Store {
         let live_chains: HashSet<_> =
             kept.whole.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
         expired.extend(self.older_than(keep.records, "chains", "json")?.filter(|path| !live_chains.contains(path)));
+        let has_chain = |path: &PathBuf| {
+            session_of(path)
+                .map(|id| self.chain_path(&ChainId(id)))
+                .is_none_or(|chain| chain.exists() && !expired.contains(&chain))
+        };
+        let journals =
+            Vec::from_iter(self.older_than(keep.records, "journals", "jsonl")?.filter(|path| !has_chain(path)));
+        expired.extend(journals);
         expired.extend(self.abandoned_posts()?);
         let brief = keep.records.min(Lifetime::For(DAY));
         let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));

@@ -1,6 +1,6 @@
 //! The prompt archive: what the user said in each session, word for word.
 
-use std::io;
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::optional;
@@ -84,6 +84,13 @@ impl Archive {
         last.text.clear();
         let lines = entries.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n"));
         file::write_atomic(&self.0, lines.collect::<io::Result<String>>()?.as_bytes())
+    }
+
+    pub fn oldest_first(&self) -> impl Iterator<Item = Entry> + use<> {
+        let lines = std::fs::File::open(&self.0)
+            .into_iter()
+            .flat_map(|file| io::BufReader::new(file).split(b'\n').map_while(Result::ok));
+        lines.filter_map(|line| Entry::parse(&line))
     }
 
     /// Oldest first. A torn line is passed over.

@@ -7,13 +7,16 @@ use std::sync::LazyLock;
 
 use ctxswitch_backends::Backends;
 use ctxswitch_config::{Config, Strategy};
-use ctxswitch_core::Line;
+use ctxswitch_core::chain::Chain;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::notice::Notice;
+use ctxswitch_core::journal::Happening;
+use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::place::Place;
 use ctxswitch_core::reset::CALL_BUDGET;
+use ctxswitch_core::seat::Seat;
+use ctxswitch_core::{Line, text};
 use ctxswitch_store::Store;
-use ctxswitch_sys::os;
+use ctxswitch_sys::{alert, os};
 
 use crate::sinks;
 
@@ -27,6 +30,9 @@ pub fn binary() -> &'static Path {
     });
     &BINARY
 }
+
+/// A notice can quote the agent, and other users can read a command line.
+pub const NOTICE_VARIABLE: &str = "CTXSWITCH_NOTICE";
 
 pub struct Context {
     pub store: Store,
@@ -52,23 +58,48 @@ impl Context {
         Backends { config: &self.config, store: &self.store, binary: binary() }
     }
 
-    /// To the audit log, the session's terminal and the sinks. Returns what went wrong.
+    /// To the audit log, the chain's journal, the session's terminal, the desktop and the sinks. Returns what went wrong.
     pub fn deliver(&self, notice: &Notice) -> Vec<String> {
-        let unlogged = self.store.audit(notice).err().map(|error| error.to_string());
-        let seat = notice.seat.filter(|_| notice.needs_user).and_then(|id| self.store.seat(id).ok());
-        if let Some((_, _, mut backend)) = seat.and_then(|seat| self.backends().reach(&seat).ok()) {
+        let store = &self.store;
+        let id = notice.session.as_ref().map(|session| store.chain_of(session));
+        let chain = id.as_ref().and_then(|id| store.chain(id).ok()?);
+        let notice = &Notice { name: chain.as_ref().map(|chain| name_for_notice(store, chain)), ..notice.clone() };
+        let unlogged = store.audit(notice).err().map(|error| error.to_string());
+        if let Some(id) = id.filter(|_| matches!(notice.topic, Topic::Stall | Topic::Crash | Topic::Budget)) {
+            let _ = store.add_to_journal(
+                &id,
+                Happening::Notice { topic: notice.topic, text: text::one_line(&notice.sentence()) },
+            );
+        }
+        let seat = notice.seat.filter(|_| notice.needs_user).and_then(|id| store.seat(id).ok());
+        if let Some((_, _, mut backend)) = seat.as_ref().and_then(|seat| self.backends().reach(seat).ok()) {
             backend.notify(&Line::lossy(&format!("ctxswitch: {}", notice.detail)), CALL_BUDGET);
         }
-        unlogged.into_iter().chain(sinks::send(&self.config.notify, notice)).collect()
+        let failures = sinks::send(&self.config.notify, notice);
+        let title = format!("ctxswitch: {}", notice.name.as_deref().unwrap_or("a session"));
+        if notice.needs_user && self.config.alerts && !alert::on_desktop(&title, &text::one_line(&notice.sentence())) {
+            let terminal =
+                notice.seat.and_then(|seat| alert::terminal_of(seat.pid)).or(chain.and_then(|chain| chain.terminal));
+            terminal.iter().for_each(|terminal| alert::ring(terminal));
+        }
+        unlogged.into_iter().chain(failures).collect()
     }
 
     /// The same, without waiting. Only if no process can be started is it done here.
     pub fn announce(&self, notice: &Notice) {
         let json = serde_json::to_string(notice).unwrap_or_default();
-        if os::detach(&mut background(&self.store, "announce", &json)).is_err() {
+        if os::detach(background(&self.store, "announce", "-").env(NOTICE_VARIABLE, json)).is_err() {
             self.deliver(notice);
         }
     }
+}
+
+/// The name under which a notice speaks of a chain.
+fn name_for_notice(store: &Store, chain: &Chain) -> String {
+    let is_beside = |seat: Seat| {
+        seat.place.project.file_name() == chain.project.file_name() && store.chain_of(&seat.session.id) != chain.id
+    };
+    chain.name(store.live_seats().into_iter().flatten().flatten().any(is_beside))
 }
 
 /// ctxswitch again, on the same state.

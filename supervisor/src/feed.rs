@@ -3,7 +3,7 @@
 use ctxswitch_config::Strategy;
 use ctxswitch_core::RequestId;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::notice::Notice;
+use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::Receipt;
 use ctxswitch_core::seat::Seat;
@@ -43,6 +43,7 @@ impl Context {
     pub(crate) fn perform(&self, seat: &Seat, effect: Effect) -> Option<Effect> {
         match effect {
             Effect::Notify(why) => self.announce(&Notice::stall(seat, why)),
+            Effect::NotifyOfBrake(why) => self.announce(&Notice::about(Topic::Budget, seat, why)),
             // The next ask does each of these again, and reports it if it fails then.
             Effect::DropCheckpoint => drop(self.store.empty_inbox(&seat.session.id)),
             Effect::ReleaseClaim(id) => drop(self.store.folder(&id).mark_never_cleared()),

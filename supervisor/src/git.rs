@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ctxswitch_core::error::optional;
 use ctxswitch_core::handoff::Git;
-use ctxswitch_core::text;
+use ctxswitch_core::{Time, text};
 use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::file;
 use ctxswitch_sys::os::{self, Finished};
@@ -113,15 +113,17 @@ pub(crate) fn head(dir: &Path) -> Option<String> {
         .map(|done| done.stdout.trim().into())
 }
 
-/// The latest twenty, a line each. With no `first`, the repository was empty.
-pub fn commits_since(dir: &Path, first: Option<String>) -> Option<Vec<String>> {
+/// The latest `most` of those made by `until`, a line each. With no `first`, the repository was empty.
+pub fn commits_since(dir: &Path, first: Option<String>, until: Time, most: usize) -> Option<Vec<String>> {
+    let (until, most) = (format!("--until=@{} +0000", until.millis() / 1000 + 1), format!("--max-count={most}"));
     let range = first.map_or("HEAD".into(), |first| format!("{first}..HEAD"));
     let log = [
         "log",
         "--no-show-signature",
         "--first-parent",
         "--format=%h %s",
-        "--max-count=20",
+        &until,
+        &most,
         "--end-of-options",
         &range,
         "--",

@@ -26,6 +26,7 @@ use crate::words::Source;
 use crate::{access, git, standstill, words};
 
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(500);
+const MAX_COMMITS: usize = 20;
 const INCOMPLETE: &str = "so the user's words in the handoff may be incomplete";
 
 pub struct RequestRecords<'a> {
@@ -124,8 +125,9 @@ impl<'a> RequestRecords<'a> {
         let git = std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || standstill::record(store, request, &checkpoint));
             let dir = checkpoint.worktree.as_ref().or(request.cwd.as_ref())?;
-            let commits = std::thread::Builder::new()
-                .spawn_scoped(scope, || git::commits_since(dir, store.first_commit(&store.chain_of(session))?));
+            let commits = std::thread::Builder::new().spawn_scoped(scope, || {
+                git::commits_since(dir, store.first_commit(&store.chain_of(session))?, request.created_at, MAX_COMMITS)
+            });
             let state = git::describe(dir)?;
             Some(Git { commits: commits.ok().and_then(|thread| thread.join().ok()?).unwrap_or_default(), ..state })
         });

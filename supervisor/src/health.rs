@@ -9,7 +9,7 @@ use ctxswitch_core::watcher::{Attention, Input, ResetState, Surroundings, Watche
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::telemetry;
+use crate::{tasks, telemetry};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,7 +66,8 @@ pub fn of(context: &Context, seat: &Seat, receipt: Option<&Receipt>) -> Health {
         (.., said) => said,
     };
     let broken_config = || Some(Attention::new(context.config.faults.first()?.to_string(), "Fix the config."));
-    Health { state, attention: attention.or_else(broken_config), watcher }
+    let set_aside = || tasks::set_aside(context, &seat).filter(|_| state == State::Idle);
+    Health { state, attention: attention.or_else(broken_config).or_else(set_aside), watcher }
 }
 
 fn about(receipt: &Receipt) -> Option<String> {

@@ -4,6 +4,7 @@
 mod access;
 pub mod ack;
 pub mod background;
+mod chronicle;
 mod clears;
 mod context;
 mod feed;
@@ -26,12 +27,13 @@ pub mod sessions;
 mod sinks;
 mod standstill;
 mod statusline;
+pub mod summary;
 mod tasks;
 mod telemetry;
 mod wake;
 mod words;
 
-pub use context::{Context, binary};
+pub use context::{Context, NOTICE_VARIABLE, binary};
 pub use hook::{Caller, on_blocked, on_hook};
 pub use statusline::record_status;
 pub use wake::wake_supervisor;

@@ -6,7 +6,7 @@ use ctxswitch_claude::process;
 use ctxswitch_claude::settings::Access;
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::Notice;
+use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{self, Cause, CheckpointSnapshot, Policy, Reason, Request, Route, Shells};
@@ -112,7 +112,7 @@ impl Examined {
         let number = session.successor.as_ref().map_or(0, |successor| successor.resets) + 1;
         let over_budget = context.config.budget.reached(session.chain_tally(), Some(number), Time::now());
         if let Some(why) = over_budget.or_else(|| standstill::verdict(context, &self.seat, &self.checkpoint)) {
-            context.announce(&Notice::stall(&self.seat, &why));
+            context.announce(&Notice::about(Topic::Budget, &self.seat, &why));
             return Err(Error::refused(why, "That is for the user to do. End your turn."));
         }
         if self.probe.obstacle == Some(Obstacle::Queued) {

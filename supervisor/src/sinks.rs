@@ -4,7 +4,7 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ctxswitch_config::Sink;
+use ctxswitch_config::{Destination, Sink};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::{Time, text};
 use ctxswitch_sys::{env, os};
@@ -32,16 +32,19 @@ pub fn send(sinks: &[Sink], notice: &Notice) -> Vec<String> {
 }
 
 fn send_one(sink: &Sink, notice: &Notice) -> Result<(), String> {
+    if sink.topics.as_ref().is_some_and(|topics| !notice.is_for(topics)) {
+        return Ok(());
+    }
     let fields = notice.fields(Time::now());
     let json = serde_json::Value::from_iter(fields.clone()).to_string();
-    match sink {
-        Sink::Command(program) => {
-            let done = os::run(&mut program.command(str::to_owned), json.as_bytes(), LIMIT);
+    match &sink.to {
+        Destination::Command(program) => {
+            let done = os::run(&mut program.command(str::to_owned), (json + "\n").as_bytes(), LIMIT);
             let done = done.map_err(|error| error.to_string())?;
             let failure = || format!("{}: {}", done.status, text::clip(done.stderr.trim(), 300));
             done.status.success().then_some(()).ok_or_else(failure)
         }
-        Sink::Http { url, body, token_env } => {
+        Destination::Http { url, body, token_env } => {
             // Each value is escaped for the inside of a JSON string.
             let escaped = fields.map(|(name, value)| (name, serde_json::Value::from(value).to_string()));
             let escaped = escaped.map(|(name, quoted)| (name, quoted[1..quoted.len() - 1].to_owned()));

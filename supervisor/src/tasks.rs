@@ -7,7 +7,7 @@ use ctxswitch_claude::settings;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Review;
+use ctxswitch_core::watcher::{Attention, Review};
 use ctxswitch_core::{text, texts};
 use ctxswitch_sys::os::{self, RunError};
 use ctxswitch_tasks::{Board, Entry, Failure, MAX_FAILURES, TaskName};
@@ -42,6 +42,17 @@ pub fn message(context: &Context, seat: &Seat) -> String {
     let program = [("ctxswitch", text::shell_word(&binary().to_string_lossy()))];
     let aside = (!set_aside.is_empty()).then(|| texts::set_aside(&names(set_aside.iter().map(|failure| &failure.id))));
     text::fill(settings.message.as_deref().unwrap_or(usual), &program) + &aside.unwrap_or_default()
+}
+
+pub fn set_aside(context: &Context, seat: &Seat) -> Option<Attention> {
+    let failures = context.config.keep_going.check.as_ref().and_then(|_| board(context, seat))?.failures();
+    let ids = names(failures.iter().filter(|failure| failure.is_final()).map(|failure| &failure.id));
+    (!ids.is_empty()).then(|| {
+        Attention::new(
+            format!("{ids} failed the check, and is set aside"),
+            "`ctxswitch task claim ID` takes one up again.",
+        )
+    })
 }
 
 /// What in the list may hide a task, if the agent is to be sent through it.
@@ -102,9 +113,12 @@ fn check(context: &Context, seat: &Seat) -> Result<Option<String>> {
     let output = match os::run(command.current_dir(&place.project), b"", settings.check_timeout.min(allowed)) {
         Ok(done) if done.status.success() => return Ok(None),
         Ok(done) => format!("{}\n{}\n({})", tail(&done.stdout), tail(&done.stderr), done.status),
-        Err(RunError::Timeout(_)) if allowed < settings.check_timeout => {
+        Err(RunError::Timeout(..)) if allowed < settings.check_timeout => {
             let why = "`keep_going.check` needs longer than the installed Stop hook may take, so the task is unchecked";
             return Err(Error::refused(why, "Run `ctxswitch install` again."));
+        }
+        Err(RunError::Timeout(limit, [out, err])) => {
+            format!("{}\n{}\n(the check timed out after {limit:.0?})", tail(&out), tail(&err))
         }
         Err(error) => format!("(the check {error})"),
     };

@@ -18,6 +18,15 @@ impl Checkout {
         Some(Self { main: main_of(top).unwrap_or_else(|| top.into()), top: top.into() })
     }
 
+    /// `None` if a commit is checked out.
+    pub fn branch(&self) -> Option<String> {
+        let link = self.top.join(".git");
+        let own = if link.is_file() { named_in(&link)? } else { link };
+        let head = file::read_text(&own.join("HEAD"), 8192).ok()?;
+        // A repository that keeps its references in a table has a placeholder here.
+        head.trim().strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid").map(String::from)
+    }
+
     /// Where `path`, which is in this checkout, is in the main one.
     pub fn in_main(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.top).map_or_else(|_| path.into(), |inside| self.main.join(inside))

@@ -151,6 +151,11 @@ pub fn append(path: &Path, text: &str) -> io::Result<()> {
     open_log(path)?.write_all(text.as_bytes())
 }
 
+/// For a file that the user names, which can be a link or a device. A new one is only theirs to read.
+pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs_err::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(bytes)
+}
+
 pub fn open_log(path: &Path) -> io::Result<File> {
     open(path, OpenOptions::new().append(true))
 }

@@ -2,6 +2,7 @@
 //! ctxswitch: any release can change it.
 
 pub mod alarm;
+pub mod alert;
 pub mod boot;
 pub mod checkout;
 pub mod clock;

@@ -51,6 +51,12 @@ struct Origin {
     seat: SeatId,
 }
 
+impl Claims {
+    fn was_claimed_by_another(&self, task: &Task, list: &Path, seat: SeatId) -> bool {
+        self.origins.iter().any(|origin| origin.is_of(task, list) && origin.seat != seat)
+    }
+}
+
 impl Origin {
     fn is_of(&self, task: &Task, list: &Path) -> bool {
         self.id == task.id
@@ -255,14 +261,13 @@ impl Board {
     pub fn ticked_by(&self, seat: SeatId) -> Result<Vec<TaskName>> {
         let record = self.live_claims()?;
         let entries = self.join(&record)?;
-        let was_anothers =
-            |task: &Task| record.origins.iter().any(|origin| origin.is_of(task, &self.list) && origin.seat != seat);
         Reviews::change(&self.store, &self.list, |reviews| {
             entries.iter().filter(|entry| !entry.is_ticked).for_each(|entry| reviews.note_open(&entry.task.id));
             let is_its = |entry: &Entry| {
-                entry
-                    .claimed_by
-                    .map_or(reviews.was_open(&entry.task.id) && !was_anothers(&entry.task), |holder| holder == seat)
+                entry.claimed_by.map_or(
+                    reviews.was_open(&entry.task.id) && !record.was_claimed_by_another(&entry.task, &self.list, seat),
+                    |holder| holder == seat,
+                )
             };
             let ticked = entries.iter().filter(|entry| entry.is_ticked && !entry.blocked && is_its(entry));
             ticked.map(|entry| entry.task.id.clone()).collect()
@@ -279,6 +284,13 @@ impl Board {
             record.claims.extend(open.iter().map(|id| ((*id).clone(), seat)));
             Ok(open.is_empty())
         })
+    }
+
+    /// The tasks that are done, apart from those that another seat has claimed.
+    pub fn finished_by(&self, seat: SeatId) -> Result<Vec<Task>> {
+        let record = self.live_claims()?;
+        let done = self.join(&record)?.into_iter().map(|entry| entry.task).filter(|task| task.done);
+        Ok(done.filter(|task| !record.was_claimed_by_another(task, &self.list, seat)).collect())
     }
 
     /// The tasks whose last check here has failed.

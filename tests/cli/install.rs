@@ -61,7 +61,8 @@ fn a_fresh_install_adds_narrow_rules_says_what_it_does_and_leaves_no_trace() {
         format!("Edit(/{state}/inbox/**)"),
         format!("Read(/{state}/requests/**)"),
         format!("Bash({BINARY} request *)"),
-        format!("Bash({BINARY} ack *)")
+        format!("Bash({BINARY} ack *)"),
+        format!("Bash({BINARY} recall *)")
     ]);
     assert_eq!((&planned["permissions_to_add"], &planned["limit"]), (&rules, &json!("auto")));
     assert!(!world.rig.state().exists() && !local(&world).exists() && !world.root.join("home").exists());
@@ -97,7 +98,7 @@ fn uninstall_keeps_later_edits_and_rules_that_were_there_before() {
     let mut before = serde_json::from_str::<Value>(THEIRS).unwrap();
     before["permissions"]["allow"] = json!([format!("Bash({BINARY} ack *)")]);
     write(local(&world), format!("{before:#}"));
-    assert_eq!(world.cli(&["install", "--json"]).json()["permissions_to_add"].as_array().unwrap().len(), 3);
+    assert_eq!(world.cli(&["install", "--json"]).json()["permissions_to_add"].as_array().unwrap().len(), 4);
     let mut edited = settings(local(&world));
     for settings in [&mut edited, &mut before] {
         settings["permissions"]["allow"].as_array_mut().unwrap().push(json!("Bash(ls)"));

@@ -53,7 +53,7 @@ fn now_asks_at_the_next_boundary_or_by_one_line_and_clears_nothing_by_itself() {
 
     let mut idle = world.working();
     idle.stop().unwrap();
-    world.cli(&["now"]).refused("matches 2");
+    world.cli(&["now"]).refused("there are 2 live sessions, so name one");
     idle.show(Screen::Prompt, "draft").unwrap();
     let name = idle.id().unwrap().as_str()[..8].to_owned();
     world.cli(&["now", &name]).refused("draft");

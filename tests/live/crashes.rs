@@ -100,7 +100,7 @@ fn the_users_own_exit_is_no_crash() {
         live.see("claude has exited");
     });
     wait_for("the supervisor's end", || ctxswitch_sys::os::seat_of(supervisor).is_none().then_some(()));
-    assert!(interrupted(&live).is_empty() && live.registry().is_empty() && !live.notices().contains("interrupted"));
+    assert!(interrupted(&live).is_empty() && live.registry().is_empty() && !live.notices().contains("mid-work"));
 }
 
 #[test]

@@ -110,7 +110,11 @@ fn a_plan_that_is_approved_with_a_clear_keeps_the_chain_and_its_prompts() {
     live.see("plan mode on");
     live.submit("@plan it well");
     live.see("1. Yes, clear context");
-    live.terminal.type_text("\r");
+    // A dialog takes no key in its first moments.
+    wait_for("the approval", || {
+        let is_open = live.terminal.screen().contains("1. Yes, clear context");
+        is_open.then(|| live.terminal.type_text("\r")).is_none().then_some(())
+    });
     let told = live.told("cleared when the plan was approved").news;
     assert!(told.contains(TASK) && told.contains("@plan it well"), "{told}");
     live.await_rest();

@@ -175,6 +175,7 @@ impl Backend for Native {
     }
 
     fn notify(&mut self, message: &Line, budget: Duration) {
-        let _ = self.call(Request::Notify { text: message.to_string() }, budget);
+        // A toast has the mod's name as its title.
+        let _ = self.call(Request::Notify { text: message.as_str().trim_start_matches("ctxswitch: ").into() }, budget);
     }
 }

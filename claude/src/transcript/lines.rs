@@ -44,6 +44,17 @@ pub fn at(path: &Path, offset: u64) -> Option<Vec<u8>> {
     found
 }
 
+/// The first answer that `look` gives, going back through at most so many bytes.
+pub fn find_last<T>(path: &Path, bytes: u64, mut look: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+    let length = std::fs::metadata(path).ok().filter(|file| file.is_file())?.len();
+    let mut lines = Backwards::new(File::open(path).ok()?, length, length.saturating_sub(bytes));
+    loop {
+        if let Some(found) = look(lines.next()?) {
+            return Some(found);
+        }
+    }
+}
+
 /// The lines that end after `floor`, last first.
 pub struct Backwards {
     file: File,

@@ -6,6 +6,7 @@ mod inputs;
 mod lines;
 mod rewind;
 mod row;
+pub mod spending;
 mod unfinished;
 
 use std::fs::File;
@@ -73,15 +74,8 @@ pub fn ends_interrupted(path: &Path) -> bool {
     last.flatten().is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || texts::is_own_line(&text))
 }
 
-/// The first answer that `look` gives, going back through at most so many bytes.
 fn find_last<T>(path: &Path, bytes: u64, markers: &[&str], mut look: impl FnMut(Row<'_>) -> Option<T>) -> Option<T> {
-    let length = std::fs::metadata(path).ok().filter(|file| file.is_file())?.len();
-    let mut lines = lines::Backwards::new(File::open(path).ok()?, length, length.saturating_sub(bytes));
-    loop {
-        if let Some(found) = Row::parse(lines.next()?, markers).and_then(&mut look) {
-            return Some(found);
-        }
-    }
+    lines::find_last(path, bytes, |line| Row::parse(line, markers).and_then(&mut look))
 }
 
 fn find_first<T>(path: &Path, look: impl Fn(Row<'_>) -> Option<T>) -> Option<T> {
@@ -130,6 +124,19 @@ pub fn has_blocked_stop(path: &Path, only_last: bool) -> bool {
         (is_block || (only_last && stops > 1)).then_some(is_block)
     };
     find_last(path, MAX_SEARCH, &["\"stop_hook_summary\"", "\"hook_blocking_error\""], look) == Some(true)
+}
+
+/// What the agent has said last, unless it has done much since.
+pub fn last_words(path: &Path) -> Option<String> {
+    find_last(path, 128 << 10, &["\"assistant\""], |row| {
+        row::text_of(row.message.content).filter(|_| row.is_from_model())
+    })
+}
+
+/// Every transcript that Claude Code has kept.
+pub fn all(claude_dir: &Path) -> Vec<std::path::PathBuf> {
+    let pattern = format!("{}/projects/*/*.jsonl", glob::Pattern::escape(&claude_dir.to_string_lossy()));
+    glob::glob(&pattern).into_iter().flatten().flatten().collect()
 }
 
 pub fn has_reply(path: &Path) -> bool {

@@ -14,6 +14,7 @@ pub struct Usage {
     input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
+    pub(super) output_tokens: Option<u64>,
     /// With these, the counts above are their sum.
     iterations: Option<Vec<Usage>>,
     /// Of an iteration. Any but a `message` is another model's, or a compaction.
@@ -52,6 +53,9 @@ pub struct Row<'a> {
     #[serde(rename = "type")]
     pub kind: Kind,
     pub subtype: Option<&'a str>,
+    #[serde(rename = "totalCostUSD")]
+    pub total_cost_usd: Option<f64>,
+    pub model_usage: Option<&'a RawValue>,
     pub uuid: Option<&'a str>,
     pub parent_uuid: Option<&'a str>,
     pub logical_parent_uuid: Option<&'a str>,
@@ -69,7 +73,7 @@ pub struct Row<'a> {
     pub attachment: Attachment<'a>,
     pub operation: Option<&'a str>,
     pub content: Option<&'a RawValue>,
-    compact_metadata: Option<Compaction>,
+    pub compact_metadata: Option<Compaction>,
     pub tool_use_result: Option<&'a RawValue>,
     pub continued_in_session_id: Option<&'a str>,
 }
@@ -89,7 +93,8 @@ pub struct Sender<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Message<'a> {
-    usage: Option<Usage>,
+    pub id: Option<&'a str>,
+    pub usage: Option<Usage>,
     model: Option<&'a str>,
     #[serde(borrow)]
     pub content: Option<&'a RawValue>,
@@ -111,8 +116,9 @@ pub struct Attachment<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Compaction {
-    post_tokens: Option<Tokens>,
+pub struct Compaction {
+    pub pre_tokens: Option<Tokens>,
+    pub post_tokens: Option<Tokens>,
 }
 
 #[derive(Default, Deserialize)]

@@ -160,6 +160,7 @@ impl Examination<'_> {
         if let Some(doubt) = metering::unreachable_limit(at, limit, compacts_at) {
             self.flag(Check::Limit, if limit >= window { Failure } else { Warning }, doubt);
         }
-        self.otherwise_ok(Check::Limit, format!("{at}, which is {limit} of a {window} window"));
+        let resolved = if at.to_string() == limit.to_string() { String::new() } else { format!(", which is {limit}") };
+        self.otherwise_ok(Check::Limit, format!("{at}{resolved} of a {window} window"));
     }
 }

@@ -1,11 +1,15 @@
 mod overview;
 pub mod receipt;
-pub mod session;
-pub mod table;
+mod session;
+mod table;
 
 use std::io::{IsTerminal, Write};
 
+use std::time::Duration;
+
 use clap::Args;
+use ctxswitch_claude::process;
+use ctxswitch_core::Time;
 use ctxswitch_core::error::Result;
 use overview::overview;
 use receipt::Shown;
@@ -16,17 +20,22 @@ use crate::output::Exit;
 
 /// JSON lists this many of the latest requests. Older ones stay within reach of `--request-id`.
 const LISTED: usize = 500;
+/// How far back the first look goes.
+const FIRST_LOOK: Duration = Duration::from_secs(86_400);
 
-/// Show every live session, and what needs attention
+/// Show what needs you, and what every session is doing
 #[derive(Args)]
 #[command(after_help = "Examples:\n  ctxswitch status --watch\n  ctxswitch status --request-id 01m --json")]
 pub struct Status {
-    /// Show one request, by a unique prefix of its id. Exits 4 if it did not succeed
+    /// Show one request, by a unique prefix of its id or its chain's name. Exits 4 if it did not succeed
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
     /// Keep it up to date until interrupted
     #[arg(long, conflicts_with = "request_id")]
     watch: bool,
+    /// Exit 4 if something needs you
+    #[arg(long, conflicts_with_all = ["request_id", "watch"])]
+    check: bool,
     #[command(flatten)]
     project: ProjectArg,
 }
@@ -36,13 +45,21 @@ impl Status {
         let project = self.project.resolve()?;
         let store = &globals.store_for(&project);
         if let Some(prefix) = &self.request_id {
-            let shown = Shown::new(store, &store.receipt(&store.find_request(prefix)?)?);
+            let shown = Shown::new(store, &store.receipt(&super::chains::request(store, prefix)?)?);
             globals.output.print(&shown, Shown::describe);
             return Ok(shown.exit());
         }
-        let look = || overview(store, &project, if globals.output.json { LISTED } else { 20 });
+        let now = Time::now();
+        let last_look = store.last_look().filter(|at| *at <= now).unwrap_or(now - FIRST_LOOK);
+        let look = || overview(store, &project, if globals.output.json { LISTED } else { 1 }, last_look);
         if !self.watch {
-            return globals.done(&look()?, table::render);
+            let overview = look()?;
+            globals.output.print(&overview, table::render);
+            // A script or an agent does not look for the user.
+            if !(overview.ended.is_empty() || globals.output.json || self.check || process::named_pid().is_some()) {
+                let _ = store.note_look(now);
+            }
+            return Ok(if self.check && overview.needs_user { Exit::Unsuccessful } else { Exit::Success });
         }
         // A terminal is redrawn in place. A pipe gets each change once, as a table or as one line of JSON.
         let redraws = std::io::stdout().is_terminal() && !globals.output.json;
@@ -58,7 +75,7 @@ impl Status {
                 }
                 last = frame;
             }
-            std::thread::sleep(std::time::Duration::from_millis(500));
+            std::thread::sleep(Duration::from_millis(500));
         }
     }
 }

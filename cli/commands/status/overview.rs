@@ -1,17 +1,22 @@
 //! Gathering what `status` shows.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_claude::settings::{self, Scope};
 use ctxswitch_claude::{process, transcript};
 use ctxswitch_config::Config;
+use ctxswitch_core::Time;
+use ctxswitch_core::chain::Chain;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::place::Place;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::revival::{self, Interrupted};
+use ctxswitch_supervisor::revival::Interrupted;
 use ctxswitch_supervisor::sessions::{self, Unwatched};
+use ctxswitch_supervisor::summary::{Names, Summary};
 use serde::Serialize;
 
 use super::receipt::Shown;
@@ -25,19 +30,38 @@ pub struct Installed {
 }
 
 #[derive(Serialize)]
+pub struct CutShort {
+    #[serde(flatten)]
+    pub how: Interrupted,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub resets: u32,
+}
+
+#[derive(Serialize)]
+pub struct Ended {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub resets: u32,
+}
+
+#[derive(Serialize)]
 pub struct Overview {
     pub state_dir: PathBuf,
     pub installations: Vec<Installed>,
     pub warnings: Vec<String>,
     pub sessions: Vec<LiveSession>,
     pub unwatched: Vec<Unwatched>,
-    pub interrupted: Vec<Interrupted>,
+    pub interrupted: Vec<CutShort>,
+    /// The other chains that have ended since the user last looked.
+    pub ended: Vec<Ended>,
+    pub needs_user: bool,
     /// Oldest first.
     pub requests: Vec<Shown>,
     pub requests_omitted: usize,
 }
 
-pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview> {
+pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -> Result<Overview> {
     let mut warnings = Vec::new();
     let mut installations = Vec::new();
     for (scope, file, found) in settings::installations(project, &process::config_dir()) {
@@ -55,16 +79,43 @@ pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview
     }
 
     let mut configs: Vec<(Place, Context)> = Vec::new();
+    let seats = Vec::from_iter(
+        sessions::watched(store)?.filter_map(|seat| seat.inspect_err(|error| warnings.push(error.to_string())).ok()),
+    );
+    let chains = store.chains()?;
+    let chain_of = |seat: &Seat| chains.iter().rfind(|chain| chain.has_session(&seat.session.id));
+    let live = Vec::from_iter(seats.iter().filter_map(chain_of));
+    let has_ended = |chain: &&Chain| live.iter().all(|live| live.id != chain.id) && chain.began_at.is_some();
+    let cut = Vec::from_iter(chains.iter().filter_map(|chain| Some((chain, Interrupted::of(store, chain)?))));
+    let is_news =
+        |chain: &&Chain| chain.active_at() > Some(last_look) && cut.iter().all(|(other, _)| other.id != chain.id);
+    let ended = Vec::from_iter(chains.iter().filter(has_ended).filter(is_news));
+    let mut shown = Vec::from_iter(live.iter().chain(&ended).copied().chain(cut.iter().map(|(chain, _)| *chain)));
+    shown.sort_by_key(|chain| chain.id.to_string());
+    shown.dedup_by_key(|chain| &chain.id);
+    let names = Names::among(shown);
+    let summary = |chain: &Chain, seat: Option<&Seat>| Summary::of(store, chain, seat, names.of(chain));
+    let ended =
+        Vec::from_iter(ended.iter().map(|chain| Ended { summary: summary(chain, None), resets: chain.spent.resets }));
+    let interrupted = Vec::from_iter(cut.into_iter().map(|(chain, how)| CutShort {
+        how,
+        summary: summary(chain, None),
+        resets: chain.spent.resets,
+    }));
+
     let mut sessions = Vec::new();
-    for seat in sessions::watched(store)? {
-        let Some(mut seat) = seat.inspect_err(|error| warnings.push(error.to_string())).ok() else { continue };
+    for mut seat in seats {
         transcript::measure(&mut seat.session);
         let index = configs.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
             configs.push((seat.place.clone(), Context::for_place(store, &seat.place)));
             configs.len() - 1
         });
-        let mut session = LiveSession::new(&configs[index].1, &seat);
-        session.attention = match (session.attention, sessions::obstacle(&configs[index].1, &seat)) {
+        let chain = chain_of(&seat)
+            .map_or_else(|| Cow::Owned(Chain::of_seat(store.chain_of(&seat.session.id), &seat)), Cow::Borrowed);
+        let mut session = LiveSession::new(&configs[index].1, &seat, summary(&chain, Some(&seat)));
+        let obstacle = sessions::obstacle(&configs[index].1, &seat);
+        session.needs_user |= obstacle.is_some();
+        session.attention = match (session.attention, obstacle) {
             (Some(said), Some(found)) if !said.problem.contains(&found.problem) => Some(Attention::new(
                 format!("{}; {}", said.problem, found.problem),
                 format!("{} {}", said.remedy, found.remedy),
@@ -83,12 +134,14 @@ pub fn overview(store: &Store, project: &Path, listed: usize) -> Result<Overview
     let requests = receipts.map(|receipt| Shown::new(store, &receipt)).collect();
     let unwatched = sessions::unwatched(store, &process::config_dir());
     Ok(Overview {
+        needs_user: !interrupted.is_empty() || sessions.iter().any(|session| session.needs_user),
         state_dir: store.root().into(),
         installations,
         warnings,
         sessions,
         unwatched,
-        interrupted: revival::interrupted(store)?,
+        interrupted,
+        ended,
         requests,
         requests_omitted,
     })

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::ChainId;
+use ctxswitch_core::journal::Phase;
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Attention;
+use ctxswitch_core::watcher::{Attention, ResetState};
 use ctxswitch_core::{BackendName, Pid, RequestId, SessionId};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::health::{self, Health, State};
 use ctxswitch_supervisor::sessions::Kind;
+use ctxswitch_supervisor::summary::Summary;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -26,7 +27,9 @@ pub struct LiveSession {
     /// The two regions of the Watcher.
     pub reset_state: &'static str,
     pub run_state: &'static str,
-    pub chain_id: ChainId,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub needs_user: bool,
     pub supervisor_pid: Option<Pid>,
     pub resets: u32,
     pub request_id: Option<RequestId>,
@@ -34,11 +37,22 @@ pub struct LiveSession {
 }
 
 impl LiveSession {
-    pub fn new(context: &Context, seat: &Seat) -> Self {
+    pub fn new(context: &Context, seat: &Seat, mut summary: Summary) -> Self {
         let Context { store, config } = context;
         let session = &seat.session;
         let receipt = seat.request.as_ref().and_then(|id| store.receipt(id).ok());
         let Health { state, attention, watcher } = health::of(context, seat, receipt.as_ref());
+        // Claude Code's own word on a dialog is later than that of the hooks.
+        if (state == State::Dialog) != (summary.phase == Phase::Dialog) {
+            (summary.phase, summary.question) =
+                (if state == State::Dialog { Phase::Dialog } else { Phase::Working }, None);
+        }
+        let goes_on = match watcher.reset_state() {
+            ResetState::Draining { .. } | ResetState::Backoff { until: Some(_), .. } => summary.phase == Phase::Working,
+            _ => false,
+        };
+        let is_retried = summary.phase == Phase::Retrying && watcher.waits_only_for_api() && !seat.paused;
+        let needs_user = summary.phase == Phase::Question || (attention.is_some() && !goes_on && !is_retried);
         let named = seat.nominations.first();
         let route = receipt.map(|receipt| receipt.request.route);
         Self {
@@ -58,7 +72,8 @@ impl LiveSession {
             state,
             reset_state: watcher.reset_state().name(),
             run_state: watcher.run_state().name(),
-            chain_id: store.chain_of(&session.id),
+            summary,
+            needs_user,
             supervisor_pid: store.supervisor_of(seat.id).map(|holder| holder.process.pid),
             resets: session.successor.as_ref().map_or(0, |successor| successor.resets),
             request_id: seat.request.clone(),

@@ -1,49 +1,112 @@
-//! The overview, in 80 columns.
+//! The overview, in 80 columns. What needs the user comes first.
 
 use std::fmt::Write;
 
+use ctxswitch_core::Time;
+use ctxswitch_core::journal::Phase;
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::place::Place;
 use ctxswitch_core::text::{self, sanitize_line};
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_supervisor::health::State;
 use ctxswitch_supervisor::sessions::{Kind, Unwatched};
+use ctxswitch_supervisor::summary::Summary;
 
-use super::overview::Overview;
+use super::overview::{CutShort, Ended, Overview};
 use super::receipt::style;
 use super::session::LiveSession;
 use crate::output::{self, BAD, BOLD, GOOD, WARN, cell, paint};
 
-const RECENT: usize = 5;
-const BAR: u64 = 8;
+const COLUMNS: &str = "STATE     SINCE       CONTEXT       COST RESETS PANE";
 
-/// Such as `███░░░░░ 96k/250k`.
-pub fn gauge(tokens: Option<Tokens>, limit: Tokens) -> String {
-    let filled = tokens.map_or(0, |tokens| (tokens.0.saturating_mul(BAR) / limit.0.max(1)).min(BAR));
-    let bar = "█".repeat(filled as usize) + &"░".repeat((BAR - filled) as usize);
-    format!("{bar} {}/{}", tokens.map_or("?".into(), Tokens::brief), limit.brief())
+/// One chain.
+struct Row<'a> {
+    summary: &'a Summary,
+    state: String,
+    context: String,
+    resets: u32,
+    pane: &'a str,
+    attention: Option<Attention>,
 }
 
-fn row(session: &LiveSession) -> String {
-    let project = session.project.file_name().unwrap_or_default().to_string_lossy();
-    let fullness = if session.tokens >= Some(session.limit) { WARN } else { GOOD };
-    let state = if matches!(session.state, State::Dialog | State::ApiError) { BAD } else { anstyle::Style::new() };
-    let mut text = format!(
-        "{} {} {} {} {} {} {:>6}\n",
-        text::head(&format!("{:<8}", session.session_id), 8),
-        cell(&project, 17),
-        cell(session.pane.as_deref().unwrap_or(if session.kind == Kind::Background { "bg" } else { "-" }), 7),
-        backend(session.backend.as_ref().map_or("-", |name| name.as_str())),
-        paint(fullness, cell(&gauge(session.tokens, session.limit), 20)),
-        paint(state, cell(&session.state.to_string(), 9)),
-        session.resets,
-    );
-    text.extend(session.attention.iter().map(alert));
-    text
+/// The day is left out if it was within the last twenty hours.
+fn when(time: Time) -> String {
+    output::clock(time, if Time::now().since(time).as_secs() < 20 * 3600 { "%R" } else { "%m-%d %R" })
 }
 
-fn backend(name: &str) -> String {
-    cell(if name == Place::HEADLESS { "run" } else { name }, 7)
+impl<'a> Row<'a> {
+    fn ended(Ended { summary, resets }: &'a Ended) -> Self {
+        Self::gone(summary, *resets)
+    }
+
+    fn gone(summary: &'a Summary, resets: u32) -> Self {
+        Self { summary, state: summary.phase.to_string(), context: "-".into(), resets, pane: "-", attention: None }
+    }
+
+    fn cut_short(CutShort { how, summary, resets }: &'a CutShort) -> Self {
+        let problem = format!("session {} {}", text::head(how.session_id.as_str(), 8), how.what());
+        let note = how.revival.as_ref().map(|note| format!("{note}. ")).unwrap_or_default();
+        let command = if note.contains(&how.command) { String::new() } else { format!("Run `{}`.", how.command) };
+        Self { attention: Some(Attention::new(problem, (note + &command).trim_end())), ..Self::gone(summary, *resets) }
+    }
+
+    fn live(session: &'a LiveSession) -> Self {
+        let is_plain = matches!(session.state, State::Idle | State::Working | State::Asked);
+        let is_asked =
+            session.summary.question.is_some() && matches!(session.summary.phase, Phase::Dialog | Phase::Question);
+        let says_no_more = |attention: &&Attention| {
+            is_asked && !attention.problem.contains(';') && attention.remedy.starts_with("Answer it")
+        };
+        let elsewhere = match session.kind {
+            Kind::Background => "bg",
+            Kind::Headless => "run",
+            Kind::Interactive => "-",
+        };
+        Self {
+            summary: &session.summary,
+            state: if is_plain { session.summary.phase.to_string() } else { session.state.to_string() },
+            context: format!("{}/{}", session.tokens.map_or("?".into(), Tokens::brief), session.limit.brief()),
+            resets: session.resets,
+            pane: session.pane.as_deref().unwrap_or(elsewhere),
+            attention: session.attention.as_ref().filter(|attention| !says_no_more(attention)).cloned(),
+        }
+    }
+
+    fn render(self) -> String {
+        let summary = self.summary;
+        let colour = match summary.phase {
+            Phase::Finished => GOOD,
+            Phase::Died | Phase::Stopped => BAD,
+            phase if phase.is_stall() => WARN,
+            _ => anstyle::Style::new(),
+        };
+        // A name is for typing, so it is never cut.
+        let name = match cell(&summary.name, 24) {
+            fitted if fitted.trim_end() == summary.name => fitted,
+            _ => format!("{}\n{}", summary.name, cell("", 24)),
+        };
+        let mut text = format!(
+            "{} {} {} {} {:>8} {:>6} {}\n",
+            paint(BOLD, name),
+            paint(colour, cell(&self.state, 9)),
+            cell(&summary.since.map(when).unwrap_or_default(), 11),
+            cell(&self.context, 9),
+            summary.cost.brief().unwrap_or("unknown".into()),
+            self.resets,
+            cell(self.pane, 7).trim_end(),
+        );
+        let line = |text: String| format!("  {}\n", cell(&text, 78).trim_end());
+        let branch = summary.branch.as_ref().map(|branch| format!("[{}]", cell(branch, 30).trim_end()));
+        text.extend(
+            branch.into_iter().chain(summary.task.clone()).reduce(|branch, task| format!("{branch} {task}")).map(line),
+        );
+        text += &match (&summary.question, &summary.last_words) {
+            (Some(question), _) => paint(WARN, output::wrapped("  ? ", cell(question, 220).trim_end())),
+            (_, Some(words)) => line(format!("> {words}")),
+            _ => String::new(),
+        };
+        text.extend(self.attention.iter().map(alert));
+        text
+    }
 }
 
 fn alert(attention: &Attention) -> String {
@@ -51,62 +114,48 @@ fn alert(attention: &Attention) -> String {
 }
 
 fn unwatched_row(session: &Unwatched) -> String {
-    let (id, project) = (format!("{:<8}", session.session_id), session.project.file_name().unwrap_or_default());
-    let project = cell(&project.to_string_lossy(), 17);
-    format!("{} {project} not watched (pid {})\n{}", text::head(&id, 8), session.pid, alert(&session.attention))
+    let project = cell(&session.project.file_name().unwrap_or_default().to_string_lossy(), 24);
+    format!("{project} not watched (pid {})\n{}", session.pid, alert(&session.attention))
 }
 
 pub fn render(overview: &Overview) -> String {
     let mut text = String::new();
+    let only_runs =
+        !overview.sessions.is_empty() && overview.sessions.iter().all(|session| session.kind == Kind::Headless);
+    let live = |wanted: fn(&LiveSession) -> bool| {
+        overview.sessions.iter().filter(move |session| wanted(session)).map(Row::live)
+    };
+    let is_over = |session: &LiveSession| !session.needs_user && session.summary.phase == Phase::Finished;
+    let groups: [(&str, Vec<Row<'_>>); 3] = [
+        (
+            "NEEDS YOU",
+            live(|session| session.needs_user).chain(overview.interrupted.iter().map(Row::cut_short)).collect(),
+        ),
+        ("ENDED", live(is_over).chain(overview.ended.iter().map(Row::ended)).collect()),
+        ("RUNNING", live(|session| !session.needs_user && session.summary.phase != Phase::Finished).collect()),
+    ];
+    for (index, (title, rows)) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()).enumerate() {
+        let heading = if index == 0 { format!("{title:<25}{COLUMNS}") } else { format!("\n{title}") };
+        let _ = writeln!(text, "{}", paint(BOLD.underline(), heading));
+        text.extend(rows.into_iter().map(Row::render));
+    }
+    text.extend(overview.unwatched.iter().map(unwatched_row));
+    text += if text.is_empty() { "No live sessions.\n\n" } else { "\n" };
+    text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &sanitize_line(warning)))));
+    if overview.installations.is_empty() && !only_runs {
+        text += "Not installed for this project. Run `ctxswitch install`.\n";
+    }
     for found in &overview.installations {
         let line = format!("at {} scope, limit {}: {}", found.scope, found.limit, output::path(&found.settings));
         text += &output::wrapped("Installed ", &line);
     }
-    let only_runs =
-        !overview.sessions.is_empty() && overview.sessions.iter().all(|session| session.kind == Kind::Headless);
-    if overview.installations.is_empty() && !only_runs {
-        text += "Not installed for this project. Run `ctxswitch install`.\n";
-    }
-    text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &sanitize_line(warning)))));
-    if overview.sessions.is_empty() && overview.unwatched.is_empty() {
-        text += "\nNo live sessions.\n";
-    } else {
-        let heading = "SESSION  PROJECT           PANE    BACKEND CONTEXT              STATE     RESETS";
-        let _ = writeln!(text, "\n{}", paint(BOLD, heading));
-        text.extend(overview.sessions.iter().map(row));
-        text.extend(overview.unwatched.iter().map(unwatched_row));
-    }
-    if !overview.interrupted.is_empty() {
-        let _ = writeln!(text, "\n{}", paint(BOLD, "INTERRUPTED"));
-    }
-    for cut in &overview.interrupted {
-        let (session, project) = (text::head(cut.session_id.as_str(), 8), cut.project.file_name().unwrap_or_default());
-        let _ = writeln!(
-            text,
-            "{session:<8} {} {}",
-            cell(&project.to_string_lossy(), 17),
-            output::clock(cut.at, "%m-%d %R")
-        );
-        text += &alert(&Attention::new(format!("it {}", cut.what()), format!("Run `{}`.", cut.command)));
-    }
-    if !overview.requests.is_empty() {
-        let _ = writeln!(text, "\n{}", paint(BOLD, "REQUEST        WHEN        OUTCOME               BACKEND REASON"));
-    }
-    for request in &overview.requests[overview.requests.len().saturating_sub(RECENT)..] {
-        let _ = writeln!(
-            text,
-            "{} {} {} {} {}",
-            cell(request.request_id.as_str(), 14),
-            request.stages.first().map_or(cell("", 11), |first| output::clock(first.at, "%m-%d %R")),
-            paint(style(request.outcome), cell(&request.state(), 21)),
-            backend(request.backend.as_str()),
-            request.reason_code.map(|cause| cause.to_string()).unwrap_or_default(),
-        );
-    }
     if let Some(latest) = overview.requests.last() {
-        let passed =
-            latest.passed_over.iter().map(|other| sanitize_line(&format!("not {}: {}", other.backend, other.why)));
-        text.extend(passed.map(|line| output::wrapped("  ", &line)));
+        let at = latest.stages.first().map(|first| when(first.at)).unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "Last reset: {} at {at}. See `ctxswitch report`.",
+            paint(style(latest.outcome), latest.state())
+        );
     }
     text
 }

@@ -22,6 +22,9 @@ Write, as your last reply.
 - Only if they apply, add absolute paths: `worktree`, the folder that you work in; `instructions`, a list of files with \
 rules that the next session must read; `authority_sources`, a list of files that record a permission you rely on.\n";
 
+/// Every ask has these words, and so has had that of each release.
+pub const ASK_MARK: &str = "save a checkpoint to";
+
 pub struct Ask<'a> {
     pub because: AskReason,
     pub tokens: Option<Tokens>,

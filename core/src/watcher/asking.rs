@@ -328,7 +328,6 @@ impl Watcher {
             return step.emit(Effect::TellUser("the agent says that it is done, so nothing was cleared.".into()));
         }
         step.emit(Effect::TellUser("the agent is waiting for you, so nothing was cleared.".into()));
-        step.emit(Effect::Notify("the agent is waiting for you".into()));
         self.run = RunState::NeedsUser(Need::Answer);
     }
 

@@ -6,7 +6,6 @@ use super::asking::{IGNORES_ASKS, QUICK_REPEATS};
 use super::signals::Seen;
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::error::Error;
-use crate::reset::Cause;
 use crate::{Turn, text};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -46,7 +45,14 @@ impl Watcher {
             let (problem, remedy) = why.rsplit_once(". ").unwrap_or((why, "Send it a prompt"));
             Attention::new(problem, format!("{remedy}."))
         };
-        let error = || format!("stopped by an API error ({})", session.failure.as_deref().unwrap_or("unknown"));
+        let error = || {
+            let said = format!(
+                "stopped by an API error ({}): {}",
+                session.failure.as_deref().unwrap_or("unknown"),
+                self.api_message
+            );
+            said.trim_end_matches([':', ' ']).to_owned()
+        };
         Some(match &self.run {
             RunState::NeedsUser(Need::Braked(why)) => braked(why),
             _ if self.braking.is_some() => braked(&self.braking.as_ref()?.why),
@@ -58,14 +64,11 @@ impl Watcher {
                 let remedy = match &owed.held {
                     _ if !owed.may_go_out(seen) => "Send it a prompt, or run `ctxswitch unpause`.".into(),
                     Some(held) => format!("No retry goes out while {held}."),
-                    None => "It is retried by itself.".into(),
+                    None => "It is retried by itself, unless you run `ctxswitch pause`.".into(),
                 };
-                Attention::new(
-                    format!("{}: {}", error(), self.outage.as_ref().map_or("", |outage| &outage.message)),
-                    remedy,
-                )
+                Attention::new(error(), remedy)
             }
-            RunState::NeedsUser(Need::ApiError) => Attention::new(error(), "Send it a prompt when that has passed."),
+            RunState::NeedsUser(Need::ApiError) => Attention::new(error(), "Deal with that, and send it a prompt."),
             RunState::NeedsUser(Need::Restart(why)) => {
                 Attention::new(format!("the agent is stopped: {why}"), "Send it a prompt.")
             }
@@ -73,14 +76,10 @@ impl Watcher {
                 "the agent stopped for a reset, and you have paused or interrupted the session since",
                 "Send it a prompt, or run `ctxswitch unpause`.",
             ),
-            RunState::Owed(owed)
-                if owed.held.as_ref().is_some_and(|held| held.cause != Cause::Busy || owed.overdue) =>
-            {
-                Attention::new(
-                    format!("the agent is stopped: {}", owed.held.as_ref()?),
-                    "It goes on once that has gone.",
-                )
-            }
+            RunState::Owed(owed) if owed.is_held_back() => Attention::new(
+                format!("the agent is stopped: {}", owed.held.as_ref()?),
+                "It goes on once that has gone.",
+            ),
             _ if session.has_unread_handoff() && (self.nudges > 0 || session.turn != Turn::Running) => unread()?,
             RunState::NeedsUser(Need::Answer) => Attention::new("the agent is waiting for you", "Answer it."),
             RunState::NeedsUser(Need::NoProgress) => Attention::new(

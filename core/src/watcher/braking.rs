@@ -3,7 +3,6 @@
 
 use super::signals::{Effect, Input, Message, Step};
 use super::state::{Braking, Need, ResetState, RunState, Watcher};
-use crate::seat::Outlook;
 use crate::{Sender, texts};
 
 /// How many replies the agent gets for its checkpoint.
@@ -29,16 +28,17 @@ impl Watcher {
             return true;
         }
         let (seen, is_stop) = (step.seen, matches!(input, Input::Stop { .. }));
-        let is_full = matches!(input, Input::Failed(failure) if failure.outlook == Outlook::ContextFull);
+        // Neither a retry nor a reset follows an error past a budget.
+        let has_failed = matches!(input, Input::Failed(_));
         if let Some(why) = self
             .braking
             .as_ref()
             .map(|braking| &braking.why)
             .or(seen.around.budget_reached.as_ref())
-            .filter(|_| is_full)
+            .filter(|_| has_failed)
             .cloned()
         {
-            step.effects.extend(self.braking.is_none().then(|| Effect::Notify(why.clone())));
+            step.effects.extend(self.braking.is_none().then(|| Effect::NotifyOfBrake(why.clone())));
             self.leave_ask(ResetState::Watching);
             self.halt(why, step);
             return true;
@@ -69,7 +69,7 @@ impl Watcher {
             step.effects.extend([
                 Effect::DropCheckpoint,
                 Effect::TellModel(Message::Brake),
-                Effect::Notify(why.clone()),
+                Effect::NotifyOfBrake(why.clone()),
             ]);
             self.braking = Some(Braking { why, replies: 0 });
         }
@@ -83,7 +83,7 @@ impl Watcher {
     }
 
     pub(super) fn stop_for_lack_of_progress(&mut self, why: String, step: &mut Step<'_>) {
-        step.emit(Effect::Notify(why.clone()));
+        step.emit(Effect::NotifyOfBrake(why.clone()));
         self.back_off(None, step);
         self.untold = Some("the last ones have changed nothing".into());
         self.halt(why, step);

@@ -23,7 +23,7 @@ impl Watcher {
     }
 
     /// Whether an error is being retried, with nothing else in the way.
-    pub(crate) fn waits_only_for_api(&self) -> bool {
+    pub fn waits_only_for_api(&self) -> bool {
         let held = self.owed().and_then(|owed| owed.held.as_ref());
         self.outage.is_some() && held.is_none_or(|held| matches!(held.cause, Cause::Busy | Cause::ApiError))
     }
@@ -37,6 +37,7 @@ impl Watcher {
 
     pub(super) fn failed(&mut self, ApiFailure { kind, message, outlook }: ApiFailure, step: &mut Step<'_>) {
         self.turn_cut_short(Need::ApiError, step);
+        self.api_message.clone_from(&message);
         let (policy, earlier) = (step.policy.retry, self.outage.take());
         let (since, failures) = earlier.map_or((step.now, 0), |outage| (outage.since, outage.failures));
         let is_forced = outlook == Outlook::ContextFull && self.force_for_full_context(step);
@@ -50,9 +51,9 @@ impl Watcher {
         let least = if outlook == Outlook::UsageLimit { TRANSCRIPT_LAG } else { Duration::ZERO };
         let next_try = step.now + (wait + self.jitter(wait, failures)).max(least);
         if failures == 0 && !is_forced {
-            step.emit(Effect::Notify(format!("{stopped}. It goes on by itself when that has passed")));
+            step.emit(Effect::Notify(format!("an API error ({kind}) is being retried: {message}")));
         }
-        self.outage = Some(Outage { since, failures: failures + 1, next_try, outlook, message });
+        self.outage = Some(Outage { since, failures: failures + 1, next_try, outlook });
         self.await_retry(step);
     }
 
@@ -87,7 +88,7 @@ impl Watcher {
         if is_hopeless {
             step.emit(Effect::Notify(format!(
                 "a usage limit has stopped the session, and it needs a prompt: {}",
-                outage.message
+                self.api_message
             )));
             (self.run, self.outage) = (RunState::NeedsUser(Need::ApiError), None);
         } else if limit.is_awaited {

@@ -24,6 +24,11 @@ const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 const REPORT_AFTER: Duration = Duration::from_secs(10);
 
 impl Owed {
+    /// Whether something other than the session's own work is in the way.
+    pub fn is_held_back(&self) -> bool {
+        self.held.as_ref().is_some_and(|held| held.cause != Cause::Busy || self.overdue)
+    }
+
     /// After Esc or `pause`, nothing is submitted until the user acts.
     pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
         let is_for_error = self.errand == Errand::Retry && !seen.paused && !seen.session.is_halted_by_user();

@@ -241,6 +241,8 @@ pub enum Effect {
     TellUser(String),
     /// To the terminal and the sinks.
     Notify(String),
+    /// The same, for a budget or for resets that change nothing.
+    NotifyOfBrake(String),
     /// Both of these, unless this seat has been told the same before.
     WarnOnce(String),
     /// Ends the turn, whatever another Stop hook says.

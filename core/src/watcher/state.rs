@@ -41,6 +41,8 @@ pub struct Watcher {
     pub(super) pending_notice: Option<String>,
     pub(super) keep_going: KeepGoingProgress,
     pub(super) outage: Option<Outage>,
+    /// The API's latest message.
+    pub(super) api_message: String,
     /// How many lines of ours have started it again after an error or a crash.
     pub(super) restarts: u64,
     pub(super) braking: Option<Braking>,
@@ -56,8 +58,6 @@ pub(super) struct Outage {
     pub failures: u32,
     pub next_try: Uptime,
     pub outlook: Outlook,
-    /// The API's latest.
-    pub message: String,
 }
 
 /// The agent has been told to stop for a budget.
@@ -199,6 +199,7 @@ impl Watcher {
             pending_notice: None,
             keep_going: KeepGoingProgress::default(),
             outage: None,
+            api_message: String::new(),
             restarts: 0,
             braking: None,
             next_force: Tokens(0),

@@ -19,6 +19,7 @@ use ctxswitch_sys::{boot, env, os};
 use super::requests::Requests;
 use super::sender;
 use super::watchdog::Watchdog;
+use crate::chronicle::Chronicle;
 use crate::context::Context;
 use crate::launch::Inheritance;
 use crate::loops::Loops;
@@ -40,6 +41,7 @@ struct Supervisor<'a> {
     post: Post,
     requests: Requests,
     loops: Loops,
+    chronicle: Chronicle,
     /// When to look again although nothing is at stake.
     look_at: Option<Uptime>,
     /// The record as it was last read.
@@ -76,6 +78,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         post,
         requests,
         loops: Loops::default(),
+        chronicle: Chronicle::default(),
         look_at: None,
         seat: None,
         unsaved: None,
@@ -150,7 +153,7 @@ impl Supervisor<'_> {
                 let _ = self.store.rebuild_chains();
             }
             let _ = self.store.record_chain(seat, is_alive.then(|| revival::restart_of(seat)));
-            if self.loops.attend(&context, seat) {
+            if self.chronicle.attend(&context, seat) | self.loops.attend(&context, seat) {
                 self.look_at = Some(boot::uptime() + RETRY_EVERY);
             }
         }

@@ -4,10 +4,11 @@ use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::Result;
+use ctxswitch_core::journal::Happening;
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Surroundings;
-use ctxswitch_store::{EntryKind, SeatLock};
+use ctxswitch_store::{EntryKind, LastSaid, SeatLock};
 
 use crate::context::Context;
 
@@ -51,6 +52,16 @@ impl Hook<'_> {
             self.context.store.archive(&self.seat.session.id).add(kind, text, self.seat.updated_at)?;
         }
         Ok(())
+    }
+
+    /// This and the next are for `status` and the report, so a failure stops nothing.
+    pub fn journal(&self, happening: Happening) {
+        let store = &self.context.store;
+        let _ = store.add_to_journal(&store.chain_of(&self.seat.session.id), happening);
+    }
+
+    pub fn remember(&self, change: impl FnOnce(&mut LastSaid)) {
+        self.context.config.keep_prompts.then(|| self.context.store.change_last_said(&self.seat.session.id, change));
     }
 
     pub fn tell_user(&mut self, text: &str) {

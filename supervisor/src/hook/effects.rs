@@ -49,7 +49,11 @@ impl Hook<'_> {
             Effect::WarnOnce(text) => self.warn_once(&text)?,
             Effect::EndTurn(why) => self.reply.end_turn(&format!("ctxswitch: {why}")),
             Effect::Refuse(why) => *self.reply = Reply::blocking(&self.payload.hook_event_name, why),
-            Effect::Send(_) | Effect::Notify(_) | Effect::DropCheckpoint | Effect::ReleaseClaim(_) => {}
+            Effect::Send(_)
+            | Effect::Notify(_)
+            | Effect::NotifyOfBrake(_)
+            | Effect::DropCheckpoint
+            | Effect::ReleaseClaim(_) => {}
         }
         Ok(None)
     }

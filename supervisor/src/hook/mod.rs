@@ -4,6 +4,7 @@ mod call;
 mod compact;
 mod effects;
 mod event;
+mod inputs;
 mod measure;
 mod reading;
 mod resumed;

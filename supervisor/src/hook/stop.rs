@@ -53,7 +53,7 @@ impl Hook<'_> {
     }
 
     /// If the agent was asked after it had answered the user, that answer is its last reply too.
-    fn stop_record(&self) -> StopRecord {
+    pub(super) fn stop_record(&self) -> StopRecord {
         let mut record = self.payload.stop_record();
         let was_asked_at_stop = self.seat.watcher().open_ask().is_some_and(|ask| ask.after_stop);
         if let Some(answer) =

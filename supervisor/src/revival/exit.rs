@@ -9,7 +9,8 @@ use ctxswitch_claude::successor::{self, Widening};
 use ctxswitch_claude::{settings, transcript};
 use ctxswitch_core::Time;
 use ctxswitch_core::chain::{ChainId, CutShort, Restart};
-use ctxswitch_core::notice::Notice;
+use ctxswitch_core::journal::Phase;
+use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::reset::Stage;
 use ctxswitch_core::seat::{Ending, Seat};
 use ctxswitch_sys::os;
@@ -68,6 +69,10 @@ pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheri
         } else if chain.should_run || chain.cut_short.is_some() {
             chain.cut_short = Some(CutShort { at: Time::now(), how, is_wanted: false });
         }
+        store.enter_phase(chain, if chain.cut_short.is_some() { Phase::Died } else { Phase::Closed });
+        chain.revival_note = (context.config.revive && how == Ending::Crash && chain.cut_short.is_some()).then(|| {
+            if seat.paused { "It is paused, and so not started again" } else { "It is being started again" }.into()
+        });
         Interrupted::of(store, chain).zip(Some(chain.restart.is_background))
     });
     let Some((cut, is_background)) = noted.ok().flatten().flatten() else { return };
@@ -78,8 +83,11 @@ pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheri
         }
         false => format!("`{}` starts it again", cut.command),
     };
+    let _ = store.change_chain(&id, |chain| {
+        chain.revival_note.as_mut().filter(|_| !seat.paused).map(|note| note.clone_from(&next))
+    });
     let detail = format!("session {} {}. {next}", cut.session_id, cut.what());
-    context.announce(&Notice { status: "interrupted".into(), seat: None, ..Notice::stall(seat, detail) });
+    context.announce(&Notice { seat: None, ..Notice::about(Topic::Crash, seat, detail) });
 }
 
 fn revive(context: &Context, id: &ChainId, environment: &Inheritance) -> Result<String, String> {

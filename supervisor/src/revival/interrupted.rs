@@ -12,6 +12,7 @@ use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
 pub struct Interrupted {
+    #[serde(skip)]
     pub chain_id: ChainId,
     pub session_id: SessionId,
     pub project: PathBuf,
@@ -21,6 +22,8 @@ pub struct Interrupted {
     pub cause: Ending,
     /// What starts it again.
     pub command: String,
+    /// What has come of starting it again by itself.
+    pub revival: Option<String>,
 }
 
 fn as_text<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
@@ -60,7 +63,7 @@ pub(super) fn latest_session(store: &Store, chain: &Chain) -> SessionId {
 }
 
 impl Interrupted {
-    pub(super) fn of(store: &Store, chain: &Chain) -> Option<Self> {
+    pub fn of(store: &Store, chain: &Chain) -> Option<Self> {
         let CutShort { at, how, .. } = cut_short(store, chain)?;
         Some(Self {
             session_id: latest_session(store, chain),
@@ -69,6 +72,7 @@ impl Interrupted {
             project: chain.project.clone(),
             at,
             cause: how,
+            revival: chain.revival_note.clone(),
         })
     }
 

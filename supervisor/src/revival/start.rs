@@ -1,5 +1,7 @@
 //! Starting an interrupted chain again, in a new tab. There is never a second copy of it.
 
+use std::path::PathBuf;
+
 use ctxswitch_backends::Backends;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::transcript;
@@ -33,6 +35,9 @@ pub enum Action {
 #[derive(Serialize)]
 pub struct Resumed {
     pub chain_id: ChainId,
+    pub project: Option<PathBuf>,
+    /// What Claude Code is given besides the session.
+    pub options: Vec<String>,
     #[serde(flatten)]
     pub action: Action,
 }
@@ -59,7 +64,14 @@ pub fn resume(store: &Store, id: &ChainId, is_named: bool, dry_run: bool) -> Res
             Terms { environment: Inheritance::of_command(), is_its_own: false, routes, is_named, dry_run },
         )
     });
-    Resumed { chain_id: id.clone(), action: started.unwrap_or_else(|error| Action::Failed(error.to_string())) }
+    let (project, options) =
+        store.chain(id).ok().flatten().map(|chain| (Some(chain.project), chain.restart.options)).unwrap_or_default();
+    Resumed {
+        chain_id: id.clone(),
+        project,
+        options,
+        action: started.unwrap_or_else(|error| Action::Failed(error.to_string())),
+    }
 }
 
 /// For the supervisor of a process that has crashed.

@@ -26,8 +26,9 @@ pub enum RunError {
     /// Nothing ran.
     #[error("could not start: {0}")]
     Start(io::Error),
+    /// With what it had written to stdout and to stderr.
     #[error("timed out after {0:.1?}")]
-    Timeout(Duration),
+    Timeout(Duration, [String; 2]),
     #[error("wrote more than {} MiB", MAX_OUTPUT >> 20)]
     Flood,
     #[error(transparent)]
@@ -61,6 +62,9 @@ fn converse(child: &mut Child, mut input: &[u8], limit: Duration) -> Result<Fini
     let mut stdin = nonblocking(child.stdin.take())?;
     let mut outputs =
         [(nonblocking(child.stdout.take())?, Vec::new()), (nonblocking(child.stderr.take())?, Vec::new())];
+    let texts = |outputs: &[(Option<File>, Vec<u8>); 2]| {
+        outputs.each_ref().map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned())
+    };
     let status = loop {
         // Asked before the pipes are drained, so that nothing written before the exit is missed. A child that it
         // left running may hold them open; that is no reason to wait.
@@ -84,14 +88,14 @@ fn converse(child: &mut Child, mut input: &[u8], limit: Duration) -> Result<Fini
         if let Some(status) = exited {
             break status;
         }
-        let left = limit.checked_sub(start.elapsed()).ok_or(RunError::Timeout(limit))?;
+        let left = limit.checked_sub(start.elapsed()).ok_or_else(|| RunError::Timeout(limit, texts(&outputs)))?;
         let readers = outputs.iter().filter_map(|(pipe, _)| Some(PollFd::new(pipe.as_ref()?, PollFlags::IN)));
         let mut open: Vec<_> = readers.chain(stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT))).collect();
         if open.is_empty() {
-            break child.wait_timeout(left)?.ok_or(RunError::Timeout(limit))?;
+            break child.wait_timeout(left)?.ok_or_else(|| RunError::Timeout(limit, texts(&outputs)))?;
         }
         let _ = rustix::event::poll(&mut open, Some(&Timespec { tv_sec: 0, tv_nsec: 20_000_000 }));
     };
-    let [stdout, stderr] = outputs.map(|(_, bytes)| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] = texts(&outputs);
     Ok(Finished { status, stdout, stderr })
 }

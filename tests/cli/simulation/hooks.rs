@@ -128,7 +128,9 @@ impl World {
                     self.agent_hears(&message);
                     reply.tells_model = true;
                 }
-                Effect::Notify(_) | Effect::WarnOnce(_) => self.ledger.reported |= !self.breaks(Guard::Notices),
+                Effect::Notify(_) | Effect::NotifyOfBrake(_) | Effect::WarnOnce(_) => {
+                    self.ledger.reported |= !self.breaks(Guard::Notices)
+                }
                 Effect::EndTurn(_) => reply.ends_turn = true,
                 Effect::Refuse(_) => reply.refuses = !self.breaks(Guard::Retirement),
                 Effect::KeepReply | Effect::MarkDone | Effect::TellUser(_) => {}

@@ -21,8 +21,9 @@ impl World {
         if claude.exited || matches!(self.tab, Tab::WorksSince(_)) {
             return;
         }
-        let is_stranded =
-            !self.agent.chose_to_stop && !self.ledger.is_braked && !self.ledger.user_halted && !self.seat.paused;
+        let is_braked = self.ledger.is_braked
+            || matches!(watcher.run_state(), RunState::NeedsUser(Need::Braked(_))) && self.is_over_budget();
+        let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !self.seat.paused;
         let is_covered = claude.replaced || claude.picker || claude.copy_mode;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried = match watcher.run_state() {

@@ -1,0 +1,158 @@
+use std::fmt::Write;
+use std::time::Duration;
+
+use clap::Args;
+use ctxswitch_claude::process;
+use ctxswitch_claude::settings::Layers;
+use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::{Time, time};
+use ctxswitch_report::tune::{Bill, CACHE_LIFETIME, CACHE_READ, CACHE_WRITE, History, OUTPUT, Overhead, Policy};
+use serde::Serialize;
+
+use super::args::{self, ProjectArg};
+use super::globals::Globals;
+use crate::output::{BOLD, Exit, paint, wrapped};
+
+/// In thousands of tokens.
+const LIMITS: [u64; 11] = [60, 80, 100, 120, 160, 200, 250, 300, 400, 600, 800];
+/// Of the limits within this factor of the cheapest, the highest is suggested, because it resets least.
+const NEAR: f64 = 1.05;
+const BAR: f64 = 26.0;
+
+/// Suggest a limit, by replaying your past sessions. It changes nothing
+#[derive(Args)]
+#[command(after_help = "Example:\n  ctxswitch tune --since 7d")]
+pub struct Tune {
+    /// How far back to look, such as 12h or 7d
+    #[arg(long, default_value = "30d", value_parser = args::span)]
+    since: Duration,
+    #[command(flatten)]
+    project: ProjectArg,
+}
+
+#[derive(Serialize)]
+struct Tuned {
+    sessions: usize,
+    replies: usize,
+    seconds_at_work: u64,
+    overhead: Overhead,
+    current_limit: Tokens,
+    compacts_at: Tokens,
+    /// The last is for auto-compact alone.
+    replays: Vec<Bill>,
+    /// `None` if no limit saves much.
+    suggestion: Option<Tokens>,
+}
+
+impl Tune {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let (project, claude_dir) = (self.project.resolve()?, process::config_dir());
+        let context = globals.context_for(&project).checked()?;
+        let history = History::read(&context.store, &claude_dir, Time::now() - self.since);
+        if history.replies() == 0 {
+            let why =
+                format!("{} has no transcript with a reply from that time", claude_dir.join("projects").display());
+            return Err(Error::refused(why, "--since looks further back."));
+        }
+        // A transcript does not name its window.
+        let is_small = history.compacted_at.is_some() && history.largest <= 200_000;
+        let (window, threshold) = (Some(Tokens(if is_small { 200_000 } else { 1_000_000 })), context.config.limit);
+        let compacts_at = Layers::load(&project, &claude_dir, Default::default())
+            .compacts_at(window, None)
+            .max(Tokens(history.largest));
+        let current_limit = threshold.at.resolve(window, Some(compacts_at), Tokens(0));
+        let mut limits = Vec::from_iter(
+            LIMITS
+                .map(|thousands| Tokens(thousands * 1000))
+                .into_iter()
+                .chain([current_limit])
+                .filter(|limit| *limit < compacts_at),
+        );
+        limits.sort();
+        limits.dedup();
+        let replay = |limit| history.replay(Policy { limit, min_growth: threshold.min_growth, compacts_at });
+        let mut replays = Vec::from_iter(limits.into_iter().map(Some).chain([None]).map(replay));
+        replays.retain(|bill| bill.resets > 0 || bill.limit.is_none_or(|limit| limit == current_limit));
+        let cheapest = replays.iter().map(|bill| bill.weighted_tokens).min().unwrap_or(0) as f64;
+        let suggestion =
+            replays.iter().rfind(|bill| bill.weighted_tokens as f64 <= cheapest * NEAR).and_then(|bill| bill.limit);
+        let (sessions, replies, seconds_at_work) =
+            (history.sessions, history.replies(), history.time_at_work().as_secs());
+        globals.done(
+            &Tuned {
+                sessions,
+                replies,
+                seconds_at_work,
+                overhead: history.overhead,
+                current_limit,
+                compacts_at,
+                replays,
+                suggestion,
+            },
+            Tuned::describe,
+        )
+    }
+}
+
+impl Tuned {
+    fn describe(&self) -> String {
+        let at_work = time::brief(Duration::from_secs(self.seconds_at_work));
+        let mut text =
+            format!("Replayed {} replies from {} session(s), {at_work} of work.\n\n", self.replies, self.sessions);
+        let _ = writeln!(
+            text,
+            "{}",
+            paint(BOLD, format!("{:<13}{:>7}{:>9}  {:<27}{}", "LIMIT", "TOKENS", "WEIGHTED", "", "RESETS/H"))
+        );
+        let most = self.replays.iter().map(|bill| bill.weighted_tokens).max().unwrap_or(0).max(1) as f64;
+        for bill in &self.replays {
+            let bar = "█".repeat((bill.weighted_tokens as f64 / most * BAR).round() as usize);
+            let marks = [
+                (bill.limit == Some(self.current_limit), " yours"),
+                (bill.limit.is_some() && bill.limit == self.suggestion, " best"),
+            ];
+            let marks = String::from_iter(marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)));
+            let (name, [input, weighted]) = (
+                bill.limit.map_or("auto-compact".into(), Tokens::brief),
+                [bill.input_tokens, bill.weighted_tokens].map(|count| Tokens(count).brief()),
+            );
+            let _ = writeln!(text, "{name:<13}{input:>7}{weighted:>9}  {bar:<27}{:>8.1}{marks}", bill.per_hour);
+        }
+        let weighted = |limit| {
+            self.replays.iter().find(|bill| bill.limit == limit).map_or(1, |bill| bill.weighted_tokens.max(1)) as f64
+        };
+        let suggestion = match self.suggestion {
+            None => "No limit would have saved more than 5% over auto-compact, so keep yours.".into(),
+            Some(limit) => {
+                let (saving, limit) = (100.0 - weighted(Some(limit)) / weighted(None) * 100.0, limit.brief());
+                format!(
+                    "Suggestion: {limit}, which weighs {saving:.0}% less than auto-compact. To set it, run `ctxswitch install {limit}`."
+                )
+            }
+        };
+        let Overhead { measured_resets, checkpoint_replies, reading_replies, reading_tokens, .. } = self.overhead;
+        let source = if measured_resets > 0 {
+            format!("measured from {measured_resets} of your resets")
+        } else {
+            "assumed, since you have had no reset".into()
+        };
+        let assumptions = [
+            "This counts tokens, and says nothing of the quality of the work.".into(),
+            "The work would have grown in the same way under any limit. Subagents are left out.".into(),
+            format!(
+                "Weights: a cache read {CACHE_READ}, a cache write {CACHE_WRITE}, output {OUTPUT}. The cache is cold after a reset, a compaction, or a pause of {}.",
+                time::brief(CACHE_LIFETIME)
+            ),
+            format!(
+                "A reset takes {checkpoint_replies:.1} replies for its checkpoint, and {reading_replies:.1} to read {} tokens again ({source}).",
+                Tokens(reading_tokens as u64).brief()
+            ),
+            format!("Auto-compact starts at {}, and reads as much again after its summary.", self.compacts_at.brief()),
+        ];
+        text + "\n"
+            + &wrapped("", &suggestion)
+            + "\n"
+            + &String::from_iter(assumptions.iter().map(|line| wrapped("- ", line)))
+    }
+}

@@ -1,0 +1,69 @@
+//! What went wrong in a chain, and what was done about it, in plain sentences.
+
+use std::fmt;
+use std::time::Duration;
+
+use ctxswitch_core::journal::{Happening, JournalEntry};
+use ctxswitch_core::notice::Topic;
+use ctxswitch_core::{Time, text};
+use serde::Serialize;
+
+/// A notice that comes this soon after an API error, and quotes it, says nothing new.
+const SAME_EVENT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Error,
+    Retry,
+    Restart,
+    Stall,
+    Crash,
+    Budget,
+    Compaction,
+    FailedReset,
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Event {
+    #[serde(serialize_with = "crate::clock::as_text")]
+    pub at: Time,
+    pub kind: EventKind,
+    pub text: String,
+}
+
+pub fn events(journal: &[JournalEntry], since: Time) -> Vec<Event> {
+    let mut last_error = None;
+    let event = |JournalEntry { at, happening }: &JournalEntry| {
+        let (kind, text) = match happening {
+            Happening::Error { text } => {
+                last_error = Some(*at);
+                (EventKind::Error, format!("API error: {}.", text.trim_end_matches([':', ' ', '.'])))
+            }
+            Happening::Notice { text, .. }
+                if text.contains("is being retried")
+                    && last_error.is_some_and(|error| at.since(error) < SAME_EVENT) =>
+            {
+                return None;
+            }
+            Happening::Notice { topic: Topic::Crash, text } => (EventKind::Crash, text.clone()),
+            Happening::Notice { topic: Topic::Budget, text } => (EventKind::Budget, text.clone()),
+            Happening::Notice { text, .. } => (EventKind::Stall, text.clone()),
+            Happening::Retry => (EventKind::Retry, "Retried.".into()),
+            Happening::Restart { after_crash: true } => {
+                (EventKind::Restart, "Started again, and told to carry on.".into())
+            }
+            Happening::Restart { .. } => (EventKind::Restart, "Told to carry on without a reset.".into()),
+            Happening::Compaction => (EventKind::Compaction, "Claude Code compacted the context.".into()),
+            Happening::Phase { .. } | Happening::Context { .. } | Happening::Ticked { .. } => return None,
+        };
+        Some(Event { at: *at, kind, text: text::one_line(&text) })
+    };
+    journal.iter().filter(|entry| entry.at >= since).filter_map(event).collect()
+}

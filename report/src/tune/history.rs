@@ -1,0 +1,175 @@
+//! The user's past transcripts, as pieces of work that know nothing of any limit.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ctxswitch_claude::transcript::{self, spending};
+use ctxswitch_core::{SessionId, Time};
+use ctxswitch_store::Store;
+use serde::Serialize;
+
+/// One reply that did some of the work.
+pub(super) struct Step {
+    /// What it and its tools' results added to the context.
+    pub growth: f64,
+    pub output: f64,
+    /// Since the reply before it.
+    pub gap: Duration,
+}
+
+/// One piece of work, through all of its resets and compactions.
+pub(super) struct Work {
+    /// The context of its first reply: the system prompt, the tools and the first prompt.
+    pub base: f64,
+    pub steps: Vec<Step>,
+}
+
+/// What one reset or compaction takes, on average.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Overhead {
+    /// How many resets that is measured from. With none, it is assumed.
+    pub measured_resets: usize,
+    /// Those that finish what is in flight, between the ask and the checkpoint.
+    pub replies_after_ask: f64,
+    pub checkpoint_replies: f64,
+    pub checkpoint_output: f64,
+    /// The handoff, and the files that an earlier session had read already.
+    pub reading_replies: f64,
+    pub reading_tokens: f64,
+    pub summary_tokens: f64,
+}
+
+const ASSUMED: Overhead = Overhead {
+    measured_resets: 0,
+    replies_after_ask: 0.0,
+    checkpoint_replies: 2.0,
+    checkpoint_output: 1000.0,
+    reading_replies: 4.0,
+    reading_tokens: 20_000.0,
+    summary_tokens: 8000.0,
+};
+
+pub struct History {
+    pub(super) works: Vec<Work>,
+    pub sessions: usize,
+    pub overhead: Overhead,
+    /// The largest context that was seen, and the largest that was compacted.
+    pub largest: u64,
+    pub compacted_at: Option<u64>,
+}
+
+/// The measured parts of one reset.
+#[derive(Default)]
+struct Measured {
+    after_ask: usize,
+    checkpoint_replies: usize,
+    checkpoint_output: u64,
+    reading_replies: usize,
+    reading_tokens: u64,
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+/// The sessions in the order of their chains.
+fn chains(store: &Store, paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
+    let id_of = |path: &Path| path.file_stem()?.to_str()?.parse::<SessionId>().ok();
+    let mut by_chain = HashMap::<_, Vec<_>>::new();
+    for path in paths {
+        let Some(id) = id_of(&path) else { continue };
+        let number = store
+            .creator(&id)
+            .ok()
+            .flatten()
+            .and_then(|request| store.request(&request).ok())
+            .map_or(0, |request| request.number);
+        by_chain.entry(store.chain_of(&id)).or_default().push((number, path));
+    }
+    let in_order = |mut sessions: Vec<(u32, PathBuf)>| {
+        sessions.sort();
+        sessions.into_iter().map(|(_, path)| path).collect()
+    };
+    by_chain.into_values().map(in_order).collect()
+}
+
+impl History {
+    pub fn read(store: &Store, claude_dir: &Path, since: Time) -> Self {
+        let is_recent = |path: &PathBuf| {
+            path.metadata().and_then(|file| file.modified()).is_ok_and(|time| Time::from(time) >= since)
+        };
+        let mut this = Self { works: Vec::new(), sessions: 0, overhead: ASSUMED, largest: 0, compacted_at: None };
+        let (mut resets, mut summaries) = (Vec::<Measured>::new(), Vec::new());
+        for chain in chains(store, transcript::all(claude_dir).into_iter().filter(is_recent).collect()) {
+            let (mut work, mut known, mut last_at, mut reset) = (None::<Work>, HashSet::new(), None, None::<Measured>);
+            for (index, path) in chain.iter().enumerate() {
+                let replies = spending::replies(path);
+                let Some(first) = replies.first() else { continue };
+                let is_old = |file: &PathBuf| known.contains(file) || file.starts_with(store.requests_dir());
+                let rereads = |reply: &&spending::Reply| {
+                    reply.calls > 0 && reply.reads.len() == reply.calls && reply.reads.iter().all(is_old)
+                };
+                let start = if reset.is_some() { replies.iter().take_while(rereads).count() } else { 0 };
+                if let Some(measured) = reset.take() {
+                    let reading_tokens = replies[start.min(replies.len() - 1)].context.saturating_sub(first.context);
+                    resets.push(Measured { reading_replies: start, reading_tokens, ..measured });
+                }
+                let writes_checkpoint =
+                    |reply: &spending::Reply| reply.writes.iter().any(|file| file.starts_with(store.inbox_dir()));
+                // A checkpoint that the agent worked on after has led to no reset.
+                let last_work = replies
+                    .iter()
+                    .rposition(|reply| reply.calls > 0 && !writes_checkpoint(reply))
+                    .map_or(0, |at| at + 1);
+                let checkpoint = (last_work.max(start)..replies.len()).find(|at| writes_checkpoint(&replies[*at]));
+                let end = checkpoint.filter(|_| index + 1 < chain.len()).unwrap_or(replies.len());
+                reset = Some(Measured {
+                    after_ask: replies[..end]
+                        .iter()
+                        .rev()
+                        .position(|reply| reply.was_asked)
+                        .filter(|_| replies.get(end).is_some_and(|reply| !reply.was_asked))
+                        .map_or(0, |back| back + 1),
+                    checkpoint_replies: replies.len() - end,
+                    checkpoint_output: replies[end..].iter().map(|reply| reply.output).sum(),
+                    ..Measured::default()
+                });
+                let work = work.get_or_insert_with(|| Work { base: first.context as f64, steps: Vec::new() });
+                for (reply, next) in
+                    replies.iter().zip(replies.iter().skip(1).map(Some).chain([None])).take(end).skip(start)
+                {
+                    let growth = next
+                        .filter(|next| next.after_compaction.is_none())
+                        .map(|next| next.context as f64 - reply.context as f64);
+                    let gap = reply.at.zip(last_at).map_or(Duration::ZERO, |(now, before)| now.since(before));
+                    work.steps.push(Step {
+                        growth: growth.unwrap_or(reply.output as f64),
+                        output: reply.output as f64,
+                        gap,
+                    });
+                    last_at = reply.at;
+                    summaries.extend(reply.after_compaction);
+                }
+                this.largest = replies.iter().map(|reply| reply.context).fold(this.largest, u64::max);
+                this.sessions += 1;
+                known.extend(replies.into_iter().flat_map(|reply| reply.reads));
+            }
+            this.works.extend(work);
+        }
+        let of_resets = |part: fn(&Measured) -> f64, assumed| mean(resets.iter().map(part)).unwrap_or(assumed);
+        this.compacted_at = summaries.iter().filter_map(|(before, _)| Some(before.as_ref()?.0)).max();
+        this.overhead = Overhead {
+            measured_resets: resets.len(),
+            replies_after_ask: of_resets(|reset| reset.after_ask as f64, ASSUMED.replies_after_ask),
+            checkpoint_replies: of_resets(|reset| reset.checkpoint_replies as f64, ASSUMED.checkpoint_replies),
+            checkpoint_output: of_resets(|reset| reset.checkpoint_output as f64, ASSUMED.checkpoint_output),
+            reading_replies: of_resets(|reset| reset.reading_replies as f64, ASSUMED.reading_replies),
+            reading_tokens: of_resets(|reset| reset.reading_tokens as f64, ASSUMED.reading_tokens),
+            summary_tokens: mean(summaries.iter().filter_map(|(_, after)| Some(after.as_ref()?.0 as f64)))
+                .unwrap_or(ASSUMED.summary_tokens),
+        };
+        this
+    }
+}
