@@ -34,6 +34,11 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
     fs_err::write(path, contents).unwrap();
 }
 
+pub fn files_under(dir: &Path) -> Vec<PathBuf> {
+    let paths = ctxswitch_sys::file::names_in(dir).unwrap().into_iter().map(|name| dir.join(name));
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
 pub fn script(path: impl AsRef<Path>, body: &str) {
     // Written by another process: a file that this one has open for writing cannot be run, and threads fork.
     fs_err::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
@@ -246,6 +251,8 @@ pub trait Play {
     fn work_at(&mut self, tokens: u64) -> Value;
     /// Writes a checkpoint and stops, which must schedule a reset.
     fn finish(&mut self, fields: Value);
+    /// Ends the turn with these words.
+    fn say(&mut self, words: &str);
     /// Takes a session that has just been resumed through to its next request.
     fn again(&mut self);
     fn sh(&mut self, command: &str) -> Ran;
@@ -267,6 +274,10 @@ impl Play for Session {
         self.checkpoint(&checkpoint(fields)).unwrap();
         let reply = self.stop().unwrap();
         assert_eq!(reply["continue"], false, "{reply}");
+    }
+
+    fn say(&mut self, words: &str) {
+        self.fire("Stop", json!({"last_assistant_message": words, "background_tasks": []})).unwrap();
     }
 
     fn again(&mut self) {

@@ -19,6 +19,7 @@ mod headless;
 mod launch;
 mod lost_files;
 mod memory;
+mod morning;
 mod native;
 mod outages;
 mod patience;

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::harness::agent::Move;
 use crate::harness::{Gate, Live, Setup, TASK, binary, signal, wait_for};
-use crate::hazards::{after_checkpoint, assert_untouched};
+use crate::hazards::after_checkpoint;
 use crate::native::plain;
 
 fn native(live: &Live) -> Native {
@@ -47,7 +47,9 @@ fn a_draft_that_keeps_changing_holds_the_reset_and_handoff_asks_again() {
         live.requests().pop().filter(|request| !request["outcome"].is_null())
     });
     live.expect(0, "not_cleared", "draft");
-    assert_untouched(&live);
+    // The mod starts the agent again without touching the box.
+    assert!(!live.told("Carry on with the task").told.contains("half a thought"));
+    live.await_rest();
     live.see("❯ half a thought.");
 
     wait_for("an empty box", || {

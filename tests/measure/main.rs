@@ -10,6 +10,7 @@ mod night;
 mod processes;
 mod recall;
 mod resets;
+mod showcase;
 mod soak;
 mod soak_user;
 mod waiting;
@@ -23,6 +24,8 @@ fn main() {
             "resets" => resets::run(),
             "memory" => memory::run(),
             "recall" => recall::run(),
+            "status" => processes::status(),
+            "showcase" => showcase::run(),
             "night" => night::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),

@@ -47,7 +47,6 @@ pub fn run() {
     status_line(&bench, "a program", "/bin/cat");
     status_line(&bench, "a shell line", "cat >/dev/null; echo mine");
     handlers();
-    status();
 }
 
 pub fn scale() {
@@ -72,7 +71,7 @@ fn handlers() {
     race_calls("one matching library / none", &Bench::with_library(folder.path()), &none);
 }
 
-fn status() {
+pub fn status() {
     let mut bench = Bench::new("", 0);
     bench.session.stop().unwrap();
     bench.session.prompt("/handoff").unwrap();
@@ -82,16 +81,18 @@ fn status() {
     let record = wait_for("the record", || {
         std::fs::read(Path::new(request["folder"].as_str().unwrap()).join("request.json")).ok()
     });
-    for n in 0..10_000 {
-        let folder = bench.rig.state().join(format!("requests/0{n:013}"));
-        std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(folder.join("request.json"), &record)).unwrap();
+    let (record, own_id) = (String::from_utf8(record).unwrap(), request["request_id"].as_str().unwrap());
+    for id in (0..10_000).map(|n| format!("0{n:013}")) {
+        let folder = bench.rig.state().join("requests").join(&id);
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join("request.json"), record.replace(own_id, &id)).unwrap();
     }
     let _sessions: Vec<_> = (1..50).map(|_| bench.rig.start().unwrap()).collect();
-    for arguments in [&["status"][..], &["status", "--json"]] {
+    for arguments in [&["status"][..], &["status", "--json"], &["history"], &["history", "--json"], &["report"]] {
         let job = bench.job(
             [binary().to_str().unwrap()].iter().chain(arguments).map(|word| word.to_string()).collect(),
             String::new(),
         );
-        race(&format!("{}, 50 live, 10,000 old / cat", arguments.join(" ")), 100, &job, &job.instead(&CAT), || ());
+        race(&format!("{}, 50 live, 10,000 requests / cat", arguments.join(" ")), 30, &job, &job.instead(&CAT), || ());
     }
 }

@@ -66,12 +66,13 @@ pub fn skip_to_end(session: &mut Session) {
 /// no hook for that.
 ///
 /// Esc before any reply leaves no row either, so a line of ours that was never answered counts too.
-pub fn ends_interrupted(path: &Path) -> bool {
+pub fn ends_interrupted(path: &Path, is_in_turn: bool) -> bool {
     let is_turn_row = |row: &Row<'_>| matches!(row.kind, Kind::User | Kind::Assistant);
     let users_text = |row: Row<'_>| row::text_of(row.message.content).filter(|_| row.kind == Kind::User);
     let last =
         find_last(path, MAX_SEARCH, &["\"user\"", "\"assistant\""], |row| is_turn_row(&row).then(|| users_text(row)));
-    last.flatten().is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || texts::is_own_line(&text))
+    last.flatten()
+        .is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || (is_in_turn && texts::is_own_line(&text)))
 }
 
 fn find_last<T>(path: &Path, bytes: u64, markers: &[&str], mut look: impl FnMut(Row<'_>) -> Option<T>) -> Option<T> {

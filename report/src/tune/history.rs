@@ -34,6 +34,8 @@ pub struct Overhead {
     pub replies_after_ask: f64,
     pub checkpoint_replies: f64,
     pub checkpoint_output: f64,
+    /// Of the context, from the first of those replies to the last.
+    pub checkpoint_growth: f64,
     /// The handoff, and the files that an earlier session had read already.
     pub reading_replies: f64,
     pub reading_tokens: f64,
@@ -45,6 +47,7 @@ const ASSUMED: Overhead = Overhead {
     replies_after_ask: 0.0,
     checkpoint_replies: 2.0,
     checkpoint_output: 1000.0,
+    checkpoint_growth: 1000.0,
     reading_replies: 4.0,
     reading_tokens: 20_000.0,
     summary_tokens: 8000.0,
@@ -65,6 +68,7 @@ struct Measured {
     after_ask: usize,
     checkpoint_replies: usize,
     checkpoint_output: u64,
+    checkpoint_growth: u64,
     reading_replies: usize,
     reading_tokens: u64,
 }
@@ -134,6 +138,10 @@ impl History {
                         .map_or(0, |back| back + 1),
                     checkpoint_replies: replies.len() - end,
                     checkpoint_output: replies[end..].iter().map(|reply| reply.output).sum(),
+                    checkpoint_growth: replies
+                        .get(end)
+                        .zip(replies.last())
+                        .map_or(0, |(first, last)| last.context.saturating_sub(first.context)),
                     ..Measured::default()
                 });
                 let work = work.get_or_insert_with(|| Work { base: first.context as f64, steps: Vec::new() });
@@ -165,6 +173,7 @@ impl History {
             replies_after_ask: of_resets(|reset| reset.after_ask as f64, ASSUMED.replies_after_ask),
             checkpoint_replies: of_resets(|reset| reset.checkpoint_replies as f64, ASSUMED.checkpoint_replies),
             checkpoint_output: of_resets(|reset| reset.checkpoint_output as f64, ASSUMED.checkpoint_output),
+            checkpoint_growth: of_resets(|reset| reset.checkpoint_growth as f64, ASSUMED.checkpoint_growth),
             reading_replies: of_resets(|reset| reset.reading_replies as f64, ASSUMED.reading_replies),
             reading_tokens: of_resets(|reset| reset.reading_tokens as f64, ASSUMED.reading_tokens),
             summary_tokens: mean(summaries.iter().filter_map(|(_, after)| Some(after.as_ref()?.0 as f64)))

@@ -86,7 +86,7 @@ impl History {
                     meter.charge(
                         overhead.checkpoint_replies,
                         context,
-                        context + overhead.checkpoint_output,
+                        context + overhead.checkpoint_growth,
                         overhead.checkpoint_output,
                     );
                     bill.resets += 1;

@@ -230,12 +230,14 @@ impl Supervisor<'_> {
     }
 }
 
-/// Some versions of Claude Code fire no hook on Esc. A turn that is on record as running, in a session that is idle,
-/// may have ended that way, and only the transcript tells.
+/// Some versions of Claude Code fire no hook on Esc. In a session that is idle, a turn that is on record as running, or
+/// one that a Stop hook has sent on, may have ended that way. Only the transcript tells.
 fn looks_interrupted(seat: &Seat, activity: Option<Activity>) -> bool {
     let session = &seat.session;
     matches!(activity, Some(Activity::Idle | Activity::Shell))
         && !session.halted
-        && session.turn == Turn::Running
-        && session.transcript.as_deref().is_some_and(transcript::ends_interrupted)
+        && session
+            .transcript
+            .as_deref()
+            .is_some_and(|path| transcript::ends_interrupted(path, session.turn == Turn::Running))
 }
