@@ -140,14 +140,15 @@ pub fn run() {
                 (11, _) => {}
                 (12, _) => {
                     let was_retried =
-                        || played.session.as_ref()?.sent().ok().filter(|sent| format!("{sent:?}").contains("API"));
+                        || played.session.as_ref()?.sent().ok().filter(|sent| format!("{sent:?}").contains("Enter(\"[ctxswitch] An API"));
                     wait_for("the retry", was_retried);
                     played.work(*growth);
                 }
                 _ => played.work(*growth),
             }
         }
-        // For the supervisors to write their journals before the clock moves on.
+        // This wakes the supervisors, which write their journals before the clock moves on.
+        all[0].rig.command().args(["unpause", "--all"]).output().unwrap();
         std::thread::sleep(Duration::from_millis(300));
     }
     let ask = |arguments: &[&str]| all[0].rig.command().args(arguments).output().unwrap().stdout;
