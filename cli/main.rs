@@ -6,6 +6,7 @@ mod output;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    ctxswitch_sys::os::begin();
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     let name = arguments.next().unwrap_or_default();
     let arguments: Vec<String> = arguments.collect();

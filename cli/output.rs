@@ -89,7 +89,10 @@ impl Output {
 pub fn path(path: &std::path::Path) -> String {
     let home = env::home();
     let short = path.strip_prefix(&home).ok().filter(|_| home.parent().is_some());
-    text::sanitize_line(&short.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display())))
+    text::sanitize_line(&short.map_or_else(
+        || path.display().to_string(),
+        |rest| format!("~/{}", ctxswitch_sys::spelling::forward_slashes(rest).display()),
+    ))
 }
 
 pub fn rfc3339<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {

@@ -53,8 +53,12 @@ impl Backends<'_> {
 
     /// The tab that `host` is in. The native backend has no pane, so a request's route cannot say.
     pub fn tab_of(&self, host: Pid) -> Option<(Box<dyn Launcher>, Pane)> {
-        let hosting = self.names().iter().find_map(|name| self.hosting(name, [host]).ok())?;
-        Some((hosting.terminal, hosting.pane))
+        match self.names().iter().find_map(|name| self.hosting(name, [host]).ok()) {
+            Some(hosting) => Some((hosting.terminal, hosting.pane)),
+            None => {
+                Some((Box::new(Desktop::WindowsTab), Pane { socket: String::new(), id: os::tab_of(host)?.to_string() }))
+            }
+        }
     }
 
     pub fn launcher(&self, name: &BackendName) -> Result<Box<dyn Launcher>, BackendError> {

@@ -238,7 +238,7 @@ impl<'a> Payload<'a> {
             UserPromptExpansion => self.command_name,
             Elicitation | ElicitationResult => self.mcp_server_name,
             PreModelSwitch | PostModelSwitch => self.to_model,
-            FileChanged => return text(self.file_path)?.rsplit('/').next().map(String::from),
+            FileChanged => return text(self.file_path)?.rsplit(std::path::is_separator).next().map(String::from),
             _ => self.tool_name,
         };
         text(raw)

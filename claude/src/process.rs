@@ -15,6 +15,19 @@ pub fn config_dir() -> PathBuf {
     std::path::absolute(&dir).unwrap_or(dir)
 }
 
+/// Where `claude` is. On Windows npm puts a batch file on the PATH, which can pass on no line break, and would stand
+/// between us and the real process.
+pub fn find(program: &str) -> Option<PathBuf> {
+    let found = os::which(program)?;
+    let behind = found.with_file_name("node_modules/@anthropic-ai/claude-code/bin/claude.exe");
+    let is_batch_file = found.file_name().is_some_and(|name| name.eq_ignore_ascii_case("claude.cmd"));
+    Some(if is_batch_file && behind.is_file() { behind } else { found })
+}
+
+pub fn command(program: &str) -> std::process::Command {
+    std::process::Command::new(find(program).unwrap_or(program.into()))
+}
+
 /// Hooks and the status line get this; the agent's Bash does not.
 pub fn project_dir() -> Option<PathBuf> {
     env::path(PROJECT_DIR)
@@ -67,6 +80,7 @@ pub struct Role {
     name_source: Option<String>,
     entrypoint: Option<String>,
     proc_start: Option<String>,
+    proc_start_ft: Option<String>,
     job_id: Option<String>,
     /// It was started ahead of time, and has no task.
     spare: bool,
@@ -78,9 +92,13 @@ impl Role {
         store::read_record(&entry_file(claude_dir, pid)).ok().flatten().unwrap_or_default()
     }
 
-    /// A killed process leaves its entry behind, and its pid can be given to another. Only Linux has a number there.
+    /// A killed process leaves its entry behind, and its pid can be given to another. macOS has no number there.
     pub fn describes(&self, seat: SeatId) -> bool {
-        self.proc_start.as_ref().and_then(|start| start.parse::<u64>().ok()).is_none_or(|start| start == seat.start)
+        self.proc_start_ft
+            .as_ref()
+            .or(self.proc_start.as_ref())
+            .and_then(|start| start.parse::<u64>().ok())
+            .is_none_or(|start| start == seat.start)
     }
 
     /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.

@@ -56,18 +56,11 @@ impl ToolCall<'_> {
         struct Input {
             command: String,
         }
-        let is_ours = |command: &str| {
-            let words = shlex::split(command.strip_suffix("2>&1").unwrap_or(command)).unwrap_or_default();
-            let has_operator = |word: &String| word.contains([';', '&', '|', '>', '`']) || word.contains("$(");
-            words.first().is_some_and(|program| program.rsplit('/').next() == Some("ctxswitch"))
-                && !command.trim().contains('\n')
-                && !words.iter().any(has_operator)
-        };
         match self.tool_name.as_str() {
             "TodoWrite" | "TaskCreate" | "TaskUpdate" | "TaskList" | "TaskGet" | "ToolSearch" => true,
-            "Bash" => {
+            "Bash" | "PowerShell" => {
                 let input = self.tool_input.filter(|input| input.get().contains("ctxswitch"));
-                field::<Input>(input).is_some_and(|input| is_ours(&input.command))
+                field::<Input>(input).is_some_and(|input| own_subcommand(&input.command).is_some())
             }
             _ => false,
         }
@@ -80,7 +73,7 @@ impl ToolCall<'_> {
 
     /// For a call in a batch that tried to change `file`: what the model was answered, as one short line.
     pub fn result_of_writing(&self, file: &Path) -> Option<String> {
-        (self.tool_name != "Read" && self.file()? == file).then_some(())?;
+        (self.tool_name != "Read" && ctxswitch_sys::file::is_same(&self.file()?, file)).then_some(())?;
         let result = field::<Text>(self.tool_response).map(|result| result.0).filter(|result| !result.is_empty());
         Some(text::sanitize_line(&text::clip(&result.unwrap_or("the call was denied, or failed".into()), 300)))
     }
@@ -185,4 +178,13 @@ impl ToolCall<'_> {
             _ => None,
         }
     }
+}
+
+/// What follows `ctxswitch`, if a shell's line runs that and nothing else.
+pub fn own_subcommand(line: &str) -> Option<String> {
+    let words = shlex::split(line.strip_suffix("2>&1").unwrap_or(line).trim_start_matches("& "))?;
+    let has_operator = |word: &String| word.contains([';', '&', '|', '>', '`']) || word.contains("$(");
+    let is_ours = words.first()?.rsplit(['/', '\\']).next()?.trim_end_matches(".exe") == "ctxswitch";
+    (is_ours && !line.trim().contains('\n') && !words.iter().any(has_operator))
+        .then(|| words.get(1).cloned().unwrap_or_default())
 }

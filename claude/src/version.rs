@@ -1,13 +1,13 @@
 //! Which Claude Code is installed, and what that version can do.
 
 use std::fmt;
-use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_core::text;
 use ctxswitch_sys::os;
 
 use crate::event::Event;
+use crate::process;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version([u32; 3]);
@@ -22,7 +22,7 @@ impl Version {
 
     /// Asks the `claude` on the PATH.
     pub fn installed() -> Option<Self> {
-        let output = os::run(Command::new("claude").arg("--version"), b"", Duration::from_secs(20)).ok()?;
+        let output = os::run(process::command("claude").arg("--version"), b"", Duration::from_secs(20)).ok()?;
         Self::parse(output.stdout.split_whitespace().next()?)
     }
 
@@ -57,6 +57,7 @@ impl fmt::Display for Version {
 /// What the installed Claude Code finds wrong with a plugin, if anything.
 pub fn plugin_fault(folder: &std::path::Path) -> Option<String> {
     let done =
-        os::run(Command::new("claude").args(["plugin", "validate"]).arg(folder), b"", Duration::from_secs(20)).ok()?;
+        os::run(process::command("claude").args(["plugin", "validate"]).arg(folder), b"", Duration::from_secs(20))
+            .ok()?;
     (!done.status.success()).then(|| text::clip((done.stdout + &done.stderr).trim(), 400).into_owned())
 }

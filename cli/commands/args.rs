@@ -12,6 +12,7 @@ use ctxswitch_core::reset::Deadline;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::{manual, sessions};
+use ctxswitch_sys::file;
 
 use super::chains;
 
@@ -25,7 +26,7 @@ pub fn deadline(text: &str) -> Result<Deadline, &'static str> {
 
 /// The real path of the project that was named, else of the calling hook's, else of the current folder.
 pub fn project(named: Option<PathBuf>) -> Result<PathBuf> {
-    Ok(fs_err::canonicalize(named.or_else(process::project_dir).unwrap_or_else(|| ".".into()))?)
+    Ok(file::canonicalize(named.or_else(process::project_dir).unwrap_or_else(|| ".".into()))?)
 }
 
 #[derive(Args)]
@@ -56,6 +57,7 @@ pub struct SettingsArg {
 #[derive(Args)]
 pub struct SessionArg {
     /// Its name, a unique prefix of its id, or its pane or pid [default: the only one]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     session: Option<String>,
 }
 

@@ -7,7 +7,7 @@ use ctxswitch_core::RequestId;
 use ctxswitch_core::chain::Chain;
 use ctxswitch_core::error::{Error, Result, unique};
 use ctxswitch_store::Store;
-use ctxswitch_sys::os;
+use ctxswitch_sys::{file, os};
 
 pub fn has_name(chain: &Chain, name: &str) -> bool {
     [chain.name(false), chain.name(true)].iter().any(|own| own.to_lowercase() == name.to_lowercase())
@@ -20,6 +20,9 @@ pub fn is_live(chain: &Chain) -> bool {
 /// By its name, or a prefix of the id of one of its sessions. Of several with that name, those that are `preferred`
 /// count; if there is none, the latest does.
 pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> Result<Chain> {
+    if name.is_empty() {
+        return Err(Error::refused("the name is empty", "`ctxswitch status` shows the names."));
+    }
     let has_id = |chain: &Chain| {
         let latest = chain.sessions.last().and_then(|last| store.last_successor_of(&last.id)).map(|(latest, _)| latest);
         chain
@@ -52,7 +55,7 @@ pub fn request(store: &Store, name: &str) -> Result<RequestId> {
 pub fn of_project(store: &Store, project: &Path) -> Result<Vec<Chain>> {
     let root = Project::find(project).root;
     let is_there = |dir: &Path| {
-        dir.starts_with(&root) || Project::find(&dir.canonicalize().unwrap_or_else(|_| dir.into())).root == root
+        dir.starts_with(&root) || Project::find(&file::canonicalize(dir).unwrap_or_else(|_| dir.into())).root == root
     };
     Ok(store.chains()?.into_iter().filter(|chain| is_there(&chain.project)).collect())
 }

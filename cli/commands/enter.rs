@@ -1,5 +1,4 @@
 use std::io::IsTerminal;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -46,12 +45,12 @@ impl Enter {
         let seat = seat
             .and_then(|child| os::seat_of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
         let recorded = store::write_record(&folder.started(), &Started { format: Format, seat });
+        // Ctrl-C in its tab is for Claude Code alone.
+        os::outlive_interrupts();
         claude?.wait()?;
         recorded?;
         if std::io::stdin().is_terminal() {
-            return Err(in_project(&env::path("SHELL").unwrap_or("/bin/sh".into()), &Inheritance::default())
-                .exec()
-                .into());
+            return Err(os::become_process(&mut in_project(&os::users_shell(), &Inheritance::default())).into());
         }
         Ok(Exit::Success)
     }
@@ -69,6 +68,6 @@ impl Reenter {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let over = || Error::refused("this start is over", "Run `ctxswitch resume` again.");
         let inherited = Inheritance::fetch(&globals.store, &self.offer)?.ok_or_else(over)?;
-        Err(inherited.command(&self.claude, &self.project).args(&inherited.arguments).exec().into())
+        Err(os::become_process(inherited.command(&self.claude, &self.project).args(&inherited.arguments)).into())
     }
 }

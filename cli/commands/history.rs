@@ -26,7 +26,7 @@ use crate::output::{self, BOLD, Exit, cell, paint};
     after_help = "Examples:\n  ctxswitch history --since 12h\n  ctxswitch history 1mapq      One reset's last reply and handoff"
 )]
 pub struct History {
-    /// A request, by a unique prefix of its id or its chain's name
+    /// A request, by a unique prefix of its id; or a chain, by its name
     id: Option<String>,
     /// How far back to look, such as 12h or 7d
     #[arg(long, default_value = "24h", value_parser = args::span)]
@@ -115,9 +115,11 @@ impl Reset {
 impl History {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
-        if let Some(prefix) = &self.id {
-            return detail(globals, &chains::request(store, prefix)?);
-        }
+        let only = match self.id.as_deref().map(|name| (name, store.find_request(name))) {
+            Some((_, Ok(request))) => return detail(globals, &request),
+            Some((name, Err(error))) => Some(chains::named(store, name, chains::is_live).map_err(|_| error)?.id),
+            None => None,
+        };
         let since = Time::now() - self.since;
         let known = store.chains()?;
         let (names, mut chains) =
@@ -151,6 +153,7 @@ impl History {
             chain.resets.reverse();
             chain.events = events(&store.journal(&chain.chain_id), since);
         }
+        chains.retain(|chain| only.as_ref().is_none_or(|only| *only == chain.chain_id));
         chains.retain(|chain| !(chain.resets.is_empty() && chain.events.is_empty()));
         chains.sort_by_key(|chain| chain.resets.first().map(Reset::at).or(chain.events.first().map(|event| event.at)));
         globals.done(&Listed { chains }, |listed| describe(&listed.chains))

@@ -7,7 +7,7 @@ use ctxswitch_core::limit::Limit;
 use ctxswitch_core::place::{Flags, Place};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::headless::{self, Command, Unsupported};
-use ctxswitch_sys::os;
+use ctxswitch_sys::{file, os};
 
 use super::globals::{Globals, hooks_of};
 use super::install;
@@ -29,7 +29,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let project = fs_err::canonicalize(".")?;
+        let project = file::canonicalize(".")?;
         let installed = hooks_of(&project);
         let backend = Some(BackendName::builtin(Place::HEADLESS));
         let flags = Flags { limit: self.limit.or(installed.flags.limit), backend, manual: false };
@@ -39,7 +39,7 @@ impl Run {
             Ok(command) => command,
             Err(Unsupported(why)) => {
                 output::warn(format!("this runs as it is, with no resets, because {why}."));
-                let error = os::replace_with(self.words[0].as_ref(), &self.words[1..]);
+                let error = os::become_process(process::command(&self.words[0]).args(&self.words[1..]));
                 return Err(Error::refused(
                     format!("{} could not start: {error}", self.words[0]),
                     "Is it on the PATH?",

@@ -28,6 +28,8 @@ pub enum Background {
         #[arg(long, default_value_t)]
         deaths: u8,
     },
+    #[command(hide = true)]
+    Mock,
     // A process of release 0.1.0 calls these three.
     #[command(hide = true)]
     Helper { id: RequestId },
@@ -58,6 +60,7 @@ impl Background {
             Self::Supervise { seat, origin, deaths } => background::supervise(store, seat, origin.map(Origin), deaths)?,
             Self::Watchdog { watched: Watched::Supervisor(seat), deaths } => background::stand_by(store, seat, deaths)?,
             Self::Watchdog { watched: Watched::Request(id), .. } => background::await_request(store, &id)?,
+            Self::Mock => ctxswitch_mock::play()?,
             Self::Helper { id } => background::adopt_request(store, &id)?,
             Self::StartTurn { seat } => delegate(seat, Errand::NextTask)?,
             Self::RestoreGoal { id } => delegate(store.request(&id)?.seat, Errand::Goal)?,

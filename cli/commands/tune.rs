@@ -123,6 +123,13 @@ impl Tuned {
             self.replays.iter().find(|bill| bill.limit == limit).map_or(1, |bill| bill.weighted_tokens.max(1)) as f64
         };
         let suggestion = match self.suggestion {
+            None if weighted(Some(self.current_limit)) > weighted(None) * NEAR => {
+                let (extra, own) =
+                    (weighted(Some(self.current_limit)) / weighted(None) * 100.0 - 100.0, self.current_limit.brief());
+                format!(
+                    "Suggestion: a higher limit. Yours, {own}, weighs {extra:.0}% more than auto-compact, and none saves 5%."
+                )
+            }
             None => "No limit would have saved more than 5% over auto-compact, so keep yours.".into(),
             Some(limit) => {
                 let (saving, limit) = (100.0 - weighted(Some(limit)) / weighted(None) * 100.0, limit.brief());
@@ -130,6 +137,11 @@ impl Tuned {
                     "Suggestion: {limit}, which weighs {saving:.0}% less than auto-compact. To set it, run `ctxswitch install {limit}`."
                 )
             }
+        };
+        let suggestion = if self.seconds_at_work < 3600 {
+            suggestion + " That rests on less than an hour of work."
+        } else {
+            suggestion
         };
         let Overhead { measured_resets, checkpoint_replies, reading_replies, reading_tokens, .. } = self.overhead;
         let source = if measured_resets > 0 {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_claude::tool;
+use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,8 +47,11 @@ pub struct Program(pub Vec<String>);
 impl Program {
     /// `fill` is applied to each word.
     pub fn command(&self, fill: impl Fn(&str) -> String) -> std::process::Command {
+        if self.is_shell_line() {
+            return os::shell(&fill(&self.0[2]));
+        }
         let mut words = self.0.iter().map(|word| fill(word));
-        let mut command = std::process::Command::new(words.next().unwrap_or_default());
+        let mut command = os::command(&words.next().unwrap_or_default());
         command.args(words);
         command
     }

@@ -84,7 +84,10 @@ pub fn question_in(reply: &str) -> Option<&str> {
                 .any(|found| ends_sentence(found) && line[..found.0].split('`').count() % 2 == 1)
     };
     let lines = reply.trim_end().rsplit('\n').take_while(|line| !line.starts_with("```"));
-    let line = lines.filter(|line| !line.trim().is_empty()).take(MAX_LINES_AFTER + 1).find(asks)?;
+    // One that is answered on its own line, with more to follow, was not put to the user.
+    let is_left_open = |line: &str| line.trim_end_matches(['*', '_', ' ', '\r']).ends_with(['?', '？', '؟', ':', ')']);
+    let mut lines = lines.filter(|line| !line.trim().is_empty()).take(MAX_LINES_AFTER + 1).enumerate();
+    let (_, line) = lines.find(|(after, line)| asks(line) && (*after == 0 || is_left_open(line)))?;
     reply.rfind(line).map(|start| reply[start..].trim())
 }
 

@@ -3,7 +3,6 @@
 
 use std::ffi::{CStr, c_void};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -41,14 +40,9 @@ fn vetted(path: &Path) -> Result<PathBuf, String> {
     let missing =
         |error: io::Error| format!("cannot be opened ({}); build it, or correct `library` in the config", error.kind());
     let real = file::canonicalize(path).map_err(missing)?;
-    for (depth, part) in real.ancestors().enumerate() {
-        let found = part.metadata().map_err(missing)?;
-        let is_open = if depth == 0 { found.mode() & 0o022 != 0 } else { found.mode() & 0o1002 == 0o002 };
-        if is_open || (depth <= 1 && found.uid() != os::user_id() && found.uid() != 0 && found.mode() & 0o1000 == 0) {
-            return Err(format!("can be written by others; own {0} and run `chmod go-w` on it", part.display()));
-        }
-    }
-    Ok(real)
+    file::writable_by_others(&real)
+        .map_err(missing)?
+        .map_or(Ok(real), |remedy| Err(format!("can be written by others; {remedy}")))
 }
 
 fn load(path: &Path) -> Result<abi::EntryPoint, String> {

@@ -81,7 +81,11 @@ impl Corpus {
     /// A search, or a read of a handoff, only echoes other entries.
     fn is_echo(&self, input: &str) -> bool {
         input.contains(&*self.handoffs.to_string_lossy())
-            || (input.starts_with("command: ") && input.contains("ctxswitch") && input.contains(" recall "))
+            || input.strip_prefix("command: ").is_some_and(|rest| {
+                let line = rest.split("\ndescription: ").next().unwrap_or(rest);
+                ctxswitch_claude::tool::own_subcommand(line.split(" | ").next().unwrap_or(line)).as_deref()
+                    == Some("recall")
+            })
     }
 
     fn attributed(&self, path: &Path, offset: u64, said: Said) -> Option<(Source, Option<Time>, String)> {

@@ -27,8 +27,10 @@ fn pattern(word: &str) -> String {
         };
         String::from_iter(form.chars().map(escape))
     };
-    // In capitals, ß is written SS.
-    let spellings = [word.into(), word.replace('ß', "ss"), word.replace("SS", "ß")];
+    // In capitals, ß is written SS, and a Turkish i is İ.
+    let lower = word.replace('İ', "i").to_lowercase();
+    let dotted = lower.strip_prefix('i').map_or(lower.clone(), |rest| format!("İ{rest}"));
+    let spellings = [word.into(), lower.replace('ß', "ss"), lower.replace("ss", "ß"), dotted];
     let mut forms =
         Vec::from_iter(spellings.iter().flat_map(|word| [word.nfc().collect(), word.nfd().collect()]).map(of_form));
     forms.sort();

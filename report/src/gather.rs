@@ -148,7 +148,10 @@ impl ChainReport {
                 .sum::<Duration>()
                 .as_secs()
         };
-        let learnt = store.learnt(chain.sessions.iter().rev().find_map(|session| session.created_by.as_ref()));
+        let learnt = store.learnt(
+            chain.sessions.iter().rev().find_map(|session| session.created_by.as_ref()),
+            chain.sessions.last().map_or(&chain.id.0, |last| &last.id),
+        );
         let lessons = |kind| {
             Vec::from_iter(
                 learnt

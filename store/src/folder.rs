@@ -1,7 +1,6 @@
 //! The files of one request.
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::{Result, optional};
@@ -160,14 +159,14 @@ impl Folder {
         file::lock_unless(&self.0.join("lock"), || self.is_running().unwrap_or(true))
     }
 
-    /// Whether `descriptor` is this request's lock file.
-    pub fn is_lock(&self, descriptor: impl AsFd) -> bool {
-        file::is_open_on(descriptor, &self.0.join("lock"))
+    /// That lock, if it is this process's standard input.
+    pub fn inherited_lock(&self) -> Option<std::fs::File> {
+        file::inherited(&self.0.join("lock"))
     }
 
     /// Blocks for as long as the request runs, and that has deadlines of its own.
     pub fn await_release(&self) -> io::Result<()> {
-        File::open(self.0.join("lock"))?.file().lock_shared()
+        file::await_lock(File::open(self.0.join("lock"))?.file(), file::Hold::Shared)
     }
 
     pub fn is_running(&self) -> io::Result<bool> {

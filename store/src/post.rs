@@ -8,7 +8,6 @@ use ctxswitch_core::format::Format;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_sys::{alarm, file, os};
 use fs_err::File;
-use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
 use crate::notes::NOTES;
@@ -42,13 +41,13 @@ impl Post {
     /// On a full disk it goes unnamed. Hooks cannot ring it then, so each starts another, which takes over.
     fn named(file: File, holder: &Holder) -> Self {
         let named = serde_json::to_string(&Named { format: Format, holder: holder.clone() }).unwrap_or_default();
-        let _ = file.write_all_at(format!("{named:<200}").as_bytes(), 0);
+        let _ = file::write_all_at(&file, format!("{named:<200}").as_bytes(), 0);
         Self(file)
     }
 
     /// False once the state folder has been removed or replaced.
     pub fn is_current(&self) -> bool {
-        file::is_open_on(&self.0, self.0.path())
+        file::is_open_on(self.0.file(), self.0.path())
     }
 
     /// For when the seat has ended.
@@ -90,7 +89,7 @@ impl Store {
         };
         let file = fs_err::OpenOptions::new().write(true).open(self.post_path(seat, POST))?;
         holder.map(|holder| alarm::ring(holder.process));
-        file.file().lock()?;
+        file::await_lock(file.file(), file::Hold::Alone)?;
         drop(waiting);
         Ok(Some(Post::named(file, own)))
     }

@@ -28,7 +28,7 @@ impl Store {
     pub fn resolved(&self) -> Self {
         let real = self.root.ancestors().find_map(|ancestor| {
             let rest = self.root.strip_prefix(ancestor).ok()?;
-            Some(ancestor.canonicalize().ok()?.components().chain(rest.components()).collect())
+            Some(file::canonicalize(ancestor).ok()?.components().chain(rest.components()).collect())
         });
         Self { root: real.unwrap_or_else(|| self.root.clone()) }
     }

@@ -8,7 +8,6 @@ use ctxswitch_core::place::SeatId;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_sys::{file, os};
 use fs_err::File;
-use fs_err::os::unix::fs::FileExt;
 
 use crate::root::Store;
 
@@ -28,11 +27,11 @@ impl SeatLock {
         if bytes.len() > self.length {
             // It grows by blanks first, so that a full disk leaves the old record whole.
             let longer = (bytes.len() + SPARE).next_multiple_of(SPARE);
-            self.file.write_all_at(&vec![b' '; longer - self.length], self.length as u64)?;
+            file::write_all_at(&self.file, &vec![b' '; longer - self.length], self.length as u64)?;
             self.length = longer;
         }
         bytes.resize(self.length, b' ');
-        self.file.write_all_at(&bytes, 0)
+        file::write_all_at(&self.file, &bytes, 0)
     }
 }
 
@@ -73,7 +72,7 @@ impl Store {
     pub fn seat(&self, id: SeatId) -> Result<Seat> {
         let path = self.seat_path(id);
         let file = optional(File::open(&path))?.ok_or_else(|| self.unrecorded(id))?;
-        file::wait_for_lock(&path, || file.file().try_lock_shared())?;
+        file::wait_for_lock(&file, file::Hold::Shared)?;
         read(&file)?.0?.ok_or_else(|| self.unrecorded(id))
     }
 

@@ -113,7 +113,7 @@ impl<'a> RequestRecords<'a> {
             .and_then(|path| transcript::digest(path).ok());
         // It can be made again from the transcript, so it is not synced.
         digest.iter().try_for_each(|digest| file::append(&folder.digest(), digest))?;
-        let mut learnt = store.learnt(parent);
+        let mut learnt = store.learnt(parent, session);
         learnt.learn(&checkpoint);
         learnt.note_skills(inputs.skills.iter().cloned());
         if let Some(items) = task_list::open_items(&request.place.claude_dir, session).or(inputs.todos.clone()) {

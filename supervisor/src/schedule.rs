@@ -6,7 +6,7 @@ use std::time::Duration;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request};
+use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, StopRecord};
 use ctxswitch_core::watcher::{Input, Surroundings};
 use ctxswitch_core::{RequestId, SessionId, Time};
 use ctxswitch_store::{self as store, Origin, Store};
@@ -56,7 +56,8 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
 }
 
 /// Publishes a request, and returns once the seat's supervisor has taken it up.
-pub fn schedule(context: &Context, plan: ResetPlan<'_>, origin: &Origin) -> Result<Request> {
+pub fn schedule(context: &Context, mut plan: ResetPlan<'_>, origin: &Origin) -> Result<Request> {
+    plan.stop = plan.stop.map(|stop| storable(context, stop));
     let store = &context.store;
     let (request, offer) = store.update_seat(plan.seat.id, |seat| {
         if seat.session.id != plan.seat.session.id {
@@ -131,4 +132,9 @@ fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>, origin: &Orig
     ])?;
     store.claim(request)?;
     Ok(offer)
+}
+
+/// Without `keep_prompts`, the agent's replies are not stored either.
+pub(crate) fn storable(context: &Context, stop: StopRecord) -> StopRecord {
+    if context.config.keep_prompts { stop } else { StopRecord { last_reply: None, answer: None, ..stop } }
 }

@@ -45,7 +45,8 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(chain: &Chain) -> Self {
-        let earlier = &chain.sessions[..chain.sessions.len().saturating_sub(1)];
+        let has_worked = chain.sessions.last().is_some_and(|last| last.tokens.is_some());
+        let earlier = &chain.sessions[..chain.sessions.len().saturating_sub(usize::from(!has_worked))];
         let cost_usd = chain.spent.usd.filter(|usd| *usd > 0.0);
         Self {
             cost_usd,

@@ -1,19 +1,21 @@
 //! Private files, written whole or not at all.
 
-use std::fs::{DirBuilder, Metadata, TryLockError};
+use std::fs::{Metadata, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_core::error::optional;
-use ctxswitch_core::seat::FileStamp;
-use fs_err::os::unix::fs::{FileExt, OpenOptionsExt};
 use fs_err::{File, OpenOptions};
 use tempfile::NamedTempFile;
 
 use crate::clock;
+pub use crate::info::{Exposure, Hold};
+pub use crate::platform::files::{
+    MAKE_PRIVATE, await_lock, check_readable, exposure, inherited, is_open_on, read_exact_at, stamp, sync_dir,
+    writable_by_others,
+};
+use crate::platform::{files, spelling};
 
 const LOCK_WAIT: Duration = Duration::from_secs(8);
 
@@ -22,7 +24,7 @@ fn naming(action: &str, path: &Path, error: &io::Error) -> io::Error {
 }
 
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| match error.kind() {
+    files::create_private_dirs(path).map_err(|error| match error.kind() {
         // A file or a broken link is in the way. tempfile would take this for a clash of names, and try on and on.
         io::ErrorKind::AlreadyExists => naming("create", path, &io::ErrorKind::NotADirectory.into()),
         _ => naming("create", path, &error),
@@ -31,12 +33,12 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
 
 /// The absolute path with every link resolved, in a form that other programs accept.
 pub fn canonicalize(path: impl AsRef<Path>) -> io::Result<PathBuf> {
-    dunce::canonicalize(&path).map_err(|error| naming("find", path.as_ref(), &error))
+    dunce::canonicalize(&path).map(spelling::plain).map_err(|error| naming("find", path.as_ref(), &error))
 }
 
 /// Opens or creates a private file, and its folder if that is missing.
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    options.create(true).mode(0o600);
+    files::privately(options).create(true);
     match optional(options.open(path))? {
         Some(file) => Ok(file),
         None => path.parent().map_or(Ok(()), create_dir).and_then(|()| options.open(path)),
@@ -46,15 +48,16 @@ fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
 /// Opens `path` under an exclusive kernel lock, which lasts until every copy of the descriptor is closed.
 pub fn lock(path: &Path) -> io::Result<File> {
     let file = open(path, OpenOptions::new().read(true).write(true))?;
-    wait_for_lock(path, || file.file().try_lock())?;
+    wait_for_lock(&file, Hold::Alone)?;
     Ok(file)
 }
 
 /// The same, but `None` as soon as the lock is found held and `give_up` says so.
 pub fn lock_unless(path: &Path, give_up: impl Fn() -> bool) -> io::Result<Option<File>> {
     let file = open(path, OpenOptions::new().read(true).write(true))?;
-    let locked =
-        clock::poll(LOCK_WAIT, || if file.file().try_lock().is_ok() { Some(true) } else { give_up().then_some(false) });
+    let locked = clock::poll(LOCK_WAIT, || {
+        if files::try_lock(file.file(), Hold::Alone).is_ok() { Some(true) } else { give_up().then_some(false) }
+    });
     Ok(locked.unwrap_or(false).then_some(file))
 }
 
@@ -63,30 +66,26 @@ pub fn lock_dir(path: &Path) -> io::Result<File> {
     loop {
         create_dir(path)?;
         // The one before may have removed it.
-        let Some(folder) = optional(File::open(path))? else { continue };
-        folder.file().lock()?;
-        if is_open_on(&folder, path) {
-            return Ok(folder);
+        if let Some(lock) = files::lock_for_dir(path)? {
+            return Ok(lock);
         }
     }
 }
 
 /// Whether some process holds [`lock`] on `path`.
 pub fn is_locked(path: &Path) -> io::Result<bool> {
-    Ok(optional(File::open(path))?.is_some_and(|file| file.file().try_lock_shared().is_err()))
+    Ok(optional(File::open(path))?.is_some_and(|file| files::try_lock(file.file(), Hold::Shared).is_err()))
 }
 
-pub fn wait_for_lock(path: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()> {
-    let locked = clock::poll(LOCK_WAIT, || match try_lock() {
+pub fn wait_for_lock(file: &File, hold: Hold) -> io::Result<()> {
+    let locked = clock::poll(LOCK_WAIT, || match files::try_lock(file.file(), hold) {
         Ok(()) => Some(Ok(())),
         Err(TryLockError::WouldBlock) => None,
         Err(TryLockError::Error(error)) => Some(Err(error)),
     });
-    locked.unwrap_or_else(|| Err(io::Error::new(io::ErrorKind::TimedOut, format!("{} stays locked", path.display()))))
-}
-
-pub fn sync_dir(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    locked.unwrap_or_else(|| {
+        Err(io::Error::new(io::ErrorKind::TimedOut, format!("{} stays locked", file.path().display())))
+    })
 }
 
 /// Replaces `path`, and returns once the new contents would survive a power cut.
@@ -114,8 +113,7 @@ fn replace(files: &[(&Path, &[u8])], like: Option<Metadata>) -> io::Result<()> {
     let write = |(path, bytes): &(&Path, &[u8])| {
         let mut new = temporary(path)?;
         if let Some(old) = &like {
-            let _ = std::os::unix::fs::fchown(&new, Some(old.uid()), Some(old.gid()));
-            new.as_file().set_permissions(old.permissions())?;
+            files::take_on_rights(new.as_file().file(), old)?;
         }
         new.as_file_mut().write_all(bytes).map(|()| new)
     };
@@ -126,7 +124,11 @@ fn replace(files: &[(&Path, &[u8])], like: Option<Metadata>) -> io::Result<()> {
 }
 
 fn put_in_place(new: NamedTempFile<File>, path: &Path) -> io::Result<()> {
-    new.persist(path).map(drop).map_err(|failed| naming("replace", path, &failed.error))
+    let new = new.into_temp_path();
+    let rename = || std::fs::rename(&new, path);
+    let renamed =
+        clock::poll(LOCK_WAIT, || Some(rename()).filter(|result| !result.as_ref().is_err_and(files::is_in_use)));
+    renamed.unwrap_or_else(rename).map_err(|error| naming("replace", path, &error))
 }
 
 /// For what can be made again. A power cut may tear it.
@@ -142,7 +144,9 @@ pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
 pub fn append_line(path: &Path, line: &str) -> io::Result<()> {
     let mut log = open(path, OpenOptions::new().read(true).append(true))?;
     let mut last = [b'\n'];
-    log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;
+    if let Some(end) = log.metadata()?.len().checked_sub(1) {
+        read_exact_at(log.file(), &mut last, end)?;
+    }
     let lead = if last == [b'\n'] { "" } else { "\n" };
     log.write_all(format!("{lead}{line}\n").as_bytes())
 }
@@ -153,7 +157,7 @@ pub fn append(path: &Path, text: &str) -> io::Result<()> {
 
 /// For a file that the user names, which can be a link or a device. A new one is only theirs to read.
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs_err::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(bytes)
+    files::privately(&mut OpenOptions::new()).write(true).create(true).truncate(true).open(path)?.write_all(bytes)
 }
 
 pub fn open_log(path: &Path) -> io::Result<File> {
@@ -183,17 +187,11 @@ pub fn read_text(path: &Path, max: usize) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|_| fault("is not UTF-8 text; save it as UTF-8".into()))
 }
 
-pub fn check_readable(path: &Path) -> io::Result<()> {
-    Ok(rustix::fs::access(path, rustix::fs::Access::READ_OK)?)
+/// Whether two paths are spellings of one. Links are not followed.
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    spelling::folded(one) == spelling::folded(other)
 }
 
-pub fn stamp(path: &Path) -> io::Result<FileStamp> {
-    let file = std::fs::metadata(path)?;
-    Ok(FileStamp { inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) })
-}
-
-/// Whether `descriptor` is open on the file that `path` now names.
-pub fn is_open_on(descriptor: impl AsFd, path: &Path) -> bool {
-    let files = rustix::fs::fstat(descriptor).ok().zip(rustix::fs::stat(path).ok());
-    files.is_some_and(|(open, named)| (open.st_dev, open.st_ino) == (named.st_dev, named.st_ino))
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    files::write_all_at(file.file(), bytes, offset).map_err(|error| naming("write", file.path(), &error))
 }

@@ -1,5 +1,6 @@
 //! Watching, asking and scheduling.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use ctxswitch_mock::Sent;
@@ -30,9 +31,11 @@ fn a_reset_types_two_fixed_lines_and_keeps_its_records_private() {
     );
     assert_eq!(session.submitted(), ["/clear", &bootstrap]);
     for name in ["request.json", "checkpoint.json", "handoff.md", "bootstrap.txt", "ack.json", "helper.log"] {
+        assert!(file_of(&request, name).is_file(), "{name}");
+        #[cfg(unix)]
         assert_eq!(file_of(&request, name).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{name}");
     }
-    assert_eq!(file_of(&request, "").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(ctxswitch_sys::file::exposure(&file_of(&request, "")).unwrap(), ctxswitch_sys::file::Exposure::Private);
     let seat = read(std::fs::read_dir(world.rig.state().join("seats")).unwrap().next().unwrap().unwrap().path());
     assert!(!seat.contains("SECRET_ARGUMENT") && !seat.contains("parser"), "{seat}");
     assert_eq!(session.work_at(20_000), Value::Null, "the new session does not inherit the notice");

@@ -34,9 +34,19 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
     fs_err::write(path, contents).unwrap();
 }
 
+/// One whose path leaves room for a socket's name.
+pub fn short_folder() -> tempfile::TempDir {
+    if cfg!(unix) { tempfile::tempdir_in("/tmp") } else { tempfile::tempdir() }.unwrap()
+}
+
 pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     let paths = ctxswitch_sys::file::names_in(dir).unwrap().into_iter().map(|name| dir.join(name));
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+pub fn files_holding(dir: &Path, text: &str) -> Vec<PathBuf> {
+    let holds = |file: &PathBuf| String::from_utf8_lossy(&fs_err::read(file).unwrap_or_default()).contains(text);
+    files_under(dir).into_iter().filter(holds).collect()
 }
 
 pub fn script(path: impl AsRef<Path>, body: &str) {
@@ -120,19 +130,23 @@ impl World {
     pub fn new(scenario: &str, config: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("it's a é").tempdir().unwrap();
         let rig = Rig::new(Path::new(BINARY), folder.path(), scenario, config).unwrap();
-        let world = Self { rig, root: folder.path().canonicalize().unwrap(), _folder: folder };
+        let world = Self { rig, root: ctxswitch_sys::file::canonicalize(folder.path()).unwrap(), _folder: folder };
         world.claude_version("2.1.358");
         world
     }
 
     /// Puts a `claude` first on the PATH that only knows its version, so that no real one is ever run.
     pub fn claude_version(&self, version: &str) {
-        script(self.root.join("bin/claude"), &format!("echo '{version} (Claude Code)'"));
+        match cfg!(windows) {
+            true => write(self.root.join("bin/claude.cmd"), format!("@echo {version}\r\n")),
+            false => script(self.root.join("bin/claude"), &format!("echo '{version} (Claude Code)'")),
+        }
     }
 
     pub fn command(&self) -> Command {
         let mut command = self.rig.command();
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.root.join("bin").display()));
+        let system = if cfg!(windows) { r";C:\Windows\System32" } else { ":/usr/bin:/bin" };
+        command.env("PATH", format!("{}{system}", self.root.join("bin").display()));
         command
     }
 
@@ -142,8 +156,11 @@ impl World {
 
     /// Runs `gc` as if years had passed.
     pub fn gc_years_later(&self) -> Ran {
-        let touch = ["-exec", "touch", "-c", "-t", "200001010000", "{}", "+"];
-        run(Command::new("find").arg(self.rig.state()).args(touch), "");
+        let long_ago = filetime::FileTime::from_unix_time(946_684_800, 0);
+        for file in files_under(&self.rig.state()) {
+            let own = file.ancestors().take_while(|path| path.starts_with(self.rig.state()));
+            own.for_each(|path| drop(filetime::set_file_times(path, long_ago, long_ago)));
+        }
         self.cli(&["gc"])
     }
 

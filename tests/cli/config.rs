@@ -75,7 +75,7 @@ fn the_config_reference_shows_the_defaults_and_every_key() {
     assert_eq!(values(), defaults);
     defaults.iter().for_each(|(key, _)| assert_has(page("config"), key.as_str().unwrap().rsplit('.').next().unwrap()));
     for (name, index) in
-        [("config", 1), ("overnight", 0), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("sessions", 2)]
+        [("config", 1), ("overnight", 0), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("morning", 0)]
     {
         write(world.root.join("config.toml"), example(name, "toml", index));
         world.cli(&["config"]).ok();
@@ -162,6 +162,7 @@ fn a_handler_that_could_never_run_draws_a_warning_and_leaves_the_others_on() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_config_that_is_a_link_to_nothing_is_a_fault() {
     let world = World::new("", "");
     std::os::unix::fs::symlink("/nowhere/at/all", world.rig.project().join(".ctxswitch.toml")).unwrap();

@@ -31,7 +31,7 @@ fn unpack(name: &str, root: &Path, live: &Session) {
 #[test]
 fn format_1_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let root = folder.path().canonicalize().unwrap();
+    let root = ctxswitch_sys::file::canonicalize(folder.path()).unwrap();
     let rig = Rig::new(Path::new(BINARY), &root, "", "").unwrap();
     let cli =
         |arguments: &[&str]| run(rig.command().env("PATH", "/nowhere").args(arguments).arg("--json"), "").ok().json();

@@ -1,5 +1,6 @@
 //! The user's handlers and libraries: how they are run.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -29,12 +30,14 @@ pub fn denial(ran: &Ran) -> String {
 
 /// A library that Cargo has built, copied to where only we can write it.
 pub fn built_library(name: &str, dir: &Path) -> PathBuf {
-    let file = format!("lib{name}.{}", std::env::consts::DLL_EXTENSION);
+    let file = format!("{}{name}{}", std::env::consts::DLL_PREFIX, std::env::consts::DLL_SUFFIX);
     std::fs::copy(Path::new(BINARY).with_file_name("deps").join(&file), dir.join(&file)).unwrap();
+    #[cfg(unix)]
     std::fs::set_permissions(dir.join(&file), std::fs::Permissions::from_mode(0o755)).unwrap();
     dir.join(file)
 }
 
+#[cfg(unix)]
 fn compile(dir: &Path, name: &str, source: &str) -> PathBuf {
     let mut cc = std::process::Command::new("cc");
     cc.args([
@@ -50,6 +53,7 @@ fn compile(dir: &Path, name: &str, source: &str) -> PathBuf {
         "-o",
     ]);
     run(cc.arg(dir.join(name)), source).ok();
+    #[cfg(unix)]
     std::fs::set_permissions(dir.join(name), std::fs::Permissions::from_mode(0o755)).unwrap();
     dir.join(name)
 }
@@ -91,6 +95,7 @@ fn the_manuals_c_handler_and_a_command_get_the_payloads_own_bytes() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_library_that_cannot_be_used_is_named_with_its_remedy() {
     let dir = tempfile::tempdir().unwrap();
     let source = example("handlers", "c", 0);

@@ -1,7 +1,6 @@
 //! The Herdr backend, against a stand-in server that keeps the recorded framing, replies and errors.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,6 +11,8 @@ use ctxswitch_core::{
 use ctxswitch_herdr::Herdr;
 use ctxswitch_mock::{Screen, draw};
 use ctxswitch_sys::clock::SystemClock;
+use interprocess::local_socket::prelude::*;
+use interprocess::local_socket::{GenericFilePath, ListenerOptions};
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -93,9 +94,12 @@ fn answer(state: &mut State, request: &Value) -> Option<Value> {
 
 impl Server {
     pub fn start() -> Self {
-        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        let folder = short_folder();
         let socket = folder.path().join("herdr.sock");
-        let listener = UnixListener::bind(&socket).unwrap();
+        let listener = {
+            let name = if cfg!(windows) { format!(r"\\.\pipe\{}", socket.display()).into() } else { socket.clone() };
+            ListenerOptions::new().name(name.to_fs_name::<GenericFilePath>().unwrap()).create_sync().unwrap()
+        };
         let state = Arc::new(Mutex::new(State { ids: vec!["w1:p1"], status: "idle", ..State::default() }));
         let shared = state.clone();
         // One request for each connection, then it closes.

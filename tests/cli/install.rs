@@ -1,5 +1,6 @@
 //! `install`, `uninstall` and the status line.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -137,6 +138,7 @@ fn unparseable_settings_are_refused_with_line_and_column() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_symlink_is_written_through_and_the_mode_kept() {
     let world = World::new("", "");
     let dotfile = world.root.join("dotfiles/settings.json");

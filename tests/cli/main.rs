@@ -47,4 +47,5 @@ mod tune;
 mod typing;
 mod users_files;
 mod worktrees;
+#[cfg(unix)]
 mod zellij;

@@ -32,14 +32,9 @@ struct Client(PathBuf);
 
 impl Client {
     fn of(world: &World, session: &Session) -> Self {
-        // Finding the socket is the backend's business, and a long path would move it.
         let seat = os::seat_of(session.pid()).unwrap();
         let store = ctxswitch_store::Store::locate(Some(world.rig.state())).resolved();
-        let inside = store.root().join("run");
-        let outside =
-            format!("/tmp/ctxswitch-{}-{}", os::user_id(), ctxswitch_core::hash::Sha256::of_path(&inside).short());
-        let sockets = [inside, outside.into()].map(|dir| dir.join(format!("{seat}.sock")));
-        Self(sockets.into_iter().find(|socket| socket.exists()).unwrap())
+        Self(store.socket_dir().join(format!("{seat}.sock")))
     }
 
     /// Null if no reply comes.

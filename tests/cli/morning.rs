@@ -91,10 +91,12 @@ fn without_keep_prompts_no_task_question_or_command_is_stored() {
         let _ = fs_err::read_dir(world.rig.state().join("audit")).ok()?;
         world.audit_log().contains("has a question").then_some(())
     });
-    let holds_it = |file: &&std::path::PathBuf| {
-        String::from_utf8_lossy(&fs_err::read(file).unwrap_or_default()).contains("SECRET")
-    };
-    assert_eq!(files_under(&world.rig.state()).iter().find(holds_it), None);
+    session.prompt("go on").unwrap();
+    session.reply(300_000).unwrap();
+    session.say("SECRET answer");
+    session.finish(json!({}));
+    world.resumed(0);
+    assert_eq!(files_holding(&world.rig.state(), "SECRET").first(), None);
 }
 
 #[test]
@@ -131,6 +133,7 @@ fn the_report_has_the_decisions_and_each_error_and_retry_in_order() {
     assert_eq!((&chain["task"], &chain["resets"], &chain["cost_usd"]), (&json!(PROMPT), &json!(1), &Value::Null));
     assert_has(world.cli(&["report"]).out, "cost unknown");
     assert_has(world.cli(&["history"]).out, "API Error: 529");
+    assert_has(world.cli(&["history", "project"]).out, "API Error: 529");
 }
 
 #[test]
@@ -156,4 +159,42 @@ fn help_has_daily_use_first_and_hooks_last() {
     let help = World::new("", "").cli(&["--help"]).ok().out;
     let order = ["Every day", "  status", "Setting up", "  install", "For agents and hooks", "  ack", "  hook"];
     assert!(order.map(|part| help.find(part).unwrap()).is_sorted(), "{help}");
+}
+
+#[test]
+fn only_a_question_that_is_left_open_is_one() {
+    let cases = [
+        ("Which branch? Let me know.", true),
+        ("Which one?\n\n- A\n- B\n\nTell me, and I will go on.", true),
+        ("Why did it fail? A stale lock.\nI removed it.\nAll tests pass.", false),
+        ("See https://example.org/?a=1, and `x?.y`.", false),
+    ];
+    for (reply, asks) in cases {
+        assert_eq!(ctxswitch_core::journal::question_in(reply).is_some(), asks, "{reply}");
+    }
+}
+
+#[test]
+fn a_question_still_needs_the_user_after_its_process_has_gone() {
+    let world = World::new("", "");
+    let mut session = named(&world, "storage", "Add storage");
+    session.say("Postgres or SQLite?");
+    await_phase(&world, "sessions", "storage", "question");
+    assert_eq!(world.cli(&["pause", ""]).code, 2);
+    session.fire("SessionEnd", json!({"reason": "prompt_input_exit"})).unwrap();
+    drop(session);
+    await_phase(&world, "ended", "storage", "question");
+    assert_eq!(world.cli(&["status", "--check"]).code, 4);
+}
+
+#[test]
+fn the_decisions_of_a_checkpoint_that_ends_the_work_are_reported_and_carried() {
+    let world = World::new("", "");
+    let mut session = world.asked();
+    session.checkpoint(&checkpoint(json!({"status": "done", "decisions": ["Use okapi"]}))).unwrap();
+    session.say("Done.");
+    wait_for("the report", || world.cli(&["report"]).out.contains("Use okapi").then_some(()));
+    session.prompt("/handoff").unwrap();
+    session.finish(json!({}));
+    assert_has(read(file_of(&world.resumed(0), "handoff.md")), "Use okapi");
 }

@@ -26,7 +26,7 @@ fn bridge(world: &World, wire: &str) -> Child {
 #[test]
 fn the_bridge_outlives_bad_lines_and_a_lost_reply_is_unknown() {
     let world = World::new("", "");
-    let state = tempfile::tempdir_in("/tmp").unwrap();
+    let state = short_folder();
     world.cli(&["install", "--state-dir", state.path().to_str().unwrap()]).ok();
     let (store, seat) = (Store::locate(Some(state.path().into())).resolved(), os::seat_of(os::own_pid()).unwrap());
     let socket = store.root().join(format!("run/{seat}.sock"));

@@ -22,7 +22,7 @@ fn status_fits_eighty_columns_and_sessions_cannot_drive_the_terminal() {
         .unwrap();
     let shown = world.cli(&["status"]).ok().out;
     assert!(shown.lines().all(|line| line.width() <= 80) && !shown.contains(['\x1b', '\x07']), "{shown}");
-    ["api_error", "日本語", "/250k", "resumed"].iter().for_each(|part| assert_has(&shown, part));
+    ["stopped by an API error", "日本語", "/250k", "resumed"].iter().for_each(|part| assert_has(&shown, part));
 }
 
 #[test]

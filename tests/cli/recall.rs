@@ -143,5 +143,15 @@ fn with_keep_prompts_off_it_stores_nothing_and_says_what_it_searches() {
     let _session = chain(&world, []);
     let text = world.cli(&["recall", "naïve"]).ok().out;
     assert!(text.contains(PROMPT) && text.contains("only Claude Code's own transcripts"), "{text}");
-    assert_eq!(run(std::process::Command::new("grep").args(["-rl", "naïve"]).arg(world.rig.state()), "").out, "");
+    assert!(files_holding(&world.rig.state(), "naïve").is_empty());
+}
+
+#[test]
+fn only_a_search_itself_is_left_out_and_capitals_of_any_length_match() {
+    let world = World::new("", "");
+    let command = json!({"command": "cd /src/ctxswitch && cargo test recall --release"});
+    let _session = chain(&world, call("t1", "Bash", command, "Straße in İstanbul"));
+    for word in ["strasse", "STRASSE", "istanbul"] {
+        assert_eq!(sources(&recall(&world, &[word])), ["Bash"], "{word}");
+    }
 }

@@ -1,5 +1,6 @@
 //! A transcript that is missing or cannot be read, and one that was written across a step of the clock.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -72,6 +73,7 @@ fn a_transcript_that_cannot_be_read_refuses_the_clear() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_transcript_is_a_gap_exactly_when_the_system_denies_reading_it() {
     let file = tempfile::NamedTempFile::new().unwrap();
     append(file.path(), "words", Time::now());

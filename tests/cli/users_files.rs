@@ -50,6 +50,7 @@ fn installs_at_the_same_time_take_turns_and_the_last_uninstall_removes_the_packa
 }
 
 #[test]
+#[cfg(unix)]
 fn a_refused_install_leaves_nothing_behind() {
     let obstacles: [fn(&World); 4] = [
         |world| write(local(world), "{,}"),

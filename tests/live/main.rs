@@ -29,4 +29,5 @@ mod successor;
 mod teammates;
 mod typing;
 mod upgrade;
+mod windows;
 mod worktrees;

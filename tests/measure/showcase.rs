@@ -139,8 +139,14 @@ pub fn run() {
                 ),
                 (11, _) => {}
                 (12, _) => {
-                    let was_retried =
-                        || played.session.as_ref()?.sent().ok().filter(|sent| format!("{sent:?}").contains("Enter(\"[ctxswitch] An API"));
+                    let was_retried = || {
+                        played
+                            .session
+                            .as_ref()?
+                            .sent()
+                            .ok()
+                            .filter(|sent| format!("{sent:?}").contains("Enter(\"[ctxswitch] An API"))
+                    };
                     wait_for("the retry", was_retried);
                     played.work(*growth);
                 }

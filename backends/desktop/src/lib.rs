@@ -12,6 +12,9 @@ pub enum Desktop {
     ITerm,
     /// From inside this WSL distribution.
     WindowsTerminal(Option<String>),
+    /// From Windows itself.
+    WindowsTab,
+    Console,
     /// The user's own words, with placeholders. `shell` says that the last word is a line for the shell.
     Template {
         words: Vec<String>,
@@ -25,6 +28,8 @@ impl Desktop {
             "gnome-terminal" => Some(Self::Gnome),
             "terminal-app" => Some(Self::TerminalApp),
             "iterm2" => Some(Self::ITerm),
+            "windows-terminal" if os::IS_WINDOWS => Some(Self::WindowsTab),
+            "console" => Some(Self::Console),
             "windows-terminal" => Some(Self::WindowsTerminal(env::text("WSL_DISTRO_NAME"))),
             _ => None,
         }
@@ -34,6 +39,7 @@ impl Desktop {
     pub fn detect() -> Option<&'static str> {
         let has = |name| env::path(name).is_some();
         match env::text("TERM_PROGRAM").as_deref() {
+            _ if os::IS_WINDOWS => Some(os::which("wt.exe").map_or("console", |_| "windows-terminal")),
             Some("iTerm.app") => Some("iterm2"),
             Some("Apple_Terminal") => Some("terminal-app"),
             _ if has("WSL_DISTRO_NAME") && os::which("wt.exe").is_some() => Some("windows-terminal"),
@@ -96,6 +102,25 @@ impl Desktop {
                     .map(|word| word.replace(';', "\\;"))
                     .collect()
             }
+            Self::WindowsTab => {
+                let options = [
+                    "wt.exe",
+                    "-w",
+                    "0",
+                    "new-tab",
+                    "--title",
+                    title,
+                    "--suppressApplicationTitle",
+                    "--tabColor",
+                    colour,
+                    "-d",
+                    dir,
+                    "--",
+                ];
+                let words = owned(&options).into_iter().chain(tab.command.clone()).map(|word| word.replace(';', "\\;"));
+                words.chain(owned(&[";", "focus-tab", "--previous"])).collect()
+            }
+            Self::Console => tab.command.clone(),
             Self::Template { words, shell } => {
                 let quoted = |value: &str| if *shell { text::shell_word(value) } else { value.into() };
                 let values = [
@@ -120,23 +145,40 @@ impl Launcher for Desktop {
         let Some((program, arguments)) = words.split_first() else {
             return Err(BackendError::Unavailable("no command".into()));
         };
-        let mut command = Command::new(program);
+        let mut command = os::command(program);
         command.args(arguments);
+        let in_console =
+            || os::open_console(&tab.command, &tab.dir, tab.title.as_str()).err().map(|error| error.to_string());
+        let failure_of = |command: &mut Command| {
+            os::run(command, b"", budget)
+                .map_or_else(|error| Some(error.to_string()), |done| (!done.status.success()).then_some(done.stderr))
+        };
+        if let (Self::Template { shell: true, .. }, Some(line)) = (self, arguments.last()) {
+            command = os::shell(line);
+        }
         let failure = match self {
+            Self::Console => in_console(),
+            // Windows Terminal would take what stands between two of these for a variable.
+            Self::WindowsTab if words.concat().matches('%').count() > 1 => in_console(),
+            Self::WindowsTab => os::keeping_focus(|| failure_of(&mut command)),
             // It may last as long as its window. Whether it worked shows in whether the tab's command starts.
             Self::Template { .. } => {
                 os::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))
                     .err()
                     .map(|error| error.to_string())
             }
-            _ => os::run(&mut command, b"", budget)
-                .map_or_else(|error| Some(error.to_string()), |done| (!done.status.success()).then_some(done.stderr)),
+            _ => failure_of(&mut command),
         };
         failure
             .map_or(Ok(Opened::default()), |why| Err(BackendError::Unavailable(format!("{program}: {}", why.trim()))))
     }
 
-    fn close(&self, _: &Pane, _: Duration) -> Result<(), BackendError> {
-        Err(BackendError::Unsupported("this terminal's tabs cannot be closed from outside".into()))
+    fn close(&self, pane: &Pane, _: Duration) -> Result<(), BackendError> {
+        match pane.id.parse().ok().filter(|_| matches!(self, Self::WindowsTab)) {
+            // It may have closed with its only process.
+            Some(first) if !os::is_alive(first) => Ok(()),
+            Some(first) => os::close_tab(first).map_err(|error| BackendError::from_io("Windows Terminal", &error)),
+            None => Err(BackendError::Unsupported("this terminal's tabs cannot be closed from outside".into())),
+        }
     }
 }

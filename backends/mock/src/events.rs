@@ -28,7 +28,8 @@ pub fn tool_call(name: &str, input: &Value, response: &Value) -> [Event; 3] {
 /// The Read of the whole handoff that `prompt` names, if it names one, and of the user's words beside it.
 pub fn reading_handoff(prompt: &str) -> Option<Vec<Event>> {
     const NAME: &str = "handoff.md";
-    let path = prompt.get(prompt.find('/')?..prompt.rfind(NAME)? + NAME.len())?;
+    let path = prompt.get(..prompt.rfind(NAME)? + NAME.len())?;
+    let path = path.char_indices().map(|(start, _)| &path[start..]).find(|rest| Path::new(rest).is_absolute())?;
     let read = |path: &Path| {
         let lines = file::read_text(path, 1 << 20).map_or(0, |text| text.split('\n').count());
         let page = json!({"type": "text", "file": {"startLine": 1, "numLines": lines, "totalLines": lines}});

@@ -13,6 +13,7 @@
 
 mod activity;
 mod background;
+mod errand;
 mod events;
 mod host;
 mod multiplexer;
@@ -30,6 +31,8 @@ mod site;
 mod tab;
 mod transcript;
 
+#[doc(hidden)]
+pub use errand::play;
 #[doc(hidden)]
 pub use multiplexer::Mock;
 pub use rig::Rig;

@@ -148,7 +148,7 @@ impl Multiplexer for Mock {
 
 impl Launcher for Mock {
     fn open(&self, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
-        Running::open(&self.script, tab, budget)
+        Running::open(self.hook[0].as_ref(), &self.script, tab, budget)
             .map(Opened::pane)
             .map_err(|error| BackendError::from_io("the mock", &error))
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::{Activity, Pid, SessionId, Time};
 use ctxswitch_sys::{env, file};
-use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -149,7 +148,7 @@ impl PaneFiles {
         let mut bytes = serde_json::to_vec(&state)?;
         bytes.resize(bytes.len().max(json.len()), b' ');
         if bytes != json.as_bytes() {
-            file.write_all_at(&bytes, 0)?;
+            file::write_all_at(&file, &bytes, 0)?;
         }
         if let Some(path) = &state.registry {
             let entry = Entry { pid: self.pid, session_id: state.session.as_ref(), status: self.activity(&state) };

@@ -1,13 +1,12 @@
 //! What the session does when Enter is pressed: it calls the real hooks, as Claude Code would.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::text;
-use ctxswitch_sys::os;
 use serde_json::json;
 
+use crate::errand::Errand;
 use crate::events;
 use crate::pane::{PaneFiles, PaneState};
 
@@ -32,20 +31,11 @@ impl Reaction<'_> {
         }
         // It starts once the pane's state names it, so an Enter happens wholly or not at all, even if its sender dies.
         let name = state.reaction.insert(uuid::Uuid::new_v4().to_string()).clone();
-        let word = |path: std::path::PathBuf| text::shell_word(&path.to_string_lossy());
-        let mut script = format!(
-            "n=0; until grep -q {name} {}; do [ $((n += 1)) -lt 500 ] || exit; sleep 0.01; done; sleep {}\n",
-            word(self.files.state()),
-            self.delay.as_secs_f64()
-        );
-        for (event, fields) in events {
-            let payload = text::shell_word(&self.files.payload(state, event, fields).to_string());
-            script += &format!("printf %s {payload} | {}\n", text::shell_line(self.hook));
-        }
-        script += &format!("printf %s {name} > {}\n", word(self.files.reacted()));
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", &script]).env("CLAUDE_PID", self.files.pid.to_string());
-        shell.envs(state.project.iter().map(|project| ("CLAUDE_PROJECT_DIR", project)));
-        os::detach(shell.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))
+        let payloads = events.into_iter().map(|(event, fields)| self.files.payload(state, event, fields).to_string());
+        let (hook, delay, done) = (self.hook.to_vec(), self.delay, self.files.reacted());
+        let errand = Errand::React { state: self.files.state(), name, delay, hook, payloads: payloads.collect(), done };
+        let mut process = Command::new(&self.hook[0]);
+        process.env("CLAUDE_PID", self.files.pid.to_string());
+        errand.start_apart(process.envs(state.project.iter().map(|project| ("CLAUDE_PROJECT_DIR", project))))
     }
 }

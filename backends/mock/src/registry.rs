@@ -38,8 +38,5 @@ pub fn publish(path: &Path, kind: RegistryKind, mut entry: Entry<'_>, stopped_at
     if std::fs::read(path).is_ok_and(|shown| shown == bytes) {
         return Ok(());
     }
-    let temporary = path.with_extension("tmp");
-    path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-    fs_err::write(&temporary, bytes)?;
-    fs_err::rename(&temporary, path)
+    ctxswitch_sys::file::write_atomic(path, &bytes)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_sys::clock;
+use ctxswitch_sys::{clock, file};
 use serde_json::Value;
 
 use crate::native;
@@ -25,7 +25,7 @@ impl Rig {
     /// The backend is the mock, unless the scenario has `route = "native"`. Then it is the native one, and ctxswitch
     /// is installed in the rig's home.
     pub fn new(binary: &Path, root: &Path, scenario: &str, config: &str) -> io::Result<Self> {
-        let site = Site { binary: binary.into(), root: fs_err::canonicalize(root)? };
+        let site = Site { binary: binary.into(), root: file::canonicalize(root)? };
         fs_err::create_dir_all(site.project())?;
         fs_err::write(site.script(), scenario)?;
         let config = format!("{config}\n[backends.mock]\nscript = \"scenario.toml\"\n");

@@ -1,17 +1,16 @@
 //! Playing Claude Code's part from a test.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::panic::AssertUnwindSafe;
-use std::path::Path;
-use std::process::{Child, ChildStdin, ChildStdout, ExitStatus, Output, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Output, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use ctxswitch_core::{Pid, SessionId, text};
-use ctxswitch_sys::clock;
+use ctxswitch_sys::{clock, os};
 use serde_json::{Value, json};
 
+use crate::errand::{Errand, Program, Run};
 use crate::host::Host;
 use crate::scenario::{Route, Scenario};
 use crate::screen::Screen;
@@ -36,7 +35,7 @@ impl Session {
     pub(crate) fn start(site: &Site) -> io::Result<Self> {
         let scenario = Scenario::load(&site.script()).map_err(io::Error::other)?;
         let mut process =
-            site.command_for(Path::new("/bin/sh")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+            Errand::Session.give_to(&mut site.command())?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let host = Host::new(site.clone(), scenario, Pid(process.id()))?;
         let background = AssertUnwindSafe(background::start(&host)?);
@@ -69,26 +68,32 @@ impl Session {
     }
 
     /// Runs a shell command as the agent's Bash would. `ctxswitch` in it is the binary under test.
+    ///
+    /// A line that only calls `ctxswitch` needs no shell. Any other needs a POSIX one, which on Windows is Git Bash.
     pub fn shell(&mut self, command: &str, stdin: &str) -> io::Result<Output> {
-        let file = |kind: &str| self.host.files.dir.join(format!("{}.{kind}", self.host.files.pid));
-        let word = |path: &Path| text::shell_word(&path.to_string_lossy());
-        let binary = word(&self.host.site.binary);
-        fs_err::write(file("in"), stdin)?;
-        let line = format!(
-            "(export CLAUDE_PID=$$ CLAUDE_CODE_SESSION_ID={} CLAUDE_PROJECT_DIR={}; ctxswitch() {{ {binary} \"$@\"; }}; \
-             eval {}) <{} >{} 2>{}; echo $?\n",
-            self.id()?,
-            word(&self.host.site.project()),
-            text::shell_word(command),
-            word(&file("in")),
-            word(&file("out")),
-            word(&file("err")),
-        );
-        self.input.write_all(line.as_bytes())?;
+        let binary = self.host.site.binary.to_string_lossy();
+        let is_plain = command.starts_with("ctxswitch ") && !command.contains(|c| ";&|<>$`(){}*?[~#\n".contains(c));
+        let program = match shlex::split(command).filter(|_| is_plain) {
+            Some(words) => Program::Words([binary.into_owned()].into_iter().chain(words.into_iter().skip(1)).collect()),
+            None => Program::ShellLine(format!("ctxswitch() {{ {} \"$@\"; }}\n{command}", text::shell_word(&binary))),
+        };
+        let variables = [
+            ("CLAUDE_PID".into(), self.pid().to_string().into()),
+            ("CLAUDE_CODE_SESSION_ID".into(), self.id()?.as_str().into()),
+            ("CLAUDE_PROJECT_DIR".into(), self.host.site.project()),
+        ];
+        let streams = ["in", "out", "err"].map(|kind| self.host.files.dir.join(format!("{}.{kind}", self.pid())));
+        fs_err::write(&streams[0], stdin)?;
+        let run = Run { program, variables: variables.into(), streams };
+        self.input.write_all((serde_json::to_string(&run)? + "\n").as_bytes())?;
         let mut code = String::new();
         self.output.read_line(&mut code)?;
-        let status = ExitStatus::from_raw(code.trim().parse::<i32>().map_err(io::Error::other)? << 8);
-        Ok(Output { status, stdout: fs_err::read(file("out"))?, stderr: fs_err::read(file("err"))? })
+        let code = code.trim().parse().map_err(|_| io::Error::other(format!("{command} could not run: {code}")))?;
+        Ok(Output {
+            status: os::exit_status(code),
+            stdout: fs_err::read(&run.streams[1])?,
+            stderr: fs_err::read(&run.streams[2])?,
+        })
     }
 
     /// Fires any hook event, once the session has finished with earlier input. `fields` go over the usual ones.

@@ -1,9 +1,9 @@
 //! The folders of one rig, and commands that see nothing outside them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use ctxswitch_sys::env;
+use ctxswitch_sys::{env, spelling};
 
 #[derive(Debug, Clone)]
 pub struct Site {
@@ -33,13 +33,9 @@ impl Site {
     }
 
     pub fn command(&self) -> Command {
-        self.command_for(&self.binary)
-    }
-
-    pub fn command_for(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(env::path("PATH").map(|path| ("PATH", path))).current_dir(self.project());
-        command.env("HOME", self.home()).env("CTXSWITCH_STATE_DIR", self.state());
+        let mut command = Command::new(&self.binary);
+        command.env_clear().envs(spelling::ESSENTIAL.iter().filter_map(|name| Some((name, env::path(name)?))));
+        command.current_dir(self.project()).env(spelling::HOME, self.home()).env("CTXSWITCH_STATE_DIR", self.state());
         command.env("CTXSWITCH_CONFIG", self.config());
         command
     }

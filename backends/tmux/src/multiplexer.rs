@@ -88,7 +88,7 @@ impl Multiplexer for Tmux {
         let [found, tty, in_mode, input_off, stamp, pasted] = facts.splitn(6, ' ').collect::<Vec<_>>()[..] else {
             return Err(not_hosted());
         };
-        if found != id || !os::process(host).is_some_and(|process| process.reads_from(Path::new(tty))) {
+        if found != id || !os::reads_from(host, Path::new(tty)) {
             return Err(not_hosted());
         }
         let [x, y, last_key] = stamp.split('.').collect::<Vec<_>>()[..] else { return Err(not_hosted()) };

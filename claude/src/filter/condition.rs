@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use ctxswitch_sys::env;
+use ctxswitch_sys::{env, spelling};
 use serde::Deserialize;
 
 use super::matcher::present_name;
@@ -136,6 +136,8 @@ pub fn covers_file(pattern: &str, file: &Path, project: &Path) -> bool {
 
 /// As a line of `.gitignore` would, in the folder that the start of the pattern names. `None` if it is no pattern.
 fn covers(pattern: &str, path: &Path, cwd: &Path, project: &Path) -> Option<bool> {
+    let from_drive = format!("/{}", spelling::posix(pattern.as_ref()).display());
+    let pattern = if Path::new(pattern).is_absolute() && !pattern.starts_with('/') { &from_drive } else { pattern };
     let starts = [("//", PathBuf::from("/")), ("~/", env::home()), ("/", project.into()), ("./", cwd.into())];
     let rooted = starts.into_iter().find_map(|(start, root)| Some((root, pattern.strip_prefix(start)?.to_owned())));
     let (root, glob) = rooted.unwrap_or_else(|| match pattern.trim_end_matches('/').contains('/') {
@@ -145,5 +147,5 @@ fn covers(pattern: &str, path: &Path, cwd: &Path, project: &Path) -> Option<bool
     let glob = glob::Pattern::new(glob.trim_end_matches('/')).ok()?;
     let options = glob::MatchOptions { case_sensitive: false, require_literal_separator: true, ..Default::default() };
     let is_hit = |inside: &Path| inside.ancestors().any(|part| glob.matches_path_with(part, options));
-    Some(path.strip_prefix(root).is_ok_and(is_hit))
+    Some(spelling::folded(path).strip_prefix(spelling::folded(&root)).is_ok_and(is_hit))
 }

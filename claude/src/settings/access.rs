@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use ctxswitch_core::place::Mode;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_store::Store;
-use ctxswitch_sys::{env, file};
+use ctxswitch_sys::{env, file, spelling};
 
 use super::layers::{Layer, Layers, Rank};
 use crate::filter;
@@ -40,7 +40,8 @@ impl Access {
     /// The narrow rule that allows it.
     pub fn rule(self, store: &Store) -> String {
         let escape = |c: char| ["*?[]\\".contains(c).then_some('\\'), Some(c)];
-        let folder: String = self.folder(store).to_string_lossy().chars().flat_map(escape).flatten().collect();
+        let folder: String =
+            spelling::posix(&self.folder(store)).to_string_lossy().chars().flat_map(escape).flatten().collect();
         format!("{}(/{folder}/**)", self.rule_name())
     }
 

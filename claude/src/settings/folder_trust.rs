@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ctxswitch_core::error::Result;
 use ctxswitch_store::Store;
 use ctxswitch_sys::checkout::Checkout;
-use ctxswitch_sys::{clock, env};
+use ctxswitch_sys::{clock, env, spelling};
 use serde::Deserialize;
 
 use super::document::{self, read_text};
@@ -53,7 +53,9 @@ pub fn mark_trusted(store: &Store, folder: &Path) -> Result<()> {
         let old = read_text(&path)?;
         document::parse::<Preferences>(&path, old.as_deref().unwrap_or_default())?;
         let new = document::edit(&path, old.as_deref().unwrap_or_default(), |root| {
-            let project = root.object_value_or_set("projects").object_value_or_set(&key_of(folder).to_string_lossy());
+            let project = root
+                .object_value_or_set("projects")
+                .object_value_or_set(&spelling::forward_slashes(&key_of(folder)).to_string_lossy());
             document::set(&project, "hasTrustDialogAccepted", &true);
         })?;
         receipt::replace(store, &path, old.as_deref(), Some(&new)).map(drop)

@@ -69,7 +69,13 @@ pub struct Layers {
 }
 
 fn managed_files(claude_dir: &Path) -> Vec<PathBuf> {
-    let dir = Path::new(if os::IS_MACOS { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" });
+    let dir = Path::new(if os::IS_MACOS {
+        "/Library/Application Support/ClaudeCode"
+    } else if os::IS_WINDOWS {
+        r"C:\Program Files\ClaudeCode"
+    } else {
+        "/etc/claude-code"
+    });
     let more = dir.join("managed-settings.d");
     let names = file::names_in(&more).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json")).rev();
     let local = names.map(|name| more.join(name)).chain([dir.join("managed-settings.json")]);

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 const MAX_LINE: usize = 2 << 20;
@@ -80,7 +79,7 @@ impl Backwards {
     fn load(&mut self, start: u64, end: u64) -> Option<()> {
         self.window.resize((end - start) as usize, 0);
         self.start = start;
-        self.file.read_exact_at(&mut self.window, start).ok()
+        ctxswitch_sys::file::read_exact_at(&self.file, &mut self.window, start).ok()
     }
 
     pub fn next(&mut self) -> Option<&[u8]> {

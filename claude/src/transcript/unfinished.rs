@@ -53,7 +53,7 @@ fn note_result(listed: &mut StopRecord, tool: &str, input: Fields, result: Field
     let Some(id) = result.id else { return };
     let about = format!("{id} ({})", clip(&input.description.0, 200));
     match tool {
-        "Bash" => listed.background.push(format!("shell {about}: {}", clip(&input.command.0, 1000))),
+        "Bash" | "PowerShell" => listed.background.push(format!("shell {about}: {}", clip(&input.command.0, 1000))),
         "Monitor" => listed.background.push(format!("monitor {about}: {}", clip(&input.command.0, 1000))),
         "Agent" | "Task" if result.status != "completed" => listed.background.push(format!("subagent {about}")),
         "CronCreate" => listed.schedules.push(format!("{id} ({}): {}", input.cron, clip(&input.prompt.0, 1000))),

@@ -1,6 +1,5 @@
 //! What `doctor` looks at. It changes nothing.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use ctxswitch_claude::settings::{self, Layers, Settings};
@@ -9,7 +8,7 @@ use ctxswitch_claude::{commands, process};
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_native::package::{self, Package};
 use ctxswitch_supervisor::{Context, metering};
-use ctxswitch_sys::os;
+use ctxswitch_sys::{file, os};
 
 use super::examination::{Examination, REINSTALL};
 use super::finding::Level::{Failure, Warning};
@@ -60,8 +59,8 @@ impl Examination<'_> {
 
     fn state(&mut self) {
         let root = self.context.store.root();
-        match root.metadata() {
-            Ok(found) if found.uid() != os::user_id() || found.mode() & 0o700 != 0o700 || !found.is_dir() => {
+        match file::exposure(root) {
+            Ok(file::Exposure::NotOurs) => {
                 self.found(
                     Check::State,
                     Failure,
@@ -69,13 +68,8 @@ impl Examination<'_> {
                     "Fix its owner and mode.",
                 );
             }
-            Ok(found) if found.mode() & 0o077 != 0 => {
-                self.found(
-                    Check::State,
-                    Warning,
-                    format!("others can open {}", root.display()),
-                    "Run `chmod 700` on it.",
-                );
+            Ok(file::Exposure::Open) => {
+                self.found(Check::State, Warning, format!("others can open {}", root.display()), file::MAKE_PRIVATE);
             }
             _ => {}
         }

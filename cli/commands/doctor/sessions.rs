@@ -7,6 +7,7 @@ use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_core::{Counts, SessionId, text};
 use ctxswitch_supervisor::{Context, sessions};
+use ctxswitch_sys::file;
 
 use super::examination::Examination;
 use super::finding::Check;
@@ -14,7 +15,7 @@ use super::finding::Level::{self, Failure, Warning};
 
 impl Examination<'_> {
     fn is_own(&self, dir: &Path) -> bool {
-        Project::find(&dir.canonicalize().unwrap_or_else(|_| dir.into())).root == Project::find(self.project).root
+        Project::find(&file::canonicalize(dir).unwrap_or_else(|_| dir.into())).root == Project::find(self.project).root
     }
 
     /// In any folder or worktree of the project.

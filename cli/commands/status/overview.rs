@@ -45,6 +45,12 @@ pub struct Ended {
     pub resets: u32,
 }
 
+impl Ended {
+    pub fn asks(&self) -> bool {
+        self.summary.question.is_some()
+    }
+}
+
 #[derive(Serialize)]
 pub struct Overview {
     pub state_dir: PathBuf,
@@ -134,7 +140,9 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let requests = receipts.map(|receipt| Shown::new(store, &receipt)).collect();
     let unwatched = sessions::unwatched(store, &process::config_dir());
     Ok(Overview {
-        needs_user: !interrupted.is_empty() || sessions.iter().any(|session| session.needs_user),
+        needs_user: !interrupted.is_empty()
+            || ended.iter().any(Ended::asks)
+            || sessions.iter().any(|session| session.needs_user),
         state_dir: store.root().into(),
         installations,
         warnings,

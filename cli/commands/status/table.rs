@@ -50,7 +50,7 @@ impl<'a> Row<'a> {
     }
 
     fn live(session: &'a LiveSession) -> Self {
-        let is_plain = matches!(session.state, State::Idle | State::Working | State::Asked);
+        let is_plain = matches!(session.state, State::Idle | State::Working | State::Asked | State::ApiError);
         let is_asked =
             session.summary.question.is_some() && matches!(session.summary.phase, Phase::Dialog | Phase::Question);
         let says_no_more = |attention: &&Attention| {
@@ -125,14 +125,20 @@ pub fn render(overview: &Overview) -> String {
     let live = |wanted: fn(&LiveSession) -> bool| {
         overview.sessions.iter().filter(move |session| wanted(session)).map(Row::live)
     };
-    let is_over = |session: &LiveSession| !session.needs_user && session.summary.phase == Phase::Finished;
+    fn is_over(session: &LiveSession) -> bool {
+        !session.needs_user && matches!(session.summary.phase, Phase::Finished | Phase::Stopped)
+    }
+    let ended = |asks| overview.ended.iter().filter(move |ended| ended.asks() == asks).map(Row::ended);
     let groups: [(&str, Vec<Row<'_>>); 3] = [
         (
             "NEEDS YOU",
-            live(|session| session.needs_user).chain(overview.interrupted.iter().map(Row::cut_short)).collect(),
+            live(|session| session.needs_user)
+                .chain(ended(true))
+                .chain(overview.interrupted.iter().map(Row::cut_short))
+                .collect(),
         ),
-        ("ENDED", live(is_over).chain(overview.ended.iter().map(Row::ended)).collect()),
-        ("RUNNING", live(|session| !session.needs_user && session.summary.phase != Phase::Finished).collect()),
+        ("ENDED", live(is_over).chain(ended(false)).collect()),
+        ("RUNNING", live(|session| !session.needs_user && !is_over(session)).collect()),
     ];
     for (index, (title, rows)) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()).enumerate() {
         let heading = if index == 0 { format!("{title:<25}{COLUMNS}") } else { format!("\n{title}") };

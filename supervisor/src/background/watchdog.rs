@@ -66,5 +66,5 @@ pub fn stand_by(store: &Store, seat: SeatId, deaths: u8) -> io::Result<()> {
     std::thread::sleep(FIRST_PAUSE.saturating_mul(1 << deaths.min(16)).min(LONGEST_PAUSE));
     let mut line = context::command_line(store, "supervise", &seat.to_string());
     line.extend(["--deaths".into(), deaths.to_string()]);
-    Err(os::replace_with(context::binary(), &line[1..]))
+    Err(os::become_process(std::process::Command::new(context::binary()).args(&line[1..])))
 }

@@ -52,7 +52,7 @@ struct Run<'a> {
 /// Returns the exit code.
 pub fn run(store: &Store, place: Place, command: Command, hooks: &[Registration], rules: &[String]) -> Result<u8> {
     let (began, program) = (Instant::now(), command.program.first().cloned().unwrap_or_default());
-    let mut process = std::process::Command::new(&program);
+    let mut process = ctxswitch_claude::process::command(&program);
     process.args(command.arguments(rules)).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut process = os::spawn_dependent(&mut process)
         .map_err(|error| Error::refused(format!("{program} could not start: {error}"), "Is it on the PATH?"))?;

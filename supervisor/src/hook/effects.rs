@@ -97,8 +97,10 @@ impl Hook<'_> {
             Message::Ask { because, carried_workers } => {
                 let (tokens, limit) =
                     (session.reading.map(|reading| reading.tokens), self.seat.limit(self.context.config.limit.at));
-                let has_lessons =
-                    !store.learnt(session.successor.as_ref().map(|successor| &successor.request)).lessons.is_empty();
+                let has_lessons = !store
+                    .learnt(session.successor.as_ref().map(|successor| &successor.request), &session.id)
+                    .lessons
+                    .is_empty();
                 let (carried_workers, keeps_prompts) = (&carried_workers, self.context.config.keep_prompts);
                 texts::Ask { because, tokens, limit, inbox: &inbox, carried_workers, keeps_prompts, has_lessons }
                     .to_string()

@@ -104,8 +104,10 @@ fn handle(
     let (inbox, is_asked) = (store.inbox(session), seat.watcher().open_ask().is_some());
     let sender =
         |prompt: &str| successor::own_line(store, &seat, prompt).unwrap_or_else(|| telemetry::sender(&seat, prompt));
-    let is_work =
-        |tool: &ToolCall<'_>| !(tool.is_bookkeeping() || (is_asked && tool.file().is_some_and(|file| file == inbox)));
+    let is_work = |tool: &ToolCall<'_>| {
+        !(tool.is_bookkeeping()
+            || (is_asked && tool.file().is_some_and(|file| ctxswitch_sys::file::is_same(&file, &inbox))))
+    };
     let Some(mut report) = payload.report(sender, is_work) else { return Ok(()) };
     if let Fact::Stopped(stop) = &mut report.fact {
         payload.add_working_teammates(stop, seat.workers.running_with_kinds());

@@ -8,6 +8,7 @@ use ctxswitch_core::reset::AckBy;
 use ctxswitch_core::seat::{HandoffProgress, LinesRead};
 use ctxswitch_core::texts;
 use ctxswitch_store::Store;
+use ctxswitch_sys::file;
 
 use super::call::Hook;
 use crate::ack::{self, AckClaim, AckFault};
@@ -37,7 +38,8 @@ impl Hook<'_> {
             return Ok(());
         };
         let is_it = |path: &PathBuf| {
-            file == *path || file.canonicalize().is_ok_and(|real| path.canonicalize().ok() == Some(real))
+            file::is_same(&file, path)
+                || file::canonicalize(&file).is_ok_and(|real| file::canonicalize(path).ok() == Some(real))
         };
         let Some((_, read)) = to_read(store, successor).into_iter().find(|(path, _)| is_it(path)) else {
             return Ok(());

@@ -32,7 +32,10 @@ impl Hook<'_> {
         });
         if is_awaited {
             // Before the record is saved, which is what the supervisor waits for. The handoff can do without it.
-            let _ = store::write_unsynced(&store.folder(id).stop(), &self.payload.stop_record());
+            let _ = store::write_unsynced(
+                &store.folder(id).stop(),
+                &schedule::storable(self.context, self.payload.stop_record()),
+            );
             self.end_turn(id);
         }
         is_awaited
@@ -48,7 +51,7 @@ impl Hook<'_> {
     }
 
     pub(super) fn keep_reply(&self) {
-        let reply = self.payload.stop_record().last_reply.unwrap_or_default();
+        let reply = schedule::storable(self.context, self.payload.stop_record()).last_reply.unwrap_or_default();
         let _ = file::write_unsynced(&self.kept_reply(), reply.as_bytes());
     }
 
@@ -73,6 +76,11 @@ impl Hook<'_> {
             return Input::NotScheduled(NotScheduled::Failed(error.to_string()));
         }
         self.checkpoint = loaded.as_ref().ok().cloned();
+        let may_be_put_off = self
+            .checkpoint
+            .iter()
+            .filter(|checkpoint| checkpoint.status != ctxswitch_core::checkpoint::Status::Continue);
+        may_be_put_off.for_each(|checkpoint| drop(store.keep_lessons(session, checkpoint)));
         Input::Examined(loaded.map(|checkpoint| checkpoint.status).map_err(|faults| faults.0))
     }
 
@@ -152,7 +160,7 @@ impl Hook<'_> {
             }
             let clean_at = probe.obstacle.is_none_or(|obstacle| obstacle == Obstacle::LooksBusy).then(Time::now);
             let launch = (context.config.strategy == Strategy::NewSession).then(|| {
-                let project = fs_err::canonicalize(&seat.place.project)?;
+                let project = file::canonicalize(&seat.place.project)?;
                 launch::plan(context, project, FirstPrompt::Bootstrap, OldSession::End)
             });
             let plan = ResetPlan {

@@ -15,6 +15,7 @@ use ctxswitch_core::Pid;
 use ctxswitch_core::reset::{CALL_BUDGET, Launch, Request};
 use ctxswitch_store::Store;
 use ctxswitch_sys::env::{self, Variables};
+use ctxswitch_sys::file;
 use ctxswitch_sys::os::{self, ExchangeError, Listener};
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +58,7 @@ impl Inheritance {
             return Ok((Self::of_command(), Vec::new()));
         };
         let (place, mut own) = (&seat.place, env::all());
-        let root = |dir: &Path| Project::find(&dir.canonicalize().unwrap_or_else(|_| dir.into())).root;
+        let root = |dir: &Path| Project::find(&file::canonicalize(dir).unwrap_or_else(|_| dir.into())).root;
         let options = process::options(&place.claude_dir, seat.id.pid);
         let settings = Layers::load(&place.project, &place.claude_dir, Default::default());
         let carried = if root(&place.project) == root(&launch.project) {
@@ -90,11 +91,11 @@ impl Inheritance {
         let (path, line) = (store.socket_dir().join(format!("{name}.tab")), serde_json::to_string(self)?);
         let (listener, (fetched, fetcher)) = (Listener::bind(&path)?, mpsc::channel());
         let hand_out = move || {
-            let (mut client, mut pid) = (listener.accept(CALL_BUDGET)?, String::new());
+            let (client, mut pid) = (listener.accept(CALL_BUDGET)?, String::new());
             listener.unlink();
             BufReader::new(&client).read_line(&mut pid)?;
             let _ = pid.trim().parse().map(|pid| fetched.send(Pid(pid)));
-            writeln!(client, "{line}")
+            writeln!(&client, "{line}")
         };
         std::thread::Builder::new().spawn(hand_out)?;
         let result = meanwhile(fetcher);

@@ -12,7 +12,7 @@ use ctxswitch_core::seat::Ending;
 use ctxswitch_core::watcher::{Errand, Input};
 use ctxswitch_core::{Pid, SessionId, texts};
 use ctxswitch_store::Store;
-use ctxswitch_sys::{boot, clock, os};
+use ctxswitch_sys::{boot, clock, file, os};
 use serde::Serialize;
 
 use super::interrupted::{cut_short, is_running, latest_session};
@@ -157,9 +157,10 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> 
             missing.join(", ")
         )));
     }
-    let claude =
-        std::path::absolute(os::which("claude").ok_or_else(|| refused("`claude` is not on the PATH".into()))?)?;
-    let project = fs_err::canonicalize(&chain.project)?;
+    let claude = std::path::absolute(
+        ctxswitch_claude::process::find("claude").ok_or_else(|| refused("`claude` is not on the PATH".into()))?,
+    )?;
+    let project = file::canonicalize(&chain.project)?;
     let session = session_arguments(store, chain, latest, dry_run)?;
     if dry_run {
         return Ok(Action::Started { attach: None });

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 pub use api::{Api, Reporting};
 pub use terminal::{Kind, Terminal};
 
-const KEY: &str = "sk-ant-made-up-00000000000000000000";
+pub const KEY: &str = "sk-ant-made-up-00000000000000000000";
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const TASK: &str = "Count on; keep \"quotes\", $HOME, `ticks` and naïve 日本語 as they are";
 /// A shell command that lasts until the project has a file named `go`. It also ends if a failed test leaves it behind.
@@ -200,7 +200,7 @@ impl Setup {
         // A socket's path must be short.
         let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
         let api = Api::start(Arc::new(model), (self.tokens, self.reporting));
-        let sandbox = Sandbox { root: folder.path().canonicalize().unwrap(), port: api.port, claude_bin };
+        let sandbox = Sandbox { root: ctxswitch_sys::file::canonicalize(folder.path()).unwrap(), port: api.port, claude_bin };
         let over = |mut base: Value, top: Value| {
             base.as_object_mut().unwrap().extend(top.as_object().unwrap().clone());
             base.to_string()
@@ -251,7 +251,7 @@ pub struct Cleanup(tempfile::TempDir);
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        let home = self.0.path().canonicalize().unwrap().join("home");
+        let home = ctxswitch_sys::file::canonicalize(self.0.path()).unwrap().join("home");
         // The background service outlives the terminal, and so does a tmux that ctxswitch has started.
         if home.join(".claude/jobs").exists()
             || std::fs::read_dir(self.0.path().join("tmp"))

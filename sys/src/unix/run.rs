@@ -4,36 +4,14 @@ use std::any::Any;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use process_wrap::std::{CommandWrap, ProcessGroup};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use wait_timeout::ChildExt;
 
-/// For each of stdout and stderr.
-pub const MAX_OUTPUT: usize = 64 << 20;
-
-#[derive(Debug)]
-pub struct Finished {
-    pub status: ExitStatus,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum RunError {
-    /// Nothing ran.
-    #[error("could not start: {0}")]
-    Start(io::Error),
-    /// With what it had written to stdout and to stderr.
-    #[error("timed out after {0:.1?}")]
-    Timeout(Duration, [String; 2]),
-    #[error("wrote more than {} MiB", MAX_OUTPUT >> 20)]
-    Flood,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+use crate::outcomes::{Finished, MAX_OUTPUT, RunError};
 
 /// Runs `command` in a process group of its own, and uses it up. Any failure after the start kills that whole group.
 pub fn run(command: &mut Command, input: &[u8], limit: Duration) -> Result<Finished, RunError> {

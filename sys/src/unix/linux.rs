@@ -2,7 +2,8 @@ use std::io::{self, Read};
 
 use ctxswitch_core::Pid;
 
-use super::info::{Process, StartedWith};
+use super::started;
+use crate::info::{Process, StartedWith};
 
 /// `None` for a process that is gone or a zombie.
 pub fn process(pid: Pid) -> Option<Process> {
@@ -26,7 +27,7 @@ pub fn process(pid: Pid) -> Option<Process> {
 pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok();
     let (words, variables) = (read("cmdline")?, read("environ").unwrap_or_default());
-    Some(StartedWith::parse(words.strip_suffix(b"\0")?.split(|byte| *byte == 0), variables.split(|byte| *byte == 0)))
+    Some(started::parse(words.strip_suffix(b"\0")?.split(|byte| *byte == 0), variables.split(|byte| *byte == 0)))
 }
 
 /// Has this process sent SIGTERM when the thread that started it ends.

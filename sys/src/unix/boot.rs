@@ -23,5 +23,5 @@ pub fn id() -> Option<BootId> {
 /// The time at which the first process started.
 #[cfg(not(target_os = "linux"))]
 pub fn id() -> Option<BootId> {
-    crate::os::process(ctxswitch_core::Pid(1)).map(|first| BootId(first.start.to_string()))
+    super::system::process(ctxswitch_core::Pid(1)).map(|first| BootId(first.start.to_string()))
 }

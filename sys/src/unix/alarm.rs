@@ -9,7 +9,7 @@ use ctxswitch_core::place::SeatId;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 
-use crate::os;
+use crate::processes::is_alive;
 
 /// A process ignores this signal unless it has asked for it, so a ring that goes astray does no harm.
 const RING: Signal = Signal::URG;
@@ -23,7 +23,7 @@ pub struct Alarm {
 }
 
 fn system_pid(process: SeatId) -> Option<Pid> {
-    Pid::from_raw(process.pid.0.try_into().ok()?).filter(|_| os::is_alive(process))
+    Pid::from_raw(process.pid.0.try_into().ok()?).filter(|_| is_alive(process))
 }
 
 /// Wakes a process that waits on its [`Alarm`]. Returns false if there is no such process.

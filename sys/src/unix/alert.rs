@@ -8,7 +8,10 @@ use std::time::Duration;
 use ctxswitch_core::Pid;
 use rustix::fs::{Mode, OFlags};
 
-use crate::{env, os};
+use super::run::run;
+use crate::env;
+
+const IS_MACOS: bool = cfg!(target_os = "macos");
 
 /// The terminal that a process reads from. Only Linux says.
 pub fn terminal_of(pid: Pid) -> Option<PathBuf> {
@@ -20,18 +23,18 @@ pub fn terminal_of(pid: Pid) -> Option<PathBuf> {
 /// Returns whether a desktop has taken it.
 pub fn on_desktop(title: &str, text: &str) -> bool {
     let is_set = |name: &&str| env::path(name).is_some();
-    let mut command = Command::new(if os::IS_MACOS { "osascript" } else { "notify-send" });
-    if os::IS_MACOS && is_set(&"TERM_PROGRAM") && !is_set(&"SSH_CONNECTION") {
+    let mut command = Command::new(if IS_MACOS { "osascript" } else { "notify-send" });
+    if IS_MACOS && is_set(&"TERM_PROGRAM") && !is_set(&"SSH_CONNECTION") {
         let script = ["on run words", "display notification (item 2 of words) with title (item 1 of words)", "end run"];
         command.args(script.iter().flat_map(|line| ["-e", line])).args(["--", title, text]);
-    } else if !os::IS_MACOS && ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"].iter().any(is_set) {
+    } else if !IS_MACOS && ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"].iter().any(is_set) {
         // The text is read for escapes, and then as markup.
         let text = text.replace('\\', "\\\\").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         command.args(["--app-name=ctxswitch", "--", title, &text]);
     } else {
         return false;
     }
-    os::run(&mut command, b"", Duration::from_secs(5)).is_ok_and(|done| done.status.success())
+    run(&mut command, b"", Duration::from_secs(5)).is_ok_and(|done| done.status.success())
 }
 
 pub fn ring(terminal: &Path) {

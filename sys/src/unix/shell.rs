@@ -1,16 +1,36 @@
-//! Giving this process over to a line for the shell.
+//! Lines for the shell.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use ctxswitch_core::text;
+
+use crate::env;
 
 /// Every system's pipe holds this much without a reader.
 const PIPE_CAPACITY: usize = 4096;
 
+/// `line` in the shell that Claude Code gives a hook's line to.
+pub fn shell(line: &str) -> Command {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", line]);
+    shell
+}
+
+/// How a line for that shell begins, to run `program` and nothing after it. Some shells fork unless told not to.
+pub fn shell_program(program: &Path) -> String {
+    format!("exec {}", text::shell_word(&program.to_string_lossy()))
+}
+
+pub fn users_shell() -> PathBuf {
+    env::path("SHELL").unwrap_or("/bin/sh".into())
+}
+
 /// Becomes `command` where the input fits in a pipe, so that its output and exit code are its own.
 pub fn become_command(command: &str, input: &[u8]) -> io::Result<u8> {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", command]);
+    let mut shell = shell(command);
     if input.len() <= PIPE_CAPACITY {
         let (reader, mut writer) = io::pipe()?;
         writer.write_all(input)?;

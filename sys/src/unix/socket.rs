@@ -12,22 +12,13 @@ use interprocess::ConnectWaitMode;
 use interprocess::local_socket::prelude::*;
 use interprocess::local_socket::{ConnectOptions, GenericFilePath, ListenerOptions};
 
-use super::processes::user_id;
+use super::files::user_id;
 use crate::file;
+use crate::outcomes::ExchangeError;
 
 /// A socket's path has 104 bytes on macOS, and its name may take up to 34 of them.
 const MAX_DIR: usize = 68;
 const MAX_REPLY: usize = 8 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ExchangeError {
-    /// The other side got nothing.
-    #[error(transparent)]
-    NotSent(io::Error),
-    /// The other side may have acted, or may yet.
-    #[error("no reply: {0}")]
-    NoReply(io::Error),
-}
 
 /// The write side stays open, because some servers take a half-close for a cancellation.
 pub fn exchange(path: &Path, request: &str, budget: Duration) -> Result<Vec<u8>, ExchangeError> {

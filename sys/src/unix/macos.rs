@@ -2,7 +2,8 @@ use std::mem::MaybeUninit;
 
 use ctxswitch_core::Pid;
 
-use super::info::{Process, StartedWith};
+use super::started;
+use crate::info::{Process, StartedWith};
 
 /// `None` for a process that is gone or a zombie.
 pub fn process(pid: Pid) -> Option<Process> {
@@ -37,7 +38,7 @@ pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let (count, rest) = buffer.get(..length)?.split_first_chunk()?;
     let count = u32::from_ne_bytes(*count) as usize;
     let texts = || rest.split(|byte| *byte == 0).skip(1).skip_while(|text| text.is_empty());
-    Some(StartedWith::parse(texts().take(count), texts().skip(count).take_while(|text| !text.is_empty())))
+    Some(started::parse(texts().take(count), texts().skip(count).take_while(|text| !text.is_empty())))
 }
 
 /// macOS has no such call. The child learns of its parent's end when its standard input closes.

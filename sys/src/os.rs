@@ -1,0 +1,20 @@
+//! Processes, other programs and local sockets.
+
+pub const IS_MACOS: bool = cfg!(target_os = "macos");
+pub const IS_WINDOWS: bool = cfg!(windows);
+
+pub use crate::info::{Process, StartedWith};
+pub use crate::outcomes::{ExchangeError, Finished, MAX_OUTPUT, RunError};
+pub use crate::platform::child::{
+    become_process, begin, command, detach, exit_code, exit_status, outlive_interrupts, pass_signals_to,
+    spawn_dependent, terminate,
+};
+pub use crate::platform::desktop::{
+    close_tab, keeping_focus, open_console, reads_from, stored_certificates, tab_of, terminal_number,
+};
+pub use crate::platform::files::{is_executable, is_owned_by_user};
+pub use crate::platform::run::run;
+pub use crate::platform::shell::{become_command, shell, shell_program, users_shell};
+pub use crate::platform::socket::{Connection, Listener, check_private, exchange, listener_of, socket_dir};
+pub use crate::platform::system::{is_on_network, process, started_with};
+pub use crate::processes::*;

@@ -1,0 +1,47 @@
+//! Finding processes and programs.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use ctxswitch_core::Pid;
+use ctxswitch_core::place::SeatId;
+
+use crate::platform::system::process;
+
+pub fn seat_of(pid: Pid) -> Option<SeatId> {
+    process(pid).map(|process| SeatId { pid, start: process.start })
+}
+
+/// The process that started this one.
+pub fn parent_seat() -> Option<SeatId> {
+    seat_of(process(own_pid())?.parent)
+}
+
+pub fn is_alive(seat: SeatId) -> bool {
+    seat_of(seat.pid) == Some(seat)
+}
+
+/// `pid`, its parent, and so on upwards.
+pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
+    std::iter::successors(Some(pid), |pid| process(*pid).map(|found| found.parent).filter(|parent| parent.0 > 0))
+        .take(256)
+}
+
+pub fn read_input() -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    io::stdin().lock().read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The path by which this program was called.
+pub fn called_as() -> PathBuf {
+    std::env::args_os().next().unwrap_or_default().into()
+}
+
+pub fn own_pid() -> Pid {
+    Pid(std::process::id())
+}
+
+/// Where a shell would find `program`.
+pub fn which(program: &str) -> Option<PathBuf> {
+    which::which(program).ok()
+}

@@ -1,0 +1,47 @@
+//! Terminals and windows. Most of this is a multiplexer's job here.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use ctxswitch_core::Pid;
+use ctxswitch_core::place::SeatId;
+
+use super::system::process;
+
+/// Whether keys sent to the terminal device at `tty` reach this process.
+pub fn reads_from(pid: Pid, tty: &Path) -> bool {
+    process(pid)
+        .is_some_and(|it| it.foreground && std::fs::metadata(tty).is_ok_and(|device| device.rdev() == it.terminal))
+}
+
+/// The same for all the processes in one terminal.
+pub fn terminal_number(pid: Pid) -> Option<u64> {
+    process(pid).map(|process| process.terminal)
+}
+
+/// The first process of the Windows Terminal tab that `pid` is in.
+pub fn tab_of(_: Pid) -> Option<SeatId> {
+    None
+}
+
+/// Closes the tab whose first process this is.
+pub fn close_tab(_: SeatId) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Runs `words` in a console window of its own.
+pub fn open_console(_words: &[String], _dir: &Path, _title: &str) -> io::Result<()> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "only Windows has console windows"))
+}
+
+/// Afterwards, the window that had the focus has it again, where the system allows that.
+pub fn keeping_focus<T>(act: impl FnOnce() -> T) -> T {
+    act()
+}
+
+/// The roots of trust that the system keeps elsewhere than in a PEM file, as DER. The keychain of macOS is not asked,
+/// because every hook would then have to load its libraries.
+pub fn stored_certificates() -> Vec<Vec<u8>> {
+    Vec::new()
+}
