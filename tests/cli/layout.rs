@@ -177,7 +177,8 @@ impl Crate {
         for Mention { file, module, path } in &self.mentions {
             if let Some(Target::ItemOf(owner)) = self.resolve(module, path, 8) {
                 // A module can have a file for each system, and those are never built together.
-                imports.extend(self.modules[&owner].iter().filter(|_| owner != *module).map(|defining| (file, defining)));
+                imports
+                    .extend(self.modules[&owner].iter().filter(|_| owner != *module).map(|defining| (file, defining)));
             }
         }
         let short = |file: &Path| file.strip_prefix(base).unwrap().display().to_string();

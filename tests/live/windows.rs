@@ -27,7 +27,8 @@ fn work(heard: &Conversation, resets: u32) -> Move {
     match heard.work_on(resets) {
         Move::Call("Bash", _) => Move::Call("Read", json!({"file_path": "CLAUDE.md", "limit": heard.replies + 1})),
         Move::Call("Write", mut input) => {
-            input["file_path"] = input["file_path"].as_str().unwrap().replace('\\', "/").replace("State", "STATE").into();
+            input["file_path"] =
+                input["file_path"].as_str().unwrap().replace('\\', "/").replace("State", "STATE").into();
             Move::Call("Write", input)
         }
         other => other,
@@ -39,14 +40,22 @@ impl Windows {
         let setup = env::path("CTXSWITCH_LIVE_WINDOWS").expect("start these with tests/windows/run");
         let api = Api::start(Arc::new(model), (Conversation::tokens, crate::harness::Reporting::AtOnce));
         let this = Self { api, folder: tempfile::tempdir_in("/tmp").unwrap() };
-        assert!(Command::new("cp").arg("-a").arg(setup.join("prefix")).arg(this.folder.path()).status().unwrap().success());
+        assert!(
+            Command::new("cp").arg("-a").arg(setup.join("prefix")).arg(this.folder.path()).status().unwrap().success()
+        );
         let preferences = json!({
             "hasCompletedOnboarding": true,
             "customApiKeyResponses": {"approved": [&KEY[KEY.len() - 20..]]},
             "projects": {"C:/Code of ü": {"hasTrustDialogAccepted": true}},
         });
-        let files = [("users/root/.claude.json", &*preferences.to_string()), ("users/root/.config/ctxswitch/config.toml", config), ("Code of ü/CLAUDE.md", "Count.\n")];
-        files.iter().for_each(|(path, text)| ctxswitch_sys::file::write_atomic(&this.on_c(path), text.as_bytes()).unwrap());
+        let files = [
+            ("users/root/.claude.json", &*preferences.to_string()),
+            ("users/root/.config/ctxswitch/config.toml", config),
+            ("Code of ü/CLAUDE.md", "Count.\n"),
+        ];
+        files
+            .iter()
+            .for_each(|(path, text)| ctxswitch_sys::file::write_atomic(&this.on_c(path), text.as_bytes()).unwrap());
         fs_err::create_dir(this.on_c("Tools for ü")).unwrap();
         fs_err::copy(setup.join("claude.exe"), this.on_c("Tools for ü/claude.exe")).unwrap();
         fs_err::copy(env::path("CTXSWITCH_LIVE_EXE").unwrap(), this.on_c("Tools for ü/ctxswitch.exe")).unwrap();
@@ -62,10 +71,23 @@ impl Windows {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().current_dir(self.on_c("Code of ü")).stdin(Stdio::null()).env("PATH", env::path("PATH").unwrap());
+        command
+            .env_clear()
+            .current_dir(self.on_c("Code of ü"))
+            .stdin(Stdio::null())
+            .env("PATH", env::path("PATH").unwrap());
         command.env("WINEPREFIX", self.folder.path().join("prefix")).env("HOME", self.folder.path());
-        command.envs([("WINEPATH", TOOLS), ("TERM", "xterm-256color"), ("LANG", "C.UTF-8"), ("CTXSWITCH_STATE_DIR", STATE)]);
-        command.envs([("ANTHROPIC_API_KEY", KEY), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("DISABLE_AUTOUPDATER", "1")]);
+        command.envs([
+            ("WINEPATH", TOOLS),
+            ("TERM", "xterm-256color"),
+            ("LANG", "C.UTF-8"),
+            ("CTXSWITCH_STATE_DIR", STATE),
+        ]);
+        command.envs([
+            ("ANTHROPIC_API_KEY", KEY),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("DISABLE_AUTOUPDATER", "1"),
+        ]);
         command.env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", self.api.port));
         command
     }
@@ -73,7 +95,13 @@ impl Windows {
     /// Through a file, because what it leaves running would hold a pipe of Linux open.
     fn ctxswitch(&self, arguments: &[&str]) -> Value {
         let out = tempfile::NamedTempFile::new().unwrap();
-        self.command("wine").arg(format!(r"{TOOLS}\ctxswitch.exe")).arg("--json").args(arguments).stdout(out.reopen().unwrap()).status().unwrap();
+        self.command("wine")
+            .arg(format!(r"{TOOLS}\ctxswitch.exe"))
+            .arg("--json")
+            .args(arguments)
+            .stdout(out.reopen().unwrap())
+            .status()
+            .unwrap();
         let text = fs_err::read_to_string(out.path()).unwrap();
         assert!(!text.contains(r"\\?\\"), "{text}");
         text.parse().unwrap_or_else(|_| panic!("{arguments:?}: {text}"))
@@ -88,7 +116,9 @@ impl Windows {
     fn install_and_start(&self) {
         assert_eq!(self.ctxswitch(&["install", "60k"])["changed"], true);
         let claude = ["wine", &format!(r"{TOOLS}\claude.exe"), "--permission-mode", "manual", TASK];
-        assert!(self.tmux().args(["new-session", "-d", "-x", "120", "-y", "40"]).args(claude).status().unwrap().success());
+        assert!(
+            self.tmux().args(["new-session", "-d", "-x", "120", "-y", "40"]).args(claude).status().unwrap().success()
+        );
     }
 
     #[track_caller]
@@ -118,10 +148,11 @@ impl Drop for Windows {
 fn a_chain_goes_through_an_api_error_and_three_native_resets() {
     let config = "[retry]\nfirst_wait = \"1s\"\n[[handler]]\nname = \"note\"\nevents = [\"SessionStart\"]\ncommand = [\"cmd\", \"/c\", \"echo\", \"HANDLED\"]";
     let has_failed = AtomicBool::new(false);
-    let windows = Windows::new(config, move |heard| match heard.resets() == 1 && !has_failed.swap(true, Ordering::Relaxed) {
-        true => crate::harness::agent::rate_limited(),
-        false => work(heard, 3),
-    });
+    let windows =
+        Windows::new(config, move |heard| match heard.resets() == 1 && !has_failed.swap(true, Ordering::Relaxed) {
+            true => crate::harness::agent::rate_limited(),
+            false => work(heard, 3),
+        });
     windows.install_and_start();
     for index in 0..3 {
         let status = windows.await_status("a reset", |status| !status["requests"][index]["outcome"].is_null());
@@ -154,20 +185,29 @@ fn a_headless_run_goes_through_resets() {
 #[ignore = "needs Wine"]
 fn a_crash_is_resumed_in_a_console_window_and_the_limit_hands_over_to_another() {
     let is_back = |heard: &Conversation| heard.told.contains(ctxswitch_core::texts::RESUME_LINE);
-    let windows = Windows::new("[reset]\nstrategy = \"new-session\"", move |heard| match heard.told.contains(".ctxswitch") {
-        true => Move::Say("Taken over.".into()),
-        false if is_back(heard) => work(heard, 1),
-        // Claude Code tries this again and again, so the turn lasts.
-        false => OVERLOADED,
-    });
+    let windows =
+        Windows::new("[reset]\nstrategy = \"new-session\"", move |heard| match heard.told.contains(".ctxswitch") {
+            true => Move::Say("Taken over.".into()),
+            false if is_back(heard) => work(heard, 1),
+            // Claude Code tries this again and again, so the turn lasts.
+            false => OVERLOADED,
+        });
     windows.install_and_start();
-    let first = windows.await_status("the turn", |status| status["sessions"][0]["phase"] == "working" && windows.api.heard(|all| !all.is_empty()));
-    windows.command("wine").args(["taskkill", "/f", "/pid", &first["sessions"][0]["pid"].to_string()]).status().unwrap();
+    let first = windows.await_status("the turn", |status| {
+        status["sessions"][0]["phase"] == "working" && windows.api.heard(|all| !all.is_empty())
+    });
+    windows
+        .command("wine")
+        .args(["taskkill", "/f", "/pid", &first["sessions"][0]["pid"].to_string()])
+        .status()
+        .unwrap();
     windows.await_status("the crash", |status| status["interrupted"][0]["phase"] == "died");
     windows.ctxswitch(&["resume", "--all"]);
     let status = windows.await_status("the hand-over", |status| !status["requests"][0]["outcome"].is_null());
     assert_eq!(status["requests"][0]["outcome"], "resumed", "{status:#}");
     windows.await_status("one session", |status| {
-        status["sessions"].as_array().unwrap().len() == 1 && status["sessions"][0]["last_words"] == "Taken over." && status["interrupted"] == json!([])
+        status["sessions"].as_array().unwrap().len() == 1
+            && status["sessions"][0]["last_words"] == "Taken over."
+            && status["interrupted"] == json!([])
     });
 }

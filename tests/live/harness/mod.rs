@@ -200,7 +200,8 @@ impl Setup {
         // A socket's path must be short.
         let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
         let api = Api::start(Arc::new(model), (self.tokens, self.reporting));
-        let sandbox = Sandbox { root: ctxswitch_sys::file::canonicalize(folder.path()).unwrap(), port: api.port, claude_bin };
+        let sandbox =
+            Sandbox { root: ctxswitch_sys::file::canonicalize(folder.path()).unwrap(), port: api.port, claude_bin };
         let over = |mut base: Value, top: Value| {
             base.as_object_mut().unwrap().extend(top.as_object().unwrap().clone());
             base.to_string()
