@@ -44,7 +44,8 @@ impl ProjectArg {
 
 #[derive(Args)]
 pub struct SettingsArg {
-    /// `project` edits the repository's .claude/settings.local.json; `user` edits ~/.claude/settings.json
+    /// `project` edits the repository's .claude/settings.local.json; `user` edits ~/.claude/settings.json; `team`
+    /// edits the repository's .claude/settings.json, to be committed
     #[arg(long, default_value = "project")]
     pub scope: Scope,
     #[command(flatten)]

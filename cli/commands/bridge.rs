@@ -14,7 +14,7 @@ pub fn run(arguments: &[String]) -> Exit {
     let (project, claude_dir) = (process::project_dir().unwrap_or_default(), process::config_dir());
     let installed = settings::effective_installation(&project, &claude_dir);
     let (Some(installed), Some(seat)) = (installed, process::named_seat()) else { return Exit::Success };
-    let store = Store::locate(installed.invocation.state_dir);
+    let store = Store::locate(installed.invocation.state_dir).resolved();
     // The mod starts this again when it is killed, so even a supervisor that died with its watchdog comes back.
     if store.has_seat(seat) {
         let _ = wake_supervisor(&store, seat);

@@ -38,9 +38,10 @@ fn handle(invocation: Invocation) -> Result<Exit, String> {
         return Ok(Exit::Success);
     }
     let seat = process::named_seat().or_else(os::parent_seat).ok_or("the calling process is gone")?;
-    let store = Store::locate(invocation.state_dir);
     // `install` writes the real path, which saves every call from resolving it.
-    let store = if invocation.installed.is_some() { store } else { store.resolved() };
+    let is_real = invocation.installed.is_some() && invocation.state_dir.is_some();
+    let store = Store::locate(invocation.state_dir);
+    let store = if is_real { store } else { store.resolved() };
     let config = Config::load(&store, &project, &invocation.flags);
     let (interactive, claude_dir) = (process::is_interactive(), process::config_dir());
     let caller = Caller { seat, place: Place { interactive, project, claude_dir, flags: invocation.flags } };

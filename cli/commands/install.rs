@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_claude::project::{LOCAL_SETTINGS, Project};
-use ctxswitch_claude::settings::{self, Access, Invocation, Scope, Settings, Wanted};
+use ctxswitch_claude::settings::{self, Access, Invocation, Scope, Settings, Wanted, team};
 use ctxswitch_claude::version::Version;
 use ctxswitch_config::Config;
 use ctxswitch_core::BackendName;
@@ -12,9 +12,10 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::LimitSetting;
 use ctxswitch_core::place::Flags;
 use ctxswitch_native::package::Package;
+use ctxswitch_store::Store;
 use ctxswitch_supervisor::{Context, git};
-use ctxswitch_sys::file;
 use ctxswitch_sys::undo::Undo;
+use ctxswitch_sys::{file, os};
 use serde::Serialize;
 
 use super::args::SettingsArg;
@@ -27,6 +28,7 @@ use crate::output::{self, Exit};
 #[command(after_help = "Examples:
   ctxswitch install                   This project, at the default limit
   ctxswitch install 250k --scope user Every project, at 250,000 tokens
+  ctxswitch install --scope team      Settings to commit, for everyone who has ctxswitch
   ctxswitch install --dry-run         Show what would change")]
 pub struct Install {
     /// When to reset: a share of the window (40%), tokens (250k), or `auto` for the config's [default: as it is]
@@ -72,12 +74,41 @@ pub fn wanted(context: &Context, invocation: Invocation, version: Option<Version
     }
 }
 
+/// It follows neither the installer's config nor their Claude Code. An event that a teammate's version does not know
+/// would open a dialog there at every start.
+fn wanted_by_team(flags: Flags) -> Wanted {
+    Wanted {
+        binary: team::PROGRAM.into(),
+        invocation: Invocation { installed: Some(Scope::Team), flags, ..Invocation::default() },
+        registrations: ctxswitch_hooks::registrations(&Config::default(), Some(Version::OLDEST)),
+        rules: team::rules(),
+        beneath: Vec::new(),
+    }
+}
+
 impl Install {
+    /// Refuses what is true of one user's machine only.
+    fn check_shareable(&self, globals: &Globals) -> Result<()> {
+        let has_own_state = globals.store.root() != Store::locate(None).resolved().root();
+        let own = self.backend.is_some().then_some("--backend").or(has_own_state.then_some("--state-dir"));
+        own.map_or(Ok(()), |flag| {
+            let why = format!("{flag} is one user's choice, so a team's settings cannot hold it");
+            Err(Error::refused(
+                why,
+                "Leave it out, or give it to a plain `ctxswitch install`, which wins over the team's.",
+            ))
+        })
+    }
+
     pub fn run(self, globals: &Globals) -> Result<Exit> {
+        if self.target.scope == Scope::Team {
+            self.check_shareable(globals)?;
+        }
         let SettingsArg { scope, project, dry_run } = self.target;
         let (project, claude_dir) = (project.resolve()?, process::config_dir());
-        let file = settings::homes(scope, &project, &claude_dir).remove(0);
+        let file = settings::homes(scope, &project, &claude_dir)?.remove(0);
         let earlier = Settings::load(&file)?.installation().map(|found| found.invocation).unwrap_or_default();
+        let earlier = if scope == Scope::Team && !earlier.is_teams() { Invocation::default() } else { earlier };
         let store = globals.store_of(&earlier);
         let backend = self.backend.clone().or(earlier.flags.backend);
         let flags =
@@ -86,10 +117,12 @@ impl Install {
         // has none in an installation for all of them.
         let project = if file == project.join(LOCAL_SETTINGS) || scope == Scope::User {
             project
+        } else if scope == Scope::Team {
+            Project::find(&project).top
         } else {
             Project::find(&project).root
         };
-        let config_from = if scope == Scope::Project { &project } else { Path::new("/") };
+        let config_from = if scope == Scope::User { Path::new("/") } else { &project };
         let context = Context { config: Config::load(&store, config_from, &flags), store }.checked()?;
         context.backends().check_choice()?;
 
@@ -102,14 +135,20 @@ impl Install {
         let beneath = beneath.filter(|_| scope == Scope::Project).collect();
         let state_dir = Some(context.store.root().to_owned());
         let invocation = Invocation { installed: Some(scope), state_dir, flags, ..Invocation::default() };
-        let wanted = wanted(&context, invocation, version, beneath);
+        let wanted = match scope {
+            Scope::Team => wanted_by_team(invocation.flags),
+            Scope::Project | Scope::User => wanted(&context, invocation, version, beneath),
+        };
         let (package, untouched) = (Package::new(&claude_dir), Undo::prepare(&[], std::slice::from_ref(&claude_dir)));
         let turn = (!dry_run).then(|| package.lock()).transpose()?;
         let plan = package.check().and_then(|()| settings::Install::plan(&file, &wanted, &context.store));
         let plan = plan.inspect_err(|_| untouched.restore())?;
 
         let mut warnings = context.config.notices();
-        if version.is_none() {
+        if scope == Scope::Team && os::which(team::PROGRAM).is_none() {
+            warnings.push("`ctxswitch` is not on your PATH, so the team's hooks do nothing for you.".into());
+        }
+        if version.is_none() && scope != Scope::Team {
             warnings
                 .push(format!("`claude` is not on the PATH, so this installs for Claude Code {}.", Version::OLDEST));
         }
@@ -193,7 +232,10 @@ fn describe(report: &Report) -> String {
         (false, true) => "Installed",
     };
     let mut text = format!("{verb} in {}\n  limit    {}\n", output::path(&report.settings), report.limit);
-    let _ = writeln!(text, "  hooks    {} events, and the status line (yours still shows)", report.events.len());
+    let _ = match (report.scope, report.events.len()) {
+        (Scope::Team, events) => writeln!(text, "  hooks    {events} events, for whoever has ctxswitch on the PATH"),
+        (_, events) => writeln!(text, "  hooks    {events} events, and the status line (yours still shows)"),
+    };
     let _ = writeln!(text, "  state    {}", output::path(&report.state_dir));
     text.extend(
         report.mod_dir.iter().map(|dir| format!("  mod      {} (loads when Claude Code starts)\n", output::path(dir))),
@@ -205,6 +247,9 @@ fn describe(report: &Report) -> String {
     }
     text += "\nAt the limit the agent is asked for a checkpoint, and the mod clears the session.\n\
              Without the mod, the hook will type /clear and one line into the session's pane.\n";
+    if report.scope == Scope::Team {
+        text += "Commit the settings file. A teammate gets the mod by running this same command.\n";
+    }
     if report.keeps_prompts {
         text += "Your prompts are stored in the state folder, to be carried over word for word.\n";
     }

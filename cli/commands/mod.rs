@@ -1,6 +1,7 @@
 //! The command line. Each command has a file.
 
 mod ack;
+mod alias;
 mod announce;
 mod args;
 mod backend;
@@ -36,6 +37,7 @@ mod status;
 pub mod statusline;
 mod supervise;
 mod task;
+mod task_answers;
 mod trust;
 mod tune;
 mod uninstall;
@@ -43,8 +45,9 @@ mod uninstall;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use ctxswitch_core::alias::Alias;
 use ctxswitch_store::Store;
-use ctxswitch_sys::env;
+use ctxswitch_sys::{env, os};
 use globals::Globals;
 
 use crate::output::{Exit, Output};
@@ -129,8 +132,21 @@ enum Command {
     Reenter(enter::Reenter),
 }
 
+fn read_arguments() -> Cli {
+    let ours = help::grouped(Cli::command());
+    // A copy under another name starts itself again with a subcommand. context-reset's programs take none.
+    let has_subcommand = || std::env::args_os().nth(1).is_some_and(|first| ours.find_subcommand(first).is_some());
+    match Alias::of(&os::called_as()).filter(|_| !has_subcommand()) {
+        Some(alias) => {
+            let given = alias::AliasArguments::read(alias);
+            Cli { command: Command::NewSession(given.command_of(alias)), json: given.json, state_dir: given.state_dir }
+        }
+        None => Cli::from_arg_matches(&ours.get_matches()).unwrap_or_else(|error| error.exit()),
+    }
+}
+
 pub fn run() -> Exit {
-    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = read_arguments();
     let store_given = cli.state_dir.is_some() || env::path("CTXSWITCH_STATE_DIR").is_some();
     let globals =
         &Globals { store: Store::locate(cli.state_dir).resolved(), store_given, output: Output { json: cli.json } };

@@ -22,29 +22,36 @@ use crate::output::{self, Exit};
 #[derive(Args)]
 #[command(after_help = "Examples:
   ctxswitch new-session                          Carry on in a new tab
-  ctxswitch new-session --project-dir ~/other --no-close --prompt 'Fix the build'")]
+  ctxswitch new-session --project-dir ~/other --no-close --prompt 'Fix the build'
+  ctxswitch new-session --stop                   End this session, and open none")]
 pub struct NewSession {
     /// Where the new session works [default: $CLAUDE_PROJECT_DIR, else the current folder]
     #[arg(long, value_name = "DIR")]
-    project_dir: Option<PathBuf>,
+    pub(super) project_dir: Option<PathBuf>,
+    /// Work there instead, and leave the calling session running. --project-dir is then the project that is left
+    #[arg(long, value_name = "DIR")]
+    pub(super) target_project: Option<PathBuf>,
     /// Its first prompt. From an agent, this is a note in SESSION_STATE.md instead
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    prompt: Option<String>,
+    pub(super) prompt: Option<String>,
     /// Say what would happen, and change nothing
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// Seconds to wait for the new session to work [default: 45]
     #[arg(long, value_name = "S", value_parser = args::deadline)]
-    timeout: Option<Deadline>,
+    pub(super) timeout: Option<Deadline>,
     /// Leave the calling session running
     #[arg(long, conflicts_with = "close_tab")]
-    no_close: bool,
+    pub(super) no_close: bool,
     /// Close the calling session's pane too
-    #[arg(long)]
-    close_tab: bool,
+    #[arg(long, visible_alias = "close-old-tab")]
+    pub(super) close_tab: bool,
+    /// Save SESSION_STATE.md, end the calling session when its turn is over, close its pane, and open nothing
+    #[arg(long, conflicts_with = "no_close")]
+    pub(super) stop: bool,
     /// Mark the folder as trusted in Claude Code first
     #[arg(long)]
-    trust: bool,
+    pub(super) trust: bool,
 }
 
 /// Only hooks get both variables. Anyone else's standard input may never end, so it is not waited for.
@@ -67,30 +74,32 @@ impl NewSession {
             .and_then(|json| Payload::parse(json).ok())
             .filter(|payload| payload.hook_event_name == Event::Stop);
         let here = args::project(None)?;
-        let project = args::project(self.project_dir.clone())?;
-        if !project.is_dir() {
-            return Err(Error::refused(
-                format!("{} is not a folder", project.display()),
-                "Give --project-dir a folder.",
-            ));
-        }
+        let current = folder(self.project_dir.clone(), "--project-dir")?;
+        let target = self.target_project.clone().map(|dir| folder(Some(dir), "--target-project")).transpose()?;
+        let project = target.clone().filter(|_| !self.stop).unwrap_or_else(|| current.clone());
         let mut origin = LaunchCaller::find(&globals.store, stop.as_ref(), &here);
         let context = match origin.seat() {
             Some(seat) => Context::for_place(&globals.store, &seat.place),
             None => Context { store: globals.store.clone(), ..globals.context_for(&project) },
         };
         let context = context.checked()?;
-        if (stop.is_some() && origin.seat().is_none()) || !origin.should_act(&context.store, &context.config.limit)? {
+        if stop.is_some() && origin.seat().is_none() {
+            return Ok(Exit::Success);
+        } else if self.stop {
+            return self.end_caller(globals, &context, origin, project);
+        } else if !origin.should_act(&context.store, &context.config.limit)? {
             return Ok(Exit::Success);
         }
         let old = match origin.seat() {
             Some(_) if self.close_tab => OldSession::EndAndClose,
-            Some(_) if !self.no_close => OldSession::End,
+            Some(_) if !self.no_close && target.is_none() => OldSession::End,
             _ => OldSession::Keep,
         };
         let (note, given) = if origin.is_agent() { (self.prompt, None) } else { (None, self.prompt) };
         let mut plan =
             launch::plan(&context, project, given.map_or(FirstPrompt::SessionState, FirstPrompt::Given), old)?;
+        // Only a session has a state to leave behind.
+        plan.left_project = Some(current).filter(|current| *current != plan.project && origin.seat().is_some());
         plan.timeout = self.timeout.unwrap_or(plan.timeout);
         context
             .backends()
@@ -133,6 +142,40 @@ impl NewSession {
             }
         });
         Ok(if shown.new_session_id.is_some() { Exit::Success } else { Exit::Unsuccessful })
+    }
+
+    /// `--stop`. It returns at once, because the session ends only after the turn that this call is part of.
+    fn end_caller(self, globals: &Globals, context: &Context, origin: LaunchCaller, project: PathBuf) -> Result<Exit> {
+        let (plan, has_session) = (launch::plan_stop(context, project)?, origin.seat().is_some());
+        if self.dry_run {
+            let state = output::path(&plan.project.join("SESSION_STATE.md"));
+            return globals.done(&plan, |_| match has_session {
+                true => format!("Would save {state}, end this session, close its pane and open nothing."),
+                false => "Would end nothing: this was not run from an interactive Claude Code session.".into(),
+            });
+        } else if !has_session {
+            let why = "--stop ends the session that calls it, and this was not run from an interactive one";
+            return Err(Error::refused(why, "Run it from that session, or type /exit there."));
+        }
+        let is_agent = origin.is_agent();
+        let id = launch::request(context, origin, plan, self.prompt)?.id;
+        if !is_agent {
+            return Ok(Exit::Success);
+        }
+        let shown = Shown::new(&context.store, &context.store.receipt(&id)?);
+        globals.output.print(&shown, |shown| match shown.outcome {
+            Some(_) => shown.describe(),
+            None => format!("No new session is opened (request {id}).\n{}", texts::END_TURN_AFTER_LAUNCH),
+        });
+        Ok(shown.exit())
+    }
+}
+
+fn folder(named: Option<PathBuf>, flag: &str) -> Result<PathBuf> {
+    let dir = args::project(named)?;
+    match dir.is_dir() {
+        true => Ok(dir),
+        false => Err(Error::refused(format!("{} is not a folder", dir.display()), format!("Give {flag} a folder."))),
     }
 }
 

@@ -31,7 +31,7 @@ impl Uninstall {
         let SettingsArg { scope, project, dry_run } = self.target;
         let claude_dir = process::config_dir();
         let (mut files, package) =
-            (settings::homes(scope, &project.resolve()?, &claude_dir), Package::new(&claude_dir));
+            (settings::homes(scope, &project.resolve()?, &claude_dir)?, Package::new(&claude_dir));
         let _turn = (!dry_run && claude_dir.exists()).then(|| package.lock()).transpose()?;
         let (mut changed, mut backup) = (false, None);
         for file in files.iter().rev() {
@@ -50,7 +50,7 @@ impl Uninstall {
         globals.done(&Report { dry_run, changed, mod_removed, settings: file, backup }, |report| {
             let file = output::path(&report.settings);
             match (report.changed, report.dry_run) {
-                (false, _) => format!("ctxswitch is not installed in {file}. --scope chooses the other file."),
+                (false, _) => format!("ctxswitch is not installed in {file}. --scope chooses another file."),
                 (true, true) => format!("Would remove ctxswitch from {file}."),
                 (true, false) if report.mod_removed => {
                     format!("Removed ctxswitch from {file}, and its mod. State and backups are left.")

@@ -28,6 +28,8 @@ pub use time::Time;
 pub use time::Uptime;
 
 #[doc(hidden)]
+pub mod alias;
+#[doc(hidden)]
 pub mod budget;
 #[doc(hidden)]
 pub mod chain;

@@ -139,6 +139,10 @@ impl Notice {
             _ => "went wrong",
         };
         let detail = match (end.outcome, receipt.warning()) {
+            (Outcome::Resumed, _) if request.is_stop() => receipt.summary(),
+            (outcome, _) if request.is_stop() => {
+                format!("a stop {what} ({outcome}): {}. {}", receipt.summary(), receipt.advice())
+            }
             (Outcome::Resumed, None) => format!("reset {} {what}, and the new session has taken over", request.number),
             (Outcome::Resumed, Some(warning)) => format!("reset {} {what}, but {warning}", request.number),
             (outcome, _) => format!("a reset {what} ({outcome}): {}. {}", receipt.summary(), receipt.advice()),

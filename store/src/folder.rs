@@ -135,7 +135,11 @@ impl Folder {
     /// Whether the request has cleared or ended its session, or still might.
     pub fn may_have_cleared(&self, request: &Request) -> bool {
         let is_refused = request.progress.end.as_ref().is_some_and(|end| end.outcome == Outcome::NotCleared);
-        request.progress.stage() >= Stage::ClearIntent && !is_refused && !self.never_cleared().exists()
+        // A session that was only stopped can be resumed, and then reset like any other.
+        request.progress.stage() >= Stage::ClearIntent
+            && !is_refused
+            && !request.is_stop()
+            && !self.never_cleared().exists()
     }
 
     /// Held by whoever makes the request, from before it is published until the supervisor has taken [`Self::lock`].

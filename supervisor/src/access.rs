@@ -1,7 +1,10 @@
 //! A session is not reset if its permissions would keep the checkpoint or the handoff from being used.
 
+use std::path::Path;
+
 use ctxswitch_claude::process;
-use ctxswitch_claude::settings::{Access, Layers};
+use ctxswitch_claude::settings::{self, Access, Layers, team};
+use ctxswitch_core::place::Place;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_native::Native;
@@ -10,6 +13,13 @@ use ctxswitch_store::Store;
 
 pub(crate) fn settings_of(seat: &Seat) -> Layers {
     Layers::load(&seat.place.project, &seat.place.claude_dir, process::options(&seat.place.claude_dir, seat.id.pid))
+}
+
+/// How the agent is told to call ctxswitch: as the installed permission rules spell it.
+pub(crate) fn program_for(place: &Place) -> &'static Path {
+    let installed = settings::effective_installation(&place.project, &place.claude_dir);
+    let is_teams = !place.is_headless_run() && installed.is_some_and(|found| found.invocation.is_teams());
+    if is_teams { Path::new(team::PROGRAM) } else { crate::context::binary() }
 }
 
 /// The mod's word decides, because it knows what the user has granted since the start. The settings name the cause.

@@ -25,6 +25,10 @@ pub fn binary() -> &'static Path {
     static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
         let real = std::env::current_exe().unwrap_or_else(|_| "ctxswitch".into());
         let called = std::env::args_os().next().and_then(|name| std::path::absolute(os::which(name.to_str()?)?).ok());
+        // Rules and settings name `ctxswitch`, so a link with one of context-reset's names stands for that.
+        let is_alias = called.as_deref().and_then(ctxswitch_core::alias::Alias::of).is_some();
+        let called =
+            if is_alias { os::which("ctxswitch").and_then(|path| std::path::absolute(path).ok()) } else { called };
         // An upgrade can replace the file under a running process.
         called.filter(|path| !real.exists() || path.canonicalize().ok() == real.canonicalize().ok()).unwrap_or(real)
     });

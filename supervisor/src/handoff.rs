@@ -161,7 +161,9 @@ impl Records for RequestRecords<'_> {
     }
 
     fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String> {
-        self.collect(request).map_err(|error| format!("the handoff could not be written: {error}"))
+        let sha256 = self.collect(request).map_err(|error| format!("the handoff could not be written: {error}"))?;
+        let saved = request.launch.iter().try_for_each(|launch| crate::state_file::write(launch, &self.folder));
+        saved.map(|()| sha256).map_err(|error| error.to_string())
     }
 
     fn handoff_warning(&self) -> Option<String> {

@@ -5,7 +5,8 @@ use ctxswitch_core::{Backend, Line};
 use ctxswitch_store::Store;
 use ctxswitch_sys::clock::SystemClock;
 
-use crate::context::{Context, binary};
+use crate::access;
+use crate::context::Context;
 use crate::handoff::RequestRecords;
 use crate::telemetry::HookTelemetry;
 
@@ -17,7 +18,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(context: &'a Context, request: &Request, bootstrap: Line) -> Self {
-        let (store, binary) = (&context.store, binary());
+        let (store, binary) = (&context.store, access::program_for(&request.place));
         Self { store, records: RequestRecords::new(store, request, binary, context.config.keep_prompts), bootstrap }
     }
 

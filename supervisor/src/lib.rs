@@ -26,6 +26,7 @@ mod schedule;
 pub mod sessions;
 mod sinks;
 mod standstill;
+mod state_file;
 mod statusline;
 pub mod summary;
 mod tasks;

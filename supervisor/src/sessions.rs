@@ -95,6 +95,9 @@ fn why_unseen(store: &Store, project: &Path, claude_dir: &Path, pid: Pid) -> Att
             format!("its hooks use the state folder {}", other.display()),
             "Run `ctxswitch status` in its project.",
         ),
+        Some(_) if loaded.is_some_and(|found| found.invocation.is_teams()) => {
+            Attention::new("the team's hooks have not run in it", "Start it again with `ctxswitch` on its PATH.")
+        }
         Some(_) => Attention::new("no hook of ours has run in it yet", RELOAD),
     };
     hooks_off(&layers, project, claude_dir).unwrap_or_else(by_installation)
@@ -102,7 +105,9 @@ fn why_unseen(store: &Store, project: &Path, claude_dir: &Path, pid: Pid) -> Att
 
 fn hooks_off(layers: &Layers, project: &Path, claude_dir: &Path) -> Option<Attention> {
     let moved = || {
-        let binary = settings::effective_installation(project, claude_dir)?.binary;
+        let found = settings::effective_installation(project, claude_dir)?;
+        // A team's hooks look on the session's PATH, which need not be this process's.
+        let binary = (!found.invocation.is_teams()).then_some(found.binary)?;
         let problem = format!("they call {}, which has moved", binary.display());
         (!os::is_executable(&binary)).then(|| Attention::new(problem, "Run `ctxswitch install` again."))
     };

@@ -12,7 +12,8 @@ use ctxswitch_core::{text, texts};
 use ctxswitch_sys::os::{self, RunError};
 use ctxswitch_tasks::{Board, Entry, Failure, MAX_FAILURES, TaskName};
 
-use crate::context::{Context, binary};
+use crate::access;
+use crate::context::Context;
 
 /// How much of a check's output the agent is shown.
 const MAX_OUTPUT: usize = 4000;
@@ -39,7 +40,7 @@ pub fn message(context: &Context, seat: &Seat) -> String {
         return texts::check_failed(&names([&failure.id]), MAX_FAILURES - failure.count, &failure.output);
     }
     let usual = if settings.is_stepwise() { texts::KEEP_GOING_STEPWISE } else { texts::KEEP_GOING };
-    let program = [("ctxswitch", text::shell_word(&binary().to_string_lossy()))];
+    let program = [("ctxswitch", text::shell_word(&access::program_for(&seat.place).to_string_lossy()))];
     let aside = (!set_aside.is_empty()).then(|| texts::set_aside(&names(set_aside.iter().map(|failure| &failure.id))));
     text::fill(settings.message.as_deref().unwrap_or(usual), &program) + &aside.unwrap_or_default()
 }

@@ -4,6 +4,7 @@
 //! and lapses by itself.
 
 mod checkbox;
+mod history;
 mod list;
 mod markdown;
 mod review;
@@ -11,6 +12,7 @@ mod review;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use ctxswitch_core::Time;
 use ctxswitch_core::error::{Error, Result, optional};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::hash::Sha256;
@@ -20,6 +22,8 @@ use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
 
+use history::History;
+pub use history::{Attempt, AttemptEnd, COMPLETED, Claimant, ClaimantName, Held};
 pub use list::{Task, TaskName, parse, warnings};
 use review::Reviews;
 pub use review::{Failure, MAX_FAILURES};
@@ -39,6 +43,15 @@ struct Claims {
     /// The claims of processes that have ended. A session that is started again gets its own back, if they are free.
     #[serde(default)]
     lapsed: Vec<(TaskName, SeatId)>,
+    #[serde(default)]
+    history: History,
+}
+
+/// What came of a claim in the manner of context-reset.
+pub enum Claimed {
+    Now(TaskName),
+    Already(Held),
+    NothingFree,
 }
 
 /// The copy of the list in which a task was last claimed. Its tick there counts before it is merged.
@@ -52,6 +65,10 @@ struct Origin {
 }
 
 impl Claims {
+    fn held(&self) -> impl Iterator<Item = Held> {
+        self.claims.iter().map(|(id, seat)| self.history.held(id, *seat))
+    }
+
     fn was_claimed_by_another(&self, task: &Task, list: &Path, seat: SeatId) -> bool {
         self.origins.iter().any(|origin| origin.is_of(task, list) && origin.seat != seat)
     }
@@ -208,29 +225,116 @@ impl Board {
             let entries = self.join(record)?;
             let chosen = id.map(|id| available_to(seat, find(&entries, id)?)).transpose()?;
             let Some(entry) = chosen.or_else(|| entries.iter().find(|entry| entry.is_free())) else { return Ok(None) };
-            record.listed = entries.iter().map(|entry| entry.task.id.clone()).collect();
-            let Task { id, text, .. } = entry.task.clone();
-            record.origins.retain(|origin| !origin.is_of(&entry.task, &self.list) && origin.list.exists());
-            record.origins.push(Origin { id: id.clone(), text, list: self.list.clone(), seat });
-            if entry.blocked {
-                Reviews::change(&self.store, &self.list, |reviews| reviews.forgive(&id))?;
-            }
-            record.claims.extend(entry.claimed_by.is_none().then_some((id, seat)));
+            self.take(record, &entries, entry, &Claimant { seat, name: None })?;
             Ok(Some(Entry { claimed_by: Some(seat), blocked: false, ..entry.clone() }))
         })
     }
 
-    /// Releases the named claim, or else all of this seat's. `force` releases another seat's too.
-    pub fn release(&self, seat: SeatId, id: Option<&str>, force: bool) -> Result<Vec<TaskName>> {
+    /// Claims as context-reset does. A named task need not be open, or even listed. With no id, it takes the first
+    /// task that is free or that the claimant holds already.
+    pub fn claim_as(&self, claimant: &Claimant, id: Option<&str>) -> Result<Claimed> {
+        if id.is_some_and(|id| id.trim().is_empty()) {
+            return Err(Error::refused("the task's id is empty", SEE_LIST));
+        }
         self.change(|record| {
-            let is_meant = |(name, holder): &mut (TaskName, SeatId)| id.map_or(*holder == seat, |id| name.is(id));
-            let released: Vec<_> = record.claims.extract_if(.., is_meant).collect();
-            match released.iter().find(|(_, holder)| *holder != seat && !force) {
-                Some((name, holder)) => {
-                    Err(Error::refused(format!("process {} holds {name}", holder.pid), "--force releases it anyway."))
-                }
-                None => Ok(released.into_iter().map(|(name, _)| name).collect()),
+            let entries = if self.list.exists() { self.join(record)? } else { Vec::new() };
+            let held = |entry: &Entry| entry.claimed_by.map(|seat| record.history.held(&entry.task.id, seat));
+            let is_its = |entry: &Entry| !entry.task.done && held(entry).is_some_and(|held| claimant.holds(&held));
+            let is_meant = |entry: &&Entry| id.map_or(entry.is_free() || is_its(entry), |id| entry.task.id.is(id));
+            let entry = entries.iter().find(is_meant);
+            let unlisted = || record.held().find(|held| id.is_some_and(|id| held.id.is(id)));
+            if let Some(held) = entry.map_or_else(unlisted, held) {
+                return Ok(Claimed::Already(held));
             }
+            Ok(match (entry, id) {
+                (Some(entry), _) => {
+                    self.take(record, &entries, entry, claimant)?;
+                    Claimed::Now(entry.task.id.clone())
+                }
+                (None, Some(id)) => {
+                    self.begin(record, TaskName::given(id), claimant);
+                    Claimed::Now(TaskName::given(id))
+                }
+                (None, None) => Claimed::NothingFree,
+            })
+        })
+    }
+
+    fn take(&self, record: &mut Claims, entries: &[Entry], entry: &Entry, claimant: &Claimant) -> Result<()> {
+        self.note_ticks(record, entries);
+        record.listed = entries.iter().map(|entry| entry.task.id.clone()).collect();
+        let Task { id, text, .. } = entry.task.clone();
+        record.origins.retain(|origin| !origin.is_of(&entry.task, &self.list) && origin.list.exists());
+        record.origins.push(Origin { id: id.clone(), text, list: self.list.clone(), seat: claimant.seat });
+        if entry.blocked {
+            Reviews::change(&self.store, &self.list, |reviews| reviews.forgive(&id))?;
+        }
+        if entry.claimed_by.is_none() {
+            self.begin(record, id, claimant);
+        }
+        Ok(())
+    }
+
+    fn begin(&self, record: &mut Claims, id: TaskName, claimant: &Claimant) {
+        let (seat, session) = (claimant.seat, claimant.name().map(String::from));
+        let lapsed = record.history.open().filter(|earlier| earlier.id == id && !os::is_alive(earlier.seat));
+        lapsed.for_each(|earlier| earlier.end = Some(AttemptEnd::Lapsed));
+        let chain = self.store.seat(seat).ok().map(|seat| self.store.chain_of(&seat.session.id));
+        record.history.begin(Attempt { id: id.clone(), seat, session, chain, began: Time::now(), end: None });
+        record.claims.push((id, seat));
+    }
+
+    /// Ends the attempts whose tasks are done. Nobody reports a tick, so its time is that of the list's last change.
+    fn note_ticks(&self, record: &mut Claims, entries: &[Entry]) {
+        let age = std::fs::metadata(&self.list).and_then(|list| list.modified()).ok().and_then(|at| at.elapsed().ok());
+        let changed = Time::from_millis(Time::now().millis() - age.unwrap_or_default().as_millis() as i64);
+        let is_done = |id: &TaskName| entries.iter().any(|entry| entry.task.id == *id && entry.task.done);
+        for attempt in record.history.open().filter(|attempt| is_done(&attempt.id)) {
+            attempt.end = Some(AttemptEnd::Ticked { at: changed.max(attempt.began) });
+        }
+    }
+
+    /// Refuses a task that is not listed, or is done.
+    pub fn check_open(&self, id: &str) -> Result<()> {
+        not_done(find(&self.entries()?, id)?).map(drop)
+    }
+
+    pub fn held(&self) -> Result<Vec<Held>> {
+        Ok(self.live_claims()?.held().collect())
+    }
+
+    /// Every claim that is remembered, oldest first.
+    pub fn attempts(&self) -> Result<Vec<Attempt>> {
+        let mut record = self.live_claims()?;
+        let entries = self.join(&record).unwrap_or_default();
+        self.note_ticks(&mut record, &entries);
+        let lapsed = record.history.open().filter(|attempt| !os::is_alive(attempt.seat));
+        lapsed.for_each(|attempt| attempt.end = Some(AttemptEnd::Lapsed));
+        Ok(record.history.0)
+    }
+
+    /// Releases the named claim, or else all of the claimant's. `force` releases another's too.
+    pub fn release(
+        &self,
+        claimant: &Claimant,
+        id: Option<&str>,
+        force: bool,
+        status: Option<&str>,
+    ) -> Result<Vec<TaskName>> {
+        self.change(|record| {
+            let released =
+                Vec::from_iter(record.held().filter(|held| id.map_or(claimant.holds(held), |id| held.id.is(id))));
+            if let Some(Held { id, seat, .. }) = released.iter().find(|held| !claimant.holds(held) && !force) {
+                return Err(Error::refused(format!("process {} holds {id}", seat.pid), "--force releases it anyway."));
+            }
+            let entries = self.join(record).unwrap_or_default();
+            self.note_ticks(record, &entries);
+            let is_released = |id: &TaskName, seat| released.iter().any(|held| held.id == *id && held.seat == seat);
+            record.claims.retain(|(id, seat)| !is_released(id, *seat));
+            for attempt in record.history.open().filter(|attempt| is_released(&attempt.id, attempt.seat)) {
+                attempt.end = Some(AttemptEnd::Released { at: Time::now(), status: status.map(String::from) });
+            }
+            Ok(released.into_iter().map(|held| held.id).collect())
         })
     }
 
@@ -250,7 +354,8 @@ impl Board {
                 .claims
                 .iter_mut()
                 .map(|(_, seat)| seat)
-                .chain(record.origins.iter_mut().map(|origin| &mut origin.seat));
+                .chain(record.origins.iter_mut().map(|origin| &mut origin.seat))
+                .chain(record.history.0.iter_mut().map(|attempt| &mut attempt.seat));
             seats.filter(|seat| **seat == from).for_each(|seat| *seat = to);
             Ok(lost)
         })
@@ -280,6 +385,11 @@ impl Board {
         let review = |reviews: &mut Reviews| Vec::from_iter(tasks.iter().filter(|id| !reviews.note(id, failure)));
         let open = Reviews::change(&self.store, &self.list, review)?;
         self.change(|record| {
+            let entries = self.join(record).unwrap_or_default();
+            self.note_ticks(record, &entries);
+            for attempt in record.history.open().filter(|it| tasks.contains(&it.id) && !open.contains(&&it.id)) {
+                attempt.end = Some(AttemptEnd::Released { at: Time::now(), status: Some("blocked".into()) });
+            }
             record.claims.retain(|(id, holder)| *holder != seat || !tasks.contains(id));
             record.claims.extend(open.iter().map(|id| ((*id).clone(), seat)));
             Ok(open.is_empty())
@@ -308,9 +418,12 @@ fn find<'a>(entries: &'a [Entry], id: &str) -> Result<&'a Entry> {
         .ok_or_else(|| Error::refused(format!("there is no task {id:?}"), SEE_LIST))
 }
 
+fn not_done(entry: &Entry) -> Result<&Entry> {
+    if entry.task.done { Err(Error::refused(format!("{} is done", entry.task.id), SEE_LIST)) } else { Ok(entry) }
+}
+
 fn available_to(seat: SeatId, entry: &Entry) -> Result<&Entry> {
-    match entry.claimed_by {
-        _ if entry.task.done => Err(Error::refused(format!("{} is done", entry.task.id), SEE_LIST)),
+    match not_done(entry)?.claimed_by {
         Some(other) if other != seat => {
             Err(Error::refused(format!("process {} holds {}", other.pid, entry.task.id), SEE_LIST))
         }

@@ -19,6 +19,11 @@ impl TaskName {
         Self(format!("t-{}", &Sha256::of(Vec::from_iter(text.split_whitespace()).join(" ")).short()[..6]))
     }
 
+    /// An id that a script gives, and that the list need not have.
+    pub(crate) fn given(id: &str) -> Self {
+        Self(id.trim().into())
+    }
+
     /// Without the number that tells it from others of the same text.
     pub(crate) fn unnumbered(&self) -> Self {
         Self(self.0.split('~').next().unwrap_or_default().into())

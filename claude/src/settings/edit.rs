@@ -13,6 +13,7 @@ use super::access::Access;
 use super::document;
 use super::invocation::Invocation;
 use super::model::{Group, Hook, Registration, Settings, StatusLine};
+use super::team;
 use crate::event::Event;
 
 pub struct Wanted {
@@ -42,18 +43,45 @@ pub struct Added {
     containers: Vec<Vec<String>>,
 }
 
+impl Added {
+    /// What a team's installation is taken to have added, where there is no receipt.
+    pub(super) fn by_team(settings: &Settings) -> Self {
+        let events = settings.installation().into_iter().flat_map(|found| found.registrations);
+        let events = events.map(|registration| vec!["hooks".into(), registration.event.to_string()]);
+        let fixed = [&["permissions"][..], &["permissions", "allow"], &["hooks"]];
+        let fixed = fixed.into_iter().map(|keys| keys.iter().map(ToString::to_string).collect());
+        Self { rules: team::rules(), containers: fixed.chain(events).collect() }
+    }
+}
+
 impl Wanted {
     pub fn hooks(&self) -> BTreeMap<&Event, [Group; 1]> {
+        let (command, args) = match self.invocation.arguments("hook") {
+            words if self.invocation.is_teams() => {
+                (format!("{}{}", team::GUARD, text::shell_line(words)).into(), Vec::new())
+            }
+            words => (self.binary.clone(), words),
+        };
         let group = |registration: &Registration| Group {
             matcher: registration.matcher.clone(),
             hooks: vec![Hook {
                 kind: "command".into(),
-                command: self.binary.clone(),
-                args: self.invocation.arguments("hook"),
+                command: command.clone(),
+                args: args.clone(),
                 timeout: Some(registration.timeout_seconds.into()),
             }],
         };
         self.registrations.iter().map(|registration| (&registration.event, [group(registration)])).collect()
+    }
+
+    /// Whether `settings` have these very hooks and rules, in whatever order.
+    pub(super) fn is_met_by(&self, settings: &Settings) -> bool {
+        let has_hooks = settings.installation().is_some_and(|found| {
+            found.invocation == self.invocation
+                && found.registrations.len() == self.registrations.len()
+                && self.registrations.iter().all(|wanted| found.registrations.contains(wanted))
+        });
+        has_hooks && self.rules.iter().all(|rule| settings.permissions.allow.contains(rule))
     }
 
     /// `text` must hold nothing of ours.
@@ -88,7 +116,10 @@ impl Wanted {
                 add(root, "hooks", &event.to_string(), document::input(&group));
             }
             rules.iter().for_each(|rule| add(root, "permissions", "allow", document::input(rule)));
-            if let Some(line) = root.object_value("statusLine") {
+            // A status line in a team's file would take the place of each teammate's own.
+            if self.invocation.is_teams() {
+                return;
+            } else if let Some(line) = root.object_value("statusLine") {
                 return document::set(&line, "command", &command);
             }
             let inherited = beneath.into_iter().find_map(|settings| settings.status_line).unwrap_or_default();

@@ -15,6 +15,8 @@ const EXEC: &str = "exec ";
 pub enum Scope {
     Project,
     User,
+    /// The file that a repository commits. It acts only where neither of the others is installed.
+    Team,
 }
 
 impl std::str::FromStr for Scope {
@@ -23,7 +25,8 @@ impl std::str::FromStr for Scope {
         match text {
             "project" => Ok(Self::Project),
             "user" => Ok(Self::User),
-            _ => Err("the scope is `project` or `user`"),
+            "team" => Ok(Self::Team),
+            _ => Err("the scope is `project`, `user` or `team`"),
         }
     }
 }
@@ -103,6 +106,10 @@ impl Invocation {
     pub(super) fn of_installed(subcommand: &str, words: &[String]) -> Option<Self> {
         let [first, marker, ..] = words else { return None };
         (first == subcommand && marker == "--installed").then(|| Self::parse(words[1..].iter().cloned()).0)
+    }
+
+    pub fn is_teams(&self) -> bool {
+        self.installed == Some(Scope::Team)
     }
 
     pub(super) fn of_status_line(command: &str) -> Option<Self> {

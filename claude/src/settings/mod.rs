@@ -9,6 +9,7 @@ mod layers;
 mod lookup;
 mod model;
 mod receipt;
+pub mod team;
 
 pub use access::Access;
 pub use edit::{Wanted, command_rule, rules};

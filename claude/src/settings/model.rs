@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
+use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 
 use super::document::{self, read_text};
 use super::invocation::{Invocation, Scope};
+use super::team;
 use crate::event::Event;
 
 /// The parts of a settings file that concern us.
@@ -34,13 +36,18 @@ pub struct Hook {
     #[serde(rename = "type")]
     pub(super) kind: String,
     pub command: PathBuf,
+    /// With none, `command` is a line for the shell.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
     pub timeout: Option<serde_json::Number>,
 }
 
 impl Hook {
     pub(super) fn invocation(&self) -> Option<Invocation> {
-        Invocation::of_installed("hook", &self.args)
+        match self.command.to_str().and_then(|line| line.strip_prefix(team::GUARD)) {
+            Some(arguments) => Invocation::of_installed("hook", &shlex::split(arguments)?),
+            None => Invocation::of_installed("hook", &self.args),
+        }
     }
 }
 
@@ -94,6 +101,13 @@ pub struct Installation {
     pub registrations: Vec<Registration>,
 }
 
+impl Installation {
+    /// The file that its hooks run. A team's is looked for on this process's PATH.
+    pub fn program(&self) -> PathBuf {
+        self.invocation.is_teams().then(|| os::which(team::PROGRAM)).flatten().unwrap_or_else(|| self.binary.clone())
+    }
+}
+
 impl Settings {
     /// A missing file has no settings.
     pub fn load(path: &Path) -> Result<Self> {
@@ -120,9 +134,10 @@ impl Settings {
             matcher: group.matcher.clone(),
             timeout_seconds: hook.timeout.as_ref().and_then(serde_json::Number::as_u64).unwrap_or(0),
         };
+        let invocation = first.invocation()?;
         Some(Installation {
-            binary: first.command.clone(),
-            invocation: first.invocation()?,
+            binary: if invocation.is_teams() { team::PROGRAM.into() } else { first.command.clone() },
+            invocation,
             registrations: ours.iter().map(registration).collect(),
         })
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::{self, read_text};
 use super::edit::{self, Added, Wanted};
+use super::invocation::Invocation;
 use super::model::Settings;
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +44,7 @@ pub struct Uninstall {
     /// The state folder of the installation, if there is one.
     store: Option<Store>,
     receipt: Option<Receipt>,
+    added: Option<Added>,
 }
 
 impl Uninstall {
@@ -53,15 +55,20 @@ impl Uninstall {
         let settings: Settings = document::parse(path, text)?;
         let ours = settings.installation().map(|found| found.invocation);
         let ours = ours.or_else(|| settings.status_line.as_ref()?.invocation());
+        let is_teams = ours.as_ref().is_some_and(Invocation::is_teams);
         let store = ours.map(|invocation| Store::locate(invocation.state_dir));
         let receipt: Option<Receipt> = store::read_record(&receipt_path(store.as_ref().unwrap_or(fallback), path))?;
         let store = store.or_else(|| receipt.as_ref().map(|_| fallback.clone()));
+        let recorded = receipt.as_ref().map(|receipt| receipt.added.clone());
+        let added = recorded.or_else(|| is_teams.then(|| Added::by_team(&settings)));
         let without = match &receipt {
             _ if store.is_none() || current.is_none() => current.clone(),
             Some(receipt) if receipt.written == Sha256::of(text) => receipt.original.clone(),
-            _ => Some(edit::remove_from(path, text, receipt.as_ref().map(|receipt| &receipt.added))?),
+            // A team's file that held nothing else goes too.
+            _ => Some(edit::remove_from(path, text, added.as_ref())?)
+                .filter(|rest| !is_teams || rest.split_whitespace().collect::<String>() != "{}"),
         };
-        Ok(Self { path: path.into(), current, without, store, receipt })
+        Ok(Self { path: path.into(), current, without, store, receipt, added })
     }
 
     pub fn is_installed(&self) -> bool {
@@ -70,7 +77,7 @@ impl Uninstall {
 
     /// The rules that go. `None` if there is no receipt to say which were ours.
     pub fn rules(&self) -> Option<&[String]> {
-        self.receipt.as_ref().map(|receipt| receipt.added.rules.as_slice())
+        self.added.as_ref().map(|added| added.rules.as_slice())
     }
 
     /// Returns the backup, if one was made.
@@ -97,6 +104,10 @@ impl Install {
         let before = Uninstall::plan(path, store)?;
         let (text, added) = wanted.add_to(path, before.without.as_deref().unwrap_or_default())?;
         document::parse::<Settings>(path, &text)?;
+        // A teammate who installs again must not be left with a change to commit.
+        let is_met = |current: &String| document::parse(path, current).is_ok_and(|found| wanted.is_met_by(&found));
+        let text =
+            before.current.clone().filter(|current| wanted.invocation.is_teams() && is_met(current)).unwrap_or(text);
         Ok(Self { before, text, added })
     }
 

@@ -1,8 +1,9 @@
 //! Whether the settings hold what `install` would write.
 
 use ctxswitch_claude::event::Event;
-use ctxswitch_claude::settings::{self, Access, Installation, Settings};
-use ctxswitch_sys::{file, os};
+use ctxswitch_claude::settings::{self, Access, Installation, Settings, team};
+use ctxswitch_store::Store;
+use ctxswitch_sys::{env, file, os};
 
 use super::examination::{Examination, REINSTALL};
 use super::finding::Check;
@@ -12,7 +13,11 @@ use crate::commands::install;
 impl Examination<'_> {
     pub fn installation(&mut self) {
         if let Some(installed) = self.hooks() {
-            self.status_line();
+            if installed.invocation.is_teams() {
+                self.otherwise_ok(Check::StatusLine, "a team's installation leaves it alone");
+            } else {
+                self.status_line();
+            }
             self.rules(&installed);
         }
     }
@@ -26,7 +31,8 @@ impl Examination<'_> {
         // Of the installations that `install` finds, only the one that wins acts.
         let known = settings::installations(self.project, self.claude_dir).count();
         let is_doubled = calls.len() > 1 && (by_hand > 0 || calls.len() > known);
-        let installed = self.settings.iter().find_map(Settings::installation);
+        let installed =
+            self.settings.iter().filter_map(Settings::installation).min_by_key(|it| it.invocation.is_teams());
         if is_doubled {
             self.found(
                 Check::Hooks,
@@ -41,21 +47,19 @@ impl Examination<'_> {
             self.found(Check::Hooks, level, detail, "`ctxswitch install` sets up automatic resets.");
             return None;
         };
-        if !os::is_executable(&installed.binary) {
+        let program = installed.program();
+        if installed.invocation.is_teams() && os::which(team::PROGRAM).is_none() {
+            let remedy = "Add its folder to the PATH, or run `ctxswitch install`.";
+            self.found(Check::Hooks, Failure, "the team's hooks find no `ctxswitch` on the PATH", remedy);
+        } else if !os::is_executable(&program) {
             self.found(
                 Check::Hooks,
                 Failure,
                 format!("they call {}, which has moved", installed.binary.display()),
                 REINSTALL,
             );
-        } else if file::canonicalize(&installed.binary).ok() != file::canonicalize(ctxswitch_supervisor::binary()).ok()
-        {
-            self.found(
-                Check::Hooks,
-                Warning,
-                format!("they call another binary, {}", installed.binary.display()),
-                REINSTALL,
-            );
+        } else if file::canonicalize(&program).ok() != file::canonicalize(ctxswitch_supervisor::binary()).ok() {
+            self.found(Check::Hooks, Warning, format!("they call another binary, {}", program.display()), REINSTALL);
         }
         let is_missing = |needed: &settings::Registration| {
             !ctxswitch_hooks::is_dispensable(&needed.event)
@@ -74,7 +78,8 @@ impl Examination<'_> {
         for unknown in installed.registrations.iter().filter(|found| !knows(&found.event)).collect::<Vec<_>>() {
             self.found(Check::Hooks, Failure, format!("this Claude Code has no {} event", unknown.event), REINSTALL);
         }
-        self.otherwise_ok(Check::Hooks, format!("{} events", installed.registrations.len()));
+        let whose = if installed.invocation.is_teams() { ", from the team's settings" } else { "" };
+        self.otherwise_ok(Check::Hooks, format!("{} events{whose}", installed.registrations.len()));
         Some(installed)
     }
 
@@ -93,7 +98,11 @@ impl Examination<'_> {
 
     fn rules(&mut self, installed: &Installation) {
         let permissions: Vec<_> = self.settings.iter().map(|settings| &settings.permissions).collect();
-        let needed = install::rules(self.context, &installed.binary).into_iter();
+        // A team's rules cover the default state folder only.
+        let has_teams_rules = installed.invocation.is_teams()
+            && Store::locate(Some(env::home().join(team::STATE_DIR))).resolved().root() == self.context.store.root();
+        let needed =
+            if has_teams_rules { team::rules() } else { install::rules(self.context, &installed.binary) }.into_iter();
         let missing: Vec<_> =
             needed.filter(|rule| permissions.iter().all(|found| !found.allow.contains(rule))).collect();
         for rule in missing {

@@ -81,7 +81,11 @@ impl Shown {
             session_id: request.session.clone(),
             new_session_id: progress.new_session.clone(),
             backend: request.route.backend.clone(),
-            launcher: request.launch.as_ref().map(|launch| launch.route.launcher.clone()),
+            launcher: request
+                .launch
+                .as_ref()
+                .filter(|_| !request.is_stop())
+                .map(|launch| launch.route.launcher.clone()),
             attach: progress.opened.as_ref().and_then(|opened| opened.attach.clone()),
             dropped_options: progress.dropped_options.clone(),
             passed_over: request.route.passed_over.clone(),

@@ -378,6 +378,7 @@ impl Engine {
         self.request.progress.warning = if let Delivery::Unknown(why) = &delivery { Some(why.clone()) } else { None };
         self.in_doubt = self.in_process && delivery != Delivery::Sent;
         match self.phase.clone() {
+            Phase::Boundary if self.request.is_stop() => return Ok(self.stopped(delivery, now)),
             // For a launch, the clear is the end of the old process.
             Phase::Boundary if self.request.launch.is_some() => {
                 if delivery == Delivery::Sent {
@@ -436,6 +437,16 @@ impl Engine {
 
     fn handed_over(&mut self, now: Moment) -> Action {
         self.end(Outcome::Resumed, Reason::new(Cause::HandedOver, "the new session is working"), now);
+        Action::Finish
+    }
+
+    fn stopped(&mut self, delivery: Delivery, now: Moment) -> Action {
+        if delivery == Delivery::Sent {
+            self.reach(Stage::Retired, now);
+            self.end(Outcome::Resumed, Reason::new(Cause::Exited, "the session has ended, as it asked to"), now);
+        } else {
+            self.end(Outcome::ClearUncertain, Reason::new(Cause::ClearUnconfirmed, "the session may still run"), now);
+        }
         Action::Finish
     }
 

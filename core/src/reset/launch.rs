@@ -49,6 +49,13 @@ pub struct Launch {
     pub route: TabRoute,
     pub timeout: Deadline,
     pub old: OldSession,
+    /// For `--stop`: the state is saved and the old session ends, and no new one starts. It is a field of its own
+    /// because release 0.1.0 passes over a field that it does not know, and refuses a value that it does not know.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub opens_nothing: bool,
+    /// The project that the work moves away from, which gets a `SESSION_STATE.md` too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_project: Option<PathBuf>,
 }
 
 /// Written from inside the new tab.

@@ -27,8 +27,9 @@ impl Receipt {
 
     /// Whether its end is worth interrupting the user for.
     pub fn needs_user(&self) -> bool {
-        use Cause::{Acknowledged, HandedOver, MachineInput, UserInput};
-        let is_routine = |end: &End| matches!(end.reason.cause, Acknowledged | HandedOver | UserInput | MachineInput);
+        use Cause::{MachineInput, UserInput};
+        let is_routine =
+            |end: &End| end.outcome == Outcome::Resumed || matches!(end.reason.cause, UserInput | MachineInput);
         self.request.progress.warning.is_some() || !self.end.as_ref().is_none_or(is_routine)
     }
 
@@ -70,6 +71,9 @@ impl Receipt {
                 "The old session is intact. Close the new tab, and launch again with --trust or after trusting the folder.".into()
             }
             Some(Outcome::Resumed) if self.request.progress.warning.is_some() => "Close the old one when you are done with it.".into(),
+            Some(outcome) if self.request.is_stop() && outcome != Outcome::Resumed => {
+                "The session was not ended. Type /exit there when you are done with it.".into()
+            }
             Some(outcome) if self.request.launch.is_some() && outcome != Outcome::Resumed => {
                 "The old session was not ended. Look at the new tab, if there is one, and close it before you launch again.".into()
             }

@@ -162,6 +162,11 @@ impl Request {
         }
     }
 
+    /// Whether it only ends its session, with no other to follow.
+    pub fn is_stop(&self) -> bool {
+        self.launch.as_ref().is_some_and(|launch| launch.opens_nothing)
+    }
+
     /// Whether it means to clear or end its session.
     pub fn replaces_session(&self) -> bool {
         self.launch.as_ref().is_none_or(|launch| launch.old != OldSession::Keep)

@@ -53,6 +53,17 @@ impl Watcher {
             return self.run = RunState::Idle;
         }
         let Some(end) = &receipt.end else { return };
+        // An agent that asked for its own end has no work to be sent back to, whether the end came or not.
+        if request.is_stop() {
+            self.leave_ask(ResetState::Watching);
+            if end.outcome != Outcome::Resumed {
+                self.pending_notice = Some(format!("this session was not ended: {}.", receipt.summary()));
+            }
+            if matches!(self.run, RunState::Owed(_)) {
+                self.run = RunState::Idle;
+            }
+            return;
+        }
         let by_user = self.requested && end.reason.cause != Cause::Paused;
         if end.outcome == Outcome::NotCleared || request.progress.stage() < Stage::ClearIntent {
             self.not_cleared(receipt, end.reason.cause, step);

@@ -43,7 +43,9 @@ impl Hook<'_> {
 
     /// No other Stop hook can then keep the turn alive.
     fn end_turn(&mut self, id: &RequestId) {
-        self.reply.end_turn(&format!("ctxswitch: saved. A fresh session takes over (request {id})."));
+        let is_stop = self.context.store.request(id).is_ok_and(|request| request.is_stop());
+        let next = if is_stop { "This session ends" } else { "A fresh session takes over" };
+        self.reply.end_turn(&format!("ctxswitch: saved. {next} (request {id})."));
     }
 
     fn kept_reply(&self) -> PathBuf {

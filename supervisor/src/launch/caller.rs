@@ -80,6 +80,7 @@ impl LaunchCaller {
 pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note: Option<String>) -> Result<Request> {
     let (mut seat, stop, retry) = match origin {
         LaunchCaller::Agent(seat) => (seat, None, Retry::Latest),
+        LaunchCaller::StopHook(seat, stop) if launch.opens_nothing => (seat, Some(stop), Retry::Latest),
         LaunchCaller::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
         LaunchCaller::UnknownAgent | LaunchCaller::Outside => (stand_in(&mut launch)?, None, Retry::None),
     };
@@ -91,6 +92,10 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
     drop(lock);
     // With no backend, the launch still goes ahead. The old session then stays, because a draft cannot be ruled out.
     let reached = seat.place.interactive.then(|| context.backends().reach(&seat).ok()).flatten();
+    if launch.opens_nothing && reached.is_none() {
+        let why = "no backend can see this session's input box, so a draft there cannot be ruled out";
+        return Err(Error::refused(why, "Ask the user to type /exit. `ctxswitch doctor` says what is missing."));
+    }
     let unreached = || {
         (Route { backend: launch.route.launcher.clone(), pane: None, passed_over: Vec::new() }, Token(String::new()))
     };

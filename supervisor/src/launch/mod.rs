@@ -5,10 +5,9 @@ mod inheritance;
 mod plan;
 mod retire;
 mod start;
-mod state_file;
 
 pub use caller::{LaunchCaller, request};
 pub use inheritance::Inheritance;
-pub use plan::plan;
+pub use plan::{plan, plan_stop};
 pub use start::arguments;
 pub(crate) use start::{NewTab, settle_dead_launch};

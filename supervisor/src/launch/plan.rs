@@ -14,14 +14,33 @@ use crate::manual;
 pub fn plan(context: &Context, project: PathBuf, prompt: FirstPrompt, old: OldSession) -> Result<Launch> {
     let missing =
         || Error::refused("`claude` is not on the PATH", "Install Claude Code, or add its folder to the PATH.");
+    let claude = std::path::absolute(os::which("claude").ok_or_else(missing)?)?;
+    with_program(context, project, claude, prompt, old)
+}
+
+/// The same for `--stop`, which runs no Claude Code and so needs none on the PATH.
+pub fn plan_stop(context: &Context, project: PathBuf) -> Result<Launch> {
+    let launch = with_program(context, project, PathBuf::new(), FirstPrompt::SessionState, OldSession::EndAndClose)?;
+    Ok(Launch { opens_nothing: true, ..launch })
+}
+
+fn with_program(
+    context: &Context,
+    project: PathBuf,
+    claude: PathBuf,
+    prompt: FirstPrompt,
+    old: OldSession,
+) -> Result<Launch> {
     Ok(Launch {
         project,
         session: uuid::Uuid::new_v4().to_string().try_into().map_err(std::io::Error::other)?,
-        claude: std::path::absolute(os::which("claude").ok_or_else(missing)?)?,
+        claude,
         config_dir: env::path("CLAUDE_CONFIG_DIR").map(|_| process::config_dir()),
         prompt,
         route: context.backends().tab_route(manual::calling_process().map_or(os::own_pid(), |seat| seat.pid)),
         timeout: context.config.new_session.timeout,
         old,
+        opens_nothing: false,
+        left_project: None,
     })
 }

@@ -18,7 +18,6 @@ use ctxswitch_tasks::Board;
 
 use super::inheritance::Inheritance;
 use super::retire::Retiring;
-use super::state_file;
 use crate::job::Job;
 
 /// Claude Code's arguments.
@@ -50,7 +49,7 @@ fn failed(why: impl ToString) -> Reason {
 }
 
 impl Job<'_> {
-    /// Starts the new session, then ends the old one. `old_tab` is asked only if that is to be done.
+    /// Starts the new session, if there is to be one, then ends the old one. `old_tab` is asked only if that is to be done.
     pub fn hand_over(
         mut self,
         backend: Box<dyn Backend>,
@@ -59,10 +58,11 @@ impl Job<'_> {
         new_tab: NewTab,
         old_tab: impl FnOnce() -> Option<(Box<dyn Launcher>, Pane)>,
     ) -> Request {
-        let (store, started) = (self.store, self.start_as_same_worker(&mut request, launch, new_tab));
+        let store = self.store;
+        let started = (!launch.opens_nothing).then(|| self.start_as_same_worker(&mut request, launch, new_tab));
         let tab = request.replaces_session().then(old_tab).flatten();
         let mut old = Retiring::new(backend, request.seat, tab);
-        let mut request = self.run(&mut old, request, Some(Event::Launched(started)));
+        let mut request = self.run(&mut old, request, started.map(Event::Launched));
         if launch.old == OldSession::EndAndClose
             && request.progress.stage() == Stage::Retired
             && let Err(why) = old.close_tab(&request.place.claude_dir)
@@ -93,7 +93,7 @@ impl Job<'_> {
         let launcher = new_tab.launcher.map_err(failed)?;
         let folder = self.store.folder(&request.id);
         request.progress.handoff_sha256 = Some(self.records.write_handoff(request).map_err(failed)?);
-        state_file::write(launch, &folder).and_then(|()| self.store.link(&launch.session, request)).map_err(failed)?;
+        self.store.link(&launch.session, request).map_err(failed)?;
         let deadline = boot::uptime() + launch.timeout.duration();
         let left = || deadline.since(boot::uptime());
 
@@ -173,7 +173,7 @@ fn pass_claims(store: &Store, request: &Request, launch: &Launch, to: SeatId) {
 /// After the death of the supervisor that ran a launch: either the new session works, and is recorded so, or it ends.
 pub fn settle_dead_launch(store: &Store, request: &mut Request, launch: &Launch, reason: Reason) -> Reason {
     let folder = store.folder(&request.id);
-    if request.progress.reached(Stage::Working).is_some() {
+    if launch.opens_nothing || request.progress.reached(Stage::Working).is_some() {
         return reason;
     }
     // A tab that was opening at that moment gets time to say so. A later one finds the request ended.

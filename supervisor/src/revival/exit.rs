@@ -42,7 +42,8 @@ fn ending_of(context: &Context, seat: &Seat) -> Ending {
     let has_handed_over = request.is_some_and(|request| {
         request.session == seat.session.id
             && request.replaces_session()
-            && request.progress.reached(Stage::Working).is_some()
+            && (request.progress.reached(Stage::Working).is_some()
+                || (request.is_stop() && request.progress.stage() >= Stage::ClearIntent))
     });
     let has_moved = seat.session.transcript.as_deref().and_then(transcript::continued_in).is_some();
     // The caller of a headless run has its exit code.

@@ -245,6 +245,8 @@ impl World {
         }
         let (deadline, backend) = (Deadline::new(DEADLINE).unwrap(), "sim".parse().unwrap());
         let launch = self.setup.launches.then(|| Launch {
+            opens_nothing: false,
+            left_project: None,
             project: "/".into(),
             session: "launched".parse().unwrap(),
             claude: "claude".into(),

@@ -1,7 +1,7 @@
 //! `SESSION_STATE.md`: the handoff, with the digest of the conversation after it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::Launch;
@@ -17,24 +17,34 @@ const WRITTEN: &str = "written.sha256";
 /// The new session is pointed at the launch's own copy, so the shared file can always be left as it is.
 pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
     let state = folder.session_state()?;
-    let (ours, shared) = (launch.project.join(".ctxswitch"), launch.project.join(NAME));
-    // It holds prompts, so it is ignored before it exists.
-    git::add_ignore_rule(&ours.join(".gitignore"), "*")?;
+    let ours = own_folder(&launch.project)?;
     if git::may_commit(&launch.project, launch.state_copy()) {
         return Err(io::Error::other(format!("git does not ignore {}, which would hold your prompts", ours.display())));
     }
     file::write_atomic(&launch.state_copy(), state.as_bytes())?;
+    [&launch.project].into_iter().chain(&launch.left_project).try_for_each(|project| write_shared(project, &state))
+}
+
+/// It holds prompts, so it is ignored before they are written.
+fn own_folder(project: &Path) -> io::Result<PathBuf> {
+    let ours = project.join(".ctxswitch");
+    git::add_ignore_rule(&ours.join(".gitignore"), "*")?;
+    Ok(ours)
+}
+
+fn write_shared(project: &Path, state: &str) -> io::Result<()> {
+    let (ours, shared) = (own_folder(project)?, project.join(NAME));
     if !may_replace(&shared, &ours) {
         return Ok(());
     }
-    if !git::ignores(&launch.project, NAME) {
-        git::add_ignore_rule(&launch.project.join(".gitignore"), NAME)?;
+    if !git::ignores(project, NAME) {
+        git::add_ignore_rule(&project.join(".gitignore"), NAME)?;
     }
-    if git::may_commit(&launch.project, NAME) {
+    if git::may_commit(project, NAME) {
         return Ok(());
     }
     file::write_atomic(&shared, state.as_bytes())?;
-    file::write_atomic(&ours.join(WRITTEN), Sha256::of(&state).to_string().as_bytes())
+    file::write_atomic(&ours.join(WRITTEN), Sha256::of(state).to_string().as_bytes())
 }
 
 /// Whether nothing is there, or bytes that we wrote: those on record, or those of some launch's own copy.

@@ -1,0 +1,15 @@
+//! What `install --scope team` writes. The file is committed, so it is the same for every user and every machine.
+
+/// The binary, as the PATH finds it.
+pub const PROGRAM: &str = "ctxswitch";
+/// The default state folder, below the home folder.
+pub const STATE_DIR: &str = ".local/state/ctxswitch";
+/// A hook's line for the shell begins with this. It does nothing, silently, for a teammate who has no ctxswitch.
+pub(super) const GUARD: &str = "hash ctxswitch 2>&- || exit 0; exec ctxswitch ";
+
+/// They never vary, so a teammate who has no receipt can take them out again.
+pub fn rules() -> Vec<String> {
+    let files = [format!("Edit(~/{STATE_DIR}/inbox/**)"), format!("Read(~/{STATE_DIR}/requests/**)")];
+    let commands = ["request", "ack", "recall", "task", "checkin"].map(|name| format!("Bash({PROGRAM} {name} *)"));
+    files.into_iter().chain(commands).collect()
+}

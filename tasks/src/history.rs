@@ -1,0 +1,128 @@
+//! Who has claimed which task, when, and how each claim ended.
+
+use ctxswitch_core::Time;
+use ctxswitch_core::chain::ChainId;
+use ctxswitch_core::place::SeatId;
+use serde::{Deserialize, Serialize};
+
+use crate::list::TaskName;
+
+/// The oldest claims that have ended are forgotten beyond this many.
+const MAX_KEPT: usize = 1000;
+/// The status of a claim whose task was finished.
+pub const COMPLETED: &str = "completed";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Claimant {
+    /// The claim lapses when this process ends.
+    pub seat: SeatId,
+    pub name: Option<ClaimantName>,
+}
+
+/// What `--session` gave.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ClaimantName {
+    /// The id of a session that the process runs. It changes at each reset, and the claimant stays the same.
+    Session(String),
+    /// Any other word. One script can claim under several.
+    Label(String),
+}
+
+impl Claimant {
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_ref().map(|(ClaimantName::Session(name) | ClaimantName::Label(name))| name.as_str())
+    }
+
+    pub fn holds(&self, held: &Held) -> bool {
+        match (&self.name, held.session.as_deref()) {
+            (Some(_), name @ Some(_)) if name == self.name() => true,
+            (Some(ClaimantName::Label(_)), Some(_)) => false,
+            _ => held.seat == self.seat,
+        }
+    }
+}
+
+/// A claim that holds now.
+#[derive(Debug, Clone)]
+pub struct Held {
+    pub id: TaskName,
+    pub seat: SeatId,
+    pub session: Option<String>,
+    /// Release 0.1.0 does not record it.
+    pub since: Option<Time>,
+}
+
+/// One claim, from its start to its end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: TaskName,
+    pub seat: SeatId,
+    pub session: Option<String>,
+    pub chain: Option<ChainId>,
+    pub began: Time,
+    pub end: Option<AttemptEnd>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptEnd {
+    Ticked {
+        at: Time,
+    },
+    /// `status` is the claimant's own word for how it went.
+    Released {
+        at: Time,
+        status: Option<String>,
+    },
+    /// Its process ended first.
+    Lapsed,
+}
+
+impl Attempt {
+    pub fn ended_at(&self) -> Option<Time> {
+        match self.end.as_ref()? {
+            AttemptEnd::Ticked { at } | AttemptEnd::Released { at, .. } => Some(*at),
+            AttemptEnd::Lapsed => None,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        match &self.end {
+            Some(AttemptEnd::Ticked { .. }) => true,
+            Some(AttemptEnd::Released { status, .. }) => status.as_deref() == Some(COMPLETED),
+            Some(AttemptEnd::Lapsed) | None => false,
+        }
+    }
+
+    /// Its chain, or else the name or the process that a claimant outside any chain had.
+    pub fn worker(&self) -> String {
+        let chain = self.chain.as_ref().map(ToString::to_string);
+        chain.or_else(|| self.session.clone()).unwrap_or_else(|| format!("pid {}", self.seat.pid))
+    }
+}
+
+/// Oldest first.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct History(pub Vec<Attempt>);
+
+impl History {
+    pub fn begin(&mut self, attempt: Attempt) {
+        self.0.push(attempt);
+        let mut excess = self.0.len().saturating_sub(MAX_KEPT);
+        self.0.retain(|attempt| {
+            let is_dropped = excess > 0 && attempt.end.is_some();
+            excess -= usize::from(is_dropped);
+            !is_dropped
+        });
+    }
+
+    pub fn open(&mut self) -> impl Iterator<Item = &mut Attempt> {
+        self.0.iter_mut().filter(|attempt| attempt.end.is_none())
+    }
+
+    pub fn held(&self, id: &TaskName, seat: SeatId) -> Held {
+        let attempt = self.0.iter().rfind(|attempt| attempt.id == *id && attempt.seat == seat);
+        let session = attempt.and_then(|attempt| attempt.session.clone());
+        Held { id: id.clone(), seat, session, since: attempt.map(|attempt| attempt.began) }
+    }
+}
