@@ -14,17 +14,43 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-22.04, macos-latest]
+        os: [ubuntu-24.04, macos-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0 # The upgrade tests build the baseline commit.
+      - name: Let the live tests make their own network
+        if: runner.os == 'Linux'
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
 
+  windows:
+    runs-on: windows-2025
+    timeout-minutes: 45
+    steps:
+      - name: Keep the recordings' line ends
+        run: git config --global core.autocrlf false
+      - uses: actions/checkout@v4
+      - run: cargo test --locked
+
+  wine:
+    runs-on: ubuntu-24.04
+    container:
+      image: rust:1.95-bookworm # conda-forge must have this version's rust-src.
+      options: --privileged # Wine runs in namespaces of its own.
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends iproute2 npm procps python3 tmux
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: tests/windows/run
+
   api:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
@@ -36,30 +62,50 @@ jobs:
           key: cargo-semver-checks-${{ hashFiles('tests/api') }}
       - run: tests/api
 
-  release:
-    if: startsWith(github.ref, 'refs/tags/')
-    needs: [test, api]
-    permissions:
-      contents: write
-    strategy:
-      matrix:
-        include:
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { os: macos-latest, target: aarch64-apple-darwin }
-    runs-on: ${{ matrix.os }}
-    env:
-      ARCHIVE: ctxswitch-${{ matrix.target }}.tar.gz
-      GH_TOKEN: ${{ github.token }}
+  source:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - run: cargo build --release --locked
-      - name: Pack the binary and its man page
+        with:
+          fetch-depth: 0 # Cargo cannot fetch from a shallow clone.
+      - run: tests/packages minimum
+      - run: tests/packages cargo
+
+  packages:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The live tests build the baseline commit.
+      - run: packaging/release
+      - name: Let the live tests make their own network
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq tmux
+      - run: DIST=target/dist tests/packages binaries --test-threads 2
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist
+          path: target/dist
+          if-no-files-found: error
+
+  release:
+    if: startsWith(github.ref, 'refs/tags/')
+    needs: [test, windows, wine, api, source, packages]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+      GH_REPO: ${{ github.repository }}
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: dist
+          path: dist
+      - name: Attach the tested files to a draft release
         run: |
-          cp target/release/ctxswitch .
-          ./ctxswitch man > ctxswitch.1
-          tar czf "$ARCHIVE" ctxswitch ctxswitch.1 README.md LICENSE
-      - name: Attach it to a draft release
-        run: |
-          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --draft --generate-notes
-          gh release upload "$GITHUB_REF_NAME" "$ARCHIVE" --clobber
+          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes
+          gh release upload "$GITHUB_REF_NAME" dist/* --clobber

@@ -23,6 +23,8 @@ mod migrating;
 mod morning;
 mod native;
 mod outages;
+#[cfg(target_os = "linux")]
+mod packages;
 mod patience;
 mod restarting;
 mod settings;

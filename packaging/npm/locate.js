@@ -1,0 +1,40 @@
+"use strict";
+
+const fs = require("node:fs");
+const path = require("node:path");
+
+const { version, optionalDependencies } = require("./package.json");
+
+const name = `ctxswitch-${process.platform}-${process.arch}`;
+
+/** pnpm keeps a package in a folder that is named for its version, and a link to it that is not. */
+function withoutVersion(folder) {
+  const store = path.resolve(folder, "../../..");
+  const link = path.join(store, "node_modules", name);
+  const leadsThere = fs.existsSync(link) && fs.realpathSync(link) === folder;
+  return path.basename(store) === ".pnpm" && leadsThere ? link : folder;
+}
+
+/** The native binary. It gives the hooks the path that it was called by, so this is the most lasting one. */
+exports.binary = function () {
+  if (!(name in optionalDependencies)) {
+    throw new Error(`there is no binary for ${process.platform} on ${process.arch}. Build it from source with cargo.`);
+  }
+  let manifest;
+  try {
+    manifest = require.resolve(`${name}/package.json`);
+  } catch {
+    throw new Error(`the package ${name}, which holds the binary, is missing. Install both, without --omit=optional.`);
+  }
+  const found = require(manifest).version;
+  if (found !== version) {
+    throw new Error(`this is version ${version}, but ${name} is ${found}. Install the same version of both.`);
+  }
+  const file = process.platform === "win32" ? "ctxswitch.exe" : "ctxswitch";
+  return path.join(withoutVersion(path.dirname(manifest)), "bin", file);
+};
+
+/** Whether the path is in the cache of `npx`, `pnpm dlx` or `bunx`, or has the version in it. */
+exports.isTemporary = function (binary) {
+  return binary.split(path.sep).some((part) => /^(_npx$|dlx(-|$)|bunx-)/.test(part) || /^ctxswitch-.*(@|-npm-)/.test(part));
+};
