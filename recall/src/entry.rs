@@ -96,8 +96,8 @@ impl Corpus {
             Speaker::Subagent => Source::Subagent,
             Speaker::Call(_) if self.is_echo(&said.text) => return None,
             Speaker::Call(name) => {
-                let written =
-                    said.text.split_once("content: ").filter(|_| name == "Write" && said.text.contains("/inbox/"));
+                let is_to_inbox = || ["/inbox/", r"\inbox\"].iter().any(|folder| said.text.contains(folder));
+                let written = said.text.split_once("content: ").filter(|_| name == "Write" && is_to_inbox());
                 let json = written.map(|(_, json)| json.rsplit_once("\nfile_path: ").map_or(json, |(json, _)| json));
                 return Some(
                     json.and_then(checkpoint_text)

@@ -16,7 +16,7 @@ use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Line, text};
 use ctxswitch_store::Store;
-use ctxswitch_sys::{alert, os};
+use ctxswitch_sys::{alert, file, os, spelling};
 
 use crate::sinks;
 
@@ -30,7 +30,9 @@ pub fn binary() -> &'static Path {
         let called =
             if is_alias { os::which("ctxswitch").and_then(|path| std::path::absolute(path).ok()) } else { called };
         // An upgrade can replace the file under a running process.
-        called.filter(|path| !real.exists() || path.canonicalize().ok() == real.canonicalize().ok()).unwrap_or(real)
+        let is_same =
+            |path: &PathBuf| !real.exists() || file::canonicalize(path).ok() == file::canonicalize(&real).ok();
+        spelling::forward_slashes(&called.filter(is_same).unwrap_or(real))
     });
     &BINARY
 }

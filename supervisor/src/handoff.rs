@@ -18,7 +18,7 @@ use ctxswitch_core::reset::{AckBy, Cause, Reason, Records, Request, Stage, StopR
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{RequestId, text};
 use ctxswitch_store::{self as store, Folder, Store};
-use ctxswitch_sys::{clock, file};
+use ctxswitch_sys::{clock, file, os};
 
 use crate::ack::Ack;
 use crate::telemetry::SharedInputs;
@@ -78,12 +78,16 @@ impl<'a> RequestRecords<'a> {
             .ok()
             .filter(|seat| !seat.place.is_headless_run())
             .map(|seat| access::settings_of(&seat));
-        let allows =
-            |name| layers.as_ref().is_some_and(|layers| layers.allows(&settings::command_rule(self.binary, name)));
-        let (binary, state) = (self.binary.to_string_lossy(), self.store.root().to_string_lossy());
-        let words = [&binary, "recall", "--state-dir", &state];
+        let allows = |name| {
+            settings::command_rules(self.binary, name).any(|rule| layers.iter().any(|layers| layers.allows(&rule)))
+        };
+        let words = ["recall", "--state-dir", &self.store.root().to_string_lossy()];
         let is_usual = Store::locate(None).resolved().root() == self.store.root();
-        (allows("recall") || !allows("ack")).then(|| text::shell_line(&words[..if is_usual { 2 } else { 4 }]))
+        (allows("recall") || !allows("ack")).then(|| self.command(&words[..if is_usual { 1 } else { 3 }]))
+    }
+
+    fn command(&self, arguments: &[&str]) -> String {
+        format!("{} {}", os::shell_program(self.binary), text::shell_line(arguments))
     }
 
     fn collect(&mut self, request: &Request) -> Result<Sha256> {
@@ -119,8 +123,8 @@ impl<'a> RequestRecords<'a> {
         if let Some(items) = task_list::open_items(&request.place.claude_dir, session).or(inputs.todos.clone()) {
             learnt.open_items = items;
         }
-        let (binary, state) = (self.binary.to_string_lossy(), store.root().to_string_lossy());
-        let ack = [&binary, "ack", "--request-id", request.id.as_str(), "--state-dir", &state];
+        let state = store.root().to_string_lossy();
+        let ack = ["ack", "--request-id", request.id.as_str(), "--state-dir", &state];
         // Side by side, because each runs git while the agent waits.
         let git = std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, || standstill::record(store, request, &checkpoint));
@@ -141,8 +145,7 @@ impl<'a> RequestRecords<'a> {
             git,
             digest: digest.map(|_| folder.digest()),
             recall_command: self.recall_command(request),
-            ack_command: (request.policy.ack == AckBy::Command && request.launch.is_none())
-                .then(|| text::shell_line(ack)),
+            ack_command: (request.policy.ack == AckBy::Command && request.launch.is_none()).then(|| self.command(&ack)),
         };
         let rendered = handoff.render();
         let carried = words.as_ref().map(serde_json::to_string).transpose().map_err(io::Error::from)?;

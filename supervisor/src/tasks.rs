@@ -40,7 +40,7 @@ pub fn message(context: &Context, seat: &Seat) -> String {
         return texts::check_failed(&names([&failure.id]), MAX_FAILURES - failure.count, &failure.output);
     }
     let usual = if settings.is_stepwise() { texts::KEEP_GOING_STEPWISE } else { texts::KEEP_GOING };
-    let program = [("ctxswitch", text::shell_word(&access::program_for(&seat.place).to_string_lossy()))];
+    let program = [("ctxswitch", os::shell_program(access::program_for(&seat.place)))];
     let aside = (!set_aside.is_empty()).then(|| texts::set_aside(&names(set_aside.iter().map(|failure| &failure.id))));
     text::fill(settings.message.as_deref().unwrap_or(usual), &program) + &aside.unwrap_or_default()
 }

@@ -14,7 +14,9 @@ pub use crate::platform::desktop::{
 };
 pub use crate::platform::files::{is_executable, is_owned_by_user};
 pub use crate::platform::run::run;
-pub use crate::platform::shell::{become_command, shell, shell_program, users_shell};
+pub use crate::platform::shell::{
+    SHELL_EXEC, SHELL_TOOLS, become_command, shell, shell_argument, shell_program, users_shell,
+};
 pub use crate::platform::socket::{Connection, Listener, check_private, exchange, listener_of, socket_dir};
 pub use crate::platform::system::{is_on_network, process, started_with};
 pub use crate::processes::*;

@@ -53,7 +53,6 @@ fn compile(dir: &Path, name: &str, source: &str) -> PathBuf {
         "-o",
     ]);
     run(cc.arg(dir.join(name)), source).ok();
-    #[cfg(unix)]
     std::fs::set_permissions(dir.join(name), std::fs::Permissions::from_mode(0o755)).unwrap();
     dir.join(name)
 }
@@ -82,6 +81,7 @@ fn the_manuals_command_and_rust_handlers_block_a_force_push() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_manuals_c_handler_and_a_command_get_the_payloads_own_bytes() {
     let dir = tempfile::tempdir().unwrap();
     let library = compile(dir.path(), "c.so", &example("handlers", "c", 0));
@@ -121,6 +121,7 @@ fn a_library_that_cannot_be_used_is_named_with_its_remedy() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_library_that_crashes_blocks_nothing_and_loses_no_record() {
     let folder = tempfile::tempdir().unwrap();
     let source = "unsigned ctxswitch_abi_version(void) { return 1; } int ctxswitch_call() { __builtin_trap(); }";

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+#[cfg(unix)]
 use ctxswitch_claude::transcript::{Gap, TranscriptInputs};
 use ctxswitch_core::Time;
 use ctxswitch_mock::{Screen, Session};

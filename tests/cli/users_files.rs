@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::common::*;
+#[cfg(unix)]
 use crate::install::local;
 
 pub fn sh(dir: &Path, script: &str) -> String {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::text;
 use ctxswitch_store::Store;
+use ctxswitch_sys::os;
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};
 
@@ -28,11 +29,12 @@ pub struct Wanted {
 /// The narrow rules that a reset needs: edit the inbox, read the requests, and run these subcommands.
 pub fn rules(store: &Store, binary: &Path, subcommands: &[&str]) -> Vec<String> {
     let files = [Access::WriteCheckpoint, Access::ReadHandoff].map(|access| access.rule(store));
-    files.into_iter().chain(subcommands.iter().map(|name| command_rule(binary, name))).collect()
+    files.into_iter().chain(subcommands.iter().flat_map(|name| command_rules(binary, name))).collect()
 }
 
-pub fn command_rule(binary: &Path, subcommand: &str) -> String {
-    format!("Bash({} {subcommand} *)", text::shell_word(&binary.to_string_lossy()))
+/// One for each tool that can run it.
+pub fn command_rules(binary: &Path, subcommand: &str) -> impl Iterator<Item = String> {
+    os::SHELL_TOOLS.iter().map(move |tool| format!("{tool}({} {subcommand} *)", os::shell_program(binary)))
 }
 
 /// What an edit added beyond the entries that are ours by their shape.

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use ctxswitch_core::place::Flags;
-use ctxswitch_core::text;
+use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 
-/// Claude Code gives a status line to the shell, and some shells fork unless they are told not to.
-const EXEC: &str = "exec ";
+/// Ends the name of an option whose value a shell could change, and which is therefore encoded.
+const ENCODED: &str = "-base64";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,9 +64,14 @@ impl Invocation {
         let mut arguments = arguments.into_iter();
         while let Some(argument) = arguments.next() {
             let (name, attached) = argument.split_once('=').map_or((argument.as_str(), None), |(n, v)| (n, Some(v)));
-            let value =
+            let mut value =
                 || attached.map(str::to_owned).or_else(|| arguments.next()).ok_or(format!("{name} needs a value"));
-            fault = fault.or(parsed.take(name, value).err());
+            let decoded = |text| String::from_utf8(BASE64.decode(text).ok()?).ok();
+            let taken = match name.strip_suffix(ENCODED) {
+                Some(plain) => parsed.take(plain, || decoded(value()?).ok_or(format!("{name} needs base64"))),
+                None => parsed.take(name, value),
+            };
+            fault = fault.or(taken.err());
         }
         (parsed, fault)
     }
@@ -113,11 +119,17 @@ impl Invocation {
     }
 
     pub(super) fn of_status_line(command: &str) -> Option<Self> {
-        Self::of_installed("statusline", shlex::split(command.strip_prefix(EXEC).unwrap_or(command))?.get(1..)?)
+        let words = shlex::split(command)?;
+        let program = words.iter().position(|word| word != "exec" && word != "&")?;
+        Self::of_installed("statusline", &words[program + 1..])
     }
 
     pub(super) fn status_line(&self, binary: &Path) -> String {
-        let words = [binary.to_string_lossy().into_owned()].into_iter().chain(self.arguments("statusline"));
-        format!("{EXEC}{}", text::shell_line(words))
+        let spelt = |word: &String| match os::shell_argument(word) {
+            Some(quoted) => format!(" {quoted}"),
+            None => format!("{ENCODED} '{}'", BASE64.encode(word)),
+        };
+        let arguments = String::from_iter(self.arguments("statusline").iter().map(spelt));
+        format!("{}{}{arguments}", os::SHELL_EXEC, os::shell_program(binary))
     }
 }

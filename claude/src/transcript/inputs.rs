@@ -229,7 +229,7 @@ impl TranscriptInputs {
                 let skill = text
                     .strip_prefix(SKILL)
                     .filter(|_| row.is_meta)
-                    .and_then(|rest| rest.lines().next()?.rsplit('/').next());
+                    .and_then(|rest| rest.lines().next()?.rsplit(['/', '\\']).next());
                 self.skills.extend(skill.filter(|name| *name != "handoff").map(String::from));
                 if row.origin.is_none() && text.starts_with(INTERRUPTED) {
                     self.interrupted_at = Some(length);

@@ -107,7 +107,7 @@ impl Examination<'_> {
             needed.filter(|rule| permissions.iter().all(|found| !found.allow.contains(rule))).collect();
         for rule in missing {
             // The automatic reset runs no command.
-            let level = if rule.starts_with("Bash(") { Warning } else { Failure };
+            let level = if os::SHELL_TOOLS.iter().any(|tool| rule.starts_with(tool)) { Warning } else { Failure };
             self.found(Check::Rules, level, format!("{rule} is missing"), REINSTALL);
         }
         for access in Access::BOTH {

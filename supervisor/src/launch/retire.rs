@@ -21,13 +21,13 @@ pub struct Retiring {
 
 impl Retiring {
     pub fn new(backend: Box<dyn Backend>, seat: SeatId, tab: Option<(Box<dyn Launcher>, Pane)>) -> Self {
-        Self { backend, seat, tab, terminal: os::process(seat.pid).map(|process| process.terminal) }
+        Self { backend, seat, tab, terminal: os::terminal_number(seat.pid) }
     }
 
     /// Closes the old pane alone, unless another Claude Code is in it. Returns why it is still open.
     pub fn close_tab(&self, claude_dir: &Path) -> Result<(), String> {
         let (launcher, pane) = self.tab.as_ref().ok_or("no multiplexer hosts it")?;
-        let in_it = |pid| os::process(pid).is_some_and(|other| Some(other.terminal) == self.terminal);
+        let in_it = |pid| os::terminal_number(pid).is_some_and(|other| Some(other) == self.terminal);
         match process::registered_pids(claude_dir).into_iter().find(|pid| in_it(*pid)) {
             Some(other) => Err(format!("Claude Code process {other} is in it")),
             None => launcher.close(pane, CALL_BUDGET).map_err(|error| error.to_string()),

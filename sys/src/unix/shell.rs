@@ -9,6 +9,11 @@ use ctxswitch_core::text;
 
 use crate::env;
 
+/// Begins a line that runs one program. Some shells fork unless told not to.
+pub const SHELL_EXEC: &str = "exec ";
+/// Claude Code's tools that run a line.
+pub const SHELL_TOOLS: &[&str] = &["Bash"];
+
 /// Every system's pipe holds this much without a reader.
 const PIPE_CAPACITY: usize = 4096;
 
@@ -19,9 +24,14 @@ pub fn shell(line: &str) -> Command {
     shell
 }
 
-/// How a line for that shell begins, to run `program` and nothing after it. Some shells fork unless told not to.
+/// How a line for that shell names the program to run.
 pub fn shell_program(program: &Path) -> String {
-    format!("exec {}", text::shell_word(&program.to_string_lossy()))
+    text::shell_word(&program.to_string_lossy())
+}
+
+/// `None` if no quotes are sure to bring it through the shell unchanged.
+pub fn shell_argument(word: &str) -> Option<String> {
+    Some(text::shell_word(word))
 }
 
 pub fn users_shell() -> PathBuf {

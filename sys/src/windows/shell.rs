@@ -13,6 +13,9 @@ use super::spelling::forward_slashes;
 use crate::env;
 use crate::processes::which;
 
+pub const SHELL_EXEC: &str = "";
+pub const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell"];
+
 /// The `bash` on the PATH is often that of WSL.
 fn git_bash() -> Option<PathBuf> {
     let beside_git =
@@ -57,6 +60,17 @@ pub fn shell_program(program: &Path) -> String {
         None if git_bash().is_some() => text::shell_word(&path),
         None => format!("& '{}'", path.replace('\'', "''").replace('’', "’’")),
     }
+}
+
+/// The two shells escape a quote differently, old PowerShell loses some, and Git Bash rewrites what looks like its paths.
+pub fn shell_argument(word: &str) -> Option<String> {
+    let is_risky = |c: char| c.is_control() || "'\"‘’‚‛".contains(c);
+    if word.is_empty() || word.contains(is_risky) || word.starts_with('/') || word.ends_with('\\') {
+        return None;
+    }
+    // PowerShell reads what begins with a digit as a number.
+    let is_bare = word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    Some(if is_bare { word.into() } else { format!("'{word}'") })
 }
 
 pub fn become_command(command: &str, input: &[u8]) -> io::Result<u8> {
