@@ -38,15 +38,11 @@ jobs:
   wine:
     runs-on: ubuntu-24.04
     container:
-      image: rust:1.95-bookworm # conda-forge must have this version's rust-src.
+      image: rust:1.95-bookworm
       options: --privileged # Wine runs in namespaces of its own.
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends iproute2 npm procps python3 tmux
-      - uses: mamba-org/setup-micromamba@v2
-        with:
-          init-shell: none
       - run: tests/windows/run
 
   api:

@@ -206,8 +206,11 @@ impl Task {
 /// Outside a session, it lasts as long as the shell or script that made it.
 fn claimant(store: &Store, session: Option<String>, pid: Option<Pid>) -> Result<Claimant> {
     let running = session.as_ref().and_then(|id| process_of(store, &id.parse().ok()?));
-    // A process that has ended gets a claim that has lapsed.
-    let named = || pid.map(|pid| os::seat_of(pid).unwrap_or(SeatId { pid, start: 0 }));
+    let lapsed = |pid| {
+        crate::output::warn(format!("there is no process {pid}, so its claim lapses at once"));
+        SeatId { pid, start: 0 }
+    };
+    let named = || pid.map(|pid| os::seat_of(pid).unwrap_or_else(|| lapsed(pid)));
     let seat = running.or_else(named).or_else(|| manual::calling_process().ok()).or_else(os::parent_seat);
     Ok(Claimant {
         seat: seat.ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?,

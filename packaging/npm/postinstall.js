@@ -13,7 +13,9 @@ if (process.platform !== "win32" && isGlobal === "true" && agent.startsWith("npm
   try {
     const quoted = `'${require("./locate.js").binary().replaceAll("'", "'\\''")}'`;
     const launcher = path.join(__dirname, "bin", "ctxswitch");
-    fs.writeFileSync(`${launcher}.new`, `#!/bin/sh\nexec ${quoted} "$@"\n`, { mode: 0o755 });
+    // Called through a link with another name, it passes that name on, which only bash can do.
+    const renamed = `[ "\${0##*/}" = ctxswitch ] || exec bash -c 'exec -a "$0" "$@"' "\${0##*/}" ${quoted} "$@"`;
+    fs.writeFileSync(`${launcher}.new`, `#!/bin/sh\n${renamed}\nexec ${quoted} "$@"\n`, { mode: 0o755 });
     fs.renameSync(`${launcher}.new`, launcher);
   } catch (error) {
     console.error(`ctxswitch: ${error.message}`);

@@ -165,8 +165,11 @@ impl Records for RequestRecords<'_> {
 
     fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String> {
         let sha256 = self.collect(request).map_err(|error| format!("the handoff could not be written: {error}"))?;
-        let saved = request.launch.iter().try_for_each(|launch| crate::state_file::write(launch, &self.folder));
-        saved.map(|()| sha256).map_err(|error| error.to_string())
+        if let Some(launch) = &request.launch {
+            let warning = crate::state_file::write(launch, &self.folder).map_err(|error| error.to_string())?;
+            self.warning = self.warning.take().or(warning);
+        }
+        Ok(sha256)
     }
 
     fn handoff_warning(&self) -> Option<String> {

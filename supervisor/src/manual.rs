@@ -29,7 +29,7 @@ pub fn calling_process() -> Result<SeatId> {
         let why = format!("Claude Code process {pid} has ended, or a sandbox hides it");
         Error::refused(why, "Do not work around a sandbox. Ask the user to type /handoff, which uses the hooks.")
     })?;
-    match os::lineage(os::own_pid()).any(|ancestor| ancestor == pid) {
+    match os::lineage(os::own_pid()).any(|ancestor| ancestor == pid) || os::may_run_under(seat) {
         true => Ok(seat),
         false => Err(Error::refused(format!("this command is not running under Claude Code process {pid}"), next)),
     }

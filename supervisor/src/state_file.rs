@@ -14,15 +14,19 @@ const NAME: &str = "SESSION_STATE.md";
 /// In our folder in the project: the hash of the file as we last wrote it.
 const WRITTEN: &str = "written.sha256";
 
-/// The new session is pointed at the launch's own copy, so the shared file can always be left as it is.
-pub fn write(launch: &Launch, folder: &Folder) -> io::Result<()> {
+/// The new session is pointed at the launch's own copy, so the shared file can always be left as it is. Where there
+/// is no new session, that is returned as a warning.
+pub fn write(launch: &Launch, folder: &Folder) -> io::Result<Option<String>> {
     let state = folder.session_state()?;
     let ours = own_folder(&launch.project)?;
     if git::may_commit(&launch.project, launch.state_copy()) {
         return Err(io::Error::other(format!("git does not ignore {}, which would hold your prompts", ours.display())));
     }
     file::write_atomic(&launch.state_copy(), state.as_bytes())?;
-    [&launch.project].into_iter().chain(&launch.left_project).try_for_each(|project| write_shared(project, &state))
+    [&launch.project].into_iter().chain(&launch.left_project).try_for_each(|project| write_shared(project, &state))?;
+    let is_left = !std::fs::read(launch.project.join(NAME)).is_ok_and(|found| found == state.as_bytes());
+    Ok((launch.opens_nothing && is_left)
+        .then(|| format!("{NAME} is not ours to replace, so the state is in {}", launch.state_copy().display())))
 }
 
 /// It holds prompts, so it is ignored before they are written.

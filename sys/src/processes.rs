@@ -12,9 +12,10 @@ pub fn seat_of(pid: Pid) -> Option<SeatId> {
     process(pid).map(|process| SeatId { pid, start: process.start })
 }
 
-/// The process that started this one.
+/// The process that started this one. The npm package's launcher, which names itself, does not count.
 pub fn parent_seat() -> Option<SeatId> {
-    seat_of(process(own_pid())?.parent)
+    let launcher = crate::env::text("CTXSWITCH_LAUNCHER").and_then(|pid| pid.parse().ok()).map(Pid);
+    seat_of(lineage(own_pid()).skip(1).find(|pid| Some(*pid) != launcher)?)
 }
 
 pub fn is_alive(seat: SeatId) -> bool {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::common::*;
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_changed_file_or_next_action_is_progress() {
     let world = World::new("", "[budget]\nno_progress = 1");
     let mut session = world.scheduled();

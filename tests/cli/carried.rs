@@ -128,6 +128,7 @@ fn what_rewind_has_removed_is_left_out_and_what_a_summary_has_replaced_is_not() 
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn open_items_skills_and_the_chains_commits_are_among_the_facts() {
     let world = World::new("", "");
     let mut session = world.rig.start().unwrap();
@@ -180,7 +181,7 @@ fn recall_is_not_suggested_where_an_earlier_install_has_not_allowed_it() {
     assert_has(reset_with(&world, &mut session, json!({})), " recall ");
     write(
         world.root.join("home/.claude/settings.json"),
-        json!({"permissions": {"allow": [format!("Bash({BINARY} ack *)")]}}).to_string(),
+        json!({"permissions": {"allow": [format!("Bash({} ack *)", program())]}}).to_string(),
     );
     assert!(!reset_with(&world, &mut session, json!({})).contains(" recall "));
 }

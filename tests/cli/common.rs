@@ -7,6 +7,12 @@ use ctxswitch_mock::{Rig, Sent, Session};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ctxswitch");
+/// The binary, as settings and rules name it.
+pub fn program() -> String {
+    let path = ctxswitch_sys::file::canonicalize(BINARY).unwrap();
+    ctxswitch_sys::spelling::forward_slashes(&path).display().to_string()
+}
+
 pub const PROMPT: &str = "Port the parser; keep `ticks`, $HOME and naïve 日本語";
 
 pub const CARRY_ON: &str = "Carry on with the task in this session";
@@ -65,7 +71,9 @@ pub fn wait_for<T>(what: &str, ask: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    // A path is written with either slash on Windows, and JSON doubles one of them.
+    let slashed = || text.replace(r"\\", "/").replace('\\', "/").contains(&part.replace('\\', "/"));
+    assert!(text.contains(part) || (cfg!(windows) && slashed()), "{part:?} is not in:\n{text}");
 }
 
 pub fn checkpoint(fields: Value) -> String {

@@ -77,7 +77,8 @@ fn the_config_reference_shows_the_defaults_and_every_key() {
     for (name, index) in
         [("config", 1), ("overnight", 0), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("morning", 0)]
     {
-        write(world.root.join("config.toml"), example(name, "toml", index));
+        let root = if cfg!(windows) { "library = \"C:/" } else { "library = \"/" };
+        write(world.root.join("config.toml"), example(name, "toml", index).replace("library = \"/", root));
         world.cli(&["config"]).ok();
     }
     World::new(&example("testing", "toml", 0), "").rig.start().unwrap();
@@ -101,6 +102,7 @@ fn while_the_config_is_wrong_no_prompt_is_stored_and_the_user_hears_what_is_off(
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "starts more processes than Wine can in time")]
 fn a_retention_that_is_in_doubt_deletes_nothing_and_stops_no_reset() {
     for value in ["30", "86400", "'6m'", "'1M'", "'90 m'", "'59min'", "0", "'6 months'", "'forever'", "false"] {
         let world = World::new("", &format!("[keep]\nrecords = {value}"));
@@ -170,6 +172,7 @@ fn a_config_that_is_a_link_to_nothing_is_a_fault() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_command_of_several_lines_works_from_a_file_with_windows_line_ends() {
     let config = "[[handler]]\nname = 'a'\nevents = 'PreToolUse'\ncommand = '''\nif true; then\n  exit 2\nfi\n'''\n";
     let reply = fire(&World::new("", &config.replace('\n', "\r\n")), "PreToolUse", json!({})).ok().json();

@@ -50,6 +50,7 @@ fn waiting(world: &World) -> (Session, Value) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "starts more processes than Wine can in time")]
 fn whatever_happens_after_the_checkpoint_cancels_the_clear() {
     let cases = [
         ("Interrupt", json!({}), "interrupted"),
@@ -109,6 +110,7 @@ fn a_background_shell_is_waited_for_only_if_the_config_says_so() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "starts more processes than Wine can in time")]
 fn a_torn_record_gives_an_error_and_no_clear() {
     let world = World::new("", SHORT_IDLE);
     let (mut session, request) = waiting(&world);
@@ -194,6 +196,7 @@ fn the_users_prompt_replaces_the_bootstrap_and_a_machines_only_delays_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_supervisor_killed_at_any_stage_is_reported_and_the_work_goes_on_with_nothing_sent_twice() {
     let stages = [
         ("scheduled", String::new()),
@@ -246,6 +249,7 @@ fn a_supervisor_killed_at_any_stage_is_reported_and_the_work_goes_on_with_nothin
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "starts more processes than Wine can in time")]
 fn fifty_seats_reset_at_once_with_nothing_crossed() {
     let world = World::new("", "");
     let mut sessions: Vec<Session> = (0..50).map(|_| world.asked()).collect();

@@ -29,6 +29,7 @@ fn unpack(name: &str, root: &Path, live: &Session) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "release 0.1.0 did not run on Windows")]
 fn format_1_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
     let root = ctxswitch_sys::file::canonicalize(folder.path()).unwrap();

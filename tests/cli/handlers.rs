@@ -13,7 +13,12 @@ pub fn handler(name: &str, event: &str, rest: &str) -> String {
     format!("[[handler]]\nname = \"{name}\"\nevents = [\"{event}\"]\n{rest}\n")
 }
 
+/// On Windows the line goes to `cmd`, so only the simplest will do there.
 pub fn command(name: &str, event: &str, line: &str) -> String {
+    if cfg!(windows) {
+        let words = json!(["cmd", "/c", line.replace("touch ", "type nul > ")]);
+        return handler(name, event, &format!("command = {words}"));
+    }
     handler(name, event, &format!("command = '''{line} '''"))
 }
 
@@ -65,7 +70,8 @@ fn with_library(path: &Path, event: &str) -> World {
 fn the_manuals_command_and_rust_handlers_block_a_force_push() {
     let dir = tempfile::tempdir().unwrap();
     let library = built_library("ctxswitch_example_plugin", dir.path());
-    for world in [World::new("", &example("handlers", "toml", 0)), with_library(&library, "PreToolUse")] {
+    let with_shell = cfg!(unix).then(|| World::new("", &example("handlers", "toml", 0)));
+    for world in with_shell.into_iter().chain([with_library(&library, "PreToolUse")]) {
         assert_eq!(
             denial(&fire(&world, "PreToolUse", json!({"tool_input": {"command": "git push --force"}}))),
             "No force pushes here."
@@ -131,6 +137,7 @@ fn a_library_that_crashes_blocks_nothing_and_loses_no_record() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn handlers_run_side_by_side_and_a_timeout_ends_the_whole_group() {
     let meet = |own: &str, other: &str| {
         command(own, "UserPromptSubmit", &format!("touch {own}; until [ -e {other} ]; do sleep 0.01; done; echo {own}"))
@@ -146,6 +153,7 @@ fn handlers_run_side_by_side_and_a_timeout_ends_the_whole_group() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn failing_handlers_follow_on_error_and_do_not_harm_the_reset() {
     let failures = ["kill -SEGV $$", "yes", "echo '{broken}'", "echo {}; exit 1", "exit 1", "no-such-program"];
     for line in failures {
@@ -164,6 +172,7 @@ fn failing_handlers_follow_on_error_and_do_not_harm_the_reset() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn context_over_the_cap_is_cut_to_fit_with_the_rest_in_a_file() {
     let long = |name| command(name, "UserPromptSubmit", &format!("yes {name} | head -n 3000"));
     let world = World::new("", &(long("a") + &long("b")));
@@ -201,6 +210,7 @@ fn install_registers_what_handlers_need_and_status_sees_drift() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn the_mock_passes_the_conformance_suite() {
     let world = World::new("", "");
     assert_eq!(world.cli(&["backend", "check", "mock"]).ok().out.matches("ok  ").count(), 8);
@@ -211,6 +221,7 @@ fn the_mock_passes_the_conformance_suite() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn each_handler_has_an_env_file_of_its_own() {
     let sets = |name: &str| command(name, "SessionStart", &format!(r#"printf 'export {name}=1' > "$CLAUDE_ENV_FILE""#));
     let world = World::new("", &(sets("A") + &sets("B")));
@@ -223,6 +234,7 @@ fn each_handler_has_an_env_file_of_its_own() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_handler_without_a_timeout_has_claude_codes_for_its_event() {
     let world = World::new("", &command("slow", "SessionEnd", "sleep 300"));
     let ran = fire(&world, "SessionEnd", json!({}));
@@ -235,6 +247,7 @@ fn a_handler_without_a_timeout_has_claude_codes_for_its_event() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_async_handler_holds_nothing_up_decides_nothing_and_is_heard_once_later() {
     let reply = r#"{"continue":false,"systemMessage":"tests failed"}"#;
     let line = format!("cat > seen; until [ -e go ]; do sleep 0.01; done; echo '{reply}'; exit 1");

@@ -159,6 +159,7 @@ fn the_archive_is_capped_and_can_be_turned_off() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn the_facts_name_the_branch_and_the_changed_files() {
     let world = World::new("", "");
     let mut session = world.asked();

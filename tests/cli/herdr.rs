@@ -182,7 +182,7 @@ fn a_rejection_is_a_refusal_and_silence_is_unknown() {
 
 #[test]
 fn a_socket_that_the_system_denies_is_reported_as_a_sandbox() {
-    let error = BackendError::from_io("the socket", &std::io::Error::from_raw_os_error(1));
+    let error = BackendError::from_io("the socket", &std::io::ErrorKind::PermissionDenied.into());
     assert_has(error, "sandbox");
 }
 

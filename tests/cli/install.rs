@@ -10,6 +10,8 @@ use crate::common::*;
 
 const THEIRS: &str = "{\r\n\t\"zeta\": 1.50,\r\n\t\"permissions\": {\r\n\t\t\"deny\": [\"Bash(rm *)\"]\r\n\t},\r\n\t\"hooks\": {\r\n\t\t\"Stop\": [\r\n\t\t\t{\"hooks\": [{\"type\": \"command\", \"command\": \"mine\"}]}\r\n\t\t]\r\n\t},\r\n\t\"statusLine\": {\r\n\t\t\"type\": \"command\",\r\n\t\t\"command\": \"printf '\\\\033[1m%s' \\\"it's $(cat | wc -c | tr -d ' ')\\\"; exit 7\",\r\n\t\t\"padding\": 2\r\n\t}\r\n}";
 
+const TOOLS: &[&str] = if cfg!(windows) { &["Bash", "PowerShell"] } else { &["Bash"] };
+
 pub fn local(world: &World) -> PathBuf {
     world.rig.project().join(".claude/settings.local.json")
 }
@@ -57,14 +59,12 @@ fn install_keeps_what_is_there_and_uninstall_restores_every_byte() {
 fn a_fresh_install_adds_narrow_rules_says_what_it_does_and_leaves_no_trace() {
     let world = World::new("", "");
     let planned = world.cli(&["install", "--dry-run", "--json"]).ok().json();
-    let state = world.rig.state().display().to_string();
-    let rules = json!([
-        format!("Edit(/{state}/inbox/**)"),
-        format!("Read(/{state}/requests/**)"),
-        format!("Bash({BINARY} request *)"),
-        format!("Bash({BINARY} ack *)"),
-        format!("Bash({BINARY} recall *)")
-    ]);
+    let state = ctxswitch_sys::spelling::posix(&world.rig.state()).display().to_string();
+    let files = [format!("Edit(/{state}/inbox/**)"), format!("Read(/{state}/requests/**)")];
+    let commands = ["request", "ack", "recall"]
+        .iter()
+        .flat_map(|name| TOOLS.iter().map(move |tool| format!("{tool}({} {name} *)", program())));
+    let rules = Value::from_iter(files.into_iter().chain(commands));
     assert_eq!((&planned["permissions_to_add"], &planned["limit"]), (&rules, &json!("auto")));
     assert!(!world.rig.state().exists() && !local(&world).exists() && !world.root.join("home").exists());
 
@@ -74,7 +74,7 @@ fn a_fresh_install_adds_narrow_rules_says_what_it_does_and_leaves_no_trace() {
     let written = settings(local(&world));
     assert_eq!(
         (&written["permissions"]["allow"], &written["hooks"]["Interrupt"][0]["hooks"][0]["command"]),
-        (&rules, &json!(BINARY))
+        (&rules, &json!(program()))
     );
     assert_eq!(world.cli(&["install", "--json"]).ok().json()["changed"], false);
     world.cli(&["uninstall"]).ok();
@@ -97,9 +97,12 @@ fn installing_again_updates_the_limit_or_keeps_it() {
 fn uninstall_keeps_later_edits_and_rules_that_were_there_before() {
     let world = World::new("", "");
     let mut before = serde_json::from_str::<Value>(THEIRS).unwrap();
-    before["permissions"]["allow"] = json!([format!("Bash({BINARY} ack *)")]);
+    before["permissions"]["allow"] = json!([format!("Bash({} ack *)", program())]);
     write(local(&world), format!("{before:#}"));
-    assert_eq!(world.cli(&["install", "--json"]).json()["permissions_to_add"].as_array().unwrap().len(), 4);
+    assert_eq!(
+        world.cli(&["install", "--json"]).json()["permissions_to_add"].as_array().unwrap().len(),
+        1 + 3 * TOOLS.len()
+    );
     let mut edited = settings(local(&world));
     for settings in [&mut edited, &mut before] {
         settings["permissions"]["allow"].as_array_mut().unwrap().push(json!("Bash(ls)"));
@@ -162,6 +165,7 @@ fn only_events_that_this_claude_code_knows_are_registered() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_status_line_that_is_a_plain_program_gets_the_input_too() {
     let world = World::new("", "");
     write(local(&world), r#"{"statusLine": {"type": "command", "command": "/usr/bin/head -c 3"}}"#);
@@ -170,6 +174,7 @@ fn a_status_line_that_is_a_plain_program_gets_the_input_too() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn the_users_status_line_passes_through_untouched_whatever_the_input() {
     for file in [local, user] {
         let world = World::new("", "");
@@ -181,5 +186,32 @@ fn the_users_status_line_passes_through_untouched_whatever_the_input() {
             let ran = status_line(&world, input);
             assert_eq!((ran.code, ran.out), (7, format!("\x1b[1mit's {}", input.len())));
         }
+    }
+}
+
+#[test]
+fn an_encoded_status_line_is_read_back_and_a_broken_one_is_named() {
+    let parse = |value: &str| ctxswitch_claude::settings::Invocation::parse(["--wrap-base64", value].map(String::from));
+    assert_eq!(parse("aXQncyAiw7wi").0.wrap.as_deref(), Some("it's \"ü\""));
+    assert_has(parse("?").1.unwrap(), "needs base64");
+}
+
+#[test]
+#[cfg(windows)]
+fn the_status_line_has_only_quotes_that_both_shells_read_alike() {
+    for (own, written) in
+        [("node C:/line.js", "--wrap 'node C:/line.js'"), ("it's \"ü\"", "--wrap-base64 'aXQncyAiw7wi'")]
+    {
+        let world = World::new("", "");
+        let original = format!("{:#}", json!({"statusLine": {"type": "command", "command": own}}));
+        write(local(&world), &original);
+        world.cli(&["install"]).ok();
+        let line = settings(local(&world))["statusLine"]["command"].take();
+        let line = line.as_str().unwrap();
+        assert!(line.starts_with(&format!("{} statusline --installed project ", program())), "{line}");
+        assert!(line.contains(written) && !line.contains('"'), "{line}");
+        assert_eq!(world.cli(&["install", "--json"]).ok().json()["changed"], false);
+        world.cli(&["uninstall"]).ok();
+        assert_eq!(read(local(&world)), original);
     }
 }

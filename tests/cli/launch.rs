@@ -26,6 +26,7 @@ fn is_alive(session: &Session) -> bool {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_agent_hands_over_and_is_ended_only_after_its_stop() {
     let world = world("", REPLIES);
     let project = world.rig.project();
@@ -59,6 +60,7 @@ fn an_agent_hands_over_and_is_ended_only_after_its_stop() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_session_that_the_user_has_typed_in_stays() {
     let world = world("", REPLIES);
     let mut session = world.working();
@@ -71,6 +73,7 @@ fn a_session_that_the_user_has_typed_in_stays() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_old_session_that_stays_is_retired_until_the_user_speaks_to_it() {
     let world = world("[reset]\nidle_deadline = 1", REPLIES);
     let mut session = world.working();
@@ -93,6 +96,7 @@ fn an_old_session_that_stays_is_retired_until_the_user_speaks_to_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn when_the_supervisor_dies_in_a_launch_exactly_one_session_goes_on() {
     for answers in [false, true] {
         let world = world("[reset]\nstrategy = \"new-session\"", "echo $$ > new.pid");
@@ -116,6 +120,7 @@ fn when_the_supervisor_dies_in_a_launch_exactly_one_session_goes_on() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_failed_launch_leaves_the_old_session_untouched() {
     let cases = [("exit 1", "launch_failed"), ("echo 'Yes, I trust this folder'", "trust_dialog")];
     for (then, reason) in cases {
@@ -129,6 +134,7 @@ fn a_failed_launch_leaves_the_old_session_untouched() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_new_session_that_does_not_answer_in_time_is_ended_so_that_two_never_share_the_work() {
     let world = world("", "echo $$ > new.pid");
     write(
@@ -143,6 +149,7 @@ fn a_new_session_that_does_not_answer_in_time_is_ended_so_that_two_never_share_t
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_agent_that_cannot_be_confirmed_still_gives_only_a_note() {
     let world = world("", REPLIES);
     let mut session = world.working();
@@ -151,6 +158,7 @@ fn an_agent_that_cannot_be_confirmed_still_gives_only_a_note() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn prompts_stay_out_of_a_tracked_file_and_the_launchs_copy_expires() {
     let world = world("[keep]\nrecords = \"1h\"", REPLIES);
     let mut session = world.working();
@@ -164,6 +172,7 @@ fn prompts_stay_out_of_a_tracked_file_and_the_launchs_copy_expires() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_hand_over_says_that_scheduled_jobs_are_lost() {
     let world = world("[reset]\nstrategy = \"new-session\"", REPLIES);
     let mut session = world.asked();
@@ -174,6 +183,7 @@ fn a_hand_over_says_that_scheduled_jobs_are_lost() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_caller_with_no_session_opens_a_tab_and_its_prompt_stays_text() {
     let world = world("", REPLIES);
     let (other, prompt) =
@@ -194,6 +204,7 @@ fn a_caller_with_no_session_opens_a_tab_and_its_prompt_stays_text() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn only_a_session_state_that_we_wrote_is_replaced() {
     let world = world("", REPLIES);
     let (shared, ours) = (world.rig.project().join("SESSION_STATE.md"), world.rig.project().join(".ctxswitch"));
@@ -224,6 +235,7 @@ fn only_a_session_state_that_we_wrote_is_replaced() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn from_a_stop_hook_it_acts_only_over_the_limit_and_once() {
     let world = world("", REPLIES);
     let mut session = world.working();
@@ -245,6 +257,11 @@ fn desktop_terminals_get_exactly_these_arguments() {
     assert_eq!(
         of(Desktop::WindowsTerminal(Some("Debian".into()))),
         "wt.exe|-w|0|new-tab|--title|a\\;b \"c\"|--tabColor|#808080|--|wsl.exe|-d|Debian|--cd|/p q|--exec|/bin/c s|enter"
+    );
+    assert_eq!(
+        of(Desktop::WindowsTab),
+        "wt.exe|-w|0|new-tab|--title|a\\;b \"c\"|--suppressApplicationTitle|--tabColor|#808080|-d|/p q|--|/bin/c s|enter\
+         |;|focus-tab|--previous"
     );
     let script =
         "tell application \"Terminal\" to set custom title of (do script (item 1 of argv)) to (item 2 of argv)";

@@ -48,6 +48,7 @@ fn work_after_a_request_cancels_it_and_the_agent_is_told() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn only_the_callers_own_live_session_can_be_reset() {
     let world = World::new("", "");
     let (mut session, other) = (prepared(&world), world.working());
@@ -62,6 +63,7 @@ fn only_the_callers_own_live_session_can_be_reset() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn thirty_two_racing_requests_yield_one_claim() {
     let world = World::new("", "");
     let mut session = prepared(&world);
@@ -71,6 +73,7 @@ fn thirty_two_racing_requests_yield_one_claim() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_supervisor_that_cannot_start_is_a_refusal_with_the_request_id() {
     let world = World::new("", "");
     let mut session = prepared(&world);

@@ -217,6 +217,19 @@ mod in_a_session {
     }
 
     #[test]
+    fn a_stop_says_where_the_state_is_if_the_other_tools_file_is_in_the_way() {
+        let world = World::new("", "");
+        let theirs = world.rig.project().join("SESSION_STATE.md");
+        write(&theirs, "# Session State\n");
+        let mut session = world.working();
+        session.sh("ctxswitch new-session --stop").ok();
+        last_stop(&world, &mut session);
+        let request = world.expect(0, "resumed", "exited");
+        assert_has(read(str_of(&request, "warning").split_once("is in ").unwrap().1), "Port the parser");
+        assert_eq!(read(theirs), "# Session State\n");
+    }
+
+    #[test]
     fn a_stop_leaves_a_draft_alone_and_the_session_can_still_be_reset() {
         let world = World::new("", "[reset]\nidle_deadline = 2");
         let mut session = world.working();

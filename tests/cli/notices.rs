@@ -15,6 +15,7 @@ fn lines_of(world: &World, file: &str, count: usize) -> Vec<Value> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_sink_gets_the_topics_that_it_names_and_otherwise_all_each_once() {
     let world = World::new("", "");
     let sink = |file: &str| format!("[[notify]]\ncommand = {}\n", json!(["tee", "-a", world.root.join(file)]));

@@ -40,7 +40,7 @@ fn history_shows_chains_and_what_a_clear_took_off_the_screen() {
     let id = str_of(&chains[0]["resets"][0], "request_id");
     let detail = world.cli(&["history", &id[..12]]).ok().out;
     assert!(detail.contains("Last reply\n  ok\n") && detail.contains(PROMPT), "{detail}");
-    world.cli(&["history", &id[..1]]).refused("matches 3 ids");
+    world.cli(&["history", &id[..3]]).refused("matches 3 ids");
 }
 
 #[test]
@@ -188,6 +188,7 @@ fn status_watch_prints_each_change_once() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_closed_stream_is_no_error_and_takes_no_records_place() {
     let world = World::new("", "");
     let mut session = world.working();

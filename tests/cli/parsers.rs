@@ -44,7 +44,8 @@ fn limits_are_read_as_people_write_them() {
 
 #[test]
 fn a_checkpoint_may_come_with_a_bom_in_a_fence_or_with_one_string_for_a_list() {
-    let json = checkpoint(json!({"completed": "the lexer", "instructions": "/", "status": "Continue"}));
+    let json =
+        checkpoint(json!({"completed": "the lexer", "instructions": std::env::temp_dir(), "status": "Continue"}));
     for text in [format!("\u{feff}{json}"), format!("```json\r\n{json}\r\n```\r\n"), format!("\n```\n{json}```")] {
         let read = Checkpoint::parse(&text).unwrap();
         assert_eq!((read.json.trim(), read.instructions.len()), (json.as_str(), 1));

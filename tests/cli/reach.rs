@@ -119,6 +119,7 @@ fn hooks_that_have_stopped_firing_show_in_status() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn run_refuses_an_interactive_command_and_runs_what_it_cannot_reset_as_it_is() {
     let world = World::new("", "");
     script(world.root.join("bin/claude"), r#"echo "$@"; cat; exit 7"#);

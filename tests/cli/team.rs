@@ -119,3 +119,14 @@ fn the_hook_is_silent_without_ctxswitch_and_acts_only_where_no_other_installatio
         assert_eq!(with.out.contains(ASK), own.is_none(), "{with:?}");
     }
 }
+
+#[test]
+#[ignore = "needs PowerShell"]
+fn powershell_passes_over_the_hooks_in_silence() {
+    let world = World::new("", "");
+    world.cli(&INSTALL).ok();
+    let line = settings(&world)["hooks"]["Stop"][0]["hooks"][0]["command"].take();
+    let mut shell = std::process::Command::new("pwsh");
+    let ran = run(shell.args(["-NoProfile", "-NonInteractive", "-Command", line.as_str().unwrap()]), "{}").ok();
+    assert_eq!(ran.out + &ran.err, "");
+}

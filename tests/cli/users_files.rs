@@ -17,6 +17,7 @@ pub fn sh(dir: &Path, script: &str) -> String {
 }
 
 /// Every path in the world, with the contents of each file.
+#[cfg(unix)]
 fn snapshot(world: &World) -> String {
     sh(&world.root, "find . | sort; find . -type f -exec cksum {} + | sort")
 }

@@ -341,3 +341,18 @@ fn the_launcher_passes_on_the_exit_code_and_a_signal() {
     assert!(!launcher.wait().unwrap().success());
     assert!(!Path::new(&format!("/proc/{child}")).exists());
 }
+
+#[test]
+#[ignore = "needs the packages; run tests/packages"]
+fn through_either_launcher_a_link_keeps_its_name_and_a_claim_its_script() {
+    for way in [Way::Global, Way::GlobalWithoutScripts] {
+        let (sandbox, _cleanup) = machine();
+        sh(&sandbox, &way.add(TODAY));
+        let help = sh(&sandbox, "ln -s ctxswitch ~/.local/bin/context-reset && context-reset --help");
+        assert!(help.contains("--target-project"), "{help}");
+
+        sandbox.write("project/TODO.md", "- [ ] T1 one\n- [ ] T2 two\n");
+        let second = sh(&sandbox, "ctxswitch task next --session a >/dev/null; ctxswitch task next --session b; true");
+        assert!(second.contains("T2"), "{second}");
+    }
+}

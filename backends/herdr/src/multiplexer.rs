@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::{BackendError, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View};
-use ctxswitch_sys::env;
+use ctxswitch_sys::{env, os};
 
 use crate::wire::{AgentsReply, Client, Method, PaneInfo, PaneReply, ProcessReply, ReadReply, Status};
 
@@ -16,7 +16,9 @@ pub fn client(pane: &Pane, budget: Duration) -> Client<'_> {
 
 fn hosts(client: &Client<'_>, pane: &PaneInfo, host: Pid) -> Result<bool, CallFailure> {
     let reply: ProcessReply = client.call(Method::Processes { pane_id: &pane.pane_id })?;
-    Ok(reply.process_info.foreground_processes.iter().any(|process| process.pid == host))
+    // Windows has no foreground.
+    let is_in_its_console = || reply.process_info.shell_pid.is_some_and(|shell| os::share_console(host, shell));
+    Ok(reply.process_info.foreground_processes.iter().any(|process| process.pid == host) || is_in_its_console())
 }
 
 /// A pane that moves to another workspace gets a new id. The old one leads to it until the server is handed over;

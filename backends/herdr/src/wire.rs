@@ -102,6 +102,7 @@ pub struct ProcessReply {
 
 #[derive(Deserialize)]
 pub struct Processes {
+    pub shell_pid: Option<Pid>,
     #[serde(default)]
     pub foreground_processes: Vec<Process>,
 }

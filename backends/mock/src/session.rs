@@ -72,7 +72,10 @@ impl Session {
     /// A line that only calls `ctxswitch` needs no shell. Any other needs a POSIX one, which on Windows is Git Bash.
     pub fn shell(&mut self, command: &str, stdin: &str) -> io::Result<Output> {
         let binary = self.host.site.binary.to_string_lossy();
-        let is_plain = command.starts_with("ctxswitch ") && !command.contains(|c| ";&|<>$`(){}*?[~#\n".contains(c));
+        let mut unquoted = command.split('\'').step_by(2);
+        let is_plain = command.starts_with("ctxswitch ")
+            && !(command.contains('\'') && command.contains('"'))
+            && !unquoted.any(|part| part.contains(|c| ";&|<>$`(){}*?[~#\n".contains(c)));
         let program = match shlex::split(command).filter(|_| is_plain) {
             Some(words) => Program::Words([binary.into_owned()].into_iter().chain(words.into_iter().skip(1)).collect()),
             None => Program::ShellLine(format!("ctxswitch() {{ {} \"$@\"; }}\n{command}", text::shell_word(&binary))),

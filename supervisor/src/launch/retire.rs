@@ -17,11 +17,19 @@ pub struct Retiring {
     tab: Option<(Box<dyn Launcher>, Pane)>,
     /// The device that the process had while it lived.
     terminal: Option<u64>,
+    /// Windows can only kill, and Claude Code's background service starts again what was killed.
+    would_come_back: bool,
 }
 
 impl Retiring {
-    pub fn new(backend: Box<dyn Backend>, seat: SeatId, tab: Option<(Box<dyn Launcher>, Pane)>) -> Self {
-        Self { backend, seat, tab, terminal: os::terminal_number(seat.pid) }
+    pub fn new(
+        backend: Box<dyn Backend>,
+        seat: SeatId,
+        tab: Option<(Box<dyn Launcher>, Pane)>,
+        claude_dir: &Path,
+    ) -> Self {
+        let would_come_back = os::IS_WINDOWS && process::Role::of(claude_dir, seat.pid).is_background();
+        Self { backend, seat, tab, terminal: os::terminal_number(seat.pid), would_come_back }
     }
 
     /// Closes the old pane alone, unless another Claude Code is in it. Returns why it is still open.
@@ -49,6 +57,9 @@ impl Backend for Retiring {
         });
         match (attempt.recheck)() {
             Clearance::Hold(why) | Clearance::Abort(why) => Delivery::Refused(why),
+            Clearance::Go if self.would_come_back => {
+                Delivery::Refused("a background session cannot be ended here".into())
+            }
             Clearance::Go if !untouched || !os::is_alive(self.seat) => {
                 Delivery::Refused("the session has just changed".into())
             }

@@ -61,7 +61,7 @@ impl Job<'_> {
         let store = self.store;
         let started = (!launch.opens_nothing).then(|| self.start_as_same_worker(&mut request, launch, new_tab));
         let tab = request.replaces_session().then(old_tab).flatten();
-        let mut old = Retiring::new(backend, request.seat, tab);
+        let mut old = Retiring::new(backend, request.seat, tab, &request.place.claude_dir);
         let mut request = self.run(&mut old, request, started.map(Event::Launched));
         if launch.old == OldSession::EndAndClose
             && request.progress.stage() == Stage::Retired

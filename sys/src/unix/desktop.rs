@@ -45,3 +45,13 @@ pub fn keeping_focus<T>(act: impl FnOnce() -> T) -> T {
 pub fn stored_certificates() -> Vec<Vec<u8>> {
     Vec::new()
 }
+
+/// There are no consoles here. [`reads_from`] has the proof that a terminal gives.
+pub fn share_console(_: Pid, _: Pid) -> bool {
+    false
+}
+
+/// Whether this process may descend from that one, although its line of parents does not lead there.
+pub fn may_run_under(_: SeatId) -> bool {
+    false
+}

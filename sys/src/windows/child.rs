@@ -15,7 +15,7 @@ use windows_sys::Win32::System::JobObjects::*;
 use windows_sys::Win32::System::Threading::*;
 
 use super::api::{checked, owned};
-use super::system;
+use super::{console, system};
 use crate::{env, processes};
 
 /// Set for the first of the two steps of [`detach`].
@@ -29,7 +29,9 @@ pub fn begin() {
     }
     if env::path(FIRST_STEP).is_some() {
         let mut again = Command::new(processes::called_as());
-        let started = spawn_apart(again.args(std::env::args_os().skip(1)).env_remove(FIRST_STEP));
+        // Nobody could delete or rename the folder that it is in.
+        Some(env::home()).filter(|home| home.is_dir()).map(|home| again.current_dir(home));
+        let started = spawn_apart(again.args(std::env::args_os().skip(1)).env_remove(FIRST_STEP), DETACHED_PROCESS);
         std::process::exit(started.is_err().into());
     }
 }
@@ -39,8 +41,12 @@ pub fn command(program: &str) -> Command {
     Command::new(processes::which(program).unwrap_or(program.into()))
 }
 
-fn spawn_apart(command: &mut Command) -> io::Result<Child> {
-    let flags = DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP;
+/// Where we have no console to pass on, a child would open a window.
+pub(super) fn without_new_window() -> PROCESS_CREATION_FLAGS {
+    if console::has_one() { 0 } else { CREATE_NO_WINDOW }
+}
+
+fn spawn_apart(command: &mut Command, flags: PROCESS_CREATION_FLAGS) -> io::Result<Child> {
     // Not every job lets its processes go.
     command.creation_flags(flags | CREATE_BREAKAWAY_FROM_JOB).spawn().or_else(|_| command.creation_flags(flags).spawn())
 }
@@ -49,9 +55,9 @@ fn spawn_apart(command: &mut Command) -> io::Result<Child> {
 /// program starts itself in two steps. Any other is started by the supervisor, which is out of reach already.
 pub fn detach(command: &mut Command) -> io::Result<()> {
     if dunce::canonicalize(command.get_program()).ok() != std::env::current_exe().and_then(dunce::canonicalize).ok() {
-        return spawn_apart(command).map(drop);
+        return spawn_apart(command, CREATE_NO_WINDOW).map(drop);
     }
-    let status = spawn_apart(command.env(FIRST_STEP, "1"))?.wait()?;
+    let status = spawn_apart(command.env(FIRST_STEP, "1"), DETACHED_PROCESS)?.wait()?;
     if status.success() { Ok(()) } else { Err(io::Error::other("a background process could not be started")) }
 }
 
@@ -73,6 +79,10 @@ pub(super) fn job_for(child: &Child, limits: JOB_OBJECT_LIMIT) -> io::Result<Own
 }
 
 pub fn spawn_dependent(command: &mut Command) -> io::Result<Child> {
+    spawn_in_job(command.creation_flags(without_new_window()))
+}
+
+fn spawn_in_job(command: &mut Command) -> io::Result<Child> {
     let child = command.spawn()?;
     // The system closes the job when this process ends. What the child starts is its own affair.
     std::mem::forget(job_for(&child, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK));
@@ -97,7 +107,8 @@ pub fn pass_signals_to(_: SeatId, noticed: impl Fn() + Send + 'static) -> io::Re
 
 /// No process can become another here, so this one waits for it and ends as it does.
 pub fn become_process(command: &mut Command) -> io::Error {
-    match on_interrupt(|| ()).and_then(|()| spawn_dependent(command)?.wait()) {
+    command.creation_flags(if console::has_one() { 0 } else { DETACHED_PROCESS });
+    match on_interrupt(|| ()).and_then(|()| spawn_in_job(command)?.wait()) {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
     }
@@ -110,7 +121,8 @@ pub(super) fn end(process: &OwnedHandle, code: u32) -> io::Result<()> {
 
 /// There is no gentler way. A code other than 0 keeps a tab of Windows Terminal open.
 pub fn terminate(pid: Pid) -> io::Result<()> {
-    end(&system::open(pid, PROCESS_TERMINATE)?, 143)
+    let process = system::open(pid, PROCESS_TERMINATE)?;
+    console::tidying_up_after(pid, || end(&process, 143))
 }
 
 pub fn exit_code(status: ExitStatus) -> u8 {

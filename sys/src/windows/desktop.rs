@@ -2,18 +2,19 @@
 
 use std::io;
 use std::path::Path;
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 use std::time::Duration;
 
 use ctxswitch_core::Pid;
 use ctxswitch_core::place::SeatId;
 use windows_sys::Win32::System::Threading::*;
-use windows_sys::Win32::UI::WindowsAndMessaging::{GetForegroundWindow, SetForegroundWindow};
+use windows_sys::Win32::UI::WindowsAndMessaging::{GetForegroundWindow, GetWindowThreadProcessId, SetForegroundWindow};
 
 use super::api::{checked, owned, wide};
+pub use super::console::share_console;
 use super::{child, system};
 use crate::clock;
-use crate::processes::{lineage, seat_of};
+use crate::processes::{lineage, own_pid, seat_of};
 
 /// A console is no device, so nothing proves that.
 pub fn reads_from(_: Pid, _: &Path) -> bool {
@@ -25,13 +26,24 @@ pub fn terminal_number(pid: Pid) -> Option<u64> {
     seat_of(pid).map(|_| tab_of(pid).map_or(0, |first| first.start))
 }
 
-/// Only shells and ctxswitch may stand between the two. An editor that was started from a tab has terminals of its own.
+fn name(pid: Pid) -> Option<String> {
+    Some(system::program_of(pid)?.file_stem()?.to_string_lossy().to_lowercase())
+}
+
+/// Git Bash ends a process where Unix would have it become another, so under a script the line of parents breaks off.
+pub fn may_run_under(ancestor: SeatId) -> bool {
+    const IN_A_SCRIPT: [&str; 4] = ["bash", "sh", "env", "timeout"];
+    let top = lineage(own_pid()).last().and_then(seat_of).filter(|top| top.start > ancestor.start);
+    top.and_then(|top| name(top.pid)).is_some_and(|name| IN_A_SCRIPT.contains(&name.as_str()))
+}
+
+/// The first process of its tab. Only shells and ctxswitch may stand between the two, in one console: an editor or a
+/// window that was started from a tab is not in it.
 pub fn tab_of(pid: Pid) -> Option<SeatId> {
     const IN_A_TAB: [&str; 7] = ["pwsh", "powershell", "cmd", "bash", "sh", "nu", "ctxswitch"];
-    let name = |pid| Some(system::program_of(pid)?.file_stem()?.to_string_lossy().to_lowercase());
     let mut pairs = lineage(pid).zip(lineage(pid).skip(1).map(name));
     let (first, above) = pairs.find(|(_, above)| above.as_deref().is_none_or(|name| !IN_A_TAB.contains(&name)))?;
-    seat_of(first).filter(|_| above.as_deref() == Some("windowsterminal"))
+    seat_of(first).filter(|_| above.as_deref() == Some("windowsterminal") && share_console(pid, first))
 }
 
 /// No command closes a tab, but it closes when its first process exits with 0.
@@ -78,8 +90,14 @@ pub fn keeping_focus<T>(act: impl FnOnce() -> T) -> T {
     let (before, result) = (in_front(), act());
     // The other window comes forward a moment after its command has returned.
     if !before.is_null() && clock::poll(Duration::from_secs(1), || (in_front() != before).then_some(())).is_some() {
-        // SAFETY: it fails for a window that has gone.
-        unsafe { SetForegroundWindow(before) };
+        // SAFETY: each fails for a window or a thread that has gone.
+        unsafe {
+            // Only a thread that shares its input with the window in front may bring another forward.
+            let (own, its) = (GetCurrentThreadId(), GetWindowThreadProcessId(in_front(), null_mut()));
+            AttachThreadInput(own, its, true.into());
+            SetForegroundWindow(before);
+            AttachThreadInput(own, its, false.into());
+        }
     }
     result
 }

@@ -6,6 +6,7 @@ pub mod alert;
 mod api;
 pub mod boot;
 pub mod child;
+mod console;
 pub mod desktop;
 pub mod files;
 pub mod run;

@@ -6,18 +6,15 @@ use std::os::windows::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use windows_sys::Win32::System::Console::GetConsoleCP;
 use windows_sys::Win32::System::JobObjects::TerminateJobObject;
-use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::api::{bytes_ready, wait_for_any};
-use super::child::job_for;
+use super::child::{job_for, without_new_window};
 use crate::outcomes::{Finished, MAX_OUTPUT, RunError};
 
 /// Runs `command` in a job of its own. Any failure after the start kills that whole job.
 pub fn run(command: &mut Command, input: &[u8], limit: Duration) -> Result<Finished, RunError> {
-    // SAFETY: it takes nothing. Where we have no console, the child would open a window.
-    command.creation_flags(if unsafe { GetConsoleCP() } == 0 { CREATE_NO_WINDOW } else { 0 });
+    command.creation_flags(without_new_window());
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(RunError::Start)?;
     let job = job_for(&child, 0);
