@@ -27,6 +27,7 @@ fn replay(name: &str, look_after: impl Fn(&Value) -> bool) -> Vec<(Value, String
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn after_each_recorded_stop_the_session_is_ready_unless_an_agent_runs_or_input_waits() {
     let names =
         ctxswitch_sys::file::names_in(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings/hooks"))
@@ -46,6 +47,7 @@ fn after_each_recorded_stop_the_session_is_ready_unless_an_agent_runs_or_input_w
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_recorded_dialog_is_open_until_it_is_answered_or_refused() {
     let is = |payload: &Value, event: &str| payload["hook_event_name"] == event;
     let seen = replay("permission", |payload| {

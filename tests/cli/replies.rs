@@ -23,6 +23,7 @@ fn says(event: &str, mut fields: Value) -> String {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn exit_two_blocks_as_claude_code_would_in_known_and_unknown_events() {
     let world = World::new(
         "",
@@ -39,6 +40,7 @@ fn exit_two_blocks_as_claude_code_would_in_known_and_unknown_events() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn json_counts_on_every_exit_code_and_gives_the_reason() {
     let denies = says("PreToolUse", json!({"permissionDecision": "deny", "permissionDecisionReason": "no"}));
     for end in ["exit 1", "exit 127", "echo noise >&2; exit 2", "kill -TERM $$"] {
@@ -53,6 +55,7 @@ fn json_counts_on_every_exit_code_and_gives_the_reason() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_invalid_reply_is_dropped_alone_and_named() {
     let spoiled =
         [json!({"updatedInput": null}), json!({"updatedInput": "ls"}), json!({"permissionDecision": "Allow"})];
@@ -71,6 +74,7 @@ fn an_invalid_reply_is_dropped_alone_and_named() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_unknown_field_is_passed_on_only_where_it_can_void_no_other_reply() {
     let novel = r#"echo '{"novel":1}'"#;
     assert_eq!(answer("PreToolUse", &[novel]).ok().json(), json!({"novel": 1}));
@@ -79,6 +83,7 @@ fn an_unknown_field_is_passed_on_only_where_it_can_void_no_other_reply() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn of_two_rewrites_the_first_that_can_work_is_used_and_the_user_is_told() {
     let output = |value: Value| says("PostToolUse", json!({"updatedToolOutput": value}));
     let lines = [output(json!("wrong shape")), output(json!({"stdout": "one"})), output(json!({"stdout": "two"}))];
@@ -94,6 +99,7 @@ fn of_two_rewrites_the_first_that_can_work_is_used_and_the_user_is_told() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn where_output_is_the_answer_itself_nothing_of_ours_is_printed() {
     for event in ["WorktreeCreate", "PreCompact"] {
         let failed = answer(event, &["echo half; echo broken >&2; exit 1"]);
@@ -105,6 +111,7 @@ fn where_output_is_the_answer_itself_nothing_of_ours_is_printed() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn only_a_decision_or_on_error_denies_a_permission_request() {
     assert_eq!(answer("PermissionRequest", &["echo why >&2; exit 2"]).ok().out, "");
     let decides = |behavior: &str| says("PermissionRequest", json!({"decision": {"behavior": behavior}}));
@@ -115,6 +122,7 @@ fn only_a_decision_or_on_error_denies_a_permission_request() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_missing_script_does_not_hold_a_stop() {
     let reply = answer("Stop", &["echo \"can't open file 'x.py'\" >&2; exit 2"]).ok().json();
     assert!(reply["decision"].is_null() && str_of(&reply, "systemMessage").contains("x.py"), "{reply}");
@@ -179,6 +187,7 @@ proptest! {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_guard_whose_reply_counts_as_text_blocks() {
     let denies = says("PreToolUse", json!({"permissionDecision": "deny"}));
     for (line, blocks) in [
@@ -192,6 +201,7 @@ fn a_guard_whose_reply_counts_as_text_blocks() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_prompt_that_a_handler_blocks_is_neither_stored_nor_handed_on() {
     let world = World::new("", &command("h", "UserPromptSubmit", "! grep -q hunter2 || exit 2"));
     let mut session = world.working();
@@ -201,6 +211,7 @@ fn a_prompt_that_a_handler_blocks_is_neither_stored_nor_handed_on() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn both_ways_to_replace_an_mcp_tools_output_are_rivals() {
     let lines = [json!({"updatedMCPToolOutput": "first"}), json!({"updatedToolOutput": "second"})];
     let config: String = lines

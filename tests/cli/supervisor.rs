@@ -28,6 +28,7 @@ fn rewrite_as_old(world: &World, change: impl FnOnce(&mut Value)) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn one_supervisor_runs_every_reset_of_a_seat_and_ends_with_it() {
     let world = World::new("", "");
     let mut session = world.working();
@@ -43,6 +44,7 @@ fn one_supervisor_runs_every_reset_of_a_seat_and_ends_with_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn the_supervisor_and_its_watchdog_start_each_other_again_with_no_hook() {
     let world = World::new("", "");
     let mut session = world.working();
@@ -58,6 +60,7 @@ fn the_supervisor_and_its_watchdog_start_each_other_again_with_no_hook() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_hook_of_another_binary_brings_a_supervisor_of_its_own() {
     let world = World::new("", "");
     let mut session = world.working();
