@@ -26,6 +26,18 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
 
+  slow:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade tests build the baseline commit.
+      - name: Let the live tests make their own network
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq tmux faketime
+      - run: xargs tests/live/run --test-threads 3 <tests/live/slow
+
   windows:
     runs-on: windows-2025
     timeout-minutes: 45
@@ -88,7 +100,7 @@ jobs:
 
   release:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: [test, windows, wine, api, source, packages]
+    needs: [test, slow, windows, wine, api, source, packages]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:

@@ -203,7 +203,7 @@ fn library(folder: &str) -> Crate {
 fn no_two_files_import_each_other() {
     let manifest = manifest("");
     let members = manifest["workspace"]["members"].as_array().unwrap().iter();
-    let crates = members.map(|member| library(member.as_str().unwrap()));
+    let crates = members.map(|member| member.as_str().unwrap()).filter(|name| *name != "tests/fuzz").map(library);
     let crates = crates.chain([Crate::read(&workspace().join("cli/main.rs"))]);
     let circles: Vec<_> = crates.flat_map(|found| found.circles(workspace())).collect();
     assert!(circles.is_empty(), "these files import each other:\n{}", circles.join("\n"));

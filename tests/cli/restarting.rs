@@ -105,7 +105,11 @@ fn a_stop_hook_that_never_ran_is_noticed() {
 fn a_state_folder_that_fails_at_the_stop_sends_the_agent_back_once() {
     type Spoil = fn(&World);
     let spoilers: [Spoil; 4] = [
-        |world| write(world.seat_file(), "{\"format\": 1, \"i"),
+        |world| {
+            // Or a supervisor that has just read the record would write it back.
+            let _lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
+            write(world.seat_file(), "{\"format\": 1, \"i")
+        },
         |world| std::fs::remove_file(world.seat_file()).unwrap(),
         |world| {
             let seat = world.seat_file();
@@ -119,8 +123,8 @@ fn a_state_folder_that_fails_at_the_stop_sends_the_agent_back_once() {
         session.checkpoint(&checkpoint(json!({}))).unwrap();
         spoil(&world);
         let reply = session.stop().unwrap();
-        assert_has(context(&reply), CARRY_ON);
-        assert!(!context(&reply).contains(ASK) && reply["continue"].is_null(), "{reply}");
+        let told = context(&reply);
+        assert!(told.contains(CARRY_ON) && !told.contains(ASK) && reply["continue"].is_null(), "{reply}");
         wait_for("the notice", || {
             (world.rig.state().join("audit").exists() && world.audit_log().contains("nothing was cleared"))
                 .then_some(())

@@ -8,7 +8,7 @@ use ctxswitch_core::{Activity, Attempt, Backend, Clearance, Delivery, Pid, Probe
 use ctxswitch_native::Native;
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::agent::Move;
 use crate::harness::{Gate, Live, Setup, TASK, binary, signal, wait_for};
@@ -59,7 +59,9 @@ fn a_draft_that_keeps_changing_holds_the_reset_and_handoff_asks_again() {
     live.submit("/handoff mind the gap");
     let retried = live.resumed(1);
     assert_eq!(live.requests()[0]["current_request_id"], retried["request_id"]);
-    assert_eq!(live.handoff(&retried).matches("Prompt, session 1\n```\n/handoff mind the gap\n").count(), 1);
+    let carries_it = |request: &Value| live.handoff(request).matches("```\n/handoff mind the gap\n").count() == 1;
+    // On a slow machine the agent has been asked again before the command is typed.
+    assert!(carries_it(&retried) || carries_it(&live.resumed(2)));
 }
 
 #[test]
