@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
 use ctxswitch_core::error::Error;
@@ -86,11 +87,11 @@ impl Output {
 }
 
 /// A path as people write it, and unable to drive the terminal.
-pub fn path(path: &std::path::Path) -> String {
+pub fn path(path: &Path) -> String {
     let home = env::home();
     let short = path.strip_prefix(&home).ok().filter(|_| home.parent().is_some());
     text::sanitize_line(&short.map_or_else(
-        || path.display().to_string(),
+        || PathBuf::from_iter(path).display().to_string(),
         |rest| format!("~/{}", ctxswitch_sys::spelling::forward_slashes(rest).display()),
     ))
 }

@@ -284,6 +284,12 @@ impl Chain {
         (self.should_run, self.cut_short) = (false, None);
     }
 
+    /// Takes out a session that did none of its work.
+    pub fn forget(&mut self, id: &SessionId) {
+        self.sessions.retain(|session| session.id != *id);
+        self.add_up();
+    }
+
     fn add_up(&mut self) {
         // A fork names the same request as the session that it copies.
         let requests: HashSet<_> = self.sessions.iter().filter_map(|session| session.created_by.as_ref()).collect();

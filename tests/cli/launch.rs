@@ -150,6 +150,33 @@ fn a_new_session_that_does_not_answer_in_time_is_ended_so_that_two_never_share_t
 
 #[test]
 #[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn a_new_session_that_never_took_over_is_no_crash_and_no_reset() {
+    let fire = format!(
+        r#"echo $$ > new.pid; for prompt; do :; done
+        for event in SessionStart UserPromptSubmit; do
+            printf '{{"hook_event_name":"%s","session_id":"%s","source":"startup","prompt":"%s"}}' $event $2 "$prompt" |
+                CLAUDE_PID=$$ '{BINARY}' hook
+        done"#
+    );
+    for then in ["", "; sleep 1; kill -9 $$"] {
+        let world = world("[revive]\nenabled = true", &format!("{fire}{then}"));
+        let mut session = world.working();
+        assert_eq!(session.sh(&format!("{NEW_SESSION} --timeout 5")).code, 4);
+        let new = read(world.rig.project().join("new.pid"));
+        let has_a_file_in = |folder| {
+            let names = ctxswitch_sys::file::names_in(&world.rig.state().join(folder)).unwrap();
+            names.iter().any(|name| name.starts_with(&format!("{}-", new.trim())))
+        };
+        wait_for("its supervisor to end", || (has_a_file_in("seats") && !has_a_file_in("run")).then_some(()));
+        let status = world.status();
+        assert_eq!((&status["interrupted"], &status["sessions"][0]["resets"]), (&json!([]), &json!(0)), "{status:#}");
+        assert!(!world.audit_log().contains("mid-work"), "{}", world.audit_log());
+        assert_eq!(read(world.rig.project().join("new.pid")), new);
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn an_agent_that_cannot_be_confirmed_still_gives_only_a_note() {
     let world = world("", REPLIES);
     let mut session = world.working();

@@ -185,13 +185,13 @@ fn a_headless_run_goes_through_resets() {
 #[ignore = "needs Wine"]
 fn a_crash_is_resumed_in_a_console_window_and_the_limit_hands_over_to_another() {
     let is_back = |heard: &Conversation| heard.told.contains(ctxswitch_core::texts::RESUME_LINE);
-    let windows =
-        Windows::new("[reset]\nstrategy = \"new-session\"", move |heard| match heard.told.contains(".ctxswitch") {
-            true => Move::Say("Taken over.".into()),
-            false if is_back(heard) => work(heard, 1),
+    let windows = Windows::new("[reset]\nstrategy = \"new-session\"", move |heard| {
+        match is_back(heard) || heard.told.contains("handoff.md") {
+            true => work(heard, 1),
             // Claude Code tries this again and again, so the turn lasts.
             false => OVERLOADED,
-        });
+        }
+    });
     windows.install_and_start();
     let first = windows.await_status("the turn", |status| {
         status["sessions"][0]["phase"] == "working" && windows.api.heard(|all| !all.is_empty())
@@ -207,7 +207,7 @@ fn a_crash_is_resumed_in_a_console_window_and_the_limit_hands_over_to_another() 
     assert_eq!(status["requests"][0]["outcome"], "resumed", "{status:#}");
     windows.await_status("one session", |status| {
         status["sessions"].as_array().unwrap().len() == 1
-            && status["sessions"][0]["last_words"] == "Taken over."
+            && status["sessions"][0]["last_words"] == "All done."
             && status["interrupted"] == json!([])
     });
 }

@@ -13,6 +13,7 @@ use ctxswitch_core::journal::Phase;
 use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::reset::Stage;
 use ctxswitch_core::seat::{Ending, Seat};
+use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 
 use super::interrupted::Interrupted;
@@ -35,6 +36,18 @@ pub(crate) fn restart_of(seat: &Seat) -> Restart {
         variables: names.filter(|name| process::chooses_account(name)).chain(choosers).collect(),
         is_background: Role::of(claude_dir, pid).is_background(),
     }
+}
+
+/// Whether it was launched to take over, and never did. The old session then goes on, and must stay the only one.
+fn has_failed_to_take_over(store: &Store, seat: &Seat) -> bool {
+    let creator = store.creator(&seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
+    seat.session.counts.user_inputs == 0
+        && creator.is_some_and(|request| {
+            request.launch.is_some()
+                && request.replaces_session()
+                && request.progress.reached(Stage::Working).is_none()
+                && os::is_alive(request.seat)
+        })
 }
 
 fn ending_of(context: &Context, seat: &Seat) -> Ending {
@@ -60,9 +73,11 @@ fn ending_of(context: &Context, seat: &Seat) -> Ending {
 /// `environment` and `options` are those that the process had, which are kept only in memory.
 pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheritance, options: &Options) {
     environment.arguments = successor::carry(options, seat, &Widening::Kept).unwrap_or_default().words;
-    let (store, how) = (&context.store, ending_of(context, seat));
+    let (store, is_surplus) = (&context.store, has_failed_to_take_over(&context.store, seat));
+    let how = if is_surplus { Ending::Quit } else { ending_of(context, seat) };
     let id = store.chain_of(&seat.session.id);
     let noted = store.change_chain(&id, |chain| {
+        is_surplus.then(|| chain.forget(&seat.session.id));
         if chain.launched.seat != seat.id {
             return None;
         } else if how == Ending::Quit {
