@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use ctxswitch_claude::process;
 use ctxswitch_core::alias::Alias;
@@ -57,7 +58,11 @@ impl AliasArguments {
             Alias::ContextReset => "Hand the work to a fresh Claude Code in a new tab, and close this one",
         };
         let command = Self::command().name(alias.name()).about(about).long_about(None);
-        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+        command.try_get_matches().and_then(|matches| Self::from_arg_matches(&matches)).unwrap_or_else(|mut error| {
+            // The guess at what was meant is too often `--s`, which ends the session.
+            [ContextKind::SuggestedArg, ContextKind::Usage].into_iter().for_each(|kind| drop(error.remove(kind)));
+            error.exit()
+        })
     }
 
     pub fn command_of(&self, alias: Alias) -> NewSession {

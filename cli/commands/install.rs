@@ -113,6 +113,7 @@ impl Install {
         let backend = self.backend.clone().or(earlier.flags.backend);
         let flags =
             Flags { limit: self.limit.map_or(earlier.flags.limit, LimitSetting::limit), backend, manual: false };
+        let is_in_subfolder = !file.parent().and_then(Path::parent).is_some_and(|top| file::is_same(top, &project));
         // The folder that this is run in has no say if the settings are the whole repository's, and one project's file
         // has none in an installation for all of them.
         let project = if file == project.join(LOCAL_SETTINGS) || scope == Scope::User {
@@ -145,8 +146,8 @@ impl Install {
         let plan = plan.inspect_err(|_| untouched.restore())?;
 
         let mut warnings = context.config.notices();
-        if scope == Scope::Team && os::which(team::PROGRAM).is_none() {
-            warnings.push("`ctxswitch` is not on your PATH, so the team's hooks do nothing for you.".into());
+        if scope == Scope::Team {
+            warnings.extend(gaps_for_team(&project, &file, is_in_subfolder));
         }
         if version.is_none() && scope != Scope::Team {
             warnings
@@ -156,7 +157,7 @@ impl Install {
             warnings
                 .push(format!("this Claude Code has no event `{event}`, so it is not registered. Check the spelling."));
         }
-        if !plan.keeps_layout() {
+        if plan.changes_file() && !plan.keeps_layout() {
             warnings.push(format!("some lines of {} will be reformatted; the backup keeps them.", file.display()));
         }
         // Without a version to go by, the mod is written: where it cannot load, it is never chosen.
@@ -209,6 +210,25 @@ impl Install {
         }
         globals.done(&report, describe)
     }
+}
+
+/// Why the team's settings may not reach this user, or the others.
+fn gaps_for_team(top: &Path, file: &Path, is_in_subfolder: bool) -> impl Iterator<Item = String> + use<> {
+    let gaps = [
+        (
+            os::which(team::PROGRAM).is_none(),
+            "`ctxswitch` is not on your PATH, so the team's hooks do nothing for you.",
+        ),
+        (
+            !git::may_commit(top, file),
+            "git ignores the settings file, or this is no repository, so no teammate gets it.",
+        ),
+        (
+            is_in_subfolder,
+            "a session that starts in this subfolder lacks the team's hooks, and needs `ctxswitch install`.",
+        ),
+    ];
+    gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.into())
 }
 
 /// Has git ignore `path`, if it lies in a repository. Returns a warning if git may still commit it.

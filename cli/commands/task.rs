@@ -211,11 +211,19 @@ fn claimant(store: &Store, session: Option<String>, pid: Option<Pid>) -> Result<
         SeatId { pid, start: 0 }
     };
     let named = || pid.map(|pid| os::seat_of(pid).unwrap_or_else(|| lapsed(pid)));
-    let seat = running.or_else(named).or_else(|| manual::calling_process().ok()).or_else(os::parent_seat);
+    let seat = running.or_else(named).or_else(|| manual::calling_process().ok()).or_else(calling_shell);
     Ok(Claimant {
         seat: seat.ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?,
         name: session.map(if running.is_some() { ClaimantName::Session } else { ClaimantName::Label }),
     })
+}
+
+/// A pipeline runs in a copy of its shell, which has the same arguments and ends at once.
+fn calling_shell() -> Option<SeatId> {
+    let (parent, arguments) = (os::parent_seat()?, |pid| os::started_with(pid).map(|started| started.arguments));
+    let own = arguments(parent.pid);
+    let copies = os::lineage(parent.pid).take_while(|pid| own.is_some() && arguments(*pid) == own);
+    copies.last().and_then(os::seat_of).or(Some(parent))
 }
 
 /// The process that runs this session, or the session that has taken its work over.

@@ -10,6 +10,8 @@ use super::args::SettingsArg;
 use super::globals::Globals;
 use crate::output::{self, Exit};
 
+const SHARED_FILE: &str = "That file is the whole team's. To leave by yourself, put it back with `git restore`.";
+
 /// Take out what `install` added. State and backups stay
 #[derive(Args)]
 pub struct Uninstall {
@@ -49,14 +51,16 @@ impl Uninstall {
         let mod_removed = !dry_run && package.release()?;
         globals.done(&Report { dry_run, changed, mod_removed, settings: file, backup }, |report| {
             let file = output::path(&report.settings);
-            match (report.changed, report.dry_run) {
+            let done = match (report.changed, report.dry_run) {
                 (false, _) => format!("ctxswitch is not installed in {file}. --scope chooses another file."),
                 (true, true) => format!("Would remove ctxswitch from {file}."),
                 (true, false) if report.mod_removed => {
                     format!("Removed ctxswitch from {file}, and its mod. State and backups are left.")
                 }
                 (true, false) => format!("Removed ctxswitch from {file}. State and backups are left."),
-            }
+            };
+            let is_shared = report.changed && scope == settings::Scope::Team;
+            if is_shared { format!("{done}\n{SHARED_FILE}") } else { done }
         })
     }
 }

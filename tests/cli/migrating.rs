@@ -92,6 +92,25 @@ fn claims_by_name_answer_with_context_resets_json() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn a_claim_from_a_pipeline_lasts_as_long_as_its_script() {
+    let script = format!("for name in A B; do echo \"$('{BINARY}' task next --session $name | cat)\"; done");
+    let out = called_as(&with_tasks(), "/bin/sh".as_ref(), &["-c", &script]).ok().out;
+    let answers = Vec::from_iter(serde_json::Deserializer::from_str(&out).into_iter::<Value>().map(Result::unwrap));
+    assert!(answers[0]["next"].is_string() && answers[0]["next"] != answers[1]["next"], "{out}");
+}
+
+#[test]
+fn a_mistyped_flag_is_not_pointed_to_the_one_that_ends_the_session() {
+    let world = World::new("", "");
+    let program = named(&world, &format!("new-session{}", std::env::consts::EXE_SUFFIX));
+    for flag in ["--t", "--preserve"] {
+        let ran = called_as(&world, &program, &[flag]);
+        assert!(ran.code == 2 && ran.err.contains(flag) && !ran.err.contains("--s"), "{ran:?}");
+    }
+}
+
+#[test]
 fn a_claim_by_name_needs_no_list() {
     let world = World::new("", "");
     assert_eq!(task(&world, "next --session a").ok().json(), json!({"next": null, "reason": "no_unchecked_tasks"}));

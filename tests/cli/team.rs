@@ -74,6 +74,21 @@ fn a_teammate_can_install_without_a_change_and_uninstall_without_a_receipt() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
+fn it_says_whom_the_file_does_not_reach_and_whom_its_removal_does() {
+    let world = World::new("", "");
+    let warnings = |dir| world.cli(&[&INSTALL[..], &["--project", dir]].concat()).ok().json()["warnings"].to_string();
+    assert_has(warnings("."), "no teammate gets it");
+    world.rig.start().unwrap().sh("git init -q . && mkdir sub").ok();
+    assert!(!warnings(".").contains("no teammate") && !warnings(".").contains("subfolder"));
+    assert_has(warnings("sub"), "this subfolder");
+    assert_has(teammate_of(&world).cli(&["doctor", "--json"]).out, "ctxswitch install --scope team");
+    write(world.rig.project().join(".gitignore"), ".claude/\n");
+    assert_has(warnings("."), "git ignores");
+    assert_has(world.cli(&UNINSTALL[..3]).ok().out, "the whole team's");
+}
+
+#[test]
 fn status_lists_it_after_the_users_own() {
     let world = World::new("", "");
     world.cli(&INSTALL).ok();

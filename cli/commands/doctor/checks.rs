@@ -104,7 +104,10 @@ impl Examination<'_> {
                 ("it is turned off".into(), "Remove it from `enabledPlugins`.")
             }
             _ if !package.is_current(ctxswitch_supervisor::binary()) => {
-                ("it is missing, altered or from another binary".into(), REINSTALL)
+                let is_teams =
+                    self.settings.iter().find_map(Settings::installation).is_some_and(|it| it.invocation.is_teams());
+                let remedy = if is_teams { "Run `ctxswitch install --scope team`." } else { REINSTALL };
+                ("it is missing, altered or from another binary".into(), remedy)
             }
             _ => match self.version.and_then(|_| version::plugin_fault(&package.mod_dir())) {
                 Some(fault) => (format!("this Claude Code rejects it: {fault}"), "Upgrade ctxswitch."),
