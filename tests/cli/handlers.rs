@@ -23,9 +23,13 @@ pub fn command(name: &str, event: &str, line: &str) -> String {
 }
 
 pub fn fire(world: &World, event: &str, fields: Value) -> Ran {
+    fire_from(&mut world.command(), event, fields)
+}
+
+pub fn fire_from(ctxswitch: &mut std::process::Command, event: &str, fields: Value) -> Ran {
     let mut payload = json!({"hook_event_name": event, "session_id": "s1", "tool_name": "Bash"});
     payload.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    run(world.command().arg("hook"), &payload.to_string())
+    run(ctxswitch.arg("hook"), &payload.to_string())
 }
 
 pub fn denial(ran: &Ran) -> String {

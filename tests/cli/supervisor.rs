@@ -78,6 +78,17 @@ fn a_hook_of_another_binary_brings_a_supervisor_of_its_own() {
 }
 
 #[test]
+fn it_ends_with_its_session_though_the_record_went_in_mid_request() {
+    let world = World::new("draft = 'wait'", "");
+    let session = world.scheduled();
+    let request = world.await_request(0, |request| request["reason_code"] == "draft");
+    let supervisor = Pid(request["helper_pid"].as_u64().unwrap() as u32);
+    std::fs::remove_file(world.seat_file()).unwrap();
+    drop(session);
+    wait_for("it to end", || os::process(supervisor).is_none().then_some(()));
+}
+
+#[test]
 fn a_headless_run_has_no_supervisor() {
     let world = World::new("", "");
     let mut command = world.command();

@@ -39,9 +39,13 @@ impl Requests {
         self.is_busy() && !seat.request.as_ref().is_some_and(has_bootstrap)
     }
 
+    pub fn notice_end(&mut self) {
+        self.running.take_if(|running| running.try_recv() == Err(TryRecvError::Disconnected));
+    }
+
     /// Sees to the seat's latest request. What fails here is tried again at the next look.
     pub fn attend(&mut self, context: &Context, seat: &Seat) {
-        self.running.take_if(|running| running.try_recv() == Err(TryRecvError::Disconnected));
+        self.notice_end();
         if let Some(id) =
             seat.request.as_ref().filter(|id| self.running.is_none() && self.finished.as_ref() != Some(id))
         {

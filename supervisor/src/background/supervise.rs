@@ -220,6 +220,7 @@ impl Supervisor<'_> {
     /// Returns when to look again.
     fn cope_with(&mut self, error: &Error) -> Option<Uptime> {
         self.failing_since.get_or_insert(boot::uptime());
+        self.requests.notice_end();
         let is_due = self.is_waiting && !self.has_reported && self.has_failed_for(REPORT_AFTER);
         if let Some(seat) = self.seat.as_ref().filter(|_| is_due && self.post.is_current()) {
             let why = format!("the agent may be stopped, and need a prompt from you: {error}");
