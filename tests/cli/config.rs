@@ -140,7 +140,9 @@ fn an_untrusted_project_can_set_only_what_is_listed_as_harmless() {
     ] {
         assert_eq!(origin_of(key, value).contains(".ctxswitch.toml"), counts, "{key} = {value}");
     }
-    let said = [0, 1].map(|_| fire(&world, "UserPromptSubmit", json!({"prompt": "a secret"})).ok().out);
+    let said = [0, 1].map(|_| {
+        crate::handlers::fire_from(&mut world.command(), "UserPromptSubmit", json!({"prompt": "a secret"})).ok().out
+    });
     assert_eq!(said.map(|said| said.contains("not trusted, and sets `keep_prompts = false`")), [true, false]);
     assert!(!world.rig.state().join("prompts").exists());
 }

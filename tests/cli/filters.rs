@@ -3,14 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::common::*;
-use crate::handlers::{command, fire, fire_from};
+use crate::handlers::{command, fire};
 
 /// Whether a handler with this line in its config runs.
 fn runs(line: &str, event: &str, fields: Value) -> bool {
     let world = World::new("", &(command("h", event, "touch ran") + line));
     world.cli(&["config"]).ok();
-    // As a headless run, or each case would leave a supervisor that lives as long as the tests do.
-    fire_from(world.command().env("CLAUDE_CODE_ENTRYPOINT", "sdk-cli"), event, fields).ok();
+    fire(&world, event, fields).ok();
     world.rig.project().join("ran").exists()
 }
 

@@ -22,8 +22,9 @@ pub fn command(name: &str, event: &str, line: &str) -> String {
     handler(name, event, &format!("command = '''{line} '''"))
 }
 
+/// As in a headless run, or each call would leave a supervisor that lives as long as the tests do.
 pub fn fire(world: &World, event: &str, fields: Value) -> Ran {
-    fire_from(&mut world.command(), event, fields)
+    fire_from(world.command().env("CLAUDE_CODE_ENTRYPOINT", "sdk-cli"), event, fields)
 }
 
 pub fn fire_from(ctxswitch: &mut std::process::Command, event: &str, fields: Value) -> Ran {
@@ -136,7 +137,11 @@ fn a_library_that_crashes_blocks_nothing_and_loses_no_record() {
     let folder = tempfile::tempdir().unwrap();
     let source = "unsigned ctxswitch_abi_version(void) { return 1; } int ctxswitch_call() { __builtin_trap(); }";
     let world = with_library(&compile(folder.path(), "crash.so", source), "UserPromptSubmit");
-    assert_eq!(fire(&world, "UserPromptSubmit", json!({"prompt": PROMPT})).code, -1, "a signal, and not exit code 2");
+    assert_eq!(
+        fire_from(&mut world.command(), "UserPromptSubmit", json!({"prompt": PROMPT})).code,
+        -1,
+        "a signal, and not exit code 2"
+    );
     assert_has(read(world.rig.state().join("prompts/s1.jsonl")), PROMPT);
 }
 
