@@ -52,7 +52,7 @@ jobs:
     container:
       image: rust:1.95-bookworm
       options: --privileged # Wine runs in namespaces of its own.
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - run: tests/windows/run

@@ -206,6 +206,7 @@ fn past_agents_passes_a_background_agent_but_no_turn_or_dialog() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_submit_that_a_hook_blocks_is_refused() {
     let guard = "[[handler]]\nname = 'guard'\nevents = ['UserPromptSubmit']\ncommand = '! grep -q \"go on\" || exit 2'";
     let world = World::new("route = 'native'", guard);

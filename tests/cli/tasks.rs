@@ -34,6 +34,7 @@ proptest! {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "starts more processes than Wine can in time")]
 fn thirty_two_racing_claimants_never_get_the_same_task() {
     let world = World::new("", "");
     list(&world, &(0..20).map(|n| format!("- [ ] T{n} job\n")).collect::<String>());
@@ -75,7 +76,7 @@ fn an_agent_is_kept_going_until_the_list_ends_or_nothing_moves() {
     assert_has(&world.cli(&["install", "--json"]).json()["permissions_to_add"], "checkin *");
     list(&world, "- [ ] T1\n- [ ] T2\n");
     let mut session = world.working();
-    let mut urged = || context(&session.stop().unwrap()) == format!("Next, with {BINARY}");
+    let mut urged = || context(&session.stop().unwrap()) == format!("Next, with {}", program());
     assert_eq!([urged(), urged(), urged(), urged(), urged()], [true, true, true, false, false]);
     list(&world, "- [x] T1\n- [ ] T2\n");
     assert!(urged());
@@ -132,6 +133,7 @@ fn before_the_cap_on_blocks_in_a_row_a_new_turn_is_started_instead() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn check_ins_and_outcomes_reach_the_sinks_and_the_audit_log() {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let http = format!(

@@ -85,6 +85,7 @@ fn what_the_user_has_put_in_the_package_survives_install_and_uninstall() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn the_installed_settings_stay_out_of_git() {
     let world = World::new("", "");
     let root = world.rig.project();
@@ -101,6 +102,7 @@ fn the_installed_settings_stay_out_of_git() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn collecting_git_facts_runs_no_program_that_the_repository_names() {
     let world = World::new("", "");
     let (project, ran) = (world.rig.project(), world.root.join("ran"));

@@ -21,6 +21,7 @@ fn json_in(world: &World, dir: &Path, arguments: &[&str]) -> Value {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn install_config_status_and_uninstall_agree_from_every_folder() {
     let world = World::new("", "");
     let folders = repository(&world);
@@ -39,6 +40,7 @@ fn install_config_status_and_uninstall_agree_from_every_folder() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn a_folder_that_only_claims_to_be_a_worktree_gets_nothing_of_the_repositorys() {
     let world = World::new("", "");
     let [project, _, tree, _] = repository(&world);
@@ -48,6 +50,7 @@ fn a_folder_that_only_claims_to_be_a_worktree_gets_nothing_of_the_repositorys() 
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn worktrees_share_their_claims_and_a_tick_counts_before_it_is_merged() {
     let world = World::new("", "");
     let [project, _, tree, _] = repository(&world);
@@ -61,6 +64,7 @@ fn worktrees_share_their_claims_and_a_tick_counts_before_it_is_merged() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git")]
 fn a_task_that_another_worktree_has_finished_is_not_checked_again() {
     let world = World::new("", "[keep_going]\nenabled = true\ncheck = 'echo >> ~/checks'");
     let [_, _, tree, _] = repository(&world);

@@ -100,7 +100,7 @@ fn decide(heard: &Conversation, progress: &mut Progress) -> (Move, Option<Moment
     let is_asked = asked > written.max(called_off);
     (progress.last_heard, progress.resets) = (Instant::now(), progress.resets.max(heard.resets()));
 
-    if let Some(path) = handoff_path(heard).filter(|_| !told.contains("# Handoff ")) {
+    if let Some(path) = handoff_path(heard).filter(|_| !told.contains("# Handoff")) {
         // The announcement of a clear only says that a prompt will follow.
         let prompts = ["] Read all of ", "was checkpointed and cleared", "You have not read your handoff", GO_ON];
         progress.unasked_tokens = 0;
