@@ -96,13 +96,14 @@ fn a_supervisor_that_cannot_start_is_a_refusal_with_the_request_id() {
 fn a_retry_needs_a_finished_refusal_a_fresh_checkpoint_and_a_new_stop() {
     let world = World::new("draft = \"x\"", "");
     let mut session = prepared(&world);
-    let first = session.sh(&format!("{REQUEST} --idle-deadline 10")).ok().json();
+    let first = session.sh(&format!("{REQUEST} --idle-deadline 5")).ok().json();
     let retry = format!("{REQUEST} --retry-of {}", str_of(&first, "request_id"));
     session.sh(&retry).refused("request");
     session.stop().unwrap();
     world.expect(0, "not_cleared", "draft");
-    session.show(Screen::Prompt, "").unwrap();
+    // In this order, or the line that restarts the agent could come after the fresh checkpoint.
     session.prompt("again").unwrap();
+    session.show(Screen::Prompt, "").unwrap();
     session.sh(REQUEST).refused("--retry-of");
     session.sh(&retry).refused("was written for request");
     write(world.rig.project().join("cp.json"), checkpoint(json!({"notes": "fresh"})));

@@ -129,7 +129,7 @@ fn doctor_names_each_fault_with_a_remedy_and_fails_only_if_resets_cannot_work() 
 
 #[test]
 fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
-    let world = World::new("", "[keep]\nrecords = \"1h\"\naudit = \"1h\"\n[reset]\nclear_deadline = 1");
+    let world = World::new("", "[keep]\nrecords = \"1h\"\naudit = \"1h\"\n[reset]\nclear_deadline = 30");
     let mut live = world.scheduled();
     let first = world.resumed(0);
     live.again();
@@ -137,7 +137,7 @@ fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
     write(world.root.join("scenario.toml"), "[[fault]]\non = 'enter'\ndo = 'drop'");
     write(
         world.root.join("config.toml"),
-        read(world.root.join("config.toml")).replace("clear_deadline", "idle_deadline = 2\nclear_deadline"),
+        read(world.root.join("config.toml")).replace("clear_deadline = 30", "idle_deadline = 2\nclear_deadline = 3"),
     );
     let stuck = world.scheduled();
     let unresolved = world.expect(2, "clear_uncertain", "clear_unconfirmed");

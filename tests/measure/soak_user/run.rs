@@ -42,7 +42,10 @@ struct Run<'a> {
 
 pub fn run(seed: u64, count: usize) -> Outcome {
     let backend = if seed.is_multiple_of(2) { "native" } else { "tmux" };
-    let config = format!("[reset]\nidle_deadline = {}\nclear_deadline = 5", IDLE_DEADLINE.as_secs());
+    let config = format!(
+        "[reset]\nidle_deadline = {}\nclear_deadline = 5\n[budget]\nno_progress = \"off\"",
+        IDLE_DEADLINE.as_secs()
+    );
     // A compaction would hide a limit that is off, and would look like a clear without a handoff.
     let settings = json!({"permissions": {"allow": ["Bash"]}, "autoCompactEnabled": false});
     let preferences = json!({"autoCompactEnabled": false});
