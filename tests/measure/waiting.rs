@@ -24,6 +24,8 @@ pub fn run() {
             heard.has_just_checkpointed().then(|| held.pass());
             heard.work(RESETS as u32)
         });
+        // The first hook's supervisor may still relieve one that the bridge has started.
+        std::thread::sleep(SETTLE);
         let processes = wait_for("the supervisor, its watchdog and the bridge", || background(&live));
         watch(&format!("{backend}, idle before any reset"), &processes);
 
