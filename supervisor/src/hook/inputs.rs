@@ -145,6 +145,8 @@ impl Hook<'_> {
         match kind {
             PromptKind::Errand(Errand::Retry) => self.journal(Happening::Retry),
             PromptKind::Errand(errand @ (Errand::Resume | Errand::CarryOn)) => {
+                // Here too, since its supervisor can have recorded the new process before SessionStart saw the old one.
+                (errand == Errand::Resume).then(|| self.owe_unread_handoff()).transpose()?;
                 self.journal(Happening::Restart { after_crash: errand == Errand::Resume })
             }
             _ => {}

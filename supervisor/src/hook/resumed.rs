@@ -24,6 +24,17 @@ impl Hook<'_> {
         original.watcher().input_for_fork().map_or(Ok(()), |input| self.feed(input))
     }
 
+    /// A session that was cut short before it had read its handoff has still to do so.
+    pub(super) fn owe_unread_handoff(&mut self) -> Result<()> {
+        let store = &self.context.store;
+        let request = self.seat.session.successor.as_ref().and_then(|successor| store.request(&successor.request).ok());
+        let is_unread =
+            request.is_some_and(|request| request.launch.is_none() && !store.folder(&request.id).ack().exists());
+        self.change(|seat| {
+            seat.session.successor.iter_mut().for_each(|successor| successor.has_been_read &= !is_unread)
+        })
+    }
+
     pub(super) fn after_resume(&mut self) -> Result<()> {
         let (context, store, id) = (self.context, &self.context.store, self.seat.session.id.clone());
         if let Some((latest, request)) = store.last_successor_of(&id) {
@@ -39,9 +50,6 @@ impl Hook<'_> {
         };
         let (cut, before) = (revival::cut_short(store, &chain), store.seat(chain.launched.seat).ok());
         let cost = chain.sessions.iter().find(|session| session.id == id).and_then(|session| session.cost_usd);
-        let folder = self.seat.session.successor.as_ref().and_then(|successor| store.request(&successor.request).ok());
-        let is_unread =
-            folder.is_some_and(|request| request.launch.is_none() && !store.folder(&request.id).ack().exists());
         self.change(|seat| {
             seat.paused |= cut.is_some() && before.as_ref().is_some_and(|before| before.paused);
             seat.session.tally.began_at = seat.session.tally.began_at.or(chain.began_at);
@@ -52,12 +60,9 @@ impl Hook<'_> {
                     .and_then(|before| before.session.cost_usd)
                     .or(cost),
             );
-            seat.session
-                .successor
-                .iter_mut()
-                .for_each(|successor| successor.has_been_read &= !(is_unread && cut.is_some()));
         })?;
         let Some(cut) = cut else { return Ok(()) };
+        self.owe_unread_handoff()?;
         store.change_chain(&chain.id, |chain| chain.cut_short = Some(cut))?;
         let lost = Board::find(store, &self.seat.place.project).hand_over(chain.launched.seat, self.seat.id)?;
         if !lost.is_empty() {
