@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::{Outcome, Receipt, Request, Stage};
+use ctxswitch_core::reset::{Cause, Outcome, Receipt, Request, Stage};
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Input;
 use ctxswitch_core::{Line, SessionId};
@@ -47,24 +47,30 @@ pub fn recover(context: &Context, receipt: &Receipt) -> Result<Recovered> {
         .session
         .successor_of(&request.id)
         .ok_or_else(|| doubt("the process now runs another session", &by_hand))?;
-    let (had_bootstrap, nudged) = (progress.submitted, seat.session.has_unread_handoff());
+    let had_bootstrap = progress.submitted;
     if !had_bootstrap && seat.session.counts.user_inputs > 0 {
         return Err(doubt("the user's own prompt took the bootstrap's place", by_hand));
     } else if !had_bootstrap {
         intact_bootstrap(request, &folder).map_err(|why| doubt(why, &by_hand))?;
     }
-    if !had_bootstrap || nudged {
-        // The supervisor may have got there by itself meanwhile.
-        let has_arrived = || {
-            !had_bootstrap
-                && store
-                    .seat(seat.id)
-                    .is_ok_and(|now| now.session.successor_of(&request.id).is_some_and(|progress| progress.submitted))
+    let mut nudged = seat.session.has_unread_handoff();
+    if (!had_bootstrap || nudged)
+        && let Err(reason) = now::await_send(store, &context.feed(seat.id, Input::Recover)?)
+    {
+        // The supervisor may have sent the bootstrap by itself, and an agent at work may be about to read its handoff.
+        let has_got_there = match had_bootstrap {
+            true => reason.cause == Cause::Busy && comes_to(store, seat.id, |now| !now.session.has_unread_handoff()),
+            false => store
+                .seat(seat.id)
+                .is_ok_and(|now| now.session.successor_of(&request.id).is_some_and(|progress| progress.submitted)),
         };
-        let sent = now::await_send(store, &context.feed(seat.id, Input::Recover)?);
-        sent.or_else(|reason| if has_arrived() { Ok(()) } else { Err(reason) }).map_err(|reason| {
-            doubt(reason, "Deal with that. The session then goes on by itself, or when you send it a prompt.")
-        })?;
+        if !has_got_there {
+            return Err(doubt(
+                reason,
+                "Deal with that. The session then goes on by itself, or when you send it a prompt.",
+            ));
+        }
+        nudged = false;
     }
     let finding = match had_bootstrap {
         true => Finding::AlreadySubmitted,
