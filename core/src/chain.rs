@@ -40,6 +40,8 @@ pub struct Chain {
     pub project: PathBuf,
     /// The process that ran it last.
     pub launched: Launched,
+    /// A process that was started to go on with it, and that no hook has come from yet.
+    pub starting: Option<SeatId>,
     /// Oldest first.
     pub sessions: Vec<ChainSession>,
     pub spent: Spent,
@@ -138,6 +140,7 @@ impl Chain {
             id,
             project: launched.place.project.clone(),
             launched,
+            starting: None,
             sessions: Vec::new(),
             spent: Spent::default(),
             progress: SignsOfProgress::default(),
@@ -218,6 +221,7 @@ impl Chain {
         if is_replaced || (!is_latest && (has_handed_on || is_gone || is_untouched)) {
             return;
         }
+        self.starting.take_if(|_| self.launched.seat != seat.id);
         (self.launched, self.boot_id) = (Launched::of(seat), boot_id);
         self.project.clone_from(&seat.place.project);
         if live.counts.work != self.progress.tool_calls && live.counts.work > 0 {

@@ -182,7 +182,9 @@ fn a_rejection_is_a_refusal_and_silence_is_unknown() {
 
 #[test]
 fn a_socket_that_the_system_denies_is_reported_as_a_sandbox() {
-    let error = BackendError::from_io("the socket", &std::io::ErrorKind::PermissionDenied.into());
+    // ERROR_ACCESS_DENIED, or EPERM.
+    let error =
+        BackendError::from_io("the socket", &std::io::Error::from_raw_os_error(if cfg!(windows) { 5 } else { 1 }));
     assert_has(error, "sandbox");
 }
 

@@ -34,6 +34,7 @@ mod recall;
 mod replay;
 mod replies;
 mod restarting;
+mod resuming;
 mod screen;
 mod simulation;
 mod sinks;

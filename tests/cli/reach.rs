@@ -18,7 +18,7 @@ fn a_session_whose_successor_could_not_read_its_handoff_is_not_asked() {
         (
             "project/.claude/settings.json",
             json!({"permissions": {"blockWritesOutsideWorkingDirectories": true}}),
-            "inbox",
+            if cfg!(windows) { "inbox" } else { "state/inbox" },
         ),
         (USER, json!({"permissions": {"deny": ["Read(//**/handoff.md)"]}}), "Read(//**/handoff.md)"),
         (MANAGED, json!({"permissions": {"ask": ["Write"]}}), "remote-settings.json"),

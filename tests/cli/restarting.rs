@@ -250,13 +250,3 @@ fn a_session_whose_process_ended_with_a_clear_in_doubt_can_be_reset_after_a_resu
     resumed.fire("SessionStart", json!({"source": "resume", "session_id": request["session_id"]})).unwrap();
     assert_has(context(&resumed.work_at(400_000)), ASK);
 }
-
-#[test]
-fn a_restarted_session_is_sent_to_its_unread_handoff_though_the_chain_is_on_record_as_running() {
-    let world = World::new("reads_handoff = false", "");
-    let (_first, request) = unread(&world);
-    let (mut again, id) = (world.rig.start().unwrap(), &request["new_session_id"]);
-    again.fire("SessionStart", json!({"source": "resume", "session_id": id})).unwrap();
-    again.fire("UserPromptSubmit", json!({"session_id": id, "prompt": ctxswitch_core::texts::RESUME_LINE})).unwrap();
-    assert_has(context(&again.fire("Stop", json!({"session_id": id})).unwrap()), "handoff.md");
-}

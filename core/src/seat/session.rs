@@ -36,6 +36,9 @@ pub struct Metering {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Session {
     pub id: SessionId,
+    /// Whether its SessionStart or a prompt has been acted on in this process.
+    #[serde(default)]
+    pub has_begun: bool,
     /// Whether it began empty, at startup or by a clear.
     pub began_empty: bool,
     /// Whether it began with a clear in plan mode, and it is still to be seen whether an approved plan was the cause.
@@ -105,6 +108,7 @@ impl Session {
     pub(super) fn new(id: SessionId) -> Self {
         Self {
             id,
+            has_begun: false,
             began_empty: false,
             may_follow_plan: false,
             transcript: None,

@@ -45,7 +45,6 @@ impl Requests {
 
     /// Sees to the seat's latest request. What fails here is tried again at the next look.
     pub fn attend(&mut self, context: &Context, seat: &Seat) {
-        self.notice_end();
         if let Some(id) =
             seat.request.as_ref().filter(|id| self.running.is_none() && self.finished.as_ref() != Some(id))
         {

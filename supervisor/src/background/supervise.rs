@@ -91,6 +91,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         let watchdog_due = watchdog.keep_alive();
         // Asked first, so that the last look comes after the last hook.
         let is_alive = os::is_alive(id);
+        this.requests.notice_end();
         let wake_at = match this.look(is_alive) {
             Ok(wake_at) => {
                 (this.is_waiting, this.failing_since, this.has_reported) = (wake_at.is_some(), None, false);
@@ -220,7 +221,6 @@ impl Supervisor<'_> {
     /// Returns when to look again.
     fn cope_with(&mut self, error: &Error) -> Option<Uptime> {
         self.failing_since.get_or_insert(boot::uptime());
-        self.requests.notice_end();
         let is_due = self.is_waiting && !self.has_reported && self.has_failed_for(REPORT_AFTER);
         if let Some(seat) = self.seat.as_ref().filter(|_| is_due && self.post.is_current()) {
             let why = format!("the agent may be stopped, and need a prompt from you: {error}");

@@ -36,8 +36,13 @@ impl Hook<'_> {
                 .then(|| self.remember(|said| said.dialog = Some(self.payload.tool().question())));
             return if matches!(report.fact, Fact::ToolBegan(_)) { self.feed(Input::ToolBegan) } else { Ok(()) };
         }
-        let event = &self.payload.hook_event_name;
-        match (&report.fact, event) {
+        let taken_up = self.take_up_chain(&report.fact);
+        let acted = self.act_on(&report.fact, delivered);
+        taken_up.and(acted)
+    }
+
+    fn act_on(&mut self, fact: &Fact, delivered: u64) -> Result<()> {
+        match (fact, &self.payload.hook_event_name) {
             (Fact::Started(start), _) => self.started(*start),
             (Fact::Input(sender), _) => self.prompt(*sender),
             (Fact::ToolBegan(_), _) => self.feed(Input::ToolBegan),
@@ -120,7 +125,7 @@ impl Hook<'_> {
                     let _ = os::detach(&mut context::background(store, "gc", "--json"));
                 }
                 clears::release_unconfirmed(store, &self.seat.session.id)?;
-                (start != Start::Fork).then(|| self.after_resume()).transpose()?;
+                (start != Start::Fork).then(|| self.warn_if_superseded());
                 self.survey()
             }
         }
@@ -145,8 +150,6 @@ impl Hook<'_> {
         match kind {
             PromptKind::Errand(Errand::Retry) => self.journal(Happening::Retry),
             PromptKind::Errand(errand @ (Errand::Resume | Errand::CarryOn)) => {
-                // Here too, since its supervisor can have recorded the new process before SessionStart saw the old one.
-                (errand == Errand::Resume).then(|| self.owe_unread_handoff()).transpose()?;
                 self.journal(Happening::Restart { after_crash: errand == Errand::Resume })
             }
             _ => {}

@@ -2,10 +2,9 @@
 
 use ctxswitch_claude::process::Role;
 use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Seat;
+use ctxswitch_core::seat::{Fact, Seat, Start};
 use ctxswitch_core::texts;
 use ctxswitch_core::watcher::{Errand, Input};
-use ctxswitch_sys::os;
 use ctxswitch_tasks::Board;
 
 use super::call::Hook;
@@ -24,28 +23,27 @@ impl Hook<'_> {
         original.watcher().input_for_fork().map_or(Ok(()), |input| self.feed(input))
     }
 
-    /// A session that was cut short before it had read its handoff has still to do so.
-    pub(super) fn owe_unread_handoff(&mut self) -> Result<()> {
-        let store = &self.context.store;
-        let request = self.seat.session.successor.as_ref().and_then(|successor| store.request(&successor.request).ok());
-        let is_unread =
-            request.is_some_and(|request| request.launch.is_none() && !store.folder(&request.id).ack().exists());
-        self.change(|seat| {
-            seat.session.successor.iter_mut().for_each(|successor| successor.has_been_read &= !is_unread)
-        })
-    }
-
-    pub(super) fn after_resume(&mut self) -> Result<()> {
-        let (context, store, id) = (self.context, &self.context.store, self.seat.session.id.clone());
-        if let Some((latest, request)) = store.last_successor_of(&id) {
+    pub(super) fn warn_if_superseded(&mut self) {
+        if let Some((latest, request)) = self.context.store.last_successor_of(&self.seat.session.id) {
             self.tell_user(&format!(
                 "a reset has superseded this session, so it knows nothing of the later work. The latest, after reset {}, is \
                  {latest}: `claude --resume {latest}`.",
                 request.number
             ));
+        }
+    }
+
+    /// Goes on from the process that ran this chain before, if that has ended. SessionStart and the first prompt can
+    /// come in either order, and the first of them wakes the supervisor, which puts this process in the other's place.
+    pub(super) fn take_up_chain(&mut self, fact: &Fact) -> Result<()> {
+        let is_first = matches!(fact, Fact::Started(_) | Fact::Input(_))
+            && !std::mem::replace(&mut self.seat.session.has_begun, true);
+        let (context, store, id) = (self.context, &self.context.store, self.seat.session.id.clone());
+        let may_follow_another = matches!(fact, Fact::Started(Start::Startup | Start::Resume) | Fact::Input(_));
+        if !(is_first && may_follow_another) || store.last_successor_of(&id).is_some() {
             return Ok(());
         }
-        let Some(chain) = store.chain(&store.chain_of(&id))?.filter(|chain| !os::is_alive(chain.launched.seat)) else {
+        let Some(chain) = store.chain(&store.chain_of(&id))?.filter(|chain| !revival::is_running(chain)) else {
             return Ok(());
         };
         let (cut, before) = (revival::cut_short(store, &chain), store.seat(chain.launched.seat).ok());
@@ -74,5 +72,16 @@ impl Hook<'_> {
             true => self.feed(Input::Delegated(Errand::Resume)),
             false => Ok(()),
         }
+    }
+
+    /// A session that was cut short before it had read its handoff has still to do so.
+    fn owe_unread_handoff(&mut self) -> Result<()> {
+        let store = &self.context.store;
+        let request = self.seat.session.successor.as_ref().and_then(|successor| store.request(&successor.request).ok());
+        let is_unread =
+            request.is_some_and(|request| request.launch.is_none() && !store.folder(&request.id).ack().exists());
+        self.change(|seat| {
+            seat.session.successor.iter_mut().for_each(|successor| successor.has_been_read &= !is_unread)
+        })
     }
 }

@@ -34,7 +34,7 @@ fn has_rebooted(chain: &Chain) -> bool {
     chain.boot_id.as_ref().zip(boot::id()).is_some_and(|(then, now)| *then != now)
 }
 
-pub(super) fn is_running(chain: &Chain) -> bool {
+pub(crate) fn is_running(chain: &Chain) -> bool {
     !has_rebooted(chain) && os::is_alive(chain.launched.seat)
 }
 

@@ -5,6 +5,6 @@ mod interrupted;
 mod start;
 
 pub(crate) use exit::{after_exit, restart_of};
-pub(crate) use interrupted::cut_short;
 pub use interrupted::{Interrupted, interrupted};
+pub(crate) use interrupted::{cut_short, is_running};
 pub use start::{Action, Resumed, dismiss, resume};

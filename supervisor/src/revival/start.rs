@@ -12,7 +12,7 @@ use ctxswitch_core::seat::Ending;
 use ctxswitch_core::watcher::{Errand, Input};
 use ctxswitch_core::{Pid, SessionId, texts};
 use ctxswitch_store::Store;
-use ctxswitch_sys::{boot, clock, file, os};
+use ctxswitch_sys::{clock, file, os};
 use serde::Serialize;
 
 use super::interrupted::{cut_short, is_running, latest_session};
@@ -91,6 +91,9 @@ pub fn dismiss(store: &Store, id: &ChainId) -> Result<()> {
 /// A process that has one of the chain's sessions open, whether our hooks know of it or not.
 fn open_in(chain: &Chain, latest: &SessionId) -> Option<Pid> {
     let claude_dir = &chain.launched.place.claude_dir;
+    if let Some(starting) = chain.starting.filter(|seat| os::is_alive(*seat)) {
+        return Some(starting.pid);
+    }
     process::registered_pids(claude_dir).into_iter().find(|pid| {
         let role = Role::of(claude_dir, *pid);
         let is_its_own = role.session_id.as_ref().is_some_and(|id| id == latest || chain.has_session(id));
@@ -189,7 +192,7 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> 
     let is_recorded = || store.chain(&chain.id).ok()?.filter(|now| now.launched.seat != before).map(drop);
     let has_begun = clock::poll(patience, || is_recorded().map(|()| true).or((!os::is_alive(seat)).then_some(false)));
     if has_begun.is_none() {
-        store.change_chain(&chain.id, |chain| (chain.launched.seat, chain.boot_id) = (seat, boot::id()))?;
+        store.change_chain(&chain.id, |chain| chain.starting = (chain.launched.seat == before).then_some(seat))?;
     }
     match has_begun {
         Some(true) => Ok(Action::Started { attach: opened.attach }),

@@ -1,0 +1,51 @@
+//! A process that goes on after a crash gets all that the dead one had, however it starts.
+
+use ctxswitch_core::texts::RESUME_LINE;
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+/// A world whose only session has died with T2 claimed and its handoff unread, and that session's request.
+fn crashed() -> (World, Value) {
+    let world = World::new("reads_handoff = false", "[new_session]\ntimeout = 3");
+    write(world.rig.project().join("TODO.md"), "- [ ] T1 one\n- [ ] T2 two\n");
+    let mut session = world.working();
+    session.sh("ctxswitch task claim T2").ok();
+    session.work_at(300_000);
+    session.finish(json!({}));
+    let request = world.await_request(0, |request| request["stage"] == "submitted");
+    drop(session);
+    wait_for("the crash", || world.status()["interrupted"].get(0).cloned());
+    (world, request)
+}
+
+fn assert_is_taken_up(world: &World, request: &Value, events: [&str; 2]) {
+    let (mut again, id) = (world.rig.start().unwrap(), &request["new_session_id"]);
+    let record = world.rig.state().join(format!("chains/{}.json", str_of(request, "session_id")));
+    let recorded = || serde_json::from_str::<Value>(&read(&record)).unwrap()["launched"]["seat"]["pid"].take();
+    for event in events {
+        again.fire(event, json!({"session_id": id, "source": "resume", "prompt": RESUME_LINE})).unwrap();
+        wait_for("the chain to name the new process", || (recorded() == json!(again.pid())).then_some(()));
+    }
+    assert_eq!(again.sh("ctxswitch task claim --json").ok().json()["task"]["id"], "T2");
+    assert_has(context(&again.fire("Stop", json!({"session_id": id})).unwrap()), "handoff.md");
+}
+
+#[test]
+fn the_first_prompt_may_come_before_or_after_the_start() {
+    for events in [["SessionStart", "UserPromptSubmit"], ["UserPromptSubmit", "SessionStart"]] {
+        let (world, request) = crashed();
+        assert_is_taken_up(&world, &request, events);
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn a_start_that_outlasts_the_wait_is_not_repeated_and_loses_nothing() {
+    let (world, request) = crashed();
+    script(world.root.join("bin/claude"), "touch started; while [ -e started ]; do sleep 0.1; done");
+    let resume = || world.cli(&["resume", "--all", "--json"]).json()["chains"][0].take();
+    assert_has(resume(), "may be waiting at a dialog");
+    assert_has(resume(), "it is open in process");
+    assert_is_taken_up(&world, &request, ["SessionStart", "UserPromptSubmit"]);
+}
