@@ -27,7 +27,10 @@ fn assert_is_taken_up(world: &World, request: &Value, events: [&str; 2]) {
         again.fire(event, json!({"session_id": id, "source": "resume", "prompt": RESUME_LINE})).unwrap();
         wait_for("the chain to name the new process", || (recorded() == json!(again.pid())).then_some(()));
     }
-    assert_eq!(again.sh("ctxswitch task claim --json").ok().json()["task"]["id"], "T2");
+    assert_eq!(
+        again.sh("ctxswitch task status --json").ok().json()["tasks"][1]["claimed_by"]["pid"],
+        json!(again.pid())
+    );
     assert_has(context(&again.fire("Stop", json!({"session_id": id})).unwrap()), "handoff.md");
 }
 
