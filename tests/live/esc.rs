@@ -3,7 +3,7 @@
 use ctxswitch_core::texts::CARRY_ON_LINE;
 use serde_json::json;
 
-use crate::harness::agent::{Conversation, Move};
+use crate::harness::agent::{Conversation, Move, bash};
 use crate::harness::{Gate, Live, Setup, TASK, UNTIL_GO, wait_for};
 
 /// Claude Code 2.1.278 fires no hook on Esc.
@@ -86,4 +86,57 @@ fn esc_during_a_slow_stop_hook_cancels_the_reset() {
     live.terminal.type_text("\x1b");
     live.expect(0, "not_cleared", "interrupted");
     assert_waits_for_the_user(&live, requests);
+}
+
+/// At the first request for which `when` holds, the user queues a `!command` and presses Esc, so that the command starts
+/// a turn. The user types a prompt while the model works out its `answer` to the command.
+fn prompt_in_a_commands_turn(when: fn(&Conversation) -> bool, answer: fn() -> Move) -> Live {
+    let gates = [Gate::default(), Gate::default()];
+    let held = gates.clone();
+    // The context must have room to grow, for a refused ask to be tried again.
+    let tokens =
+        |heard: &Conversation| heard.tokens().min(130_000) + 30_000 * u64::from(heard.told.contains("once more"));
+    let live = Setup { tokens, ..Setup::new("native", "") }.start(move |heard| {
+        if heard.news.contains("output-7") {
+            held[1].pass();
+            return answer();
+        } else if when(heard) {
+            held[0].pass();
+        }
+        heard.work_until(heard.resets() > 0 || (heard.replies > 12 && !heard.told.contains("once more")))
+    });
+    live.submit(TASK);
+    gates[0].hold(|| {
+        live.submit("!echo output-$((3+4))");
+        live.see("queued");
+        live.terminal.type_text("\x1b");
+        live.see("Interrupted");
+    });
+    gates[1].hold(|| {
+        live.submit("go on, please");
+        live.see("queued");
+    });
+    live
+}
+
+fn is_below_the_limit(heard: &Conversation) -> bool {
+    heard.replies == 1
+}
+
+#[test]
+fn a_prompt_that_joins_a_running_turn_leaves_the_esc_standing_and_the_work_going() {
+    for when in [is_below_the_limit, |heard: &Conversation| heard.inbox().is_some()] {
+        let live = prompt_in_a_commands_turn(when, || bash("true"));
+        live.see("until you send a prompt between turns");
+        live.see("All done.");
+        assert_eq!(live.requests(), [] as [serde_json::Value; 0]);
+        live.await_session("the turn to end", |session| session["state"] == "idle");
+        live.submit("once more");
+        live.resumed(0);
+    }
+}
+
+#[test]
+fn a_queued_prompt_that_starts_a_turn_lifts_the_esc() {
+    prompt_in_a_commands_turn(is_below_the_limit, || Move::Say("Seven.".into())).resumed(0);
 }

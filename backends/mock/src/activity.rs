@@ -94,7 +94,8 @@ impl Doing {
             (_, Some(_)) => {}
             (UserPromptSubmit, None) => {
                 self.mod_memory.moves += 1;
-                if !fired.prompt.starts_with("<task-notification>") {
+                // A prompt that joins a running turn leaves an Esc standing.
+                if !self.in_turn && !fired.prompt.starts_with("<task-notification>") {
                     (self.drops_submits, self.mod_memory.interrupted) = (false, false);
                 }
                 self.begin_turn();

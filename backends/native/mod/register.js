@@ -11,6 +11,8 @@ const MAX_REOPEN_DELAY_MS = 30_000;
 const load = Math.random().toString(36).slice(2);
 let moves = 0;
 let interrupted = false;
+// Prompts typed into a running turn since Esc. One lifts the Esc only if it comes to start a turn of its own.
+let typedInTurn = [];
 let bridge = null;
 // Whether the main conversation runs a turn, and whether a clear or a submit of ours is under way.
 let inTurn = false;
@@ -167,7 +169,10 @@ export function register(on) {
   });
   on("prompt.submit", ($, e, next) => {
     moves += 1;
-    if (e.origin.kind !== "plugin" && e.origin.kind !== "task-notification") interrupted = false;
+    if (interrupted && e.origin.kind !== "plugin" && e.origin.kind !== "task-notification") {
+      if (e.turnId === undefined) interrupted = false;
+      else typedInTurn.push(e.text);
+    }
     return next(e);
   });
   // An agent in the background has turns of its own, which a clear does not cut off.
@@ -175,6 +180,7 @@ export function register(on) {
     if (e.agentId === undefined) {
       moves += 1;
       inTurn = true;
+      if (typedInTurn.includes(e.text)) interrupted = false;
     }
     return next(e);
   });
@@ -184,6 +190,7 @@ export function register(on) {
   });
   on("session.stop", ($, e, next) => {
     interrupted = true;
+    typedInTurn = [];
     return next(e);
   });
   // /handoff is a skill, so that it works without this mod, and a skill typed during a turn waits in the queue with

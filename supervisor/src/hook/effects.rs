@@ -65,9 +65,6 @@ impl Hook<'_> {
         store.empty_inbox(&session)?;
         let (_, probe) = self.reach()?;
         access::check(store, &self.seat, &Access::BOTH)?;
-        if probe.obstacle == Some(Obstacle::Interrupted) && self.payload.hook_event_name != Event::UserPromptSubmit {
-            return Err(Error::refused("Claude Code takes no line from us after Esc, until you send a prompt", ""));
-        }
         let has_queued_input = probe.obstacle == Some(Obstacle::Queued);
         if !(has_queued_input && self.payload.hook_event_name == Event::Stop) {
             let words = if self.context.config.keep_prompts { "" } else { ", without your prompts (`keep_prompts`)" };
@@ -76,7 +73,8 @@ impl Hook<'_> {
         Ok(Reach { has_queued_input, in_process: probe.in_process })
     }
 
-    /// Probes, with the lock let go.
+    /// Probes, with the lock let go. It fails where a stopped agent could not be started again, since only a hook can
+    /// still keep it going.
     pub(super) fn reach(&mut self) -> Result<(Route, Probe)> {
         // While it is wrong, the handoff would lack the user's words.
         self.context.config.check()?;
@@ -86,7 +84,14 @@ impl Hook<'_> {
             self.change(|seat| seat.nominations = nominations)?;
         }
         self.release()?;
-        backends.reach(&self.seat).map(|(route, probe, _)| (route, probe))
+        let (route, probe, _) = backends.reach(&self.seat)?;
+        if probe.obstacle == Some(Obstacle::Interrupted) && self.payload.hook_event_name != Event::UserPromptSubmit {
+            return Err(Error::refused(
+                "Claude Code takes no line from us after Esc, until you send a prompt between turns",
+                "",
+            ));
+        }
+        Ok((route, probe))
     }
 
     fn words_for(&self, message: Message) -> String {

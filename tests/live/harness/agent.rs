@@ -157,7 +157,7 @@ impl Conversation {
         self.work_until(self.replies > 30 || self.resets() >= resets)
     }
 
-    fn work_until(&self, is_done: bool) -> Move {
+    pub fn work_until(&self, is_done: bool) -> Move {
         // The sleep is long enough for the transcript to catch up.
         self.follow_ctxswitch().unwrap_or(if is_done { Move::Say("All done.".into()) } else { bash("sleep 0.15") })
     }
