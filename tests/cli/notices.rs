@@ -45,7 +45,8 @@ fn the_manuals_sinks_for_ntfy_and_slack_send_what_those_services_take() {
     let sinks = example("morning", "toml", 0).replace("https://ntfy.sh", &own).replace("https://hooks.slack.com", &own);
     assert!(!sinks.contains("https://"), "{sinks}");
     let world = World::new("", &sinks);
-    world.working().say("Is \"<!channel>\" right?");
+    let mut session = world.working();
+    session.say("Is \"<!channel>\" right?");
     let mut bodies = [(); 2].map(|()| {
         let mut request = server.recv_timeout(Duration::from_secs(60)).unwrap().unwrap();
         let body: Value = serde_json::from_reader(request.as_reader()).unwrap();
