@@ -145,12 +145,7 @@ fn a_paste_an_answer_and_a_prompt_taken_back_are_told_apart() {
         });
         live.terminal.type_text("\x15");
     });
-    live.see("1. Teal");
-    // A dialog ignores keys for a moment after it opens.
-    crate::harness::wait_for("the answer", || {
-        live.terminal.type_text("\r");
-        (!live.terminal.screen().contains("1. Teal")).then_some(())
-    });
+    live.confirm("1. Teal");
     let handoff = live.handoff(&live.resumed(0));
     assert_eq!(handoff.matches("pasted line 3").count(), 1, "{handoff}");
     assert!(handoff.contains("### 1. Prompt, session 1") && handoff.contains("<pasted_content id="), "{handoff}");

@@ -72,8 +72,7 @@ fn a_prompt_that_rewind_has_removed_is_not_carried() {
     live.terminal.run(&["send-keys", "-t", &live.terminal.pane, "Up"]);
     live.see("❯ Delete the old tables No code changes");
     live.terminal.type_text("\r");
-    live.see("1. Restore conversation");
-    live.terminal.type_text("\r");
+    live.confirm("1. Restore conversation");
     wait_for("the prompt in the box", || live.terminal.screen().contains("❯\u{a0}Delete").then_some(()));
     live.terminal.type_text("\x15");
     let handoff = reset(&live, 0);
@@ -109,12 +108,7 @@ fn a_plan_that_is_approved_with_a_clear_keeps_the_chain_and_its_prompts() {
     live.submit("/plan");
     live.see("plan mode on");
     live.submit("@plan it well");
-    live.see("1. Yes, clear context");
-    // A dialog takes no key in its first moments.
-    wait_for("the approval", || {
-        let is_open = live.terminal.screen().contains("1. Yes, clear context");
-        is_open.then(|| live.terminal.type_text("\r")).is_none().then_some(())
-    });
+    live.confirm("1. Yes, clear context");
     let told = live.told("cleared when the plan was approved").news;
     assert!(told.contains(TASK) && told.contains("@plan it well"), "{told}");
     live.await_rest();

@@ -303,6 +303,17 @@ impl Live {
         self.terminal.type_text("\r");
     }
 
+    /// The user presses Enter at the dialog that shows this text. A dialog takes no key in its first moments, nor in a
+    /// stream of keys, so each try is given time.
+    #[track_caller]
+    pub fn confirm(&self, text: &str) {
+        self.see(text);
+        wait_for(&format!("{text:?} to be taken"), || {
+            self.terminal.type_text("\r");
+            clock::poll(Duration::from_secs(2), || (!self.terminal.screen().contains(text)).then_some(()))
+        });
+    }
+
     /// The user pastes the path of a picture, which attaches it, and adds these words.
     pub fn submit_with_image(&self, text: &str) {
         let path = self.sandbox.root.join("tmp/picture.png");
