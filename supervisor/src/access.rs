@@ -22,9 +22,13 @@ pub(crate) fn program_for(place: &Place) -> &'static Path {
     if is_teams { Path::new(team::PROGRAM) } else { crate::context::binary() }
 }
 
-/// The mod's word decides, because it knows what the user has granted since the start. The settings name the cause.
 pub(crate) fn check(store: &Store, seat: &Seat, needed: &[Access]) -> Result<(), Attention> {
-    let (settings, inside, mode) = (settings_of(seat), Native::new(store, seat.id), seat.session.mode.as_ref());
+    check_under(&settings_of(seat), store, seat, needed)
+}
+
+/// The mod's word decides, because it knows what the user has granted since the start. The settings name the cause.
+pub(crate) fn check_under(settings: &Layers, store: &Store, seat: &Seat, needed: &[Access]) -> Result<(), Attention> {
+    let (inside, mode) = (Native::new(store, seat.id), seat.session.mode.as_ref());
     let barrier = |access: &Access| {
         let by_settings = settings.barrier(*access, store, mode);
         let Some(Permission { decision, reason, rule }) = inside.permission(access.tool(), access.example(store))

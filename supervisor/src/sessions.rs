@@ -9,6 +9,7 @@ use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::settings::{self, Access, Layers};
 use ctxswitch_claude::transcript;
 use ctxswitch_core::error::Result;
+use ctxswitch_core::place::Place;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_core::{Counts, Pid, SessionId, Time};
@@ -100,41 +101,55 @@ fn why_unseen(store: &Store, project: &Path, claude_dir: &Path, pid: Pid) -> Att
         }
         Some(_) => Attention::new("no hook of ours has run in it yet", RELOAD),
     };
-    hooks_off(&layers, project, claude_dir).unwrap_or_else(by_installation)
+    hooks_off(&layers, moved_binary(project, claude_dir)).unwrap_or_else(by_installation)
 }
 
-fn hooks_off(layers: &Layers, project: &Path, claude_dir: &Path) -> Option<Attention> {
-    let moved = || {
-        let found = settings::effective_installation(project, claude_dir)?;
-        // A team's hooks look on the session's PATH, which need not be this process's.
-        let binary = (!found.invocation.is_teams()).then_some(found.binary)?;
-        let problem = format!("they call {}, which has moved", binary.display());
-        (!os::is_executable(&binary)).then(|| Attention::new(problem, "Run `ctxswitch install` again."))
-    };
-    let Attention { problem, remedy } = layers.hooks_off().or_else(moved)?;
+fn moved_binary(project: &Path, claude_dir: &Path) -> Option<Attention> {
+    let found = settings::effective_installation(project, claude_dir)?;
+    // A team's hooks look on the session's PATH, which need not be this process's.
+    let binary = (!found.invocation.is_teams()).then_some(found.binary)?;
+    let problem = format!("they call {}, which has moved", binary.display());
+    (!os::is_executable(&binary)).then(|| Attention::new(problem, "Run `ctxswitch install` again."))
+}
+
+fn hooks_off(layers: &Layers, moved_binary: Option<Attention>) -> Option<Attention> {
+    let Attention { problem, remedy } = layers.hooks_off().or(moved_binary)?;
     Some(Attention::new(format!("the hooks are not running: {problem}"), remedy))
 }
 
-/// What would keep a seat from being reset at its limit. It reads settings, so it is not for hooks or the status line.
-pub fn obstacle(context: &Context, seat: &Seat) -> Option<Attention> {
-    let (place, backends) = (&seat.place, context.backends());
-    let has_missed_a_hook = || {
-        let answered = seat.session.transcript.as_deref().and_then(transcript::last_answered_tool)?;
-        let problem = "the hooks are not running: the agent has used tools, and none has fired";
-        (seat.updated_at + ROW_LAG < answered && answered <= Time::now())
-            .then(|| Attention::new(problem, "Run `ctxswitch doctor` in that project."))
-    };
-    let silent = || hooks_off(&access::settings_of(seat), &place.project, &place.claude_dir).or_else(has_missed_a_hook);
-    // The mod connects a moment after the start.
-    let unreached = || {
-        let remedy = if backends.lacks_loaded_mod(seat) { RELOAD } else { "Run `ctxswitch doctor` in that project." };
-        (seat.session.counts != Counts::default() && backends.likely(seat).is_none())
-            .then(|| Attention::new("no backend can reach it", remedy))
-    };
-    (!place.is_headless_run())
-        .then(silent)
-        .flatten()
-        .or_else(unreached)
-        .or_else(|| access::check(&context.store, seat, &Access::BOTH).err())
-        .or_else(|| metering::doubt(seat, context.config.limit.at))
+/// Examines the seats of one place. It reads settings, so it is not for hooks or the status line.
+pub struct Examiner {
+    pub context: Context,
+    moved_binary: Option<Attention>,
+}
+
+impl Examiner {
+    pub fn for_place(store: &Store, place: &Place) -> Self {
+        let moved_binary = moved_binary(&place.project, &place.claude_dir);
+        Self { context: Context::for_place(store, place), moved_binary }
+    }
+
+    /// What would keep a seat from being reset at its limit.
+    pub fn obstacle(&self, seat: &Seat) -> Option<Attention> {
+        const DOCTOR: &str = "Run `ctxswitch doctor` in that project.";
+        let (context, backends, settings) = (&self.context, self.context.backends(), access::settings_of(seat));
+        let has_missed_a_hook = || {
+            let answered = seat.session.transcript.as_deref().and_then(transcript::last_answered_tool)?;
+            let problem = "the hooks are not running: the agent has used tools, and none has fired";
+            (seat.updated_at + ROW_LAG < answered && answered <= Time::now()).then(|| Attention::new(problem, DOCTOR))
+        };
+        let silent = || hooks_off(&settings, self.moved_binary.clone()).or_else(has_missed_a_hook);
+        // The mod connects a moment after the start.
+        let unreached = || {
+            let remedy = || if backends.lacks_loaded_mod(seat) { RELOAD } else { DOCTOR };
+            (seat.session.counts != Counts::default() && backends.likely(seat).is_none())
+                .then(|| Attention::new("no backend can reach it", remedy()))
+        };
+        (!seat.place.is_headless_run())
+            .then(silent)
+            .flatten()
+            .or_else(unreached)
+            .or_else(|| access::check_under(&settings, &context.store, seat, &Access::BOTH).err())
+            .or_else(|| metering::doubt(seat, context.config.limit.at))
+    }
 }

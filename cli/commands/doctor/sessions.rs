@@ -6,7 +6,7 @@ use ctxswitch_claude::project::Project;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_core::{Counts, SessionId, text};
-use ctxswitch_supervisor::{Context, sessions};
+use ctxswitch_supervisor::sessions::{self, Examiner};
 use ctxswitch_sys::file;
 
 use super::examination::Examination;
@@ -27,12 +27,13 @@ impl Examination<'_> {
     pub fn sessions(&mut self) {
         let seats = self.own_seats();
         for seat in &seats {
-            let context = Context::for_place(&self.context.store, &seat.place);
+            let examiner = Examiner::for_place(&self.context.store, &seat.place);
             // The mod connects a moment after the start.
-            let unreached = (seat.session.counts != Counts::default()).then(|| context.backends().reach(seat).err());
+            let unreached =
+                (seat.session.counts != Counts::default()).then(|| examiner.context.backends().reach(seat).err());
             if let Some(error) = unreached.flatten() {
                 self.about(&seat.session.id, Failure, Attention::new(error.to_string(), error.next_step()));
-            } else if let Some(obstacle) = sessions::obstacle(&context, seat) {
+            } else if let Some(obstacle) = examiner.obstacle(seat) {
                 self.about(&seat.session.id, Warning, obstacle);
             }
         }

@@ -13,9 +13,8 @@ use ctxswitch_core::place::Place;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_store::Store;
-use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::revival::Interrupted;
-use ctxswitch_supervisor::sessions::{self, Unwatched};
+use ctxswitch_supervisor::sessions::{self, Examiner, Unwatched};
 use ctxswitch_supervisor::summary::{Names, Summary};
 use serde::Serialize;
 
@@ -84,7 +83,7 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
         installations.push(Installed { scope, settings: file, limit: config.limit.at.to_string() });
     }
 
-    let mut configs: Vec<(Place, Context)> = Vec::new();
+    let mut examiners: Vec<(Place, Examiner)> = Vec::new();
     let seats = Vec::from_iter(
         sessions::watched(store)?.filter_map(|seat| seat.inspect_err(|error| warnings.push(error.to_string())).ok()),
     );
@@ -112,14 +111,15 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let mut sessions = Vec::new();
     for mut seat in seats {
         transcript::measure(&mut seat.session);
-        let index = configs.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
-            configs.push((seat.place.clone(), Context::for_place(store, &seat.place)));
-            configs.len() - 1
+        let index = examiners.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
+            examiners.push((seat.place.clone(), Examiner::for_place(store, &seat.place)));
+            examiners.len() - 1
         });
         let chain = chain_of(&seat)
             .map_or_else(|| Cow::Owned(Chain::of_seat(store.chain_of(&seat.session.id), &seat)), Cow::Borrowed);
-        let mut session = LiveSession::new(&configs[index].1, &seat, summary(&chain, Some(&seat)));
-        let obstacle = sessions::obstacle(&configs[index].1, &seat);
+        let examiner = &examiners[index].1;
+        let mut session = LiveSession::new(&examiner.context, &seat, summary(&chain, Some(&seat)));
+        let obstacle = examiner.obstacle(&seat);
         session.needs_user |= obstacle.is_some();
         session.attention = match (session.attention, obstacle) {
             (Some(said), Some(found)) if !said.problem.contains(&found.problem) => Some(Attention::new(
