@@ -1,5 +1,6 @@
 //! A process that ends in mid-work is reported, and started again by hand or by itself.
 
+use ctxswitch_claude::transcript;
 use serde_json::{Value, json};
 
 use crate::chain::gated;
@@ -76,6 +77,33 @@ fn a_power_cut_between_the_clear_and_the_bootstrap_is_resumed_with_the_handoff()
     kill_all(&live.sandbox.root.join("home"));
     assert_eq!(resume(&live, &[]), "started");
     await_the_end(&live);
+}
+
+#[test]
+fn a_handoff_is_read_again_only_if_the_crash_kept_it_out_of_the_transcript() {
+    const HANDOFF: &str = "this is reset 1;";
+    for is_lost in [true, false] {
+        let gate = Gate::default();
+        let live = Setup::new("auto", "").start(gated(&gate, |heard| heard.news.contains(HANDOFF)));
+        live.submit(TASK);
+        gate.hold(|| {
+            let entry = live.registry().remove(0);
+            let session = entry["sessionId"].as_str().unwrap().parse().unwrap();
+            let (path, rows) = wait_for("the handoff to be saved", || {
+                let path = transcript::find(&live.sandbox.root.join("home/.claude"), &session)?;
+                let rows = std::fs::read_to_string(&path).ok()?;
+                (rows.contains(HANDOFF) && rows.ends_with('\n')).then_some((path, rows))
+            });
+            signal("-KILL", pid_of(&entry));
+            wait_for("the crash", || interrupted(&live).pop());
+            let kept = rows.split_inclusive('\n').take_while(|row| !(is_lost && row.contains(HANDOFF)));
+            std::fs::write(path, String::from_iter(kept)).unwrap();
+        });
+        assert_eq!(resume(&live, &[]), "started");
+        let told = live.told(RESUMED).told;
+        assert_eq!((told.contains(TASK), told.contains("You have not read your handoff")), (!is_lost, is_lost));
+        await_the_end(&live);
+    }
 }
 
 #[test]

@@ -79,10 +79,10 @@ fn find_last<T>(path: &Path, bytes: u64, markers: &[&str], mut look: impl FnMut(
     lines::find_last(path, bytes, |line| Row::parse(line, markers).and_then(&mut look))
 }
 
-fn find_first<T>(path: &Path, look: impl Fn(Row<'_>) -> Option<T>) -> Option<T> {
+fn find_first<T>(path: &Path, markers: &[&str], look: impl Fn(Row<'_>) -> Option<T>) -> Option<T> {
     let mut first = None;
     lines::forwards(path, 0, |line, offset| {
-        first = Row::parse(line, &REPLY_MARKERS).and_then(&look);
+        first = Row::parse(line, markers).and_then(&look);
         first.is_none() && offset < MAX_SEARCH
     });
     first
@@ -100,6 +100,14 @@ pub fn last_answered_tool(path: &Path) -> Option<Time> {
         has_reply |= row.is_from_model();
         row.at().filter(|_| has_reply && row.tool_use_result.is_some())
     })
+}
+
+/// Whether a tool's result was saved at or after this time. A call that a crash cut off is closed with an error, so
+/// errors do not count.
+pub fn has_tool_result_since(path: &Path, time: Time) -> bool {
+    let is_result = |block: &row::Block<'_>| block.kind == "tool_result" && block.is_error != Some(true);
+    let look = |row: Row<'_>| (row.at() >= Some(time) && row.blocks().iter().any(is_result)).then_some(());
+    find_first(path, &["\"tool_result\""], look).is_some()
 }
 
 /// What the last reply says of a usage limit, if it is an API error.
@@ -141,12 +149,12 @@ pub fn all(claude_dir: &Path) -> Vec<std::path::PathBuf> {
 }
 
 pub fn has_reply(path: &Path) -> bool {
-    find_first(path, |row| row.is_from_model().then_some(())).is_some()
+    find_first(path, &REPLY_MARKERS, |row| row.is_from_model().then_some(())).is_some()
 }
 
 /// The size of the context at the session's first reply.
 pub fn first_reply(path: &Path) -> Option<Tokens> {
-    find_first(path, |row| row.reading()).map(|reading| reading.tokens)
+    find_first(path, &REPLY_MARKERS, |row| row.reading()).map(|reading| reading.tokens)
 }
 
 /// The same for a session that is on record.

@@ -133,6 +133,7 @@ pub struct Block<'a> {
     pub input: Option<&'a RawValue>,
     /// Of a tool's result.
     pub content: Option<&'a RawValue>,
+    pub is_error: Option<bool>,
     /// Of an image.
     pub source: Option<&'a RawValue>,
 }

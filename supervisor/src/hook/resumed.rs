@@ -1,13 +1,17 @@
 //! A session that goes on in another process: a fork, a resume, or a start after a crash.
 
 use ctxswitch_claude::process::Role;
+use ctxswitch_claude::transcript;
 use ctxswitch_core::error::Result;
+use ctxswitch_core::reset::Request;
 use ctxswitch_core::seat::{Fact, Seat, Start};
 use ctxswitch_core::texts;
 use ctxswitch_core::watcher::{Errand, Input};
+use ctxswitch_store::read_record;
 use ctxswitch_tasks::Board;
 
 use super::call::Hook;
+use crate::ack::Ack;
 use crate::{revival, tasks};
 
 impl Hook<'_> {
@@ -74,12 +78,17 @@ impl Hook<'_> {
         }
     }
 
-    /// A session that was cut short before it had read its handoff has still to do so.
+    /// A session that was cut short before it had read its handoff has still to do so. So has one whose transcript ends
+    /// before that read's result: Claude Code saves it only after our hook has acknowledged it.
     fn owe_unread_handoff(&mut self) -> Result<()> {
         let store = &self.context.store;
         let request = self.seat.session.successor.as_ref().and_then(|successor| store.request(&successor.request).ok());
-        let is_unread =
-            request.is_some_and(|request| request.launch.is_none() && !store.folder(&request.id).ack().exists());
+        let has_kept_it = |request: &Request| {
+            let ack = read_record::<Ack>(&store.folder(&request.id).ack()).ok().flatten();
+            let saved = self.seat.session.transcript.as_deref();
+            ack.zip(saved).is_some_and(|(ack, saved)| transcript::has_tool_result_since(saved, ack.at))
+        };
+        let is_unread = request.is_some_and(|request| request.launch.is_none() && !has_kept_it(&request));
         self.change(|seat| {
             seat.session.successor.iter_mut().for_each(|successor| successor.has_been_read &= !is_unread)
         })
