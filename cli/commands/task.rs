@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::SeatId;
-use ctxswitch_core::{Pid, SessionId, text, texts, time};
+use ctxswitch_core::{Pid, SessionId, clock, text, texts};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::manual;
 use ctxswitch_sys::os;
@@ -115,7 +115,7 @@ impl Stats {
         let blocked = if *blocked > 0 { format!(", {blocked} blocked") } else { String::new() };
         let mut text = format!("{total} tasks: {done} done, {claimed} claimed, {open} open{blocked}\n");
         for ChainStats { chain, finished, seconds, .. } in chains.iter().filter(|chain| chain.finished > 0) {
-            let (chain, took) = (text::sanitize_line(chain), time::brief(Duration::from_secs_f64(*seconds)));
+            let (chain, took) = (text::sanitize_line(chain), clock::brief(Duration::from_secs_f64(*seconds)));
             text += &format!("  {chain}  {finished} finished in {took}\n");
         }
         text

@@ -6,7 +6,7 @@ use ctxswitch_claude::process;
 use ctxswitch_claude::settings::Layers;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::{Time, time};
+use ctxswitch_core::{Time, clock};
 use ctxswitch_report::tune::{Bill, CACHE_LIFETIME, CACHE_READ, CACHE_WRITE, History, OUTPUT, Overhead, Policy};
 use serde::Serialize;
 
@@ -97,7 +97,7 @@ impl Tune {
 
 impl Tuned {
     fn describe(&self) -> String {
-        let at_work = time::brief(Duration::from_secs(self.seconds_at_work));
+        let at_work = clock::brief(Duration::from_secs(self.seconds_at_work));
         let mut text =
             format!("Replayed {} replies from {} session(s), {at_work} of work.\n\n", self.replies, self.sessions);
         let _ = writeln!(
@@ -154,7 +154,7 @@ impl Tuned {
             "The work would have grown in the same way under any limit. Subagents are left out.".into(),
             format!(
                 "Weights: a cache read {CACHE_READ}, a cache write {CACHE_WRITE}, output {OUTPUT}. The cache is cold after a reset, a compaction, or a pause of {}.",
-                time::brief(CACHE_LIFETIME)
+                clock::brief(CACHE_LIFETIME)
             ),
             format!(
                 "A reset takes {checkpoint_replies:.1} replies for its checkpoint, and {reading_replies:.1} to read {} tokens again ({source}).",

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Time, time};
+use crate::{Time, clock};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Budget {
@@ -36,7 +36,7 @@ impl Budget {
         let usd = self.usd.zip(tally.usd).filter(|(most, spent)| spent >= most);
         let usd = usd.map(|(most, spent)| ("usd", format!("cost about ${spent:.2} of its ${most:.2}")));
         let time = self.time.zip(tally.began_at).filter(|(most, began)| now.since(*began) >= *most);
-        let time = time.map(|(most, _)| ("time", format!("run for its {}", time::brief(most))));
+        let time = time.map(|(most, _)| ("time", format!("run for its {}", clock::brief(most))));
         let resets = self.resets.filter(|most| next_reset > Some(*most));
         let (key, what) = usd
             .or(time)

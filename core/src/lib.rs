@@ -16,8 +16,7 @@ mod ids;
 pub mod journal;
 mod launcher;
 mod telemetry;
-#[doc(hidden)]
-pub mod time;
+mod time;
 
 pub use backend::*;
 pub use ids::{BackendName, InvalidText, Line, Pid, RequestId, SessionId};

@@ -83,12 +83,3 @@ impl Add<Duration> for Uptime {
         Self(self.0.saturating_add(millis(duration)))
     }
 }
-
-/// Such as `45s`, `12m` or `3h05m`.
-pub fn brief(span: Duration) -> String {
-    match span.as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
-    }
-}

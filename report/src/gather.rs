@@ -12,7 +12,7 @@ use ctxswitch_core::journal::{Happening, JournalEntry, Phase};
 use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::reset::Outcome;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{SessionId, Time, text, time};
+use ctxswitch_core::{SessionId, Time, clock, text};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::summary::{Cost, Names, Summary};
 use ctxswitch_supervisor::{git, sessions};
@@ -205,7 +205,7 @@ impl ChainReport {
 
     /// Its cost, tokens, times and resets, in a few words each.
     pub fn figures(&self) -> Vec<String> {
-        let span = |seconds| time::brief(Duration::from_secs(seconds));
+        let span = |seconds| clock::brief(Duration::from_secs(seconds));
         let times = (!self.phases.is_empty()).then(|| {
             [format!("worked {}", span(self.seconds_working)), format!("waited {}", span(self.seconds_waiting))]
         });
