@@ -68,6 +68,14 @@ pub fn wait_for<T>(what: &str, ask: impl FnMut() -> Option<T>) -> T {
     ctxswitch_sys::clock::poll(Duration::from_secs(60), ask).unwrap_or_else(|| panic!("gave up waiting for {what}"))
 }
 
+/// Puts a folder where a file is. The file's writer may make it again between the two steps.
+pub fn replace_with_folder(path: &Path) {
+    wait_for("a folder in its place", || {
+        let _ = fs_err::remove_file(path);
+        fs_err::create_dir(path).ok()
+    });
+}
+
 #[track_caller]
 pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();

@@ -111,10 +111,7 @@ fn a_state_folder_that_fails_at_the_stop_sends_the_agent_back_once() {
             write(world.seat_file(), "{\"format\": 1, \"i")
         },
         |world| std::fs::remove_file(world.seat_file()).unwrap(),
-        |world| {
-            let seat = world.seat_file();
-            std::fs::remove_file(&seat).and_then(|()| std::fs::create_dir(seat)).unwrap();
-        },
+        |world| replace_with_folder(&world.seat_file()),
         |world| write(world.rig.state().join("requests"), "not a folder"),
     ];
     for spoil in spoilers {

@@ -56,10 +56,9 @@ fn with_no_transcript_the_receipt_and_the_handoff_say_so() {
 
 #[test]
 fn a_transcript_that_cannot_be_read_refuses_the_clear() {
-    let make_folder = |path: &Path| fs_err::remove_file(path).and_then(|()| fs_err::create_dir(path)).unwrap();
     let world = World::new("", "");
     let mut session = world.asked();
-    make_folder(&transcript(&world, &session));
+    replace_with_folder(&transcript(&world, &session));
     session.finish(json!({}));
     assert_has(&world.expect(0, "not_cleared", "no_telemetry")["reason"], "it is not a file");
 
