@@ -27,10 +27,7 @@ pub(crate) fn sender(seat: &Seat, text: &str) -> Sender {
 /// The hooks' record with Claude Code's own word beside it.
 pub(crate) fn observe(seat: &Seat) -> Telemetry {
     let entry = process::registered(&seat.place.claude_dir, seat.id.pid);
-    let mut seen = entry
-        .map_or_else(|| seat.telemetry(), |entry| seat.telemetry_with(&entry.session_id, entry.status, Time::now()));
-    seen.latest_request = seat.request.clone();
-    seen
+    entry.map_or_else(|| seat.telemetry(), |entry| seat.telemetry_with(&entry.session_id, entry.status, Time::now()))
 }
 
 /// Like [`observe`], for a person. Some versions fire nothing on Esc, so a turn can seem to run for ever.

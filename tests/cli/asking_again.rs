@@ -209,6 +209,21 @@ fn the_users_request_wins_over_done_and_waiting() {
 }
 
 #[test]
+fn a_turn_that_fails_after_done_or_waiting_is_retried_although_their_reset_ends_later() {
+    for status in ["done", "waiting"] {
+        let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 3\n[retry]\nfirst_wait = \"1s\"");
+        let mut session = world.working();
+        session.stop().and_then(|_| session.prompt("/handoff")).unwrap();
+        session.finish(json!({"status": status}));
+        world.await_request(0, |request| request["stage"] == "clear_sent");
+        session.show(Screen::Prompt, "").and_then(|()| session.prompt("one more thing")).unwrap();
+        session.fire("StopFailure", json!({"error": "server_error"})).unwrap();
+        world.expect(0, "clear_uncertain", "clear_unconfirmed");
+        session.await_line("API error");
+    }
+}
+
+#[test]
 fn a_clear_that_never_came_bars_the_session_until_a_later_turn_has_ended() {
     let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 1");
     let mut session = world.scheduled();

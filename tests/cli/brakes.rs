@@ -87,3 +87,21 @@ fn past_a_budget_a_subagent_gets_no_tool_and_its_report_still_arrives() {
     assert!(!is_refused(&event("UserPromptSubmit", "<task-notification>the result")));
     assert!(is_refused(&event("PreToolUse", "")));
 }
+
+#[test]
+fn a_budget_holds_while_a_clear_may_still_arrive_and_does_not_lift_that_bar() {
+    for fails in [false, true] {
+        let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 1");
+        let mut session = world.scheduled();
+        world.expect(0, "clear_uncertain", "clear_unconfirmed");
+        write(world.rig.project().join(".ctxswitch.toml"), "[budget]\ntime = \"1s\"");
+        session.prompt("go on").unwrap();
+        match fails {
+            true => drop(session.fire("StopFailure", json!({"error": "server_error"})).unwrap()),
+            false => assert_has(context(&session.work_at(301_000)), "budget"),
+        }
+        let seen = world.session();
+        assert_has(&seen["attention"]["problem"], "the chain has run for its 1s");
+        assert_eq!(seen["reset_state"], "barred");
+    }
+}

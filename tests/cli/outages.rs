@@ -6,7 +6,7 @@ use std::time::Duration;
 use ctxswitch_claude::event::Payload;
 use ctxswitch_config::Config;
 use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::seat::{Fact, Report, Seat};
+use ctxswitch_core::seat::{AskReason, Fact, Report, Seat};
 use ctxswitch_core::watcher::*;
 use ctxswitch_core::{Pid, Sender, Time, Uptime};
 use serde_json::json;
@@ -34,9 +34,9 @@ impl Watched {
         self.seat.watch(input, &self.around, limit.at, &policy, self.now)
     }
 
-    fn prompt(&mut self, sender: Sender, kind: PromptKind) {
+    fn prompt(&mut self, sender: Sender, kind: PromptKind) -> Effects {
         self.seat.apply(&Report::new(self.seat.session.id.clone(), Fact::Input(sender)), Time::default());
-        self.feed(Input::Prompt(sender, kind));
+        self.feed(Input::Prompt(sender, kind))
     }
 
     /// Returns the wait until the next try.
@@ -124,4 +124,15 @@ fn a_silent_turn_is_reported_once_and_never_interrupted() {
         matches!(&session.tick_after(minutes(20)).list[..], [Effect::Notify(why)] if why.contains("no sign of life"))
     );
     assert_eq!(session.tick_after(minutes(600)).list, []);
+}
+
+#[test]
+fn an_ask_that_a_failure_past_the_budget_has_ended_is_taken_back_at_the_users_next_prompt() {
+    let mut session = Watched::new("s");
+    session.feed(Input::Prepared(AskReason::Limit, Ok(Reach { has_queued_input: false, in_process: true })));
+    session.around.budget_reached = Some("used up".into());
+    assert_eq!(session.fail("server_error", "API Error: 529 Overloaded."), None);
+    session.around.occasion = Occasion::Prompt;
+    let effects = session.prompt(Sender::User, PromptKind::Other);
+    assert!(matches!(effects.list[..], [Effect::TellModel(Message::CarryOn(_))]), "{effects:?}");
 }

@@ -303,6 +303,7 @@ impl Seat {
                 .as_ref()
                 .filter(|successor| successor.submitted)
                 .map(|successor| successor.request.clone()),
+            latest_request: self.request.clone(),
             is_retrying: !self.paused && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api),
             ..Telemetry::new(session.id.clone(), self.updated_at)
         }

@@ -20,7 +20,9 @@ impl Watcher {
         } else if let RunState::NeedsUser(Need::Braked(why)) = &self.run {
             match input {
                 Input::Prompt(..) if step.seen.around.is_report => step.tell_model(Message::StayStopped),
-                Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse(texts::BRAKED)),
+                Input::Prompt(..) | Input::ToolBegan | Input::WorkerToolBegan => {
+                    step.emit(Effect::Refuse(texts::BRAKED))
+                }
                 Input::Boundary(_) | Input::Stop { .. } => step.emit(Effect::EndTurn(format!("{why}."))),
                 Input::Exited => self.run = RunState::Gone,
                 _ => {}
@@ -39,11 +41,14 @@ impl Watcher {
             .cloned()
         {
             step.effects.extend(self.braking.is_none().then(|| Effect::NotifyOfBrake(why.clone())));
-            self.leave_ask(ResetState::Watching);
+            if self.was_asked {
+                self.untold = Some("an API error came first".into());
+            }
+            self.drop_ask();
             self.halt(why, step);
             return true;
-        } else if *input == Input::ToolBegan && seen.around.budget_reached.is_some() {
-            // It is a subagent's call. The agent itself is stopped at its next tool boundary.
+        } else if *input == Input::WorkerToolBegan && seen.around.budget_reached.is_some() {
+            // The agent itself is stopped at its next tool boundary, and may still write its checkpoint.
             step.emit(Effect::Refuse(texts::BRAKED));
             return true;
         } else if !(is_stop || matches!(input, Input::Boundary(_) | Input::Prompt(Sender::Machine, _))) {
@@ -55,14 +60,15 @@ impl Watcher {
             is_over.then(|| self.halt(why, step));
             return true;
         }
-        let is_in_hand = matches!(self.reset, ResetState::Resetting(_) | ResetState::Barred { .. });
+        let is_in_hand = matches!(self.reset, ResetState::Resetting(_));
         let Some(why) = seen.around.budget_reached.clone().filter(|_| !is_in_hand) else { return false };
         let would_go_on = *input != (Input::Stop { continues_block: false })
             || seen.around.finished_tasks.is_some()
             || seen.session.has_unread_handoff()
             || self.was_asked
             || self.untold.is_some();
-        self.leave_ask(ResetState::Watching);
+        is_stop.then(|| self.lift_bar(step));
+        self.drop_ask();
         (self.run, self.outage, self.untold) =
             (if would_go_on { RunState::Working } else { RunState::Idle }, None, None);
         if would_go_on {
@@ -74,6 +80,13 @@ impl Watcher {
             self.braking = Some(Braking { why, replies: 0 });
         }
         true
+    }
+
+    /// A bar stays, because a budget does not keep a clear from arriving.
+    fn drop_ask(&mut self) {
+        if !matches!(self.reset, ResetState::Barred { .. }) {
+            self.leave_ask(ResetState::Watching);
+        }
     }
 
     /// No other Stop hook can then keep it going.

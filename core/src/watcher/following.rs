@@ -79,9 +79,12 @@ impl Watcher {
             (!is_asked_again).then(|| format!("the reset {what}: {}. {}", receipt.summary(), self.next_ask()));
         if let RunState::Owed(owed) = &mut self.run {
             (owed.by_user, owed.reported) = (by_user, receipt.needs_user());
-            // An agent that was done, or waiting for the user, has no work to go back to.
+            // An agent that was done, or waiting for the user, has no work to go back to, unless a later turn has failed.
             if let Some(status) = request.declared.filter(|_| !is_asked_again) {
-                (self.run, self.untold) = (Self::run_after(status), None);
+                self.untold = None;
+                if !self.awaits_retry() {
+                    self.run = Self::run_after(status);
+                }
             }
         }
     }
@@ -149,7 +152,7 @@ impl Watcher {
                 self.back_off(None, step);
                 return true;
             }
-            Input::Prompt(..) | Input::ToolBegan => step.emit(Effect::Refuse(texts::RETIRED)),
+            Input::Prompt(..) | Input::ToolBegan | Input::WorkerToolBegan => step.emit(Effect::Refuse(texts::RETIRED)),
             Input::Stop { .. } => step.emit(Effect::EndTurn("a session in another tab has taken over.".into())),
             Input::Exited => self.run = RunState::Gone,
             _ => {}

@@ -14,8 +14,10 @@ use crate::{Activity, RequestId, Sender};
 pub enum Input {
     // From hooks. The session's record has the event folded in already.
     Prompt(Sender, PromptKind),
-    /// The agent or one of its subagents is about to call a tool.
+    /// The agent is about to call a tool.
     ToolBegan,
+    /// One of its subagents is.
+    WorkerToolBegan,
     Boundary(Batch),
     Stop {
         /// Whether a hook blocked the Stop before this one.

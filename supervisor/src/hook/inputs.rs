@@ -34,7 +34,7 @@ impl Hook<'_> {
             self.look_at_budget();
             matches!(report.fact, Fact::Dialog)
                 .then(|| self.remember(|said| said.dialog = Some(self.payload.tool().question())));
-            return if matches!(report.fact, Fact::ToolBegan(_)) { self.feed(Input::ToolBegan) } else { Ok(()) };
+            return if matches!(report.fact, Fact::ToolBegan(_)) { self.feed(Input::WorkerToolBegan) } else { Ok(()) };
         }
         let taken_up = self.take_up_chain(&report.fact);
         let acted = self.act_on(&report.fact, delivered);

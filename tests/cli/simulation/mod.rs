@@ -10,7 +10,8 @@ mod schedule;
 mod supervisor;
 mod world;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 
 use ctxswitch_sys::env;
 use supervisor::play;
@@ -22,23 +23,23 @@ fn no_schedule_breaks_an_invariant() {
         return assert_eq!(play(seed, None, None).violation, None);
     }
     let schedules: u64 = env::text("SCHEDULES").map_or(10_000, |count| count.parse().unwrap());
-    let count = |seeds: std::iter::StepBy<std::ops::Range<u64>>| {
-        let (mut seen, mut broken) = (BTreeMap::<String, u64>::new(), BTreeMap::<&str, Vec<u64>>::new());
-        for seed in seeds {
+    let threads = std::thread::available_parallelism().unwrap().get();
+    let tally = Mutex::new((BTreeMap::<String, u64>::new(), BTreeMap::<&str, BTreeSet<u64>>::new()));
+    let play_from = |first: usize| {
+        for seed in (first as u64..schedules).step_by(threads) {
             let world = play(seed, None, None);
-            world.violation.into_iter().for_each(|invariant| broken.entry(invariant).or_default().push(seed));
+            let (seen, broken) = &mut *tally.lock().unwrap();
+            world.violation.into_iter().for_each(|invariant| _ = broken.entry(invariant).or_default().insert(seed));
             world.summary().into_iter().for_each(|what| *seen.entry(what).or_default() += 1);
         }
-        let describe = |(invariant, seeds): (&&str, &Vec<u64>)| {
-            format!("\n{invariant}: {} times, first at {:?}", seeds.len(), &seeds[..seeds.len().min(4)])
-        };
-        assert!(broken.is_empty(), "{}", String::from_iter(broken.iter().map(describe)));
-        seen
     };
-    let halves = std::thread::scope(|scope| {
-        [0, 1].map(|first| scope.spawn(move || count((first..schedules).step_by(2)))).map(|half| half.join().unwrap())
-    });
-    let total = |what: &str| halves.iter().filter_map(|half| half.get(what)).sum::<u64>();
+    std::thread::scope(|scope| (0..threads).for_each(|first| _ = scope.spawn(move || play_from(first))));
+    let (seen, broken) = tally.into_inner().unwrap();
+    let describe = |(invariant, seeds): (&&str, &BTreeSet<u64>)| {
+        format!("\n{invariant}: {} times, first at {:?}", seeds.len(), Vec::from_iter(seeds.iter().take(8)))
+    };
+    assert!(broken.is_empty(), "{}", String::from_iter(broken.iter().map(describe)));
+    let total = |what: &str| seen.get(what).copied().unwrap_or(0);
     let expected = [
         "resumed",
         "not_cleared",

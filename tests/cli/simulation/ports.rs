@@ -14,6 +14,9 @@ use ctxswitch_mock::{Screen, draw};
 
 use super::world::{Guard, Happening, LAG, Route, World};
 
+/// A supervisor is ended after so many, so that a schedule which would go on for ever fails.
+const MAX_STEPS: u32 = 50_000;
+
 /// What a supervisor's death unwinds with.
 pub struct Killed;
 
@@ -49,7 +52,9 @@ impl Sim {
             .is_none_or(|folder| !folder.clear_entered || folder.never_cleared || folder.may_have_cleared());
         world.require(is_on_record, "a clear was sent, and the durable record allows another");
         world.steps += 1;
-        if std::mem::take(&mut world.kill_due) || Some(world.steps - 1) == self.kill_at {
+        let is_restless = world.steps > MAX_STEPS;
+        world.require(!is_restless, "the supervisor never sleeps");
+        if std::mem::take(&mut world.kill_due) || Some(world.steps - 1) == self.kill_at || is_restless {
             drop(world);
             std::panic::resume_unwind(Box::new(Killed));
         }

@@ -20,8 +20,6 @@ const CALM_LASTS: i64 = 200_000;
 /// Each deadline of a request, as often as it can begin again, and the last call of each.
 const LONGEST_REQUEST: i64 = 40_000;
 
-const MAX_STEPS: u32 = 50_000;
-
 /// Plays one schedule to its end.
 pub fn play(seed: u64, broken: Option<Guard>, kill_at: Option<u32>) -> World {
     let sim = Sim { world: schedule(seed, broken).into(), kill_at };
@@ -29,6 +27,9 @@ pub fn play(seed: u64, broken: Option<Guard>, kill_at: Option<u32>) -> World {
         assert!(cause.is::<Killed>(), "the supervisor panicked at seed {seed}");
         let mut world = sim.world.borrow_mut();
         world.trace(|| "  killed".into());
+        if world.violation.is_some() {
+            break;
+        }
         world.kills += 1;
         // A request that nobody has taken up is still held by the hook that offers it.
         world.folders.iter_mut().for_each(|folder| folder.is_held &= folder.request.progress.helper_pid.is_none());
@@ -58,8 +59,6 @@ fn supervise(sim: &Sim) {
         let wake_at = serve_watcher(sim, if has_exited { Input::Exited } else { Input::Tick });
         let mut world = sim.world.borrow_mut();
         world.check_no_dead_end();
-        let is_restless = world.steps > MAX_STEPS;
-        world.require(!is_restless, "the supervisor never sleeps");
         if has_exited || world.violation.is_some() {
             return;
         }

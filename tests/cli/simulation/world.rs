@@ -24,6 +24,8 @@ pub const DEADLINE: Duration = Duration::from_secs(2);
 /// How far the transcript is behind.
 pub const LAG: i64 = 120;
 pub const BOOTSTRAP: &str = "read the handoff";
+/// Nothing is planned after so many, so that a schedule which would go on for ever fails.
+const MAX_HAPPENINGS: u32 = 100_000;
 
 /// A guard is broken by hiding from it what it exists to see, or by dropping what it decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -363,7 +365,10 @@ impl World {
 
     pub fn plan(&mut self, delay: i64, happening: Happening) {
         self.planned += 1;
-        self.agenda.insert((self.now + delay, self.planned), happening);
+        self.require(self.planned <= MAX_HAPPENINGS, "the session never comes to rest");
+        if self.planned <= MAX_HAPPENINGS {
+            self.agenda.insert((self.now + delay, self.planned), happening);
+        }
     }
 
     pub fn soon(&mut self, at_least: i64, happening: Happening) {
