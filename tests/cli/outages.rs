@@ -41,11 +41,15 @@ impl Watched {
 
     /// Returns the wait until the next try.
     fn fail(&mut self, kind: &str, message: &str) -> Option<Duration> {
+        self.report_failure(kind, message).wake_at.map(|at| at.since(self.now))
+    }
+
+    fn report_failure(&mut self, kind: &str, message: &str) -> Effects {
         let json = json!({"hook_event_name": "StopFailure", "session_id": self.seat.session.id, "error": kind, "last_assistant_message": message}).to_string();
         let report = Payload::parse(&json).unwrap().report(|_| Sender::User, |_| true).unwrap();
         self.seat.apply(&report, Time::default());
         let Fact::Failed(failure) = report.fact else { panic!("{report:?}") };
-        self.feed(Input::Failed(failure)).wake_at.map(|at| at.since(self.now))
+        self.feed(Input::Failed(failure))
     }
 
     fn tick_after(&mut self, wait: Duration) -> Effects {
@@ -135,4 +139,22 @@ fn an_ask_that_a_failure_past_the_budget_has_ended_is_taken_back_at_the_users_ne
     session.around.occasion = Occasion::Prompt;
     let effects = session.prompt(Sender::User, PromptKind::Other);
     assert!(matches!(effects.list[..], [Effect::TellModel(Message::CarryOn(_))]), "{effects:?}");
+}
+
+#[test]
+fn after_esc_or_a_pause_nobody_is_told_to_wait_for_a_retry_that_will_not_go_out() {
+    for pauses in [false, true] {
+        let mut session = Watched::new("s");
+        match pauses {
+            true => session.seat.pause(true),
+            false => _ = session.seat.apply(&Report::new("s".parse().unwrap(), Fact::Interrupted), Time::default()),
+        }
+        session.prompt(Sender::Machine, PromptKind::Other);
+        let effects = session.report_failure("server_error", "Overloaded");
+        assert_eq!(
+            effects.list,
+            [Effect::Notify("an API error (server_error) has stopped the session: Overloaded".into())]
+        );
+        assert_eq!((effects.wake_at, session.seat.telemetry().is_retrying), (None, false));
+    }
 }

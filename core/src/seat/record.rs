@@ -304,7 +304,9 @@ impl Seat {
                 .filter(|successor| successor.submitted)
                 .map(|successor| successor.request.clone()),
             latest_request: self.request.clone(),
-            is_retrying: !self.paused && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api),
+            is_retrying: !self.paused
+                && !session.is_halted_by_user()
+                && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api),
             ..Telemetry::new(session.id.clone(), self.updated_at)
         }
     }

@@ -51,7 +51,9 @@ impl Watcher {
         let least = if outlook == Outlook::UsageLimit { TRANSCRIPT_LAG } else { Duration::ZERO };
         let next_try = step.now + (wait + self.jitter(wait, failures)).max(least);
         if failures == 0 && !is_forced {
-            step.emit(Effect::Notify(format!("an API error ({kind}) is being retried: {message}")));
+            let is_held = step.seen.paused || step.seen.session.is_halted_by_user();
+            let retried = format!("an API error ({kind}) is being retried: {message}");
+            step.emit(Effect::Notify(if is_held { stopped } else { retried }));
         }
         self.outage = Some(Outage { since, failures: failures + 1, next_try, outlook });
         self.await_retry(step);

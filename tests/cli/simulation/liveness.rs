@@ -86,9 +86,10 @@ impl World {
         self.require(!self.setup.has_hard_limit || untried <= 3 * GROWTH, "hard limit: it has grown far past it");
     }
 
-    /// Invariant 7 too, at each step of work.
+    /// Invariant 7 too, at each step of work. A request that is under way may finish first, and has its own deadlines.
     pub fn check_budget(&mut self) {
-        self.ledger.steps_over_budget += u32::from(self.is_over_budget());
+        let is_resetting = self.folders.last().is_some_and(|folder| folder.is_held);
+        self.ledger.steps_over_budget += u32::from(self.is_over_budget() && !is_resetting);
         self.require(self.ledger.steps_over_budget <= MAX_STEPS_OVER_BUDGET, "budget: the work goes on past it");
     }
 
