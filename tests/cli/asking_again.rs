@@ -276,6 +276,21 @@ fn plan_mode_takes_back_an_ask_once_and_starts_no_turn() {
     let world = World::new("", "");
     let mut session = world.asked();
     cancel_with(&world, &mut session, "<task-notification>done</task-notification>");
+    assert_rests_in_plan_mode(&world, &mut session);
+}
+
+#[test]
+fn plan_mode_after_a_forced_reset_was_cancelled_starts_no_turn_either() {
+    let world = World::new("", "[limit]\nhard = \"400k\"");
+    let mut session = world.working();
+    session.show(Screen::Prompt, "draft").unwrap();
+    assert_eq!(session.work_at(500_000)["continue"], false);
+    world.await_request(0, |request| request["stage"] == "waiting");
+    session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>done</task-notification>"})).unwrap();
+    assert_rests_in_plan_mode(&world, &mut session);
+}
+
+fn assert_rests_in_plan_mode(world: &World, session: &mut Session) {
     let mut stop = || session.fire("Stop", json!({"permission_mode": "plan"})).unwrap();
     assert_has(context(&stop()), "plan mode");
     assert_eq!(context(&stop()), "");

@@ -128,6 +128,19 @@ fn doctor_names_each_fault_with_a_remedy_and_fails_only_if_resets_cannot_work() 
 }
 
 #[test]
+fn without_claude_or_the_mod_neither_install_nor_doctor_says_that_resets_can_work() {
+    let (without_claude, without_mod) = (World::new("", ""), World::new("", ""));
+    std::fs::remove_dir_all(without_claude.root.join("bin")).unwrap();
+    write(local(&without_mod), json!({"enabledPlugins": {"ctxswitch@skills-dir": false}}).to_string());
+    for world in [without_claude, without_mod] {
+        for command in ["install", "doctor"] {
+            let ran = run(world.command().env("PATH", world.root.join("bin")).arg(command), "").ok();
+            assert_has(ran.out, "Some resets may not happen");
+        }
+    }
+}
+
+#[test]
 fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
     let world = World::new("", "[keep]\nrecords = \"1h\"\naudit = \"1h\"\n[reset]\nclear_deadline = 30");
     let mut live = world.scheduled();

@@ -221,6 +221,18 @@ fn a_clear_whose_hook_has_failed_is_found_in_the_registry() {
 }
 
 #[test]
+fn a_clear_whose_hook_has_failed_is_found_although_the_agent_was_done() {
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 3");
+    let mut session = world.working();
+    session.stop().and_then(|_| session.prompt("/handoff")).unwrap();
+    session.finish(json!({"status": "done"}));
+    world.await_request(0, |request| request["stage"] == "clear_sent");
+    let entry = json!({"sessionId": "unreported", "status": "idle"});
+    write(world.root.join(format!("home/.claude/sessions/{}.json", session.pid())), entry.to_string());
+    world.await_session(|now| now["session_id"] == "unreported" && now["run_state"] == "owed");
+}
+
+#[test]
 fn a_clear_whose_hook_has_failed_is_found_by_the_next_hook() {
     let (_world, mut session, request) = barred(&dropped_enters(1));
     let reply = session.fire("UserPromptSubmit", json!({"session_id": "unreported", "prompt": "go on"})).unwrap();

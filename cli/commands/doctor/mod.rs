@@ -30,8 +30,10 @@ pub fn problems(context: &Context, project: &Path, version: Option<Version>) -> 
 }
 
 pub fn summary(findings: &[Finding]) -> String {
-    let is_doubt =
-        |found: &Finding| found.level == Level::Warning && matches!(found.check, Check::Limit | Check::Sessions);
+    let is_doubt = |found: &Finding| {
+        found.level == Level::Warning
+            && matches!(found.check, Check::Claude | Check::Mod | Check::Limit | Check::Sessions)
+    };
     let verdict = match (works(findings), findings.iter().any(is_doubt)) {
         (false, _) => "Resets cannot work until the failures above are fixed.",
         (true, true) => "Some resets may not happen. See the warnings above.",

@@ -176,9 +176,11 @@ impl Supervisor<'_> {
             *base == on_disk && seat.updated_at == updated_at && seat.session.counts == counts
         };
         let mut seat = self.unsaved.take().filter(is_same).map_or(stored, |(_, seat)| seat);
-        if let ResetState::Barred { .. } = on_disk.reset_state()
-            && let Some(entry) = process::registered(&seat.place.claude_dir, self.id.pid)
-        {
+        let may_have_missed_clear = match on_disk.reset_state() {
+            ResetState::Resetting(id) => self.store.receipt(id).is_ok_and(|receipt| receipt.end.is_some()),
+            state => matches!(state, ResetState::Barred { .. }),
+        };
+        if may_have_missed_clear && let Some(entry) = process::registered(&seat.place.claude_dir, self.id.pid) {
             clears::adopt_unreported(self.store, &mut seat, &entry.session_id);
         }
         let (activity, now) = (telemetry::observe(&seat).activity, boot::uptime());

@@ -132,7 +132,7 @@ impl World {
 
     fn write_checkpoint(&mut self) {
         self.agent.intent = Intent::AwaitReset;
-        if self.disk_full || self.is_heedless() {
+        if self.disk_full || self.claude.is_planning || self.is_heedless() {
             return;
         }
         let is_invalid = self.is_heedless();

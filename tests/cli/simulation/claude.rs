@@ -75,10 +75,9 @@ impl World {
             self.clear();
             (self.agent.has_unread_handoff, self.agent.chose_to_stop, self.ledger.reported) = (true, false, false);
         } else if text == BOOTSTRAP {
-            let (session, folder) = (self.claude.session, self.folders.last_mut().unwrap());
+            let folder = self.folders.last_mut().unwrap();
             folder.bootstraps += 1;
-            let is_right =
-                folder.bootstraps == 1 && folder.request.session.as_str() == format!("s{}", session.wrapping_sub(1));
+            let is_right = folder.bootstraps == 1 && self.ledger.cleared_from.as_ref() == Some(&folder.request.session);
             self.require(is_right, "a bootstrap went twice, or to the wrong session");
             self.take_input(Some((Sender::Own, PromptKind::Other)), true);
         } else {
@@ -108,6 +107,7 @@ impl World {
     }
 
     fn clear(&mut self) {
+        self.ledger.cleared_from = Some(self.seat.session.id.clone());
         (self.claude.session, self.claude.busy, self.claude.heard_at) = (self.claude.session + 1, true, None);
         (self.agent.intent, self.agent.tokens, self.ledger.asked_at, self.inbox) = (Intent::Clueless, 0, 0, None);
         self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
@@ -186,6 +186,7 @@ impl World {
             }
             Picker(open) => self.claude.picker = open,
             CopyMode(on) => self.claude.copy_mode = on,
+            PlanMode(on) => self.claude.is_planning = on,
             SubagentStarts(reports) if !self.claude.subagent => {
                 self.claude.subagent = true;
                 self.fold(Fact::WorkerStarted("agent".into()), subagent());
@@ -214,6 +215,7 @@ impl World {
             }
             Compaction => {}
             StopHookFails => self.claude.fails_next_stop_hook = true,
+            StartHookFails => self.claude.fails_next_start_hook = true,
             ModReloads => (self.claude.mod_loads, self.claude.mod_moves) = (self.claude.mod_loads + 1, 0),
             PaneReplaced => self.claude.replaced = self.setup.route != Route::Native,
             Exit => self.exit(),
@@ -222,7 +224,10 @@ impl World {
             ClockSteps(millis) => self.wall_offset += millis,
             Kill => self.kill_due = true,
             SessionStarts => {
-                self.session_start_hook();
+                self.ledger.has_missed_start = std::mem::take(&mut self.claude.fails_next_start_hook);
+                if !self.ledger.has_missed_start {
+                    self.session_start_hook();
+                }
                 self.soon(0, Settles);
             }
             TurnBegins if !self.claude.busy && !self.claude.queue.is_empty() => self.begin_turn(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ctxswitch_core::checkpoint::{Checkpoint, Status};
 use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::place::Mode;
 use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{
     self, CheckpointSnapshot, Deadline, FirstPrompt, Forced, Launch, OldSession, Receipt, TabRoute,
@@ -37,8 +38,24 @@ impl World {
                     (self.seat.paused && self.ledger.user_halted, false);
             }
         }
+        let is_start = matches!(fact, Fact::Started(_));
+        if !is_start {
+            self.adopt_unreported_clear();
+        }
         let turn = Some(TurnId(self.claude.turn.to_string()));
-        self.seat.apply(&Report { worker, turn, ..Report::new(self.session(), fact) }, self.wall());
+        let mode = (!is_start).then(|| Mode(if self.claude.is_planning { "plan" } else { "default" }.into()));
+        self.seat.apply(&Report { worker, turn, mode, ..Report::new(self.session(), fact) }, self.wall());
+    }
+
+    /// A request may have cleared the session on record, and another runs in which the model has not yet spoken.
+    pub fn adopt_unreported_clear(&mut self) {
+        let on_record = &self.seat.session.id;
+        let is_waiting = self.folders.last().is_some_and(|folder| {
+            folder.request.session == *on_record && folder.request.launch.is_none() && folder.may_have_cleared()
+        });
+        if is_waiting && *on_record != self.session() && self.agent.tokens == 0 {
+            self.session_start_hook();
+        }
     }
 
     /// One step of the Watcher in `seat`, which is the world's own or a copy of it.

@@ -23,6 +23,15 @@ impl World {
         }
         let is_braked = self.ledger.is_braked
             || matches!(watcher.run_state(), RunState::NeedsUser(Need::Braked(_))) && self.is_over_budget();
+        // With no SessionStart, a session in which the model has spoken looks like one that the user has resumed. The
+        // request's outcome has told the user.
+        let is_untraceable = self.ledger.has_missed_start
+            && self.agent.tokens > 0
+            && self.seat.session.successor.is_none()
+            && self.folders.last().is_some_and(|folder| folder.receipt().needs_user());
+        if is_untraceable {
+            return;
+        }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !self.seat.paused;
         let is_covered = claude.replaced || claude.picker || claude.copy_mode;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
@@ -61,8 +70,8 @@ impl World {
             self.seat.watcher().reset_state(),
             ResetState::Resetting(_) | ResetState::Retired(_) | ResetState::Barred { behind_turn: Some(_), .. }
         );
-        if self.seat.paused || self.ledger.pressed_esc || is_handing_over || !self.setup.rearm || self.is_over_budget()
-        {
+        let is_held = self.seat.paused || self.ledger.pressed_esc || self.claude.is_planning;
+        if is_held || is_handing_over || !self.setup.rearm || self.is_over_budget() {
             self.ledger.asked_at = self.agent.tokens;
         }
         let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat.limit(LIMIT.at).0));
@@ -76,6 +85,7 @@ impl World {
         if !is_watching
             || self.seat.paused
             || self.ledger.pressed_esc
+            || self.claude.is_planning
             || self.claude.subagent
             || self.inbox.is_some()
             || self.is_over_budget()
@@ -98,6 +108,7 @@ impl World {
         let state = self.seat.watcher().reset_state().clone();
         if self.seat.paused
             || self.seat.session.halted
+            || self.seat.session.is_planning()
             || self.is_over_budget()
             || matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_))
         {

@@ -52,7 +52,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..36) {
+    match rng.u8(..38) {
         0 | 1 => (Notification, None),
         2 | 3 => (SubagentStarts(true), None),
         4 => (SubagentStarts(false), None),
@@ -68,6 +68,8 @@ pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
         33 => (ApiError(Outlook::UsageLimit), None),
         34 => (ApiError(Outlook::ContextFull), None),
         35 => (Outage(true), Some(Outage(false))),
+        36 => (PlanMode(true), rng.bool().then_some(PlanMode(false))),
+        37 => (StartHookFails, None),
         13 => (Compaction, None),
         14 => (StopHookFails, None),
         15 => (ModReloads, None),

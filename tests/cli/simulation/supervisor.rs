@@ -16,7 +16,7 @@ use super::schedule::schedule;
 use super::world::{BOOTSTRAP, DEADLINE, Guard, Happening, Tab, World};
 
 /// A session that is still not at rest so long into the calm never will be.
-const CALM_LASTS: i64 = 200_000;
+const CALM_LASTS: i64 = 400_000;
 /// Each deadline of a request, as often as it can begin again, and the last call of each.
 const LONGEST_REQUEST: i64 = 40_000;
 
@@ -69,7 +69,12 @@ fn supervise(sim: &Sim) {
 
 fn serve_watcher(sim: &Sim, mut input: Input) -> Option<Uptime> {
     loop {
-        let effects = sim.step().feed(input, Occasion::Other, &mut Reply::default());
+        let mut world = sim.step();
+        if world.folders.last().is_some_and(|folder| !folder.is_held) {
+            world.adopt_unreported_clear();
+        }
+        let effects = world.feed(input, Occasion::Other, &mut Reply::default());
+        drop(world);
         let Some(Effect::Send(errand)) = effects.list.first() else { return effects.wake_at };
         input = Input::Sent(*errand, send(sim, *errand));
     }

@@ -73,6 +73,7 @@ pub enum Happening {
     Pause(bool),
     Picker(bool),
     CopyMode(bool),
+    PlanMode(bool),
     // Faults, and what else comes unasked.
     Notification,
     /// With whether it will ever report.
@@ -85,6 +86,7 @@ pub enum Happening {
     UsageLimitEnds,
     Compaction,
     StopHookFails,
+    StartHookFails,
     ModReloads,
     PaneReplaced,
     Exit,
@@ -226,6 +228,8 @@ pub struct Claude {
     pub subagent: bool,
     pub picker: bool,
     pub copy_mode: bool,
+    /// In plan mode, no checkpoint can be written.
+    pub is_planning: bool,
     pub replaced: bool,
     pub exited: bool,
     /// A full context fails every reply, until it is cleared or compacted.
@@ -233,6 +237,7 @@ pub struct Claude {
     pub is_api_down: bool,
     pub awaits_usage_limit: bool,
     pub fails_next_stop_hook: bool,
+    pub fails_next_start_hook: bool,
     pub mod_loads: u32,
     pub mod_moves: u32,
     pub mod_saw_esc: bool,
@@ -276,6 +281,10 @@ pub struct Ledger {
     pub is_braked: bool,
     /// Steps of work since the budget was used up, or the user last spoke.
     pub steps_over_budget: u32,
+    /// The session that the latest clear ended, not counting one in which no hook ever fired.
+    pub cleared_from: Option<SessionId>,
+    /// Whether the present session's SessionStart hook failed.
+    pub has_missed_start: bool,
     pub states: BTreeSet<&'static str>,
 }
 
