@@ -79,6 +79,18 @@ fn a_prompt_that_starts_no_turn_leaves_the_restart_owed() {
 }
 
 #[test]
+fn the_word_to_carry_on_is_repeated_until_a_turn_shows_that_no_hook_has_blocked_it() {
+    let world = World::new("", SHORT);
+    let mut session = held_by_a_draft(&world);
+    let is_told = |session: &mut Session| {
+        context(&session.fire("UserPromptSubmit", json!({"prompt": "and?"})).unwrap()).contains(CARRY_ON)
+    };
+    assert!(is_told(&mut session) && is_told(&mut session));
+    assert_eq!(context(&session.work_at(300_000)), "");
+    assert!(!is_told(&mut session));
+}
+
+#[test]
 fn an_esc_that_fired_no_hook_is_found_in_the_transcript() {
     let world = World::new("", "");
     let session = world.asked();
@@ -179,6 +191,19 @@ fn a_stop_with_the_handoff_unread_is_blocked_and_names_it() {
     let request = world.await_request(0, |request| request["stage"] == "bootstrap_sent");
     session.fire("UserPromptSubmit", json!({"prompt": read(file_of(&request, "bootstrap.txt"))})).unwrap();
     assert_has(context(&session.stop().unwrap()), file_of(&request, "handoff.md").to_str().unwrap());
+}
+
+#[test]
+fn a_request_for_a_reset_does_not_keep_the_nudge_from_an_unread_handoff() {
+    let world = World::new(&dropped_enters(2), "");
+    let mut session = world.scheduled();
+    let request = world.await_request(0, |request| request["stage"] == "bootstrap_sent");
+    session.fire("UserPromptSubmit", json!({"prompt": read(file_of(&request, "bootstrap.txt"))})).unwrap();
+    session.show(Screen::Prompt, "").unwrap();
+    world.cli(&["now", session.id().unwrap().as_str()]).ok();
+    assert_has(context(&session.stop().unwrap()), file_of(&request, "handoff.md").to_str().unwrap());
+    read_handoff(&mut session, &request);
+    assert_has(context(&session.stop().unwrap()), ASK);
 }
 
 #[test]

@@ -68,7 +68,12 @@ fn handlers() {
         |n| format!("[[handler]]\nname = 'h{n}'\nevents = ['PreToolUse']\nmatcher = 'mcp__s{n}__.*'\ncommand = 'x'\n");
     let (none, folder) = (Bench::new("", 0), tempfile::tempdir().unwrap());
     race_calls("50 handlers, none matching / none", &Bench::new(&(0..50).map(handler).collect::<String>(), 0), &none);
-    race_calls("one matching library / none", &Bench::with_library(folder.path()), &none);
+    let with_library = Bench::with_library(folder.path());
+    // A static binary cannot load it, and its complaint would be timed instead.
+    match with_library.hook("PreToolUse", 10).under(&[]).unwrap().trim() {
+        "" => race_calls("one matching library / none", &with_library, &none),
+        complaint => println!("one matching library: not measured, because {complaint}"),
+    }
 }
 
 pub fn status() {

@@ -280,11 +280,11 @@ impl Seat {
     /// The same as [`Self::telemetry`], with Claude Code's own word on which session it runs and what that is doing.
     pub fn telemetry_with(&self, running: &SessionId, activity: Activity, now: Time) -> Telemetry {
         let seen = Telemetry { as_of: now, activity: Some(activity), ..self.telemetry() };
-        // While the two disagree, a session is being replaced, and no agent is the excuse for its being busy.
+        // While the two disagree, a session is being replaced, and no agent or retry is the excuse for its being busy.
         if *running == self.session.id {
             seen
         } else {
-            Telemetry { activity: Some(Activity::Busy), workers: Vec::new(), ..seen }
+            Telemetry { activity: Some(Activity::Busy), workers: Vec::new(), is_retrying: false, ..seen }
         }
     }
 

@@ -204,6 +204,7 @@ impl Watcher {
                 self.was_at_rest = is_at_rest.then_some(seen.session.counts);
                 let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
                 (self.reset, self.was_asked, self.untold, self.idle_since) = (ResetState::Asked(ask), true, None, None);
+                self.maybe_unheard = None;
                 self.begin_draining(step);
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }

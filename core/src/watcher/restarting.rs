@@ -94,8 +94,13 @@ impl Watcher {
                 (self.run, self.untold) = (RunState::Idle, Some(why));
             }
             Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
-            Occasion::Prompt | Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
+            Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
+            Occasion::Prompt => {
+                self.maybe_unheard = Some(why.clone());
+                step.tell_model(Message::CarryOn(why));
+            }
             Occasion::Stop => {
+                self.maybe_unheard = Some(why.clone());
                 step.tell_model(Message::CarryOn(why));
                 self.owe(Errand::CarryOn, TURN_GRACE, step).after_block = true;
             }
@@ -110,12 +115,20 @@ impl Watcher {
                 self.nudges = self.nudges.saturating_add(1);
                 step.tell_model(Message::ReadHandoff);
             }
-            PromptKind::Errand(Errand::CarryOn) => self.untold = None,
+            PromptKind::Errand(Errand::CarryOn) => {
+                self.maybe_unheard = self.untold.take().or(self.maybe_unheard.take())
+            }
             PromptKind::Errand(Errand::Retry | Errand::Resume) => {
                 self.restarts += 1;
                 step.effects
                     .extend(step.seen.session.has_unread_handoff().then_some(Effect::TellModel(Message::ReadHandoff)));
                 self.tell_untold(step);
+            }
+            // It is sent again after an ask that could not be made.
+            PromptKind::Errand(Errand::Checkpoint | Errand::StopWaiting)
+                if !matches!(self.reset, ResetState::Due(_)) =>
+            {
+                self.tell_untold(step)
             }
             PromptKind::Other => self.tell_untold(step),
             _ => {}
@@ -129,12 +142,15 @@ impl Watcher {
     /// A tool boundary or a Stop proves a turn, and so settles what was owed.
     pub(super) fn turn_seen(&mut self, step: &mut Step<'_>) {
         (self.run, self.idle_since, self.outage, self.life) = (RunState::Working, None, None, None);
+        self.maybe_unheard = None;
         self.tell_untold(step);
     }
 
     /// An agent that the user has stopped is not sent on, and hears it with their next prompt.
     fn tell_untold(&mut self, step: &mut Step<'_>) {
-        if let Some(why) = self.untold.take_if(|_| !step.seen.session.halted) {
+        if !step.seen.session.halted
+            && let Some(why) = self.untold.take().or(self.maybe_unheard.take())
+        {
             self.carry_on(why, step);
         }
     }
@@ -185,15 +201,16 @@ impl Watcher {
         }
         self.run = RunState::Idle;
         match self.reset {
-            // The queued input that made the checkpoint stale can still be taken back.
-            ResetState::Due(AskReason::CheckpointOutdated) => _ = self.owe(Errand::CarryOn, TURN_GRACE, step),
-            ResetState::Due(_) | ResetState::Asked(_) | ResetState::Draining { .. } | ResetState::Resetting(_) => {}
+            ResetState::Asked(_) | ResetState::Draining { .. } | ResetState::Resetting(_) => {}
             _ if self.wants_nudge(seen) => {
                 self.nudges += 1;
                 step.tell_model(Message::ReadHandoff);
                 self.owe(Errand::ReadHandoff, TURN_GRACE, step);
             }
             _ if session.has_unread_handoff() => self.report_unread_handoff(step),
+            // The queued input that made the checkpoint stale can still be taken back.
+            ResetState::Due(AskReason::CheckpointOutdated) => _ = self.owe(Errand::CarryOn, TURN_GRACE, step),
+            ResetState::Due(_) => {}
             _ if session.awaited_bootstrap().is_some() => {}
             _ => {
                 let declared = self.declared(seen);
@@ -307,7 +324,9 @@ impl Watcher {
         match result {
             _ if owed.errand != errand => {}
             _ if errand == Errand::Goal => self.run = RunState::Idle,
-            SendResult::Sent => (owed.sends, owed.held, owed.after_block) = (owed.sends + 1, None, false),
+            SendResult::Sent => {
+                (owed.sends, owed.held, owed.after_block, owed.reported) = (owed.sends + 1, None, false, false)
+            }
             SendResult::Held(reason) if reason.cause == Cause::Interrupted && step.seen.session.is_halted_by_user() => {
                 (self.run, self.outage) = (RunState::NeedsUser(Need::Interrupted), None);
             }

@@ -23,6 +23,8 @@ pub struct Watcher {
     pub(super) was_at_rest: Option<Counts>,
     /// Why the reset that the agent expects will not come, until it has been told so.
     pub(super) untold: Option<String>,
+    /// The same once it has been told, until a turn shows. Another hook can block the prompt or overrule the Stop.
+    pub(super) maybe_unheard: Option<String>,
     /// Whether a `done` or `waiting` checkpoint has put a reset off already.
     pub(super) put_off: bool,
     /// Whether the wait for running agents is over, so that a reset leaves them running.
@@ -189,6 +191,7 @@ impl Watcher {
             was_asked: false,
             was_at_rest: None,
             untold: None,
+            maybe_unheard: None,
             put_off: false,
             carries_workers: false,
             backoffs: 0,

@@ -74,7 +74,7 @@ impl World {
         self.claude.fails_next_reply.take_if(|outlook| *outlook != Outlook::ContextFull);
         (self.agent.chose_to_stop, self.ledger.awaits_retry) = (false, outlook == Outlook::Passes);
         if outlook == Outlook::UsageLimit {
-            self.claude.awaits_usage_limit = true;
+            (self.claude.awaits_usage_limit, self.ledger.user_ran_now) = (true, false);
             self.soon(4000, Happening::UsageLimitEnds);
         }
         self.end_turn();
@@ -89,7 +89,7 @@ impl World {
         self.agent.chose_to_stop = match self.agent.intent {
             Intent::Clueless => !self.agent.has_unread_handoff,
             Intent::Work => true,
-            _ => !has_work,
+            _ => !has_work || self.agent.has_no_task,
         };
         // Claude Code overrides the ninth block in a row.
         if !std::mem::take(&mut self.claude.fails_next_stop_hook) && self.stop_hook() && self.claude.blocks_in_a_row < 8
@@ -107,6 +107,7 @@ impl World {
             Tool::Work => {
                 self.check_one_worker();
                 self.check_budget();
+                self.agent.has_no_task = false;
                 (self.agent.steps_left, self.ledger.effort, self.agent.knows_more) =
                     (self.agent.steps_left - 1, 0, true);
             }

@@ -47,7 +47,8 @@ impl World {
     /// The moment at which we can no longer take a send back.
     pub fn note_send(&mut self, is_clear: bool) {
         self.check_user_wins();
-        self.require(!self.claude.awaits_usage_limit, "usage limit: something was sent while Claude Code waits");
+        let is_unbidden = self.claude.awaits_usage_limit && !self.ledger.user_ran_now;
+        self.require(!is_unbidden, "usage limit: something was sent while Claude Code waits");
         if let Some(folder) = self.folders.last_mut().filter(|_| is_clear) {
             folder.clear_entered = true;
         }
@@ -75,9 +76,10 @@ impl World {
             self.clear();
             (self.agent.has_unread_handoff, self.agent.chose_to_stop, self.ledger.reported) = (true, false, false);
         } else if text == BOOTSTRAP {
-            let folder = self.folders.last_mut().unwrap();
-            folder.bootstraps += 1;
-            let is_right = folder.bootstraps == 1 && self.ledger.cleared_from.as_ref() == Some(&folder.request.session);
+            let ended = self.ledger.cleared_from.as_ref();
+            let mut folder = self.folders.iter_mut().rfind(|folder| Some(&folder.request.session) == ended);
+            folder.iter_mut().for_each(|folder| folder.bootstraps += 1);
+            let is_right = folder.is_some_and(|folder| folder.bootstraps == 1);
             self.require(is_right, "a bootstrap went twice, or to the wrong session");
             self.take_input(Some((Sender::Own, PromptKind::Other)), true);
         } else {
@@ -163,7 +165,7 @@ impl World {
             ManualClear if !self.claude.busy && self.claude.queue.is_empty() => {
                 self.user_acts();
                 self.clear();
-                (self.agent.chose_to_stop, self.agent.has_unread_handoff) = (true, false);
+                (self.agent.chose_to_stop, self.agent.has_unread_handoff, self.agent.has_no_task) = (true, false, true);
             }
             Esc if self.claude.in_turn => {
                 (self.ledger.user_halted, self.ledger.pressed_esc) = (true, true);
@@ -184,6 +186,13 @@ impl World {
                     self.hook(if paused { Input::Paused } else { Input::Look }, Occasion::Other);
                 }
             }
+            Now => self.ask_now(),
+            NowGivesUp if self.seat.watcher().owed().is_some_and(|owed| owed.by_user && owed.sends == 0) => {
+                self.hook(Input::Withdrawn, Occasion::Other);
+                // The command says that the session was not prompted.
+                self.ledger.reported = true;
+            }
+            NowGivesUp => {}
             Picker(open) => self.claude.picker = open,
             CopyMode(on) => self.claude.copy_mode = on,
             PlanMode(on) => self.claude.is_planning = on,
@@ -216,6 +225,8 @@ impl World {
             Compaction => {}
             StopHookFails => self.claude.fails_next_stop_hook = true,
             StartHookFails => self.claude.fails_next_start_hook = true,
+            LineIsBlocked => self.claude.blocks_next_line = true,
+            OtherStopHook(ruling) => self.claude.next_ruling = Some(ruling),
             ModReloads => (self.claude.mod_loads, self.claude.mod_moves) = (self.claude.mod_loads + 1, 0),
             PaneReplaced => self.claude.replaced = self.setup.route != Route::Native,
             Exit => self.exit(),
@@ -262,12 +273,18 @@ impl World {
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
         (claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
         claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
+        // No hook could tell that a line was blocked if other input opens the same turn.
+        claude.blocks_next_line &= claude.queue.len() == 1;
         let mut is_heard = false;
         for queued in std::mem::take(&mut self.claude.queue) {
             is_heard |= queued.hook.is_none_or(|(sender, kind)| self.prompt_hook(sender, kind, queued.is_bootstrap));
         }
         if !is_heard {
             return self.end_turn();
+        }
+        // No hook can say it again before this turn, but the user is at the keyboard, and sees that the agent waits.
+        if std::mem::take(&mut self.ledger.has_lost_our_word) && self.claude.is_shell_turn {
+            self.go_on();
         }
         self.hear_input();
         self.soon(30, Happening::AgentMoves(self.claude.turn));

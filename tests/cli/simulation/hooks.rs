@@ -11,10 +11,10 @@ use ctxswitch_core::reset::{
 };
 use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
 use ctxswitch_core::watcher::*;
-use ctxswitch_core::{Pane, Sender, Token};
+use ctxswitch_core::{Activity, Pane, Sender, Token, Turn};
 
 use super::schedule::trouble;
-use super::world::{DEADLINE, Folder, Guard, HARD_LIMIT, LIMIT, Route, Tab, Tool, World};
+use super::world::{DEADLINE, Folder, Guard, HARD_LIMIT, Happening, LIMIT, Route, Ruling, Tab, Tool, World};
 
 /// What a hook's reply does to Claude Code.
 #[derive(Default)]
@@ -30,7 +30,8 @@ fn call(tool: Tool) -> ToolUse {
 
 impl World {
     pub fn fold(&mut self, fact: Fact, worker: Option<TaskId>) {
-        if worker.is_none() && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
+        let shows_turn = worker.is_none() && !matches!(fact, Fact::Compacting | Fact::Started(Start::Compact));
+        if shows_turn && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
             self.ledger.reported = false;
             // The user's `!command` has started it.
             if self.claude.is_shell_turn && !matches!(fact, Fact::Input(_) | Fact::Interrupted) {
@@ -189,8 +190,14 @@ impl World {
         if let Some(successor) = self.seat.session.successor.as_mut().filter(|_| is_bootstrap) {
             (successor.submitted, successor.has_been_read) = (true, counts_as_read);
         }
+        let unaware = self.agent.clone();
         self.agent_is_prompted(sender, kind, is_bootstrap);
-        !self.hook(Input::Prompt(sender, kind), Occasion::Prompt).refuses
+        let refuses = self.hook(Input::Prompt(sender, kind), Occasion::Prompt).refuses;
+        let is_blocked = sender == Sender::Own && std::mem::take(&mut self.claude.blocks_next_line);
+        if is_blocked {
+            (self.agent, self.ledger.has_lost_our_word) = (unaware, true);
+        }
+        !refuses && !is_blocked
     }
 
     /// Returns whether the tool may run.
@@ -222,23 +229,47 @@ impl World {
         let workers = Vec::from_iter(self.claude.subagent.then(|| (TaskId("a".into()), "agent".into())));
         self.fold(Fact::Stopped(Stop { workers: Some(workers), ..Stop::default() }), None);
         self.measure();
+        let intent = self.agent.intent;
         let reply = self.hook(Input::Stop { continues_block: self.claude.blocks_in_a_row > 0 }, Occasion::Stop);
         self.check_bounded_context();
         self.check_no_dead_end();
-        reply.tells_model && !reply.ends_turn
+        match self.claude.next_ruling.take() {
+            Some(Ruling::EndTurn) => (self.agent.intent, self.ledger.has_lost_our_word) = (intent, reply.tells_model),
+            ruling => return (reply.tells_model || ruling.is_some()) && !reply.ends_turn,
+        }
+        false
+    }
+
+    /// What `ctxswitch now` does, if it does not refuse. A session that waits for its user would get a prompt instead.
+    pub fn ask_now(&mut self) {
+        let needs_user = matches!(self.seat.watcher().run_state(), RunState::NeedsUser(_));
+        if needs_user || self.ledger.user_halted || self.ledger.is_braked {
+            return;
+        }
+        let is_barred = matches!(self.seat.watcher().reset_state(), ResetState::Barred { .. });
+        if self.claude.replaced || self.seat.session.is_planning() || (self.is_claimed() && !is_barred) {
+            return;
+        }
+        let idle = !(self.seat.session.turn == Turn::Running && self.activity() == Activity::Busy);
+        self.user_acts();
+        self.ledger.user_ran_now = true;
+        self.hook(Input::Requested { idle }, Occasion::Other);
+        idle.then(|| self.soon(0, Happening::NowGivesUp));
+    }
+
+    fn is_claimed(&self) -> bool {
+        let claim = self.folders.iter().rfind(|folder| folder.request.session == self.seat.session.id);
+        claim.is_some_and(|folder| folder.receipt().end.is_none() || folder.may_have_cleared())
     }
 
     /// Checks the claim, and probes.
     fn prepare_ask(&mut self) -> Result<Reach, String> {
         self.ledger.asked_at = self.agent.tokens;
         self.inbox = None;
-        let session = self.session();
-        let claim = self.folders.iter().rfind(|folder| folder.request.session == session);
         if self.setup.route == Route::Native && self.claude.mod_saw_esc {
             return Err("the mod takes no line after Esc".into());
         }
-        let is_claimed = claim.is_some_and(|folder| folder.receipt().end.is_none() || folder.may_have_cleared());
-        if is_claimed || self.claude.replaced || self.by_mischance(self.setup.unreliable * 4) {
+        if self.is_claimed() || self.claude.replaced || self.by_mischance(self.setup.unreliable * 4) {
             return Err("it cannot be claimed or reached".into());
         }
         let in_process = self.setup.route == Route::Native;

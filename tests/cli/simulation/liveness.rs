@@ -42,7 +42,11 @@ impl World {
         };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
         let was_told_instead = self.seat.session.has_unread_handoff() && self.ledger.reported;
-        let needs_attention = self.seat.attention(LIMIT.at).is_some() || was_told_instead || self.ledger.user_halted;
+        // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
+        let was_interrupted = self.seat.session.awaited_bootstrap().is_some()
+            && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
+        let needs_attention =
+            self.seat.attention(LIMIT.at).is_some() || was_told_instead || was_interrupted || self.ledger.user_halted;
         self.require(
             !self.agent.has_unread_handoff || needs_attention,
             "handoff read: it is unread, and nothing says so",

@@ -5,7 +5,7 @@ use ctxswitch_core::seat::{Fact, Outlook, Seat, Start};
 use ctxswitch_core::{Pid, Time};
 
 use super::world::Happening::{self, *};
-use super::world::{Guard, Route, Setup, Temper, World};
+use super::world::{Guard, Route, Ruling, Setup, Temper, World};
 
 /// An undisturbed session asks for its first checkpoint after about three seconds.
 const TROUBLES_END: i64 = 9000;
@@ -52,7 +52,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..38) {
+    match rng.u8(..42) {
         0 | 1 => (Notification, None),
         2 | 3 => (SubagentStarts(true), None),
         4 => (SubagentStarts(false), None),
@@ -70,6 +70,10 @@ pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
         35 => (Outage(true), Some(Outage(false))),
         36 => (PlanMode(true), rng.bool().then_some(PlanMode(false))),
         37 => (StartHookFails, None),
+        38 => (Now, None),
+        39 => (LineIsBlocked, None),
+        40 => (OtherStopHook(Ruling::GoOn), None),
+        41 => (OtherStopHook(Ruling::EndTurn), None),
         13 => (Compaction, None),
         14 => (StopHookFails, None),
         15 => (ModReloads, None),

@@ -71,6 +71,10 @@ pub enum Happening {
     ManualClear,
     Esc,
     Pause(bool),
+    /// Runs `ctxswitch now`.
+    Now,
+    /// That command stops waiting for its line to go out.
+    NowGivesUp,
     Picker(bool),
     CopyMode(bool),
     PlanMode(bool),
@@ -87,6 +91,10 @@ pub enum Happening {
     Compaction,
     StopHookFails,
     StartHookFails,
+    /// A hook of the user's blocks the next line of ours.
+    LineIsBlocked,
+    /// A hook of the user's has its way at the next Stop.
+    OtherStopHook(Ruling),
     ModReloads,
     PaneReplaced,
     Exit,
@@ -105,6 +113,12 @@ pub enum Happening {
     Erased(usize),
     Entered,
     TabWorks,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ruling {
+    GoOn,
+    EndTurn,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -238,6 +252,8 @@ pub struct Claude {
     pub awaits_usage_limit: bool,
     pub fails_next_stop_hook: bool,
     pub fails_next_start_hook: bool,
+    pub blocks_next_line: bool,
+    pub next_ruling: Option<Ruling>,
     pub mod_loads: u32,
     pub mod_moves: u32,
     pub mod_saw_esc: bool,
@@ -245,7 +261,7 @@ pub struct Claude {
     pub stalled_until: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Agent {
     pub intent: Intent,
     pub steps_left: u32,
@@ -253,6 +269,8 @@ pub struct Agent {
     /// Whether its last turn ended because it had nothing more to do.
     pub chose_to_stop: bool,
     pub has_unread_handoff: bool,
+    /// Whether the user has cleared it, and it has done no work since.
+    pub has_no_task: bool,
     /// Whether input has reached it since it wrote its last checkpoint.
     pub knows_more: bool,
 }
@@ -285,6 +303,10 @@ pub struct Ledger {
     pub cleared_from: Option<SessionId>,
     /// Whether the present session's SessionStart hook failed.
     pub has_missed_start: bool,
+    /// Whether the user has run `ctxswitch now` since the latest usage limit.
+    pub user_ran_now: bool,
+    /// Whether a hook of the user's has kept what we last said from the agent.
+    pub has_lost_our_word: bool,
     pub states: BTreeSet<&'static str>,
 }
 
