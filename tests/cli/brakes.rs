@@ -1,6 +1,6 @@
 //! Budgets, and resets that change nothing.
 
-use ctxswitch_mock::Session;
+use ctxswitch_mock::{Screen, Session};
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -88,20 +88,38 @@ fn past_a_budget_a_subagent_gets_no_tool_and_its_report_still_arrives() {
     assert!(is_refused(&event("PreToolUse", "")));
 }
 
+fn use_up_the_time(world: &World) {
+    write(world.rig.project().join(".ctxswitch.toml"), "[budget]\ntime = \"1s\"");
+}
+
 #[test]
-fn a_budget_holds_while_a_clear_may_still_arrive_and_does_not_lift_that_bar() {
-    for fails in [false, true] {
-        let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 1");
-        let mut session = world.scheduled();
-        world.expect(0, "clear_uncertain", "clear_unconfirmed");
-        write(world.rig.project().join(".ctxswitch.toml"), "[budget]\ntime = \"1s\"");
-        session.prompt("go on").unwrap();
-        match fails {
-            true => drop(session.fire("StopFailure", json!({"error": "server_error"})).unwrap()),
-            false => assert_has(context(&session.work_at(301_000)), "budget"),
-        }
-        let seen = world.session();
-        assert_has(&seen["attention"]["problem"], "the chain has run for its 1s");
-        assert_eq!(seen["reset_state"], "barred");
-    }
+fn a_budget_holds_while_a_clear_may_still_arrive_and_the_end_of_that_turn_lifts_the_bar() {
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 1");
+    let mut session = world.scheduled();
+    world.expect(0, "clear_uncertain", "clear_unconfirmed");
+    world.await_session(|now| now["run_state"] == "owed");
+    use_up_the_time(&world);
+    session.prompt("go on").unwrap();
+    assert_has(context(&session.work_at(301_000)), "budget");
+    assert_eq!(world.session()["reset_state"], "barred");
+    assert_eq!(session.stop().unwrap()["continue"], false);
+    assert_eq!(world.session()["reset_state"], "backoff");
+}
+
+#[test]
+fn an_error_past_a_budget_while_a_request_runs_leaves_a_session_that_can_be_reset() {
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 5");
+    let mut session = world.scheduled();
+    world.await_request(0, |request| request["stage"] == "clear_sent");
+    use_up_the_time(&world);
+    session.show(Screen::Prompt, "draft").and_then(|()| session.prompt("go on")).unwrap();
+    let is_braked = |now: &Value| now["attention"].to_string().contains("the chain has run for its 1s");
+    wait_for("the brake", || {
+        session.fire("StopFailure", json!({"error": "server_error"})).unwrap();
+        is_braked(&world.session()).then_some(())
+    });
+    world.expect(0, "clear_uncertain", "clear_unconfirmed");
+    assert!(is_braked(&world.await_session(|now| now["reset_state"] != "resetting")));
+    write(world.rig.project().join(".ctxswitch.toml"), "");
+    assert_has(context(&session.prompt("/handoff").unwrap()), ASK);
 }

@@ -187,18 +187,33 @@ fn an_unread_handoff_is_nudged_a_few_times_and_the_warning_stays_until_the_read(
 #[test]
 fn a_stop_with_the_handoff_unread_is_blocked_and_names_it() {
     let world = World::new(&dropped_enters(2), "");
+    let (mut session, request) = bootstrapped(&world);
+    assert_has(context(&session.stop().unwrap()), file_of(&request, "handoff.md").to_str().unwrap());
+}
+
+/// A session that has had its bootstrap, and is in the middle of its first turn.
+fn bootstrapped(world: &World) -> (Session, Value) {
     let mut session = world.scheduled();
     let request = world.await_request(0, |request| request["stage"] == "bootstrap_sent");
     session.fire("UserPromptSubmit", json!({"prompt": read(file_of(&request, "bootstrap.txt"))})).unwrap();
-    assert_has(context(&session.stop().unwrap()), file_of(&request, "handoff.md").to_str().unwrap());
+    (session, request)
+}
+
+#[test]
+fn after_esc_in_the_new_session_the_advice_is_to_type_and_neither_to_wait_nor_to_recover() {
+    let world = World::new(&dropped_enters(2), "[reset]\nack_deadline = 8");
+    let (mut session, _) = bootstrapped(&world);
+    session.fire("Interrupt", json!({})).unwrap();
+    let now = world.await_session(|now| now["attention"]["problem"].to_string().contains("interrupted"));
+    assert_has(str_of(&now["attention"], "remedy").to_lowercase(), "tell it to");
+    world.expect(0, "cleared_not_resumed", "interrupted");
+    assert_eq!(world.session()["attention"]["remedy"], "Tell it to.");
 }
 
 #[test]
 fn a_request_for_a_reset_does_not_keep_the_nudge_from_an_unread_handoff() {
     let world = World::new(&dropped_enters(2), "");
-    let mut session = world.scheduled();
-    let request = world.await_request(0, |request| request["stage"] == "bootstrap_sent");
-    session.fire("UserPromptSubmit", json!({"prompt": read(file_of(&request, "bootstrap.txt"))})).unwrap();
+    let (mut session, request) = bootstrapped(&world);
     session.show(Screen::Prompt, "").unwrap();
     world.cli(&["now", session.id().unwrap().as_str()]).ok();
     assert_has(context(&session.stop().unwrap()), file_of(&request, "handoff.md").to_str().unwrap());
@@ -247,7 +262,7 @@ fn a_clear_whose_hook_has_failed_is_found_in_the_registry() {
 
 #[test]
 fn a_clear_whose_hook_has_failed_is_found_although_the_agent_was_done() {
-    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 3");
+    let world = World::new(&dropped_enters(1), "[reset]\nclear_deadline = 8");
     let mut session = world.working();
     session.stop().and_then(|_| session.prompt("/handoff")).unwrap();
     session.finish(json!({"status": "done"}));

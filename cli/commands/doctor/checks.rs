@@ -101,7 +101,7 @@ impl Examination<'_> {
                 (format!("it needs Claude Code {}", Version::WITH_MODS), "Run `claude update`, and install again.")
             }
             _ if enabled.is_some_and(|enabled| *enabled == false) => {
-                ("it is turned off".into(), "Remove it from `enabledPlugins`.")
+                ("it is turned off".into(), "Run `claude plugin enable ctxswitch@skills-dir`.")
             }
             _ if !package.is_current(ctxswitch_supervisor::binary()) => {
                 let is_teams =
@@ -134,7 +134,11 @@ impl Examination<'_> {
             self.found(Check::Backends, Failure, error, "Correct `backend` in the config.");
         } else if !survey.iter().any(|found| found.available && (has_mod || !found.needs_mod())) {
             let detail = format!("none could reach a session started in this terminal ({})", details.join("; "));
-            self.found(Check::Backends, Failure, detail, "Get the mod working, or run Claude Code in tmux or Herdr.");
+            let remedy = match survey.iter().any(|found| found.needs_mod()) {
+                true => "Get the mod working, or run Claude Code in tmux or Herdr.",
+                false => "Run Claude Code, and `doctor`, inside the terminal that `backend` names.",
+            };
+            self.found(Check::Backends, Failure, detail, remedy);
         }
         if !has_mod && commands::clear_command(self.project, self.claude_dir).is_none() {
             self.found(

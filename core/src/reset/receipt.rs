@@ -79,6 +79,7 @@ impl Receipt {
             }
             None if stage == Stage::Scheduled => "The agent must end its turn.".into(),
             None if stage == Stage::Waiting => "Leave the session idle and its input box empty. A prompt cancels.".into(),
+            None if stage == Stage::Submitted => "If the new session has stopped without reading handoff.md, tell it to.".into(),
             None => "Wait, and do not type in that session.".into(),
             Some(Outcome::Resumed) => "Nothing to do.".into(),
             Some(_) if stage < Stage::ClearIntent => format!(

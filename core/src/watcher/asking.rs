@@ -107,7 +107,6 @@ impl Watcher {
 
     pub(super) fn ask_at_stop(&mut self, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
-        self.lift_bar(step);
         let wants_nudge = self.wants_nudge(seen);
         if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset {
             ask.note_inbox(seen.around.inbox, session.delivered, session.progress(), false);
@@ -204,7 +203,6 @@ impl Watcher {
                 self.was_at_rest = is_at_rest.then_some(seen.session.counts);
                 let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
                 (self.reset, self.was_asked, self.untold, self.idle_since) = (ResetState::Asked(ask), true, None, None);
-                self.maybe_unheard = None;
                 self.begin_draining(step);
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }

@@ -39,7 +39,12 @@ impl Watcher {
         let session = seen.session;
         let unread = || {
             let id = &session.successor.as_ref()?.request;
-            Some(Attention::new("it has not read its handoff", format!("Tell it to, or run `ctxswitch recover {id}`.")))
+            let remedy = match session.is_halted_by_user() {
+                // After Esc, the mod takes no line from `recover` either.
+                true => "Tell it to.".into(),
+                false => format!("Tell it to, or run `ctxswitch recover {id}`."),
+            };
+            Some(Attention::new("it has not read its handoff", remedy))
         };
         let braked = |why: &str| {
             let (problem, remedy) = why.rsplit_once(". ").unwrap_or((why, "Send it a prompt"));

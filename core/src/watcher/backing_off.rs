@@ -21,9 +21,9 @@ impl Watcher {
     pub(super) fn cancel_if_held(&mut self, step: &mut Step<'_>) -> bool {
         let is_asking = matches!(self.reset, ResetState::Due(_)) || self.open_ask().is_some();
         let is_written = matches!(&self.reset, ResetState::Asked(ask) if ask.is_written());
-        // A reset that was forced, and then overtaken, has stopped the agent without an ask.
-        let was_stopped = self.was_asked || self.reset == ResetState::Due(AskReason::CheckpointOutdated);
-        if is_asking && was_stopped && !is_written && step.seen.session.is_planning() {
+        // In that state each Stop would be followed by a line, and no ask could end it.
+        let is_outdated = self.reset == ResetState::Due(AskReason::CheckpointOutdated);
+        if is_asking && (self.was_asked || is_outdated) && !is_written && step.seen.session.is_planning() {
             self.carry_on("the session is in plan mode, where it cannot write a checkpoint".into(), step);
             self.leave_ask(ResetState::Watching);
             return true;

@@ -41,7 +41,7 @@ impl Watcher {
             .cloned()
         {
             step.effects.extend(self.braking.is_none().then(|| Effect::NotifyOfBrake(why.clone())));
-            if self.was_asked {
+            if self.was_asked && !self.may_yet_be_cleared() {
                 self.untold = Some("an API error came first".into());
             }
             self.drop_ask();
@@ -67,7 +67,6 @@ impl Watcher {
             || seen.session.has_unread_handoff()
             || self.was_asked
             || self.untold.is_some();
-        is_stop.then(|| self.lift_bar(step));
         self.drop_ask();
         (self.run, self.outage, self.untold) =
             (if would_go_on { RunState::Working } else { RunState::Idle }, None, None);
@@ -82,9 +81,13 @@ impl Watcher {
         true
     }
 
-    /// A bar stays, because a budget does not keep a clear from arriving.
+    /// A budget stops neither a request that runs nor a clear that is on its way.
+    fn may_yet_be_cleared(&self) -> bool {
+        matches!(self.reset, ResetState::Resetting(_) | ResetState::Barred { .. })
+    }
+
     fn drop_ask(&mut self) {
-        if !matches!(self.reset, ResetState::Barred { .. }) {
+        if !self.may_yet_be_cleared() {
             self.leave_ask(ResetState::Watching);
         }
     }

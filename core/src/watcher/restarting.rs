@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::asking::has_moved_on;
 use super::signals::{Effect, Message, Occasion, PromptKind, Seen, SendResult, Step};
-use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
+use super::state::{Errand, Need, Owed, ResetState, RunState, Told, Watcher};
 use crate::Activity;
 use crate::checkpoint::Status;
 use crate::reset::Cause;
@@ -61,8 +61,12 @@ impl Watcher {
 
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
-        let kept =
-            self.owed().map(|owed| owed.errand).filter(|owed| matches!(owed, Errand::CarryOn | Errand::Bootstrap));
+        let kept = self.owed().map(|owed| owed.errand).filter(|owed| {
+            matches!(
+                owed,
+                Errand::CarryOn | Errand::Bootstrap | Errand::ReadHandoff | Errand::NextTask | Errand::Resume
+            )
+        });
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
         (owed.by_user, owed.reported) = (true, true);
     }
@@ -79,6 +83,9 @@ impl Watcher {
         if self.owed().is_some_and(|owed| owed.errand == errand) {
             self.run = RunState::Idle;
             self.outage.is_some().then(|| self.await_retry(step));
+        } else if let RunState::Owed(owed) = &mut self.run {
+            // No command waits to say what becomes of this line.
+            owed.reported = false;
         }
     }
 
@@ -96,11 +103,11 @@ impl Watcher {
             Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
             Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
             Occasion::Prompt => {
-                self.maybe_unheard = Some(why.clone());
+                self.note_told(why.clone(), step);
                 step.tell_model(Message::CarryOn(why));
             }
             Occasion::Stop => {
-                self.maybe_unheard = Some(why.clone());
+                self.note_told(why.clone(), step);
                 step.tell_model(Message::CarryOn(why));
                 self.owe(Errand::CarryOn, TURN_GRACE, step).after_block = true;
             }
@@ -116,7 +123,7 @@ impl Watcher {
                 step.tell_model(Message::ReadHandoff);
             }
             PromptKind::Errand(Errand::CarryOn) => {
-                self.maybe_unheard = self.untold.take().or(self.maybe_unheard.take())
+                self.take_untold().into_iter().for_each(|why| self.note_told(why, step))
             }
             PromptKind::Errand(Errand::Retry | Errand::Resume) => {
                 self.restarts += 1;
@@ -140,23 +147,39 @@ impl Watcher {
     }
 
     /// A tool boundary or a Stop proves a turn, and so settles what was owed.
-    pub(super) fn turn_seen(&mut self, step: &mut Step<'_>) {
+    pub(super) fn turn_seen(&mut self, continues_block: bool, step: &mut Step<'_>) {
         (self.run, self.idle_since, self.outage, self.life) = (RunState::Working, None, None, None);
-        self.maybe_unheard = None;
+        self.forget_what_was_heard(continues_block, step);
         self.tell_untold(step);
+    }
+
+    fn forget_what_was_heard(&mut self, continues_block: bool, step: &Step<'_>) {
+        self.maybe_unheard.take_if(|told| continues_block || told.turn == step.seen.session.turn_id);
+    }
+
+    fn note_told(&mut self, why: String, step: &Step<'_>) {
+        self.maybe_unheard = Some(Told { why, turn: step.seen.session.turn_id.clone() });
+    }
+
+    /// What it may have missed is no longer true once another reset is in hand, and it then waits for that one.
+    fn take_untold(&mut self) -> Option<String> {
+        let is_in_hand =
+            matches!(self.reset, ResetState::Due(_) | ResetState::Resetting(_)) || self.open_ask().is_some();
+        self.was_asked |= self.maybe_unheard.take_if(|_| is_in_hand).is_some();
+        self.untold.take().or(self.maybe_unheard.take().map(|told| told.why))
     }
 
     /// An agent that the user has stopped is not sent on, and hears it with their next prompt.
     fn tell_untold(&mut self, step: &mut Step<'_>) {
         if !step.seen.session.halted
-            && let Some(why) = self.untold.take().or(self.maybe_unheard.take())
+            && let Some(why) = self.take_untold()
         {
             self.carry_on(why, step);
         }
     }
 
-    pub(super) fn turn_cut_short(&mut self, need: Need, step: &mut Step<'_>) {
-        self.lift_bar(step);
+    pub(super) fn turn_cut_short(&mut self, need: Need, step: &Step<'_>) {
+        self.forget_what_was_heard(false, step);
         self.requested &= need != Need::Interrupted;
         self.run = RunState::NeedsUser(need);
     }
@@ -338,7 +361,10 @@ impl Watcher {
             SendResult::Held(reason) => {
                 let waited = step.now.since(owed.since);
                 owed.next_try = step.now + (waited / 8).clamp(Duration::from_millis(100), Duration::from_secs(2));
+                // A tool's dialog is the agent at work, and has a notice of its own.
+                let is_at_work = reason.cause == Cause::Dialog && !step.seen.session.tools.is_empty();
                 if (reason.cause != Cause::Busy || owed.overdue)
+                    && !is_at_work
                     && waited >= REPORT_AFTER
                     && !std::mem::replace(&mut owed.reported, true)
                 {

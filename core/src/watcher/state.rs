@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::Status;
 use crate::limit::Tokens;
 use crate::reset::Reason;
-use crate::seat::{AskReason, KeepGoingProgress, OpenAsk, Outlook};
+use crate::seat::{AskReason, KeepGoingProgress, OpenAsk, Outlook, TurnId};
 use crate::time::Uptime;
 use crate::{Counts, RequestId, SessionId};
 
@@ -17,14 +17,14 @@ pub struct Watcher {
     pub(super) run: RunState,
     /// Whether the user asked for the reset that is under way.
     pub(super) requested: bool,
-    /// Whether the agent has been given an ask for it, and so may have stopped its work.
+    /// Whether the agent has been given an ask for it, or was stopped for it, and so may have left its work.
     pub(super) was_asked: bool,
     /// The session's counts, if the agent had stopped with nothing left to do or to wait for when it was asked.
     pub(super) was_at_rest: Option<Counts>,
     /// Why the reset that the agent expects will not come, until it has been told so.
     pub(super) untold: Option<String>,
     /// The same once it has been told, until a turn shows. Another hook can block the prompt or overrule the Stop.
-    pub(super) maybe_unheard: Option<String>,
+    pub(super) maybe_unheard: Option<Told>,
     /// Whether a `done` or `waiting` checkpoint has put a reset off already.
     pub(super) put_off: bool,
     /// Whether the wait for running agents is over, so that a reset leaves them running.
@@ -51,6 +51,14 @@ pub struct Watcher {
     /// A reset without a checkpoint is not tried again below this size.
     pub(super) next_force: Tokens,
     pub(super) life: Option<Life>,
+}
+
+/// Why a reset will not come, as the agent was told it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Told {
+    pub why: String,
+    /// The turn in which that was, if Claude Code names its turns.
+    pub turn: Option<TurnId>,
 }
 
 /// API errors in a row, which are being retried.

@@ -18,7 +18,13 @@ const START_GRACE: Duration = Duration::from_secs(5);
 impl Watcher {
     pub fn step(&mut self, input: Input, seen: &Seen<'_>, policy: &Policy, now: Uptime) -> Effects {
         let step = &mut Step { seen, policy, now, effects: Vec::new() };
+        let braked = matches!(self.run, RunState::NeedsUser(Need::Braked(_))).then(|| self.run.clone());
         self.follow_request(&input, step);
+        // However a request has ended, only the user ends a brake.
+        braked.into_iter().for_each(|braked| self.run = braked);
+        if matches!(input, Input::Stop { .. } | Input::Failed(_) | Input::Interrupted) {
+            self.lift_bar(step);
+        }
         let is_retired = matches!(self.reset, ResetState::Retired(_)) && !self.leaves_retirement(&input, step);
         if is_retired || self.brake(&input, step) {
             return Effects { list: std::mem::take(&mut step.effects), ..Effects::default() };
@@ -26,12 +32,12 @@ impl Watcher {
         match input {
             Input::Prompt(sender, kind) => self.prompt(sender, kind, step),
             Input::Boundary(batch) => {
-                self.turn_seen(step);
+                self.turn_seen(false, step);
                 self.ask_at_boundary(batch, step);
             }
             Input::Stop { continues_block } => {
                 self.count_stop(continues_block);
-                self.turn_seen(step);
+                self.turn_seen(continues_block, step);
                 self.ask_at_stop(step);
             }
             Input::Interrupted => {
@@ -63,6 +69,7 @@ impl Watcher {
             Input::Examined(result) => self.examined(result, step),
             Input::Scheduled(id) => {
                 (self.reset, self.run, self.was_at_rest) = (ResetState::Resetting(id), RunState::Idle, None);
+                self.was_asked = true;
             }
             Input::NotScheduled(why) => self.not_scheduled(why, step),
             Input::Sent(errand, result) => self.sent(errand, result, step),

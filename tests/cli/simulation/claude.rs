@@ -187,12 +187,7 @@ impl World {
                 }
             }
             Now => self.ask_now(),
-            NowGivesUp if self.seat.watcher().owed().is_some_and(|owed| owed.by_user && owed.sends == 0) => {
-                self.hook(Input::Withdrawn, Occasion::Other);
-                // The command says that the session was not prompted.
-                self.ledger.reported = true;
-            }
-            NowGivesUp => {}
+            NowGivesUp => self.give_up_on_now(),
             Picker(open) => self.claude.picker = open,
             CopyMode(on) => self.claude.copy_mode = on,
             PlanMode(on) => self.claude.is_planning = on,
@@ -231,7 +226,7 @@ impl World {
             PaneReplaced => self.claude.replaced = self.setup.route != Route::Native,
             Exit => self.exit(),
             Corrupt => self.folders.iter_mut().for_each(|folder| folder.corrupt = true),
-            DiskFull(full) => self.disk_full = full,
+            DiskFull(full) => (self.disk_full, self.ledger.has_disk_failed) = (full, true),
             ClockSteps(millis) => self.wall_offset += millis,
             Kill => self.kill_due = true,
             SessionStarts => {
@@ -281,10 +276,6 @@ impl World {
         }
         if !is_heard {
             return self.end_turn();
-        }
-        // No hook can say it again before this turn, but the user is at the keyboard, and sees that the agent waits.
-        if std::mem::take(&mut self.ledger.has_lost_our_word) && self.claude.is_shell_turn {
-            self.go_on();
         }
         self.hear_input();
         self.soon(30, Happening::AgentMoves(self.claude.turn));

@@ -7,7 +7,7 @@ use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::place::Mode;
 use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{
-    self, CheckpointSnapshot, Deadline, FirstPrompt, Forced, Launch, OldSession, Receipt, TabRoute,
+    self, Cause, CheckpointSnapshot, Deadline, FirstPrompt, Forced, Launch, OldSession, Receipt, TabRoute,
 };
 use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
 use ctxswitch_core::watcher::*;
@@ -195,7 +195,7 @@ impl World {
         let refuses = self.hook(Input::Prompt(sender, kind), Occasion::Prompt).refuses;
         let is_blocked = sender == Sender::Own && std::mem::take(&mut self.claude.blocks_next_line);
         if is_blocked {
-            (self.agent, self.ledger.has_lost_our_word) = (unaware, true);
+            self.agent = unaware;
         }
         !refuses && !is_blocked
     }
@@ -234,7 +234,7 @@ impl World {
         self.check_bounded_context();
         self.check_no_dead_end();
         match self.claude.next_ruling.take() {
-            Some(Ruling::EndTurn) => (self.agent.intent, self.ledger.has_lost_our_word) = (intent, reply.tells_model),
+            Some(Ruling::EndTurn) => self.agent.intent = intent,
             ruling => return (reply.tells_model || ruling.is_some()) && !reply.ends_turn,
         }
         false
@@ -257,7 +257,15 @@ impl World {
         idle.then(|| self.soon(0, Happening::NowGivesUp));
     }
 
-    fn is_claimed(&self) -> bool {
+    pub fn give_up_on_now(&mut self) {
+        if let Some(owed) = self.seat.watcher().owed().filter(|owed| owed.by_user && owed.sends == 0) {
+            // The command says that the session was not prompted, unless it is only busy.
+            self.ledger.reported |= owed.held.as_ref().is_none_or(|held| held.cause != Cause::Busy);
+            self.hook(Input::Withdrawn, Occasion::Other);
+        }
+    }
+
+    pub fn is_claimed(&self) -> bool {
         let claim = self.folders.iter().rfind(|folder| folder.request.session == self.seat.session.id);
         claim.is_some_and(|folder| folder.receipt().end.is_none() || folder.may_have_cleared())
     }

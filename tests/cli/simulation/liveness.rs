@@ -29,7 +29,10 @@ impl World {
             && self.agent.tokens > 0
             && self.seat.session.successor.is_none()
             && self.folders.last().is_some_and(|folder| folder.receipt().needs_user());
-        if is_untraceable {
+        // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
+        let was_interrupted = self.seat.session.awaited_bootstrap().is_some()
+            && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
+        if is_untraceable || was_interrupted {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !self.seat.paused;
@@ -42,11 +45,7 @@ impl World {
         };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
         let was_told_instead = self.seat.session.has_unread_handoff() && self.ledger.reported;
-        // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
-        let was_interrupted = self.seat.session.awaited_bootstrap().is_some()
-            && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
-        let needs_attention =
-            self.seat.attention(LIMIT.at).is_some() || was_told_instead || was_interrupted || self.ledger.user_halted;
+        let needs_attention = self.seat.attention(LIMIT.at).is_some() || was_told_instead || self.ledger.user_halted;
         self.require(
             !self.agent.has_unread_handoff || needs_attention,
             "handoff read: it is unread, and nothing says so",
@@ -110,12 +109,12 @@ impl World {
     /// Invariant 4, tried on copies of the record.
     pub fn check_no_dead_end(&mut self) {
         let state = self.seat.watcher().reset_state().clone();
-        if self.seat.paused
-            || self.seat.session.halted
-            || self.seat.session.is_planning()
-            || self.is_over_budget()
-            || matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_))
-        {
+        if matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_)) {
+            return;
+        }
+        let is_for_ever = self.is_claimed() && !self.ledger.has_disk_failed && self.tab == Tab::None;
+        self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
+        if self.seat.paused || self.seat.session.halted || self.seat.session.is_planning() || self.is_over_budget() {
             return;
         }
         let asks = |effects: &[Effect]| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ctxswitch_core::clock::{Clock, Steady};
 use ctxswitch_core::reset::{CALL_BUDGET, Cause, Event, Reached, Reason, Receipt, Records, Request, Runner, Stage};
-use ctxswitch_core::watcher::{Effect, Errand, Input, Occasion, SendResult, Sending};
+use ctxswitch_core::watcher::{Effect, Errand, Input, Occasion, ResetState, SendResult, Sending};
 use ctxswitch_core::{
     Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Pid, Probe, Time, Uptime, texts,
 };
@@ -70,7 +70,11 @@ fn supervise(sim: &Sim) {
 fn serve_watcher(sim: &Sim, mut input: Input) -> Option<Uptime> {
     loop {
         let mut world = sim.step();
-        if world.folders.last().is_some_and(|folder| !folder.is_held) {
+        let may_have_missed_clear = match world.seat.watcher().reset_state() {
+            ResetState::Resetting(id) => !world.folder(id).is_held,
+            state => matches!(state, ResetState::Barred { .. }),
+        };
+        if may_have_missed_clear {
             world.adopt_unreported_clear();
         }
         let effects = world.feed(input, Occasion::Other, &mut Reply::default());

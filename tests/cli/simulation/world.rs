@@ -305,8 +305,8 @@ pub struct Ledger {
     pub has_missed_start: bool,
     /// Whether the user has run `ctxswitch now` since the latest usage limit.
     pub user_ran_now: bool,
-    /// Whether a hook of the user's has kept what we last said from the agent.
-    pub has_lost_our_word: bool,
+    /// If so, a claim may have stayed on record until the next ask releases it again.
+    pub has_disk_failed: bool,
     pub states: BTreeSet<&'static str>,
 }
 
