@@ -8,6 +8,7 @@ mod asking;
 mod attention;
 mod backing_off;
 mod braking;
+mod carrying_on;
 mod following;
 mod forcing;
 mod outage;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::asking::has_moved_on;
-use super::signals::{Effect, Message, Occasion, PromptKind, Seen, SendResult, Step};
-use super::state::{Errand, Need, Owed, ResetState, RunState, Told, Watcher};
+use super::signals::{Effect, Message, PromptKind, Seen, SendResult, Step};
+use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
 use crate::Activity;
 use crate::checkpoint::Status;
 use crate::reset::Cause;
@@ -17,7 +17,7 @@ const MAX_STOPS_WITHOUT_PROGRESS: u8 = 3;
 /// Claude Code overrides the ninth block of a Stop in a row. Some are left for the reset to use.
 const MAX_BLOCKS_FOR_TASKS: u8 = 5;
 /// How long a prompt, a blocked Stop or somebody else's bootstrap gets to show as a turn.
-const TURN_GRACE: Duration = Duration::from_secs(3);
+pub(super) const TURN_GRACE: Duration = Duration::from_secs(3);
 /// How long a line that was sent gets to arrive.
 const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 /// The user is told once something has been in the way for this long.
@@ -53,12 +53,6 @@ impl Watcher {
         owed
     }
 
-    /// If another turn comes before the line, it hears the same from its hooks.
-    pub(super) fn owe_carry_on(&mut self, why: String, after: Duration, step: &Step<'_>) -> &mut Owed {
-        self.untold = Some(why);
-        self.owe(Errand::CarryOn, after, step)
-    }
-
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
         let kept = self.owed().map(|owed| owed.errand).filter(|owed| {
@@ -86,31 +80,6 @@ impl Watcher {
         } else if let RunState::Owed(owed) = &mut self.run {
             // No command waits to say what becomes of this line.
             owed.reported = false;
-        }
-    }
-
-    /// Whether the ask has taken the agent from no work, so that there is none to send it back to.
-    pub(super) fn is_at_rest(&self, seen: &Seen<'_>) -> bool {
-        self.was_at_rest.is_some_and(|then| !has_moved_on(&then, &seen.session.counts))
-    }
-
-    /// Sends an agent that expects a reset back to its work: in this hook's reply if there is one, else by a line.
-    pub(super) fn carry_on(&mut self, why: String, step: &mut Step<'_>) {
-        match step.seen.around.occasion {
-            Occasion::Stop | Occasion::Other if self.is_at_rest(step.seen) => {
-                (self.run, self.untold) = (RunState::Idle, Some(why));
-            }
-            Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
-            Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
-            Occasion::Prompt => {
-                self.note_told(why.clone(), step);
-                step.tell_model(Message::CarryOn(why));
-            }
-            Occasion::Stop => {
-                self.note_told(why.clone(), step);
-                step.tell_model(Message::CarryOn(why));
-                self.owe(Errand::CarryOn, TURN_GRACE, step).after_block = true;
-            }
         }
     }
 
@@ -151,31 +120,6 @@ impl Watcher {
         (self.run, self.idle_since, self.outage, self.life) = (RunState::Working, None, None, None);
         self.forget_what_was_heard(continues_block, step);
         self.tell_untold(step);
-    }
-
-    fn forget_what_was_heard(&mut self, continues_block: bool, step: &Step<'_>) {
-        self.maybe_unheard.take_if(|told| continues_block || told.turn == step.seen.session.turn_id);
-    }
-
-    fn note_told(&mut self, why: String, step: &Step<'_>) {
-        self.maybe_unheard = Some(Told { why, turn: step.seen.session.turn_id.clone() });
-    }
-
-    /// What it may have missed is no longer true once another reset is in hand, and it then waits for that one.
-    fn take_untold(&mut self) -> Option<String> {
-        let is_in_hand =
-            matches!(self.reset, ResetState::Due(_) | ResetState::Resetting(_)) || self.open_ask().is_some();
-        self.was_asked |= self.maybe_unheard.take_if(|_| is_in_hand).is_some();
-        self.untold.take().or(self.maybe_unheard.take().map(|told| told.why))
-    }
-
-    /// An agent that the user has stopped is not sent on, and hears it with their next prompt.
-    fn tell_untold(&mut self, step: &mut Step<'_>) {
-        if !step.seen.session.halted
-            && let Some(why) = self.take_untold()
-        {
-            self.carry_on(why, step);
-        }
     }
 
     pub(super) fn turn_cut_short(&mut self, need: Need, step: &Step<'_>) {
