@@ -38,6 +38,7 @@ pub(crate) fn adopt_unreported(store: &Store, seat: &mut Seat, present: &Session
         return false;
     }
     seat.apply(&Report { transcript, ..Report::new(present.clone(), Fact::Started(Start::Clear)) }, Time::now());
+    seat.session.has_begun = true;
     // The chain can be made again from the request.
     adopt(store, seat).into_iter().flatten().for_each(|request| drop(store.link(present, &request)));
     true

@@ -19,13 +19,21 @@ fn crashed() -> (World, Value) {
     (world, request)
 }
 
-fn assert_is_taken_up(world: &World, request: &Value, events: [&str; 2]) {
+fn assert_is_taken_up(world: &World, request: &Value, events: &[&str]) {
     let (mut again, id) = (world.rig.start().unwrap(), &request["new_session_id"]);
     let record = world.rig.state().join(format!("chains/{}.json", str_of(request, "session_id")));
     let recorded = || serde_json::from_str::<Value>(&read(&record)).unwrap()["launched"]["seat"]["pid"].take();
     for event in events {
         again.fire(event, json!({"session_id": id, "source": "resume", "prompt": RESUME_LINE})).unwrap();
-        wait_for("the chain to name the new process", || (recorded() == json!(again.pid())).then_some(()));
+        if *event == "Notification" {
+            // It has woken the supervisor, which must leave the chain to the dead process.
+            for _ in 0..10 {
+                world.status();
+                assert_ne!(recorded(), json!(again.pid()));
+            }
+        } else {
+            wait_for("the chain to name the new process", || (recorded() == json!(again.pid())).then_some(()));
+        }
     }
     assert_eq!(
         again.sh("ctxswitch task status --json").ok().json()["tasks"][1]["claimed_by"]["pid"],
@@ -38,8 +46,14 @@ fn assert_is_taken_up(world: &World, request: &Value, events: [&str; 2]) {
 fn the_first_prompt_may_come_before_or_after_the_start() {
     for events in [["SessionStart", "UserPromptSubmit"], ["UserPromptSubmit", "SessionStart"]] {
         let (world, request) = crashed();
-        assert_is_taken_up(&world, &request, events);
+        assert_is_taken_up(&world, &request, &events);
     }
+}
+
+#[test]
+fn the_supervisor_may_look_before_either() {
+    let (world, request) = crashed();
+    assert_is_taken_up(&world, &request, &["Notification", "UserPromptSubmit"]);
 }
 
 #[test]
@@ -50,5 +64,5 @@ fn a_start_that_outlasts_the_wait_is_not_repeated_and_loses_nothing() {
     let resume = || world.cli(&["resume", "--all", "--json"]).json()["chains"][0].take();
     assert_has(resume(), "may be waiting at a dialog");
     assert_has(resume(), "it is open in process");
-    assert_is_taken_up(&world, &request, ["SessionStart", "UserPromptSubmit"]);
+    assert_is_taken_up(&world, &request, &["SessionStart", "UserPromptSubmit"]);
 }

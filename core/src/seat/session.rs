@@ -181,6 +181,11 @@ impl Session {
         self.halted && self.woken_after_esc
     }
 
+    /// Whether it has fired only the hooks that can come before its SessionStart and its first prompt.
+    pub fn is_starting(&self) -> bool {
+        !self.has_begun && self.turns == 0 && self.inputs() == 0
+    }
+
     pub fn is_planning(&self) -> bool {
         self.mode.as_ref().is_some_and(|mode| mode.is("plan"))
     }

@@ -147,9 +147,9 @@ impl Supervisor<'_> {
             self.seat = Some(seat);
         }
         // A reset is not kept waiting for the disk. The record is made good at the next look if this fails.
-        if let Some(seat) =
-            self.seat.as_ref().filter(|seat| !self.requests.may_be_sending(seat) && self.post.is_current())
-        {
+        // A process that is starting has still to take over from the one that the chain's record names.
+        let may_record = |seat: &&Seat| !self.requests.may_be_sending(seat) && !seat.session.is_starting();
+        if let Some(seat) = self.seat.as_ref().filter(may_record).filter(|_| self.post.is_current()) {
             if !self.store.has_chains() {
                 let _ = self.store.rebuild_chains();
             }
