@@ -16,7 +16,7 @@ const STEPS_WITHOUT_FILE: u8 = 4;
 /// After this many steps with no reading from anywhere, the user is told.
 const STEPS_WITHOUT_READING: u8 = 6;
 
-pub(crate) fn has_no_transcript(seat: &Seat) -> bool {
+fn has_no_transcript(seat: &Seat) -> bool {
     seat.session.transcript_read == 0
 }
 
@@ -67,11 +67,23 @@ pub fn unreachable_limit(setting: LimitSetting, limit: Tokens, compacts_at: Toke
 
 /// Why this seat's limit would never be seen to be reached.
 pub(crate) fn doubt(seat: &Seat, setting: LimitSetting) -> Option<Attention> {
-    if seat.session.metering.steps_unmeasured >= STEPS_WITHOUT_READING {
+    unknown_size(seat).or_else(|| compacted_first(seat, setting))
+}
+
+/// The same, if it is certain. Without a transcript the status line may yet give a size, so that is left to `status`.
+pub(crate) fn warning(seat: &Seat, setting: LimitSetting) -> Option<Attention> {
+    unknown_size(seat).filter(|_| !has_no_transcript(seat)).or_else(|| compacted_first(seat, setting))
+}
+
+fn unknown_size(seat: &Seat) -> Option<Attention> {
+    (seat.session.metering.steps_unmeasured >= STEPS_WITHOUT_READING).then(|| {
         let cause = if has_no_transcript(seat) { "there is no transcript" } else { "the replies carry no usage" };
         let problem = format!("the size of the context is unknown, because {cause}, so the limit is off");
-        return Some(Attention::new(problem, "/handoff still works."));
-    }
+        Attention::new(problem, "/handoff still works.")
+    })
+}
+
+fn compacted_first(seat: &Seat, setting: LimitSetting) -> Option<Attention> {
     // A context that has grown past it proves the figure wrong.
     let is_ahead = |at: &Tokens| seat.session.reading.is_none_or(|reading| reading.tokens < *at);
     unreachable_limit(setting, seat.limit(setting), seat.compaction.map(|known| known.at).filter(is_ahead)?)

@@ -103,6 +103,23 @@ fn a_window_smaller_than_the_usage_is_not_believed() {
 }
 
 #[test]
+fn a_limit_that_is_never_reached_is_told_without_waiting_for_the_transcript() {
+    for event in ["PostToolBatch", "Stop"] {
+        let world = World::new("transcript_lag_ms = 600000", "[limit]\nat = \"2M\"");
+        let mut session = world.working();
+        assert_has(&session.fire(event, json!({})).unwrap()["systemMessage"], "is never reached");
+    }
+}
+
+#[test]
+fn a_missing_transcript_is_left_to_status_because_a_reading_may_yet_come() {
+    let world = World::new("transcript_lag_ms = 600000", "");
+    let mut session = world.working();
+    (0..8).for_each(|_| assert_eq!(session.work_at(20_000), Value::Null));
+    assert_has(&world.session()["attention"], "there is no transcript");
+}
+
+#[test]
 fn the_status_line_measures_when_there_is_no_transcript() {
     let world = World::new("", "[limit]\nat = \"5%\"\nmin_growth = 0");
     let mut session = world.rig.start().unwrap();

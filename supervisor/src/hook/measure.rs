@@ -35,10 +35,8 @@ impl Hook<'_> {
         }
         self.around.occasion = occasion;
         self.around.is_over = self.change(|seat| seat.is_over(threshold, transcript::baseline))?;
-        // Without a transcript the status line may yet give a reading, so that case is left to `status`.
-        let is_certain = !self.seat.place.flags.manual && !metering::has_no_transcript(&self.seat);
-        let doubt = metering::doubt(&self.seat, threshold.at).filter(|_| is_certain);
-        doubt.map_or(Ok(()), |doubt| self.warn_once(&Error::from(doubt).in_full()))
+        let warning = metering::warning(&self.seat, threshold.at).filter(|_| !self.seat.place.flags.manual);
+        warning.map_or(Ok(()), |warning| self.warn_once(&Error::from(warning).in_full()))
     }
 
     pub(super) fn look_at_budget(&mut self) {
