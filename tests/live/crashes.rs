@@ -10,6 +10,12 @@ use crate::harness::{GIT_PROJECT, Gate, Live, Setup, TASK, UNTIL_GO, kill_all, p
 const REVIVE: &str = "[revive]\nenabled = true";
 const RESUMED: &str = "This session was cut short";
 
+/// Only the first session grows. The replies that a resume adds would bring the second to the limit too.
+fn with_one_reset(config: &str) -> Setup {
+    let tokens = |heard: &Conversation| if heard.told.contains("Read all of ") { 20_000 } else { heard.tokens() };
+    Setup { tokens, ..Setup::new("auto", config) }
+}
+
 fn interrupted(live: &Live) -> Vec<Value> {
     live.sandbox.ctxswitch(&["status"])["interrupted"].as_array().unwrap().clone()
 }
@@ -27,7 +33,7 @@ fn await_the_end(live: &Live) {
 #[test]
 fn a_crash_is_shown_with_its_command_and_resume_starts_it_once() {
     let gate = Gate::default();
-    let live = Setup::new("auto", "").start(gated(&gate, |heard| heard.replies == 2));
+    let live = with_one_reset("").start(gated(&gate, |heard| heard.replies == 2));
     live.submit(TASK);
     let entry = live.registry().remove(0);
     gate.hold(|| signal("-KILL", pid_of(&entry)));
@@ -54,7 +60,7 @@ fn with_revive_a_crash_at_each_point_of_a_reset_ends_in_one_finished_chain() {
     for when in points {
         let gate = Gate::default();
         let (before, flags) = ("export NIGHT_SHIFT=yes", "--append-system-prompt 'Mind the gap.'");
-        let live = Setup { before, flags, ..Setup::new("auto", REVIVE) }.start(gated(&gate, when));
+        let live = Setup { before, flags, ..with_one_reset(REVIVE) }.start(gated(&gate, when));
         live.submit(TASK);
         gate.hold(|| signal("-KILL", pid_of(&live.registry()[0])));
         assert!(live.told(RESUMED).system.contains("Mind the gap."));
@@ -69,7 +75,7 @@ fn with_revive_a_crash_at_each_point_of_a_reset_ends_in_one_finished_chain() {
 fn a_power_cut_between_the_clear_and_the_bootstrap_is_resumed_with_the_handoff() {
     let command = format!("touch cleared; {UNTIL_GO}");
     let hooks = json!({"SessionStart": [{"matcher": "clear", "hooks": [{"type": "command", "command": command}]}]});
-    let setup = Setup { before: GIT_PROJECT, settings: json!({"hooks": hooks}), ..Setup::new("auto", "") };
+    let setup = Setup { before: GIT_PROJECT, settings: json!({"hooks": hooks}), ..with_one_reset("") };
     let live = setup.start(|heard| heard.work(1));
     live.submit(TASK);
     live.await_file("cleared");
@@ -84,7 +90,7 @@ fn a_handoff_is_read_again_only_if_the_crash_kept_it_out_of_the_transcript() {
     const HANDOFF: &str = "this is reset 1;";
     for is_lost in [true, false] {
         let gate = Gate::default();
-        let live = Setup::new("auto", "").start(gated(&gate, |heard| heard.news.contains(HANDOFF)));
+        let live = with_one_reset("").start(gated(&gate, |heard| heard.news.contains(HANDOFF)));
         live.submit(TASK);
         gate.hold(|| {
             let entry = live.registry().remove(0);
@@ -106,11 +112,47 @@ fn a_handoff_is_read_again_only_if_the_crash_kept_it_out_of_the_transcript() {
     }
 }
 
+/// Kills the session, and leaves its transcript as it is in its first moments: with the mode, and without the prompt.
+fn crash_before_the_conversation_is_saved(live: &Live) {
+    let entry = live.registry().remove(0);
+    let session = entry["sessionId"].as_str().unwrap().parse().unwrap();
+    let path = wait_for("the transcript", || transcript::find(&live.sandbox.root.join("home/.claude"), &session));
+    signal("-KILL", pid_of(&entry));
+    wait_for("the crash", || interrupted(live).pop());
+    std::fs::write(path, format!("{}\n", json!({"type": "mode", "mode": "normal", "sessionId": session}))).unwrap();
+}
+
+#[test]
+fn a_first_session_of_which_nothing_was_saved_is_reported_as_such() {
+    let gate = Gate::default();
+    let live = Setup::new("auto", "").start(gated(&gate, |heard| heard.replies == 1));
+    live.submit(TASK);
+    gate.hold(|| crash_before_the_conversation_is_saved(&live));
+    let chain = live.sandbox.ctxswitch(&["resume"])["chains"][0].take();
+    assert!(chain["detail"].as_str().unwrap().contains("has saved nothing of session"), "{chain}");
+    assert_eq!((interrupted(&live).len(), live.registry().len()), (1, 0));
+}
+
+#[test]
+fn a_later_session_of_which_nothing_was_saved_is_replaced_even_if_the_user_had_spoken_to_it() {
+    const WORDS: &str = "One more thing.";
+    let gate = Gate::default();
+    let live = with_one_reset("").start(gated(&gate, |heard| heard.news.contains(WORDS)));
+    live.submit(TASK);
+    await_the_end(&live);
+    live.submit(WORDS);
+    gate.hold(|| crash_before_the_conversation_is_saved(&live));
+    assert_eq!(resume(&live, &[]), "started");
+    assert!(live.told(RESUMED).told.contains("handoff.md"));
+}
+
 #[test]
 fn a_crash_loop_is_bounded() {
     let settings = json!({"permissions": {"allow": ["Bash"]}});
     let setup = Setup { settings, tokens: |_| 20_000, ..Setup::new("auto", REVIVE) };
-    let live = setup.start(|_| bash("echo >> crashes; kill -9 $CLAUDE_PID"));
+    // Until the prompt has reached the transcript, there is nothing to resume.
+    let saved = r#"until grep -rqs '"role":"user"' ~/.claude/projects; do sleep 0.05; done"#;
+    let live = setup.start(move |_| bash(&format!("{saved}; echo >> crashes; kill -9 $CLAUDE_PID")));
     live.submit(TASK);
     live.await_notice("It is not started again");
     assert_eq!(std::fs::read_to_string(live.sandbox.project().join("crashes")).unwrap().len(), 6);

@@ -16,7 +16,7 @@ use ctxswitch_core::limit::Tokens;
 use ctxswitch_core::seat::Session;
 use ctxswitch_core::watcher::UsageLimit;
 use ctxswitch_core::{SessionId, Time, texts};
-use row::{Kind, REPLY_MARKERS, Row};
+use row::{Kind, REPLY_MARKERS, Row, TURN_MARKERS};
 
 pub use digest::digest;
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
@@ -67,10 +67,8 @@ pub fn skip_to_end(session: &mut Session) {
 ///
 /// Esc before any reply leaves no row either, so a line of ours that was never answered counts too.
 pub fn ends_interrupted(path: &Path, is_in_turn: bool) -> bool {
-    let is_turn_row = |row: &Row<'_>| matches!(row.kind, Kind::User | Kind::Assistant);
     let users_text = |row: Row<'_>| row::text_of(row.message.content).filter(|_| row.kind == Kind::User);
-    let last =
-        find_last(path, MAX_SEARCH, &["\"user\"", "\"assistant\""], |row| is_turn_row(&row).then(|| users_text(row)));
+    let last = find_last(path, MAX_SEARCH, &TURN_MARKERS, |row| row.is_of_a_turn().then(|| users_text(row)));
     last.flatten()
         .is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || (is_in_turn && texts::is_own_line(&text)))
 }
@@ -146,6 +144,11 @@ pub fn last_words(path: &Path) -> Option<String> {
 pub fn all(claude_dir: &Path) -> Vec<std::path::PathBuf> {
     let pattern = format!("{}/projects/*/*.jsonl", glob::Pattern::escape(&claude_dir.to_string_lossy()));
     glob::glob(&pattern).into_iter().flatten().flatten().collect()
+}
+
+/// Whether `--resume` can open it. The title and the mode reach the file before the first prompt does.
+pub fn has_conversation(path: &Path) -> bool {
+    find_first(path, &TURN_MARKERS, |row| row.is_of_a_turn().then_some(())).is_some()
 }
 
 pub fn has_reply(path: &Path) -> bool {

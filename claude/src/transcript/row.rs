@@ -159,6 +159,10 @@ impl<'a> Row<'a> {
         Time::parse(self.timestamp?)
     }
 
+    pub fn is_of_a_turn(&self) -> bool {
+        matches!(self.kind, Kind::User | Kind::Assistant)
+    }
+
     /// An API error is written as a reply too.
     pub fn is_from_model(&self) -> bool {
         self.kind == Kind::Assistant && self.message.model != Some("<synthetic>") && !self.is_api_error_message
@@ -188,5 +192,7 @@ pub fn text_of(content: Option<&RawValue>) -> Option<String> {
     (!texts.is_empty() && blocks.iter().all(|block| block.kind != "tool_result")).then(|| texts.join("\n"))
 }
 
+/// A row of the user's or of the model's has one of these.
+pub const TURN_MARKERS: [&str; 2] = ["\"user\"", "\"assistant\""];
 /// A row that is a reply or a compaction has one of these.
 pub const REPLY_MARKERS: [&str; 2] = ["\"assistant\"", "\"compact_boundary\""];

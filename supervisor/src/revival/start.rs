@@ -131,7 +131,8 @@ fn start(context: &Context, id: &ChainId, terms: Terms) -> Result<Action> {
 
 /// A session that was cleared and has said nothing since cannot be resumed, so another takes its place.
 fn session_arguments(store: &Store, chain: &Chain, latest: SessionId, dry_run: bool) -> Result<[String; 2]> {
-    let transcript = transcript::find(&chain.launched.place.claude_dir, &latest);
+    let transcript =
+        transcript::find(&chain.launched.place.claude_dir, &latest).filter(|path| transcript::has_conversation(path));
     let was_spoken_to = !store.archive(&latest).entries()?.is_empty();
     let creator = store.creator(&latest)?.map(|id| store.request(&id)).transpose()?;
     match (transcript, creator) {
@@ -143,7 +144,10 @@ fn session_arguments(store: &Store, chain: &Chain, latest: SessionId, dry_run: b
             (!dry_run).then(|| store.link(&fresh, &request)).transpose()?;
             Ok(["--session-id".into(), fresh.to_string()])
         }
-        (_, None) => Err(Error::refused(format!("session {latest} has no transcript to resume"), "")),
+        (_, None) => Err(Error::refused(
+            format!("Claude Code has saved nothing of session {latest}, so give its task to a new one"),
+            "",
+        )),
     }
 }
 
