@@ -207,7 +207,7 @@ fn a_run_shows_in_status_and_leaves_no_process_after_a_signal() {
         let run = rig.spawn(true, &[TASK], "");
         let mut ran = None;
         gate.hold(|| {
-            let session = rig.sandbox.ctxswitch(&["status"])["sessions"][0].take();
+            let session = rig.sandbox.ctxswitch(&["status"])["sessions"][0].clone();
             assert_eq!(
                 (&session["kind"], &session["resets"], &session["attention"]),
                 (&json!("headless"), &json!(1), &Value::Null)
@@ -218,7 +218,7 @@ fn a_run_shows_in_status_and_leaves_no_process_after_a_signal() {
         });
         let plain = rig.spawn(false, &["@plain", "--allowedTools", "Bash"], "");
         wait_for("the plain run", || rig.sandbox.root.join("plain").exists().then_some(()));
-        let listed = rig.sandbox.ctxswitch(&["status"])["unwatched"][0].take();
+        let listed = rig.sandbox.ctxswitch(&["status"])["unwatched"][0].clone();
         assert!(listed["attention"]["remedy"].as_str().unwrap().contains("ctxswitch run"), "{listed}");
         signal(if name == "-KILL" { "-TERM" } else { name }, Pid(plain.id()));
         let (ran, plain) = (ran.unwrap(), Ran::of(plain));

@@ -14,7 +14,7 @@ fn the_cost_covers_the_chain_and_a_replay_at_its_limit_is_within_5_percent_of_th
     let seen = live.api.heard(|all| all.iter().map(|heard| heard.tokens()).sum::<u64>()) as f64;
     let is_near = |tokens: &Value| tokens.as_f64().is_some_and(|tokens| (tokens / seen - 1.0).abs() < 0.05);
     let chain = wait_for("the report's tokens", || {
-        let chain = live.sandbox.ctxswitch(&["report"])["chains"][0].take();
+        let chain = live.sandbox.ctxswitch(&["report"])["chains"][0].clone();
         (chain["tokens"].as_f64() >= Some(seen)).then_some(chain)
     });
     // No model reads its cache for less than 10 cents a million tokens.

@@ -70,10 +70,14 @@ pub fn processes_in(home: &Path) -> Vec<Pid> {
 
 /// They are stopped first, so that none sees another die, as in a power cut.
 pub fn kill_all(home: &Path) {
+    // A dying process loses its environment some time before it ends.
+    let mut killed = Vec::new();
     clock::poll(PATIENCE, || {
-        let left = Vec::from_iter(processes_in(home).iter().map(Pid::to_string));
+        let left = processes_in(home);
+        killed.extend(left.iter().copied().filter_map(os::seat_of));
+        let left = Vec::from_iter(left.iter().map(Pid::to_string));
         ["-STOP", "-KILL"].into_iter().for_each(|name| drop(Command::new("kill").arg(name).args(&left).output()));
-        left.is_empty().then_some(())
+        (left.is_empty() && !killed.iter().copied().any(os::is_alive)).then_some(())
     });
 }
 

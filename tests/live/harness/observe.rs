@@ -58,7 +58,7 @@ impl Live {
 
     /// The first session in `ctxswitch status`.
     pub fn session(&self) -> Value {
-        self.sandbox.ctxswitch(&["status"])["sessions"][0].take()
+        self.sandbox.ctxswitch(&["status"])["sessions"][0].clone()
     }
 
     /// Waits until this holds for some session in `ctxswitch status`.
