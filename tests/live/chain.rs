@@ -135,9 +135,7 @@ fn a_paste_an_answer_and_a_prompt_taken_back_are_told_apart() {
         live.see("to edit queued");
         // Taken back any sooner, it can leave no row at all, and is then rightly of unknown origin.
         crate::harness::wait_for("the queue's row", || {
-            let session = serde_json::from_value(live.registry().first()?["sessionId"].clone()).ok()?;
-            let path = ctxswitch_claude::transcript::find(&live.sandbox.root.join("home/.claude"), &session)?;
-            std::fs::read_to_string(path).ok()?.contains("second thoughts").then_some(())
+            std::fs::read_to_string(live.transcript()?).ok()?.contains("second thoughts").then_some(())
         });
         live.terminal.type_text("\x1b[A");
         crate::harness::wait_for("the prompt to come back", || {

@@ -1,6 +1,5 @@
 //! A process that ends in mid-work is reported, and started again by hand or by itself.
 
-use ctxswitch_claude::transcript;
 use serde_json::{Value, json};
 
 use crate::chain::gated;
@@ -94,9 +93,8 @@ fn a_handoff_is_read_again_only_if_the_crash_kept_it_out_of_the_transcript() {
         live.submit(TASK);
         gate.hold(|| {
             let entry = live.registry().remove(0);
-            let session = entry["sessionId"].as_str().unwrap().parse().unwrap();
             let (path, rows) = wait_for("the handoff to be saved", || {
-                let path = transcript::find(&live.sandbox.root.join("home/.claude"), &session)?;
+                let path = live.transcript()?;
                 let rows = std::fs::read_to_string(&path).ok()?;
                 (rows.contains(HANDOFF) && rows.ends_with('\n')).then_some((path, rows))
             });
@@ -115,11 +113,11 @@ fn a_handoff_is_read_again_only_if_the_crash_kept_it_out_of_the_transcript() {
 /// Kills the session, and leaves its transcript as it is in its first moments: with the mode, and without the prompt.
 fn crash_before_the_conversation_is_saved(live: &Live) {
     let entry = live.registry().remove(0);
-    let session = entry["sessionId"].as_str().unwrap().parse().unwrap();
-    let path = wait_for("the transcript", || transcript::find(&live.sandbox.root.join("home/.claude"), &session));
+    let path = wait_for("the transcript", || live.transcript());
     signal("-KILL", pid_of(&entry));
     wait_for("the crash", || interrupted(live).pop());
-    std::fs::write(path, format!("{}\n", json!({"type": "mode", "mode": "normal", "sessionId": session}))).unwrap();
+    let row = json!({"type": "mode", "mode": "normal", "sessionId": entry["sessionId"]});
+    std::fs::write(path, format!("{row}\n")).unwrap();
 }
 
 #[test]

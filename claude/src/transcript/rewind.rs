@@ -40,7 +40,7 @@ impl Rewound {
             let known = |id| index_of.get(id).map_or(Parent::Unknown, |index| Parent::At(*index));
             let parent = row.parent_uuid.or(row.logical_parent_uuid).map_or(Parent::None, known);
             if !index_of.contains_key(uuid) {
-                leaf = matches!(row.kind, Kind::User | Kind::Assistant).then_some(nodes.len()).or(leaf);
+                leaf = row.is_of_a_turn().then_some(nodes.len()).or(leaf);
                 index_of.insert(uuid.to_owned(), nodes.len());
                 nodes.push(Node {
                     start: end - line.len() as u64,

@@ -19,7 +19,7 @@ pub(super) fn grown(from: Tokens, doublings: u8, seen: &Seen<'_>) -> Tokens {
 impl Watcher {
     /// Takes back an ask that plan mode, a pause or an Esc has overtaken. Returns whether there was one.
     pub(super) fn cancel_if_held(&mut self, step: &mut Step<'_>) -> bool {
-        let is_asking = matches!(self.reset, ResetState::Due(_)) || self.open_ask().is_some();
+        let is_asking = self.is_asking();
         let is_written = matches!(&self.reset, ResetState::Asked(ask) if ask.is_written());
         // In that state each Stop would be followed by a line, and no ask could end it.
         let is_outdated = self.reset == ResetState::Due(AskReason::CheckpointOutdated);

@@ -50,8 +50,7 @@ impl Watcher {
 
     /// What it may have missed is no longer true once another reset is in hand, and it then waits for that one.
     pub(super) fn take_untold(&mut self) -> Option<String> {
-        let is_in_hand =
-            matches!(self.reset, ResetState::Due(_) | ResetState::Resetting(_)) || self.open_ask().is_some();
+        let is_in_hand = self.is_asking() || matches!(self.reset, ResetState::Resetting(_));
         self.was_asked |= self.maybe_unheard.take_if(|_| is_in_hand).is_some();
         self.untold.take().or(self.maybe_unheard.take().map(|told| told.why))
     }

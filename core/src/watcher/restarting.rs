@@ -92,7 +92,9 @@ impl Watcher {
                 step.tell_model(Message::ReadHandoff);
             }
             PromptKind::Errand(Errand::CarryOn) => {
-                self.take_untold().into_iter().for_each(|why| self.note_told(why, step))
+                if let Some(why) = self.take_untold() {
+                    self.note_told(why, step);
+                }
             }
             PromptKind::Errand(Errand::Retry | Errand::Resume) => {
                 self.restarts += 1;

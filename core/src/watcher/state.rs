@@ -238,6 +238,11 @@ impl Watcher {
     pub fn open_ask(&self) -> Option<&OpenAsk> {
         if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &self.reset { Some(ask) } else { None }
     }
+
+    /// Whether an ask is due, or has been given and not answered.
+    pub(super) fn is_asking(&self) -> bool {
+        matches!(self.reset, ResetState::Due(_)) || self.open_ask().is_some()
+    }
 }
 
 impl ResetState {

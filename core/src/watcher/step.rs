@@ -21,7 +21,9 @@ impl Watcher {
         let braked = matches!(self.run, RunState::NeedsUser(Need::Braked(_))).then(|| self.run.clone());
         self.follow_request(&input, step);
         // However a request has ended, only the user ends a brake.
-        braked.into_iter().for_each(|braked| self.run = braked);
+        if let Some(braked) = braked {
+            self.run = braked;
+        }
         if matches!(input, Input::Stop { .. } | Input::Failed(_) | Input::Interrupted) {
             self.lift_bar(step);
         }
