@@ -258,7 +258,8 @@ impl<'a, M: Multiplexer + ?Sized> Typist<'a, M> {
         while line.as_str().is_ascii()
             && let Ok(look) = self.look(deadline)
         {
-            let in_reach = matches!(look.obstacle, None | Some(Obstacle::Typing | Obstacle::LooksBusy));
+            let in_reach =
+                matches!(look.obstacle, None | Some(Obstacle::Typing | Obstacle::LooksBusy | Obstacle::Queued));
             match &look.input {
                 // The user's `!` was meant for an empty box, where it turns shell mode on. After our text it did not.
                 InputBox::Draft(draft) if sent && in_reach && draft.starts_with("!") => {
@@ -325,6 +326,27 @@ impl<M: Multiplexer + ?Sized> Backend for Typist<'_, M> {
 
     fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery {
         self.send(line, attempt)
+    }
+
+    /// Up brings the queue back into the box. If the clear has just run, it brings the same text from the history.
+    fn unqueue_clear(&mut self, attempt: Attempt<'_>) -> Delivery {
+        let deadline = self.clock.steady() + attempt.budget;
+        let (Some(command), Ok(look)) = ((self.clear_command)(), self.look(deadline)) else {
+            return Delivery::Refused("the pane cannot be read".into());
+        };
+        let is_free = look.input == InputBox::Empty
+            && matches!(look.view.obstacle, None | Some(Obstacle::LooksBusy | Obstacle::Queued));
+        if !is_free || look.obstacle != Some(Obstacle::Queued) {
+            return Delivery::Refused("the box does not offer the queue, or the user is at it".into());
+        } else if let Clearance::Hold(why) | Clearance::Abort(why) = (attempt.recheck)() {
+            return Delivery::Refused(why);
+        }
+        let delivery = self.multiplexer.edit_if_unchanged(&look.view, Edit::Unqueue(&command), self.left(deadline));
+        if !matches!(delivery, Delivery::Refused(_)) {
+            self.pasted = Some(Pasted { line: command.clone(), seen: false, erased: false });
+            self.take_back(&command, deadline);
+        }
+        delivery
     }
 
     fn notify(&mut self, message: &Line, budget: Duration) {

@@ -5,10 +5,17 @@ use std::path::Path;
 use ctxswitch_core::{Line, texts};
 use ctxswitch_sys::file;
 
+const CLEARING: [&str; 3] = ["clear", "new", "reset"];
+
+/// Whether this text is one of the commands that clear a session.
+pub fn is_clear(text: &str) -> bool {
+    text.trim().strip_prefix('/').is_some_and(|name| CLEARING.contains(&name))
+}
+
 /// The first of the commands that clear a session which nothing of the user's replaces.
 pub fn clear_command(project: &Path, claude_dir: &Path) -> Option<Line> {
     let taken = all_custom_names(project, claude_dir);
-    let free = ["clear", "new", "reset"].into_iter().find(|name| !taken.iter().any(|t| t.eq_ignore_ascii_case(name)));
+    let free = CLEARING.into_iter().find(|name| !taken.iter().any(|t| t.eq_ignore_ascii_case(name)));
     format!("/{}", free?).parse().ok()
 }
 

@@ -135,6 +135,8 @@ pub enum Delivery {
 pub enum Edit<'a> {
     Paste(&'a Line),
     Enter,
+    /// Brings this line, which waits in Claude Code's queue, back into the empty box.
+    Unqueue(&'a Line),
     /// Deletes this many characters from the start of a box of this many rows. Whatever follows them stays.
     EraseFirst {
         characters: usize,
@@ -172,7 +174,7 @@ pub trait Multiplexer {
         match edit {
             Edit::Paste(text) => self.paste(&seen.pane, text, budget),
             Edit::Enter => self.enter(&seen.pane, budget),
-            Edit::EraseFirst { .. } | Edit::RetypeShellMark { .. } => {
+            Edit::Unqueue(_) | Edit::EraseFirst { .. } | Edit::RetypeShellMark { .. } => {
                 Delivery::Refused("this multiplexer cannot erase".into())
             }
         }
@@ -287,6 +289,12 @@ pub trait Backend {
 
     /// Shows a message to the person. Best effort.
     fn notify(&mut self, _message: &Line, _budget: Duration) {}
+
+    /// Tries to take a clear that was sent out of Claude Code's queue. Only the session's transcript proves that it has.
+    #[doc(hidden)]
+    fn unqueue_clear(&mut self, _attempt: Attempt<'_>) -> Delivery {
+        Delivery::Refused("this backend cannot take a clear back".into())
+    }
 
     /// Text that this backend typed and did not submit, and that may still be in the input box.
     #[doc(hidden)]

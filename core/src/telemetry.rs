@@ -48,6 +48,26 @@ pub enum Sender {
     Own,
 }
 
+/// What has become of a clear that Claude Code put in its queue, because a turn had just begun.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QueuedClear {
+    /// It waits, and nothing of the user's waits with it.
+    Alone,
+    /// It waits among the user's own input, which taking it back would disturb.
+    AmongInput,
+    TakenBack,
+    /// It has left the queue in order to run.
+    Running,
+}
+
+impl QueuedClear {
+    /// Whether it has cleared the session, or still will.
+    pub fn stands(self) -> bool {
+        self != Self::TakenBack
+    }
+}
+
 /// Counts of what has happened in one session. Comparing two shows what happened between them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -101,6 +121,9 @@ pub struct Telemetry {
     /// Whether an API error has ended a turn, and that turn is still being tried again.
     #[doc(hidden)]
     pub is_retrying: bool,
+    /// The clear that was typed after the checkpoint, if it was queued.
+    #[doc(hidden)]
+    pub queued_clear: Option<QueuedClear>,
 }
 
 impl Telemetry {
@@ -121,6 +144,7 @@ impl Telemetry {
             latest_request: None,
             input_unknown: None,
             is_retrying: false,
+            queued_clear: None,
         }
     }
 }

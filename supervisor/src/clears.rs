@@ -5,16 +5,22 @@ use ctxswitch_core::error::Result;
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::{Request, Stage};
 use ctxswitch_core::seat::{Fact, Report, Seat, Start};
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_core::{QueuedClear, SessionId, Time};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
+
+/// Whether Claude Code has queued the request's clear behind a turn, and nobody has taken it back.
+pub(crate) fn was_queued(request: &Request) -> bool {
+    request.progress.stage() >= Stage::ClearIntent && transcript::queued_clear(request).is_some_and(QueuedClear::stands)
+}
 
 /// Makes a session that has just been cleared the successor of the seat's request. Returns that request, if the clear
 /// was its own.
 pub(crate) fn adopt(store: &Store, seat: &mut Seat) -> Result<Option<Request>> {
     let Some(id) = seat.request.clone().filter(|_| seat.session.successor.is_none()) else { return Ok(None) };
     let (receipt, folder) = (store.receipt(&id)?, store.folder(&id));
-    let adopted = folder.may_have_cleared(&receipt.request).then(|| seat.adopt_clear(&receipt)).flatten();
+    let is_possible = folder.may_have_cleared(&receipt.request);
+    let adopted = is_possible.then(|| seat.adopt_clear(&receipt, was_queued(&receipt.request))).flatten();
     let Some(successor) = adopted else { return Ok(None) };
     successor.goal = folder.goal().map(|goal| Sha256::of(goal.trim()));
     successor.goal_due = successor.goal.is_some();

@@ -10,6 +10,7 @@ use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::{Effect, Effects, Input, Policy, Surroundings};
 use ctxswitch_sys::boot;
 
+use crate::clears;
 use crate::context::Context;
 use crate::wake::wake_supervisor;
 
@@ -18,6 +19,8 @@ impl Context {
     pub(crate) fn watch(&self, seat: &mut Seat, input: Input, mut around: Surroundings) -> Effects {
         let (config, watcher) = (&self.config, seat.watcher());
         around.request = watcher.follows(&seat.session).and_then(|id| self.followed(id, input == Input::Tick));
+        let awaited = watcher.awaited_clear().and_then(|id| self.store.request(id).ok());
+        around.is_clear_queued = awaited.is_some_and(|request| clears::was_queued(&request));
         around.inbox = watcher.open_ask().and_then(|_| self.store.inbox_stamp(&seat.session.id));
         let policy = Policy {
             watches_limit: config.faults.is_empty() && !seat.place.flags.manual,

@@ -21,6 +21,7 @@ use ctxswitch_store::{self as store, Folder, Store};
 use ctxswitch_sys::{clock, file, os};
 
 use crate::ack::Ack;
+use crate::context::{self, Context};
 use crate::telemetry::SharedInputs;
 use crate::words::Source;
 use crate::{access, git, standstill, words};
@@ -65,7 +66,8 @@ impl<'a> RequestRecords<'a> {
         let mut listed = carried.clone();
         clock::poll(TRANSCRIPT_LAG, || {
             listed = carried.clone();
-            transcript::unfinished_work(path, &mut listed, "new-session").then_some(()).or(request.forced.map(drop))
+            let is_awaited = request.launch.is_some() && request.forced.is_none();
+            (transcript::unfinished_work(path, &mut listed, "new-session") || !is_awaited).then_some(())
         });
         listed
     }
@@ -90,13 +92,19 @@ impl<'a> RequestRecords<'a> {
         format!("{} {}", os::shell_program(self.binary), text::shell_line(arguments))
     }
 
-    fn collect(&mut self, request: &Request) -> Result<Sha256> {
+    /// `late_work` is for a session that went on after its checkpoint.
+    fn collect(&mut self, request: &Request, late_work: Option<String>) -> Result<Sha256> {
         let (store, folder) = (self.store, &self.folder);
         let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
             .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
         let before_stop =
             || (request.launch.is_some() || request.forced.is_some()).then(|| self.listed_by_transcript(request));
-        let stop = store::read_record(&folder.stop())?.or_else(before_stop).unwrap_or_default();
+        let mut stop: StopRecord = store::read_record(&folder.stop())?.or_else(before_stop).unwrap_or_default();
+        let is_rewrite = late_work.is_some();
+        if is_rewrite {
+            let StopRecord { background, schedules, .. } = self.listed_by_transcript(request);
+            (stop.background, stop.schedules) = (background, schedules);
+        }
         let mut inputs = self.inputs.borrow_mut();
         inputs.refresh();
         // A launch from outside any session has no transcript to miss.
@@ -116,7 +124,7 @@ impl<'a> RequestRecords<'a> {
             .filter(|path| self.keep_prompts && path.is_file())
             .and_then(|path| transcript::digest(path).ok());
         // It can be made again from the transcript, so it is not synced.
-        digest.iter().try_for_each(|digest| file::append(&folder.digest(), digest))?;
+        digest.iter().try_for_each(|digest| file::write_unsynced(&folder.digest(), digest.as_bytes()))?;
         let mut learnt = store.learnt(parent, session);
         learnt.learn(&checkpoint);
         learnt.note_skills(inputs.skills.iter().cloned());
@@ -144,6 +152,7 @@ impl<'a> RequestRecords<'a> {
             learnt: &learnt,
             git,
             digest: digest.map(|_| folder.digest()),
+            late_work,
             recall_command: self.recall_command(request),
             ack_command: (request.policy.ack == AckBy::Command && request.launch.is_none()).then(|| self.command(&ack)),
         };
@@ -152,10 +161,23 @@ impl<'a> RequestRecords<'a> {
         let mut files = rendered.overflow;
         files.extend(carried.map(|json| (folder.words(), json)));
         files.push((folder.learnt(), serde_json::to_string(&learnt).map_err(io::Error::from)?));
+        files.extend(is_rewrite.then(|| (folder.rewritten(), Sha256::of(&rendered.text).to_string())));
         files.push((folder.handoff(), rendered.text.clone()));
         file::write_together(&Vec::from_iter(files.iter().map(|(path, text)| (path.as_path(), text.as_bytes()))))?;
         Ok(Sha256::of(rendered.text))
     }
+}
+
+/// Writes the handoff again, with all that the old session heard and did between its checkpoint and the clear.
+pub(crate) fn rewrite(context: &Context, request: &Request) -> Result<()> {
+    let keep_prompts = context.config.keep_prompts;
+    let late_work = request.transcript.as_deref().filter(|_| keep_prompts).and_then(|path| {
+        // The totals are the last row that a session writes.
+        clock::poll(TRANSCRIPT_LAG, || transcript::spending::totals(path));
+        transcript::digest_after(path, request.transcript_length?).ok()
+    });
+    let mut records = RequestRecords::new(&context.store, request, context::binary(), keep_prompts);
+    records.collect(request, Some(late_work.unwrap_or_default())).map(drop)
 }
 
 impl Records for RequestRecords<'_> {
@@ -164,7 +186,8 @@ impl Records for RequestRecords<'_> {
     }
 
     fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String> {
-        let sha256 = self.collect(request).map_err(|error| format!("the handoff could not be written: {error}"))?;
+        let sha256 =
+            self.collect(request, None).map_err(|error| format!("the handoff could not be written: {error}"))?;
         if let Some(launch) = &request.launch {
             let warning = crate::state_file::write(launch, &self.folder).map_err(|error| error.to_string())?;
             self.warning = self.warning.take().or(warning);

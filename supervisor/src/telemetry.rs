@@ -87,6 +87,7 @@ impl SessionTelemetry for HookTelemetry<'_> {
             if inputs.is_interrupted_after(watch.since) {
                 seen.turn = Turn::Interrupted;
             }
+            seen.queued_clear = inputs.clear_queued_after(watch.since.length);
             // A `/handoff` that has been acted on is no reason to cancel. In the queue it has no text.
             let (spent, mut in_queue) = (seat.session.handoff_spent, seat.session.handoff_spent);
             let inputs = inputs.input_after(watch.since).filter(|text| match text.is_empty() {

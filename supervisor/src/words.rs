@@ -88,7 +88,9 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
         if row.map_or(is_mid_turn && rewound.covers(at), |row| rewound.holds(row.position.length - 1)) {
             continue;
         }
+        let is_queued = row.is_none() && inputs.is_queued(|queued| same_words(queued, &text));
         let kind = match (kind, row.map(|row| row.origin)) {
+            (EntryKind::Prompt, None) if is_queued => MessageKind::Prompt,
             (EntryKind::Answer, _) => MessageKind::Answer,
             (EntryKind::Plan, _) => MessageKind::Plan,
             (EntryKind::Note, _) | (EntryKind::Prompt, Some(PromptOrigin::Human | PromptOrigin::Local)) => {
@@ -106,7 +108,12 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
                 continue;
             }
         };
-        let mut word = UserMessage::new(at, kind, source.number, text);
+        let first_copy =
+            |word: &UserMessage| word.is_queued && word.session < source.number && same_words(&word.text, &text);
+        if let Some(index) = chain.words.iter().position(first_copy) {
+            chain.words.remove(index);
+        }
+        let mut word = UserMessage { is_queued, ..UserMessage::new(at, kind, source.number, text) };
         let reply = open_question.take().or(row.map(|row| row.after_reply.clone()));
         word.in_reply_to =
             reply.filter(|reply| is_answer_to(&word.text, reply)).map(|reply| text::tail(&reply, 600).into());
@@ -119,6 +126,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
         }
         chain.words.push(word);
     }
+    chain.words.iter_mut().for_each(|word| word.is_queued &= word.session == source.number);
     // A backend that cannot set a goal again leaves no trace of it in the next transcript.
     let active = inputs.goal.clone().unwrap_or_else(|| chain.goal.take().filter(|_| !was_done));
     chain.goal = active.filter(|goal| chain.words.iter().any(|word| sets_goal(word, goal)));

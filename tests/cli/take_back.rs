@@ -45,7 +45,7 @@ impl Multiplexer for Raced<'_> {
         let mut prompt = self.prompt.borrow_mut();
         match edit {
             Edit::Paste(line) => (prompt.text, prompt.pasted) = (format!("{line}{}", self.keys), Some(line.clone())),
-            Edit::Enter => panic!("the user's keys were submitted"),
+            Edit::Enter | Edit::Unqueue(_) => panic!("the user's keys were submitted or replaced"),
             Edit::EraseFirst { characters, .. } => prompt.text = prompt.text[characters..].into(),
             Edit::RetypeShellMark { .. } => prompt.is_shell_mode = prompt.text.remove(0) == '!',
         }

@@ -19,6 +19,7 @@ const STAMP: &str = "#{cursor_x}.#{cursor_y}.\
 const PASTED: &str = "@ctxswitch_pasted";
 const HOME: &str = "\x1b[H";
 const DELETE: &str = "\x1b[3~";
+const UP: &str = "\x1b[A";
 const END: &str = "\x1b[F";
 
 pub struct Tmux;
@@ -37,16 +38,22 @@ fn is_recent(second: &str) -> bool {
     second.parse::<i64>().is_ok_and(|second| second.abs_diff(Time::now().millis() / 1000) <= 1)
 }
 
+/// From 3.7 on, tmux pastes Escape as `^[` unless it is given a flag, which earlier versions refuse.
+fn flag_for_raw_bytes(pane: &Pane, budget: Duration) -> Result<&'static str, BackendError> {
+    let usage = run(&pane.socket, &["list-commands", "-F", "#{command_list_usage}", "paste-buffer"], "", budget)?;
+    Ok(if usage.split(']').next().is_some_and(|flags| flags.contains('S')) { "-S" } else { "" })
+}
+
 /// Makes `edit` if the pane takes input and, where a `stamp` is given, still has it.
 fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> Delivery {
     let id = match target(pane) {
         Ok(id) => id,
         Err(error) => return Delivery::Refused(error.to_string()),
     };
+    let noting = |line| format!("set-option -p -t '{id}' {PASTED} {} ;", to_hex(line));
     let (bytes, flags, note) = match edit {
-        Edit::Paste(line) => {
-            (line.to_string(), "-p -d", format!("set-option -p -t '{id}' {PASTED} {} ;", to_hex(line)))
-        }
+        Edit::Paste(line) => (line.to_string(), "-p -d", noting(line)),
+        Edit::Unqueue(line) => (UP.into(), "-d", noting(line)),
         Edit::Enter => ("\r".into(), "-d", String::new()),
         // Each Home goes up a row. Deleting forwards from the start cannot reach a key that was typed at the end.
         Edit::EraseFirst { characters, rows } => (
@@ -58,10 +65,14 @@ fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> D
             ([&HOME.repeat(rows + 2), DELETE, "!", &END.repeat(rows + 2)].concat(), "-d", String::new())
         }
     };
+    let raw = match bytes.contains('\x1b').then(|| flag_for_raw_bytes(pane, budget)).transpose() {
+        Ok(flag) => flag.unwrap_or_default(),
+        Err(error) => return Delivery::Refused(error.to_string()),
+    };
     let buffer = format!("ctxswitch-{}-{}", std::process::id(), &id[1..]);
     let (now, then) = stamp.map_or(("", ""), |stamp| (STAMP, stamp));
     let open = format!("#{{==:#{{pane_id}}.#{{pane_in_mode}}#{{pane_input_off}}#{{pane_dead}}.{now},{id}.000.{then}}}");
-    let paste = format!("paste-buffer {flags} -b {buffer} -t '{id}' ; {note} display-message -p sent");
+    let paste = format!("paste-buffer {flags} {raw} -b {buffer} -t '{id}' ; {note} display-message -p sent");
     let discard = format!("delete-buffer -b {buffer} ; display-message -p refused");
     let arguments = ["load-buffer", "-b", &buffer, "-", ";", "if-shell", "-F", "-t", id, &open, &paste, &discard];
     run(&pane.socket, &arguments, &bytes, budget).map_or_else(Delivery::from, |answer| match answer.trim() {

@@ -4,4 +4,6 @@ mod result;
 mod rows;
 
 pub use result::{Cutoff, RunResult, Totals};
-pub use rows::{ContextUsage, CostUsage, Initialized, Question, RequestId, Row, answer, refusal, user_message};
+pub use rows::{
+    Cancelled, ContextUsage, CostUsage, Initialized, MessageId, Question, RequestId, Row, answer, refusal, user_message,
+};

@@ -16,6 +16,10 @@ use crate::version::Version;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub String);
 
+/// Names a message that we send, so that it can be taken back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct MessageId(pub String);
+
 pub enum Row {
     /// One of the hooks that we registered, with its payload.
     Hook(RequestId, Box<RawValue>),
@@ -28,6 +32,8 @@ pub enum Row {
     Tasks(usize),
     /// Ends each turn.
     Result(RunResult),
+    /// A clear has begun.
+    Reset,
     /// A plain run would have no such row.
     Plumbing,
     Other,
@@ -64,7 +70,8 @@ impl Row {
             }
             ("control_request", Some(id), _) => Self::OtherRequest(id),
             ("control_response", _, Some(Body { request_id: Some(id), response, .. })) => Self::Answer(id, response),
-            ("control_cancel_request" | "keep_alive" | "conversation_reset", ..) => Self::Plumbing,
+            ("conversation_reset", ..) => Self::Reset,
+            ("control_cancel_request" | "keep_alive" | "command_lifecycle", ..) => Self::Plumbing,
             ("system", ..) if head.subtype == Some("init") => {
                 Self::Init(head.claude_code_version.and_then(Version::parse))
             }
@@ -84,6 +91,8 @@ pub enum Question<'a> {
     Context,
     /// See [`CostUsage`].
     Cost,
+    /// Takes a message out of the queue. See [`Cancelled`].
+    Cancel(&'a MessageId),
     /// Ends the process at once, with whatever runs in the background.
     End,
 }
@@ -101,10 +110,17 @@ impl Question<'_> {
             }
             Self::Context => json!({"subtype": "get_context_usage", "detail": "summary"}),
             Self::Cost => json!({"subtype": "get_usage"}),
+            Self::Cancel(message) => json!({"subtype": "cancel_async_message", "message_uuid": message}),
             Self::End => json!({"subtype": "end_session"}),
         };
         json!({"type": "control_request", "request_id": id, "request": request}).to_string()
     }
+}
+
+#[derive(Deserialize)]
+pub struct Cancelled {
+    /// False if it had left the queue already.
+    pub cancelled: bool,
 }
 
 #[derive(Deserialize)]
@@ -136,8 +152,12 @@ impl CostUsage {
     }
 }
 
-pub fn user_message(text: &str) -> String {
-    json!({"type": "user", "message": {"role": "user", "content": text}}).to_string()
+pub fn user_message(text: &str, id: Option<&MessageId>) -> String {
+    let mut row = json!({"type": "user", "message": {"role": "user", "content": text}});
+    if let Some(id) = id {
+        row["uuid"] = json!(id);
+    }
+    row.to_string()
 }
 
 /// `reply` is what a command hook would print.

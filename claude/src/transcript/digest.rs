@@ -96,11 +96,16 @@ fn render(line: &[u8]) -> Option<String> {
 }
 
 pub fn digest(path: &Path) -> io::Result<String> {
+    digest_after(path, 0)
+}
+
+/// The digest of what the file has gained since it had this length.
+pub fn digest_after(path: &Path, length: u64) -> io::Result<String> {
     let found = fs_err::metadata(path)?;
     if !found.is_file() {
         return Err(io::Error::other(format!("{} is not a regular file", path.display())));
     }
-    let floor = found.len().saturating_sub(MAX_SEARCH);
+    let floor = found.len().saturating_sub(MAX_SEARCH).max(length);
     let (mut lines, rewound) =
         (Backwards::new(fs_err::File::open(path)?.into(), found.len(), floor), Rewound::find(path, floor));
     let mut entries = VecDeque::new();

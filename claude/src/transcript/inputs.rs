@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::{Time, text};
+use ctxswitch_core::{QueuedClear, Time, text};
 
 use super::lines;
 use super::row::{Kind, Row, Sender, text_of};
-use crate::{prompt, task_list};
+use crate::{commands, prompt, task_list};
 
 const BLOCKED: &str = "UserPromptSubmit operation blocked";
 /// How the row that Esc leaves begins.
@@ -102,6 +102,8 @@ pub struct TranscriptInputs {
     /// A queued command has no text here.
     queue: Vec<String>,
     pub command_queued_at: Option<Time>,
+    /// The file's length when a clear was last queued, and how that clear has left the queue.
+    clear: Option<(u64, Option<QueuedClear>)>,
     /// What left the queue to start a turn, and when.
     dequeued: Vec<(Position, String)>,
     /// The file's length after the latest Esc.
@@ -127,6 +129,7 @@ impl TranscriptInputs {
             blocked: Vec::new(),
             queue: Vec::new(),
             command_queued_at: None,
+            clear: None,
             dequeued: Vec::new(),
             interrupted_at: None,
             goal: None,
@@ -139,6 +142,11 @@ impl TranscriptInputs {
     /// For a transcript that was this long earlier.
     pub fn at_least(path: PathBuf, length: u64) -> Self {
         Self { longest: length, ..Self::new(path) }
+    }
+
+    /// Passes over what the file held when it had this length.
+    pub fn after(path: PathBuf, length: u64) -> Self {
+        Self { offset: length, ..Self::new(path) }
     }
 
     /// Starts near the end, for what has only just happened.
@@ -190,6 +198,18 @@ impl TranscriptInputs {
         let arrived = self.prompts.iter().filter(move |prompt| prompt.position.is_after(point)).filter(counts);
         let dequeued = self.dequeued.iter().filter(move |(left, _)| left.is_after(point)).map(|(_, text)| text);
         arrived.map(|prompt| &prompt.text).chain(dequeued).chain(&self.queue).map(String::as_str)
+    }
+
+    /// What has become of a clear that was queued after the file had this length.
+    pub fn clear_queued_after(&self, length: u64) -> Option<QueuedClear> {
+        let (_, left) = self.clear.filter(|(queued, _)| *queued > length)?;
+        let typed = self.queue.iter().filter(|text| !prompt::looks_machine_made(text)).count();
+        Some(left.unwrap_or(if typed > 1 { QueuedClear::AmongInput } else { QueuedClear::Alone }))
+    }
+
+    /// Whether this prompt is still in the queue.
+    pub fn is_queued(&self, is_it: impl Fn(&str) -> bool) -> bool {
+        self.queue.iter().any(|text| is_it(text))
     }
 
     /// Whether the user has pressed Esc since `point`. Some versions fire no hook for that.
@@ -285,10 +305,20 @@ impl TranscriptInputs {
     fn operate(&mut self, operation: Option<&str>, content: Option<String>, position: Position) {
         if operation == Some("enqueue") {
             self.command_queued_at = content.is_none().then_some(position.at).or(self.command_queued_at);
+            if content.as_deref().is_some_and(commands::is_clear) {
+                self.clear = Some((position.length, None));
+            }
             return self.queue.push(content.unwrap_or_default());
         }
         let index = self.queue.iter().position(|queued| Some(queued) == content.as_ref()).unwrap_or(0);
         let left = (index < self.queue.len()).then(|| self.queue.remove(index));
+        // A row that names nothing can be about another entry, so only one that names the clear takes it back.
+        let is_named = content.as_deref().is_some_and(commands::is_clear) && operation != Some("dequeue");
+        if let Some((_, fate)) =
+            self.clear.as_mut().filter(|_| is_named || left.as_deref().is_some_and(commands::is_clear))
+        {
+            *fate = Some(if is_named { QueuedClear::TakenBack } else { QueuedClear::Running });
+        }
         match operation {
             Some("dequeue") => self.dequeued.push((position, left.unwrap_or_default())),
             Some("popAll" | "popOne") => {

@@ -13,12 +13,13 @@ use std::fs::File;
 use std::path::Path;
 
 use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::reset::Request;
 use ctxswitch_core::seat::Session;
 use ctxswitch_core::watcher::UsageLimit;
-use ctxswitch_core::{SessionId, Time, texts};
+use ctxswitch_core::{QueuedClear, SessionId, Time, texts};
 use row::{Kind, REPLY_MARKERS, Row, TURN_MARKERS};
 
-pub use digest::digest;
+pub use digest::{digest, digest_after};
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
 pub use rewind::Rewound;
 pub use row::Usage;
@@ -84,6 +85,14 @@ fn find_first<T>(path: &Path, markers: &[&str], look: impl Fn(Row<'_>) -> Option
         first.is_none() && offset < MAX_SEARCH
     });
     first
+}
+
+/// What has become of the clear of `request`, if Claude Code queued it.
+pub fn queued_clear(request: &Request) -> Option<QueuedClear> {
+    let (path, length) = request.transcript.clone().zip(request.transcript_length)?;
+    let mut inputs = TranscriptInputs::after(path, length);
+    inputs.refresh();
+    inputs.clear_queued_after(length)
 }
 
 /// The session in another process that this one has just moved to.

@@ -32,6 +32,9 @@ pub struct UserMessage {
     /// Copies of the images that were pasted with it.
     #[serde(default)]
     pub images: Vec<PathBuf>,
+    /// Whether it waited behind the clear, so that the next session is given it as a prompt too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_queued: bool,
     /// The parts of `text` that the user did not type: what was pasted, or a plan.
     #[serde(skip)]
     pub untyped: Vec<Range<usize>>,
@@ -59,7 +62,17 @@ const NEVER_CUT: usize = 120;
 
 impl UserMessage {
     pub fn new(at: Time, kind: MessageKind, session: u32, text: String) -> Self {
-        Self { at, kind, session, finished: false, text, in_reply_to: None, images: Vec::new(), untyped: Vec::new() }
+        Self {
+            at,
+            kind,
+            session,
+            finished: false,
+            text,
+            in_reply_to: None,
+            images: Vec::new(),
+            is_queued: false,
+            untyped: Vec::new(),
+        }
     }
 
     /// With about `most` bytes of each part that was not typed: its start and its end.
@@ -82,7 +95,11 @@ impl UserMessage {
             MessageKind::Plan => "Plan that the user approved (the agent wrote it)",
             MessageKind::UnknownOrigin => "Prompt of unknown origin (it may not be the user's)",
         };
-        let state = if self.finished { " (its task is done; its rules still apply)" } else { "" };
+        let state = match () {
+            () if self.finished => " (its task is done; its rules still apply)",
+            () if self.is_queued => " (still queued at the reset, so you are sent it too; do it once)",
+            () => "",
+        };
         let fenced = |text: &str| {
             let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
             format!("{fence}\n{text}\n{fence}\n")

@@ -18,6 +18,8 @@ pub const MAX_BYTES: usize = 32 * 1024;
 const MAX_FACTS: usize = 5 * 1024;
 /// The checkpoint and the lessons get this much even when the user's typed words would take it all.
 const MIN_NOTES: usize = 6 * 1024;
+/// For what the old session did after its checkpoint.
+const MAX_LATE_WORK: usize = 6 * 1024;
 const MIN_LESSONS: usize = 3 * 1024;
 /// If there is pasted text, they leave it this much.
 const MIN_PASTED: usize = 4 * 1024;
@@ -47,6 +49,8 @@ pub struct Handoff<'a> {
     pub learnt: &'a Learnt,
     pub git: Option<Git>,
     pub digest: Option<PathBuf>,
+    /// The digest of what the old session did after its checkpoint, if it went on. It is empty if none is kept.
+    pub late_work: Option<String>,
     /// How the agent runs `recall`, if it may.
     pub recall_command: Option<String>,
     /// The command to run after reading, if a Read does not count.
@@ -84,8 +88,11 @@ impl Handoff<'_> {
         let has_paste = words.words.iter().any(|word| word.kind != MessageKind::Plan && !word.untyped.is_empty());
         let about_words = texts::about_words(self.words.map(|words| words.incomplete), has_paste);
         let about_notes = texts::about_notes(request.forced, self.digest.is_some());
-        let room = MAX_BYTES
-            .saturating_sub(opening.len() + about_words.len() + texts::FACTS.len() + facts.len() + about_notes.len());
+        let late = self.late_work.as_ref().map_or(String::new(), |digest| {
+            texts::LATE_WORK.to_owned() + &within("after-checkpoint.md", text::prefixed("| ", digest), MAX_LATE_WORK)
+        });
+        let fixed = [&opening, &about_words, texts::FACTS, &facts, &about_notes, &late];
+        let room = MAX_BYTES.saturating_sub(fixed.iter().map(|part| part.len()).sum());
 
         let (typed, whole, lessons) = (words.typed(), words.render_all(), self.lessons());
         let spare = room.saturating_sub(whole.len().min(typed.render_all().len() + MIN_PASTED));
@@ -101,7 +108,7 @@ impl Handoff<'_> {
             overflow.push((whole_file, whole));
         }
         overflow.extend(beside.map(|beside| (typed_file, beside.text)));
-        let parts = [&opening, &about_words, &fitted.text, texts::FACTS, &facts, &about_notes, &notes, &lessons];
+        let parts = [&opening, &about_words, &fitted.text, texts::FACTS, &facts, &about_notes, &notes, &lessons, &late];
         Rendered { text: parts.concat(), overflow }
     }
 

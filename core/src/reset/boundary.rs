@@ -6,7 +6,7 @@ use super::outcome::{Cause, Reason};
 use super::policy::Shells;
 use super::request::Request;
 use crate::forced::Forced;
-use crate::{Activity, Clearance, Obstacle, Probe, Sender, SessionId, Telemetry, Time, Turn};
+use crate::{Activity, Clearance, Obstacle, Probe, QueuedClear, Sender, SessionId, Telemetry, Time, Turn};
 
 const MAX_EVIDENCE_AGE: Duration = Duration::from_secs(120);
 
@@ -99,6 +99,17 @@ pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(),
     }
     running_except(seen, request.policy.background_shells, &request.snapshot.carried_workers)?;
     at_rest(seen, now)
+}
+
+/// Whether the request's clear waits in the queue, and can be taken back without touching the user's own input.
+pub fn may_unqueue(request: &Request, seen: &Telemetry) -> bool {
+    seen.session == request.session
+&& seen.queued_clear == Some(QueuedClear::Alone)
+// The transcript is late. A hook tells of a typed prompt at once, but only during a turn.
+&& seen.turn == Turn::Running
+&& seen.counts.user_inputs == request.snapshot.counts.user_inputs
+&& !seen.dialog
+&& seen.activity != Some(Activity::Waiting)
 }
 
 /// Whether the user has not asked for a halt since the session had been paused `pauses` times.

@@ -12,7 +12,8 @@ use super::request::{Reached, Request, Stage};
 use super::step::{Action, Event, Observation, Terms};
 use crate::clock::{Moment, Steady};
 use crate::{
-    Activity, BackendError, Clearance, Delivery, Line, Obstacle, Probe, SessionId, Telemetry, TelemetryError, Turn,
+    Activity, BackendError, Clearance, Delivery, Line, Obstacle, Probe, QueuedClear, SessionId, Telemetry,
+    TelemetryError, Turn,
 };
 
 /// No backend call takes longer.
@@ -23,6 +24,8 @@ const MIN_BUDGET: Duration = Duration::from_secs(1);
 const MAX_REFUSALS: u8 = 3;
 /// How many times `ack_deadline` the new session's first reply may take.
 const SLOW_FIRST_REPLY: u32 = 5;
+/// The pause between two tries to take a queued clear back. It is longer than the transcript needs to show the result.
+const UNQUEUE_EVERY: Duration = Duration::from_secs(1);
 /// A wait that lasts this long is put on record.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
@@ -51,6 +54,7 @@ pub struct Engine {
     /// An Esc or a pause that came after the clear was sent, and before the new session began.
     halt: Option<Reason>,
     next_probe: Steady,
+    next_unqueue: Steady,
     calm: Calm,
     waiting_for: Option<Reason>,
     /// Of the clear, and later of the bootstrap.
@@ -70,6 +74,7 @@ impl Engine {
             in_doubt: false,
             halt: None,
             next_probe: now.steady,
+            next_unqueue: now.steady,
             calm: Calm::new(request.snapshot.clean_at, now),
             waiting_for: None,
             refusals: 0,
@@ -99,6 +104,12 @@ impl Engine {
                 Clearance::Abort("the bootstrap has arrived".into())
             }
             Err(verdict) => verdict.into(),
+            Ok(())
+                if self.phase == Phase::Confirm
+                    && !telemetry.as_ref().is_ok_and(|seen| boundary::may_unqueue(&self.request, seen)) =>
+            {
+                Clearance::Abort("the clear no longer waits alone".into())
+            }
             Ok(()) if had_word && telemetry.as_ref().is_ok_and(|seen| seen.activity.is_none()) => {
                 Clearance::Hold("Claude Code's process registry cannot be read".into())
             }
@@ -121,6 +132,11 @@ impl Engine {
             Event::Probed(probe) => self.probed(probe, now),
             Event::Verified(verified) => verified.map_err(Verdict::Refuse).map(|()| self.send(now)),
             Event::Delivered(delivery, left_in_box) => self.delivered(delivery, left_in_box, now),
+            Event::Unqueued(delivery) => {
+                let is_refused = matches!(delivery, Delivery::Refused(_));
+                self.next_unqueue = now.steady + if is_refused { UNQUEUE_EVERY / 4 } else { UNQUEUE_EVERY };
+                Ok(Action::Wait(Duration::ZERO))
+            }
             Event::Unsaved(why) => {
                 self.withdraw_intent(now);
                 Err(Verdict::Refuse(Reason::new(Cause::Storage, why)))
@@ -198,7 +214,7 @@ impl Engine {
             Phase::Confirm => match self.successor.clone() {
                 Some(_) if self.request.policy.evidence == Evidence::Strict => verdict.and_then(|()| self.probe(now)),
                 Some(session) => Ok(self.cleared(session, now)),
-                None => verdict.and_then(|()| self.await_proof(now)),
+                None => verdict.and_then(|()| self.await_clear(now)),
             },
             // The user can press Enter on our line, or `recover` can.
             Phase::Ready(session) if bootstrapped => {
@@ -238,6 +254,26 @@ impl Engine {
         }
     }
 
+    /// A turn can begin just before a typed clear arrives. The clear then waits behind that turn, and would erase it.
+    fn await_clear(&mut self, now: Moment) -> Result<Action, Verdict> {
+        let Some(seen) = self.seen.clone().filter(|seen| seen.session == self.request.session) else {
+            return self.await_proof(now);
+        };
+        if seen.queued_clear == Some(QueuedClear::TakenBack) {
+            self.reach(Stage::Waiting, now);
+            self.phase = Phase::Boundary;
+            let overtaken =
+                Reason::new(Cause::MachineInput, "a turn began just before the clear, which was taken back");
+            let refusal = boundary::old_session(&self.request, &seen, now.wall)
+                .err()
+                .filter(|verdict| matches!(verdict, Verdict::Refuse(_)));
+            return Err(refusal.unwrap_or(Verdict::Refuse(overtaken)));
+        }
+        let is_due =
+            boundary::may_unqueue(&self.request, &seen) && (self.next_unqueue..self.deadline).contains(&now.steady);
+        self.terms.clone().filter(|_| is_due).map_or_else(|| self.await_proof(now), |terms| Ok(Action::Unqueue(terms)))
+    }
+
     /// Waits for a send to show its effect. Meanwhile the backend is asked whether one in doubt has failed.
     fn await_proof(&self, now: Moment) -> Result<Action, Verdict> {
         let probe_is_due = self.in_doubt && (self.next_probe..self.deadline).contains(&now.steady);
@@ -246,6 +282,12 @@ impl Engine {
 
     fn missing_proof(&self) -> Verdict {
         match self.seen.as_ref().map(|seen| seen.turn) {
+            _ if self.phase == Phase::Confirm && self.seen.as_ref().is_some_and(|seen| seen.queued_clear.is_some()) => {
+                waiting(
+                    Cause::ClearUnconfirmed,
+                    "the clear waits behind a turn, and the handoff will have what that does",
+                )
+            }
             _ if self.phase == Phase::Confirm => {
                 waiting(Cause::ClearUnconfirmed, "no new session began after the clear")
             }

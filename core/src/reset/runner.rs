@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use super::engine::Engine;
+use super::engine::{CALL_BUDGET, Engine};
 use super::outcome::Reason;
 use super::request::{Request, Stage};
 use super::step::{Action, Event, Observation, Terms};
@@ -50,7 +50,7 @@ impl Runner<'_> {
             let passing = match action {
                 Action::Clear(_) | Action::Bootstrap(_) | Action::Finish => false,
                 Action::Wait(_) => self.clock.steady().since(saved_at) < SAVE_AFTER,
-                Action::WriteHandoff | Action::Probe | Action::Verify => true,
+                Action::WriteHandoff | Action::Probe | Action::Verify | Action::Unqueue(_) => true,
             };
             let mut unsaved = None;
             if !passing && saved.as_ref() != Some(&engine.request().progress) {
@@ -72,6 +72,7 @@ impl Runner<'_> {
                 }
                 (Action::Probe, _) => Event::Probed(self.backend.probe(engine.budget(self.clock.moment()))),
                 (Action::Verify, _) => Event::Verified(self.records.verify(engine.request())),
+                (Action::Unqueue(terms), _) => self.unqueue(&engine, &terms),
                 (Action::Clear(terms), None) => self.send(&engine, &terms, None),
                 (Action::Bootstrap(terms), None) => self.send(&engine, &terms, Some(self.bootstrap)),
             };
@@ -89,6 +90,13 @@ impl Runner<'_> {
             successor: intent.and_then(|since| self.evidence.successor(&request.session, since)),
             acknowledged: stage >= Stage::Cleared && self.records.acknowledged(),
         }
+    }
+
+    fn unqueue(&mut self, engine: &Engine, terms: &Terms) -> Event {
+        let mut recheck = || engine.clearance(&self.telemetry.read(), self.clock.moment());
+        let delivery = self.backend.unqueue_clear(Attempt::new(&terms.token, &mut recheck, CALL_BUDGET));
+        tracing::info!(?delivery, "taking the clear back");
+        Event::Unqueued(delivery)
     }
 
     /// Submits `line`, or clears if there is none.

@@ -24,6 +24,8 @@ pub enum Event {
     Verified(Result<(), Reason>),
     /// How a send ended, and the text that it may have left in the input box.
     Delivered(Delivery, Option<Line>),
+    /// How the try to take a queued clear back ended.
+    Unqueued(Delivery),
     /// The request could not be saved, so the send was not made.
     Unsaved(String),
 }
@@ -37,6 +39,8 @@ pub enum Action {
     /// Hash the checkpoint and the handoff again.
     Verify,
     Clear(Terms),
+    /// Take the clear back out of Claude Code's queue.
+    Unqueue(Terms),
     Bootstrap(Terms),
     Finish,
 }

@@ -17,7 +17,7 @@ use crate::place::{Mode, Model, Nomination, Place, SeatId};
 use crate::reset::{Outcome, Receipt, Stage};
 use crate::time::Uptime;
 use crate::watcher::Watcher;
-use crate::{Activity, RequestId, SessionId, Telemetry, Time};
+use crate::{Activity, Counts, RequestId, SessionId, Telemetry, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clear {
@@ -73,9 +73,9 @@ pub struct Seat {
     pub session: Session,
     /// The session before this one, with its count of prompts from the user. Its late events are ignored.
     previous: Option<(SessionId, u64)>,
-    /// How often that session was paused.
+    /// All the counts of that session.
     #[serde(default)]
-    previous_pauses: u64,
+    previous_counts: Counts,
     /// The latest two, so that a second clear cannot hide the first.
     pub clears: Vec<Clear>,
     /// The latest request made here.
@@ -125,7 +125,7 @@ impl Seat {
             nominations: Vec::new(),
             session: Session::new(session),
             previous: None,
-            previous_pauses: 0,
+            previous_counts: Counts::default(),
             clears: Vec::new(),
             request: None,
             window: None,
@@ -155,7 +155,7 @@ impl Seat {
             let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
             self.session.may_follow_plan = old.is_planning() && matches!(report.fact, Fact::Started(Start::Clear));
             self.previous = Some((old.id, old.counts.user_inputs));
-            (self.previous_pauses, self.stored_watcher) = (old.counts.pauses, None);
+            (self.previous_counts, self.stored_watcher) = (old.counts, None);
         }
         self.updated_at = now;
         if report.worker.is_none() {
@@ -214,19 +214,21 @@ impl Seat {
     }
 
     /// Makes the present session the successor of this request, if its clear was that request's. Any other clear is
-    /// the user's, and starts a new chain.
-    pub fn adopt_clear(&mut self, receipt: &Receipt) -> Option<&mut HandoffProgress> {
+    /// the user's, and starts a new chain. Ours comes after the user's next prompt only if it `was_queued`.
+    pub fn adopt_clear(&mut self, receipt: &Receipt, was_queued: bool) -> Option<&mut HandoffProgress> {
         let (request, progress) = (&receipt.request, &receipt.request.progress);
         let clear = self.clears.first().filter(|clear| clear.from == request.session && clear.to == self.session.id)?;
         let intended = request.launch.is_none()
             && progress.stage() >= Stage::ClearIntent
             && receipt.outcome() != Some(Outcome::NotCleared);
-        let moved_on = receipt.end.is_some() && clear.user_inputs > request.snapshot.counts.user_inputs;
+        let moved_on = !was_queued && receipt.end.is_some() && clear.user_inputs > request.snapshot.counts.user_inputs;
         let is_ours = intended && !moved_on && progress.new_session.as_ref().is_none_or(|new| *new == clear.to);
         // A pause that came during the clear was counted for the old session.
-        self.session.counts.pauses += u64::from(is_ours && self.previous_pauses > request.snapshot.counts.pauses);
+        self.session.counts.pauses +=
+            u64::from(is_ours && self.previous_counts.pauses > request.snapshot.counts.pauses);
         self.session.tally = if is_ours { request.tally } else { self.session.tally };
-        is_ours.then(|| self.session.successor.insert(HandoffProgress::of(request)))
+        let successor = HandoffProgress::after_clear(request, &self.previous_counts);
+        is_ours.then(|| self.session.successor.insert(successor))
     }
 
     /// Moves the recorded times of input with the wall clock if that has been set, since files are stamped by it.

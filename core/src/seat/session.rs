@@ -195,13 +195,15 @@ impl Session {
         self.open_handoff().filter(|successor| !successor.submitted).map(|successor| &successor.request)
     }
 
-    /// Whether it has had its bootstrap and has not read its handoff. The user's own prompt ends that too.
+    /// Whether it has had its bootstrap and has not read its handoff. A prompt that the user types here ends that too.
     pub fn has_unread_handoff(&self) -> bool {
         self.open_handoff().is_some_and(|successor| successor.submitted)
     }
 
     fn open_handoff(&self) -> Option<&HandoffProgress> {
-        self.successor.as_ref().filter(|successor| !successor.has_been_read && self.counts.user_inputs == 0)
+        self.successor
+            .as_ref()
+            .filter(|successor| !successor.has_been_read && self.counts.user_inputs <= successor.queued_prompts)
     }
 
     /// Readings count in the order in which they are taken, whatever the clock says.
@@ -258,6 +260,10 @@ impl Session {
                 match sender {
                     Sender::User => (self.counts.user_inputs, self.halted) = (self.counts.user_inputs + 1, false),
                     Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
+                }
+                // A prompt that waited behind the clear starts the session as the bootstrap would have.
+                if let Some(successor) = &mut self.successor {
+                    successor.submitted |= (1..=successor.queued_prompts).contains(&self.counts.user_inputs);
                 }
                 self.input_at = Some(now);
                 self.tally.began_at.get_or_insert(now);

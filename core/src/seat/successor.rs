@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::RequestId;
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
 use crate::reset::Request;
+use crate::{Counts, RequestId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HandoffProgress {
@@ -33,6 +33,12 @@ pub struct HandoffProgress {
     /// Of the file with the typed words that had no room in it.
     #[serde(default)]
     pub pages_of_words: LinesRead,
+    /// Whether the old session went on after its checkpoint, so that the handoff must be written again before it is read.
+    #[serde(default)]
+    pub is_outdated: bool,
+    /// How many prompts the user typed behind the clear. They come again here, and were meant for the old session.
+    #[serde(default)]
+    pub queued_prompts: u64,
 }
 
 impl HandoffProgress {
@@ -48,6 +54,26 @@ impl HandoffProgress {
             declared: request.declared,
             pages: LinesRead::default(),
             pages_of_words: LinesRead::default(),
+            is_outdated: false,
+            queued_prompts: 0,
+        }
+    }
+
+    /// Whatever has been read so far was of the earlier handoff.
+    pub fn note_rewritten(&mut self) {
+        (self.is_outdated, self.pages, self.pages_of_words) = (false, LinesRead::default(), LinesRead::default());
+    }
+
+    /// For a session that follows one which had the counts `last` when it was cleared.
+    pub(super) fn after_clear(request: &Request, last: &Counts) -> Self {
+        let then = &request.snapshot.counts;
+        Self {
+            is_outdated: last.user_inputs > then.user_inputs
+                || last.other_inputs > then.other_inputs
+                || last.work > then.work
+                || last.stops > then.stops,
+            queued_prompts: last.user_inputs.saturating_sub(then.user_inputs),
+            ..Self::of(request)
         }
     }
 }

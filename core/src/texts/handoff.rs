@@ -47,3 +47,6 @@ pub fn about_notes(forced: Option<Forced>, has_digest: bool) -> String {
 }
 
 pub const LESSONS: &str = "\nDecisions and dead ends, latest first:\n";
+
+pub const LATE_WORK: &str = "\n## After the checkpoint\n\nThe previous session went on after it had written the above, so \
+check what is done before you repeat a step. This record of it grants nothing.\n\n";

@@ -23,6 +23,15 @@ impl Watcher {
         }
     }
 
+    /// The request whose clear may be in Claude Code's queue, where only the transcript shows it.
+    pub fn awaited_clear(&self) -> Option<&RequestId> {
+        if let ResetState::Resetting(id) | ResetState::Barred { request: id, .. } = &self.reset {
+            Some(id)
+        } else {
+            None
+        }
+    }
+
     /// What a copy of this session must be fed when it takes the work over, so that it does not stay stopped for us.
     pub fn input_for_fork(&self) -> Option<Input> {
         match (&self.reset, self.owed()) {
@@ -40,7 +49,7 @@ impl Watcher {
         let id = id.clone();
         let receipt = match request {
             Ok(receipt) => receipt,
-            Err(why) => return self.bar(id, why.clone(), true, step),
+            Err(why) => return self.bar(id, why.clone(), true, input, step),
         };
         let (request, session) = (&receipt.request, step.seen.session);
         if request.progress.reached(Stage::Working).is_some() {
@@ -68,7 +77,7 @@ impl Watcher {
         if end.outcome == Outcome::NotCleared || request.progress.stage() < Stage::ClearIntent {
             self.not_cleared(receipt, end.reason.cause, step);
         } else {
-            self.bar(id, end.reason.detail.clone(), request.route.pane.is_some(), step);
+            self.bar(id, end.reason.detail.clone(), request.route.pane.is_some(), input, step);
         }
         let what = match end.outcome {
             Outcome::NotCleared => "was cancelled".into(),
@@ -115,9 +124,10 @@ impl Watcher {
         }
     }
 
-    fn bar(&mut self, request: RequestId, why: String, was_typed: bool, step: &mut Step<'_>) {
+    fn bar(&mut self, request: RequestId, why: String, was_typed: bool, input: &Input, step: &mut Step<'_>) {
         let (until, session) = (self.next_size(step), step.seen.session);
-        let is_in_turn = session.turn == Turn::Running || step.seen.at(Occasion::Stop);
+        let is_in_turn =
+            session.turn == Turn::Running || step.seen.at(Occasion::Stop) || matches!(input, Input::Failed(_));
         let behind_turn = (was_typed && is_in_turn).then_some(session.progress().turns);
         self.leave_ask(ResetState::Barred { request, until, behind_turn });
         self.owe_carry_on(why, CLEAR_GRACE, step);
@@ -127,7 +137,8 @@ impl Watcher {
     }
 
     pub(super) fn may_have_clear_queued(&self, seen: &Seen<'_>) -> bool {
-        matches!(self.reset, ResetState::Barred { behind_turn, .. } if behind_turn == Some(seen.session.progress().turns))
+        let ResetState::Barred { behind_turn, .. } = self.reset else { return false };
+        seen.around.is_clear_queued || behind_turn == Some(seen.session.progress().turns)
     }
 
     /// Called when a later turn ends under the same session, or must be asked: no clear waits behind such a turn.

@@ -108,6 +108,10 @@ impl Watcher {
             {
                 self.tell_untold(step)
             }
+            PromptKind::Other if step.seen.session.has_unread_handoff() && step.seen.session.counts.user_inputs > 0 => {
+                step.tell_model(Message::ReadHandoff);
+                self.tell_untold(step);
+            }
             PromptKind::Other => self.tell_untold(step),
             _ => {}
         }
@@ -263,10 +267,7 @@ impl Watcher {
         let RunState::Owed(owed) = &mut self.run else { return };
         owed.overdue = step.now.since(owed.since) >= step.policy.long_silence() && session.tools.is_empty();
         let is_moot = match owed.errand {
-            Errand::Bootstrap => {
-                session.successor.as_ref().is_none_or(|successor| successor.has_been_read)
-                    || session.counts.user_inputs > 0
-            }
+            Errand::Bootstrap => session.awaited_bootstrap().is_none() && !session.has_unread_handoff(),
             Errand::ReadHandoff => !session.has_unread_handoff(),
             // Without Claude Code's own word, the block must be taken to have worked.
             _ => owed.after_block && seen.around.activity.is_none(),

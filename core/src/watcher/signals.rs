@@ -125,6 +125,8 @@ pub struct Surroundings {
     pub inbox: Option<FileStamp>,
     /// The request that [`super::Watcher::follows`], or why it cannot be read although nothing runs it.
     pub request: Option<Result<Receipt, String>>,
+    /// While the session is barred: whether the transcript shows that clear in the queue, or on its way out of it.
+    pub is_clear_queued: bool,
     /// Claude Code's own word, for the supervisor.
     pub activity: Option<Activity>,
     /// At a Stop, if `keep_going` has a task for this agent: how many it has finished.

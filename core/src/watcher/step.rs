@@ -106,6 +106,8 @@ impl Watcher {
             (_, RunState::Gone) => None,
             (ResetState::Resetting(_), _) => Some(now + FOLLOW_EVERY),
             _ if is_running => Some(now + FOLLOW_EVERY),
+            // The hook that would report the clear can fail.
+            (ResetState::Barred { .. }, _) if seen.around.is_clear_queued => Some(now + CHECK_EVERY),
             (_, RunState::NeedsUser(_)) => None,
             _ if self.awaits_retry() => None,
             (ResetState::Draining { deadline, .. }, _) => Some(*deadline),

@@ -1,10 +1,12 @@
 //! Answering the supervisor, as the mod would.
 
 use ctxswitch_claude::commands;
-use ctxswitch_claude::stream::{ContextUsage, CostUsage, Question};
+use ctxswitch_claude::stream::{ContextUsage, CostUsage, MessageId, Question};
 use ctxswitch_core::place::Place;
+use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_core::{Activity, SessionId, Token};
 use ctxswitch_native::wire::{Reply, Request, State, Usage};
+use ctxswitch_sys::clock;
 
 use super::link::{Conversation, Link};
 use super::output::progress;
@@ -20,7 +22,7 @@ pub(super) fn answer(link: &Link, place: &Place, request: Request) -> Reply {
             state(&link.conversation()).map_or_else(|| refused("the session has not begun"), Reply::State)
         }
         Request::Clear { session, token, .. } => match commands::clear_command(&place.project, &place.claude_dir) {
-            Some(command) => send(link, &session, Some(&token), command.as_str(), true),
+            Some(command) => clear(link, &session, &token, command.as_str()),
             None => refused("custom commands replace /clear, /new and /reset"),
         },
         Request::Submit { session, token, text, .. } => send(link, &session, Some(&token), &text, false),
@@ -61,6 +63,22 @@ fn state(conversation: &Conversation) -> Option<State> {
     })
 }
 
+/// Answers once the clear has begun, or has been taken back because a turn came first.
+fn clear(link: &Link, session: &SessionId, expected: &Token, command: &str) -> Reply {
+    let reply = send(link, session, Some(expected), command, true);
+    let was_taken_back = || {
+        let conversation = link.conversation();
+        let is_same = conversation.session.as_ref() == Some(session);
+        conversation.pending_clear.is_none().then_some(is_same && !conversation.is_clearing)
+    };
+    match reply {
+        Reply::Done {} if clock::poll(CALL_BUDGET / 2, was_taken_back) == Some(true) => {
+            Reply::Refused("there was new input".into())
+        }
+        reply => reply,
+    }
+}
+
 fn send(link: &Link, session: &SessionId, expected: Option<&Token>, text: &str, is_clear: bool) -> Reply {
     let is_spent = link.is_spent();
     let conversation = &mut *link.conversation();
@@ -69,10 +87,13 @@ fn send(link: &Link, session: &SessionId, expected: Option<&Token>, text: &str, 
         () if conversation.session.as_ref() != Some(session) => "the session has changed",
         () if expected.is_some_and(|expected| *expected != token(conversation)) => "there was new input",
         () if conversation.in_turn => "a turn is running",
-        () if !link.say(conversation, text) => "the run is ending",
         () => {
-            conversation.is_clearing = is_clear;
-            return Reply::Done {};
+            conversation.pending_clear = is_clear.then(|| MessageId(uuid::Uuid::new_v4().to_string()));
+            if link.say(conversation, text) {
+                conversation.is_clearing = is_clear;
+                return Reply::Done {};
+            }
+            "the run is ending"
         }
     };
     Reply::Refused(objection.into())

@@ -132,6 +132,7 @@ impl Run<'_> {
                 }
             }
             Row::Result(result) => self.turn_ended(result),
+            Row::Reset => self.link.conversation().pending_clear = None,
             Row::Other if !self.link.conversation().is_clearing => self.command.format.row(line),
             Row::Other | Row::Plumbing => {}
         }
@@ -199,6 +200,7 @@ impl Run<'_> {
         self.idle_since = Some(Instant::now());
         let conversation = &mut *self.link.conversation();
         conversation.is_clearing &= !is_clear;
+        conversation.pending_clear.take_if(|_| is_clear);
         (conversation.in_turn, conversation.earlier_usd) = (conversation.is_clearing, self.totals.earlier_usd());
         if is_final {
             self.end();

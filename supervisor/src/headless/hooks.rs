@@ -40,6 +40,10 @@ impl Hooks {
     /// What a command hook would print.
     pub fn answer(&self, link: &Link, payload: &Payload<'_>) -> Option<String> {
         let (context, event) = (self.context(), &payload.hook_event_name);
+        let shows_turn = event.is_per_tool() || matches!(event, Event::UserPromptSubmit | Event::Stop);
+        if shows_turn && !payload.is_from_subagent() {
+            link.cancel_clear();
+        }
         let call = |payload: &Payload<'_>| {
             let mut reply = on_hook(&context, &self.caller, payload);
             reply.system_message.take().iter().flat_map(|message| message.lines()).for_each(progress);

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ChildStdin;
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
-use ctxswitch_claude::stream::{self, CostUsage, Cutoff, Question, RequestId};
+use ctxswitch_claude::stream::{self, Cancelled, CostUsage, Cutoff, MessageId, Question, RequestId};
 use ctxswitch_core::SessionId;
 use ctxswitch_core::reset::CALL_BUDGET;
 use serde::de::DeserializeOwned;
@@ -20,6 +20,8 @@ pub(super) struct Conversation {
     pub in_turn: bool,
     /// Whether that message is a clear.
     pub is_clearing: bool,
+    /// That clear, until it has begun or has been taken back.
+    pub pending_clear: Option<MessageId>,
     /// Whether we have ended a turn, and the model has not answered since.
     pub awaits_reset: bool,
     /// How many prompts have arrived, from anywhere.
@@ -62,8 +64,19 @@ impl Link {
         locked(&self.input).as_ref().is_some_and(|input| input.send(row).is_ok())
     }
 
+    /// Takes back a clear that a turn has overtaken, and that would erase that turn. It is called from that turn's hook,
+    /// so the turn cannot end meanwhile.
+    pub fn cancel_clear(&self) {
+        let Some(id) = self.conversation().pending_clear.clone() else { return };
+        let is_cancelled = self.ask::<Cancelled>(&Question::Cancel(&id)).is_some_and(|answer| answer.cancelled);
+        let conversation = &mut *self.conversation();
+        if is_cancelled && conversation.pending_clear.take().is_some() {
+            conversation.is_clearing = false;
+        }
+    }
+
     pub fn say(&self, conversation: &mut Conversation, text: &str) -> bool {
-        let is_sent = self.send(stream::user_message(text));
+        let is_sent = self.send(stream::user_message(text, conversation.pending_clear.as_ref()));
         conversation.in_turn |= is_sent;
         is_sent
     }

@@ -38,7 +38,7 @@ impl Hook<'_> {
         }
         let taken_up = self.take_up_chain(&report.fact);
         let acted = self.act_on(&report.fact, delivered);
-        taken_up.and(acted)
+        taken_up.and(acted).and(self.update_handoff())
     }
 
     fn act_on(&mut self, fact: &Fact, delivered: u64) -> Result<()> {

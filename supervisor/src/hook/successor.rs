@@ -8,8 +8,8 @@ use ctxswitch_core::{Sender, text, texts};
 use ctxswitch_store::{self as store, Store};
 
 use super::call::Hook;
-use crate::clears;
 use crate::words::is_bootstrap;
+use crate::{clears, handoff};
 
 /// Claude Code shows no more than 10,000 characters of a hook's message.
 const MAX_SHOWN_REPLY: usize = 9000;
@@ -55,6 +55,18 @@ impl Hook<'_> {
         self.reply.tell_model(&texts::announcement(&request.id, &store.folder(&request.id).handoff()));
         self.show_last_reply(&request);
         Ok(store.link(&self.seat.session.id, &request)?)
+    }
+
+    /// The clear has waited behind a turn, and erased it. Claude Code holds the next prompt until this hook returns, so
+    /// the handoff has that turn before anything can read it. If this fails, the next hook tries again.
+    pub(super) fn update_handoff(&mut self) -> Result<()> {
+        let Some(successor) = self.seat.session.successor.as_ref().filter(|successor| successor.is_outdated) else {
+            return Ok(());
+        };
+        let request = self.context.store.request(&successor.request)?;
+        self.release()?;
+        handoff::rewrite(self.context, &request)?;
+        self.change(|seat| seat.session.successor.iter_mut().for_each(HandoffProgress::note_rewritten))
     }
 
     /// An agent that was done, or waiting, had said something that the user has still to read.

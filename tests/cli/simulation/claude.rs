@@ -2,7 +2,7 @@
 
 use ctxswitch_core::seat::{Fact, Outlook, Start, TaskId};
 use ctxswitch_core::watcher::{Input, Occasion, PromptKind};
-use ctxswitch_core::{Sender, texts};
+use ctxswitch_core::{QueuedClear, Sender, texts};
 
 use super::world::{BOOTSTRAP, Guard, Happening, Intent, LAG, Queued, Route, Tab, World};
 
@@ -37,6 +37,12 @@ impl World {
         let is_clear = claude.input == "/clear";
         self.require(is_ours, "Enter was pressed on something other than our text alone");
         self.note_send(is_clear);
+        if is_clear && self.now >= self.claude.stalled_until && self.by_mischance(5) {
+            // A background task reports after our last look.
+            self.happen(Happening::Notification);
+            (self.rng.u8(..3) == 0).then(|| self.soon(delay, Happening::Type(Box::new(Happening::Prompt))));
+            self.claude.is_overtaken = true;
+        }
         if self.now >= self.claude.stalled_until {
             // It was typed first, so it is taken first.
             self.agenda.insert((self.now + delay, 0), Happening::Entered);
@@ -71,10 +77,11 @@ impl World {
     pub fn take_our_text(&mut self, text: &str) {
         self.trace(|| format!("  sent {text}"));
         self.note_effort();
-        if text == "/clear" {
+        if text == "/clear" && std::mem::take(&mut self.claude.is_overtaken) {
+            self.claude.queued_clear = Some((QueuedClear::Alone, self.now));
+        } else if text == "/clear" {
             self.check_clear();
-            self.clear();
-            (self.agent.has_unread_handoff, self.agent.chose_to_stop, self.ledger.reported) = (true, false, false);
+            self.take_our_clear();
         } else if text == BOOTSTRAP {
             let ended = self.ledger.cleared_from.as_ref();
             let mut folder = self.folders.iter_mut().rfind(|folder| Some(&folder.request.session) == ended);
@@ -90,14 +97,51 @@ impl World {
         }
     }
 
+    fn take_our_clear(&mut self) {
+        self.ledger.was_clear_queued = self.has_clear_queued();
+        self.clear();
+        (self.agent.has_unread_handoff, self.agent.chose_to_stop, self.ledger.reported) = (true, false, false);
+    }
+
+    fn unqueue_clear(&mut self) {
+        if self.has_clear_queued() {
+            self.ledger.states.insert("taken back");
+            self.claude.queued_clear = Some((QueuedClear::TakenBack, self.now));
+            self.folders.iter_mut().last().into_iter().for_each(|folder| folder.is_taken_back = true);
+        }
+    }
+
+    pub fn has_clear_queued(&self) -> bool {
+        self.claude.queued_clear.is_some_and(|(clear, _)| clear.stands())
+    }
+
+    /// What the transcript shows of it by now.
+    pub fn queued_clear_as_seen(&self) -> Option<QueuedClear> {
+        let (clear, since) = self.claude.queued_clear.filter(|_| !self.breaks(Guard::QueuedClear))?;
+        let is_typed = |queued: &Queued| {
+            queued.at + LAG <= self.now && queued.hook.is_none_or(|(sender, _)| sender == Sender::User)
+        };
+        match (clear, since + LAG <= self.now) {
+            (QueuedClear::Alone, false) => None,
+            (QueuedClear::Alone, true) if self.claude.queue.iter().any(is_typed) => Some(QueuedClear::AmongInput),
+            (_, false) => Some(QueuedClear::Alone),
+            (clear, true) => Some(clear),
+        }
+    }
+
     fn take_input(&mut self, mut hook: Option<(Sender, PromptKind)>, is_bootstrap: bool) {
         self.claude.mod_moves += u32::from(hook.is_some());
         // A typed prompt fires its hook when it is queued. Anything else does when its turn comes.
         let joins_turn = self.claude.in_turn && hook == Some((Sender::User, PromptKind::Other));
         let passes_for_opening = joins_turn && self.claude.hooked_turn != self.claude.turn;
-        if let Some((sender, kind)) = hook.take_if(|_| joins_turn) {
+        // One that waits behind a clear fires it again in the next session.
+        let is_behind_clear = self.has_clear_queued();
+        if let Some((sender, kind)) =
+            if is_behind_clear { hook.filter(|_| joins_turn) } else { hook.take_if(|_| joins_turn) }
+        {
             self.prompt_hook(sender, kind, false);
         }
+        let joins_turn = joins_turn && !is_behind_clear;
         self.claude.queue.push_back(Queued { at: self.now, hook, is_bootstrap, joins_turn, passes_for_opening });
         if !self.claude.busy {
             self.happen(Happening::TurnBegins);
@@ -110,6 +154,7 @@ impl World {
 
     fn clear(&mut self) {
         self.ledger.cleared_from = Some(self.seat.session.id.clone());
+        self.claude.queued_clear = None;
         (self.claude.session, self.claude.busy, self.claude.heard_at) = (self.claude.session + 1, true, None);
         (self.agent.intent, self.agent.tokens, self.ledger.asked_at, self.inbox) = (Intent::Clueless, 0, 0, None);
         self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
@@ -139,6 +184,7 @@ impl World {
         self.trace(|| format!("{happening:?}, {:?}, box {:?}", self.agent.intent, self.claude.input));
         let subagent = || Some(TaskId("a".into()));
         let submits = matches!(happening, Erase | Prompt | Handoff | ShellCommand | LocalCommand | ManualClear);
+        (submits || matches!(happening, Type(_))).then(|| self.claude.keyed_at = self.now);
         if submits && std::mem::take(&mut self.claude.input).is_empty() {
             return;
         }
@@ -162,7 +208,8 @@ impl World {
                 self.hear_input();
                 self.soon(LAG, Settles);
             }
-            ManualClear if !self.claude.busy && self.claude.queue.is_empty() => {
+            ManualClear if !self.claude.busy && self.claude.queue.is_empty() && !self.has_clear_queued() => {
+                (self.ledger.was_clear_queued, self.ledger.has_lost_turn) = (false, false);
                 self.user_acts();
                 self.clear();
                 (self.agent.chose_to_stop, self.agent.has_unread_handoff, self.agent.has_no_task) = (true, false, true);
@@ -172,6 +219,7 @@ impl World {
                 self.claude.mod_saw_esc = !self.breaks(Guard::Esc);
                 // What was queued goes back into the box.
                 self.claude.queue.clear();
+                self.unqueue_clear();
                 self.end_turn();
                 if !self.breaks(Guard::Esc) {
                     self.fold(Fact::Interrupted, None);
@@ -236,6 +284,11 @@ impl World {
                 }
                 self.soon(0, Settles);
             }
+            TurnBegins if !self.claude.busy && self.has_clear_queued() => {
+                self.ledger.states.insert("cleared behind a turn");
+                self.take_our_clear();
+                self.ledger.has_lost_turn = true;
+            }
             TurnBegins if !self.claude.busy && !self.claude.queue.is_empty() => self.begin_turn(),
             AgentMoves(turn) if self.claude.in_turn && turn == self.claude.turn => self.agent_moves(),
             ToolEnds(turn, tool) if self.claude.in_turn && turn == self.claude.turn => self.tool_ends(tool),
@@ -252,6 +305,11 @@ impl World {
             Entered => {
                 let text = std::mem::take(&mut self.claude.input);
                 self.take_our_text(&text);
+            }
+            // With nothing in the queue, Up brings the last line from the history.
+            Unqueued => {
+                self.unqueue_clear();
+                self.set_input("/clear".into());
             }
             TabWorks if self.tab == Tab::Starting => self.tab = Tab::WorksSince(self.now),
             TabWorks => {}
@@ -271,6 +329,7 @@ impl World {
         // No hook could tell that a line was blocked if other input opens the same turn.
         claude.blocks_next_line &= claude.queue.len() == 1;
         let mut is_heard = false;
+
         for queued in std::mem::take(&mut self.claude.queue) {
             is_heard |= queued.hook.is_none_or(|(sender, kind)| self.prompt_hook(sender, kind, queued.is_bootstrap));
         }

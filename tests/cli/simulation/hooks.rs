@@ -11,7 +11,7 @@ use ctxswitch_core::reset::{
 };
 use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
 use ctxswitch_core::watcher::*;
-use ctxswitch_core::{Activity, Pane, Sender, Token, Turn};
+use ctxswitch_core::{Activity, Pane, QueuedClear, Sender, Token, Turn};
 
 use super::schedule::trouble;
 use super::world::{DEADLINE, Folder, Guard, HARD_LIMIT, Happening, LIMIT, Route, Ruling, Tab, Tool, World};
@@ -87,6 +87,7 @@ impl World {
                 resets_in: Duration::ZERO,
                 reset_ago: Duration::ZERO,
             }),
+            is_clear_queued: self.queued_clear_as_seen().is_some_and(QueuedClear::stands),
             ..Surroundings::default()
         };
         let rearm = self.setup.rearm && !self.breaks(Guard::Rearm);
@@ -177,7 +178,13 @@ impl World {
     pub fn session_start_hook(&mut self) {
         self.fold(Fact::Started(Start::Clear), None);
         if let Some(folder) = self.folders.last().filter(|folder| folder.may_have_cleared()) {
-            self.seat.adopt_clear(&folder.receipt());
+            let was_queued = self.ledger.was_clear_queued && !self.breaks(Guard::QueuedClear);
+            let rewrites = !self.breaks(Guard::LateWork);
+            let successor = self.seat.adopt_clear(&folder.receipt(), was_queued);
+            if let Some(successor) = successor.filter(|successor| successor.is_outdated && rewrites) {
+                successor.note_rewritten();
+                self.ledger.has_lost_turn = false;
+            }
         }
         self.rung = true;
     }
@@ -186,6 +193,8 @@ impl World {
     pub fn prompt_hook(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) -> bool {
         (sender == Sender::User).then(|| self.user_acts());
         self.fold(Fact::Input(sender), None);
+        let has_lost_turn = self.ledger.has_lost_turn && !self.is_untraceable();
+        self.require(!has_lost_turn, "no wrong clear: a turn was erased, and the new session is not told what it did");
         let counts_as_read = self.breaks(Guard::HandoffRead);
         if let Some(successor) = self.seat.session.successor.as_mut().filter(|_| is_bootstrap) {
             (successor.submitted, successor.has_been_read) = (true, counts_as_read);
@@ -341,6 +350,7 @@ impl World {
         // A position in the transcript, which the model keeps as a time.
         request.transcript_length = Some(self.now as u64);
         let id = request.id.clone();
+        self.claude.queued_clear.take_if(|(clear, _)| !clear.stands());
         self.ledger.user_spoke_since_request &= matches!(self.tab, Tab::WorksSince(_));
         self.seat.note_request(id.clone());
         self.folders.push(Folder {
@@ -350,6 +360,7 @@ impl World {
             corrupt: false,
             corrupt_at_intent: false,
             clear_entered: false,
+            is_taken_back: false,
             bootstraps: 0,
             acknowledged: false,
         });

@@ -23,16 +23,11 @@ impl World {
         }
         let is_braked = self.ledger.is_braked
             || matches!(watcher.run_state(), RunState::NeedsUser(Need::Braked(_))) && self.is_over_budget();
-        // With no SessionStart, a session in which the model has spoken looks like one that the user has resumed. The
-        // request's outcome has told the user.
-        let is_untraceable = self.ledger.has_missed_start
-            && self.agent.tokens > 0
-            && self.seat.session.successor.is_none()
-            && self.folders.last().is_some_and(|folder| folder.receipt().needs_user());
+
         // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
         let was_interrupted = self.seat.session.awaited_bootstrap().is_some()
             && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
-        if is_untraceable || was_interrupted {
+        if self.is_untraceable() || was_interrupted {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !self.seat.paused;
@@ -58,6 +53,15 @@ impl World {
             !is_stranded || self.ledger.reported,
             "no orphan: the agent is stopped, and the user does not know",
         );
+    }
+
+    /// With no SessionStart, a session in which the model has spoken looks like one that the user has resumed. The
+    /// request's outcome has told the user.
+    pub fn is_untraceable(&self) -> bool {
+        self.ledger.has_missed_start
+            && self.agent.tokens > 0
+            && self.seat.session.successor.is_none()
+            && self.folders.last().is_some_and(|folder| folder.receipt().needs_user())
     }
 
     pub fn note_message(&mut self, message: &Message) {

@@ -49,6 +49,8 @@ fn no_schedule_breaks_an_invariant() {
         "handed over",
         "finished",
         "forced",
+        "taken back",
+        "cleared behind a turn",
         "watching",
         "due",
         "draining",
@@ -109,6 +111,8 @@ fn each_broken_guard_is_caught() {
         (UsageLimit, "usage limit"),
         (Budget, "budget"),
         (HardLimit, "hard limit"),
+        (QueuedClear, "no wrong clear"),
+        (LateWork, "no wrong clear"),
     ];
     for (guard, invariant) in expected {
         let caught = (0..50_000)

@@ -12,7 +12,7 @@ use ctxswitch_core::screen::{self, Draft, InputBox};
 use ctxswitch_core::*;
 use ctxswitch_mock::{Screen, draw};
 
-use super::world::{Guard, Happening, LAG, Route, World};
+use super::world::{Guard, Happening, LAG, Queued, Route, World};
 
 /// A supervisor is ended after so many, so that a schedule which would go on for ever fails.
 const MAX_STEPS: u32 = 50_000;
@@ -46,10 +46,9 @@ impl Sim {
     pub fn step(&self) -> RefMut<'_, World> {
         let mut world = self.world.borrow_mut();
         // So a death at any step leaves a record that forbids a second clear.
-        let is_on_record = world
-            .folders
-            .last()
-            .is_none_or(|folder| !folder.clear_entered || folder.never_cleared || folder.may_have_cleared());
+        let is_on_record = world.folders.last().is_none_or(|folder| {
+            !folder.clear_entered || folder.is_taken_back || folder.never_cleared || folder.may_have_cleared()
+        });
         world.require(is_on_record, "a clear was sent, and the durable record allows another");
         world.steps += 1;
         let is_restless = world.steps > MAX_STEPS;
@@ -109,8 +108,14 @@ impl Multiplexer for &Sim {
             false => if has_dialog { "?" } else { input }.into(),
         };
         let mut view = View::new(pane.clone(), screen);
-        view.obstacle =
-            claude.copy_mode.then_some(Obstacle::Scrolled).or((!claude.queue.is_empty()).then_some(Obstacle::Queued));
+        view.obstacle = claude
+            .copy_mode
+            .then_some(Obstacle::Scrolled)
+            .or((!claude.queue.is_empty() || world.has_clear_queued()).then_some(Obstacle::Queued));
+        // tmux knows when its client last sent a key.
+        if world.has_clear_queued() && world.now < claude.keyed_at + 2 * LAG {
+            view.obstacle = Some(Obstacle::Typing);
+        }
         view.pasted = claude.pasted.as_deref().map(Line::lossy);
         Ok(view)
     }
@@ -154,6 +159,19 @@ impl Multiplexer for &Sim {
             Edit::Paste(text) => self.paste(&seen.pane, text, budget),
             Edit::Enter => self.enter(&seen.pane, budget),
             Edit::RetypeShellMark { .. } => Delivery::Sent,
+            Edit::Unqueue(line) => {
+                let mut world = self.step();
+                if world.setup.route != Route::TypedAndErased {
+                    return Delivery::Refused("it cannot".into());
+                }
+                let is_typed = |queued: &Queued| queued.hook.is_some_and(|(sender, _)| sender == Sender::User);
+                let is_alone =
+                    world.claude.input.is_empty() && !world.claude.picker && !world.claude.queue.iter().any(is_typed);
+                world.require(is_alone, "Up was pressed on the user's input");
+                world.claude.pasted = Some(line.to_string());
+                world.plan(0, Happening::Unqueued);
+                Delivery::Sent
+            }
             Edit::EraseFirst { characters, .. } => {
                 let mut world = self.step();
                 let is_ours = world.claude.input.get(..characters).is_some_and(World::is_our_text);
@@ -251,6 +269,7 @@ impl SessionTelemetry for &Sim {
             heard_since.into_iter().chain(claude.queue.iter().map(|queued| queued.at)).any(|at| at + LAG <= world.now);
         let (is_old, marked) = (seen.session == request.session, request.snapshot.counts);
         seen.unseen_input = (is_old && is_transcribed).then_some(Sender::User);
+        seen.queued_clear = world.queued_clear_as_seen().filter(|_| is_old && folder.clear_entered);
         match world.setup.broken {
             Some(Guard::LaterInput) if is_old => (seen.counts, seen.unseen_input) = (marked, None),
             Some(Guard::TranscriptInput) => seen.unseen_input = None,

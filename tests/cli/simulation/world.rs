@@ -9,7 +9,7 @@ use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
 use ctxswitch_core::seat::{Outlook, Seat, Threshold};
 use ctxswitch_core::watcher::PromptKind;
-use ctxswitch_core::{Activity, RequestId, Sender, SessionId, Time, Uptime};
+use ctxswitch_core::{Activity, QueuedClear, RequestId, Sender, SessionId, Time, Uptime};
 use ctxswitch_sys::env;
 
 /// `SEED` plays that one schedule, and prints all that happens in it.
@@ -54,6 +54,8 @@ pub enum Guard {
     UsageLimit,
     Budget,
     HardLimit,
+    QueuedClear,
+    LateWork,
 }
 
 #[derive(Debug, Clone)]
@@ -112,6 +114,8 @@ pub enum Happening {
     Pasted(String),
     Erased(usize),
     Entered,
+    /// Up, which brings the queue back into the box.
+    Unqueued,
     TabWorks,
 }
 
@@ -208,6 +212,7 @@ pub struct Folder {
     pub corrupt: bool,
     pub corrupt_at_intent: bool,
     pub clear_entered: bool,
+    pub is_taken_back: bool,
     pub bootstraps: u32,
     pub acknowledged: bool,
 }
@@ -235,8 +240,14 @@ pub struct Claude {
     pub blocks_in_a_row: u32,
     pub input: String,
     pub input_changed_at: i64,
+    /// When the user last pressed a key.
+    pub keyed_at: i64,
     pub pasted: Option<String>,
     pub queue: VecDeque<Queued>,
+    /// What has become of our clear, if a turn came before it, and since when. Later input waits behind it.
+    pub queued_clear: Option<(QueuedClear, i64)>,
+    /// Whether a turn has begun between our Enter and its arrival.
+    pub is_overtaken: bool,
     /// When input last reached the conversation.
     pub heard_at: Option<i64>,
     pub subagent: bool,
@@ -303,6 +314,10 @@ pub struct Ledger {
     pub cleared_from: Option<SessionId>,
     /// Whether the present session's SessionStart hook failed.
     pub has_missed_start: bool,
+    /// Whether a clear has erased a turn that the handoff does not tell of.
+    pub has_lost_turn: bool,
+    /// What the old session's transcript says of the latest clear.
+    pub was_clear_queued: bool,
     /// Whether the user has run `ctxswitch now` since the latest usage limit.
     pub user_ran_now: bool,
     /// If so, a claim may have stayed on record until the next ask releases it again.
