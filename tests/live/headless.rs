@@ -12,9 +12,9 @@ use crate::harness::{
 };
 use crate::outages::{failing, retrying};
 
-struct Rig {
-    api: Api,
-    sandbox: Sandbox,
+pub struct Rig {
+    pub api: Api,
+    pub sandbox: Sandbox,
     _folder: Cleanup,
 }
 
@@ -37,12 +37,12 @@ impl Ran {
     }
 }
 
-fn bare() -> Setup {
+pub fn bare() -> Setup {
     Setup { install: |_| (), ..Setup::new("auto", "[limit]\nat = \"60k\"") }
 }
 
 impl Rig {
-    fn new(setup: Setup, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> Self {
+    pub fn new(setup: Setup, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> Self {
         let (api, sandbox, _folder) = setup.prepare(model);
         Self { api, sandbox, _folder }
     }

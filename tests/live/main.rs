@@ -23,6 +23,7 @@ mod migrating;
 mod morning;
 mod native;
 mod outages;
+mod overtaken;
 #[cfg(target_os = "linux")]
 mod packages;
 mod patience;

@@ -102,8 +102,8 @@ pub struct TranscriptInputs {
     /// A queued command has no text here.
     queue: Vec<String>,
     pub command_queued_at: Option<Time>,
-    /// The file's length when a clear was last queued, and how that clear has left the queue.
-    clear: Option<(u64, Option<QueuedClear>)>,
+    /// Each queued entry that is a clear or, having no text, may be one: the file's length then, and how it has left the queue.
+    clears: Vec<(u64, Option<QueuedClear>)>,
     /// What left the queue to start a turn, and when.
     dequeued: Vec<(Position, String)>,
     /// The file's length after the latest Esc.
@@ -129,7 +129,7 @@ impl TranscriptInputs {
             blocked: Vec::new(),
             queue: Vec::new(),
             command_queued_at: None,
-            clear: None,
+            clears: Vec::new(),
             dequeued: Vec::new(),
             interrupted_at: None,
             goal: None,
@@ -202,7 +202,7 @@ impl TranscriptInputs {
 
     /// What has become of a clear that was queued after the file had this length.
     pub fn clear_queued_after(&self, length: u64) -> Option<QueuedClear> {
-        let (_, left) = self.clear.filter(|(queued, _)| *queued > length)?;
+        let (_, left) = self.clears.iter().find(|(queued, _)| *queued > length)?;
         let typed = self.queue.iter().filter(|text| !prompt::looks_machine_made(text)).count();
         Some(left.unwrap_or(if typed > 1 { QueuedClear::AmongInput } else { QueuedClear::Alone }))
     }
@@ -243,7 +243,11 @@ impl TranscriptInputs {
             None => PromptOrigin::Unmarked,
         };
         match (row.kind, row.attachment.kind) {
-            (Kind::Assistant, _) if row.is_from_model() => self.add_reply(&row),
+            (Kind::Assistant, _) if row.is_from_model() => {
+                // The conversation goes on, so what ran was another command.
+                self.clears.retain(|(_, left)| *left != Some(QueuedClear::Running));
+                self.add_reply(&row);
+            }
             (Kind::User, _) if !row.is_compact_summary => {
                 let Some(text) = text_of(row.message.content) else { return };
                 let skill = text
@@ -257,6 +261,7 @@ impl TranscriptInputs {
                 // It was typed at an idle prompt, so whatever a dead process left queued is gone.
                 if row.prompt_source == Some("typed") {
                     self.queue.clear();
+                    self.clears.retain(|(_, left)| left.is_some());
                 }
                 let is_local = text.starts_with("<bash-input>") || text.starts_with("<command-name>");
                 let origin = match origin(row.origin) {
@@ -303,25 +308,25 @@ impl TranscriptInputs {
     }
 
     fn operate(&mut self, operation: Option<&str>, content: Option<String>, position: Position) {
+        let may_be_clear = |text: &str| text.is_empty() || commands::is_clear(text);
         if operation == Some("enqueue") {
             self.command_queued_at = content.is_none().then_some(position.at).or(self.command_queued_at);
-            if content.as_deref().is_some_and(commands::is_clear) {
-                self.clear = Some((position.length, None));
-            }
-            return self.queue.push(content.unwrap_or_default());
+            let text = content.unwrap_or_default();
+            self.clears.extend(may_be_clear(&text).then_some((position.length, None)));
+            return self.queue.push(text);
         }
-        let index = self.queue.iter().position(|queued| Some(queued) == content.as_ref()).unwrap_or(0);
+        let is_taken_back = matches!(operation, Some("popAll" | "popOne"));
+        let named = self.queue.iter().position(|queued| Some(queued) == content.as_ref());
+        let command = || self.queue.iter().position(String::is_empty).filter(|_| is_taken_back);
+        let index = named.or_else(command).unwrap_or(0);
         let left = (index < self.queue.len()).then(|| self.queue.remove(index));
-        // A row that names nothing can be about another entry, so only one that names the clear takes it back.
-        let is_named = content.as_deref().is_some_and(commands::is_clear) && operation != Some("dequeue");
-        if let Some((_, fate)) =
-            self.clear.as_mut().filter(|_| is_named || left.as_deref().is_some_and(commands::is_clear))
-        {
-            *fate = Some(if is_named { QueuedClear::TakenBack } else { QueuedClear::Running });
+        let waiting = self.clears.iter_mut().find(|(_, left)| left.is_none());
+        if let Some((_, fate)) = waiting.filter(|_| left.as_deref().is_some_and(may_be_clear)) {
+            *fate = Some(if is_taken_back { QueuedClear::TakenBack } else { QueuedClear::Running });
         }
         match operation {
             Some("dequeue") => self.dequeued.push((position, left.unwrap_or_default())),
-            Some("popAll" | "popOne") => {
+            _ if is_taken_back => {
                 self.prompts.extend(content.or(left).map(|text| Prompt::new(position, PromptOrigin::TakenBack, text)));
             }
             _ => {}

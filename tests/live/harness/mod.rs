@@ -6,6 +6,7 @@ mod observe;
 mod terminal;
 
 use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex};
@@ -97,6 +98,10 @@ impl Gate {
     pub fn hold(&self, meanwhile: impl FnOnce()) {
         wait_for("the model to reach the gate", || self.0.0.lock().unwrap().0.then_some(()));
         meanwhile();
+        self.open();
+    }
+
+    pub fn open(&self) {
         self.0.0.lock().unwrap().1 = true;
         self.0.1.notify_all();
     }
@@ -122,6 +127,12 @@ impl Sandbox {
         let path = self.root.join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, contents).unwrap();
+    }
+
+    pub fn write_program(&self, path: &str, script: &str) -> PathBuf {
+        self.write(path, script);
+        std::fs::set_permissions(self.root.join(path), std::fs::Permissions::from_mode(0o755)).unwrap();
+        self.root.join(path)
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
