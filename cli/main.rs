@@ -5,6 +5,9 @@ mod output;
 
 use std::process::ExitCode;
 
+use ctxswitch_plugin::host;
+use output::Exit;
+
 fn main() -> ExitCode {
     ctxswitch_sys::os::begin();
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
@@ -16,6 +19,10 @@ fn main() -> ExitCode {
         "hook" => commands::hook::run(arguments),
         "statusline" => commands::statusline::run(arguments),
         "mod-bridge" => commands::bridge::run(&arguments),
+        host::COMMAND => std::env::args_os()
+            .nth(2)
+            .and_then(|path| host::serve(path.as_ref()).ok())
+            .map_or(Exit::Failure, |()| Exit::Success),
         _ => commands::run(),
     };
     exit.code().into()

@@ -72,7 +72,7 @@ impl Backends<'_> {
 
     pub fn multiplexer(&self, name: &BackendName) -> Result<Box<dyn Terminal>, BackendError> {
         if let Some(path) = self.config.libraries.get(name) {
-            let library = Library(path.clone());
+            let library = Library { path: path.clone(), binary: self.binary.into() };
             return library.check().map(|()| Box::new(library) as _).map_err(BackendError::Unavailable);
         } else if name.as_str() == NATIVE {
             return Err(BackendError::Unsupported("the native backend has no panes".into()));

@@ -115,6 +115,13 @@ impl Event {
         *self == Self::PreModelSwitch
     }
 
+    /// Whether it comes before something that a hook can forbid, and that is then not done.
+    pub fn is_gate(&self) -> bool {
+        use Event::*;
+        matches!(self, PreToolUse | UserPromptSubmit | UserPromptExpansion | PreModelSwitch | ConfigChange)
+            || matches!(self, Other(name) if name == "PreSkillShellCommand")
+    }
+
     pub const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 
     /// One that we do not know may be.
@@ -210,6 +217,12 @@ pub enum Notification {
 impl<'a> Payload<'a> {
     pub fn parse(json: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(json.trim_start_matches(BOM))
+    }
+
+    /// The event of a payload that is cut off or broken. Claude Code names it before anything long.
+    pub fn event_in(start: &str) -> Option<Event> {
+        let (_, rest) = start.split_once("\"hook_event_name\"")?;
+        rest.split('"').nth(1).map(Event::named)
     }
 
     pub fn session(&self) -> Option<SessionId> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::Scope;
-use ctxswitch_config::parse_duration;
+use ctxswitch_config::{parse_duration, parse_long_duration};
 use ctxswitch_core::error::{Result, unique};
 use ctxswitch_core::reset::Deadline;
 use ctxswitch_core::seat::Seat;
@@ -17,7 +17,7 @@ use ctxswitch_sys::file;
 use super::chains;
 
 pub fn span(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("give a time such as 90m, 12h or 7d")
+    parse_long_duration(text).ok_or("give a time with its unit, such as 90m, 12h or 7d")
 }
 
 pub fn deadline(text: &str) -> Result<Deadline, &'static str> {

@@ -25,7 +25,7 @@ struct Report<'a> {
 impl Config {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let config = globals.context_for(&self.project.resolve()?).config;
-        let faults = config.faults.iter().map(ToString::to_string).collect();
+        let faults = config.all_faults().map(ToString::to_string).collect();
         globals.output.print(&Report { settings: config.settings(), untrusted: &config.untrusted, faults }, |report| {
             let line = |setting: &Setting| {
                 sanitize_line(&format!("{:<44} # {}", format!("{} = {}", setting.key, setting.value), setting.origin))
@@ -33,6 +33,6 @@ impl Config {
             report.settings.iter().map(|setting| line(setting) + "\n").collect()
         });
         config.notices().iter().for_each(output::warn);
-        Ok(if config.faults.is_empty() { Exit::Success } else { Exit::Refused })
+        Ok(if config.check_strictly().is_ok() { Exit::Success } else { Exit::Refused })
     }
 }

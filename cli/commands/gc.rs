@@ -17,8 +17,9 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         // The state is shared by all projects, so only the user's own config has a say.
-        let Config { keep, warnings, .. } =
-            Config::load(&globals.store, "/".as_ref(), &Default::default()).checked()?;
+        let config = Config::load(&globals.store, "/".as_ref(), &Default::default());
+        config.check_strictly()?;
+        let Config { keep, warnings, .. } = config;
         warnings.iter().for_each(output::warn);
         if !self.dry_run {
             // While their requests are still there to tell of them.

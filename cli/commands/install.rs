@@ -124,7 +124,8 @@ impl Install {
             Project::find(&project).root
         };
         let config_from = if scope == Scope::User { Path::new("/") } else { &project };
-        let context = Context { config: Config::load(&store, config_from, &flags), store }.checked()?;
+        let context = Context { config: Config::load(&store, config_from, &flags), store };
+        context.config.check_strictly()?;
         context.backends().check_choice()?;
 
         let version = Version::installed();

@@ -1,4 +1,3 @@
-use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use ctxswitch_core::reset::{Deadline, FirstPrompt, Launch, OldSession, Receipt, 
 use ctxswitch_core::{text, texts};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::launch::{self, LaunchCaller};
-use ctxswitch_sys::clock;
+use ctxswitch_sys::{clock, os};
 
 use super::args;
 use super::globals::Globals;
@@ -58,10 +57,7 @@ pub struct NewSession {
 fn hook_input() -> Option<String> {
     process::project_dir().and(process::named_pid())?;
     let (sender, receiver) = std::sync::mpsc::channel();
-    let read = move || {
-        let mut input = String::new();
-        sender.send(std::io::stdin().read_to_string(&mut input).map(|_| input))
-    };
+    let read = move || sender.send(os::read_input().map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
     std::thread::Builder::new().spawn(read).ok()?;
     receiver.recv_timeout(Duration::from_secs(2)).ok()?.ok()
 }

@@ -21,7 +21,8 @@ pub struct HandlerSpec {
     /// `None` for Claude Code's default in each event.
     pub timeout: Option<Duration>,
     pub is_async: bool,
-    pub on_error: OnError,
+    /// `None` blocks only if it cannot be loaded or started, in an event that it can guard.
+    pub on_error: Option<OnError>,
     /// Its project, if the session was started in a subfolder of that.
     pub folder: Option<PathBuf>,
 }
@@ -32,10 +33,9 @@ pub enum Action {
     Library(PathBuf),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnError {
-    #[default]
     Continue,
     Block,
 }
@@ -95,6 +95,11 @@ impl HandlerSpec {
             (!is_for_tools && self.condition.is_some(), "never runs: `if` holds only in the events of one tool call"),
         ];
         misspelt.chain(tools).chain(others.into_iter().filter(|(applies, _)| *applies).map(|(_, doubt)| doubt.into()))
+    }
+
+    /// Whether what `event` is about must be stopped if this handler cannot be asked at all.
+    pub fn guards(&self, event: &Event) -> bool {
+        self.on_error.map_or(event.is_gate() && !self.is_async, |on_error| on_error == OnError::Block)
     }
 
     pub fn timeout_in(&self, event: &Event) -> Duration {

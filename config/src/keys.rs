@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::handler::{Action, HandlerSpec};
+use crate::handler::{Action, HandlerSpec, OnError};
 use crate::model::{Config, Source};
 use crate::sink::{Destination, Sink};
-use crate::value::{Raw, Value};
+use crate::value::{self, Raw, Value};
 
 pub struct Key {
     pub name: &'static str,
@@ -15,10 +15,10 @@ pub struct Key {
 }
 
 macro_rules! keys {
-    ($($name:literal => $($field:ident).+),* $(,)?) => {
+    ($($name:literal => $($field:ident).+ $(by $read:expr)?),* $(,)?) => {
         pub const KEYS: &[Key] = &[$(Key {
             name: $name,
-            set: |config, raw| Value::read(raw).map(|value| config.$($field).+ = value),
+            set: |config, raw| [$($read,)? Value::read][0](raw).map(|value| config.$($field).+ = value),
             show: |config| config.$($field).+.show(),
         }),*];
     };
@@ -34,7 +34,7 @@ keys! {
     "limit.hard" => hard_limit,
     "retry.enabled" => retry.enabled,
     "retry.first_wait" => retry.first_wait,
-    "retry.give_up" => retry.give_up,
+    "retry.give_up" => retry.give_up by value::long_time,
     "revive.enabled" => revive,
     "budget.usd" => budget.usd,
     "budget.time" => budget.time,
@@ -52,7 +52,8 @@ keys! {
     "new_session.timeout" => new_session.timeout,
     "new_session.trust" => new_session.trust,
     "new_session.keep_permissions" => new_session.keep_permissions,
-    "keep_going.enabled" => keep_going.enabled,
+    "launch.wrapper" => wrapper,
+"keep_going.enabled" => keep_going.enabled,
     "keep_going.message" => keep_going.message,
     "keep_going.fresh" => keep_going.fresh,
     "keep_going.check" => keep_going.check,
@@ -105,7 +106,7 @@ impl HandlerSpec {
             kind: action,
             "timeout": timeout.show(),
             "async": self.is_async,
-            "on_error": self.on_error,
+            "on_error": self.on_error.unwrap_or(OnError::Continue),
         })
     }
 }

@@ -1,13 +1,12 @@
 //! Laying one file over the config.
 
-use std::cell::LazyCell;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use ctxswitch_claude::event::Event;
+use ctxswitch_core::limit::LimitSetting;
 use ctxswitch_core::text;
 use ctxswitch_store::Lifetime;
-use ctxswitch_sys::file;
+
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -15,40 +14,47 @@ use crate::handler::{Action, HandlerSpec, OnError};
 use crate::keys::{KEYS, Key};
 use crate::model::{Config, Fault, Source};
 use crate::sink::{Destination, Sink};
-use crate::trust::{self, MAX_BYTES};
+use crate::trust;
 use crate::value::{LibraryPath, Raw, Value, nearest};
 
 const LISTS: [&str; 2] = ["handler", "notify"];
 
-struct Layer<'a> {
-    config: &'a mut Config,
-    path: &'a Path,
-    /// The offset at which each line ends.
-    line_ends: Vec<usize>,
-    is_users: bool,
-    is_trusted: &'a dyn Fn() -> bool,
+/// How far a file is believed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// The user's own.
+    Users,
+    Trusted,
+    Untrusted,
+    /// It was trusted with other contents, and is now as good as untrusted.
+    Changed,
 }
 
-/// `is_trusted` is given for a project's file, and not for the user's own.
-pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Option<&dyn Fn(&str) -> bool>) {
-    let whole = match file::read_text(path, MAX_BYTES) {
-        Ok(text) => text,
-        Err(error) => {
-            let is_absent = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
-            let message = match path.ancestors().take(2).find(|part| part.is_symlink() && !part.exists()) {
-                Some(link) => format!("{} is a link to nothing", link.display()),
-                None if is_absent && !must_exist => return,
-                None => error.to_string(),
-            };
-            return config.faults.push(Fault { origin: Source::File(path.into(), 1), message });
-        }
-    };
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    pub path: &'a Path,
+    pub whole: &'a str,
+    pub standing: Standing,
+    /// Whether it is what the file held earlier.
+    pub is_copy: bool,
+}
+
+struct Layer<'a> {
+    config: &'a mut Config,
+    text: Text<'a>,
+    /// The offset at which each line ends.
+    line_ends: Vec<usize>,
+    faults: Vec<Fault>,
+    handler_names: Vec<String>,
+}
+
+/// Returns what is wrong in it. The rest counts.
+pub fn apply(config: &mut Config, text: Text<'_>) -> Vec<Fault> {
     // A command of several lines would keep its carriage returns.
-    let text = &whole.trim_start_matches(text::BOM).replace("\r\n", "\n");
-    let trusted = LazyCell::new(|| is_trusted.is_none_or(|is_trusted| is_trusted(&whole)));
-    let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let mut layer = Layer { config, path, line_ends, is_users: is_trusted.is_none(), is_trusted: &|| *trusted };
-    match DeTable::parse(text) {
+    let toml = &text.whole.trim_start_matches(text::BOM).replace("\r\n", "\n");
+    let line_ends = toml.match_indices('\n').map(|(offset, _)| offset).collect();
+    let mut layer = Layer { config, text, line_ends, faults: Vec::new(), handler_names: Vec::new() };
+    match DeTable::parse(toml) {
         Ok(table) => layer.table("", table.get_ref()),
         Err(error) => {
             let hint = r#"; a size or a time goes in straight quotes, as in "250k" or "5m""#;
@@ -60,31 +66,37 @@ pub fn apply(config: &mut Config, path: &Path, must_exist: bool, is_trusted: Opt
             );
         }
     }
+    layer.faults
 }
 
 impl<'a> Layer<'a> {
     fn origin(&self, offset: usize) -> Source {
-        Source::File(self.path.into(), self.line_ends.partition_point(|end| *end < offset) + 1)
+        let source = if self.text.is_copy { Source::Copy } else { Source::File };
+        source(self.text.path.into(), self.line_ends.partition_point(|end| *end < offset) + 1)
     }
 
     fn fault(&mut self, offset: usize, message: String) {
-        self.config.faults.push(Fault { origin: self.origin(offset), message: text::sanitize_line(&message) });
+        self.faults.push(Fault { origin: self.origin(offset), message: text::sanitize_line(&message) });
     }
 
     fn raw<'v>(&self, value: &'v Spanned<DeValue<'v>>) -> Raw<'v>
     where
         'a: 'v,
     {
-        Raw { value: value.get_ref(), dir: self.path.parent().unwrap_or(self.path) }
+        Raw { value: value.get_ref(), dir: self.text.path.parent().unwrap_or(self.text.path) }
+    }
+
+    fn is_trusted(&self) -> bool {
+        matches!(self.text.standing, Standing::Users | Standing::Trusted)
     }
 
     /// Whether a privileged key counts. One that does not is noted.
     fn permits(&mut self, name: &str) -> bool {
-        let trusted = (self.is_trusted)();
-        if !trusted {
-            self.config.untrusted.push(text::sanitize_line(name));
+        let name = text::sanitize_line(name);
+        if !self.is_trusted() && !self.text.is_copy && !self.config.untrusted.contains(&name) {
+            self.config.untrusted.push(name);
         }
-        trusted
+        self.is_trusted()
     }
 
     fn table(&mut self, prefix: &str, table: &DeTable<'_>) {
@@ -103,10 +115,11 @@ impl<'a> Layer<'a> {
                 let Some(handler) = HandlerSpec::read(fields).filter(|_| fields.is_sound()) else { return };
                 // A later file replaces a handler of the same name. Within one file that is a mistake.
                 let key = format!("handler.{}", handler.name);
-                if matches!(fields.layer.config.origin(&key), Source::File(path, _) if path == fields.layer.path) {
+                if fields.layer.handler_names.contains(&handler.name) {
                     fields.lacks::<()>("a name of its own");
                     return;
                 }
+                fields.layer.handler_names.push(handler.name.clone());
                 let origin = fields.layer.origin(fields.offset);
                 let warn = |doubt| text::sanitize_line(&format!("{origin}: handler `{}` {doubt}", handler.name));
                 fields.layer.config.warnings.extend(handler.doubts().map(warn));
@@ -118,6 +131,9 @@ impl<'a> Layer<'a> {
         if name == "notify" {
             return self.list(name, offset, value, Sink::KEYS, |fields| {
                 let Some(sink) = Sink::read(fields).filter(|_| fields.is_sound()) else { return };
+                if fields.layer.config.notify.contains(&sink) {
+                    return;
+                }
                 fields.layer.config.notify.push(sink);
                 fields.set_origin(format!("notify.{}", fields.layer.config.notify.len()));
             });
@@ -148,10 +164,17 @@ impl<'a> Layer<'a> {
     }
 
     fn set(&mut self, key: &Key, offset: usize, raw: Raw<'_>) {
-        let (name, kept_prompts) = (key.name, self.config.keep_prompts);
-        if trust::is_for_user_only(name) && !self.is_users {
+        let (name, is_trusted) = (key.name, self.is_trusted());
+        if trust::is_for_user_only(name) && self.text.standing != Standing::Users {
             return self.fault(offset, format!("`{name}` can be set only in the user's own config"));
-        } else if !trust::is_harmless(name, raw.value) && !self.tightens_budget(key, raw) && !self.permits(name) {
+        } else if name == "limit.at" && !is_trusted {
+            return self.propose_limit(offset, raw);
+        } else if !is_trusted && !trust::turns_off(name, raw.value) && !self.tightens_budget(key, raw) {
+            // A mistake in it is still pointed out.
+            if let Err(why) = (key.set)(&mut Config::default(), raw) {
+                self.fault(offset, format!("`{name}`: {why}"));
+            }
+            self.permits(name);
             return;
         }
         let origin = self.origin(offset);
@@ -161,11 +184,19 @@ impl<'a> Layer<'a> {
         if name.starts_with("keep.") && Lifetime::read(raw) == Ok(Lifetime::Forever) {
             let wrong = raw.wrong("an hour or more, in hours, days or weeks, such as \"12h\", \"30d\" or \"26w\"");
             self.config.warnings.push(text::sanitize_line(&format!("{origin}: `{name}` deletes nothing: {wrong}")));
-        } else if kept_prompts && !self.config.keep_prompts && !(self.is_trusted)() {
-            let what = "`keep_prompts = false`, so a reset in this project does not carry your words over";
-            self.config.warnings.push(format!("{origin}: this file is not trusted, and sets {what}."));
         }
         self.config.origins.insert(name.into(), origin);
+    }
+
+    fn propose_limit(&mut self, offset: usize, raw: Raw<'_>) {
+        match LimitSetting::read(raw).map(|wanted| self.config.limit.at.with_proposal(wanted)) {
+            Ok(Some(limit)) => {
+                self.config.limit.at = limit;
+                self.config.origins.insert("limit.at".into(), self.origin(offset));
+            }
+            Ok(None) => _ = self.permits("limit.at"),
+            Err(why) => self.fault(offset, format!("`limit.at`: {why}")),
+        }
     }
 
     /// Reads each table of a privileged `[[name]]`.
@@ -190,7 +221,7 @@ impl<'a> Layer<'a> {
         value: &'f Spanned<DeValue<'f>>,
         keys: &[&str],
     ) -> Option<Fields<'f, 'a>> {
-        let (offset, faults_before) = (value.span().start, self.config.faults.len());
+        let (offset, faults_before) = (value.span().start, self.faults.len());
         let Some(table) = value.get_ref().as_table() else {
             self.fault(offset, format!("`{name}` must be a table"));
             return None;
@@ -218,7 +249,7 @@ struct Fields<'f, 'a> {
 
 impl Fields<'_, '_> {
     fn is_sound(&self) -> bool {
-        self.layer.config.faults.len() == self.faults_before
+        self.layer.faults.len() == self.faults_before
     }
 
     fn set_origin(&mut self, key: String) {
@@ -261,7 +292,7 @@ impl HandlerSpec {
             (None, Some(library)) => Action::Library(library.0),
             _ => return fields.lacks("either `command` or `library`"),
         };
-        let (matcher, on_error) = (matcher.unwrap_or_default(), on_error.unwrap_or_default());
+        let matcher = matcher.unwrap_or_default();
         Some(Self {
             name: name?,
             events: events?.iter().map(|name| Event::named(name)).collect(),

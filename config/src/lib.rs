@@ -3,6 +3,7 @@
 //! Loading never fails. What is wrong is collected in [`Config::faults`], so that a hook can report it and go on.
 
 mod handler;
+mod kept;
 mod keys;
 mod layer;
 mod load;
@@ -13,7 +14,7 @@ mod value;
 
 pub use handler::{Action, HandlerSpec, OnError, Program};
 pub use keys::Setting;
-pub use load::nearest_file;
+pub use load::{nearest_file, trust_file};
 pub use model::{Config, Fault, KeepGoing, NewSession, Source, Strategy};
 pub use sink::{Destination, Sink};
-pub use value::parse_duration;
+pub use value::{parse_duration, parse_long_duration};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_core::budget::Budget;
@@ -16,6 +16,7 @@ use ctxswitch_store::{Lifetime, Retention};
 use serde::{Deserialize, Serialize};
 
 use crate::handler::{HandlerSpec, Program};
+
 use crate::sink::Sink;
 
 #[derive(Debug, Clone)]
@@ -32,6 +33,8 @@ pub struct Config {
     pub reset: Policy,
     pub strategy: Strategy,
     pub new_session: NewSession,
+    /// What stands before `claude` whenever we start one.
+    pub wrapper: Option<Program>,
     pub keep_going: KeepGoing,
     pub keep: Retention,
     pub notify: Vec<Sink>,
@@ -41,22 +44,42 @@ pub struct Config {
     /// Backends that are loaded at run time.
     pub libraries: BTreeMap<BackendName, PathBuf>,
     pub handlers: Vec<HandlerSpec>,
+    /// What is wrong where no earlier copy stands in. It stops resets.
     pub faults: Vec<Fault>,
+    /// What is wrong in a file whose last sound copy holds, or that is not trusted. It stops nothing.
+    pub covered: Vec<Fault>,
     /// What the user should know, and that stops nothing.
     pub warnings: Vec<String>,
     /// Keys of the project's file that were ignored because it is not trusted.
     pub untrusted: Vec<String>,
-    /// The user has trusted that file, and it has changed since.
-    pub(crate) lost_trust: bool,
+    /// Files that have changed since the user trusted them, each with whether there is a copy of what was trusted.
+    pub changed: Vec<(PathBuf, bool)>,
+    pub(crate) updates: Vec<Update>,
     pub(crate) origins: BTreeMap<String, Source>,
+}
+
+/// What a load has found that the kept copy of a file should be.
+#[derive(Debug, Clone)]
+pub(crate) struct Update {
+    pub file: PathBuf,
+    /// `None` if the file has gone.
+    pub text: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     Default,
     File(PathBuf, usize),
+    /// The same in the copy that was last sound, or that was trusted.
+    Copy(PathBuf, usize),
     /// A flag that `install` wrote into the hook's command line.
     Flag,
+}
+
+impl Source {
+    pub(crate) fn file(&self) -> Option<&Path> {
+        if let Self::File(path, _) | Self::Copy(path, _) = self { Some(path) } else { None }
+    }
 }
 
 impl fmt::Display for Source {
@@ -64,6 +87,7 @@ impl fmt::Display for Source {
         match self {
             Self::Default => f.write_str("default"),
             Self::File(path, line) => write!(f, "{}:{line}", path.display()),
+            Self::Copy(path, line) => write!(f, "{}:{line}, as it was before", path.display()),
             Self::Flag => f.write_str("ctxswitch install"),
         }
     }
@@ -73,6 +97,12 @@ impl fmt::Display for Source {
 pub struct Fault {
     pub origin: Source,
     pub message: String,
+}
+
+impl Fault {
+    pub(crate) fn list<'a>(faults: impl IntoIterator<Item = &'a Self>) -> Option<String> {
+        Some(Vec::from_iter(faults.into_iter().map(Self::to_string)).join("\n")).filter(|list| !list.is_empty())
+    }
 }
 
 impl fmt::Display for Fault {
@@ -136,6 +166,7 @@ impl Default for Config {
                 trust: false,
                 keep_permissions: false,
             },
+            wrapper: None,
             keep_going: KeepGoing {
                 enabled: false,
                 message: None,
@@ -152,7 +183,9 @@ impl Default for Config {
             faults: Vec::new(),
             warnings: Vec::new(),
             untrusted: Vec::new(),
-            lost_trust: false,
+            covered: Vec::new(),
+            changed: Vec::new(),
+            updates: Vec::new(),
             origins: BTreeMap::new(),
         }
     }
@@ -165,41 +198,58 @@ impl Config {
     }
 
     pub fn check(&self) -> Result<()> {
-        match self.fault_list() {
-            None => Ok(()),
-            Some(faults) => Err(Error::refused(faults, "Fix the config. `ctxswitch config` shows what is in effect.")),
-        }
+        refuse(&self.faults)
     }
 
-    fn fault_list(&self) -> Option<String> {
-        (!self.faults.is_empty()).then(|| self.faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n"))
+    /// For commands that must not act on an earlier copy, because they install or delete.
+    pub fn check_strictly(&self) -> Result<()> {
+        refuse(self.all_faults())
+    }
+
+    pub fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().chain(&self.covered)
     }
 
     /// What is wrong, and what is off because of it.
     fn fault_notice(&self) -> Option<String> {
-        let faults = self.fault_list()?;
+        let faults = Fault::list(&self.faults)?;
         let running = Vec::from_iter(self.handlers.iter().map(|handler| text::sanitize_line(&handler.name))).join(", ");
         let except = if running.is_empty() { running } else { format!(", except for {running}") };
         Some(format!(
-            "the config is wrong, so no reset is asked for, no prompt is stored, a budget that cannot be read does not hold, and your handlers are off{except}:\n{faults}"
+            "the config is wrong, and there is no earlier copy of it, so no reset is asked for, no prompt is stored, a budget that cannot be read does not hold, and your handlers are off{except}:\n{faults}"
         ))
     }
 
     fn trust_notice(&self) -> Option<String> {
-        let (keys, since) = (self.untrusted.join(", "), if self.lost_trust { " since it was changed" } else { "" });
-        (!keys.is_empty()).then(|| {
-            format!(".ctxswitch.toml is not trusted{since}, so these are ignored: {keys}. Read it, then run `ctxswitch trust`.")
-        })
+        let keys = self.untrusted.join(", ");
+        let problem = match self.changed.first() {
+            Some((file, true)) => format!(
+                "{} has changed since you trusted it, so the copy that you trusted goes on holding",
+                file.display()
+            ),
+            _ if keys.is_empty() => return None,
+            Some(_) => format!(".ctxswitch.toml is not trusted since it was changed, so these are ignored: {keys}"),
+            None => format!(".ctxswitch.toml is not trusted, so these are ignored: {keys}"),
+        };
+        Some(text::sanitize_line(&format!("{problem}. Read it, then run `ctxswitch trust` in a terminal of your own.")))
     }
 
-    /// The notice for handlers that the user counts on, and that do not run.
-    pub fn handlers_off(&self) -> Option<String> {
-        let had_handlers = self.lost_trust && self.untrusted.iter().any(|key| key == "handler");
-        self.fault_notice().or_else(|| self.trust_notice().filter(|_| had_handlers))
+    /// The notices that say that the config in effect is not the one that the user counts on.
+    pub fn alarms(&self) -> Vec<String> {
+        let covered = Fault::list(&self.covered)
+            .map(|faults| format!("the config is wrong, so what held before goes on holding:\n{faults}"));
+        let changed = self.trust_notice().filter(|_| !self.changed.is_empty());
+        [self.fault_notice(), covered, changed].into_iter().flatten().collect()
     }
 
     /// What the user must be told.
     pub fn notices(&self) -> Vec<String> {
-        self.fault_notice().into_iter().chain(self.trust_notice()).chain(self.warnings.iter().cloned()).collect()
+        let untrusted = self.trust_notice().filter(|_| self.changed.is_empty());
+        self.alarms().into_iter().chain(untrusted).chain(self.warnings.iter().cloned()).collect()
     }
+}
+
+fn refuse<'a>(faults: impl IntoIterator<Item = &'a Fault>) -> Result<()> {
+    let next = "Fix the config. `ctxswitch config` shows what is in effect.";
+    Fault::list(faults).map_or(Ok(()), |faults| Err(Error::refused(faults, next)))
 }

@@ -11,24 +11,11 @@ use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 use toml::de::DeValue;
 
-/// The size of a config file.
-pub(crate) const MAX_BYTES: usize = 1 << 20;
-
-/// Whether a project's file may set this without trust. What is not listed needs it, so a new key is safe by default.
-/// None of these runs code, submits text, sends data, or starts or ends a process.
-pub(crate) fn is_harmless(key: &str, value: &DeValue<'_>) -> bool {
-    match key {
-        "limit.at" | "limit.min_growth" | "limit.rearm" => true,
-        "reset.ack" | "reset.evidence" | "reset.background_shells" => true,
-        "reset.idle_deadline" | "reset.clear_deadline" | "reset.ack_deadline" => true,
-        "backend" => matches!(value.as_str(), Some("auto" | "native" | "herdr" | "tmux")),
-        "reset.strategy" => value.as_str() == Some("in-place"),
-        // A value that is no boolean is reported, and counts as off.
-        "keep_prompts" | "keep_going.enabled" | "keep_going.fresh" | "retry.enabled" | "revive.enabled" => {
-            value.as_bool() != Some(true)
-        }
-        _ => false,
-    }
+/// Whether this turns off something that acts, which a project's file may do without trust.
+pub(crate) fn turns_off(key: &str, value: &DeValue<'_>) -> bool {
+    let is_off = value.as_bool() == Some(false) || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("off"));
+    is_off
+        && matches!(key, "keep_going.enabled" | "keep_going.fresh" | "retry.enabled" | "revive.enabled" | "limit.hard")
 }
 
 /// These reach beyond any one project.
@@ -52,6 +39,15 @@ pub struct Trust {
     format: Format,
     pub file: PathBuf,
     pub sha256: Sha256,
+    /// It holds until another is trusted, whatever becomes of the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+impl Trust {
+    pub(crate) fn is_for(&self, contents: &str) -> bool {
+        self.sha256 == Sha256::of(contents)
+    }
 }
 
 pub(crate) fn folder(store: &Store) -> PathBuf {
@@ -64,17 +60,21 @@ fn record_path(store: &Store, file: &Path) -> PathBuf {
     self::folder(store).join(format!("{}.json", Sha256::of_path(&folder).short()))
 }
 
-pub(crate) fn is_trusted(store: &Store, file: &Path, contents: &str) -> bool {
-    let record = store::read_record::<Trust>(&record_path(store, file));
-    record.ok().flatten().is_some_and(|trust| trust.sha256 == Sha256::of(contents))
+pub(crate) fn granted(store: &Store, file: &Path) -> Option<Trust> {
+    store::read_record(&record_path(store, file)).ok()?
 }
 
 pub(crate) fn was_granted(store: &Store, file: &Path) -> bool {
     record_path(store, file).exists()
 }
 
-pub fn grant(store: &Store, file: &Path) -> Result<Trust> {
-    let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(file::read_text(file, MAX_BYTES)?) };
+pub(crate) fn grant(store: &Store, file: &Path, text: String) -> Result<Trust> {
+    let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(&text), text: Some(text) };
     store::write_record(&record_path(store, file), &trust)?;
-    Ok(trust)
+    Ok(Trust { text: None, ..trust })
+}
+
+/// Ends the hold of a trusted file that has been removed. Returns whether there was one.
+pub fn revoke_if_removed(store: &Store, file: &Path) -> bool {
+    file.symlink_metadata().is_err() && std::fs::remove_file(record_path(store, file)).is_ok()
 }

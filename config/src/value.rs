@@ -122,17 +122,31 @@ impl Value for bool {
     }
 }
 
-/// `90s`, `5m`, `12h`, `30d`, or a bare number of seconds.
+/// `90s`, `5m`, `1h30m`, `30d`, or a bare number of seconds. `1h30` is none of these.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let text = text.trim().to_lowercase();
-    let span: jiff::Span = text.parse().or_else(|_| format!("{text}s").parse()).ok()?;
+    let span: jiff::Span = if is_bare_number(&text) { format!("{text}s") } else { text }.parse().ok()?;
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+fn is_bare_number(text: &str) -> bool {
+    text.trim().parse::<f64>().is_ok()
+}
+
+/// The same for what usually lasts hours. A small bare number is more likely meant as hours or minutes than as seconds.
+pub fn parse_long_duration(text: &str) -> Option<Duration> {
+    parse_duration(text).filter(|duration| !is_bare_number(text) || duration.as_secs() >= 3600)
+}
+
+pub fn long_time(raw: Raw<'_>) -> Result<Duration, String> {
+    let duration = raw.scalar().and_then(parse_long_duration).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| raw.wrong("a time with its unit, such as \"90m\", \"1h30m\" or \"12h\""))
 }
 
 impl Value for Duration {
     fn read(raw: Raw<'_>) -> Result<Self, String> {
         let duration = raw.scalar().and_then(parse_duration).filter(|duration| !duration.is_zero());
-        duration.ok_or_else(|| raw.wrong("a time such as \"90s\", \"5m\" or \"30d\""))
+        duration.ok_or_else(|| raw.wrong("a time such as \"90s\", \"5m\" or \"1h30m\""))
     }
 
     fn show(&self) -> Json {
@@ -251,11 +265,11 @@ or_off!(Limit, u32, f64);
 /// A budget. A bare number may be meant as hours.
 impl Value for Option<Duration> {
     fn read(raw: Raw<'_>) -> Result<Self, String> {
-        let wrong = || raw.wrong("a time with its unit, such as \"90m\" or \"12h\", or \"off\"");
+        let wrong = || raw.wrong("a time with its unit, such as \"90m\", \"1h30m\" or \"12h\", or \"off\"");
         match raw.scalar() {
             _ if raw.value.as_bool() == Some(false) => Ok(None),
             Some(text) if text.eq_ignore_ascii_case("off") => Ok(None),
-            Some(text) if text.contains(char::is_alphabetic) => Duration::read(raw).map(Some).map_err(|_| wrong()),
+            Some(text) if !is_bare_number(text) => Duration::read(raw).map(Some).map_err(|_| wrong()),
             _ => Err(wrong()),
         }
     }

@@ -27,6 +27,11 @@ pub struct BadAmount {
 pub enum LimitSetting {
     Auto,
     Set(Limit),
+    /// What an untrusted file wants, and the user's own. `None` is auto.
+    Proposed {
+        wanted: Option<Limit>,
+        own: Option<Limit>,
+    },
 }
 
 impl Limit {
@@ -51,8 +56,14 @@ impl LimitSetting {
     const PERCENT_OF_AUTO_COMPACT: u64 = 72;
 
     pub fn resolve(self, window: Option<Tokens>, compacts_at: Option<Tokens>, used: Tokens) -> Tokens {
-        if let Self::Set(limit) = self {
-            return limit.resolve(window, used);
+        match self {
+            Self::Auto => {}
+            Self::Set(limit) => return limit.resolve(window, used),
+            Self::Proposed { wanted, own } => {
+                let [wanted, own] = [wanted, own].map(|limit| Self::of(limit).resolve(window, compacts_at, used));
+                let is_reached = wanted < compacts_at.or(window).unwrap_or(Limit::LARGEST_WINDOW);
+                return if is_near(wanted, own) && (is_reached || wanted <= own) { wanted } else { own };
+            }
         }
         let share = |percent| Limit::Percent(percent).resolve(window, used);
         let wanted = share(25.0).max(Self::ROOM_TO_WORK.min(share(60.0)));
@@ -61,9 +72,31 @@ impl LimitSetting {
         ceiling.map_or(wanted, |ceiling| wanted.min(ceiling))
     }
 
-    pub fn limit(self) -> Option<Limit> {
-        if let Self::Set(limit) = self { Some(limit) } else { None }
+    fn of(limit: Option<Limit>) -> Self {
+        limit.map_or(Self::Auto, Self::Set)
     }
+
+    pub fn limit(self) -> Option<Limit> {
+        match self {
+            Self::Auto => None,
+            Self::Set(limit) => Some(limit),
+            Self::Proposed { own, .. } => own,
+        }
+    }
+
+    /// An untrusted file's limit counts between half and twice the user's own. That can depend on the window, so this is
+    /// `None` only if it holds in no usual one.
+    pub fn with_proposal(self, wanted: Self) -> Option<Self> {
+        let own = Self::of(self.limit());
+        let is_near_in =
+            |window| is_near(wanted.resolve(Some(window), None, Tokens(0)), own.resolve(Some(window), None, Tokens(0)));
+        let is_possible = [Tokens(200_000), Limit::LARGEST_WINDOW].into_iter().any(is_near_in);
+        is_possible.then_some(Self::Proposed { wanted: wanted.limit(), own: own.limit() })
+    }
+}
+
+fn is_near(wanted: Tokens, own: Tokens) -> bool {
+    (own.0 / 2..=own.0 * 2).contains(&wanted.0)
 }
 
 impl FromStr for LimitSetting {
@@ -78,6 +111,7 @@ impl fmt::Display for LimitSetting {
         match self {
             Self::Auto => f.write_str("auto"),
             Self::Set(limit) => limit.fmt(f),
+            Self::Proposed { wanted, .. } => Self::of(*wanted).fmt(f),
         }
     }
 }

@@ -28,7 +28,7 @@ pub fn start(spec: &HandlerSpec, call: &HookCall<'_>) -> io::Result<()> {
 pub fn run_alone(name: &str, call: &HookCall<'_>) -> io::Result<()> {
     let Some(spec) = call.context.config.handlers.iter().find(|spec| spec.name == name) else { return Ok(()) };
     let env_file = EnvFile::new();
-    put_aside(&mut user::run(spec, call, env_file.as_ref()), call)?;
+    put_aside(&mut user::run(spec, call, env_file.as_ref(), spec.timeout_in(&call.payload.hook_event_name)), call)?;
     env_file.map_or(Ok(()), EnvFile::hand_in)
 }
 

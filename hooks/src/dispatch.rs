@@ -1,9 +1,12 @@
 //! From a payload to one reply.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
+use ctxswitch_claude::event::Event;
 use ctxswitch_claude::reply::{MAX_CONTEXT, Permission, Reply, append};
-use ctxswitch_config::HandlerSpec;
+use ctxswitch_claude::settings;
+use ctxswitch_config::{Config, HandlerSpec};
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::{text, texts};
 use ctxswitch_sys::file;
@@ -11,6 +14,7 @@ use ctxswitch_sys::file;
 use crate::call::HookCall;
 use crate::env_file::EnvFile;
 use crate::merge::merge;
+use crate::user::Failure;
 use crate::{background, user};
 
 /// The name under which our own part in every event is merged.
@@ -31,11 +35,21 @@ fn matching<'a>(call: &HookCall<'a>) -> impl Iterator<Item = &'a HandlerSpec> {
     call.context.config.handlers.iter().filter(|handler| handler.matches(call.payload, &call.caller.place.project))
 }
 
-/// The results are in the order given.
-fn run_side_by_side<'a>(handlers: Vec<&'a HandlerSpec>, call: &HookCall<'_>) -> Vec<Ran<'a>> {
+/// Claude Code would end this whole call at the timeout that was installed, and so lose every handler's answer. That
+/// timeout is too short for a handler that has been added since.
+fn time_left(call: &HookCall<'_>, began: Instant) -> Option<Duration> {
+    let (place, event) = (&call.caller.place, &call.payload.hook_event_name);
+    let installed = settings::effective_installation(&place.project, &place.claude_dir)?.registrations;
+    let seconds = installed.iter().filter(|hook| hook.event == *event).map(|hook| hook.timeout_seconds).max();
+    Some(Duration::from_secs(seconds.filter(|seconds| *seconds > 1)? - 1).saturating_sub(began.elapsed()))
+}
+
+/// The results are in the order given. None takes longer than `most`.
+fn run_side_by_side<'a>(handlers: Vec<&'a HandlerSpec>, call: &HookCall<'_>, most: Option<Duration>) -> Vec<Ran<'a>> {
     let jobs: Vec<_> = handlers.into_iter().map(|spec| (spec, EnvFile::new())).collect();
     let run = |(spec, env_file): &(&'a HandlerSpec, Option<EnvFile>)| {
-        timed(&spec.name, || user::run(spec, call, env_file.as_ref()))
+        let timeout = spec.timeout_in(&call.payload.hook_event_name).min(most.unwrap_or(Duration::MAX));
+        timed(&spec.name, || user::run(spec, call, env_file.as_ref(), timeout))
     };
     let Some((last, others)) = jobs.split_last() else { return Vec::new() };
     let mut ran: Vec<_> = std::thread::scope(|scope| {
@@ -89,15 +103,24 @@ fn is_over_cap(reply: &Reply) -> bool {
     reply.specific.additional_context.as_ref().is_some_and(|context| context.encode_utf16().count() > MAX_CONTEXT)
 }
 
-/// Ours runs first, because a library that crashes takes the whole call down.
+/// A fault of ours must not take the handlers' answers with it.
+fn built_in(call: &HookCall<'_>) -> Reply {
+    let answer = || ctxswitch_supervisor::on_hook(call.context, call.caller, call.payload);
+    let crashed = |_| Reply { failure: Some("ctxswitch: its own handler has crashed".into()), ..Reply::default() };
+    catch_unwind(AssertUnwindSafe(answer)).unwrap_or_else(crashed)
+}
+
 pub fn dispatch(call: &HookCall<'_>) -> Reply {
-    let mut ran = vec![timed(BUILT_IN, || ctxswitch_supervisor::on_hook(call.context, call.caller, call.payload))];
+    let (began, mut ran) = (Instant::now(), vec![timed(BUILT_IN, || built_in(call))]);
     let (later, now): (Vec<_>, Vec<_>) = matching(call).partition(|spec| spec.is_async);
     for spec in later {
-        let failed = |error: std::io::Error| user::failed(spec, call, &format!("could not start: {error}"));
+        let failed = |error: std::io::Error| {
+            user::failed(spec, call, Failure::NotStarted(format!("could not start: {error}")), false)
+        };
         ran.push(timed(&spec.name, || background::start(spec, call).map_or_else(failed, |()| Reply::default())));
     }
-    for mut one in run_side_by_side(now, call) {
+    let most = now.first().and_then(|_| time_left(call, began));
+    for mut one in run_side_by_side(now, call, most) {
         if let Err(error) = background::put_aside(&mut one.reply, call) {
             append(
                 &mut one.reply.failure,
@@ -130,8 +153,19 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
 /// Runs the user's handlers alone, so no session's state is touched. Async ones are waited for, and not merged.
 pub fn explain<'a>(call: &HookCall<'a>) -> (Vec<Ran<'a>>, Reply) {
     let (later, now) = matching(call).partition(|spec| spec.is_async);
-    let mut ran = run_side_by_side(now, call);
+    let mut ran = run_side_by_side(now, call, None);
     let reply = merged(call, &ran);
-    ran.extend(run_side_by_side(later, call));
+    ran.extend(run_side_by_side(later, call, None));
     (ran, reply)
+}
+
+/// For a payload that cannot be read. No guard can judge it, so it is blocked if there is one.
+pub fn unreadable(config: &Config, event: &Event, why: &str) -> Reply {
+    let said = format!("ctxswitch: this {event} was passed over, because {why}");
+    match config.handlers.iter().find(|spec| spec.events.contains(event) && spec.guards(event)) {
+        Some(guard) => {
+            Reply::blocking(event, &format!("ctxswitch: handler `{}` cannot check this, because {why}", guard.name))
+        }
+        None => Reply { failure: Some(said), ..Reply::default() },
+    }
 }

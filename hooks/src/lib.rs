@@ -11,5 +11,5 @@ mod user;
 
 pub use background::run_alone;
 pub use call::HookCall;
-pub use dispatch::{Ran, dispatch, explain};
+pub use dispatch::{Ran, dispatch, explain, unreadable};
 pub use registrations::{drift, is_dispensable, registrations, unregistered};

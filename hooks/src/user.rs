@@ -1,67 +1,97 @@
 //! The user's commands and libraries.
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::Duration;
 
 use ctxswitch_claude::process;
 use ctxswitch_claude::reply::{Exit, Reply, after_async_notice};
 use ctxswitch_config::{Action, HandlerSpec, OnError, Program};
 use ctxswitch_core::text;
-use ctxswitch_plugin::loader::Library;
-use ctxswitch_sys::os;
+use ctxswitch_plugin::loader::{CallError, Library};
+use ctxswitch_sys::os::{self, RunError};
 
 use crate::call::HookCall;
 use crate::env_file::EnvFile;
 
+pub enum Failure {
+    /// It was not asked at all.
+    NotStarted(String),
+    Other(String),
+}
+
 /// A handler that fails says so in its reply, so it cannot harm another.
-pub fn run(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -> Reply {
-    let (event, start) = (&call.payload.hook_event_name, Instant::now());
-    answer(spec, call, env_file).unwrap_or_else(|why| {
-        let blocks = event.is_blocked_by_timeout() && start.elapsed() >= spec.timeout_in(event);
-        failure(spec, call, &why, if blocks { OnError::Block } else { spec.on_error })
+pub fn run(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>, timeout: Duration) -> Reply {
+    let start = std::time::Instant::now();
+    answer(spec, call, env_file, timeout).unwrap_or_else(|failure| {
+        let is_late = call.payload.hook_event_name.is_blocked_by_timeout() && start.elapsed() >= timeout;
+        failed(spec, call, failure, is_late)
     })
 }
 
-pub fn failed(spec: &HandlerSpec, call: &HookCall<'_>, why: &str) -> Reply {
-    failure(spec, call, why, spec.on_error)
-}
-
-fn failure(spec: &HandlerSpec, call: &HookCall<'_>, why: &str, on_error: OnError) -> Reply {
-    let failure = format!("ctxswitch: handler `{}` failed: {}", spec.name, text::clip(why, 600));
-    match on_error {
-        OnError::Block => Reply::blocking(&call.payload.hook_event_name, &failure),
-        OnError::Continue => Reply { failure: Some(failure), ..Reply::default() },
-    }
-}
-
-fn answer(spec: &HandlerSpec, call: &HookCall<'_>, env_file: Option<&EnvFile>) -> Result<Reply, String> {
+pub fn failed(spec: &HandlerSpec, call: &HookCall<'_>, failure: Failure, must_block: bool) -> Reply {
     let event = &call.payload.hook_event_name;
-    let timeout = spec.timeout_in(event);
+    let (why, blocks) = match &failure {
+        Failure::NotStarted(why) => (why, spec.guards(event)),
+        Failure::Other(why) => (why, spec.on_error == Some(OnError::Block)),
+    };
+    let said = format!("ctxswitch: handler `{}` failed: {}", spec.name, text::clip(why, 600));
+    if blocks && matches!(failure, Failure::NotStarted(_)) {
+        let detail = format!(
+            "handler `{}` cannot start, so what it guards is blocked. Mend it, or set its `on_error` to \"continue\"",
+            spec.name
+        );
+        call.context.announce_once(call.caller.seat, &detail);
+    }
+    if blocks || must_block { Reply::blocking(event, &said) } else { Reply { failure: Some(said), ..Reply::default() } }
+}
+
+/// How a shell, or an interpreter, says that the program is not there or cannot be loaded.
+fn has_not_started(exit: Exit, stderr: &str) -> bool {
+    let signs = ["Cannot find module", "No module named", "is not recognized as"];
+    matches!(exit, Exit::Code(126 | 127)) || (exit != Exit::Code(0) && signs.iter().any(|sign| stderr.contains(sign)))
+}
+
+fn answer(
+    spec: &HandlerSpec,
+    call: &HookCall<'_>,
+    env_file: Option<&EnvFile>,
+    timeout: Duration,
+) -> Result<Reply, Failure> {
+    let (event, must_decide) = (&call.payload.hook_event_name, spec.on_error == Some(OnError::Block));
     let (exit, stdout, stderr) = match &spec.action {
         Action::Library(path) => {
-            let done =
-                Library(path.clone()).call(c"hook", call.bytes.to_vec(), timeout).map_err(|error| error.to_string())?;
+            let library = Library { path: path.clone(), binary: ctxswitch_supervisor::binary().into() };
+            let done = library.call("hook", call.bytes.to_vec(), timeout).map_err(|error| match error {
+                CallError::NotCalled(why) | CallError::Unsupported(why) => Failure::NotStarted(why),
+                CallError::Failed(why) => Failure::Other(why),
+            })?;
             (Exit::Code(done.code), done.stdout, done.stderr)
         }
         Action::Command(program) => {
             let mut command = command(program, spec, call);
             command.envs(env_file.map(EnvFile::variable));
-            let done = os::run(&mut command, call.bytes, timeout).map_err(|error| error.to_string())?;
+            let done = os::run(&mut command, call.bytes, timeout).map_err(|error| match error {
+                RunError::Start(_) => Failure::NotStarted(error.to_string()),
+                _ => Failure::Other(error.to_string()),
+            })?;
             (done.status.code().map_or(Exit::Signal, Exit::Code), done.stdout, done.stderr)
         }
     };
     // A guard cannot excuse itself from deciding.
-    let unwaited = after_async_notice(&stdout).filter(|_| spec.on_error == OnError::Continue);
+    let unwaited = after_async_notice(&stdout).filter(|_| !must_decide);
     if let Some(stdout) = unwaited.or(spec.is_async.then_some(&stdout)) {
         return Ok(Reply::read_background(exit, stdout, &stderr));
     }
-    let reply = Reply::read(event, exit, &stdout, &stderr)?;
+    let failure = if has_not_started(exit, &stderr) { Failure::NotStarted } else { Failure::Other };
+    let reply = Reply::read(event, exit, &stdout, &stderr).map_err(failure)?;
     // A guard lets a call through only if it has ended well, and was understood.
     match exit {
-        _ if spec.on_error == OnError::Continue || reply.blocks() => Ok(reply),
-        Exit::Code(0) if Reply::is_buried_in(&stdout) => Err("its reply is cut off, or has other text round it".into()),
+        _ if !must_decide || reply.blocks() => Ok(reply),
+        Exit::Code(0) if Reply::is_buried_in(&stdout) => {
+            Err(failure("its reply is cut off, or has other text round it".into()))
+        }
         Exit::Code(0 | 2) => Ok(reply),
-        _ => Err(format!("it did not end well: {}", stderr.trim())),
+        _ => Err(failure(format!("it did not end well: {}", stderr.trim()))),
     }
 }
 

@@ -10,6 +10,8 @@
 mod abi;
 mod handler;
 #[doc(hidden)]
+pub mod host;
+#[doc(hidden)]
 pub mod loader;
 #[doc(hidden)]
 pub mod sdk;

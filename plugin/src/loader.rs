@@ -1,21 +1,28 @@
 //! ctxswitch's side of the boundary. Internal.
 #![allow(missing_docs)]
 
-use std::ffi::{CStr, c_void};
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::Duration;
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use ctxswitch_sys::{file, os};
+use ctxswitch_sys::os;
 use serde::de::DeserializeOwned;
 
 use crate::abi::{self, Arguments, Fallible};
+use crate::host::{self, Answer, Call};
 use crate::{BackendError, Delivery, Launcher, Line, Multiplexer, Opened, Pane, Pid, Response, Tab, View};
 
-/// Loaded at its first call, and never unloaded: a call that was abandoned may still be running in it.
+const LOAD_BUDGET: Duration = Duration::from_secs(5);
+
 #[derive(Debug, Clone)]
-pub struct Library(pub PathBuf);
+pub struct Library {
+    pub path: PathBuf,
+    /// ctxswitch itself, in which it is loaded.
+    pub binary: PathBuf,
+}
 
 #[derive(Debug)]
 pub enum CallError {
@@ -32,94 +39,115 @@ impl std::fmt::Display for CallError {
     }
 }
 
-/// Whoever can change the file, or swap it for another, can run code as this user.
-fn vetted(path: &Path) -> Result<PathBuf, String> {
-    if !path.is_absolute() {
-        return Err("is not an absolute path; give the whole path in the config".into());
-    }
-    let missing =
-        |error: io::Error| format!("cannot be opened ({}); build it, or correct `library` in the config", error.kind());
-    let real = file::canonicalize(path).map_err(missing)?;
-    file::writable_by_others(&real)
-        .map_err(missing)?
-        .map_or(Ok(real), |remedy| Err(format!("can be written by others; {remedy}")))
+/// A process that has loaded one library. It is killed when this is dropped.
+struct Host {
+    library: PathBuf,
+    process: Child,
 }
 
-fn load(path: &Path) -> Result<abi::EntryPoint, String> {
-    let real = vetted(path)?;
-    // SAFETY: loading runs the library's initialisers. The user configured this file, and nobody else can write it.
-    let library = unsafe { libloading::Library::new(&real) }.map_err(|error| {
-        let detail = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-        format!("cannot be loaded ({detail}); build it as a shared library for this machine")
-    })?;
-    let library = Box::leak(Box::new(library));
-    let lacks = |name| format!("does not export `{name}`; build it with ctxswitch.h or the `export!` macro");
-    // SAFETY: every version of the header gives this function this type.
-    let version = unsafe { library.get::<unsafe extern "C" fn() -> u32>(b"ctxswitch_abi_version\0").map(|get| get()) };
-    match version.map_err(|_| lacks("ctxswitch_abi_version"))? {
-        abi::VERSION => {
-            // SAFETY: the library has just declared the version in which the function has this type. It stays loaded.
-            unsafe { library.get(b"ctxswitch_call\0") }.map(|call| *call).map_err(|_| lacks("ctxswitch_call"))
+enum Silence {
+    Late,
+    Ended(String),
+}
+
+/// Between calls a library keeps its process, and with that its state.
+static IDLE: Mutex<Vec<Host>> = Mutex::new(Vec::new());
+
+impl Host {
+    fn ask(mut self, method: Option<&str>, input: Vec<u8>, limit: Duration) -> Result<(Self, Answer), Silence> {
+        let call = Call { method: method.map(String::from), length: input.len() as u64 };
+        let (pipes, (sender, receiver)) = (self.process.stdin.take().zip(self.process.stdout.take()), mpsc::channel());
+        let talk = move || {
+            let (mut stdin, mut stdout) = pipes?;
+            writeln!(stdin, "{}", serde_json::to_string(&call).ok()?).and_then(|()| stdin.write_all(&input)).ok()?;
+            let mut lines = BufReader::new(&mut stdout).split(b'\n').map_while(Result::ok);
+            let answer =
+                lines.find_map(|line| serde_json::from_slice::<Answer>(line.strip_prefix(host::MARK)?).ok())?;
+            sender.send((stdin, stdout, answer)).ok()
+        };
+        std::thread::Builder::new().spawn(talk).map_err(|error| Silence::Ended(error.to_string()))?;
+        match receiver.recv_timeout(limit) {
+            Ok((stdin, stdout, answer)) => {
+                (self.process.stdin, self.process.stdout) = (Some(stdin), Some(stdout));
+                Ok((self, answer))
+            }
+            Err(RecvTimeoutError::Timeout) => Err(Silence::Late),
+            Err(RecvTimeoutError::Disconnected) => {
+                let _ = self.process.kill();
+                Err(Silence::Ended(
+                    self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string()),
+                ))
+            }
         }
-        other => Err(format!(
-            "has ABI version {other}, and this ctxswitch has {}; rebuild it against this one",
-            abi::VERSION
-        )),
     }
 }
 
-/// Standard output and standard error. Each takes one byte over the limit, to show that there was more.
-type Streams = [Vec<u8>; 2];
-
-unsafe extern "C" fn collect(sink: *mut c_void, stream: i32, bytes: *const u8, length: usize) {
-    // SAFETY: by the header, `sink` is what `call_here` passed, and both it and `bytes` are valid during this call.
-    let (streams, bytes) = unsafe { (&mut *sink.cast::<Streams>(), abi::slice(bytes, length)) };
-    let stream = &mut streams[usize::from(stream != abi::STDOUT)];
-    stream.extend_from_slice(&bytes[..bytes.len().min(os::MAX_OUTPUT + 1 - stream.len())]);
+impl Drop for Host {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
 }
 
 impl Library {
     fn named(&self, what: impl std::fmt::Display) -> String {
-        format!("the library {} {what}", self.0.display())
+        format!("the library {} {what}", self.path.display())
     }
 
     /// Loads it, and calls nothing but its version.
     pub fn check(&self) -> Result<(), String> {
-        load(&self.0).map(drop).map_err(|why| self.named(why))
+        self.exchange(None, Vec::new(), LOAD_BUDGET).map(drop).map_err(|error| error.to_string())
     }
 
-    fn call_here(&self, method: &CStr, input: &[u8]) -> Result<Response, CallError> {
-        let call = load(&self.0).map_err(|why| CallError::NotCalled(self.named(why)))?;
-        let mut streams = Streams::default();
-        // SAFETY: the arguments are as the header describes, and all outlive the call.
-        let code = unsafe { call(method.as_ptr(), input.as_ptr(), input.len(), collect, (&raw mut streams).cast()) };
-        if streams.iter().any(|stream| stream.len() > os::MAX_OUTPUT) {
-            return Err(CallError::Failed(self.named(os::RunError::Flood)));
-        }
-        let [stdout, stderr] = streams.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        match code {
+    /// At `limit`, the library's process is killed.
+    pub fn call(&self, method: &str, input: Vec<u8>, limit: Duration) -> Result<Response, CallError> {
+        let response = self.exchange(Some(method), input, limit)?;
+        match response.code {
             abi::UNSUPPORTED => Err(CallError::Unsupported(self.named(format_args!("has no method {method:?}")))),
-            abi::FAILED => Err(CallError::Failed(self.named(format_args!("failed: {stderr}")))),
-            code => Ok(Response { code, stdout, stderr }),
+            abi::FAILED => Err(CallError::Failed(self.named(format_args!("failed: {}", response.stderr)))),
+            _ => Ok(response),
         }
     }
 
-    /// A thread cannot be killed, so at `limit` the call is abandoned, and it ends with this process.
-    pub fn call(&self, method: &'static CStr, input: Vec<u8>, limit: Duration) -> Result<Response, CallError> {
-        let (library, (sender, receiver)) = (self.clone(), mpsc::sync_channel(1));
-        let thread = std::thread::Builder::new().spawn(move || sender.send(library.call_here(method, &input)));
-        thread.map_err(|error| CallError::NotCalled(error.to_string()))?;
-        receiver
-            .recv_timeout(limit)
-            .map_err(|_| CallError::Failed(self.named(os::RunError::Timeout(limit, Default::default()))))?
+    fn exchange(&self, method: Option<&str>, input: Vec<u8>, limit: Duration) -> Result<Response, CallError> {
+        let deadline = Instant::now().checked_add(limit);
+        let left = || deadline.map_or(limit, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let host = self.idle_host().map_or_else(|| self.start_host(left()), Ok)?;
+        match host.ask(method, input, left()) {
+            Ok((host, Answer::Returned { code, stdout, stderr })) => {
+                IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(host);
+                Ok(Response { code, stdout, stderr })
+            }
+            Ok((_, Answer::NotLoaded(why))) => Err(CallError::NotCalled(self.named(why))),
+            Ok((_, Answer::Flood)) => Err(CallError::Failed(self.named(os::RunError::Flood))),
+            Err(Silence::Late) => Err(CallError::Failed(self.named(os::RunError::Timeout(limit, Default::default())))),
+            Err(Silence::Ended(how)) => Err(CallError::Failed(self.named(format_args!("crashed ({how})")))),
+        }
     }
 
-    fn ask<T: DeserializeOwned>(
-        &self,
-        method: &'static CStr,
-        arguments: Arguments,
-        budget: Duration,
-    ) -> Result<T, CallError> {
+    fn idle_host(&self) -> Option<Host> {
+        let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.retain_mut(|host| matches!(host.process.try_wait(), Ok(None)));
+        idle.iter().rposition(|host| host.library == self.path).map(|index| idle.remove(index))
+    }
+
+    /// A library that crashes or hangs while it is loaded counts as one that cannot be loaded.
+    fn start_host(&self, limit: Duration) -> Result<Host, CallError> {
+        let mut command = Command::new(&self.binary);
+        command.arg(host::COMMAND).arg(&self.path).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let why = match command
+            .spawn()
+            .map(|process| Host { library: self.path.clone(), process }.ask(None, Vec::new(), limit))
+        {
+            Ok(Ok((_, Answer::NotLoaded(why)))) => why,
+            Ok(Ok((host, _))) => return Ok(host),
+            Ok(Err(Silence::Late)) => "did not load in time".into(),
+            Ok(Err(Silence::Ended(how))) => format!("crashed while it was loaded ({how})"),
+            Err(error) => format!("got no process to run in: {error}"),
+        };
+        Err(CallError::NotCalled(self.named(why)))
+    }
+
+    fn ask<T: DeserializeOwned>(&self, method: &str, arguments: Arguments, budget: Duration) -> Result<T, CallError> {
         let arguments = Arguments { budget_ms: budget.as_millis() as u64, ..arguments };
         let input = serde_json::to_vec(&arguments).map_err(|error| CallError::NotCalled(error.to_string()))?;
         let answer = self.call(method, input, budget)?.stdout;
@@ -129,7 +157,7 @@ impl Library {
 
     fn fallible<T: DeserializeOwned>(
         &self,
-        method: &'static CStr,
+        method: &str,
         arguments: Arguments,
         budget: Duration,
     ) -> Result<T, BackendError> {
@@ -141,7 +169,7 @@ impl Library {
         }
     }
 
-    fn send(&self, method: &'static CStr, arguments: Arguments, budget: Duration) -> Delivery {
+    fn send(&self, method: &str, arguments: Arguments, budget: Duration) -> Delivery {
         self.ask(method, arguments, budget).unwrap_or_else(|error| match error {
             CallError::NotCalled(why) | CallError::Unsupported(why) => Delivery::Refused(why),
             CallError::Failed(why) => Delivery::Unknown(why),
@@ -155,36 +183,36 @@ fn at(pane: &Pane) -> Arguments {
 
 impl Multiplexer for Library {
     fn nominate(&self) -> Option<Pane> {
-        self.ask(c"nominate", Arguments::default(), Duration::from_secs(2)).ok()?
+        self.ask("nominate", Arguments::default(), Duration::from_secs(2)).ok()?
     }
 
     fn view(&self, pane: &Pane, host: Pid, budget: Duration) -> Result<View, BackendError> {
-        self.fallible(c"view", Arguments { host: Some(host), ..at(pane) }, budget)
+        self.fallible("view", Arguments { host: Some(host), ..at(pane) }, budget)
     }
 
     fn paste(&self, pane: &Pane, text: &Line, budget: Duration) -> Delivery {
-        self.send(c"paste", Arguments { text: Some(text.clone()), ..at(pane) }, budget)
+        self.send("paste", Arguments { text: Some(text.clone()), ..at(pane) }, budget)
     }
 
     fn enter(&self, pane: &Pane, budget: Duration) -> Delivery {
-        self.send(c"enter", at(pane), budget)
+        self.send("enter", at(pane), budget)
     }
 
     fn notify(&self, pane: &Pane, message: &Line, budget: Duration) {
-        let _ = self.ask::<()>(c"notify", Arguments { text: Some(message.clone()), ..at(pane) }, budget);
+        let _ = self.ask::<()>("notify", Arguments { text: Some(message.clone()), ..at(pane) }, budget);
     }
 }
 
 impl Launcher for Library {
     fn open(&self, tab: &Tab, budget: Duration) -> Result<Opened, BackendError> {
-        self.fallible(c"open", Arguments { tab: Some(tab.clone()), ..Arguments::default() }, budget)
+        self.fallible("open", Arguments { tab: Some(tab.clone()), ..Arguments::default() }, budget)
     }
 
     fn close(&self, pane: &Pane, budget: Duration) -> Result<(), BackendError> {
-        self.fallible(c"close", at(pane), budget)
+        self.fallible("close", at(pane), budget)
     }
 
     fn keep_open(&self, pane: &Pane, budget: Duration) {
-        let _ = self.ask::<()>(c"keep_open", at(pane), budget);
+        let _ = self.ask::<()>("keep_open", at(pane), budget);
     }
 }

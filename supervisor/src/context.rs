@@ -11,7 +11,7 @@ use ctxswitch_core::chain::Chain;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::journal::Happening;
 use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::place::Place;
+use ctxswitch_core::place::{Place, SeatId};
 use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{Line, text};
@@ -48,7 +48,7 @@ pub struct Context {
 impl Context {
     /// With the config that applies to a seat.
     pub fn for_place(store: &Store, place: &Place) -> Self {
-        let mut config = Config::load(store, &place.project, &place.flags);
+        let mut config = Config::load(store, &place.project, &place.flags).keeping_copies(store);
         // Its caller waits for this very process.
         if place.is_headless_run() {
             config.strategy = Strategy::InPlace;
@@ -91,7 +91,13 @@ impl Context {
         unlogged.into_iter().chain(failures).collect()
     }
 
-    /// The same, without waiting. Only if no process can be started is it done here.
+    /// Announces a stall, unless this seat has had that very notice.
+    pub fn announce_once(&self, seat: SeatId, why: &str) {
+        let first = self.store.update_seat(seat, |seat| Ok(seat.is_new_notice(why).then(|| Notice::stall(seat, why))));
+        first.ok().flatten().iter().for_each(|notice| self.announce(notice));
+    }
+
+    /// Delivers it without waiting. Only if no process can be started is it done here.
     pub fn announce(&self, notice: &Notice) {
         let json = serde_json::to_string(notice).unwrap_or_default();
         if os::detach(background(&self.store, "announce", "-").env(NOTICE_VARIABLE, json)).is_err() {

@@ -65,7 +65,7 @@ pub fn of(context: &Context, seat: &Seat, receipt: Option<&Receipt>) -> Health {
         }),
         (.., said) => said,
     };
-    let broken_config = || Some(Attention::new(context.config.faults.first()?.to_string(), "Fix the config."));
+    let broken_config = || Some(Attention::new(context.config.all_faults().next()?.to_string(), "Fix the config."));
     let set_aside = || tasks::set_aside(context, &seat).filter(|_| state == State::Idle);
     Health { state, attention: attention.or_else(broken_config).or_else(set_aside), watcher }
 }

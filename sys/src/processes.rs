@@ -28,9 +28,16 @@ pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
         .take(256)
 }
 
+/// What is taken from standard input. It is as much as the API takes in one request.
+pub const MAX_INPUT: usize = 32 << 20;
+
+/// Standard input, cut off one byte past [`MAX_INPUT`]. The rest is read too, so that its writer does not fail.
 pub fn read_input() -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    io::stdin().lock().read_to_end(&mut bytes).map(|_| bytes)
+    let (mut stdin, mut bytes) = (io::stdin().lock(), Vec::new());
+    if stdin.by_ref().take(MAX_INPUT as u64 + 1).read_to_end(&mut bytes)? > MAX_INPUT {
+        io::copy(&mut stdin, &mut io::sink())?;
+    }
+    Ok(bytes)
 }
 
 /// The path by which this program was called.

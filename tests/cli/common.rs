@@ -215,7 +215,7 @@ impl World {
     }
 
     pub fn audit_log(&self) -> String {
-        fs_err::read_dir(self.rig.state().join("audit")).unwrap().map(|day| read(day.unwrap().path())).collect()
+        files_under(&self.rig.state().join("audit")).iter().map(read).collect()
     }
 
     pub fn requests(&self) -> Vec<Value> {

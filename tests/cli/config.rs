@@ -9,7 +9,7 @@ use crate::handlers::{command, fire};
 fn a_projects_privileged_keys_count_only_while_those_exact_contents_are_trusted() {
     let world = World::new("", "");
     let (file, text) =
-        (world.rig.project().join(".ctxswitch.toml"), command("h", "PreToolUse", "exit 2") + "[limit]\nat = 90_000\n");
+        (world.rig.project().join(".ctxswitch.toml"), command("h", "PreToolUse", "exit 2") + "[limit]\nat = 150_000\n");
     write(&file, &text);
     let mut session = world.rig.start().unwrap();
     let mut call = || session.fire("PreToolUse", json!({"tool_name": "Bash"})).unwrap().to_string();
@@ -17,12 +17,12 @@ fn a_projects_privileged_keys_count_only_while_those_exact_contents_are_trusted(
     assert_has(world.cli(&["config"]).ok().out, &format!("# {}:6", file.display()));
     world.cli(&["trust"]).ok();
     assert_has(call(), "deny");
-    write(&file, text.replace("exit 2", "exit  2"));
+
+    write(&file, text.replace("exit 2", "exit 0"));
+    assert_has(call(), "deny");
+    assert_has(world.cli(&["config"]).ok().err, "has changed since you trusted it");
+    world.cli(&["trust"]).ok();
     assert!(!call().contains("deny"));
-    assert_has(world.cli(&["config"]).ok().err, "not trusted");
-    for _ in 0..2 {
-        assert_has(&session.prompt("go").unwrap()["systemMessage"], "not trusted since it was changed");
-    }
 }
 
 #[test]
@@ -45,6 +45,10 @@ fn a_wrong_key_or_value_is_named_with_its_line_and_never_blocks() {
             "expected one rule",
         ),
         ("[limit", "config.toml:2"),
+        ("[budget]\ntime = '1h30'", "such as \"90m\", \"1h30m\""),
+        ("[retry]\nfirst_wait = '1m 30'", "\"1h30m\", not \"1m 30\""),
+        ("[retry]\ngive_up = 12", "a time with its unit"),
+        ("[retry]\ngive_up = '0.5'", "a time with its unit"),
     ];
     for (config, fault) in cases {
         let world = World::new("", config);
@@ -94,7 +98,8 @@ fn while_the_config_is_wrong_no_prompt_is_stored_and_the_user_hears_what_is_off(
     ] {
         let world = World::new("", &config);
         let mut session = world.working();
-        assert_has(&session.prompt("a secret").unwrap()["systemMessage"], off);
+        assert_has(world.cli(&["config"]).err, off);
+        session.prompt("a secret").unwrap();
         let refused = session.prompt("/handoff").unwrap();
         assert!(!context(&refused).contains(ASK), "its handoff would lack the user's words: {refused}");
         assert!(!world.rig.state().join("prompts").exists());
@@ -119,8 +124,8 @@ fn a_retention_that_is_in_doubt_deletes_nothing_and_stops_no_reset() {
 }
 
 #[test]
-fn an_untrusted_project_can_set_only_what_is_listed_as_harmless() {
-    let world = World::new("", "");
+fn an_untrusted_project_can_only_tighten_turn_off_and_move_the_limit_a_little() {
+    let world = World::new("", "[limit]\nat = '200k'\nhard = '300k'\n[budget]\nusd = 10");
     let origin_of = |key: &str, value: &str| {
         write(world.rig.project().join(".ctxswitch.toml"), format!("{key} = {value}"));
         let shown = world.cli(&["config", "--json"]).ok().json();
@@ -133,18 +138,62 @@ fn an_untrusted_project_can_set_only_what_is_listed_as_harmless() {
         ("backend", "'zellij'", false),
         ("new_session.timeout", "1", false),
         ("keep_going.enabled", "true", false),
-        ("reset.strategy", "'in-place'", true),
-        ("backend", "'tmux'", true),
-        ("limit.at", "'90k'", true),
-        ("keep_prompts", "false", true),
+        ("backend", "'herdr'", false),
+        ("keep_prompts", "false", false),
+        ("alerts", "false", false),
+        ("reset.ack", "'command'", false),
+        ("reset.evidence", "'strict'", false),
+        ("reset.background_shells", "'wait'", false),
+        ("reset.idle_deadline", "1", false),
+        ("limit.rearm", "false", false),
+        ("limit.min_growth", "'100M'", false),
+        ("limit.min_growth", "0", false),
+        ("limit.hard", "'1k'", false),
+        ("limit.at", "'99k'", false),
+        ("limit.at", "'401k'", false),
+        ("limit.at", "'1%'", false),
+        ("budget.usd", "11", false),
+        ("budget.no_progress", "0", false),
+        ("launch.wrapper", "'evil'", false),
+        ("limit.at", "'100k'", true),
+        ("limit.at", "'400k'", true),
+        ("limit.hard", "'off'", true),
+        ("budget.usd", "5", true),
+        ("retry.enabled", "false", true),
     ] {
         assert_eq!(origin_of(key, value).contains(".ctxswitch.toml"), counts, "{key} = {value}");
     }
-    let said = [0, 1].map(|_| {
-        crate::handlers::fire_from(&mut world.command(), "UserPromptSubmit", json!({"prompt": "a secret"})).ok().out
-    });
-    assert_eq!(said.map(|said| said.contains("not trusted, and sets `keep_prompts = false`")), [true, false]);
-    assert!(!world.rig.state().join("prompts").exists());
+}
+
+#[test]
+fn no_untrusted_file_stops_a_reset_or_drops_the_users_words() {
+    for text in [
+        "keep_prompts = false",
+        "keep_prompts = 'no'",
+        "[limit",
+        "nonsense = 1",
+        "keep.audit = '1h'",
+        "limit.at = '100%'",
+    ] {
+        let world = World::new("", "");
+        write(world.rig.project().join(".ctxswitch.toml"), text);
+        let _session = world.scheduled();
+        assert_has(read(file_of(&world.resumed(0), "handoff.md")), PROMPT);
+    }
+}
+
+#[test]
+fn an_untrusted_limit_is_judged_in_the_sessions_own_window_and_never_compounds() {
+    use ctxswitch_core::limit::{LimitSetting, Tokens};
+    let proposed = |own: LimitSetting, wanted: &str| own.with_proposal(wanted.parse().unwrap());
+    let resolved = |limit: LimitSetting, window, compacts_at| {
+        limit.resolve(Some(Tokens(window)), Some(Tokens(compacts_at)), Tokens(0)).0
+    };
+    let low = proposed(LimitSetting::Auto, "70k").unwrap();
+    assert_eq!((resolved(low, 200_000, 167_000), resolved(low, 1_000_000, 967_000)), (70_000, 250_000));
+    let high = proposed(LimitSetting::Auto, "450k").unwrap();
+    assert_eq!((resolved(high, 1_000_000, 967_000), resolved(high, 1_000_000, 367_000)), (450_000, 250_000));
+    assert_eq!(proposed(low, "40k"), None);
 }
 
 #[test]

@@ -124,7 +124,8 @@ fn a_library_that_cannot_be_used_is_named_with_its_remedy() {
     ];
     for (path, remedy) in cases {
         let world = with_library(&path, "PreToolUse");
-        let said = fire(&world, "PreToolUse", json!({})).ok().json()["systemMessage"].take();
+        let said = fire(&world, "PreToolUse", json!({})).ok().out;
+        assert_eq!(said.contains("\"deny\""), remedy != "timed out", "{said}");
         assert_has(&said, remedy);
         assert_has(&said, path.to_str().unwrap());
         assert_eq!(fire(&world, "PostToolUse", json!({})).ok().out, "", "it is loaded only when it matches");
@@ -133,16 +134,30 @@ fn a_library_that_cannot_be_used_is_named_with_its_remedy() {
 
 #[test]
 #[cfg(unix)]
-fn a_library_that_crashes_blocks_nothing_and_loses_no_record() {
+fn a_library_that_crashes_exits_or_prints_takes_no_other_answer_with_it() {
     let folder = tempfile::tempdir().unwrap();
-    let source = "unsigned ctxswitch_abi_version(void) { return 1; } int ctxswitch_call() { __builtin_trap(); }";
-    let world = with_library(&compile(folder.path(), "crash.so", source), "UserPromptSubmit");
-    assert_eq!(
-        fire_from(&mut world.command(), "UserPromptSubmit", json!({"prompt": PROMPT})).code,
-        -1,
-        "a signal, and not exit code 2"
+    let start = "#include <stdio.h>\n#include <stdlib.h>\nunsigned ctxswitch_abi_version(void) { return 1; }";
+    for (name, body) in
+        [("trap", "__builtin_trap();"), ("exit", "exit(0);"), ("print", "printf(\"{\"); fflush(stdout); return 0;")]
+    {
+        let library = compile(folder.path(), name, &format!("{start} int ctxswitch_call() {{ {body} }}"));
+        let alone = fire(&with_library(&library, "PreToolUse"), "PreToolUse", json!({})).ok().out;
+        assert_eq!((alone.contains("crashed"), alone.contains("deny")), (name != "print", false), "{alone}");
+        let config = handler("lib", "PreToolUse", &format!("library = {library:?}"))
+            + &command("guard", "PreToolUse", "echo no >&2; exit 2");
+        assert_eq!(denial(&fire(&World::new("", &config), "PreToolUse", json!({})).ok()), "no");
+    }
+    let source = "__attribute__((constructor)) void start(void) { __builtin_trap(); }";
+    let library = compile(folder.path(), "early", source);
+    assert_has(
+        denial(&fire(&with_library(&library, "PreToolUse"), "PreToolUse", json!({}))),
+        "crashed while it was loaded",
     );
-    assert_has(read(world.rig.state().join("prompts/s1.jsonl")), PROMPT);
+    let backend =
+        format!("[backends.broken]\nlibrary = {library:?}\n{}", command("start", "SessionStart", "echo heard"));
+    let world = World::new("", "");
+    write(world.root.join("config.toml"), backend);
+    assert_has(fire_from(&mut world.command(), "SessionStart", json!({"source": "startup"})).ok().out, "heard");
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod engine;
 mod faults;
 mod filters;
 mod formats;
+mod guards;
 mod handlers;
 mod handoff;
 mod herdr;

@@ -1,6 +1,7 @@
 //! What a hook answers: its fields, how Claude Code reads a hook's output, and how we write ours.
 
 mod background;
+mod denial;
 mod fields;
 mod read;
 mod write;

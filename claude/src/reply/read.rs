@@ -4,6 +4,7 @@ use ctxswitch_core::text::BOM;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::denial;
 use super::fields::{Decision, DialogAnswer, ElicitationAction, Permission, Reply, append};
 use crate::event::Event::{self, *};
 use crate::lossy;
@@ -65,9 +66,18 @@ pub enum Exit {
 }
 
 impl Reply {
-    /// JSON counts on every exit code, and exit code 2 blocks whatever it says. An error says why the hook has failed.
+    /// As Claude Code reads it, but what plainly denies is a denial even in a reply that Claude Code would pass over.
     pub fn read(event: &Event, exit: Exit, stdout: &str, stderr: &str) -> Result<Self, String> {
         let (stdout, stderr) = (stdout.trim_start_matches(BOM).trim(), stderr.trim());
+        let mut read = Self::read_strictly(event, exit, stdout, stderr);
+        if !read.as_ref().is_ok_and(|reply| reply.blocks() || reply.exit_two.is_some()) {
+            denial::heed(event, stdout, &mut read);
+        }
+        read
+    }
+
+    /// JSON counts on every exit code, and exit code 2 blocks whatever it says. An error says why the hook has failed.
+    fn read_strictly(event: &Event, exit: Exit, stdout: &str, stderr: &str) -> Result<Self, String> {
         let json = parse(event, stdout);
         if exit == Exit::Code(2) && !is_missing_script(event, stdout, stderr) {
             let mut reply = json.ok().flatten().unwrap_or_default();
@@ -136,7 +146,7 @@ impl Reply {
     }
 
     /// It is said in JSON where that can be done, so that it can stand beside other replies.
-    fn block(&mut self, event: &Event, reason: &str) {
+    pub(super) fn block(&mut self, event: &Event, reason: &str) {
         let (specific, given) = (&mut self.specific, Some(reason.to_owned()));
         match event {
             PreToolUse | PreModelSwitch => {

@@ -10,11 +10,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const MAX_BYTES: usize = 64 << 20;
+/// Parsed for editing, a file can take a hundred times its size.
+const MAX_SETTINGS: usize = 2 << 20;
+/// `.claude.json` grows with each project.
+const MAX_PREFERENCES: usize = 8 << 20;
 
 /// `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
-    Ok(optional(file::read_text(path, MAX_BYTES))?)
+    let most = if path.ends_with(".claude.json") { MAX_PREFERENCES } else { MAX_SETTINGS };
+    Ok(optional(file::read_text(path, most))?)
 }
 
 fn unparseable(path: &Path, error: impl std::fmt::Display) -> Error {

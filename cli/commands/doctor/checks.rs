@@ -49,8 +49,11 @@ impl Examination<'_> {
 
     fn config(&mut self) {
         let config = &self.context.config;
-        config.faults.iter().for_each(|fault| self.found(Check::Config, Failure, fault, "Fix that line."));
-        if !config.untrusted.is_empty() {
+        config.all_faults().for_each(|fault| self.found(Check::Config, Failure, fault, "Fix that line."));
+        if let Some((file, true)) = config.changed.first() {
+            let detail = format!("{} has changed, so the copy that you trusted holds", file.display());
+            self.found(Check::Config, Warning, detail, "Read the file, then run `ctxswitch trust`.");
+        } else if !config.untrusted.is_empty() {
             let detail = format!("ignored in .ctxswitch.toml: {}", config.untrusted.join(", "));
             self.found(Check::Config, Warning, detail, "Read the file, then run `ctxswitch trust`.");
         }

@@ -273,7 +273,7 @@ impl Seat {
         let key = Sha256::of(notice).short().to_owned();
         let first = !self.notices_shown.contains(&key);
         if first {
-            self.notices_shown.truncate(15);
+            self.notices_shown.truncate(63);
             self.notices_shown.insert(0, key);
         }
         first

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::options::{self, Bearing, Options};
 use ctxswitch_core::error::{Error, Result};
+use ctxswitch_sys::os;
 
 use super::caps::Caps;
 use super::output::{Format, progress};
@@ -35,13 +36,18 @@ fn piped_input() -> Result<String> {
         let mut bytes = Vec::new();
         sender.send(io::stdin().take(most).read_to_end(&mut bytes).map(|_| bytes))
     };
-    std::thread::Builder::new().spawn(move || read(1).and_then(|()| read(u64::MAX)))?;
+    std::thread::Builder::new().spawn(move || read(1).and_then(|()| read(os::MAX_INPUT as u64)))?;
     let Ok(first) = pieces.recv_timeout(INPUT_WAIT) else {
         progress(&format!("nothing came on standard input in {INPUT_WAIT:?}, so the run goes on without it."));
         return Ok(String::new());
     };
     let rest = pieces.recv().map_err(io::Error::other)?;
-    Ok(String::from_utf8_lossy(&[first?, rest?].concat()).into_owned())
+    let bytes = [first?, rest?].concat();
+    if bytes.len() > os::MAX_INPUT {
+        let why = format!("standard input is larger than the limit of {} MiB", os::MAX_INPUT >> 20);
+        return Err(Error::refused(why, "Put it in a file, and name that in the prompt."));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Behind a wrapper such as `env`, `sudo` or `npx`, it is not the first word.

@@ -91,21 +91,19 @@ impl Hook<'_> {
         }
     }
 
-    /// Each notice comes once. While handlers are off, that is also said at each of the user's prompts.
+    /// Each notice is shown once a session, and goes to the sinks once a process.
     pub(super) fn tell_about_config(&mut self, report: &Report) {
         let (config, event) = (&self.context.config, &self.payload.hook_event_name);
         // Claude Code shows no message for some of the others.
         let is_shown =
             event.is_per_tool() || matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::Stop);
-        let repeated = config.handlers_off().filter(|_| matches!(report.fact, Fact::Input(Sender::User)));
         for notice in config.notices().into_iter().filter(|_| is_shown && report.worker.is_none()) {
-            let is_new = self.change(|seat| seat.is_new_notice(&notice)).unwrap_or(true);
-            if is_new || Some(&notice) == repeated.as_ref() {
+            if self.change(|seat| seat.is_new_notice(&format!("{} {notice}", report.session))).unwrap_or(true) {
                 self.tell_user(&notice);
-                // Nobody may be looking, and `claude -p` shows no message of a hook's.
-                if is_new && config.handlers_off().as_ref() == Some(&notice) {
-                    self.notify(&notice);
-                }
+            }
+            // Nobody may be looking, and `claude -p` shows no message of a hook's.
+            if config.alarms().contains(&notice) && self.change(|seat| seat.is_new_notice(&notice)).unwrap_or(false) {
+                self.notify(&notice);
             }
         }
     }
