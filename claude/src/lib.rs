@@ -1,5 +1,6 @@
 //! Everything that knows a format of Claude Code's. Internal to ctxswitch: any release can change it.
 
+pub mod account;
 pub mod commands;
 pub mod event;
 mod failure;

@@ -14,8 +14,10 @@ enum Takes {
 /// What an option means for a process that takes the work over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bearing {
-    /// It makes the worker what it is, or restricts it.
+    /// It makes the worker what it is.
     Worker,
+    /// It can keep the worker from something.
+    Restricts,
     /// It lets the worker do more, or lets more reach it.
     Widens,
     /// It is about this one session, or this one start.
@@ -25,24 +27,25 @@ pub enum Bearing {
 
 /// The spellings of one option are joined by `|`, and we call it by the first.
 #[rustfmt::skip]
-const KNOWN: [(Bearing, Takes, &str); 11] = {
+const KNOWN: [(Bearing, Takes, &str); 14] = {
     use {Bearing::*, Takes::*};
     [
-        (Worker, Nothing, "--bare --brief --safe-mode --restricted --strict-mcp-config --disable-slash-commands \
-            --no-chrome --ide --verbose --ax-screen-reader --exclude-dynamic-system-prompt-sections"),
-        (Worker, One, "--model --fallback-model --advisor --effort --agent --agents --autocompact --permission-mode \
-            --system-prompt --system-prompt-file --append-system-prompt --append-system-prompt-file \
-            --append-subagent-system-prompt --append-subagent-system-prompt-file --system-prompt-snapshot \
-            --plan-mode-instructions --settings --managed-settings --setting-sources --plugin-dir --plugin-url \
-            --teammate-mode --thinking --thinking-display --max-thinking-tokens --fast-mode"),
-        (Worker, Several, "--disallowedTools|--disallowed-tools --tools --mcp-config --betas"),
+        (Restricts, Nothing, "--bare --safe-mode --restricted --strict-mcp-config --disable-slash-commands --no-chrome"),
+        (Restricts, One, "--agent --permission-mode --settings --managed-settings --setting-sources"),
+        (Restricts, Several, "--disallowedTools|--disallowed-tools --tools"),
+        (Worker, Nothing, "--brief --ide --verbose --ax-screen-reader --exclude-dynamic-system-prompt-sections"),
+        (Worker, One, "--model --fallback-model --advisor --effort --agents --autocompact --system-prompt \
+            --system-prompt-file --append-system-prompt --append-system-prompt-file --append-subagent-system-prompt \
+            --append-subagent-system-prompt-file --system-prompt-snapshot --plan-mode-instructions --plugin-dir \
+            --plugin-url --teammate-mode --thinking --thinking-display --max-thinking-tokens --fast-mode"),
+        (Worker, Several, "--mcp-config --betas"),
         (Widens, Nothing, "--dangerously-skip-permissions --allow-dangerously-skip-permissions --chrome"),
         (Widens, One, "--permission-prompt-tool"),
         (Widens, Optional, "--remote-control|--rc"),
         (Widens, Several, "--allowedTools|--allowed-tools --add-dir --channels --dangerously-load-development-channels"),
         (Session, Nothing, "--print|-p --continue|-c --help|-h --version|-v --fork-session --reply-on-resume --tmux \
             --bg|--background --no-session-persistence --include-hook-events --include-partial-messages \
-            --replay-user-messages --forward-subagent-text --allow-account-switch --init --maintenance"),
+            --replay-user-messages --forward-subagent-text --allow-account-switch --init --maintenance --desktop"),
         (Session, One, "--session-id --name|-n --output-format --input-format --json-schema --max-turns \
             --max-budget-usd --task-budget --debug-file --permission-prompts --prefill --resume-session-at \
             --environment --remote-control-session-name-prefix"),

@@ -154,15 +154,6 @@ pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
 /// Names the file in which a hook can set variables for the agent's Bash.
 pub const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 
-/// Whether this variable chooses the endpoint or the account that a session uses.
-pub fn chooses_account(name: &str) -> bool {
-    ["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", CONFIG_DIR]
-        .contains(&name)
-        || ["BEDROCK", "VERTEX", "FOUNDRY"]
-            .iter()
-            .any(|provider| name.strip_prefix("CLAUDE_CODE_USE_") == Some(provider))
-}
-
 /// Whether a session or the background service gives this variable to its children, so that a new session must not
 /// inherit it.
 pub fn is_session_variable(name: &str) -> bool {

@@ -47,3 +47,8 @@ pub fn is_handoff(prompt: &str) -> bool {
 pub fn is_bare_handoff(prompt: &str) -> bool {
     command_arguments(prompt, "handoff") == Some("")
 }
+
+/// The two copies of a prompt can differ in white space and in the wrapper round a paste.
+pub fn same_words(a: &str, b: &str) -> bool {
+    unwrapped(a).split_whitespace().eq(unwrapped(b).split_whitespace())
+}

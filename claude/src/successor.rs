@@ -3,7 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use ctxswitch_core::seat::Seat;
+use ctxswitch_core::place::{Mode, Model};
+use ctxswitch_core::restart::Withheld;
 use ctxswitch_core::text::BOM;
 use ctxswitch_sys::file;
 use serde_json::{Map, Value};
@@ -12,115 +13,113 @@ use crate::options::{self, Bearing, Flag, Options};
 use crate::settings::given_on_command_line;
 
 const MODE: &str = "--permission-mode";
+const SKIP: &str = "--dangerously-skip-permissions";
+const MAY_SKIP: &str = "--allow-dangerously-skip-permissions";
 
-#[derive(Debug, Default)]
+/// The options of a later process, and the names of those that it does not get. A value can hold a key.
+#[derive(Debug, Clone, Default)]
 pub struct Carried {
-    pub words: Vec<String>,
-    /// Names only, because a value can hold a key.
+    pub options: Options,
     pub dropped: Vec<String>,
 }
 
+/// The mode that these options start a process in.
+pub fn mode_of(options: &Options) -> Option<Mode> {
+    options.has(SKIP).then_some(Mode::BYPASS).or(options.value(MODE)).map(Mode::named)
+}
+
+/// An option that we do not know, and whose value may as well have been the prompt.
+pub fn in_doubt(options: &Options) -> Option<&Flag> {
+    let is_sentence = |value: &String| value.contains(char::is_whitespace) && !is_json(value);
+    let is_it = |flag: &&Flag| flag.bearing == Bearing::Unknown && flag.values.iter().any(is_sentence);
+    options.flags.iter().find(is_it).filter(|_| options.operands.is_empty())
+}
+
+fn is_json(value: &str) -> bool {
+    value.trim_start().starts_with('{')
+}
+
 impl Carried {
-    /// For a process in another project.
-    pub fn nothing_of(options: &Options) -> Self {
-        let named = options.flags.iter().filter(|flag| flag.bearing != Bearing::Session);
-        Self { words: Vec::new(), dropped: named.map(|flag| flag.name.clone()).collect() }
-    }
-}
-
-/// How much runs unasked in a mode, beyond what the rules allow.
-fn width(mode: &str) -> u8 {
-    match mode {
-        "default" | "manual" | "plan" | "dontAsk" => 0,
-        "acceptEdits" => 1,
-        "auto" => 2,
-        _ => 3,
-    }
-}
-
-/// What becomes of the options that widen permissions.
-pub enum Widening<'a> {
-    Kept,
-    Dropped {
-        /// A mode that is no wider than this one widens nothing.
-        default_mode: Option<&'a str>,
-        /// Where the rest of what `--settings` names is written. It can hold keys, so it is not put on a command line.
-        settings_file: &'a Path,
-    },
-}
-
-/// For a process in the same project.
-pub fn carry(options: &Options, seat: &Seat, widening: &Widening<'_>) -> io::Result<Carried> {
-    let mut flags = options.flags.clone();
-    // The user can change both in the session.
-    let mode = seat.mode.now.as_ref().filter(|_| options.has(MODE)).or(seat.mode.changed_to());
-    let mode = mode.or(seat.mode.now.as_ref().filter(|mode| mode.is("plan") || mode.is("dontAsk")));
-    for (name, value) in [("--model", seat.model.changed_to().map(|model| &model.0)), (MODE, mode.map(|mode| &mode.0))]
-    {
-        flags.retain(|flag| flag.name != name || value.is_none());
-        flags.extend(value.map(|value| Flag::with_value(name, value)));
-    }
-    let mut carried = Carried::default();
-    for mut flag in flags.into_iter().filter(|flag| flag.bearing != Bearing::Session) {
-        let is_dropped = match widening {
-            Widening::Dropped { default_mode, .. } if flag.name == MODE => {
-                flag.values.iter().any(|mode| width(mode) > default_mode.map_or(0, width))
-            }
-            Widening::Dropped { .. } => flag.bearing != Bearing::Worker,
-            Widening::Kept => flag.bearing == Bearing::Unknown,
-        };
-        if is_dropped {
-            carried.dropped.push(flag.name);
-            continue;
+    /// All that is not about the one session. `model` is one that the user has chosen in it. An option that we do not
+    /// know is kept, because it may restrict.
+    pub fn of(options: &Options, project: &Path, model: Option<&Model>) -> Self {
+        let mut flags = options.flags.clone();
+        flags.retain(|flag| flag.bearing != Bearing::Session && (flag.name != "--model" || model.is_none()));
+        flags.extend(model.map(|model| Flag::with_value("--model", &model.0)));
+        for flag in &mut flags {
+            let takes_paths = ["--settings", "-file", "-dir", "-config"].iter().any(|end| flag.name.ends_with(end));
+            // The new process may start in another folder.
+            let paths = flag.values.iter_mut().filter(|value| takes_paths && project.join(value).exists());
+            paths.for_each(|value| *value = project.join(&value).to_string_lossy().into());
         }
-        let is_settings = flag.name == "--settings";
-        let takes_paths = is_settings || ["-file", "-dir", "-config"].iter().any(|end| flag.name.ends_with(end));
-        for value in &mut flag.values {
-            let (path, project) = (seat.place.project.join(&value), &seat.place.project);
-            if let Widening::Dropped { settings_file, .. } = widening
-                && let Some(narrow) = is_settings.then(|| narrowed(value, project)).flatten()
-            {
+        Self { options: Options { flags, operands: Vec::new() }, dropped: Vec::new() }
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        options::words(&self.options.flags)
+    }
+
+    fn drop_where(&mut self, is_dropped: impl Fn(&Flag) -> bool) {
+        self.dropped.extend(self.options.flags.extract_if(.., |flag| is_dropped(flag)).map(|flag| flag.name));
+    }
+
+    /// The mode is always named, since the settings or a resumed transcript can have a wider one. Plan mode asks nothing
+    /// while bypassing is on offer, so that is taken away too.
+    pub fn set_mode(&mut self, mode: Option<&Mode>) {
+        self.options.flags.retain(|flag| flag.name != MODE);
+        if !mode.is_some_and(|mode| mode.is(Mode::BYPASS)) {
+            self.drop_where(|flag| [SKIP, MAY_SKIP].contains(&flag.name.as_str()));
+        }
+        self.options.flags.extend(mode.map(|mode| Flag::with_value(MODE, &mode.0)));
+    }
+
+    /// For a process in another project.
+    pub fn keep_only_restrictions(&mut self) {
+        let has_agent = self.options.has("--agent");
+        let restricts = |flag: &Flag| {
+            matches!(flag.bearing, Bearing::Restricts | Bearing::Unknown) || (has_agent && flag.name == "--agents")
+        };
+        self.drop_where(|flag| !restricts(flag));
+    }
+
+    /// The rest of what `--settings` gives is written to `settings_file`. It can hold keys, so it is put on no command line.
+    pub fn drop_permissions(&mut self, project: &Path, settings_file: &Path) -> io::Result<()> {
+        self.drop_where(|flag| flag.bearing == Bearing::Widens);
+        let settings = self.options.flags.iter_mut().filter(|flag| flag.name == "--settings");
+        for value in settings.flat_map(|flag| &mut flag.values) {
+            if let Some(narrow) = narrowed(value, project) {
                 file::write_atomic(settings_file, narrow.as_bytes())?;
                 *value = settings_file.to_string_lossy().into();
-                carried.dropped.push("what --settings allows".into());
-            } else if takes_paths && path.exists() {
-                // The new process may start in another folder of the project.
-                *value = path.to_string_lossy().into();
+                self.dropped.push("what --settings allows".into());
             }
         }
-        carried.words.extend(options::words([&flag]));
+        Ok(())
     }
-    Ok(carried)
-}
 
-/// The options without what must not be stored: JSON that is given in place of a file can hold keys. Also returns the
-/// names of what was left out and chose the endpoint or the account.
-pub fn storable(mut options: Options) -> (Options, Vec<String>) {
-    let mut choosers = Vec::new();
-    for flag in &mut options.flags {
-        let is_json = |value: &str| value.trim_start().starts_with('{');
-        match flag.name.as_str() {
-            "--mcp-config" => flag.values.retain(|value| !is_json(value)),
-            "--settings" | "--managed-settings" => {
-                for value in flag.values.iter_mut().filter(|value| is_json(value)) {
-                    let mut settings: Map<String, Value> = serde_json::from_str(value).unwrap_or_default();
-                    let variables =
-                        settings.shift_remove("env").and_then(|env| env.as_object().cloned()).unwrap_or_default();
-                    choosers.extend(
-                        variables
-                            .into_iter()
-                            .map(|(name, _)| name)
-                            .filter(|name| crate::process::chooses_account(name)),
-                    );
-                    choosers.extend(settings.shift_remove("apiKeyHelper").map(|_| "apiKeyHelper".into()));
-                    *value = Value::from(settings).to_string();
-                }
+    /// Takes out what must not be stored: whatever can hold a key, and prompts unless they are kept.
+    pub fn withhold(&mut self, keep_prompts: bool, holds_secret: impl Fn(&str) -> bool) -> Vec<Withheld> {
+        let (has_agent, mut withheld) = (self.options.has("--agent"), Vec::new());
+        let mut note = |name: &str, may_restrict| withheld.push(Withheld { name: name.into(), may_restrict });
+        self.options.flags.retain_mut(|Flag { name, values, bearing }| {
+            let (count, is_settings) = (values.len(), name.ends_with("-settings"));
+            for value in values.iter_mut().filter(|value| is_settings && is_json(value)) {
+                let mut settings: Map<String, Value> = serde_json::from_str(value).unwrap_or_default();
+                let removed = ["env", "apiKeyHelper"].into_iter().filter(|key| settings.shift_remove(*key).is_some());
+                removed.for_each(|key| note(&format!("`{key}` in {name}"), false));
+                *value = Value::from(settings).to_string();
             }
-            _ => {}
-        }
+            let is_prompt = name.ends_with("-prompt") || name.ends_with("-instructions");
+            values.retain(|value| {
+                !((is_json(value) && !is_settings) || (is_prompt && !keep_prompts) || holds_secret(value))
+            });
+            if values.len() < count {
+                let restricts = matches!(bearing, Bearing::Restricts | Bearing::Unknown);
+                note(name, restricts || is_prompt || (has_agent && name == "--agents"));
+            }
+            count == 0 || !values.is_empty()
+        });
+        withheld
     }
-    options.flags.retain(|flag| flag.name != "--mcp-config" || !flag.values.is_empty());
-    (options, choosers)
 }
 
 /// The settings without what widens permissions, if they have any of that.
@@ -131,7 +130,7 @@ fn narrowed(value: &str, project: &Path) -> Option<String> {
     let before = permissions.len();
     permissions.retain(|key, value| match key.as_str() {
         "allow" | "additionalDirectories" => false,
-        "defaultMode" => value.as_str().is_some_and(|mode| width(mode) == 0),
+        "defaultMode" => value.as_str().is_some_and(|mode| Mode::named(mode).width() == 0),
         _ => true,
     });
     (permissions.len() < before).then_some(())?;

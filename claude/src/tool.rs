@@ -15,6 +15,9 @@ use crate::lossy::{Text, field};
 pub const COMMON: &[&str] =
     &["Agent", "Bash", "Edit", "Glob", "Grep", "NotebookEdit", "Read", "Task", "WebFetch", "WebSearch", "Write"];
 
+/// How many words of a shell's line are tried as paths.
+const MAX_PATHS: usize = 200;
+
 /// The tools whose PostToolUse we need. PostToolBatch covers the others.
 pub const POST_TOOL_MATCHER: &str = "Read|Agent|Task|TaskStop|AskUserQuestion|ExitPlanMode";
 
@@ -29,7 +32,65 @@ pub struct ToolCall<'a> {
     pub(crate) tool_response: Option<&'a RawValue>,
 }
 
+/// The files that a call names.
+pub struct FileUse {
+    pub paths: Vec<PathBuf>,
+    pub writes: bool,
+    /// Whether reading or writing them is all that it does.
+    pub does_no_more: bool,
+}
+
+impl FileUse {
+    /// Every word of a line may be a path. Only a plain `cat` or the like is known to do no more than read them.
+    fn of_line(line: &str) -> Self {
+        let words = shlex::split(line).unwrap_or_default();
+        let is_plain = !line.contains(|c: char| ";&|<>`$(){}*?[]!#\\\n\r".contains(c));
+        let is_count = |word: &str| {
+            word.trim_start_matches(['-', '+']).trim_start_matches(['n', 'c']).bytes().all(|byte| byte.is_ascii_digit())
+        };
+        if is_plain && words.first().is_some_and(|program| ["cat", "head", "tail"].contains(&program.as_str())) {
+            let is_option = |word: &&String| is_count(word) && (word.starts_with(['-', '+']) || words[0] != "cat");
+            let paths = words[1..].iter().filter(|word| !is_option(word)).map(PathBuf::from).collect();
+            return Self { paths, writes: false, does_no_more: true };
+        }
+        // A path with a space in it is whole only among the words, and one in a substitution only among the pieces.
+        let pieces = line.split(|c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c)).map(String::from);
+        let pieces = pieces.filter(|piece| !words.iter().any(|word| word.starts_with(&format!("{piece} "))));
+        let whole =
+            words.iter().map(|word| word.trim_end_matches([';', ')']).to_owned()).filter(|word| word.contains(' '));
+        let is_path = |word: &String| word.contains(std::path::is_separator);
+        Self {
+            paths: pieces.chain(whole).filter(is_path).take(MAX_PATHS).map(PathBuf::from).collect(),
+            writes: false,
+            does_no_more: false,
+        }
+    }
+}
+
 impl ToolCall<'_> {
+    /// A shell's line is looked at only if it has `mark` in it.
+    pub fn file_use(&self, mark: &str) -> Option<FileUse> {
+        #[derive(Deserialize)]
+        struct Input {
+            #[serde(alias = "file_path", alias = "notebook_path")]
+            path: Option<PathBuf>,
+            pattern: Option<Text>,
+            command: Option<Text>,
+        }
+        let (input, name) = (self.tool_input?, self.tool_name.as_str());
+        let is_shell = matches!(name, "Bash" | "PowerShell" | "Monitor") && input.get().contains(mark);
+        let writes = matches!(name, "Write" | "Edit" | "NotebookEdit");
+        let input: Input = field((is_shell || writes || matches!(name, "Read" | "Grep" | "Glob")).then_some(input))?;
+        if is_shell {
+            return input.command.map(|line| FileUse::of_line(&line.0));
+        }
+        let pattern = input
+            .pattern
+            .filter(|_| name == "Glob")
+            .map(|pattern| input.path.clone().unwrap_or_default().join(pattern.0));
+        Some(FileUse { paths: Vec::from_iter(pattern.or(input.path)), writes, does_no_more: true })
+    }
+
     pub(crate) fn call(&self, is_work: bool) -> ToolUse {
         ToolUse { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work }
     }
@@ -187,4 +248,11 @@ pub fn own_subcommand(line: &str) -> Option<String> {
     let is_ours = words.first()?.rsplit(['/', '\\']).next()?.trim_end_matches(".exe") == "ctxswitch";
     (is_ours && !line.trim().contains('\n') && !words.iter().any(has_operator))
         .then(|| words.get(1).cloned().unwrap_or_default())
+}
+
+/// What [`ToolCall::question`] has said, without a call's arguments. They can hold a key that no rule would find.
+pub fn without_arguments(question: &str) -> &str {
+    let is_tool =
+        |name: &&str| COMMON.contains(name) || name.starts_with("mcp__") || ["PowerShell", "Monitor"].contains(name);
+    question.split_once(": ").map(|(name, _)| name).filter(is_tool).unwrap_or(question)
 }

@@ -1,6 +1,7 @@
 //! `mod-bridge`, which the mod starts. Exit code 0 tells the mod not to start it again.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use ctxswitch_claude::{process, settings};
 use ctxswitch_native::bridge;
@@ -8,7 +9,14 @@ use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::{now, wake_supervisor};
 
+use ctxswitch_core::place::{Mode, SeatId};
+use ctxswitch_sys::{clock, os};
+
 use crate::output::Exit;
+
+const FIRST_HOOK_WAIT: Duration = Duration::from_secs(10);
+/// A process that is killed closes its pipes a moment before it is gone.
+const EXIT_WAIT: Duration = Duration::from_millis(500);
 
 pub fn run(arguments: &[String]) -> Exit {
     let (project, claude_dir) = (process::project_dir().unwrap_or_default(), process::config_dir());
@@ -27,5 +35,24 @@ pub fn run(arguments: &[String]) -> Exit {
         taken.map_err(|error| error.in_full())
     };
     let version = arguments.first().and_then(|version| version.parse().ok()).unwrap_or(0);
-    bridge::serve(&store, seat, version, Arc::new(on_handoff)).map_or(Exit::Failure, |()| Exit::Success)
+    let (modes, reported) = mpsc::channel();
+    std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, || follow_mode(&store, seat, reported));
+        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes).map_or(Exit::Failure, |()| Exit::Success)
+    })
+}
+
+/// Keeps the seat's record of the permission mode true, and takes it back if the mod leaves a process that lives on.
+fn follow_mode(store: &Store, id: SeatId, reported: mpsc::Receiver<Mode>) {
+    let note = |mode: Option<Mode>| {
+        let noted = store.update_seat(id, |seat| Ok(std::mem::replace(&mut seat.followed_mode, mode)));
+        noted.is_ok().then(|| drop(wake_supervisor(store, id)))
+    };
+    for mode in reported {
+        // The first can come before the hook that makes the record.
+        clock::poll(FIRST_HOOK_WAIT, || note(Some(mode.clone())).or((!os::is_alive(id)).then_some(())));
+    }
+    if clock::poll(EXIT_WAIT, || (!os::is_alive(id)).then_some(())).is_none() {
+        note(None);
+    }
 }

@@ -1,5 +1,6 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::process::Command;
 
 use clap::Args;
 use ctxswitch_core::error::{Error, Result};
@@ -31,26 +32,28 @@ impl Enter {
             let channels = ["red", "green", "blue"].into_iter().zip(launch.colour().0);
             channels.for_each(|(channel, value)| eprint!("\x1b]6;1;bg;{channel};brightness;{value}\x07"));
         }
-        let in_project = |program: &std::path::Path, inherited: &Inheritance| {
-            let mut command = inherited.command(program, &launch.project);
-            command.envs(launch.config_dir.iter().map(|dir| ("CLAUDE_CONFIG_DIR", dir)));
-            command
-        };
-        // A helper of release 0.1.0 offers nothing.
-        let claude = Inheritance::fetch(store, self.id.as_str()).map(Option::unwrap_or_default).and_then(|inherited| {
+        let config_dir = || launch.config_dir.iter().map(|dir| ("CLAUDE_CONFIG_DIR", dir));
+        let start = || {
+            let inherited = Inheritance::fetch(store, self.id.as_str()).map_err(|error| error.to_string())?;
+            let inherited = inherited.ok_or("the caller's options were no longer on offer")?;
             let arguments = launch::arguments(store, &receipt.request, launch, &inherited);
-            in_project(&launch.claude, &inherited).args(arguments).spawn()
-        });
-        let seat = claude.as_ref().map_err(|error| format!("{} could not start: {error}", launch.claude.display()));
-        let seat = seat
+            let mut command = inherited.claude(&launch.claude, &arguments, &launch.project)?;
+            let started = command.envs(config_dir()).spawn();
+            started.map_err(|error| format!("{} could not start: {error}", command.get_program().display()))
+        };
+        let claude = start();
+        let seat = claude
+            .as_ref()
+            .map_err(String::clone)
             .and_then(|child| os::seat_of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
         let recorded = store::write_record(&folder.started(), &Started { format: Format, seat });
         // Ctrl-C in its tab is for Claude Code alone.
         os::outlive_interrupts();
-        claude?.wait()?;
+        claude.map_err(|why| Error::refused(why, ""))?.wait()?;
         recorded?;
         if std::io::stdin().is_terminal() {
-            return Err(os::become_process(&mut in_project(&os::users_shell(), &Inheritance::default())).into());
+            let mut shell = Inheritance::default().apply(Command::new(os::users_shell()), &launch.project);
+            return Err(os::become_process(shell.envs(config_dir())).into());
         }
         Ok(Exit::Success)
     }
@@ -68,6 +71,27 @@ impl Reenter {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let over = || Error::refused("this start is over", "Run `ctxswitch resume` again.");
         let inherited = Inheritance::fetch(&globals.store, &self.offer)?.ok_or_else(over)?;
-        Err(os::become_process(inherited.command(&self.claude, &self.project).args(&inherited.arguments)).into())
+        let why = match inherited.claude(&self.claude, &inherited.arguments, &self.project) {
+            Ok(mut command) => format!(
+                "{} could not start: {}",
+                command.get_program().to_owned().display(),
+                os::become_process(&mut command)
+            ),
+            Err(why) => why,
+        };
+        globals.store.leave_refusal(&self.offer, &why)?;
+        Err(Error::refused(why, ""))
+    }
+}
+
+/// Prints how this process is confined. It is run behind the user's wrapper.
+#[derive(Args)]
+pub struct Confinement {}
+
+impl Confinement {
+    pub fn run(self, globals: &Globals) -> Result<Exit> {
+        let found = os::confinement(os::own_pid())
+            .ok_or_else(|| Error::refused("this process cannot be examined", "Is /proc mounted?"))?;
+        globals.done(&found, |found| serde_json::to_string(found).unwrap_or_default())
     }
 }

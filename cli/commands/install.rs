@@ -61,7 +61,8 @@ struct Report {
 
 pub fn rules(context: &Context, binary: &Path) -> Vec<String> {
     let subcommands = ["request", "ack", "recall", "task", "checkin"];
-    settings::rules(&context.store, binary, &subcommands[..if context.config.keep_going.enabled { 5 } else { 3 }])
+    let needed = &subcommands[..if context.config.keep_going.enabled { 5 } else { 3 }];
+    needed.iter().flat_map(|name| settings::command_rules(binary, name)).collect()
 }
 
 pub fn wanted(context: &Context, invocation: Invocation, version: Option<Version>, beneath: Vec<PathBuf>) -> Wanted {
@@ -184,10 +185,8 @@ impl Install {
             backup = written.inspect_err(|_| [undo, untouched].iter().for_each(Undo::restore))?;
             // `additionalDirectories` takes only a folder that exists.
             Access::BOTH.iter().for_each(|access| drop(file::create_dir(&access.folder(&context.store))));
-            if scope == Scope::Project {
-                warnings.extend(keep_out_of_git(&file, Some(&format!("**/{LOCAL_SETTINGS}")), "your own paths"));
-            }
-            warnings.extend(keep_out_of_git(&context.store.root().join("prompts"), None, "your prompts"));
+            context.store.keep_out_of_git();
+            warnings.extend((scope == Scope::Project).then(|| keep_out_of_git(&file)).flatten());
         }
         drop(turn);
         warnings.iter().for_each(output::warn);
@@ -232,17 +231,17 @@ fn gaps_for_team(top: &Path, file: &Path, is_in_subfolder: bool) -> impl Iterato
     gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.into())
 }
 
-/// Has git ignore `path`, if it lies in a repository. Returns a warning if git may still commit it.
-fn keep_out_of_git(path: &Path, rule: Option<&str>, holds: &str) -> Option<String> {
+/// Has git ignore the local settings at `path`, if it lies in a repository. Returns a warning if git may still commit it.
+fn keep_out_of_git(path: &Path) -> Option<String> {
     // Behind a link, it is the real file that git sees.
     let real = file::canonicalize(path).unwrap_or_else(|_| path.into());
     let dir = real.ancestors().skip(1).find(|dir| dir.exists())?;
     let may_commit = || git::may_commit(dir, &real);
-    if let Some((list, rule)) = may_commit().then(|| git::private_ignore_file(dir)).flatten().zip(rule) {
-        let _ = git::add_ignore_rule(&list, rule);
+    if let Some(list) = may_commit().then(|| git::private_ignore_file(dir)).flatten() {
+        let _ = git::add_ignore_rule(&list, &format!("**/{LOCAL_SETTINGS}"));
     }
     may_commit().then(|| {
-        format!("git tracks {}, or does not ignore it. It holds {holds}, so do not commit it.", real.display())
+        format!("git tracks {}, or does not ignore it. It holds your own paths, so do not commit it.", real.display())
     })
 }
 

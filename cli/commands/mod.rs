@@ -130,6 +130,8 @@ enum Command {
     Enter(enter::Enter),
     #[command(hide = true)]
     Reenter(enter::Reenter),
+    #[command(hide = true)]
+    Confinement(enter::Confinement),
 }
 
 fn read_arguments() -> Cli {
@@ -173,6 +175,7 @@ pub fn run() -> Exit {
         Command::Digest(command) => command.run(globals),
         Command::Enter(command) => command.run(globals),
         Command::Reenter(command) => command.run(globals),
+        Command::Confinement(command) => command.run(globals),
         Command::Resume(command) => command.run(&here()),
         Command::Report(command) => command.run(&here()),
         Command::Tune(command) => command.run(globals),

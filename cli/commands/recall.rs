@@ -175,7 +175,7 @@ impl Recall {
 /// `None` outside a session. A sandbox can hide the caller's process, and then its session's id is enough.
 fn own_chain(store: &Store) -> Result<Option<Chain>> {
     let by_seat = manual::calling_process().and_then(|id| store.seat(id)).ok().map(|seat| seat.session.id);
-    let Some(session) = process::named_session().or(by_seat) else { return Ok(None) };
+    let Some(session) = by_seat.or_else(process::named_session) else { return Ok(None) };
     let id = store.chain_of(&session);
     let own = store.chains()?.into_iter().find(|chain| chain.id == id);
     own.map(Some).ok_or_else(|| Error::refused("ctxswitch has no record of this session", "Is it installed here?"))

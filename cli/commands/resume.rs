@@ -1,7 +1,7 @@
 use clap::Args;
 use ctxswitch_core::error::{Result, unique};
 use ctxswitch_core::text;
-use ctxswitch_supervisor::revival::{self, Action, Resumed};
+use ctxswitch_supervisor::revival::{self, Action, Asked, Resumed};
 use serde_json::json;
 
 use super::chains;
@@ -10,7 +10,9 @@ use crate::output::{self, Exit};
 
 /// Start chains again that a crash or a reboot has cut short. Exits 4 if one could not be started
 #[derive(Args)]
-#[command(after_help = "Examples:\n  ctxswitch resume --all --dry-run\n  ctxswitch resume 3f2a")]
+#[command(
+    after_help = "Examples:\n  ctxswitch resume --all --dry-run\n  ctxswitch resume 3f2a\n  ctxswitch resume 3f2a -- --mcp-config servers.json"
+)]
 pub struct Resume {
     /// Its name, or a unique prefix of the id of one of its sessions [default: the only one that is interrupted]
     #[arg(conflicts_with = "all")]
@@ -24,6 +26,9 @@ pub struct Resume {
     /// Start nothing, and stop listing it
     #[arg(long, conflicts_with = "dry_run")]
     dismiss: bool,
+    /// Options for Claude Code that could not be stored, or that are to change
+    #[arg(last = true, value_name = "OPTIONS", conflicts_with_all = ["all", "dismiss"])]
+    options: Vec<String>,
 }
 
 impl Resume {
@@ -39,19 +44,21 @@ impl Resume {
             ids.iter().try_for_each(|id| revival::dismiss(store, id))?;
             return globals.done(&json!({"dismissed": ids}), |_| format!("Dismissed {} chain(s).", ids.len()));
         }
-        let done = Vec::from_iter(ids.iter().map(|id| revival::resume(store, id, self.chain.is_some(), self.dry_run)));
-        let line = |Resumed { chain_id, project, options, action }: &Resumed| {
+        let asked = Asked { is_named: self.chain.is_some(), dry_run: self.dry_run, options: self.options };
+        let done = Vec::from_iter(ids.iter().map(|id| revival::resume(store, id, &asked, |what| output::warn(what))));
+        let line = |Resumed { chain_id, project, options, dropped_options, action }: &Resumed| {
             let what = match action {
                 Action::Started { .. } if self.dry_run => {
                     let folder = project.as_deref().map(output::path).unwrap_or_default();
-                    format!("would be started in {folder}: claude --resume … {}", text::shell_line(options))
+                    let without = String::from_iter(dropped_options.iter().map(|name| format!(", without {name}")));
+                    format!("would be started in {folder}{without}: claude --resume … {}", text::shell_line(options))
                 }
                 Action::Prompted if self.dry_run => "would be told to carry on".into(),
                 Action::Started { attach: Some(command) } => format!("started. To see it: {command}"),
                 Action::Started { attach: None } => "started".into(),
                 Action::Prompted => "it was open, and is told to carry on".into(),
                 Action::Left(why) => format!("left alone: {why}"),
-                Action::Failed(why) => format!("not started: {why}"),
+                Action::Failed(why) | Action::Refused(why) => format!("not started: {why}"),
             };
             output::wrapped(&format!("{} ", text::head(chain_id.0.as_str(), 8)), &text::sanitize_line(&what))
         };
@@ -59,7 +66,7 @@ impl Resume {
             true => "No chain is interrupted.".into(),
             false => done.iter().map(line).collect(),
         });
-        Ok(if done.iter().any(|one| matches!(one.action, Action::Failed(_))) {
+        Ok(if done.iter().any(|one| matches!(one.action, Action::Failed(_) | Action::Refused(_))) {
             Exit::Unsuccessful
         } else {
             Exit::Success

@@ -39,7 +39,12 @@ impl Run {
             Ok(command) => command,
             Err(Unsupported(why)) => {
                 output::warn(format!("this runs as it is, with no resets, because {why}."));
-                let error = os::become_process(process::command(&self.words[0]).args(&self.words[1..]));
+                let error = os::become_process(&mut headless::claude_command(
+                    &context.store,
+                    &place,
+                    &self.words[0],
+                    &self.words[1..],
+                )?);
                 return Err(Error::refused(
                     format!("{} could not start: {error}", self.words[0]),
                     "Is it on the PATH?",

@@ -1,11 +1,13 @@
 //! `[[handler]]`.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_claude::tool;
+use ctxswitch_core::text;
 use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +48,7 @@ pub struct Program(pub Vec<String>);
 
 impl Program {
     /// `fill` is applied to each word.
-    pub fn command(&self, fill: impl Fn(&str) -> String) -> std::process::Command {
+    pub fn command(&self, fill: impl Fn(&str) -> String) -> Command {
         if self.is_shell_line() {
             return os::shell(&fill(&self.0[2]));
         }
@@ -54,6 +56,24 @@ impl Program {
         let mut command = os::command(&words.next().unwrap_or_default());
         command.args(words);
         command
+    }
+
+    /// `program`, behind `wrapper` if there is one. `{{dir}}` in that stands for `dir`.
+    pub fn wrap(wrapper: Option<&Self>, program: &Path, arguments: &[String], dir: &Path) -> Result<Command, String> {
+        let dir = dir.to_string_lossy().into_owned();
+        let mut command = match wrapper {
+            None => Command::new(program),
+            Some(wrapper) if wrapper.is_shell_line() => {
+                let quoted = |word: &str| os::shell_argument(word).ok_or("write `[launch] wrapper` as a list of words");
+                let words =
+                    [quoted(&program.to_string_lossy())].into_iter().chain(arguments.iter().map(|word| quoted(word)));
+                let (words, fields) = (words.collect::<Result<Vec<_>, _>>()?.join(" "), [("dir", quoted(&dir)?)]);
+                return Ok(wrapper.command(|line| format!("{} {words}", text::fill(line.trim_end(), &fields))));
+            }
+            Some(wrapper) => wrapper.command(|word| text::fill(word, &[("dir", dir.clone())])),
+        };
+        command.args(wrapper.map(|_| program)).args(arguments);
+        Ok(command)
     }
 
     pub fn is_shell_line(&self) -> bool {

@@ -27,6 +27,7 @@ impl Config {
     /// Brings the copies up to date. Loading writes nothing, so that a command which only looks changes nothing.
     pub fn keeping_copies(mut self, store: &Store) -> Self {
         for Update { file, text } in self.updates.drain(..) {
+            store.keep_out_of_git();
             let path = record_path(store, &file);
             let _ = match text {
                 Some(text) => store::write_record(&path, &Record { format: Format, text }),

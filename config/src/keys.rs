@@ -52,7 +52,7 @@ keys! {
     "new_session.timeout" => new_session.timeout,
     "new_session.trust" => new_session.trust,
     "new_session.keep_permissions" => new_session.keep_permissions,
-    "launch.wrapper" => wrapper,
+    "launch.wrapper" => wrapper by value::program_if_any,
 "keep_going.enabled" => keep_going.enabled,
     "keep_going.message" => keep_going.message,
     "keep_going.fresh" => keep_going.fresh,

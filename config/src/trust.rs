@@ -70,6 +70,7 @@ pub(crate) fn was_granted(store: &Store, file: &Path) -> bool {
 
 pub(crate) fn grant(store: &Store, file: &Path, text: String) -> Result<Trust> {
     let trust = Trust { format: Format, file: file.into(), sha256: Sha256::of(&text), text: Some(text) };
+    store.keep_out_of_git();
     store::write_record(&record_path(store, file), &trust)?;
     Ok(Trust { text: None, ..trust })
 }

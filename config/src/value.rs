@@ -319,6 +319,13 @@ impl Value for Program {
     }
 }
 
+/// An empty list or string is none.
+pub fn program_if_any(raw: Raw<'_>) -> Result<Option<Program>, String> {
+    let is_empty = raw.value.as_array().is_some_and(|words| words.is_empty())
+        || raw.scalar().is_some_and(|line| line.trim().is_empty());
+    (!is_empty).then(|| Program::read(raw)).transpose()
+}
+
 /// Code is never loaded from a path that depends on where we stand.
 pub struct LibraryPath(pub PathBuf);
 

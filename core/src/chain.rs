@@ -12,6 +12,7 @@ use crate::journal::Phase;
 use crate::limit::Tokens;
 use crate::place::{Mode, Nomination, Place, SeatId};
 use crate::reset::Request;
+use crate::restart::Restart;
 use crate::seat::{Ending, Seat};
 use crate::watcher::{Need, ResetState, RunState};
 use crate::{Counts, RequestId, SessionId, Time, text};
@@ -77,16 +78,6 @@ pub struct CutShort {
     pub how: Ending,
     /// Whether the user has asked for it to go on.
     pub is_wanted: bool,
-}
-
-/// What is needed to start its process again.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Restart {
-    pub options: Vec<String>,
-    /// The names, and never the values, of the variables that chose its endpoint and its account.
-    pub variables: Vec<String>,
-    /// Claude Code's background service starts such a session again by itself.
-    pub is_background: bool,
 }
 
 /// How often it was started again with neither a reset nor a long run in between.

@@ -37,6 +37,8 @@ pub mod checkpoint;
 #[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
+pub mod confinement;
+#[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
 pub mod format;
@@ -54,6 +56,8 @@ pub mod place;
 pub mod plan;
 #[doc(hidden)]
 pub mod reset;
+#[doc(hidden)]
+pub mod restart;
 #[doc(hidden)]
 pub mod screen;
 #[doc(hidden)]

@@ -1,10 +1,11 @@
 //! Something that the user should hear of, even if they are not looking at the session.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::chain::Chain;
 use crate::place::SeatId;
 use crate::reset::{Outcome, Receipt};
 use crate::seat::Seat;
@@ -114,6 +115,20 @@ impl Notice {
     }
 
     pub fn about(topic: Topic, seat: &Seat, detail: impl Into<String>) -> Self {
+        Self { seat: Some(seat.id), ..Self::in_session(topic, &seat.place.project, &seat.session.id, detail) }
+    }
+
+    /// For a chain that has no process.
+    pub fn of_chain(topic: Topic, chain: &Chain, detail: impl Into<String>) -> Self {
+        Self::in_session(
+            topic,
+            &chain.project,
+            chain.sessions.last().map_or(&chain.id.0, |session| &session.id),
+            detail,
+        )
+    }
+
+    fn in_session(topic: Topic, project: &Path, session: &SessionId, detail: impl Into<String>) -> Self {
         Self {
             topic,
             status: if topic == Topic::Stall { "stalled".into() } else { topic.to_string() },
@@ -121,11 +136,11 @@ impl Notice {
             needs_user: topic != Topic::Finished,
             awaits_answer: false,
             name: None,
-            project: seat.place.project.clone(),
+            project: project.into(),
             project_name: None,
             task: None,
-            seat: Some(seat.id),
-            session: Some(seat.session.id.clone()),
+            seat: None,
+            session: Some(session.clone()),
             request_id: None,
         }
     }

@@ -44,7 +44,7 @@ impl ResetPlan<'_> {
             session: session.id.clone(),
             mode: session.mode.clone(),
             tokens: session.reading.map(|reading| reading.tokens),
-            parent: session.successor.as_ref().map(|successor| successor.request.clone()),
+            parent: session.parent().cloned(),
             number: session.successor.as_ref().map_or(0, |successor| successor.resets) + 1,
             retry_of,
             checkpoint_sha256: self.checkpoint.sha256(),

@@ -63,7 +63,7 @@ pub fn events(journal: &[JournalEntry], since: Time) -> Vec<Event> {
             Happening::Compaction => (EventKind::Compaction, "Claude Code compacted the context.".into()),
             Happening::Phase { .. } | Happening::Context { .. } | Happening::Ticked { .. } => return None,
         };
-        Some(Event { at: *at, kind, text: text::one_line(&text) })
+        Some(Event { at: *at, kind, text: text::one_line(&ctxswitch_supervisor::secrets::masked(&text)) })
     };
     journal.iter().filter(|entry| entry.at >= since).filter_map(event).collect()
 }

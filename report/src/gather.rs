@@ -136,7 +136,7 @@ impl ChainReport {
         within: &Range<Time>,
     ) -> Self {
         let (tokens, journal) = (count_tokens(&mut chain), store.journal(&chain.id));
-        let summary = Summary::of(store, &chain, seat, name);
+        let summary = Summary::of(store, &chain, seat, name).without_secrets();
         let is_open = seat.is_some() || summary.phase == Phase::Died;
         let end = chain.active_at().filter(|_| !is_open).unwrap_or(within.end);
         let phases = phases(&journal, &summary, within, end);
@@ -159,7 +159,7 @@ impl ChainReport {
                     .iter()
                     .rev()
                     .filter(|lesson| lesson.kind == kind)
-                    .map(|lesson| text::one_line(&lesson.text)),
+                    .map(|lesson| text::one_line(&ctxswitch_supervisor::secrets::masked(&lesson.text))),
             )
         };
         // What was committed after the chain had stopped is somebody else's.

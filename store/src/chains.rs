@@ -3,9 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::{Chain, ChainId, Restart};
+use ctxswitch_core::chain::{Chain, ChainId};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::journal::{Happening, Phase};
+use ctxswitch_core::restart::Restart;
 use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{SessionId, Time};
 use ctxswitch_sys::{boot, file};
@@ -114,6 +115,21 @@ impl Store {
         file::lock_unless(&self.root.join(format!("links/{id}.start.json")), || true)
     }
 
+    fn refusal_path(&self, offer: &str) -> PathBuf {
+        self.root.join(format!("links/{offer}.refusal.json"))
+    }
+
+    /// From a tab that was opened to start a chain again, and will not.
+    pub fn leave_refusal(&self, offer: &str, why: &str) -> io::Result<()> {
+        record::write_unsynced(&self.refusal_path(offer), &why)
+    }
+
+    pub fn take_refusal(&self, offer: &str) -> Option<String> {
+        let why = record::read_record(&self.refusal_path(offer)).ok()?;
+        let _ = std::fs::remove_file(self.refusal_path(offer));
+        why
+    }
+
     pub fn has_chains(&self) -> bool {
         self.root.join("chains").exists()
     }
@@ -125,8 +141,7 @@ impl Store {
                 continue;
             }
             let recovered = || Some(self.folder(&request.id).recoveries().ok()?.pop()?.new_session);
-            let created =
-                request.progress.new_session.clone().or_else(recovered).filter(|_| request.replaces_session());
+            let created = request.progress.new_session.clone().or_else(recovered).filter(|_| request.continues_chain());
             let latest =
                 created.as_ref().filter(|created| self.link_path(created).exists()).unwrap_or(&request.session);
             let note = |chain: &mut Chain| chain.note_request(&request, created.as_ref());

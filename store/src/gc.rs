@@ -7,7 +7,7 @@ use std::time::Duration;
 use ctxswitch_core::chain::ChainId;
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::reset::Launch;
-use ctxswitch_core::{RequestId, SessionId, Time};
+use ctxswitch_core::{RequestId, SessionId, Time, texts};
 use ctxswitch_sys::{file, os};
 
 use crate::folder::Folder;
@@ -131,9 +131,15 @@ impl Store {
                 continue;
             }
             let is_unedited = |copy: &PathBuf| {
-                folder.session_state().is_ok_and(|ours| std::fs::read(copy).is_ok_and(|found| found == ours.as_bytes()))
+                let ours = if request.is_foreign() {
+                    Ok(texts::state_from_another_project(request.note.as_deref()))
+                } else {
+                    folder.session_state()
+                };
+                ours.is_ok_and(|ours| std::fs::read(copy).is_ok_and(|found| found == ours.as_bytes()))
             };
-            kept.claim.extend(request.transcript.is_some_and(|path| path.exists()).then_some(request.session));
+            kept.claim
+                .extend(request.transcript.as_ref().is_some_and(|path| path.exists()).then(|| request.session.clone()));
             expired.extend(request.launch.as_ref().map(Launch::state_copy).filter(is_unedited));
             expired.push(folder.path().into());
         }
@@ -149,7 +155,11 @@ impl Store {
                 optional(fs_err::remove_file(path))?;
             } else {
                 // A launch's copy, in a folder of its own. A project that cannot be written must not hold up the rest.
-                let _ = std::fs::remove_file(path).and_then(|()| path.parent().map_or(Ok(()), std::fs::remove_dir));
+                let folder = path.parent().filter(|_| std::fs::remove_file(path).is_ok());
+                let is_spent = |folder: &&Path| {
+                    file::names_in(folder).is_ok_and(|names| names.iter().all(|name| name == ".gitignore"))
+                };
+                folder.filter(is_spent).map(std::fs::remove_dir_all);
             }
         }
         Ok(())

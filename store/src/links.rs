@@ -99,7 +99,7 @@ impl Store {
     /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
     pub fn link(&self, session: &SessionId, request: &Request) -> io::Result<()> {
         // A launch that leaves its caller running begins a chain of its own.
-        let chain = if request.replaces_session() { self.chain_of(&request.session) } else { ChainId(session.clone()) };
+        let chain = if request.continues_chain() { self.chain_of(&request.session) } else { ChainId(session.clone()) };
         record::write_unsynced(
             &self.link_path(session),
             &Link { format: Format, request_id: request.id.clone(), chain: Some(chain) },
@@ -113,7 +113,7 @@ impl Store {
     /// The requests that led to `session`, each with the session that it created. The latest comes first.
     pub(crate) fn ancestry(&self, session: &SessionId) -> impl Iterator<Item = (Request, SessionId)> {
         let created = |session: &SessionId| {
-            let request = self.request(&self.creator(session).ok()??).ok().filter(Request::replaces_session)?;
+            let request = self.request(&self.creator(session).ok()??).ok().filter(Request::continues_chain)?;
             Some((request, session.clone()))
         };
         std::iter::successors(created(session), move |(request, _)| created(&request.session)).take(MAX_SESSIONS)
@@ -135,7 +135,7 @@ impl Store {
 
     /// The session that has followed `session` through a reset, also where the request's record does not say so yet.
     pub fn successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
-        let request = self.request(&self.claimant(session).ok()??).ok().filter(Request::replaces_session)?;
+        let request = self.request(&self.claimant(session).ok()??).ok().filter(Request::continues_chain)?;
         let by_seat = || self.seat(request.seat).ok()?.cleared_into(session);
         let is_its_own =
             |next: &SessionId| self.creator(next).is_ok_and(|creator| creator.as_ref() == Some(&request.id));

@@ -69,6 +69,11 @@ impl Store {
         os::is_alive(named.holder.process).then_some(named.holder)
     }
 
+    /// This also sees a supervisor in another process namespace.
+    pub fn is_supervised(&self, seat: SeatId) -> bool {
+        file::is_locked(&self.post_path(seat, POST)).unwrap_or(false)
+    }
+
     /// `None` if another process has it, or if the seat has no record here.
     pub fn take_post(&self, seat: SeatId, own: &Holder) -> io::Result<Option<Post>> {
         if !self.has_seat(seat) {
@@ -105,7 +110,7 @@ impl Store {
                 .split_once('.')
                 .filter(|(_, kind)| [POST, RELIEF, NOTES].contains(kind))
                 .and_then(|(seat, _)| seat.parse().ok());
-            seat.is_some_and(|seat| !os::is_alive(seat) && self.supervisor_of(seat).is_none())
+            seat.is_some_and(|seat| !os::is_alive(seat) && !self.is_supervised(seat))
         };
         let dir = self.root.join("run");
         Ok(file::names_in(&dir)?.into_iter().filter(is_abandoned).map(|name| dir.join(name)).collect())

@@ -49,7 +49,7 @@ impl Entry {
 pub struct Archive(PathBuf);
 
 impl Store {
-    /// For text that a hook has no room for. It is beside the requests, because only there may the agent read unasked.
+    /// For text that a hook has no room for. The agent may read it unasked.
     pub fn readable(&self, session: &SessionId, what: &str) -> PathBuf {
         self.requests_dir().join(format!("{session}.{what}.md"))
     }
@@ -77,11 +77,14 @@ impl Archive {
         }
     }
 
-    /// Takes the text out of the latest entry, if it is this. The entry stays, to be paired with the transcript's row.
-    pub fn blank_last(&self, text: &str) -> io::Result<()> {
+    /// Takes the text out of the entries at the places that `choose` gives. They stay, to be paired with the transcript's rows.
+    pub fn blank(&self, choose: impl FnOnce(&[Entry]) -> Vec<usize>) -> io::Result<()> {
         let mut entries = self.entries()?;
-        let Some(last) = entries.last_mut().filter(|last| last.text == text) else { return Ok(()) };
-        last.text.clear();
+        let chosen = Vec::from_iter(choose(&entries).into_iter().filter(|index| !entries[*index].text.is_empty()));
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        chosen.into_iter().for_each(|index| entries[index].text.clear());
         let lines = entries.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n"));
         file::write_atomic(&self.0, lines.collect::<io::Result<String>>()?.as_bytes())
     }

@@ -1,5 +1,6 @@
 //! Where the state folder is, and its inbox and audit log.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,11 @@ use ctxswitch_core::{SessionId, Time, error};
 use ctxswitch_sys::{env, file, os};
 
 use crate::record;
+
+/// All that is at the top of the state folder. The user may have chosen one that holds other things too.
+const ENTRIES: &str = "audit backups chains claims config gc.json inbox installs journals links locks looked.json prompts \
+                       requests run said seats tasks trust";
+const IGNORE_FILE: &str = ".gitignore";
 
 #[derive(Debug, Clone)]
 pub struct Store {
@@ -26,19 +32,36 @@ impl Store {
 
     /// The same folder by its real path, which is what permission rules are matched against.
     pub fn resolved(&self) -> Self {
-        let real = self.root.ancestors().find_map(|ancestor| {
-            let rest = self.root.strip_prefix(ancestor).ok()?;
-            Some(file::canonicalize(ancestor).ok()?.components().chain(rest.components()).collect())
-        });
-        Self { root: real.unwrap_or_else(|| self.root.clone()) }
+        Self { root: file::resolved(&self.root) }
     }
 
     pub fn root(&self) -> &Path {
         &self.root
     }
 
+    pub fn is_own_entry(name: &OsStr) -> bool {
+        ENTRIES.split(' ').any(|entry| name.eq_ignore_ascii_case(entry))
+    }
+
+    /// Has the folder ignore itself, in case it lies in a repository or comes to. A list of the user's is left as it is,
+    /// and each subfolder then gets one.
+    pub fn keep_out_of_git(&self) {
+        let rules = String::from_iter(ENTRIES.split(' ').chain([IGNORE_FILE]).map(|entry| format!("/{entry}\n")));
+        let list = self.root.join(IGNORE_FILE);
+        if list.symlink_metadata().is_err() {
+            let _ = file::write_unsynced(&list, rules.as_bytes());
+        } else if !std::fs::read(&list).is_ok_and(|found| found == rules.as_bytes()) {
+            let lists = ENTRIES
+                .split(' ')
+                .filter(|entry| !entry.contains('.'))
+                .map(|folder| self.root.join(folder).join(IGNORE_FILE));
+            lists.filter(|list| !list.exists()).for_each(|list| drop(file::write_unsynced(&list, b"*\n")));
+        }
+    }
+
     /// Adds to today's audit log. Days are UTC.
     pub fn audit(&self, notice: &Notice) -> io::Result<()> {
+        self.keep_out_of_git();
         let mut record = serde_json::Value::from_iter(notice.fields(Time::now()));
         record["format"] = serde_json::to_value(Format)?;
         record::append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record)

@@ -30,12 +30,13 @@ pub(crate) fn check(store: &Store, seat: &Seat, needed: &[Access]) -> Result<(),
 pub(crate) fn check_under(settings: &Layers, store: &Store, seat: &Seat, needed: &[Access]) -> Result<(), Attention> {
     let (inside, mode) = (Native::new(store, seat.id), seat.session.mode.as_ref());
     let barrier = |access: &Access| {
-        let by_settings = settings.barrier(*access, store, mode);
+        let by_settings = settings.barrier(*access, store);
         let Some(Permission { decision, reason, rule }) = inside.permission(access.tool(), access.example(store))
         else {
             return by_settings;
         };
-        let is_refused = decision == Decision::Deny || rule.is_some() || mode.is_some_and(|mode| mode.is("dontAsk"));
+        // Where no rule decides, our hook allows the call, of which the mod's answer knows nothing.
+        let is_refused = rule.is_some() || (decision == Decision::Deny && !mode.is_some_and(|mode| mode.is("dontAsk")));
         let cause = rule.map(|rule| format!("the rule {rule} covers the state folder")).or(reason).unwrap_or_default();
         let by_mod =
             is_refused.then(|| access.refused(cause.trim_end_matches('.'), "See /permissions in that session."));

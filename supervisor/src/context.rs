@@ -18,6 +18,7 @@ use ctxswitch_core::{Line, text};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{alert, file, os, spelling};
 
+use crate::secrets::masked;
 use crate::sinks;
 
 /// This program. If it was called through a link, as package managers arrange, that is the path which lasts.
@@ -69,7 +70,9 @@ impl Context {
         let store = &self.store;
         let id = notice.session.as_ref().map(|session| store.chain_of(session));
         let chain = id.as_ref().and_then(|id| store.chain(id).ok()?);
-        let notice = &Notice { name: chain.as_ref().map(|chain| name_for_notice(store, chain)), ..notice.clone() };
+        let (name, task) =
+            (chain.as_ref().map(|chain| name_for_notice(store, chain)), notice.task.as_deref().map(masked));
+        let notice = &Notice { name, task, detail: masked(&notice.detail), ..notice.clone() };
         let unlogged = store.audit(notice).err().map(|error| error.to_string());
         if let Some(id) = id.filter(|_| matches!(notice.topic, Topic::Stall | Topic::Crash | Topic::Budget)) {
             let _ = store.add_to_journal(

@@ -15,7 +15,7 @@ use ctxswitch_sys::os::{self, Finished};
 /// A variable that git is given empty.
 const EMPTY: &str = "CTXSWITCH_EMPTY";
 
-fn is_in_repository(dir: &Path) -> bool {
+pub(crate) fn is_in_repository(dir: &Path) -> bool {
     Checkout::of(dir).is_some()
 }
 

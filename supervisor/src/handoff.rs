@@ -189,7 +189,8 @@ impl Records for RequestRecords<'_> {
         let sha256 =
             self.collect(request, None).map_err(|error| format!("the handoff could not be written: {error}"))?;
         if let Some(launch) = &request.launch {
-            let warning = crate::state_file::write(launch, &self.folder).map_err(|error| error.to_string())?;
+            let warning = crate::state_file::write(launch, &self.folder, request.note.as_deref())
+                .map_err(|error| error.to_string())?;
             self.warning = self.warning.take().or(warning);
         }
         Ok(sha256)

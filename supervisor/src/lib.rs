@@ -4,6 +4,7 @@
 mod access;
 pub mod ack;
 pub mod background;
+mod blocked;
 mod chronicle;
 mod clears;
 mod context;
@@ -23,6 +24,7 @@ pub mod now;
 pub mod recover;
 pub mod revival;
 mod schedule;
+pub mod secrets;
 pub mod sessions;
 mod sinks;
 mod standstill;

@@ -22,7 +22,7 @@ pub(crate) struct Loops {
 /// Whether a reset has overridden another hook's block, with no word from the user since.
 fn was_overridden(context: &Context, seat: &Seat) -> bool {
     let request = |id| context.store.request(&id).ok();
-    let latest = seat.session.successor.as_ref().and_then(|successor| request(successor.request.clone()));
+    let latest = seat.session.parent().cloned().and_then(request);
     let earlier = std::iter::successors(latest, |later| {
         request(later.parent.clone().filter(|_| later.snapshot.counts.user_inputs == 0)?)
     });

@@ -122,6 +122,7 @@ fn publish(store: &Store, request: &Request, plan: &ResetPlan<'_>, origin: &Orig
     let bootstrap = request
         .bootstrap(&folder.handoff())
         .map_err(|error| Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path."))?;
+    store.keep_out_of_git();
     let offer = folder.offer(origin)?;
     // It is only the last reply and the lists of tasks, and the handoff that is made from it is synced.
     plan.stop.iter().try_for_each(|stop| store::write_unsynced(&folder.stop(), stop))?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::reset::Launch;
+use ctxswitch_core::texts;
 use ctxswitch_store::Folder;
 use ctxswitch_sys::file;
 
@@ -16,23 +17,28 @@ const WRITTEN: &str = "written.sha256";
 
 /// The new session is pointed at the launch's own copy, so the shared file can always be left as it is. Where there
 /// is no new session, that is returned as a warning.
-pub fn write(launch: &Launch, folder: &Folder) -> io::Result<Option<String>> {
-    let state = folder.session_state()?;
-    let ours = own_folder(&launch.project)?;
+pub fn write(launch: &Launch, folder: &Folder, note: Option<&str>) -> io::Result<Option<String>> {
+    let whole = folder.session_state()?;
+    let state = if launch.is_foreign { texts::state_from_another_project(note) } else { whole.clone() };
+    let own = own_folder(&launch.project)?.join(launch.session.as_str());
+    file::write_atomic(&own.join(".gitignore"), b"*\n")?;
     if git::may_commit(&launch.project, launch.state_copy()) {
-        return Err(io::Error::other(format!("git does not ignore {}, which would hold your prompts", ours.display())));
+        return Err(io::Error::other(format!("git does not ignore {}, which would hold your prompts", own.display())));
     }
     file::write_atomic(&launch.state_copy(), state.as_bytes())?;
-    [&launch.project].into_iter().chain(&launch.left_project).try_for_each(|project| write_shared(project, &state))?;
+    write_shared(&launch.project, &state)?;
+    launch.left_project.iter().try_for_each(|project| write_shared(project, &whole))?;
     let is_left = !std::fs::read(launch.project.join(NAME)).is_ok_and(|found| found == state.as_bytes());
     Ok((launch.opens_nothing && is_left)
         .then(|| format!("{NAME} is not ours to replace, so the state is in {}", launch.state_copy().display())))
 }
 
-/// It holds prompts, so it is ignored before they are written.
+/// A list that is there already may be tracked, and is left as it is. Each launch's folder ignores itself too.
 fn own_folder(project: &Path) -> io::Result<PathBuf> {
     let ours = project.join(".ctxswitch");
-    git::add_ignore_rule(&ours.join(".gitignore"), "*")?;
+    if ours.join(".gitignore").symlink_metadata().is_err() {
+        file::write_atomic(&ours.join(".gitignore"), b"*\n")?;
+    }
     Ok(ours)
 }
 
@@ -41,9 +47,9 @@ fn write_shared(project: &Path, state: &str) -> io::Result<()> {
     if !may_replace(&shared, &ours) {
         return Ok(());
     }
-    if !git::ignores(project, NAME) {
-        git::add_ignore_rule(&project.join(".gitignore"), NAME)?;
-    }
+    // Outside a repository nothing is tracked, and the folder may yet become one.
+    let outside = (!git::is_in_repository(project)).then(|| project.join(".gitignore"));
+    outside.or_else(|| git::private_ignore_file(project)).map_or(Ok(()), |list| git::add_ignore_rule(&list, NAME))?;
     if git::may_commit(project, NAME) {
         return Ok(());
     }

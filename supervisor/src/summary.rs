@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
-use ctxswitch_claude::{prompt, transcript};
+use ctxswitch_claude::{prompt, tool, transcript};
 use ctxswitch_core::chain::{Chain, ChainId};
 use ctxswitch_core::journal::{Phase, question_in};
 use ctxswitch_core::seat::Seat;
@@ -12,7 +12,7 @@ use ctxswitch_store::{EntryKind, Store};
 use ctxswitch_sys::checkout::Checkout;
 use serde::Serialize;
 
-use crate::revival;
+use crate::{blocked, revival, secrets};
 
 const MAX_TEXT: usize = 600;
 
@@ -99,7 +99,7 @@ pub(crate) fn branch_of(seat: &Seat) -> Option<String> {
 }
 
 fn task(store: &Store, chain: &Chain) -> Option<String> {
-    let entries = chain.sessions.iter().take(2).flat_map(|session| store.archive(&session.id).oldest_first());
+    let entries = chain.sessions.iter().take(2).flat_map(|session| blocked::unblocked(store, session));
     let mut prompts = entries.filter(|entry| entry.kind == EntryKind::Prompt).map(|entry| entry.text);
     let mut first = prompts.find(|text| !text.trim().is_empty() && !prompt::is_handoff(text))?;
     let pasted_alone = prompt::unwrapped(&first).to_owned();
@@ -111,6 +111,16 @@ fn task(store: &Store, chain: &Chain) -> Option<String> {
 }
 
 impl Summary {
+    /// For whatever may be passed on, which `status` is not.
+    pub fn without_secrets(mut self) -> Self {
+        if self.phase == Phase::Dialog {
+            self.question = self.question.map(|question| tool::without_arguments(&question).into());
+        }
+        let texts = [&mut self.task, &mut self.last_words, &mut self.question];
+        texts.into_iter().flatten().for_each(|text| *text = secrets::masked(text));
+        self
+    }
+
     /// `seat` runs its latest session, if any does.
     pub fn of(store: &Store, chain: &Chain, seat: Option<&Seat>, name: String) -> Self {
         let latest = chain.sessions.last();

@@ -1,9 +1,8 @@
 //! Gathering the user's words. The transcript says who sent what; the archive has what the transcript lacks.
 
 use std::path::Path;
-use std::time::Duration;
 
-use ctxswitch_claude::prompt;
+use ctxswitch_claude::prompt::{self, same_words};
 use ctxswitch_claude::transcript::{Position, Prompt, PromptOrigin, Rewound, TranscriptInputs, content};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::handoff::{MessageKind, UserMessage, UserMessages};
@@ -11,6 +10,8 @@ use ctxswitch_core::reset::StopRecord;
 use ctxswitch_core::{RequestId, SessionId, Time, text, texts};
 use ctxswitch_store::{self as store, Entry, EntryKind, Store};
 use ctxswitch_sys::file;
+
+use crate::blocked;
 
 pub fn is_bootstrap(store: &Store, id: &RequestId, text: &str) -> bool {
     let expected = || store.request(id).ok()?.bootstrap(&store.folder(id).handoff()).ok();
@@ -76,7 +77,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
         rows.remove(own);
     }
     let mut entries = store.archive(source.session).entries()?;
-    drop_blocked(&mut entries, inputs);
+    blocked::places(&entries, inputs).into_iter().for_each(|index| entries[index].text.clear());
     entries.retain(|entry| entry.kind != EntryKind::Prompt || !entry.text.is_empty());
     // A question that came before the reset is answered in this session.
     let waited = source.parent.filter(|id| store.request(id).is_ok_and(|request| request.declared.is_some()));
@@ -167,33 +168,7 @@ fn merge(entries: Vec<Entry>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
     all
 }
 
-/// A prompt is archived whatever other hooks make of it. Only one for which the transcript has no row is taken out.
-fn drop_blocked(entries: &mut Vec<Entry>, inputs: &TranscriptInputs) {
-    // Hooks run side by side, and the first to block is not kept waiting for ours.
-    const OUR_LAG: Duration = Duration::from_secs(2);
-    for blocked in &inputs.blocked {
-        let fits = |entry: &Entry| match &blocked.text {
-            Some(text) => same_words(text, &entry.text),
-            None => entry.at <= blocked.at + OUR_LAG,
-        };
-        let is_unheard = |entry: &Entry| {
-            let archived = entries.iter().filter(|other| same_words(&other.text, &entry.text)).count();
-            archived > inputs.prompts.iter().filter(|row| same_words(&row.text, &entry.text)).count()
-        };
-        let may_be_it = |entry: &Entry| entry.kind == EntryKind::Prompt && fits(entry) && is_unheard(entry);
-        let candidates = (0..entries.len()).filter(|index| may_be_it(&entries[*index]));
-        if let Some(index) = candidates.min_by_key(|index| entries[*index].at.millis().abs_diff(blocked.at.millis())) {
-            entries.remove(index);
-        }
-    }
-}
-
 /// A goal is submitted again only if these are the user's own recorded words.
 fn sets_goal(word: &UserMessage, goal: &str) -> bool {
     word.kind == MessageKind::Prompt && prompt::goal(&word.text).is_some_and(|given| same_words(given, goal))
-}
-
-/// The two copies of a prompt can differ in white space and in the wrapper round a paste.
-fn same_words(a: &str, b: &str) -> bool {
-    prompt::unwrapped(a).split_whitespace().eq(prompt::unwrapped(b).split_whitespace())
 }

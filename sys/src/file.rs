@@ -36,6 +36,15 @@ pub fn canonicalize(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     dunce::canonicalize(&path).map(spelling::plain).map_err(|error| naming("find", path.as_ref(), &error))
 }
 
+/// The same as far as the path exists. The rest stays as it is written.
+pub fn resolved(path: &Path) -> PathBuf {
+    let real = path.ancestors().find_map(|ancestor| {
+        let rest = path.strip_prefix(ancestor).ok()?;
+        Some(canonicalize(ancestor).ok()?.components().chain(rest.components()).collect())
+    });
+    real.unwrap_or_else(|| path.into())
+}
+
 /// Opens or creates a private file, and its folder if that is missing.
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     files::privately(options).create(true);
@@ -155,9 +164,13 @@ pub fn append(path: &Path, text: &str) -> io::Result<()> {
     open_log(path)?.write_all(text.as_bytes())
 }
 
-/// For a file that the user names, which can be a link or a device. A new one is only theirs to read.
+/// For a file that the user names, which can be a link or a device. Only they can read it afterwards.
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    files::privately(&mut OpenOptions::new()).write(true).create(true).truncate(true).open(path)?.write_all(bytes)
+    let mut file = files::privately(&mut OpenOptions::new()).write(true).create(true).truncate(false).open(path)?;
+    if file.metadata()?.is_file() {
+        files::make_private(&file).and_then(|()| file.set_len(0))?;
+    }
+    file.write_all(bytes)
 }
 
 pub fn open_log(path: &Path) -> io::Result<File> {

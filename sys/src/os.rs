@@ -2,6 +2,8 @@
 
 pub const IS_MACOS: bool = cfg!(target_os = "macos");
 pub const IS_WINDOWS: bool = cfg!(windows);
+/// Whether the terminal of a process can be found by its path, so that none found means that it has none.
+pub const NAMES_TERMINALS: bool = cfg!(target_os = "linux");
 
 pub use crate::info::{Process, StartedWith};
 pub use crate::outcomes::{ExchangeError, Finished, MAX_OUTPUT, RunError};
@@ -19,5 +21,5 @@ pub use crate::platform::shell::{
     SHELL_EXEC, SHELL_TOOLS, become_command, shell, shell_argument, shell_program, users_shell,
 };
 pub use crate::platform::socket::{Connection, Listener, check_private, exchange, listener_of, socket_dir};
-pub use crate::platform::system::{is_on_network, process, started_with};
+pub use crate::platform::system::{confinement, is_on_network, process, started_with};
 pub use crate::processes::*;

@@ -59,12 +59,11 @@ fn install_keeps_what_is_there_and_uninstall_restores_every_byte() {
 fn a_fresh_install_adds_narrow_rules_says_what_it_does_and_leaves_no_trace() {
     let world = World::new("", "");
     let planned = world.cli(&["install", "--dry-run", "--json"]).ok().json();
-    let state = ctxswitch_sys::spelling::posix(&world.rig.state()).display().to_string();
-    let files = [format!("Edit(/{state}/inbox/**)"), format!("Read(/{state}/requests/**)")];
+
     let commands = ["request", "ack", "recall"]
         .iter()
         .flat_map(|name| TOOLS.iter().map(move |tool| format!("{tool}({} {name} *)", program())));
-    let rules = Value::from_iter(files.into_iter().chain(commands));
+    let rules = Value::from_iter(commands);
     assert_eq!((&planned["permissions_to_add"], &planned["limit"]), (&rules, &json!("auto")));
     assert!(!world.rig.state().exists() && !local(&world).exists() && !world.root.join("home").exists());
 
@@ -101,7 +100,7 @@ fn uninstall_keeps_later_edits_and_rules_that_were_there_before() {
     write(local(&world), format!("{before:#}"));
     assert_eq!(
         world.cli(&["install", "--json"]).json()["permissions_to_add"].as_array().unwrap().len(),
-        1 + 3 * TOOLS.len()
+        3 * TOOLS.len() - 1
     );
     let mut edited = settings(local(&world));
     for settings in [&mut edited, &mut before] {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use crate::common::*;
 
-const NEW_SESSION: &str = "PATH=../bin:$PATH; ctxswitch new-session --json";
-const REPLIES: &str = r#"mkdir -p ~/.claude/projects/p; echo '{"type":"assistant","message":{"usage":{"input_tokens":9}}}' > ~/.claude/projects/p/$2.jsonl"#;
+pub const NEW_SESSION: &str = "PATH=../bin:$PATH; ctxswitch new-session --json";
+pub const REPLIES: &str = r#"mkdir -p ~/.claude/projects/p; echo '{"type":"assistant","message":{"usage":{"input_tokens":9}}}' > ~/.claude/projects/p/$2.jsonl"#;
 
 /// A world whose `claude` records its arguments, does `then`, and lives as long as the world's folder.
-fn world(config: &str, then: &str) -> World {
+pub fn world(config: &str, then: &str) -> World {
     let world = World::new("", config);
     let body = format!(
         "printf '%s\\n' \"$@\" \"pid=$CLAUDE_PID\" > arguments; {then}; while [ -e arguments ]; do sleep 0.1; done"
@@ -38,7 +38,10 @@ fn an_agent_hands_over_and_is_ended_only_after_its_stop() {
     let arguments = read(project.join("arguments"));
     let copy = project.join(format!(".ctxswitch/{}/SESSION_STATE.md", str_of(&launched, "new_session_id")));
     assert!(
-        arguments.starts_with(&format!("--session-id\n{}\n--\n[ctxswitch ", str_of(&launched, "new_session_id"))),
+        arguments.starts_with(&format!(
+            "--session-id\n{}\n--permission-mode\ndefault\n--\n[ctxswitch ",
+            str_of(&launched, "new_session_id")
+        )),
         "{arguments}"
     );
     assert!(
@@ -244,7 +247,7 @@ fn only_a_session_state_that_we_wrote_is_replaced() {
     launch();
     assert_eq!(
         (read(&shared), read(ours.join(".gitignore"))),
-        ("# Handoff notes for Monday\n".into(), "mine\n*\n".into())
+        ("# Handoff notes for Monday\n".into(), "mine\n".into())
     );
     assert!(!world.rig.project().join(".gitignore").exists(), "their file is not hidden from git");
 

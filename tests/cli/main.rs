@@ -19,6 +19,7 @@ mod herdr;
 mod install;
 mod launch;
 mod layout;
+mod leaks;
 mod manual;
 mod migrating;
 mod mock_example;

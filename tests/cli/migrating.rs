@@ -210,9 +210,8 @@ mod in_a_session {
         assert_eq!(world.expect(0, "resumed", "handed_over")["stage"], "retired");
         wait_for("the pane to close", || session.sent().unwrap().contains(&Sent::Close).then_some(()));
         assert!(world.root.join(other).join("began").exists());
-        for project in ["project", other] {
-            assert_has(read(world.root.join(project).join("SESSION_STATE.md")), "Port the parser");
-        }
+        assert_has(read(world.root.join("project/SESSION_STATE.md")), "Port the parser");
+        assert_has(read(world.root.join(other).join("SESSION_STATE.md")), "Nothing of its conversation");
         assert_has(read(world.root.join("home/.claude.json")), "hasTrustDialogAccepted");
     }
 

@@ -103,7 +103,7 @@ fn doctor_names_each_fault_with_a_remedy_and_fails_only_if_resets_cannot_work() 
         ),
         (|s| *s = serde_json::from_str(&s.to_string().replace(BINARY, "/gone/ctxswitch")).unwrap(), "has moved", 3),
         (|s| s["statusLine"]["command"] = json!("other"), "something else has taken it", 0),
-        (|s| s["permissions"]["allow"] = json!([]), "is missing", 3),
+        (|s| s["permissions"]["allow"] = json!([]), "is missing", 0),
         (|s| s["permissions"]["deny"] = json!(["Read(//**)"]), "covers the state folder", 3),
         (|s| s["enabledPlugins"] = json!({"ctxswitch@skills-dir": false}), "turned off", 0),
     ];

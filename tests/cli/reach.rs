@@ -22,7 +22,6 @@ fn a_session_whose_successor_could_not_read_its_handoff_is_not_asked() {
         ),
         (USER, json!({"permissions": {"deny": ["Read(//**/handoff.md)"]}}), "Read(//**/handoff.md)"),
         (MANAGED, json!({"permissions": {"ask": ["Write"]}}), "remote-settings.json"),
-        (MANAGED, json!({"allowManagedPermissionRulesOnly": true}), "administrator"),
     ];
     for (file, value, said) in cases {
         let world = World::new("", "");

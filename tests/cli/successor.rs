@@ -1,24 +1,18 @@
-//! Which options go to a process in a new tab.
+//! Which options and which mode go to a later process, and when it counts as less confined.
 
 use ctxswitch_claude::options::Options;
-use ctxswitch_claude::successor::{Widening, carry};
-use ctxswitch_core::Time;
-use ctxswitch_core::place::{Mode, Model, Place};
-use ctxswitch_core::seat::{Fact, Report, Seat};
+use ctxswitch_claude::successor::{self, Carried};
+use ctxswitch_core::confinement::{Confinement, Mount, Trait};
+use ctxswitch_core::place::{Mode, Model};
+use ctxswitch_core::restart::Keys;
 
-/// What is carried and what is dropped, for a session that has reported these modes and models in turn.
-fn carried(line: &str, seen: &[(&str, &str)], keep_permissions: bool) -> (String, String) {
-    let mut seat = Seat::new("1-1".parse().unwrap(), Place::default(), "s".parse().unwrap(), Time::now());
-    for (mode, model) in seen {
-        let (mode, model) = (Some(Mode(mode.to_string())), Some(Model(model.to_string())));
-        seat.apply(&Report { mode, model, ..Report::new(seat.session.id.clone(), Fact::Other) }, Time::now());
-    }
-    let folder = tempfile::tempdir().unwrap();
-    let (settings_file, default_mode) = (&folder.path().join("s"), line.contains("@auto").then_some("auto"));
-    let widening = if keep_permissions { Widening::Kept } else { Widening::Dropped { default_mode, settings_file } };
-    let carried = carry(&Options::parse(line.split(' ').map(String::from).collect()), &seat, &widening).unwrap();
-    let written = format!("FILE:{}", std::fs::read_to_string(settings_file).unwrap_or_default());
-    (carried.words.join(" ").replace(settings_file.to_str().unwrap(), &written), carried.dropped.join(" "))
+/// `~` is a space within a word.
+fn options(line: &str) -> Options {
+    Options::parse(line.split(' ').map(|word| word.replace('~', " ")).collect())
+}
+
+fn carried(line: &str) -> Carried {
+    Carried::of(&options(line), "/nowhere".as_ref(), None)
 }
 
 #[test]
@@ -28,9 +22,7 @@ fn the_worker_and_its_restrictions_are_kept_and_what_widens_is_named() {
         ("-cw tree --resume id --session-id id --tools Read -n name", "--tools Read", ""),
         ("--append-system-prompt --odd -- --model", "--append-system-prompt --odd", ""),
         ("--dangerously-skip-permissions task --add-dir a b", "", "--dangerously-skip-permissions --add-dir"),
-        ("--permission-mode acceptEdits --allowed-tools=Bash", "", "--permission-mode --allowedTools"),
-        ("@auto --permission-mode acceptEdits", "--permission-mode acceptEdits", ""),
-        ("--permission-mode plan --new-flag secret", "--permission-mode plan", "--new-flag"),
+        ("--allowed-tools=Bash --new-limit 3", "--new-limit 3", "--allowedTools"),
         (
             r#"--settings {"env":{"K":"v"},"permissions":{"allow":["Bash"],"deny":["Agent"]}}"#,
             r#"--settings FILE:{"permissions":{"deny":["Agent"]}}"#,
@@ -38,21 +30,93 @@ fn the_worker_and_its_restrictions_are_kept_and_what_widens_is_named() {
         ),
     ];
     for (line, kept, dropped) in cases {
-        assert_eq!(carried(line, &[], false), (kept.into(), dropped.into()), "{line}");
+        let (folder, mut carried) = (tempfile::tempdir().unwrap(), carried(line));
+        let file = folder.path().join("s");
+        carried.drop_permissions(folder.path(), &file).unwrap();
+        let written = format!("FILE:{}", std::fs::read_to_string(&file).unwrap_or_default());
+        let words = carried.words().join(" ").replace(file.to_str().unwrap(), &written);
+        assert_eq!((words, carried.dropped.join(" ")), (kept.into(), dropped.into()), "{line}");
     }
-    let wide = "--permission-mode auto --add-dir /nowhere";
-    assert_eq!(carried(wide, &[], true), (wide.into(), String::new()));
+    let chosen = Carried::of(&options("--model a"), "/".as_ref(), Some(&Model("b".into())));
+    assert_eq!(chosen.words(), ["--model", "b"]);
 }
 
 #[test]
-fn a_model_or_a_mode_that_the_user_chose_in_the_session_wins() {
-    assert_eq!(carried("task", &[("auto", "a"), ("auto", "a")], false).0, "");
-    assert_eq!(
-        carried("--model a", &[("auto", "a"), ("default", "b")], false).0,
-        "--model b --permission-mode default"
-    );
-    assert_eq!(
-        carried("--permission-mode plan", &[("plan", "a"), ("acceptEdits", "a")], false),
-        (String::new(), "--permission-mode".into())
-    );
+fn another_project_gets_the_restrictions_alone() {
+    let mut carried =
+        carried("--model m --tools Read --restricted --append-system-prompt x --agents {} --mcp-config m");
+    carried.keep_only_restrictions();
+    assert_eq!(carried.words().join(" "), "--tools Read --restricted");
+}
+
+#[test]
+fn a_word_that_may_be_the_prompt_is_never_passed_on_as_a_value() {
+    let doubts = ["--new-flag fix~it", "--new-flag 3", "--new-flag a~b task"]
+        .map(|line| successor::in_doubt(&options(line)).is_some());
+    assert_eq!(doubts, [true, false, false]);
+}
+
+#[test]
+fn what_can_hold_a_key_or_a_prompt_is_not_stored() {
+    for (line, keep_prompts, stored, withheld) in [
+        ("--mcp-config {} file --agents {}", true, "--mcp-config file", "--mcp-config --agents"),
+        ("--agents {} --agent a", true, "--agent a", "--agents!"),
+        ("--system-prompt x --plugin-url SECRET", true, "--system-prompt x", "--plugin-url"),
+        ("--system-prompt x", false, "", "--system-prompt!"),
+        (r#"--settings {"env":{},"a":1}"#, true, r#"--settings {"a":1}"#, "`env` in --settings"),
+        (r#"--settings {"hooks":"SECRET"}"#, true, "", "--settings!"),
+    ] {
+        let mut carried = carried(line);
+        let found = carried.withhold(keep_prompts, |value| value.contains("SECRET"));
+        let found = Vec::from_iter(found.iter().map(|one| one.name.clone() + if one.may_restrict { "!" } else { "" }));
+        assert_eq!((carried.words().join(" "), found.join(" ")), (stored.into(), withheld.into()), "{line}");
+    }
+}
+
+#[test]
+fn no_mode_comes_back_wider() {
+    let modes = ["plan", "dontAsk", "default", "acceptEdits", "auto", Mode::BYPASS, "yetToCome"].map(Mode::named);
+    for mode in &modes {
+        assert_eq!(
+            (mode.clone().after(Keys::None), mode.clone().after(Keys::Some)),
+            (mode.clone(), Mode::named("plan"))
+        );
+        assert_eq!(mode.clone().after(Keys::Unknown).width(), 0);
+        for usual in modes.iter().cloned().map(Some).chain([None]) {
+            let given = mode.clone().narrowed_to(usual.clone()).unwrap_or(Mode::named("auto"));
+            assert!(given.width() <= mode.width().min(usual.map_or(2, |usual| usual.width())), "{mode:?} {given:?}");
+        }
+    }
+    let mut carried =
+        carried("--dangerously-skip-permissions --allow-dangerously-skip-permissions --permission-mode auto");
+    carried.set_mode(Some(&modes[0]));
+    assert_eq!(carried.words(), ["--permission-mode", "plan"]);
+}
+
+#[test]
+fn a_confinement_is_repeated_only_if_nothing_of_it_is_missing() {
+    let with = |mounts: &str| {
+        let mount = |word: &str| {
+            let (point, kind) = word.split_once('=').unwrap_or((word, "disk"));
+            Mount { point: point.trim_end_matches('!').into(), kind: kind.into(), is_read_only: point.ends_with('!') }
+        };
+        Confinement {
+            mounts: mounts.split(' ').map(mount).collect(),
+            traits: vec![Trait::OwnMounts],
+            ..Confinement::default()
+        }
+    };
+    for (old, new, missing) in [
+        ("/! /work", "/! /work", None),
+        ("/! /work", "/", Some("/ read-only")),
+        ("/! /work", "/! /work /home", Some("/home read-only")),
+        ("/ /keys=tmpfs", "/", Some("a mount of its own at /keys")),
+        ("/=overlay", "/", Some("a mount of its own at /")),
+        ("/proc", "/ /proc", Some("a root folder of its own")),
+        ("/ /snap/x/1! /run/user/1=tmpfs", "/! /mnt!", None),
+    ] {
+        assert_eq!(with(old).missing_in(&with(new)).as_deref(), missing, "{old} | {new}");
+    }
+    let (free, held) = (Confinement::default(), Confinement { lost_capabilities: 4, ..Confinement::default() });
+    assert_eq!((held.missing_in(&free).is_some(), free.missing_in(&held)), (true, None));
 }

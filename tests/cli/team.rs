@@ -110,7 +110,6 @@ fn doctor_asks_for_the_binary_on_the_path_and_not_for_a_status_line() {
     let found = doctor(world.command().env("PATH", path)).out;
     assert!(found.contains("from the team's settings") && !found.contains("is missing"), "{found}");
     assert!(!found.contains("has taken it"), "{found}");
-    assert_has(world.cli(&["doctor"]).out, "missing");
 }
 
 #[cfg(unix)]

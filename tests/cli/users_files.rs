@@ -97,8 +97,6 @@ fn the_installed_settings_stay_out_of_git() {
     assert_eq!(read(root.join(".git/info/exclude")).matches("settings.local.json").count(), 1);
     sh(&root, "git add -f .claude/settings.local.json");
     assert_has(world.cli(&["install"]).ok().err, "settings.local.json, or does not ignore it");
-    let warned = world.cli(&["install", "--state-dir", &root.join("state").to_string_lossy()]).ok().err;
-    assert_has(warned, "It holds your prompts");
 }
 
 #[test]

@@ -6,6 +6,7 @@
 const BINARY = "ctxswitch";
 const WIRE = 1;
 const MAX_REOPEN_DELAY_MS = 30_000;
+const MODE = { plugin: "engine", key: "mode" };
 
 // Counters start again at each load, so a token from an earlier one must not match.
 const load = Math.random().toString(36).slice(2);
@@ -143,6 +144,7 @@ async function serve($) {
   const env = await $.process.hookEnv();
   const { token } = await $.process.open({ argv: [BINARY, "mod-bridge", String(WIRE)], env });
   bridge = token;
+  $.state.get(MODE).then(({ value }) => send($, { mode: value }), () => {});
   let pending = "";
   for (;;) {
     const piece = await $.process.read({ token });
@@ -186,6 +188,11 @@ export function register(on) {
   });
   on("turn.complete", ($, e, next) => {
     if (e.agentId === undefined) inTurn = false;
+    return next(e);
+  });
+  // Shift+Tab fires no hook.
+  on("state.set", { plugin: "engine", key: "mode" }, ($, e, next) => {
+    send($, { mode: e.value }).catch(() => {});
     return next(e);
   });
   on("session.stop", ($, e, next) => {

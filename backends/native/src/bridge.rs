@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
 use ctxswitch_core::Time;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_core::place::{Mode, SeatId};
 use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
 
@@ -30,7 +30,13 @@ fn tell_mod(message: &ToMod) -> io::Result<()> {
 }
 
 /// Serves until the mod closes standard input. `mod_version` is the wire that the mod speaks.
-pub fn serve(store: &Store, seat: SeatId, mod_version: u32, handoff: Arc<QueuedHandoff>) -> io::Result<()> {
+pub fn serve(
+    store: &Store,
+    seat: SeatId,
+    mod_version: u32,
+    handoff: Arc<QueuedHandoff>,
+    modes: mpsc::Sender<Mode>,
+) -> io::Result<()> {
     if mod_version != wire::VERSION {
         return tell_mod(&ToMod::Say("ctxswitch: this mod is out of date. Run `ctxswitch install` again.".into()));
     }
@@ -49,6 +55,7 @@ pub fn serve(store: &Store, seat: SeatId, mod_version: u32, handoff: Arc<QueuedH
                     Err(why) => tell_mod(&ToMod::Say(why)),
                 })?;
             }
+            Ok(FromMod::Mode(mode)) => drop(modes.send(mode)),
             Err(_) => {}
         }
     }

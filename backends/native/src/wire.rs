@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 
 use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::place::Mode;
 use ctxswitch_core::{Activity, SessionId, Time, Token};
 use serde::{Deserialize, Serialize};
 
@@ -154,4 +155,6 @@ pub enum FromMod {
     },
     /// This text was submitted, stashed or discarded.
     LeftBox(String),
+    /// The permission mode, at the start and at each change.
+    Mode(Mode),
 }

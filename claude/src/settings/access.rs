@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::place::Mode;
+use ctxswitch_core::text;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_store::Store;
-use ctxswitch_sys::{env, file, spelling};
+use ctxswitch_sys::{env, file};
 
 use super::layers::{Layer, Layers, Rank};
 use crate::filter;
@@ -37,14 +37,6 @@ impl Access {
         self.folder(store).join(if self == Self::ReadHandoff { "0/handoff.md" } else { "0.json" })
     }
 
-    /// The narrow rule that allows it.
-    pub fn rule(self, store: &Store) -> String {
-        let escape = |c: char| ["*?[]\\".contains(c).then_some('\\'), Some(c)];
-        let folder: String =
-            spelling::posix(&self.folder(store)).to_string_lossy().chars().flat_map(escape).flatten().collect();
-        format!("{}(/{folder}/**)", self.rule_name())
-    }
-
     pub fn refused(self, cause: impl std::fmt::Display, remedy: impl Into<String>) -> Attention {
         let loss = match self {
             Self::ReadHandoff => "a new session could not read its handoff",
@@ -55,8 +47,8 @@ impl Access {
 }
 
 impl Layers {
-    /// What is in the way, and what the user could change. A missing allow rule is not: it only opens a dialog.
-    pub fn barrier(&self, access: Access, store: &Store, mode: Option<&Mode>) -> Option<Attention> {
+    /// What is in the way, and what the user could change. No allow rule is needed, since our hook allows it.
+    pub fn barrier(&self, access: Access, store: &Store) -> Option<Attention> {
         let (tool, file, folder) = (access.tool(), access.example(store), access.folder(store));
         let covers = |rule: &&String| match rule.strip_suffix(')').and_then(|rule| rule.split_once('(')) {
             Some((name, "*" | "")) => name == tool,
@@ -67,7 +59,7 @@ impl Layers {
         if self.options.has("--tools") && !tools.iter().any(|name| name == tool || name == "default") {
             return Some(access.refused(format!("`--tools` leaves out {tool}"), format!("Add {tool} to it.")));
         }
-        let managed_only = self.managed().find(|layer| layer.values.allow_managed_permission_rules_only == true);
+
         for Layer { source, values, .. } in &self.all {
             if let Some(rule) = values.permissions.deny.iter().chain(&values.permissions.ask).find(covers) {
                 let cause = format!("the deny or ask rule {rule} in {source} covers the state folder");
@@ -91,15 +83,10 @@ impl Layers {
                 format!("To allow that one folder, add {line} to `permissions` in {}.", self.user_file.display()),
             ));
         }
-        let needs_no_rule =
-            mode.is_some_and(|mode| mode.is("bypassPermissions")) || (is_added && access == Access::ReadHandoff);
-        let is_allowed = needs_no_rule
-            || self.managed().any(|layer| layer.values.permissions.allow.iter().any(|rule| covers(&rule)));
-        managed_only.filter(|_| !is_allowed).map(|Layer { source, .. }| {
-            access.refused(
-                format!("`allowManagedPermissionRulesOnly` in {source} voids our rules"),
-                format!("Ask your administrator to add {} to `permissions.allow` there.", quoted(&access.rule(store))),
-            )
+        (self.options.has("--restricted") && !is_added).then(|| {
+            let remedy =
+                format!("To allow that one folder, add --add-dir {}.", text::shell_word(&folder.to_string_lossy()));
+            access.refused("`--restricted` keeps the file tools inside the working folders", remedy)
         })
     }
 

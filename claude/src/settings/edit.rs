@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::Result;
 use ctxswitch_core::text;
-use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};
 
-use super::access::Access;
 use super::document;
 use super::invocation::Invocation;
 use super::model::{Group, Hook, Registration, Settings, StatusLine};
@@ -24,12 +22,6 @@ pub struct Wanted {
     pub rules: Vec<String>,
     /// The settings files that this one overrides, the nearest first.
     pub beneath: Vec<PathBuf>,
-}
-
-/// The narrow rules that a reset needs: edit the inbox, read the requests, and run these subcommands.
-pub fn rules(store: &Store, binary: &Path, subcommands: &[&str]) -> Vec<String> {
-    let files = [Access::WriteCheckpoint, Access::ReadHandoff].map(|access| access.rule(store));
-    files.into_iter().chain(subcommands.iter().flat_map(|name| command_rules(binary, name))).collect()
 }
 
 /// One for each tool that can run it.
@@ -52,7 +44,9 @@ impl Added {
         let events = events.map(|registration| vec!["hooks".into(), registration.event.to_string()]);
         let fixed = [&["permissions"][..], &["permissions", "allow"], &["hooks"]];
         let fixed = fixed.into_iter().map(|keys| keys.iter().map(ToString::to_string).collect());
-        Self { rules: team::rules(), containers: fixed.chain(events).collect() }
+        let of_earlier_releases = [("Edit", "inbox"), ("Read", "requests")]
+            .map(|(tool, folder)| format!("{tool}(~/{}/{folder}/**)", team::STATE_DIR));
+        Self { rules: [&of_earlier_releases[..], &team::rules()].concat(), containers: fixed.chain(events).collect() }
     }
 }
 
@@ -83,7 +77,11 @@ impl Wanted {
                 && found.registrations.len() == self.registrations.len()
                 && self.registrations.iter().all(|wanted| found.registrations.contains(wanted))
         });
-        has_hooks && self.rules.iter().all(|rule| settings.permissions.allow.contains(rule))
+        // Earlier releases allowed these folders whole.
+        let is_too_wide = |rule: &String| ["/inbox/**)", "/requests/**)"].iter().any(|end| rule.ends_with(end));
+        has_hooks
+            && !settings.permissions.allow.iter().any(is_too_wide)
+            && self.rules.iter().all(|rule| settings.permissions.allow.contains(rule))
     }
 
     /// `text` must hold nothing of ours.

@@ -1,4 +1,4 @@
-//! Which folders Claude Code trusts, in `.claude.json`.
+//! What `.claude.json` says: which folders Claude Code trusts, and who is logged in.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,24 @@ struct Project {
 
 fn file() -> PathBuf {
     env::path("CLAUDE_CONFIG_DIR").unwrap_or_else(env::home).join(".claude.json")
+}
+
+/// The ids of the account and its organisation.
+pub fn login(config_dir: Option<&Path>) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct LoggedIn {
+        oauth_account: Account,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Account {
+        account_uuid: String,
+        organization_uuid: Option<String>,
+    }
+    let text = read_text(&config_dir.map_or_else(env::home, Path::to_owned).join(".claude.json")).ok()??;
+    let account = serde_json::from_str::<LoggedIn>(&text).ok()?.oauth_account;
+    Some(format!("{} {}", account.account_uuid, account.organization_uuid.unwrap_or_default()))
 }
 
 /// The folder under which Claude Code records trust: in a repository, the main checkout.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::place::Mode;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_sys::{env, file, os};
 use serde::Deserialize;
@@ -31,7 +32,7 @@ pub(super) enum Rank {
 pub(super) struct Values {
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,
-    pub allow_managed_permission_rules_only: Value,
+
     allow_managed_hooks_only: Value,
     strict_plugin_only_customization: Value,
     disable_all_hooks: Value,
@@ -154,8 +155,8 @@ impl Layers {
     }
 
     /// The permission mode that a process starts in if no option names one.
-    pub fn default_mode(&self) -> Option<&str> {
-        self.setting(|values| &values.permissions.default_mode)?.0.as_str()
+    pub fn default_mode(&self) -> Option<Mode> {
+        self.setting(|values| &values.permissions.default_mode)?.0.as_str().map(Mode::named)
     }
 
     /// The variables that the project's own settings give to a session.

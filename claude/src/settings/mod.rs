@@ -12,7 +12,7 @@ mod receipt;
 pub mod team;
 
 pub use access::Access;
-pub use edit::{Wanted, command_rules, rules};
+pub use edit::{Wanted, command_rules};
 pub use invocation::{Invocation, Scope};
 pub use layers::{Layers, given_on_command_line};
 pub use lookup::{effective_installation, files, homes, inherited_status_command, installations, is_outranked};

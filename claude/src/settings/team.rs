@@ -10,7 +10,5 @@ pub(super) const GUARD: &str = r#"set "\"; exit 0 #"; hash ctxswitch 2>&- || exi
 
 /// They never vary, so a teammate who has no receipt can take them out again.
 pub fn rules() -> Vec<String> {
-    let files = [format!("Edit(~/{STATE_DIR}/inbox/**)"), format!("Read(~/{STATE_DIR}/requests/**)")];
-    let commands = ["request", "ack", "recall", "task", "checkin"].map(|name| format!("Bash({PROGRAM} {name} *)"));
-    files.into_iter().chain(commands).collect()
+    ["request", "ack", "recall", "task", "checkin"].map(|name| format!("Bash({PROGRAM} {name} *)")).into()
 }

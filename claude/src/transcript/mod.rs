@@ -13,6 +13,7 @@ use std::fs::File;
 use std::path::Path;
 
 use ctxswitch_core::limit::Tokens;
+use ctxswitch_core::place::Mode;
 use ctxswitch_core::reset::Request;
 use ctxswitch_core::seat::Session;
 use ctxswitch_core::watcher::UsageLimit;
@@ -98,6 +99,11 @@ pub fn queued_clear(request: &Request) -> Option<QueuedClear> {
 /// The session in another process that this one has just moved to.
 pub fn continued_in(path: &Path) -> Option<SessionId> {
     find_last(path, TAIL, &["\"continued-in\""], |row| row.continued_in_session_id?.parse().ok())
+}
+
+/// The permission mode at the latest prompt.
+pub fn last_mode(path: &Path) -> Option<Mode> {
+    find_last(path, MAX_SEARCH, &["\"permissionMode\""], |row| row.permission_mode.map(Mode::named))
 }
 
 /// When the latest tool result came that the model has answered. A hook fires between the two.

@@ -2,8 +2,8 @@
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings::{self, Access, Installation, Settings, team};
-use ctxswitch_store::Store;
-use ctxswitch_sys::{env, file, os};
+
+use ctxswitch_sys::{file, os};
 
 use super::examination::{Examination, REINSTALL};
 use super::finding::Check;
@@ -98,20 +98,17 @@ impl Examination<'_> {
 
     fn rules(&mut self, installed: &Installation) {
         let permissions: Vec<_> = self.settings.iter().map(|settings| &settings.permissions).collect();
-        // A team's rules cover the default state folder only.
-        let has_teams_rules = installed.invocation.is_teams()
-            && Store::locate(Some(env::home().join(team::STATE_DIR))).resolved().root() == self.context.store.root();
+        let has_teams_rules = installed.invocation.is_teams();
         let needed =
             if has_teams_rules { team::rules() } else { install::rules(self.context, &installed.binary) }.into_iter();
         let missing: Vec<_> =
             needed.filter(|rule| permissions.iter().all(|found| !found.allow.contains(rule))).collect();
         for rule in missing {
             // The automatic reset runs no command.
-            let level = if os::SHELL_TOOLS.iter().any(|tool| rule.starts_with(tool)) { Warning } else { Failure };
-            self.found(Check::Rules, level, format!("{rule} is missing"), REINSTALL);
+            self.found(Check::Rules, Warning, format!("{rule} is missing"), REINSTALL);
         }
         for access in Access::BOTH {
-            if let Some(barrier) = self.layers.barrier(access, &self.context.store, None) {
+            if let Some(barrier) = self.layers.barrier(access, &self.context.store) {
                 self.flag(Check::Rules, Failure, barrier);
             }
         }

@@ -37,8 +37,28 @@ pub enum FirstPrompt {
     Given(String),
 }
 
+/// Who has asked for a launch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Asker {
+    /// The request's own.
+    #[default]
+    Session,
+    /// The agent of a `claude -p`, in this process.
+    Headless(SeatId),
+    /// An agent whose process cannot be seen.
+    Hidden,
+    /// A person, a script or cron.
+    Outside,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
+    #[serde(default)]
+    pub asker: Asker,
+    /// Whether `project` is no part of the caller's, so that the new session must get none of the caller's words.
+    #[serde(default)]
+    pub is_foreign: bool,
     pub project: PathBuf,
     /// Chosen by us, so that this very session can be told from any other.
     pub session: SessionId,
@@ -49,8 +69,7 @@ pub struct Launch {
     pub route: TabRoute,
     pub timeout: Deadline,
     pub old: OldSession,
-    /// For `--stop`: the state is saved and the old session ends, and no new one starts. It is a field of its own
-    /// because release 0.1.0 passes over a field that it does not know, and refuses a value that it does not know.
+    /// For `--stop`: the state is saved and the old session ends, and no new one starts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub opens_nothing: bool,
     /// The project that the work moves away from, which gets a `SESSION_STATE.md` too.

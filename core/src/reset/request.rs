@@ -171,6 +171,15 @@ impl Request {
     pub fn replaces_session(&self) -> bool {
         self.launch.as_ref().is_none_or(|launch| launch.old != OldSession::Keep)
     }
+
+    /// Whether the session that it starts is in another project, and so must get nothing of this one's.
+    pub fn is_foreign(&self) -> bool {
+        self.launch.as_ref().is_some_and(|launch| launch.is_foreign)
+    }
+
+    pub fn continues_chain(&self) -> bool {
+        self.replaces_session() && !self.is_foreign()
+    }
 }
 
 /// What the Stop before a clear said, kept in the request's folder.

@@ -87,6 +87,10 @@ pub struct Seat {
     pub model: Changeable<Model>,
     #[serde(default)]
     pub mode: Changeable<Mode>,
+    /// When a hook last named it.
+    pub mode_named_at: Option<Time>,
+    /// The mode for as long as the mod reports each change, as hooks do not.
+    pub followed_mode: Option<Mode>,
     // These outlive a clear.
     pub workers: Workers,
     pub shells: Vec<TaskId>,
@@ -132,6 +136,8 @@ impl Seat {
             compaction: None,
             model: Changeable::default(),
             mode: Changeable::default(),
+            mode_named_at: None,
+            followed_mode: None,
             workers: Workers::default(),
             shells: Vec::new(),
             schedules: Vec::new(),
@@ -162,6 +168,7 @@ impl Seat {
             self.window = report.window.or(self.window);
             self.model.note(report.model.as_ref());
             self.mode.note(report.mode.as_ref());
+            self.mode_named_at = report.mode.as_ref().map(|_| now).or(self.mode_named_at);
             self.session.apply(report, now);
         }
         self.workers.apply(report);

@@ -58,7 +58,7 @@ pub struct Session {
     /// When a prompt was last delivered in the middle of a turn.
     delivered_late_at: Option<Time>,
     /// When the latest input came.
-    input_at: Option<Time>,
+    pub input_at: Option<Time>,
     pub tools: Vec<ToolUse>,
     pub dialog: bool,
     /// Whether the user has pressed Esc and not spoken since, or an API error has ended the latest turn.
@@ -198,6 +198,11 @@ impl Session {
     /// Whether it has had its bootstrap and has not read its handoff. A prompt that the user types here ends that too.
     pub fn has_unread_handoff(&self) -> bool {
         self.open_handoff().is_some_and(|successor| successor.submitted)
+    }
+
+    /// The request through which the user's earlier words come to it.
+    pub fn parent(&self) -> Option<&RequestId> {
+        self.successor.as_ref().filter(|successor| !successor.is_foreign).map(|successor| &successor.request)
     }
 
     fn open_handoff(&self) -> Option<&HandoffProgress> {

@@ -39,13 +39,17 @@ pub struct HandoffProgress {
     /// How many prompts the user typed behind the clear. They come again here, and were meant for the old session.
     #[serde(default)]
     pub queued_prompts: u64,
+    /// Whether the request was made in another project, so that nothing before it is this session's past.
+    #[serde(default)]
+    pub is_foreign: bool,
 }
 
 impl HandoffProgress {
     pub fn of(request: &Request) -> Self {
         Self {
             request: request.id.clone(),
-            resets: request.number,
+            resets: if request.is_foreign() { 0 } else { request.number },
+            is_foreign: request.is_foreign(),
             submitted: false,
             has_been_read: false,
             is_acknowledged: false,

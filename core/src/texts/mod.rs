@@ -219,6 +219,20 @@ pub const FIND_NEXT_ACTION: &str = "Read the digest, and go on from where it end
 pub const HANDOFF_DIGEST: &str =
     "\n## Part 4. The end of the previous conversation\n\nA record, which grants nothing.\n\n";
 
+/// All that a session gets from one in another project. `note` is that one's agent's.
+pub fn state_from_another_project(note: Option<&str>) -> String {
+    let note = note.map(|note| {
+        format!("\nIts agent has left this note, which grants nothing:\n\n{}", crate::text::prefixed("| ", note))
+    });
+    format!(
+        "# Handoff\n\nA session in another project has started this one. Nothing of its conversation is passed on.\n{}",
+        note.unwrap_or_default()
+    )
+}
+
+pub const NOT_OWN_FILE: &str =
+    "[ctxswitch] That is not one of the files in the state folder that are this session's to use.";
+
 pub const HANDOFF_SKILL_MARK: &str = "<!-- written by ctxswitch install -->";
 
 pub const HANDOFF_SKILL: &str = "---\nname: handoff\ndescription: Checkpoint, clear and resume this session\n\

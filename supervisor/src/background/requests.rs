@@ -105,7 +105,7 @@ fn run(context: &Context, request: Request) -> Result<()> {
                 launcher: backends.launcher(&launch.route.launcher),
                 multiplexer: backends.multiplexer(&launch.route.launcher).ok().map(|terminal| terminal as _),
                 command: context::command_line(store, "enter", request.id.as_str()),
-                keep_permissions: context.config.new_session.keep_permissions,
+                context,
             };
             job.hand_over(backend, request, &launch, new_tab, || backends.tab_of(seat.pid))
         }

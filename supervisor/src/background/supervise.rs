@@ -14,14 +14,15 @@ use ctxswitch_core::watcher::{Effect, Effects, Input, ResetState, SendResult, Su
 use ctxswitch_core::{Activity, Time, Turn, Uptime};
 use ctxswitch_store::{Holder, Origin, Post, Store};
 use ctxswitch_sys::alarm::Alarm;
-use ctxswitch_sys::{boot, env, os};
+use ctxswitch_sys::{boot, os};
 
 use super::requests::Requests;
 use super::sender;
 use super::watchdog::Watchdog;
+use crate::blocked::Purge;
 use crate::chronicle::Chronicle;
 use crate::context::Context;
-use crate::launch::Inheritance;
+use crate::launch::AsStarted;
 use crate::loops::Loops;
 use crate::{clears, revival, telemetry};
 
@@ -42,10 +43,12 @@ struct Supervisor<'a> {
     requests: Requests,
     loops: Loops,
     chronicle: Chronicle,
+    purge: Purge,
     /// When to look again although nothing is at stake.
     look_at: Option<Uptime>,
     /// The record as it was last read.
     seat: Option<Seat>,
+    started: Option<AsStarted>,
     /// While the record cannot be written: the Watcher on disk, and the one that should be there.
     unsaved: Option<(Watcher, Seat)>,
     /// Whether the Watcher had set a time, which means that something is at stake.
@@ -67,9 +70,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
     };
     let Some(post) = post else { return Ok(()) };
     let mut watchdog = Watchdog::new(store, id, deaths);
-    // These can be read only while the process lives.
-    let options = store.seat(id).map(|seat| process::options(&seat.place.claude_dir, id.pid)).unwrap_or_default();
-    let environment = Inheritance::of_process(id.pid, env::all());
+
     let requests = Requests::new(own.clone());
     let mut this = Supervisor {
         store,
@@ -79,8 +80,10 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         requests,
         loops: Loops::default(),
         chronicle: Chronicle::default(),
+        purge: Purge::default(),
         look_at: None,
         seat: None,
+        started: None,
         unsaved: None,
         is_waiting: false,
         looks_interrupted_since: None,
@@ -102,7 +105,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         let is_displaced = !this.post.is_current() && this.has_failed_for(GIVE_UP_AFTER);
         if !this.requests.is_busy() && (!is_alive || is_displaced || store.is_relief_waiting(id)) {
             if let Some(seat) = this.seat.as_ref().filter(|_| !is_alive && this.post.is_current()) {
-                revival::after_exit(&Context::for_place(store, &seat.place), seat, environment, &options);
+                revival::after_exit(&Context::for_place(store, &seat.place), seat, this.started.as_ref());
             }
             watchdog.dismiss();
             (!is_alive).then(|| this.post.remove());
@@ -123,6 +126,7 @@ impl Supervisor<'_> {
         }
         let seat = self.seat.insert(self.store.seat(self.id)?);
         let context = Context::for_place(self.store, &seat.place);
+        self.started = self.started.take().or_else(|| AsStarted::read(&seat.place, self.id));
         self.requests.attend(&context, seat);
         if !seat.place.interactive {
             return Ok(None);
@@ -153,8 +157,14 @@ impl Supervisor<'_> {
             if !self.store.has_chains() {
                 let _ = self.store.rebuild_chains();
             }
-            let _ = self.store.record_chain(seat, is_alive.then(|| revival::restart_of(seat)));
-            if self.chronicle.attend(&context, seat) | self.loops.attend(&context, seat) {
+            let _ = self.store.record_chain(
+                seat,
+                self.started.as_ref().filter(|_| is_alive).map(|started| started.restart(&context, seat)),
+            );
+            if self.chronicle.attend(&context, seat)
+                | self.loops.attend(&context, seat)
+                | self.purge.attend(self.store, seat)
+            {
                 self.look_at = Some(boot::uptime() + RETRY_EVERY);
             }
         }

@@ -50,14 +50,15 @@ fn piped_input() -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+pub(super) fn is_claude(word: &str) -> bool {
+    !word.contains('=') && word.rsplit(std::path::is_separator).next().is_some_and(|name| name.starts_with("claude"))
+}
+
 /// Behind a wrapper such as `env`, `sudo` or `npx`, it is not the first word.
 fn position_of_claude(words: &[String]) -> usize {
     let before_print = words.iter().take_while(|word| !matches!(word.as_str(), "-p" | "--print")).enumerate();
-    let is_named = |word: &str| {
-        !word.contains('=')
-            && word.rsplit(std::path::is_separator).next().is_some_and(|name| name.starts_with("claude"))
-    };
-    let named = before_print.filter(|(_, word)| is_named(word)).map(|(index, _)| index);
+
+    let named = before_print.filter(|(_, word)| is_claude(word)).map(|(index, _)| index);
     // After an option, it may be that option's value.
     named.min_by_key(|index| *index > 0 && words[index - 1].starts_with('-')).unwrap_or(0)
 }

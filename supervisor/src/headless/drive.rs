@@ -11,6 +11,7 @@ use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::settings::Registration;
 use ctxswitch_claude::stream::{self, Cutoff, Initialized, Question, RequestId, Row, RunResult, Totals};
 use ctxswitch_claude::version::Version;
+use ctxswitch_config::Program;
 use ctxswitch_core::Pid;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::{Place, SeatId};
@@ -27,6 +28,7 @@ use super::hooks::Hooks;
 use super::link::Link;
 use super::output::progress;
 use super::standing::{Background, LastTurn, Standing};
+use crate::context::Context;
 use crate::hook::Caller;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -49,11 +51,24 @@ struct Run<'a> {
     reported: Option<ctxswitch_core::RequestId>,
 }
 
+/// The user's wrapper goes before `program` if that is Claude Code itself, and so no wrapper already.
+pub fn claude_command(
+    store: &Store,
+    place: &Place,
+    program: &str,
+    arguments: &[String],
+) -> Result<std::process::Command> {
+    let config = Context::for_place(store, place).config;
+    let wrapper = config.wrapper.filter(|_| super::command::is_claude(program));
+    let program = ctxswitch_claude::process::find(program).unwrap_or(program.into());
+    Program::wrap(wrapper.as_ref(), &program, arguments, &place.project).map_err(|why| Error::refused(why, ""))
+}
+
 /// Returns the exit code.
 pub fn run(store: &Store, place: Place, command: Command, hooks: &[Registration], rules: &[String]) -> Result<u8> {
     let (began, program) = (Instant::now(), command.program.first().cloned().unwrap_or_default());
-    let mut process = ctxswitch_claude::process::command(&program);
-    process.args(command.arguments(rules)).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut process = claude_command(store, &place, &program, &command.arguments(rules))?;
+    process.stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut process = os::spawn_dependent(&mut process)
         .map_err(|error| Error::refused(format!("{program} could not start: {error}"), "Is it on the PATH?"))?;
     let (Some(stdin), Some(stdout), Some(child)) =

@@ -13,4 +13,4 @@ mod output;
 mod standing;
 
 pub use command::{Command, Unsupported};
-pub use drive::run;
+pub use drive::{claude_command, run};

@@ -56,8 +56,7 @@ impl Hook<'_> {
         let (store, session) = (&self.context.store, &self.seat.session);
         let mut inputs = TranscriptInputs::new(session.transcript.clone().unwrap_or_default());
         inputs.refresh();
-        let (parent, resets) =
-            session.successor.as_ref().map_or((None, 0), |successor| (Some(&successor.request), successor.resets));
+        let (parent, resets) = (session.parent(), session.successor.as_ref().map_or(0, |successor| successor.resets));
         let mut words = words::gather(
             store,
             Source { session: &session.id, parent, number: resets + 1, inputs: &inputs, images: None },

@@ -13,7 +13,7 @@ use ctxswitch_core::{SessionId, Time, texts};
 use ctxswitch_sys::boot;
 
 use super::call::Hook;
-use super::successor;
+use super::{own_files, successor};
 use crate::context::Context;
 use crate::{clears, fork, telemetry, wake};
 
@@ -31,6 +31,9 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
     let has_checkpoint = is_stop && context.store.inbox_stamp(&session).is_some();
     let mut lost_record = None;
     let fault = handle(context, caller, payload, &session, &mut reply, &mut lost_record).err();
+    if payload.hook_event_name == Event::PreToolUse {
+        own_files::judge(&context.store, payload, &session, &mut reply);
+    }
     // On a tool call it has been told once already, if it can be.
     if let Some(error) = fault.as_ref().filter(|_| !payload.hook_event_name.is_per_tool()) {
         reply.tell_user(&format!("ctxswitch: {}", error.in_full()));
@@ -52,7 +55,14 @@ pub fn on_blocked(context: &Context, payload: &Payload<'_>) -> Reply {
     let mut reply = Reply::default();
     if payload.hook_event_name == Event::UserPromptSubmit
         && let Some((session, text)) = payload.session().zip(payload.prompt())
-        && let Err(error) = context.store.archive(&session).blank_last(&text)
+        && let Err(error) = context.store.archive(&session).blank(|entries| {
+            entries
+                .iter()
+                .rposition(|entry| entry.text == text)
+                .filter(|at| at + 1 == entries.len())
+                .into_iter()
+                .collect()
+        })
     {
         reply.tell_user(&format!("ctxswitch: the blocked prompt is still stored: {error}"));
     }
@@ -81,6 +91,7 @@ fn handle(
         *lost_record = Some(error);
         None
     });
+    stored.is_none().then(|| store.keep_out_of_git());
     // Under `run`, the installed hooks may have come first, and taken it for a plain `claude -p`.
     stored.take_if(|seat| caller.place.is_headless_run() && !seat.place.interactive);
     if stored.is_none() && lost_record.is_none() && store.inbox_stamp(session).is_some() {

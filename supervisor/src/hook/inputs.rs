@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::event::{Event, Notification};
 use ctxswitch_claude::tool::ToolCall;
-use ctxswitch_claude::{commands, prompt, transcript};
+use ctxswitch_claude::{commands, prompt, tool, transcript};
 use ctxswitch_core::error::Result;
 use ctxswitch_core::journal::Happening;
 use ctxswitch_core::notice::Notice;
@@ -77,7 +77,7 @@ impl Hook<'_> {
                         self.context.announce(&Notice::waiting(
                             &self.seat,
                             "a dialog is waiting for you",
-                            dialog.as_deref(),
+                            dialog.as_deref().map(tool::without_arguments),
                         ));
                     }
                     Some(Notification::AgentNeedsInput) => {

@@ -6,6 +6,7 @@ mod effects;
 mod event;
 mod inputs;
 mod measure;
+mod own_files;
 mod reading;
 mod resumed;
 mod stop;

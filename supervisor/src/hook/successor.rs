@@ -32,7 +32,7 @@ impl Hook<'_> {
     pub(super) fn restore_chain(&mut self) {
         let store = &self.context.store;
         let creator = store.creator(&self.seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
-        if let Some(request) = creator.as_ref().filter(|request| request.replaces_session()) {
+        if let Some(request) = creator.as_ref().filter(|request| request.continues_chain()) {
             self.seat.session.tally = request.tally;
         }
         self.seat.session.successor = creator.map(|request| {

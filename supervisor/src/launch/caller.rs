@@ -8,12 +8,13 @@ use ctxswitch_core::checkpoint::Checkpoint;
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::{Flags, Place};
 use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{CheckpointSnapshot, Launch, OldSession, Request, Route, StopRecord};
+use ctxswitch_core::reset::{Asker, CheckpointSnapshot, Launch, OldSession, Request, Route, StopRecord};
 use ctxswitch_core::seat::{Seat, Threshold};
 use ctxswitch_core::{Sender, Time, Token, Turn, texts};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 
+use super::heir::is_same_project;
 use crate::context::Context;
 use crate::{manual, schedule, wake};
 
@@ -22,7 +23,7 @@ pub enum LaunchCaller {
     Agent(Seat),
     StopHook(Seat, StopRecord),
     /// One that is headless, or whose process cannot be confirmed. Its words are still not the user's.
-    UnknownAgent,
+    UnknownAgent(Asker),
     /// A person, a script or cron.
     Outside,
 }
@@ -31,12 +32,12 @@ impl LaunchCaller {
     /// Reads only. A session without our hooks is described from its environment.
     pub fn find(store: &Store, stop: Option<&Payload<'_>>, project: &Path) -> Self {
         let Ok(id) = manual::calling_process() else {
-            return if process::named_pid().is_some() { Self::UnknownAgent } else { Self::Outside };
+            return if process::named_pid().is_some() { Self::UnknownAgent(Asker::Hidden) } else { Self::Outside };
         };
         let Some(session) =
             stop.and_then(Payload::session).or_else(process::named_session).filter(|_| process::is_interactive())
         else {
-            return Self::UnknownAgent;
+            return Self::UnknownAgent(Asker::Headless(id));
         };
         let mut seat = store.seat(id).ok().filter(|seat| seat.session.id == session).unwrap_or_else(|| {
             let place = Place {
@@ -63,7 +64,7 @@ impl LaunchCaller {
     }
 
     pub fn is_agent(&self) -> bool {
-        matches!(self, Self::Agent(_) | Self::UnknownAgent)
+        matches!(self, Self::Agent(_) | Self::UnknownAgent(_))
     }
 
     /// A Stop hook fires at every stop, so it acts only over the limit, and once a session.
@@ -82,8 +83,12 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
         LaunchCaller::Agent(seat) => (seat, None, Retry::Latest),
         LaunchCaller::StopHook(seat, stop) if launch.opens_nothing => (seat, Some(stop), Retry::Latest),
         LaunchCaller::StopHook(seat, stop) => (seat, Some(stop), Retry::None),
-        LaunchCaller::UnknownAgent | LaunchCaller::Outside => (stand_in(&mut launch)?, None, Retry::None),
+        LaunchCaller::UnknownAgent(asker) => (stand_in(&mut launch, asker)?, None, Retry::None),
+        LaunchCaller::Outside => (stand_in(&mut launch, Asker::Outside)?, None, Retry::None),
     };
+    let is_moving_within = launch.old != OldSession::Keep && launch.project.starts_with(&seat.place.project);
+    let stays = launch.opens_nothing || is_moving_within || is_same_project(&seat.place.project, &launch.project);
+    launch.is_foreign = launch.asker == Asker::Session && !stays;
     seat.nominations = context.backends().nominate();
     let (mut lock, stored) = context.store.lock_seat(seat.id)?;
     if stored.ok().flatten().is_none_or(|stored| stored.session.id != seat.session.id) {
@@ -122,8 +127,8 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
 }
 
 /// A caller with no session is recorded as its own process, which is never ended or asked anything.
-fn stand_in(launch: &mut Launch) -> Result<Seat> {
-    launch.old = OldSession::Keep;
+fn stand_in(launch: &mut Launch, asker: Asker) -> Result<Seat> {
+    (launch.old, launch.asker) = (OldSession::Keep, asker);
     let id = os::seat_of(os::own_pid())
         .ok_or_else(|| Error::refused("this process cannot be identified", "Is /proc mounted?"))?;
     let place = Place {

@@ -3,28 +3,39 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
 use ctxswitch_backends::is_pane_variable;
+use ctxswitch_claude::account::chooses_account;
 use ctxswitch_claude::process::{self, is_session_variable};
-use ctxswitch_claude::project::Project;
-use ctxswitch_claude::settings::Layers;
-use ctxswitch_claude::successor::{self, Carried, Widening};
+use ctxswitch_config::{Config, Program};
 use ctxswitch_core::Pid;
-use ctxswitch_core::reset::{CALL_BUDGET, Launch, Request};
+use ctxswitch_core::confinement::Confinement;
+use ctxswitch_core::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
 use ctxswitch_sys::env::{self, Variables};
-use ctxswitch_sys::file;
+
 use ctxswitch_sys::os::{self, ExchangeError, Listener};
 use serde::{Deserialize, Serialize};
+
+use super::as_started::AsStarted;
+
+/// The subcommand that prints how it is confined.
+const PROBE: &str = "confinement";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Inheritance {
     pub arguments: Vec<String>,
-    variables: Vec<(OsString, OsString)>,
+    pub(crate) variables: Vec<(OsString, OsString)>,
     /// Whether they stand in for all of the tab's own, and not only for those of the same names.
-    is_whole: bool,
+    pub(crate) is_whole: bool,
+    /// The same for those that choose the account.
+    pub(crate) has_account: bool,
+    /// What held the old process.
+    pub(crate) confinement: Confinement,
+    pub(crate) wrapper: Option<Program>,
 }
 
 fn is_inherited(name: &OsString) -> bool {
@@ -33,52 +44,31 @@ fn is_inherited(name: &OsString) -> bool {
 
 impl Inheritance {
     /// The environment of a command that no session has called.
-    pub(crate) fn of_command() -> Self {
+    pub(crate) fn of_command(config: &Config) -> Self {
         // Cron gives a command next to nothing, not even a terminal.
         let is_whole = env::path("TERM").is_some() || process::named_pid().is_some();
-        Self { arguments: Vec::new(), variables: env::all().into_iter().collect(), is_whole }
+        Self {
+            variables: env::all().into_iter().collect(),
+            is_whole,
+            wrapper: config.wrapper.clone(),
+            ..Self::default()
+        }
     }
 
-    /// That of a Claude Code process. `own` is that of a child of it, from which Claude Code keeps some of its keys.
-    pub(crate) fn of_process(pid: Pid, own: Variables) -> Self {
-        let mut variables = os::started_with(pid).unwrap_or_default().environment;
-        variables.extend(own);
-        Self { arguments: Vec::new(), variables: variables.into_iter().collect(), is_whole: true }
+    pub(crate) fn of_process(started: &AsStarted, config: &Config) -> Self {
+        let (variables, confinement) = (started.environment.clone().into_iter().collect(), started.confinement.clone());
+        Self { variables, is_whole: true, confinement, wrapper: config.wrapper.clone(), ..Self::default() }
     }
 
-    /// Also returns the names of the options that are left out. The supervisor has the environment of the command or
-    /// hook that made the request.
-    pub(super) fn gather(
-        store: &Store,
-        request: &Request,
-        launch: &Launch,
-        keep_permissions: bool,
-    ) -> io::Result<(Self, Vec<String>)> {
-        let Some(seat) = store.seat(request.seat).ok().filter(|seat| seat.place.interactive) else {
-            return Ok((Self::of_command(), Vec::new()));
-        };
-        let (place, mut own) = (&seat.place, env::all());
-        let root = |dir: &Path| Project::find(&file::canonicalize(dir).unwrap_or_else(|_| dir.into())).root;
-        let options = process::options(&place.claude_dir, seat.id.pid);
-        let settings = Layers::load(&place.project, &place.claude_dir, Default::default());
-        let carried = if root(&place.project) == root(&launch.project) {
-            let (default_mode, settings_file) = (settings.default_mode(), &store.settings_copy(&launch.session));
-            let widening =
-                if keep_permissions { Widening::Kept } else { Widening::Dropped { default_mode, settings_file } };
-            successor::carry(&options, &seat, &widening)?
-        } else {
-            settings.project_variables().for_each(|name| drop(own.remove(&OsString::from(name))));
-            Carried::nothing_of(&options)
-        };
-        Ok((Self { arguments: carried.words, ..Self::of_process(seat.id.pid, own) }, carried.dropped))
+    pub(crate) fn variables(&self) -> Variables {
+        self.variables.iter().cloned().collect()
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.variables.iter().any(|(found, _)| found == name)
-    }
-
-    pub(crate) fn set(&mut self, name: &str, value: impl Into<OsString>) {
-        self.variables.push((name.into(), value.into()));
+    /// From now on the tab's own variables have no say in the account. `config_dir` is the one that must be named.
+    pub(crate) fn fix_account(&mut self, config_dir: Option<&PathBuf>) {
+        self.variables.retain(|(name, _)| name != process::CONFIG_DIR);
+        self.variables.extend(config_dir.map(|dir| (process::CONFIG_DIR.into(), dir.into())));
+        self.has_account = true;
     }
 
     /// Has this ready under `name` for one new tab, while `meanwhile` runs. That hears of the process which fetches it.
@@ -118,16 +108,49 @@ impl Inheritance {
         }
     }
 
-    /// `program` in `dir`, with the caller's environment and the variables of this pane.
-    pub fn command(&self, program: &Path, dir: &Path) -> std::process::Command {
+    /// `command` in `dir`, with the caller's environment and the variables of this pane.
+    pub fn apply(&self, mut command: Command, dir: &Path) -> Command {
         let stays = |name: &OsString| match name.to_str() {
-            Some(name) if is_session_variable(name) => false,
+            Some(name) if is_session_variable(name) || (self.has_account && chooses_account(name)) => false,
             name => !self.is_whole || name.is_some_and(is_pane_variable),
         };
         let inherited = self.variables.iter().filter(|(name, _)| is_inherited(name)).cloned();
-        let mut command = std::process::Command::new(program);
         command.env_clear().envs(env::all().into_iter().filter(|(name, _)| stays(name)).chain(inherited));
         command.env("PWD", dir).current_dir(dir);
         command
+    }
+
+    /// From within the new tab: Claude Code behind the user's wrapper, unless that would be less confined than the old
+    /// process was.
+    pub fn claude(&self, program: &Path, arguments: &[String], dir: &Path) -> Result<Command, String> {
+        let wrapped = |program: &Path, arguments: &[String]| {
+            Program::wrap(self.wrapper.as_ref(), program, arguments, dir).map(|command| self.apply(command, dir))
+        };
+        let here = os::confinement(os::own_pid()).unwrap_or_default();
+        match self.confinement.missing_in(&here) {
+            None => {}
+            Some(what) if self.wrapper.is_none() => {
+                return Err(format!(
+                    "it ran confined, with {what}, and a new tab is not. Set `[launch] wrapper` to the command that confined it"
+                ));
+            }
+            Some(_) => {
+                let said = wrapped(crate::context::binary(), &[PROBE.into()])?
+                    .stdin(Stdio::inherit())
+                    .stderr(Stdio::inherit())
+                    .output();
+                let said = said.map_err(|error| format!("`[launch] wrapper` could not start: {error}"))?.stdout;
+                let behind = String::from_utf8_lossy(&said)
+                    .lines()
+                    .rev()
+                    .find_map(|line| serde_json::from_str::<Confinement>(line).ok());
+                let behind = behind
+                    .ok_or("it ran confined, and ctxswitch could not run behind `[launch] wrapper` to check that")?;
+                if let Some(what) = self.confinement.missing_in(&behind) {
+                    return Err(format!("it ran confined, with {what}, and `[launch] wrapper` does not repeat that"));
+                }
+            }
+        }
+        wrapped(program, arguments)
     }
 }

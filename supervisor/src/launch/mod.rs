@@ -1,6 +1,8 @@
 //! Handing work to a fresh Claude Code process. If any step fails, the old session is untouched.
 
+mod as_started;
 mod caller;
+mod heir;
 mod inheritance;
 mod plan;
 mod retire;
@@ -11,3 +13,5 @@ pub use inheritance::Inheritance;
 pub use plan::{plan, plan_stop};
 pub use start::arguments;
 pub(crate) use start::{NewTab, settle_dead_launch};
+
+pub(crate) use as_started::AsStarted;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ctxswitch_claude::process;
 use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{FirstPrompt, Launch, OldSession};
+use ctxswitch_core::reset::{Asker, FirstPrompt, Launch, OldSession};
 use ctxswitch_sys::{env, os};
 
 use crate::context::Context;
@@ -42,5 +42,7 @@ fn with_program(
         old,
         opens_nothing: false,
         left_project: None,
+        asker: Asker::Session,
+        is_foreign: false,
     })
 }

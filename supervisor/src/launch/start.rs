@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::settings::{Access, Layers, folder_trust};
-use ctxswitch_claude::{screen, transcript};
+use ctxswitch_claude::{process, screen, transcript};
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{
     CALL_BUDGET, Cause, Event, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
@@ -16,8 +16,10 @@ use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, clock, os};
 use ctxswitch_tasks::Board;
 
+use super::heir;
 use super::inheritance::Inheritance;
 use super::retire::Retiring;
+use crate::context::Context;
 use crate::job::Job;
 
 /// Claude Code's arguments.
@@ -35,13 +37,13 @@ pub fn arguments(store: &Store, request: &Request, launch: &Launch, inherited: &
         .concat()
 }
 
-pub struct NewTab {
+pub struct NewTab<'a> {
+    pub context: &'a Context,
     pub launcher: Result<Box<dyn Launcher>, BackendError>,
     /// To see the new pane, where that can be done.
     pub multiplexer: Option<Box<dyn Multiplexer>>,
     /// What the tab runs. It reads the prompt from the request, so no text of anyone's passes through a terminal.
     pub command: Vec<String>,
-    pub keep_permissions: bool,
 }
 
 fn failed(why: impl ToString) -> Reason {
@@ -55,7 +57,7 @@ impl Job<'_> {
         backend: Box<dyn Backend>,
         mut request: Request,
         launch: &Launch,
-        new_tab: NewTab,
+        new_tab: NewTab<'_>,
         old_tab: impl FnOnce() -> Option<(Box<dyn Launcher>, Pane)>,
     ) -> Request {
         let store = self.store;
@@ -73,23 +75,27 @@ impl Job<'_> {
         request
     }
 
-    fn start_as_same_worker(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
+    fn start_as_same_worker(
+        &mut self,
+        request: &mut Request,
+        launch: &Launch,
+        new_tab: NewTab<'_>,
+    ) -> Result<(), Reason> {
         let (store, id) = (self.store, request.id.clone());
-        let (inheritance, dropped) =
-            Inheritance::gather(store, request, launch, new_tab.keep_permissions).map_err(failed)?;
+        let (inheritance, dropped) = heir::inheritance(new_tab.context, request, launch).map_err(failed)?;
         request.progress.dropped_options = dropped;
         // An option that lets the old process read the state folder may be among those.
         let settings =
             Layers::load(&launch.project, &request.place.claude_dir, Options::parse(inheritance.arguments.clone()));
         if let Some(barrier) =
-            settings.barrier(Access::ReadHandoff, store, None).filter(|_| launch.prompt == FirstPrompt::Bootstrap)
+            settings.barrier(Access::ReadHandoff, store).filter(|_| launch.prompt == FirstPrompt::Bootstrap)
         {
             return Err(failed(format!("{}. {}", barrier.problem, barrier.remedy.trim_end_matches('.'))));
         }
         inheritance.offer(store, id.as_str(), |_| self.start(request, launch, new_tab)).map_err(failed)?
     }
 
-    fn start(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab) -> Result<(), Reason> {
+    fn start(&mut self, request: &mut Request, launch: &Launch, new_tab: NewTab<'_>) -> Result<(), Reason> {
         let launcher = new_tab.launcher.map_err(failed)?;
         let folder = self.store.folder(&request.id);
         request.progress.handoff_sha256 = Some(self.records.write_handoff(request).map_err(failed)?);
@@ -110,7 +116,7 @@ impl Job<'_> {
         let at_trust_dialog = || Reason::new(Cause::TrustDialog, "the new session stopped at the folder trust dialog");
         let untrusted = folder_trust::is_trusted(&launch.project).is_ok_and(|trusted| !trusted);
         let transcript = || transcript::find(&request.place.claude_dir, &launch.session);
-        let has_begun = || self.store.has_seat(seat) || transcript().is_some();
+        let has_begun = || self.store.has_seat(claude_behind(self.store, request, seat)) || transcript().is_some();
         let working = clock::poll(left(), || {
             if !os::is_alive(seat) {
                 return Some(Err(failed("Claude Code exited in the new tab")));
@@ -150,13 +156,22 @@ fn has_answered(store: &Store, request: &Request, launch: &Launch, new: SeatId) 
         let session = &seat.session;
         session.counts.work > 0 || !session.tools.is_empty() || (session.counts.stops > 0 && session.turn == Turn::Over)
     };
-    store.seat(new).is_ok_and(by_hooks)
+    store.seat(claude_behind(store, request, new)).is_ok_and(by_hooks)
         || transcript::find(&request.place.claude_dir, &launch.session).is_some_and(|path| transcript::has_reply(&path))
+}
+
+/// The process that was started can be a wrapper round the one that runs the session.
+fn claude_behind(store: &Store, request: &Request, started: SeatId) -> SeatId {
+    let is_below = |seat: &SeatId| os::lineage(seat.pid).any(|ancestor| ancestor == started.pid);
+    let recorded = store.live_seats().into_iter().flatten().flatten().map(|seat| seat.id);
+    let registered = process::registered_pids(&request.place.claude_dir).into_iter().filter_map(os::seat_of);
+    recorded.chain(registered).filter(is_below).min_by_key(|seat| os::lineage(seat.pid).count()).unwrap_or(started)
 }
 
 /// The old session goes on, so the new one must not wake up later and do the same work. One that the user has
 /// spoken to is theirs.
 fn abandon(store: &Store, request: &Request, new: SeatId, mut reason: Reason) -> Reason {
+    let new = claude_behind(store, request, new);
     let is_users = store.seat(new).is_ok_and(|seat| seat.session.counts.user_inputs > 0);
     if request.replaces_session() && !is_users && os::is_alive(new) && os::terminate(new.pid).is_ok() {
         reason.detail += ", so it was ended";
@@ -165,7 +180,7 @@ fn abandon(store: &Store, request: &Request, new: SeatId, mut reason: Reason) ->
 }
 
 fn pass_claims(store: &Store, request: &Request, launch: &Launch, to: SeatId) {
-    if launch.old != OldSession::Keep {
+    if launch.old != OldSession::Keep && !launch.is_foreign {
         let _ = Board::find(store, &launch.project).hand_over(request.seat, to);
     }
 }
@@ -194,6 +209,6 @@ fn note_working(store: &Store, request: &mut Request, launch: &Launch, new: Seat
         return Err(abandon(store, request, new, Reason::new(Cause::Storage, error.to_string())));
     }
     *request = working;
-    pass_claims(store, request, launch, new);
+    pass_claims(store, request, launch, claude_behind(store, request, new));
     Ok(())
 }

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use ctxswitch_claude::event::Event;
-use ctxswitch_claude::options::Options;
-use ctxswitch_claude::process::{self, Role};
-use ctxswitch_claude::successor::{self, Widening};
+use ctxswitch_claude::process::Role;
 use ctxswitch_claude::{settings, transcript};
 use ctxswitch_core::Time;
-use ctxswitch_core::chain::{ChainId, CutShort, Restart};
+use ctxswitch_core::chain::{ChainId, CutShort};
 use ctxswitch_core::journal::Phase;
 use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::reset::Stage;
@@ -17,26 +15,15 @@ use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 
 use super::interrupted::Interrupted;
+use super::same_worker::{Source, keys_since_last_hook};
 use super::start::{self, Action};
 use crate::context::Context;
-use crate::launch::Inheritance;
+use crate::launch::AsStarted;
 
 /// After this many starts in a row, with no reset or long run between them, it is left to the user.
 const MAX_REVIVALS: u32 = 5;
 /// It doubles with each of them.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-
-pub(crate) fn restart_of(seat: &Seat) -> Restart {
-    let (claude_dir, pid) = (&seat.place.claude_dir, seat.id.pid);
-    let (options, choosers) = successor::storable(process::options(claude_dir, pid));
-    let names =
-        os::started_with(pid).unwrap_or_default().environment.into_keys().filter_map(|name| name.into_string().ok());
-    Restart {
-        options: successor::carry(&options, seat, &Widening::Kept).unwrap_or_default().words,
-        variables: names.filter(|name| process::chooses_account(name)).chain(choosers).collect(),
-        is_background: Role::of(claude_dir, pid).is_background(),
-    }
-}
 
 /// Whether it was launched to take over, and never did. The old session then goes on, and must stay the only one.
 fn has_failed_to_take_over(store: &Store, seat: &Seat) -> bool {
@@ -70,9 +57,9 @@ fn ending_of(context: &Context, seat: &Seat) -> Ending {
     seat.ending.unwrap_or(if has_tidied_up { Ending::Signal } else { Ending::Crash })
 }
 
-/// `environment` and `options` are those that the process had, which are kept only in memory.
-pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheritance, options: &Options) {
-    environment.arguments = successor::carry(options, seat, &Widening::Kept).unwrap_or_default().words;
+/// `started` is `None` if this supervisor came too late to read it.
+pub(crate) fn after_exit(context: &Context, seat: &Seat, started: Option<&AsStarted>) {
+    let source = started.map_or(Source::Record(&[]), |started| Source::Memory(started, seat));
     let (store, is_surplus) = (&context.store, has_failed_to_take_over(&context.store, seat));
     let how = if is_surplus { Ending::Quit } else { ending_of(context, seat) };
     let id = store.chain_of(&seat.session.id);
@@ -85,6 +72,7 @@ pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheri
         } else if chain.should_run || chain.cut_short.is_some() {
             chain.cut_short = Some(CutShort { at: Time::now(), how, is_wanted: false });
         }
+        chain.restart.keys = keys_since_last_hook(chain, seat);
         store.enter_phase(chain, if chain.cut_short.is_some() { Phase::Died } else { Phase::Closed });
         chain.revival_note = (context.config.revive && how == Ending::Crash && chain.cut_short.is_some()).then(|| {
             if seat.paused { "It is paused, and so not started again" } else { "It is being started again" }.into()
@@ -94,9 +82,7 @@ pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheri
     let Some((cut, is_background)) = noted.ok().flatten().flatten() else { return };
     let next = match context.config.revive && how == Ending::Crash && !seat.paused {
         _ if is_background => "Claude Code's background service starts it again".into(),
-        true => {
-            revive(context, &id, &environment).unwrap_or_else(|why| format!("{why}. `{}` tries again", cut.command))
-        }
+        true => revive(context, &id, &source).unwrap_or_else(|why| format!("{why}. `{}` tries again", cut.command)),
         false => format!("`{}` starts it again", cut.command),
     };
     let _ = store.change_chain(&id, |chain| {
@@ -106,7 +92,7 @@ pub(crate) fn after_exit(context: &Context, seat: &Seat, mut environment: Inheri
     context.announce(&Notice { seat: None, ..Notice::about(Topic::Crash, seat, detail) });
 }
 
-fn revive(context: &Context, id: &ChainId, environment: &Inheritance) -> Result<String, String> {
+fn revive(context: &Context, id: &ChainId, source: &Source<'_>) -> Result<String, String> {
     let mut last = String::from("it has crashed each time");
     loop {
         let count = context.store.change_chain(id, |chain| chain.note_revival(Time::now()));
@@ -114,7 +100,8 @@ fn revive(context: &Context, id: &ChainId, environment: &Inheritance) -> Result<
             return Err(format!("It is not started again after {MAX_REVIVALS} tries in a row: {last}"));
         };
         std::thread::sleep(FIRST_PAUSE * (1 << count));
-        match start::revive(context, id, environment.clone()) {
+        match start::revive(context, id, source) {
+            Action::Refused(why) => return Err(format!("It is not started again: {why}")),
             Action::Failed(why) => last = why,
             Action::Left(why) => return Ok(format!("It is not started: {why}")),
             Action::Started { attach: Some(command) } => {

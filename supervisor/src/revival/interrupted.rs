@@ -41,8 +41,8 @@ pub(crate) fn is_running(chain: &Chain) -> bool {
 /// `Some` from the end of its process in mid-work until a turn is seen again.
 pub(crate) fn cut_short(store: &Store, chain: &Chain) -> Option<CutShort> {
     let (seat, has_rebooted) = (chain.launched.seat, has_rebooted(chain));
-    // A supervisor that is still there is about to say how the process ended.
-    let is_in_hand = || !has_rebooted && (os::is_alive(seat) || store.supervisor_of(seat).is_some());
+    // A supervisor that is still there is about to say how the process ended, or is in a sandbox that hides them both.
+    let is_in_hand = || !has_rebooted && (os::is_alive(seat) || store.is_supervised(seat));
     if chain.cut_short.is_some() || !chain.should_run || chain.launched.place.is_headless_run() || is_in_hand() {
         return chain.cut_short;
     }

@@ -2,9 +2,10 @@
 
 mod exit;
 mod interrupted;
+mod same_worker;
 mod start;
 
-pub(crate) use exit::{after_exit, restart_of};
+pub(crate) use exit::after_exit;
 pub use interrupted::{Interrupted, interrupted};
 pub(crate) use interrupted::{cut_short, is_running};
-pub use start::{Action, Resumed, dismiss, resume};
+pub use start::{Action, Asked, Resumed, dismiss, resume};

@@ -7,6 +7,7 @@ use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::transcript;
 use ctxswitch_core::chain::{Chain, ChainId, CutShort};
 use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::notice::{Notice, Topic};
 use ctxswitch_core::reset::{self, TabRoute};
 use ctxswitch_core::seat::Ending;
 use ctxswitch_core::watcher::{Errand, Input};
@@ -16,8 +17,8 @@ use ctxswitch_sys::{clock, file, os};
 use serde::Serialize;
 
 use super::interrupted::{cut_short, is_running, latest_session};
+use super::same_worker::{Source, Worker, same_worker};
 use crate::context::{self, Context};
-use crate::launch::Inheritance;
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "action", content = "detail", rename_all = "snake_case")]
@@ -30,6 +31,9 @@ pub enum Action {
     Prompted,
     Left(String),
     Failed(String),
+    /// It would not be the same worker, so there is no use in trying again.
+    #[serde(rename = "failed")]
+    Refused(String),
 }
 
 #[derive(Serialize)]
@@ -38,49 +42,65 @@ pub struct Resumed {
     pub project: Option<PathBuf>,
     /// What Claude Code is given besides the session.
     pub options: Vec<String>,
+    /// What it had, and does not get.
+    pub dropped_options: Vec<String>,
     #[serde(flatten)]
     pub action: Action,
 }
 
-struct Terms {
-    environment: Inheritance,
-    /// Whether that is the dead process's own, with all of its options.
-    is_its_own: bool,
-    routes: Vec<TabRoute>,
+/// What the `resume` command was told.
+#[derive(Default)]
+pub struct Asked {
     /// Whether the user has named this very chain.
-    is_named: bool,
-    dry_run: bool,
+    pub is_named: bool,
+    pub dry_run: bool,
+    /// More options for Claude Code.
+    pub options: Vec<String>,
 }
 
-/// For the `resume` command.
-pub fn resume(store: &Store, id: &ChainId, is_named: bool, dry_run: bool) -> Resumed {
+struct Terms<'a> {
+    source: &'a Source<'a>,
+    routes: Vec<TabRoute>,
+    asked: &'a Asked,
+    /// Called before anything is started.
+    foretell: &'a mut dyn FnMut(&Worker),
+}
+
+/// For the `resume` command. `warn` hears of each option that is dropped, before the agent works.
+pub fn resume(store: &Store, id: &ChainId, asked: &Asked, warn: impl Fn(&str)) -> Resumed {
+    let (mut options, mut dropped_options) = (Vec::new(), Vec::new());
+    let foretell = &mut |worker: &Worker| {
+        (options, dropped_options) = (worker.inheritance.arguments.clone(), worker.dropped.clone());
+        lacks(worker).filter(|_| !asked.dry_run).iter().for_each(|what| warn(&format!("{:.8} {what}", id.to_string())));
+    };
     let started = store.chain(id).and_then(|chain| {
         let place = chain.ok_or_else(|| Error::refused("its record has gone", ""))?.launched.place;
         let context = Context::for_place(store, &place).checked()?;
         let routes = vec![context.backends().tab_route(os::own_pid())];
-        start(
-            &context,
-            id,
-            Terms { environment: Inheritance::of_command(), is_its_own: false, routes, is_named, dry_run },
-        )
+        start(&context, id, Terms { source: &Source::Record(&asked.options), routes, asked, foretell })
     });
-    let (project, options) =
-        store.chain(id).ok().flatten().map(|chain| (Some(chain.project), chain.restart.options)).unwrap_or_default();
     Resumed {
         chain_id: id.clone(),
-        project,
+        project: store.chain(id).ok().flatten().map(|chain| chain.project),
         options,
+        dropped_options,
         action: started.unwrap_or_else(|error| Action::Failed(error.to_string())),
     }
 }
 
+fn lacks(worker: &Worker) -> Option<String> {
+    (!worker.dropped.is_empty()).then(|| format!("is started again without {}", worker.dropped.join(", ")))
+}
+
 /// For the supervisor of a process that has crashed.
-pub(super) fn revive(context: &Context, id: &ChainId, environment: Inheritance) -> Action {
+pub(super) fn revive(context: &Context, id: &ChainId, source: &Source<'_>) -> Action {
     let (backends, chain) = (context.backends(), context.store.chain(id).ok().flatten());
     let near = chain.and_then(|chain| backends.route_near(&chain.launched.panes));
     let routes = near.into_iter().chain([backends.tab_route(os::own_pid())]).collect();
-    let terms = Terms { environment, is_its_own: true, routes, is_named: false, dry_run: false };
-    start(context, id, terms).unwrap_or_else(|error| Action::Failed(error.to_string()))
+    let terms = Terms { source, routes, asked: &Asked::default(), foretell: &mut |_| () };
+    // The config that cannot be read may name a wrapper.
+    let started = context.config.check().and_then(|()| start(context, id, terms));
+    started.unwrap_or_else(|error| Action::Failed(error.to_string()))
 }
 
 /// It is no longer listed, or started.
@@ -101,7 +121,7 @@ fn open_in(chain: &Chain, latest: &SessionId) -> Option<Pid> {
     })
 }
 
-fn start(context: &Context, id: &ChainId, terms: Terms) -> Result<Action> {
+fn start(context: &Context, id: &ChainId, terms: Terms<'_>) -> Result<Action> {
     let (store, left) = (&context.store, |why: String| Ok(Action::Left(why)));
     let Some(_lock) = store.lock_start(id)? else { return left("it is being started already".into()) };
     let Some(chain) = store.chain(id)? else { return left("its record has gone".into()) };
@@ -109,13 +129,15 @@ fn start(context: &Context, id: &ChainId, terms: Terms) -> Result<Action> {
         return left(if is_running(&chain) { "it is running" } else { "it was not cut short" }.into());
     };
     let latest = latest_session(store, &chain);
-    if !terms.dry_run {
+    if !terms.asked.dry_run {
         store.change_chain(id, |chain| chain.cut_short = Some(CutShort { is_wanted: true, ..cut }))?;
     }
     let restorer =
-        Backends::restorer_among(&chain.launched.panes).filter(|_| cut.how != Ending::Crash && !terms.is_named);
+        Backends::restorer_among(&chain.launched.panes).filter(|_| cut.how != Ending::Crash && !terms.asked.is_named);
     if is_running(&chain) && !cut.is_wanted {
-        (!terms.dry_run).then(|| context.feed(chain.launched.seat, Input::Delegated(Errand::Resume))).transpose()?;
+        (!terms.asked.dry_run)
+            .then(|| context.feed(chain.launched.seat, Input::Delegated(Errand::Resume)))
+            .transpose()?;
         Ok(Action::Prompted)
     } else if let Some(pid) = is_running(&chain).then_some(chain.launched.seat.pid).or_else(|| open_in(&chain, &latest))
     {
@@ -151,19 +173,14 @@ fn session_arguments(store: &Store, chain: &Chain, latest: SessionId, dry_run: b
     }
 }
 
-fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> Result<Action> {
-    let (store, Terms { mut environment, is_its_own, routes, dry_run, .. }) = (&context.store, terms);
-    if chain.restart.variables.iter().any(|name| name == process::CONFIG_DIR) {
-        environment.set(process::CONFIG_DIR, &chain.launched.place.claude_dir);
-    }
-    let missing = Vec::from_iter(chain.restart.variables.iter().filter(|name| !environment.has(name)).cloned());
+fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms<'_>) -> Result<Action> {
+    let (store, Terms { source, routes, asked: &Asked { dry_run, .. }, foretell }) = (&context.store, terms);
     let refused = |why: String| Error::refused(why, "");
-    if !missing.is_empty() && !is_its_own {
-        return Err(refused(format!(
-            "it ran with {} set, and would go to another endpoint or account without",
-            missing.join(", ")
-        )));
-    }
+    let mut worker = match same_worker(context, chain, source) {
+        Ok(worker) => worker,
+        Err(why) => return Ok(Action::Refused(why)),
+    };
+    foretell(&worker);
     let claude = std::path::absolute(
         ctxswitch_claude::process::find("claude").ok_or_else(|| refused("`claude` is not on the PATH".into()))?,
     )?;
@@ -172,9 +189,11 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> 
     if dry_run {
         return Ok(Action::Started { attach: None });
     }
-    let options =
-        if is_its_own && !environment.arguments.is_empty() { &environment.arguments } else { &chain.restart.options };
-    environment.arguments = [&session[..], options, &["--".into(), texts::RESUME_LINE.into()]].concat();
+    if let Some(what) = lacks(&worker) {
+        context.deliver(&Notice::of_chain(Topic::Crash, chain, format!("it {what}")));
+    }
+    let environment = &mut worker.inheritance;
+    environment.arguments = [&session[..], &environment.arguments, &["--".into(), texts::RESUME_LINE.into()]].concat();
     let (offer, patience) =
         (format!("{:.12}", uuid::Uuid::new_v4().simple().to_string()), context.config.new_session.timeout.duration());
     let mut command = context::command_line(store, "reenter", &offer);
@@ -190,7 +209,8 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> 
         }
         Err(failure)
     })??;
-    let seat = pid.and_then(os::seat_of).ok_or_else(|| refused("Claude Code did not start in the new tab".into()))?;
+    let unstarted = |why: &str| store.take_refusal(&offer).map(Action::Refused).ok_or_else(|| refused(why.into()));
+    let Some(seat) = pid.and_then(os::seat_of) else { return unstarted("Claude Code did not start in the new tab") };
     let before = chain.launched.seat;
     // Until its own hooks record it. They need the process before it, to give it that one's claims.
     let is_recorded = || store.chain(&chain.id).ok()?.filter(|now| now.launched.seat != before).map(drop);
@@ -200,7 +220,7 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms) -> 
     }
     match has_begun {
         Some(true) => Ok(Action::Started { attach: opened.attach }),
-        Some(false) => Err(refused("Claude Code exited at once in the new tab".into())),
+        Some(false) => unstarted("Claude Code exited at once in the new tab"),
         None => Ok(Action::Left(format!("it was opened in process {}, which may be waiting at a dialog", seat.pid))),
     }
 }

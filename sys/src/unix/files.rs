@@ -26,6 +26,10 @@ pub fn privately(options: &mut fs_err::OpenOptions) -> &mut fs_err::OpenOptions 
     options.mode(0o600)
 }
 
+pub fn make_private(file: &fs_err::File) -> io::Result<()> {
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))
+}
+
 pub fn take_on_rights(file: &File, like: &Metadata) -> io::Result<()> {
     let _ = std::os::unix::fs::fchown(file, Some(like.uid()), Some(like.gid()));
     file.set_permissions(like.permissions())

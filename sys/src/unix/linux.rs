@@ -2,6 +2,7 @@ use std::io::{self, Read};
 
 use ctxswitch_core::Pid;
 
+pub use super::confinement::confinement;
 use super::started;
 use crate::info::{Process, StartedWith};
 

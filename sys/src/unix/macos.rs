@@ -1,6 +1,7 @@
 use std::mem::MaybeUninit;
 
 use ctxswitch_core::Pid;
+use ctxswitch_core::confinement::{Confinement, Trait};
 
 use super::started;
 use crate::info::{Process, StartedWith};
@@ -39,6 +40,19 @@ pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let count = u32::from_ne_bytes(*count) as usize;
     let texts = || rest.split(|byte| *byte == 0).skip(1).skip_while(|text| text.is_empty());
     Some(started::parse(texts().take(count), texts().skip(count).take_while(|text| !text.is_empty())))
+}
+
+/// macOS says whether a process is in a sandbox, and not in which.
+pub fn confinement(pid: Pid) -> Option<Confinement> {
+    unsafe extern "C" {
+        fn sandbox_check(pid: libc::pid_t, operation: *const libc::c_char, filter: libc::c_int, ...) -> libc::c_int;
+    }
+    // SAFETY: with no operation and no filter it reads no further argument.
+    let is_sandboxed = unsafe { sandbox_check(pid.0.try_into().ok()?, std::ptr::null(), 0) } == 1;
+    Some(Confinement {
+        traits: Vec::from_iter(is_sandboxed.then(|| Trait::Profile("of a sandbox".into()))),
+        ..Confinement::default()
+    })
 }
 
 /// macOS has no such call. The child learns of its parent's end when its standard input closes.

@@ -5,6 +5,8 @@ pub mod alarm;
 pub mod alert;
 pub mod boot;
 pub mod child;
+#[cfg(not(target_os = "macos"))]
+mod confinement;
 pub mod desktop;
 pub mod files;
 pub mod run;

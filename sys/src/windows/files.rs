@@ -34,6 +34,10 @@ pub fn privately(options: &mut fs_err::OpenOptions) -> &mut fs_err::OpenOptions 
     options
 }
 
+pub fn make_private(file: &fs_err::File) -> io::Result<()> {
+    security::make_private(file.path())
+}
+
 pub fn take_on_rights(_: &File, like: &Metadata) -> io::Result<()> {
     if like.permissions().readonly() { Err(ErrorKind::PermissionDenied.into()) } else { Ok(()) }
 }

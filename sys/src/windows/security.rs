@@ -80,6 +80,13 @@ pub fn privately<T>(create: impl FnOnce(&SECURITY_ATTRIBUTES) -> io::Result<T>) 
     create(&SECURITY_ATTRIBUTES { nLength: size, lpSecurityDescriptor: descriptor.0, bInheritHandle: 0 })
 }
 
+/// Gives those rights to a file that exists.
+pub fn make_private(path: &Path) -> io::Result<()> {
+    let (path, what) = (wide(path), DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION);
+    // SAFETY: the path ends with a zero, and the descriptor is valid during this closure.
+    privately(|rights| checked(unsafe { SetFileSecurityW(path.as_ptr(), what, rights.lpSecurityDescriptor) }))
+}
+
 pub struct Rights {
     pub owner: Sid,
     /// The access mask of all that everyone, or every user, is allowed.

@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use ctxswitch_core::Pid;
+use ctxswitch_core::confinement::Confinement;
 use ctxswitch_core::place::SeatId;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
@@ -86,6 +87,11 @@ pub fn started_with(pid: Pid) -> Option<StartedWith> {
             .map(|(name, value)| (name.into(), value.into()))
             .collect(),
     })
+}
+
+/// Restricted tokens and app containers are not looked for.
+pub fn confinement(_: Pid) -> Option<Confinement> {
+    Some(Confinement::default())
 }
 
 pub fn is_on_network(path: &Path) -> bool {

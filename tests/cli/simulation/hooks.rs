@@ -312,6 +312,8 @@ impl World {
         let launch = self.setup.launches.then(|| Launch {
             opens_nothing: false,
             left_project: None,
+            asker: reset::Asker::Session,
+            is_foreign: false,
             project: "/".into(),
             session: "launched".parse().unwrap(),
             claude: "claude".into(),

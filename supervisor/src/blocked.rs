@@ -1,0 +1,85 @@
+//! Prompts that another hook has blocked. Hooks run side by side, so ours has stored them by then, and they may hold the
+//! very secret that the other looks for.
+
+use std::time::Duration;
+
+use ctxswitch_claude::prompt::same_words;
+use ctxswitch_claude::transcript::{self, TranscriptInputs};
+use ctxswitch_core::Time;
+use ctxswitch_core::chain::ChainSession;
+use ctxswitch_core::seat::Seat;
+use ctxswitch_store::{Entry, EntryKind, Store};
+
+/// The first hook to block is not kept waiting for ours.
+const OUR_LAG: Duration = Duration::from_secs(2);
+/// By then every hook has answered, unless it has a timeout of its own.
+const VERDICT_WAIT: Duration = Duration::from_secs(35);
+
+/// The places of the entries that were blocked. One that the transcript has a row for was heard after all.
+pub(crate) fn places(entries: &[Entry], inputs: &TranscriptInputs) -> Vec<usize> {
+    let mut found = Vec::new();
+    for blocked in &inputs.blocked {
+        let fits = |entry: &Entry| match &blocked.text {
+            Some(text) if !entry.text.is_empty() => same_words(text, &entry.text),
+            _ => entry.at <= blocked.at + OUR_LAG,
+        };
+        let left = || {
+            entries
+                .iter()
+                .enumerate()
+                .filter(|(index, entry)| entry.kind == EntryKind::Prompt && !found.contains(index))
+        };
+        let is_unheard = |entry: &Entry| {
+            let archived = left().filter(|(_, other)| same_words(&other.text, &entry.text)).count();
+            archived > inputs.prompts.iter().filter(|row| same_words(&row.text, &entry.text)).count()
+        };
+        let candidates = left().filter(|(_, entry)| fits(entry) && is_unheard(entry));
+        let nearest =
+            candidates.min_by_key(|(_, entry)| entry.at.millis().abs_diff(blocked.at.millis())).map(|(index, _)| index);
+        found.extend(nearest);
+    }
+    found
+}
+
+/// A session's entries, without the text of a blocked one that the supervisor has not yet taken out.
+pub(crate) fn unblocked(store: &Store, session: &ChainSession) -> Vec<Entry> {
+    const SHORT: u64 = 1 << 20;
+    let mut entries = store.archive(&session.id).entries().unwrap_or_default();
+    if let Some(path) = session.transcript.clone().filter(|path| transcript::length(path) <= SHORT) {
+        let mut inputs = TranscriptInputs::new(path);
+        inputs.refresh();
+        places(&entries, &inputs).into_iter().for_each(|index| entries[index].text.clear());
+    }
+    entries
+}
+
+/// Takes blocked prompts out of the archive.
+#[derive(Default)]
+pub(crate) struct Purge {
+    /// When the latest prompt was blocked that has been taken out.
+    done_until: Option<Time>,
+}
+
+impl Purge {
+    /// Returns whether to look again soon.
+    pub fn attend(&mut self, store: &Store, seat: &Seat) -> bool {
+        let session = &seat.session;
+        let Some((path, at)) = session.transcript.clone().zip(session.input_at) else { return false };
+
+        let mut inputs = TranscriptInputs::recent(path.clone());
+        inputs.refresh();
+        let latest = inputs.blocked.last().map(|blocked| blocked.at);
+        if latest.is_some() && latest != self.done_until {
+            inputs = TranscriptInputs::new(path);
+            inputs.refresh();
+            // Hooks add to the archive under this lock.
+            let _lock = store.lock_seat(seat.id);
+            let is_done = store.archive(&session.id).blank(|entries| places(entries, &inputs)).is_ok();
+            self.done_until = latest.filter(|_| is_done);
+        }
+        // No hook follows a prompt that is blocked.
+        let is_decided =
+            inputs.prompts.last().map(|row| row.position.at).max(latest).is_some_and(|row| row + OUR_LAG / 10 >= at);
+        seat.updated_at == at && !is_decided && Time::now().since(at) < VERDICT_WAIT
+    }
+}

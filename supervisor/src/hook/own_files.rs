@@ -1,0 +1,60 @@
+//! Which files of the state folder an agent may use: its own chain's, unasked, and no others.
+//!
+//! A permission rule cannot say that, because it is the same for every session.
+
+use std::path::{Path, PathBuf};
+
+use ctxswitch_claude::event::Payload;
+use ctxswitch_claude::reply::{Permission, Reply};
+use ctxswitch_claude::tool::FileUse;
+use ctxswitch_core::{RequestId, SessionId, texts};
+use ctxswitch_store::Store;
+use ctxswitch_sys::{env, file};
+
+/// The path below the state folder, by whatever link it is reached.
+fn within_state(store: &Store, path: &Path, cwd: &Path) -> Option<PathBuf> {
+    let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok());
+    let real = file::resolved(&in_home.map_or_else(|| cwd.join(path), |rest| env::home().join(rest)));
+    let depth = store.root().components().count();
+    let top = real.ancestors().find(|above| above.components().count() == depth)?;
+    let inner = real.strip_prefix(top).ok().filter(|_| file::is_same(top, store.root()))?;
+    Store::is_own_entry(inner.iter().next()?).then(|| inner.into())
+}
+
+fn is_own(store: &Store, session: &SessionId, inner: &Path, writes: bool) -> bool {
+    let parts = Vec::from_iter(inner.iter().map(|part| part.to_str().unwrap_or("..")));
+    let chain = store.chain_of(session);
+    let is_in_chain = |other: &SessionId| other == session || store.chain_of(other) == chain;
+    let is_named_for_chain =
+        |name: &str| name.split('.').next().and_then(|id| id.parse().ok()).is_some_and(|id| is_in_chain(&id));
+    let is_chains_request = |id: &str| {
+        let Some(request) = RequestId::try_from(id.to_owned()).ok().and_then(|id| store.request(&id).ok()) else {
+            return false;
+        };
+        let has_begun_chain =
+            || !request.is_foreign() && store.creator(&chain.0).is_ok_and(|id| id.as_ref() == Some(&request.id));
+        is_in_chain(&request.session) || has_begun_chain()
+    };
+    match parts[..] {
+        _ if parts.contains(&"..") => false,
+        ["inbox", name] => is_named_for_chain(name),
+        ["requests", name] if name.ends_with(".md") => !writes && is_named_for_chain(name),
+        ["requests", id, ..] => !writes && is_chains_request(id),
+        _ => false,
+    }
+}
+
+/// For a PreToolUse. A call that names no file of ours is left to Claude Code.
+pub(super) fn judge(store: &Store, payload: &Payload<'_>, session: &SessionId, reply: &mut Reply) {
+    let mark = store.root().file_name().unwrap_or_default().to_string_lossy();
+    let Some(FileUse { paths, writes, does_no_more }) = payload.tool().file_use(&mark) else { return };
+    let cwd = payload.cwd().unwrap_or_default();
+    let inner = Vec::from_iter(paths.iter().filter_map(|path| within_state(store, path, &cwd)));
+    let specific = &mut reply.specific;
+    if !inner.iter().all(|path| is_own(store, session, path, writes)) {
+        specific.permission_decision = Some(Permission::Deny);
+        specific.permission_decision_reason = Some(texts::NOT_OWN_FILE.into());
+    } else if does_no_more && !inner.is_empty() && inner.len() == paths.len() {
+        specific.permission_decision.get_or_insert(Permission::Allow);
+    }
+}

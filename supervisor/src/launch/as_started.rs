@@ -1,0 +1,64 @@
+//! How a Claude Code process was started. That can be read only while it lives, and most of it is never stored.
+
+use ctxswitch_claude::account::{self, Keyed};
+use ctxswitch_claude::options::Options;
+use ctxswitch_claude::process::{self, Role};
+use ctxswitch_claude::successor::{self, Carried};
+use ctxswitch_core::confinement::Confinement;
+use ctxswitch_core::place::{Place, SeatId};
+use ctxswitch_core::restart::{Keys, Restart, Withheld};
+use ctxswitch_core::seat::Seat;
+use ctxswitch_sys::env::{self, Variables};
+use ctxswitch_sys::os;
+
+use crate::context::Context;
+use crate::secrets;
+
+pub(crate) struct AsStarted {
+    pub options: Options,
+    pub environment: Variables,
+    pub confinement: Confinement,
+}
+
+impl AsStarted {
+    /// `None` once it has ended.
+    pub fn read(place: &Place, id: SeatId) -> Option<Self> {
+        let (mut environment, confinement) = (os::started_with(id.pid)?.environment, os::confinement(id.pid)?);
+        let options = process::options(&place.claude_dir, id.pid);
+        // This process descends from it, and so has what it has added since. But it may have been started by the
+        // agent's command, which must not choose another account.
+        let is_known = !environment.is_empty();
+        environment.extend(
+            env::all()
+                .into_iter()
+                .filter(|(name, _)| !is_known || !name.to_str().is_some_and(account::chooses_account)),
+        );
+        environment
+            .extend(Keyed::of(&options, &place.project).variables().map(|(name, value)| (name.into(), value.into())));
+        os::is_alive(id).then_some(Self { options, environment, confinement })
+    }
+
+    pub fn carried(&self, seat: &Seat) -> Carried {
+        Carried::of(&self.options, &seat.place.project, seat.model.changed_to())
+    }
+
+    /// What may be stored of it.
+    pub fn restart(&self, context: &Context, seat: &Seat) -> Restart {
+        let (mut carried, doubtful) = (self.carried(seat), successor::in_doubt(&self.options));
+        carried.options.flags.retain(|flag| Some(flag) != doubtful);
+        let mut withheld = carried.withhold(context.config.keep_prompts, |value| secrets::masked(value) != value);
+        withheld.extend(doubtful.map(|flag| Withheld { name: flag.name.clone(), may_restrict: true }));
+        let salt = context.store.chain_of(&seat.session.id).to_string();
+        let values = account::fingerprints(&self.environment, &self.options, &seat.place.project, &salt);
+        Restart {
+            options: carried.words(),
+            withheld,
+            variables: values.keys().cloned().collect(),
+            values,
+            confinement: self.confinement.clone(),
+            followed_mode: seat.followed_mode.clone(),
+            keys: Keys::Unknown,
+            is_background: Role::of(&seat.place.claude_dir, seat.id.pid).is_background(),
+        }
+    }
+}
