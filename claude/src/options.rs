@@ -156,9 +156,4 @@ impl Options {
         });
         entries.filter(|entry| !entry.is_empty()).map(String::from).collect()
     }
-
-    /// The option that turns off every hook, if there is one.
-    pub fn without_hooks(&self) -> Option<&'static str> {
-        ["--bare", "--safe-mode"].into_iter().find(|name| self.has(name))
-    }
 }

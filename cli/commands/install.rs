@@ -186,6 +186,7 @@ impl Install {
             // `additionalDirectories` takes only a folder that exists.
             Access::BOTH.iter().for_each(|access| drop(file::create_dir(&access.folder(&context.store))));
             context.store.keep_out_of_git();
+            context.config.clone().keeping_copies(&context.store);
             warnings.extend((scope == Scope::Project).then(|| keep_out_of_git(&file)).flatten());
         }
         drop(turn);

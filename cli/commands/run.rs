@@ -35,7 +35,7 @@ impl Run {
         let flags = Flags { limit: self.limit.or(installed.flags.limit), backend, manual: false };
         let place = Place { interactive: true, project, claude_dir: process::config_dir(), flags };
         let context = Context::for_place(&globals.store_of(&installed), &place);
-        let command = match Command::parse(&self.words)? {
+        let command = match Command::parse(&self.words, &place)? {
             Ok(command) => command,
             Err(Unsupported(why)) => {
                 output::warn(format!("this runs as it is, with no resets, because {why}."));

@@ -53,9 +53,9 @@ enum Action {
         /// Also if another session holds it
         #[arg(long)]
         force: bool,
-        /// How it went. `completed`, the default with --session, counts as finished in `stats`
-        #[arg(long, value_name = "WORD", value_parser = word)]
-        status: Option<String>,
+        /// How it went, such as `failed` or `blocked`. `completed`, the default with --session, counts as finished in `stats`
+        #[arg(long, value_name = "WORD", value_parser = ctxswitch_tasks::known_status)]
+        status: Option<&'static str>,
     },
     /// List every task, and who holds it
     Status,
@@ -179,7 +179,7 @@ impl Task {
             Action::Claim { id } => one(claim_by_name(&board, &claimant, id.as_deref())?),
             Action::Release { id, force, status } => {
                 // context-reset releases a claim whoever holds it, and takes that to be its completion.
-                let status = status.as_deref().or(is_named.then_some(COMPLETED));
+                let status = status.or(is_named.then_some(COMPLETED));
                 let released = board.release(&claimant, id.as_deref(), force || is_named, status)?;
                 match status.filter(|_| answers_as_theirs && is_named) {
                     Some(status) => answer(&Answer::of_release(released.into_iter().next(), status)),

@@ -62,6 +62,9 @@ pub struct Notice {
     pub request_id: Option<RequestId>,
 }
 
+/// A section of a Slack message holds 3,000 characters.
+const MAX_MESSAGE: usize = 2900;
+
 impl Notice {
     /// What sinks and the audit log are given. What is not known is empty.
     pub fn fields(&self, at: Time) -> [(&'static str, String); 11] {
@@ -72,9 +75,10 @@ impl Notice {
             Topic::Checkin => vec![format!("[{name}]"), self.status.clone(), task.clone(), self.detail.clone()],
             _ => vec![format!("[{name}]"), self.sentence()],
         };
+        let message = Vec::from_iter(message.into_iter().filter(|part| !part.is_empty())).join(" ");
         [
             ("at", at.to_string()),
-            ("message", message.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")),
+            ("message", text::clip(&message, MAX_MESSAGE).into()),
             ("topic", self.topic.to_string()),
             ("status", self.status.clone()),
             ("detail", self.detail.clone()),

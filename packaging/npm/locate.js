@@ -1,6 +1,7 @@
 "use strict";
 
 const fs = require("node:fs");
+const os = require("node:os");
 const path = require("node:path");
 
 const { version, optionalDependencies } = require("./package.json");
@@ -37,4 +38,14 @@ exports.binary = function () {
 /** Whether the path is in the cache of `npx`, `pnpm dlx` or `bunx`, or has the version in it. */
 exports.isTemporary = function (binary) {
   return binary.split(path.sep).some((part) => /^(_npx$|dlx(-|$)|bunx-)/.test(part) || /^ctxswitch-.*(@|-npm-)/.test(part));
+};
+
+/** The hooks keep the binary's path, so one that an upgrade or a cleared cache would remove is copied out first. */
+exports.lastingCopy = function (binary) {
+  const data = process.env.XDG_DATA_HOME || path.join(os.homedir(), ".local", "share");
+  const copy = path.join(data, "ctxswitch", path.basename(binary));
+  fs.mkdirSync(path.dirname(copy), { recursive: true });
+  fs.copyFileSync(binary, `${copy}.${process.pid}`);
+  fs.renameSync(`${copy}.${process.pid}`, copy);
+  return copy;
 };

@@ -8,11 +8,13 @@ use ctxswitch_config::{Destination, Sink};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::{Time, text};
 use ctxswitch_sys::{env, os};
-use ureq::http::Uri;
+use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
 const LIMIT: Duration = Duration::from_secs(5);
+/// How long, in all, a service that is busy is waited for.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Side by side. Returns what went wrong.
 pub fn send(sinks: &[Sink], notice: &Notice) -> Vec<String> {
@@ -46,14 +48,34 @@ fn send_one(sink: &Sink, notice: &Notice) -> Result<(), String> {
         }
         Destination::Http { url, body, token_env } => {
             // Each value is escaped for the inside of a JSON string.
-            let escaped = fields.map(|(name, value)| (name, serde_json::Value::from(value).to_string()));
-            let escaped = escaped.map(|(name, quoted)| (name, quoted[1..quoted.len() - 1].to_owned()));
+            let headline =
+                fields.iter().find(|(name, _)| *name == "message").map(|(_, message)| ("headline", headline(message)));
+            let quoted = fields
+                .into_iter()
+                .chain(headline)
+                .map(|(name, value)| (name, serde_json::Value::from(value).to_string()));
+            let escaped = Vec::from_iter(quoted.map(|(name, quoted)| (name, quoted[1..quoted.len() - 1].to_owned())));
             let body = body.as_ref().map_or(json, |template| text::fill(template, &escaped));
             let token =
                 token_env.as_ref().map(|name| env::text(name).ok_or(format!("${name} is not set"))).transpose()?;
             post(url, &body, token.as_deref())
         }
     }
+}
+
+/// For a phone's notification. Slack takes what is in angle brackets for a link or a mention, even there.
+fn headline(message: &str) -> String {
+    text::clip(&text::one_line(message), 300).replace('<', "‹").replace('>', "›")
+}
+
+/// How long a service that is busy has asked us to wait.
+fn asked_to_wait<T>(response: &Response<T>) -> Option<Duration> {
+    let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.trim().parse().ok());
+    let unnamed = (response.status() == 429).then_some(1);
+    seconds
+        .filter(|_| [429, 503].contains(&response.status().as_u16()))
+        .or(unnamed)
+        .map(|seconds: u64| Duration::from_secs(seconds.max(1)))
 }
 
 /// An error never repeats the URL, because a webhook's URL is its secret.
@@ -65,12 +87,17 @@ fn post(url: &str, body: &str, token: Option<&str>) -> Result<(), String> {
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).root_certs(system_roots());
     let config = Agent::config_builder().timeout_global(Some(LIMIT)).max_redirects(0).http_status_as_error(false);
     let agent = config.proxy(proxy_for(&uri)?).tls_config(tls.build()).build().new_agent();
-    let mut request = agent.post(&uri).content_type("application/json");
-    if let Some(token) = token {
-        request = request.header("Authorization", format!("Bearer {}", text::sanitize_line(token.trim())));
+    let send = || {
+        let bearer = token.map(|token| format!("Bearer {}", text::sanitize_line(token.trim())));
+        let request = agent.post(&uri).content_type("application/json");
+        bearer.into_iter().fold(request, |request, bearer| request.header("Authorization", bearer)).send(body)
+    };
+    let (host, mut answer, mut patience) = (uri.host().unwrap_or_default(), send(), PATIENCE);
+    while let Some(wait) = answer.as_ref().ok().and_then(asked_to_wait).filter(|wait| *wait <= patience) {
+        std::thread::sleep(wait);
+        (answer, patience) = (send(), patience - wait);
     }
-    let host = uri.host().unwrap_or_default();
-    match request.send(body).map(|response| response.status()) {
+    match answer.map(|response| response.status()) {
         Ok(status) if status.is_success() => Ok(()),
         Ok(status) if status.is_redirection() => {
             Err(format!("{host} answered {status}, and a redirect is not followed; set `url` to the final address"))

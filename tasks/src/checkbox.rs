@@ -2,23 +2,14 @@
 
 /// Words that people put in the box of a task that is not done.
 const OPEN_WORDS: [&str; 7] = ["todo", "wip", "doing", "in progress", "blocked", "waiting", "later"];
-/// How a remark that explains a struck-out task can begin.
-const DROP_REMARKS: [&str; 14] = [
-    "(",
-    "[",
-    "- ",
-    "–",
-    "—",
-    "drop",
-    "cancel",
-    "skip",
-    "obsolete",
-    "done",
-    "no longer",
-    "not needed",
-    "won't",
-    "wontfix",
-];
+/// How a remark that explains a struck-out task can begin. None of them can begin an order.
+const DROP_REMARKS: &str = "dropped,cancelled,canceled,skipped,obsolete,done,no longer,not needed,not required,not doing,\
+                            unneeded,unnecessary,won't,wontfix,duplicate,superseded,moved to,deferred,postponed,n/a,\
+                            out of scope,already,reason,because";
+/// These are a remark only by themselves.
+const DROP_ORDERS: [&str; 3] = ["drop", "cancel", "skip"];
+/// Signs that something else is to be done in its place.
+const REPLACEMENTS: [&str; 7] = ["instead", "rather", " use ", " now ", " switch to ", "→", "->"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mark<'a> {
@@ -79,10 +70,22 @@ pub fn is_struck_out(text: &str) -> bool {
     let parts = Vec::from_iter(text.split("~~"));
     let [before, _, between @ .., after] = &parts[..] else { return false };
     let has_words = |text: &str| text.contains(char::is_alphanumeric);
-    let remark = after.trim_start_matches([' ', ':', ',', '*', '_']).to_lowercase();
+
     !has_words(&before.replacen(given_id(before).unwrap_or_default(), "", 1))
         && !between.iter().step_by(2).any(|part| has_words(part))
-        && (!has_words(after) || DROP_REMARKS.iter().any(|opening| remark.starts_with(opening)))
+        && (!has_words(after) || is_remark(after))
+}
+
+/// Whether what follows the struck-out words only says why they are. In doubt it is new work, which must not be lost.
+fn is_remark(after: &str) -> bool {
+    let after = after.trim_matches([' ', ':', ',', '.', '*', '_']).to_lowercase();
+    let words = after.trim_matches(|c: char| !c.is_alphanumeric());
+    let is_aside = after.starts_with(['(', '[']) && after.find([')', ']']) == Some(after.len() - 1);
+    let opens =
+        |opening| words.strip_prefix(opening).is_some_and(|rest: &str| !rest.starts_with(char::is_alphanumeric));
+    let names_other_work =
+        REPLACEMENTS.iter().any(|sign| format!(" {} ", after.replace(['(', '['], " ")).contains(sign));
+    (is_aside || DROP_REMARKS.split(',').any(opens) || DROP_ORDERS.contains(&words)) && !names_other_work
 }
 
 /// Capitals then digits, or `#` then digits, at the start of the text and however it is decorated.

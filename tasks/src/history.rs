@@ -12,6 +12,18 @@ const MAX_KEPT: usize = 1000;
 /// The status of a claim whose task was finished.
 pub const COMPLETED: &str = "completed";
 
+/// The words for how a claim has ended. Those before `failed` mean that its task was finished.
+const STATUSES: &str = "completed complete done finished success failed blocked error abandoned cancelled canceled skipped \
+                        partial released timeout";
+
+/// The status as it is stored. A word that is not known is refused, since it would not be counted whatever it meant.
+pub fn known_status(word: &str) -> Result<&'static str, String> {
+    let known = || STATUSES.split(' ');
+    let found = known().find(|known| known.eq_ignore_ascii_case(word.trim()));
+    let found = found.ok_or_else(|| format!("give one of {}", Vec::from_iter(known()).join(", ")))?;
+    Ok(if known().take_while(|known| *known != "failed").any(|known| known == found) { COMPLETED } else { found })
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Claimant {
     /// The claim lapses when this process ends.
@@ -89,7 +101,9 @@ impl Attempt {
     pub fn is_finished(&self) -> bool {
         match &self.end {
             Some(AttemptEnd::Ticked { .. }) => true,
-            Some(AttemptEnd::Released { status, .. }) => status.as_deref() == Some(COMPLETED),
+            Some(AttemptEnd::Released { status, .. }) => {
+                status.as_deref().and_then(|word| known_status(word).ok()) == Some(COMPLETED)
+            }
             Some(AttemptEnd::Lapsed) | None => false,
         }
     }

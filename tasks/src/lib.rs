@@ -23,7 +23,7 @@ use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
 
 use history::History;
-pub use history::{Attempt, AttemptEnd, COMPLETED, Claimant, ClaimantName, Held};
+pub use history::{Attempt, AttemptEnd, COMPLETED, Claimant, ClaimantName, Held, known_status};
 pub use list::{Task, TaskName, parse, warnings};
 use review::Reviews;
 pub use review::{Failure, MAX_FAILURES};

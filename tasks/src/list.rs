@@ -118,7 +118,8 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
     let source = normalized(text);
     let mut lines = Document::parse(&source).lines;
     lines.retain(|line| line.role != Role::Hidden);
-    for block in lines.chunk_by(|_, next| continues(next)) {
+    let blocks = Vec::from_iter(lines.chunk_by(|_, next| continues(next)));
+    for (place, block) in blocks.iter().enumerate() {
         let [first, rest @ ..] = block else { continue };
         // One stray space is no nesting.
         parents.retain(|parent| parent.indent + 1 < first.indent);
@@ -129,7 +130,7 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
             if let Some(index) = parents.iter().rev().find_map(|parent| parent.index) {
                 tasks[index].text += &format!(" {}", joined(first.text));
             }
-            let is_dropped = is_in_dropped || is_struck_out(after_bullets(first.text));
+            let is_dropped = is_in_dropped || is_struck_out(&joined(after_bullets(first.text)));
             parents.push(Parent { indent: first.indent, index: None, is_dropped });
             continue;
         };
@@ -138,7 +139,10 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
             continue;
         };
         let whole = joined(text).trim_start().to_owned();
-        let is_dropped = is_in_dropped || mark == Mark::Dropped || is_struck_out(title) || is_struck_out(&whole);
+        let is_note = |line: &&Line<'_>| line.indent > first.indent + 1 && checkbox(line.text).is_none();
+        let notes = blocks[place + 1..].iter().copied().flatten().take_while(is_note);
+        let with_notes = notes.fold(whole.clone(), |whole, line| whole + " " + line.text);
+        let is_dropped = is_in_dropped || mark == Mark::Dropped || is_struck_out(&with_notes);
         let done = is_dropped || mark == Mark::Done;
         parents.iter().filter_map(|parent| parent.index).for_each(|index| tasks[index].has_open_parts |= !done);
         parents.push(Parent { indent: first.indent, index: Some(tasks.len()), is_dropped });

@@ -78,9 +78,15 @@ fn the_config_reference_shows_the_defaults_and_every_key() {
     write(world.root.join("config.toml"), example("config", "toml", 0));
     assert_eq!(values(), defaults);
     defaults.iter().for_each(|(key, _)| assert_has(page("config"), key.as_str().unwrap().rsplit('.').next().unwrap()));
-    for (name, index) in
-        [("config", 1), ("overnight", 0), ("writing-a-backend", 0), ("sessions", 0), ("sessions", 1), ("morning", 0)]
-    {
+    for (name, index) in [
+        ("config", 1),
+        ("overnight", 0),
+        ("writing-a-backend", 0),
+        ("sessions", 0),
+        ("sessions", 1),
+        ("sessions", 2),
+        ("morning", 0),
+    ] {
         let root = if cfg!(windows) { "library = \"C:/" } else { "library = \"/" };
         write(world.root.join("config.toml"), example(name, "toml", index).replace("library = \"/", root));
         world.cli(&["config"]).ok();

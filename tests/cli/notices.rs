@@ -58,6 +58,7 @@ fn the_manuals_sinks_for_ntfy_and_slack_send_what_those_services_take() {
     let [(ntfy_path, ntfy), (_, slack)] = bodies;
     let message = "[project] The agent has a question: Is \"<!channel>\" right?";
     assert!(ntfy_path == "/" && ntfy["topic"].is_string() && ntfy["message"] == message, "{ntfy}");
+    assert_eq!(slack["text"], message.replace('<', "‹").replace('>', "›"));
     assert_eq!(slack["blocks"][0]["text"], json!({"type": "plain_text", "text": message}));
 }
 

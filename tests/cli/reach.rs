@@ -132,3 +132,36 @@ fn run_refuses_an_interactive_command_and_runs_what_it_cannot_reset_as_it_is() {
         assert_has(ran.err, "with no resets");
     }
 }
+
+#[test]
+fn claude_codes_own_reading_of_its_options_and_variables_is_followed() {
+    use ctxswitch_claude::settings::{Access, Layers};
+    let world = World::new("", "");
+    let load = |line: &str| {
+        let options = ctxswitch_claude::options::Options::parse(line.split(' ').map(String::from).collect());
+        Layers::load(&world.rig.project(), &world.root.join("home/.claude"), options)
+    };
+    let compacts_at = |line| load(line).compacts_at(None, None).0;
+    assert_eq!(
+        ["--autocompact 500", "--autocompact 500k", "--autocompact 99"].map(compacts_at),
+        [467_000, 467_000, 67_000]
+    );
+    let store = ctxswitch_store::Store::locate(Some(world.rig.state()));
+    assert_has(load("--restricted").barrier(Access::WriteCheckpoint, &store).unwrap().remedy, "--add-dir");
+    world.cli(&["install"]).ok();
+    assert_has(
+        run(world.command().arg("doctor").env("CLAUDE_CODE_SIMPLE", "1"), "").out,
+        "`CLAUDE_CODE_SIMPLE` turns hooks off",
+    );
+}
+
+#[test]
+fn of_managed_sources_only_the_first_with_a_policy_counts_unless_they_are_merged() {
+    let in_force = |first: Value| {
+        let second = json!({"disableAllHooks": true, "env": {}});
+        let sources = [first, second].map(|settings| vec![(String::new(), settings.as_object().unwrap().clone())]);
+        ctxswitch_claude::settings::managed::first_with_policy(sources.into()).remove(1).1.len()
+    };
+    let firsts = [json!({"model": "a"}), json!({}), json!({"model": "a", "managedSourcesBehavior": "merge"})];
+    assert_eq!(firsts.map(in_force), [1, 2, 2]);
+}

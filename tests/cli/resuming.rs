@@ -66,3 +66,19 @@ fn a_start_that_outlasts_the_wait_is_not_repeated_and_loses_nothing() {
     assert_has(resume(), "it is open in process");
     assert_is_taken_up(&world, &request, &["SessionStart", "UserPromptSubmit"]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_manuals_unit_finds_a_path_that_is_set_for_logins_or_for_interactive_shells() {
+    let line =
+        example("overnight", "ini", 0).lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap().to_owned();
+    for (file, guard) in [(".bashrc", "case $- in *i*) ;; *) return;; esac"), (".bash_profile", "")] {
+        let home = tempfile::tempdir().unwrap();
+        write(home.path().join(file), format!("{guard}\nexport PATH=$HOME/own:$PATH\n"));
+        script(home.path().join("own/ctxswitch"), "echo \"ran $*\"");
+        // In a session of its own, as under systemd, or the shell would take this terminal.
+        let mut shell = std::process::Command::new("setsid");
+        shell.env_clear().env("HOME", home.path()).env("PATH", "/usr/bin:/bin").args(["-w", "sh", "-c", &line]);
+        assert_has(run(&mut shell, "").out, "ran resume --all");
+    }
+}

@@ -78,3 +78,22 @@ fn a_sink_that_says_nothing_or_has_a_bad_url_gets_a_clear_error() {
     check_in(&url, &[]).refused("did not answer in 5s");
     check_in(&format!("{url}/a b"), &[]).refused("`url` is not valid");
 }
+
+#[test]
+fn a_service_that_is_busy_is_tried_again_with_a_message_that_fits() {
+    let server = Server::http("127.0.0.1:0").unwrap();
+    let world = World::new("", &format!("[[notify]]\nurl = 'http://{}'", server.server_addr()));
+    let answers = std::thread::spawn(move || {
+        [429, 200].map(|status| {
+            let mut request = server.recv_timeout(Duration::from_secs(60)).unwrap().unwrap();
+            let body: serde_json::Value = serde_json::from_reader(request.as_reader()).unwrap();
+            request
+                .respond(Response::empty(status).with_header(Header::from_bytes("Retry-After", "1").unwrap()))
+                .unwrap();
+            body
+        })
+    });
+    world.cli(&["checkin", "--status", "done", "--detail", &"word ".repeat(1000)]).ok();
+    let [_, body] = answers.join().unwrap();
+    assert!(str_of(&body, "message").len() <= 3000 && str_of(&body, "detail").len() == 5000);
+}

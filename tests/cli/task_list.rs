@@ -34,6 +34,24 @@ fn what_was_dropped_is_not_handed_out_and_neither_are_its_parts() {
     let list =
         "- [-] Dropped\n  - [ ] Part\n    - [ ] Deeper\n- [ ] ~~Old~~ (dropped)\n  - [ ] Part\n- [ ] T1 ~~Old~~\n";
     assert_eq!(free(&format!("{list}- [ ] ~~MySQL~~ Postgres\n")), ["~~MySQL~~ Postgres"]);
+    for new in [
+        " - use B instead",
+        " — B",
+        "\n  use B",
+        "\n  - B",
+        " (use B)",
+        " (old) B",
+        " drop the table",
+        " skipping B is wrong",
+        ": dropped, use B",
+    ] {
+        assert_eq!(free(&format!("- [ ] ~~use A~~{new}\n")).len(), 1, "{new}");
+    }
+    for remark in
+        [" - dropped", " — not needed after all", " (too slow)", "\n  Reason: too slow", " - skip", "\n  ~~and B~~"]
+    {
+        assert_eq!(free(&format!("- [ ] ~~use A~~{remark}\n")).len(), 0, "{remark}");
+    }
     assert_eq!(
         free("- ~~Plan~~\n  - [ ] Part\n- [ ] ~~Old~~ dropped\n- [ ] <del>Old</del>\n- [ ] ~~a~~ ~~b~~\n"),
         [""; 0]

@@ -172,3 +172,17 @@ fn an_ask_at_a_stop_that_comes_to_nothing_does_not_end_keep_going() {
     let rejected = [0; 4].map(|_| session.checkpoint("{}").and_then(|_| session.stop()).unwrap());
     assert_has(context(&rejected[3]), CARRY_ON);
 }
+
+#[test]
+fn a_status_counts_however_it_is_written_and_a_misspelt_one_is_refused() {
+    let world = World::new("", "");
+    write(world.rig.project().join("TODO.md"), "- [ ] T1 one\n");
+    let pid = std::process::id().to_string();
+    let task = |words: &[&str]| world.cli(&[&["task"], words, &["--session", "a", "--pid", &pid]].concat());
+    for status in ["Completed", "DONE", "failed"] {
+        task(&["claim", "T1"]).ok();
+        assert_has(task(&["release", "T1", "--status", "complted"]).err, "give one of completed");
+        task(&["release", "T1", "--status", status]).ok();
+    }
+    assert_eq!(world.cli(&["task", "stats", "--json"]).json()["chains"][0]["finished"], 2);
+}

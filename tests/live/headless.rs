@@ -164,6 +164,20 @@ fn with_no_reset_a_run_is_a_plain_run() {
         let (plain, run) = (rig.plain(arguments), rig.run(arguments));
         assert_eq!((run.code, &run.out), (plain.code, &plain.out), "{arguments:?}: {}", run.err);
     }
+    for (file, key, value) in [
+        ("settings.json", "viewMode", json!("verbose")),
+        ("settings.json", "verbose", json!(true)),
+        (".claude.json", "verbose", json!(true)),
+    ] {
+        let file = rig.sandbox.root.join("home/.claude").join(file);
+        let before = std::fs::read(&file).unwrap();
+        let mut changed: Value = serde_json::from_slice(&before).unwrap();
+        changed[key] = value;
+        std::fs::write(&file, changed.to_string()).unwrap();
+        let arguments = ["hello", "--output-format", "json"];
+        assert_eq!(rig.run(&arguments).json().is_array(), rig.plain(&arguments).json().is_array(), "{key} in {file:?}");
+        std::fs::write(&file, before).unwrap();
+    }
     let first_request = |wrapped| {
         let before = rig.requests_heard() as usize;
         Ran::of(rig.spawn(wrapped, &["look at this"], "piped\ntext\n"));

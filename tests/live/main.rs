@@ -13,6 +13,7 @@ mod differential;
 mod disk;
 mod esc;
 mod forced;
+mod guards;
 mod harness;
 mod hazards;
 mod headless;
@@ -22,6 +23,7 @@ mod memory;
 mod migrating;
 mod morning;
 mod native;
+mod no_wider;
 mod outages;
 mod overtaken;
 #[cfg(target_os = "linux")]

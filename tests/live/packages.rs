@@ -144,7 +144,7 @@ impl Way {
     fn add(self, version: &str) -> String {
         match self {
             Self::Archive => format!(
-                "mkdir -p ~/.local && tar -xzf \"$PACKAGES\"/ctxswitch-*-{ARCH}-unknown-linux-musl.tar.gz \
+                "mkdir -p ~/.local && tar -xzf \"$PACKAGES\"/ctxswitch-*-{ARCH}-unknown-linux-gnu.tar.gz \
                  -C ~/.local --strip-components 1"
             ),
             Self::GlobalThenWithoutScripts if version == EARLIER => Self::Global.add(version),
@@ -267,17 +267,27 @@ fn the_archive_brings_the_manuals_and_leaves_the_users_folders_as_they_are() {
 
 #[test]
 #[ignore = "needs the packages; run tests/packages"]
-fn the_static_binary_says_that_it_loads_no_library() {
-    let (sandbox, _cleanup) = machine();
-    sh(&sandbox, &Way::Archive.add(TODAY));
-    sh(&sandbox, "echo 'int answer;' | cc -shared -xc -o ~/libmine.so - && chmod 755 ~/libmine.so");
-    let library = sandbox.root.join("home/libmine.so");
-    let config = format!("[[handler]]\nname = 'mine'\nevents = ['Stop']\nlibrary = '{}'", library.display());
-    sandbox.write("home/.config/ctxswitch/config.toml", &config);
+fn each_package_loads_a_library_and_needs_only_an_old_glibc() {
+    let manual = include_str!("../../docs/handlers.md");
+    let source = manual.split("```c\n").nth(1).unwrap().split("```").next().unwrap();
+    for way in [Way::Archive, Way::Global, Way::Tarballs, Way::Local, Way::Pnpm] {
+        let (sandbox, _cleanup) = machine();
+        sh(&sandbox, &way.add(TODAY));
+        way.ctxswitch(&sandbox, "install");
+        sandbox.write("home/mine.c", source);
+        sandbox.write("home/ctxswitch.h", include_str!("../../plugin/include/ctxswitch.h"));
+        sh(&sandbox, "cc -shared -fPIC -o ~/libmine.so ~/mine.c && chmod 755 ~/libmine.so");
+        let library = sandbox.root.join("home/libmine.so");
+        let config = format!("[[handler]]\nname = 'mine'\nevents = ['UserPromptSubmit']\nlibrary = {library:?}");
+        sandbox.write("home/.config/ctxswitch/config.toml", &config);
 
-    let payload = json!({"hook_event_name": "Stop", "session_id": "one", "cwd": sandbox.project()});
-    let said = sh(&sandbox, &format!("echo '{payload}' | ctxswitch hook"));
-    assert!(said.contains("libmine.so") && said.contains("Dynamic loading not supported"), "{said}");
+        let payload = json!({"hook_event_name": "UserPromptSubmit", "session_id": "one", "cwd": sandbox.project()});
+        let binary = hooks_binary(&sandbox);
+        let said = sh(&sandbox, &format!("echo '{payload}' | CLAUDE_CODE_ENTRYPOINT=sdk-cli {binary:?} hook"));
+        assert!(said.contains("Sent by C: "), "{said}");
+        let newest = sh(&sandbox, &format!("grep -aoE 'GLIBC_2\\.[0-9]+' {binary:?} | sort -V | tail -n 1"));
+        assert_eq!(newest, "GLIBC_2.17");
+    }
 }
 
 #[test]
@@ -292,17 +302,17 @@ fn a_global_install_runs_by_name_without_node() {
 
 #[test]
 #[ignore = "needs the packages; run tests/packages"]
-fn npx_and_dlx_warn_that_their_folders_do_not_last() {
+fn npx_and_dlx_give_the_hooks_a_copy_that_outlasts_their_caches() {
     let (sandbox, _cleanup) = machine();
+    let copy = sandbox.root.join("home/.local/share/ctxswitch/ctxswitch");
     for runner in ["npx --yes", "pnpm dlx"] {
-        let output = attempt(&sandbox, &format!("{runner} ctxswitch install"));
-        assert!(output.status.success(), "{output:?}");
-        assert_complains(&output, &format!("the hooks will call {}, which", hooks_binary(&sandbox).display()));
+        sh(&sandbox, &format!("{runner} ctxswitch install"));
+        assert_eq!(hooks_binary(&sandbox), copy);
     }
     for way in [Way::GlobalWithoutScripts, Way::Pnpm] {
         sh(&sandbox, &way.add(TODAY));
-        let said = sh(&sandbox, "PATH=node_modules/.bin:$PATH ctxswitch install 2>&1");
-        assert!(!said.contains("the hooks will call"), "{said}");
+        sh(&sandbox, "PATH=node_modules/.bin:$PATH ctxswitch install");
+        assert_ne!(hooks_binary(&sandbox), copy);
     }
 }
 

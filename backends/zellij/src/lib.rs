@@ -90,11 +90,18 @@ impl<'a> Session<'a> {
             find(&host.to_string()).filter(|[.., state]| state.contains('+') && !state.starts_with('T'));
         let same_terminal =
             std::iter::successors(in_foreground, |[_, parent, tty, _]| find(parent).filter(|row| row[2] == *tty));
-        let Some([root, server, ..]) = same_terminal.take(64).last() else { return Ok(None) };
-        let describe = |flags, pid| self.run("ps", &[flags, "-o", "args=", "-p", pid]);
-        let socket = describe("ww", server)?.split_once(" --server ").map(|(_, socket)| socket.trim_end().into());
-        let has_id =
-            describe("eww", root)?.split_whitespace().any(|word| word == format!("ZELLIJ_PANE_ID={}", pane.id));
+        let same_terminal = Vec::from_iter(same_terminal.take(64));
+        let Some([_, server, ..]) = same_terminal.last() else { return Ok(None) };
+        let socket = self
+            .run("ps", &["ww", "-o", "args=", "-p", server])?
+            .split_once(" --server ")
+            .map(|(_, socket)| socket.trim_end().into());
+        // macOS hides the environment of its own programs, such as the shell. Their children then speak for them.
+        let id_of = |[pid, ..]: &&[&str; 4]| {
+            let words = self.run("ps", &["eww", "-o", "args=", "-p", pid]).ok()?;
+            words.split_whitespace().rev().find_map(|word| word.strip_prefix("ZELLIJ_PANE_ID=").map(String::from))
+        };
+        let has_id = same_terminal.iter().rev().find_map(id_of).is_some_and(|id| id == pane.id);
         Ok(server.parse().ok().map(Pid).zip(socket).filter(|_| has_id))
     }
 

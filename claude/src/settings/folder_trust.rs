@@ -46,6 +46,19 @@ pub fn login(config_dir: Option<&Path>) -> Option<String> {
     Some(format!("{} {}", account.account_uuid, account.organization_uuid.unwrap_or_default()))
 }
 
+/// Where `/config` has stored it in some versions.
+pub(super) fn prefers_verbose() -> bool {
+    #[derive(Deserialize)]
+    struct Verbose {
+        verbose: bool,
+    }
+    read_text(&file())
+        .ok()
+        .flatten()
+        .and_then(|text| serde_json::from_str::<Verbose>(&text).ok())
+        .is_some_and(|found| found.verbose)
+}
+
 /// The folder under which Claude Code records trust: in a repository, the main checkout.
 fn key_of(folder: &Path) -> PathBuf {
     Checkout::of(folder).map_or_else(|| folder.into(), |checkout| checkout.main)

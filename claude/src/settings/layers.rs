@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_core::place::Mode;
 use ctxswitch_core::watcher::Attention;
-use ctxswitch_sys::{env, file, os};
+use ctxswitch_sys::env;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{document, lookup};
+use super::{document, folder_trust, lookup, managed};
 use crate::lossy::or_default;
 use crate::options::Options;
 
@@ -38,6 +38,8 @@ pub(super) struct Values {
     disable_all_hooks: Value,
     auto_compact_enabled: Value,
     auto_compact_window: Value,
+    verbose: Value,
+    view_mode: Value,
     #[serde(deserialize_with = "or_default")]
     env: BTreeMap<String, Value>,
 }
@@ -69,18 +71,10 @@ pub struct Layers {
     pub(super) options: Options,
 }
 
-fn managed_files(claude_dir: &Path) -> Vec<PathBuf> {
-    let dir = Path::new(if os::IS_MACOS {
-        "/Library/Application Support/ClaudeCode"
-    } else if os::IS_WINDOWS {
-        r"C:\Program Files\ClaudeCode"
-    } else {
-        "/etc/claude-code"
-    });
-    let more = dir.join("managed-settings.d");
-    let names = file::names_in(&more).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json")).rev();
-    let local = names.map(|name| more.join(name)).chain([dir.join("managed-settings.json")]);
-    [claude_dir.join("remote-settings.json")].into_iter().chain(local).collect()
+/// On the command line, and only there, a bare number from 100 to 1000 counts in thousands.
+fn window_given(value: &str) -> String {
+    let is_thousands = value.trim().parse::<u64>().is_ok_and(|number| (100..=1000).contains(&number));
+    if is_thousands { format!("{}k", value.trim()) } else { value.into() }
 }
 
 /// The JSON that `--settings` holds or names.
@@ -104,14 +98,16 @@ impl Layers {
             Some(Layer { rank, source: source.display().to_string(), values: document::parse(source, &text?).ok()? })
         };
         let from_file = |rank, file: &Path| layer(rank, file, document::read_text(file).ok()?);
-        let mut all =
-            Vec::from_iter(managed_files(claude_dir).iter().filter_map(|file| from_file(Rank::Managed, file)));
+        let managed = |(source, settings)| {
+            Some(Layer { rank: Rank::Managed, source, values: Values::deserialize(Value::Object(settings)).ok()? })
+        };
+        let mut all = Vec::from_iter(managed::in_force(claude_dir).into_iter().filter_map(managed));
         let permissions = Permissions {
             deny: options.list("--disallowedTools"),
             additional_directories: options.values("--add-dir").map(String::from).collect(),
             ..Permissions::default()
         };
-        let auto_compact_window = options.value("--autocompact").into();
+        let auto_compact_window = options.value("--autocompact").map(window_given).into();
         let values = Values { permissions, auto_compact_window, ..Values::default() };
         all.push(Layer { rank: Rank::CommandLine, source: "the command line".into(), values });
         let given = options.value("--settings").and_then(|value| given_on_command_line(value, project));
@@ -147,7 +143,20 @@ impl Layers {
     }
 
     fn is_set(&self, variable: &str) -> bool {
-        self.variable(variable).is_some_and(|value| !matches!(&*value, "" | "0" | "false"))
+        self.variable(variable)
+            .is_some_and(|value| !matches!(&*value.to_lowercase(), "" | "0" | "false" | "no" | "off"))
+    }
+
+    pub fn is_verbose(&self) -> bool {
+        let by_view = self.setting(|values| &values.view_mode).map(|(mode, _)| *mode == "verbose");
+        let by_setting = || self.setting(|values| &values.verbose).map(|(is_on, _)| *is_on == true);
+        self.options.has("--verbose") || by_view.or_else(by_setting).unwrap_or_else(folder_trust::prefers_verbose)
+    }
+
+    /// The option or the variable that turns off every hook, even those of a program that drives the session.
+    pub fn without_any_hooks(&self) -> Option<&'static str> {
+        let option = ["--bare", "--safe-mode"].into_iter().find(|name| self.options.has(name));
+        option.or_else(|| ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().find(|name| self.is_set(name)))
     }
 
     pub fn keeps_no_transcript(&self) -> bool {
@@ -171,8 +180,8 @@ impl Layers {
 
     /// What keeps the hooks in the user's and the project's settings from running, if anything.
     pub fn hooks_off(&self) -> Option<Attention> {
-        if let Some(option) = self.options.without_hooks() {
-            return Some(Attention::new(format!("`{option}` turns hooks off"), "Start it without that option."));
+        if let Some(option) = self.without_any_hooks() {
+            return Some(Attention::new(format!("`{option}` turns hooks off"), "Start it without that."));
         } else if let Some((Value::Bool(true), source)) = self.setting(|values| &values.disable_all_hooks) {
             return Some(Attention::new(
                 format!("`disableAllHooks` is on in {source}"),

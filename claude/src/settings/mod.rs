@@ -7,6 +7,7 @@ pub mod folder_trust;
 mod invocation;
 mod layers;
 mod lookup;
+pub mod managed;
 mod model;
 mod receipt;
 pub mod team;

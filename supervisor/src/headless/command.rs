@@ -5,7 +5,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use ctxswitch_claude::options::{self, Bearing, Options};
+use ctxswitch_claude::settings::Layers;
 use ctxswitch_core::error::{Error, Result};
+use ctxswitch_core::place::Place;
 use ctxswitch_sys::os;
 
 use super::caps::Caps;
@@ -65,7 +67,7 @@ fn position_of_claude(words: &[String]) -> usize {
 
 impl Command {
     /// Standard input is left unread if the command is unsupported.
-    pub fn parse(words: &[String]) -> Result<Result<Self, Unsupported>> {
+    pub fn parse(words: &[String], place: &Place) -> Result<Result<Self, Unsupported>> {
         let (program, arguments) = words.split_at(words.len().min(position_of_claude(words) + 1));
         let options = Options::parse(arguments.into());
         if !options.has("--print") {
@@ -75,7 +77,8 @@ impl Command {
         let unsupported = |why: String| Ok(Err(Unsupported(why)));
         let in_the_way =
             ["--disable-slash-commands", "--help", "--version", "--bg"].into_iter().find(|name| options.has(name));
-        if let Some(option) = options.without_hooks().or(in_the_way) {
+        let settings = Layers::load(&place.project, &place.claude_dir, options.clone());
+        if let Some(option) = settings.without_any_hooks().or(in_the_way) {
             return unsupported(format!("{option} is given"));
         } else if options.value("--input-format").is_some_and(|format| format != "text") {
             return unsupported("the caller drives the session through --input-format".into());
@@ -91,7 +94,7 @@ impl Command {
                 flag.name
             ));
         }
-        let (Some(format), Some(caps)) = (Format::of(&options), Caps::of(&options)) else {
+        let (Some(format), Some(caps)) = (Format::of(&options, settings.is_verbose()), Caps::of(&options)) else {
             return unsupported("an option for its output or its limits is not understood".into());
         };
         let parts = [options.operands.first().cloned().unwrap_or_default(), piped_input()?];

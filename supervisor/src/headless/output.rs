@@ -12,15 +12,15 @@ pub(super) enum Format {
     /// With the answers of the turns so far. A report from the background starts a further turn.
     Text(Vec<String>),
     Json,
-    /// `json` with `--verbose`: every row in one list, at the end.
+    /// `json` in verbose mode: every row in one list, at the end.
     JsonList(Vec<String>),
     Stream,
 }
 
 impl Format {
     /// `None` for what Claude Code would refuse.
-    pub fn of(options: &Options) -> Option<Self> {
-        match (options.value("--output-format").unwrap_or("text"), options.has("--verbose")) {
+    pub fn of(options: &Options, is_verbose: bool) -> Option<Self> {
+        match (options.value("--output-format").unwrap_or("text"), is_verbose) {
             ("text", _) => Some(Self::Text(Vec::new())),
             ("json", false) => Some(Self::Json),
             ("json", true) => Some(Self::JsonList(Vec::new())),

@@ -25,7 +25,7 @@ pub fn on_desktop(title: &str, text: &str) -> bool {
     let is_set = |name: &&str| env::path(name).is_some();
     let mut command = Command::new(if IS_MACOS { "osascript" } else { "notify-send" });
     if IS_MACOS && is_set(&"TERM_PROGRAM") && !is_set(&"SSH_CONNECTION") {
-        let script = ["on run words", "display notification (item 2 of words) with title (item 1 of words)", "end run"];
+        let script = ["on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run"];
         command.args(script.iter().flat_map(|line| ["-e", line])).args(["--", title, text]);
     } else if !IS_MACOS && ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"].iter().any(is_set) {
         // The text is read for escapes, and then as markup.

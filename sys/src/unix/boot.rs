@@ -20,8 +20,7 @@ pub fn id() -> Option<BootId> {
     Some(BootId(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into()))
 }
 
-/// The time at which the first process started.
 #[cfg(not(target_os = "linux"))]
 pub fn id() -> Option<BootId> {
-    super::system::process(ctxswitch_core::Pid(1)).map(|first| BootId(first.start.to_string()))
+    super::system::boot_id().map(BootId)
 }

@@ -41,3 +41,9 @@ pub fn is_on_network(path: &std::path::Path) -> bool {
     const KINDS: [u32; 7] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x5346_414f, 0x00c3_6400];
     rustix::fs::statfs(path).is_ok_and(|system| KINDS.contains(&(system.f_type as u32)))
 }
+
+/// Claude Code's managed settings that the system keeps outside of its files, for the machine and for the user: where
+/// each is, and its JSON.
+pub fn policies() -> [Option<(String, String)>; 2] {
+    [None, None]
+}

@@ -63,3 +63,27 @@ pub(super) fn end_with_parent() -> std::io::Result<()> {
 pub fn is_on_network(path: &std::path::Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|system| system.f_flags & libc::MNT_LOCAL as u32 == 0)
 }
+
+/// The managed preferences for this user, or else for the device. Only an administrator can set either.
+pub fn policies() -> [Option<(String, String)>; 2] {
+    let read = |folder: String| {
+        let file =
+            std::path::Path::new("/Library/Managed Preferences").join(folder).join("com.anthropic.claudecode.plist");
+        let mut convert = std::process::Command::new("/usr/bin/plutil");
+        convert.args(["-convert", "json", "-o", "-", "--"]).arg(file.is_file().then_some(&file)?);
+        Some((
+            file.display().to_string(),
+            super::run::run(&mut convert, b"", std::time::Duration::from_secs(5)).ok()?.stdout,
+        ))
+    };
+    [crate::env::text("USER").into_iter().chain([String::new()]).find_map(read), None]
+}
+
+pub(super) fn boot_id() -> Option<String> {
+    let mut buffer = [0_u8; 64];
+    let (name, mut length) = (c"kern.bootsessionuuid", buffer.len());
+    // SAFETY: the name ends with a zero, the buffer is as long as the call is told, and it is given nothing to set.
+    let failed =
+        unsafe { libc::sysctlbyname(name.as_ptr(), buffer.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0) };
+    std::ffi::CStr::from_bytes_until_nul(&buffer).ok().filter(|_| failed == 0).map(|id| id.to_string_lossy().into())
+}

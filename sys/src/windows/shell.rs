@@ -16,11 +16,12 @@ use crate::processes::which;
 pub const SHELL_EXEC: &str = "";
 pub const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell"];
 
-/// The `bash` on the PATH is often that of WSL.
+/// In Claude Code's own order. The `bash` on the PATH is often that of WSL.
 fn git_bash() -> Option<PathBuf> {
     let beside_git =
         || which("git")?.ancestors().skip(1).take(3).map(|dir| dir.join(r"bin\bash.exe")).find(|bash| bash.is_file());
-    env::path("CLAUDE_CODE_GIT_BASH_PATH").or_else(beside_git)
+    let usual = [r"C:\Program Files\Git\bin\bash.exe", r"C:\Program Files (x86)\Git\bin\bash.exe"].map(PathBuf::from);
+    env::path("CLAUDE_CODE_GIT_BASH_PATH").into_iter().chain(usual).find(|bash| bash.is_file()).or_else(beside_git)
 }
 
 pub fn users_shell() -> PathBuf {

@@ -99,3 +99,10 @@ pub fn is_on_network(path: &Path) -> bool {
     // SAFETY: the name ends with a zero.
     path.ancestors().last().is_some_and(|root| unsafe { GetDriveTypeW(wide(root).as_ptr()) } == REMOTE)
 }
+
+/// The registry's, for the machine and for the user.
+pub fn policies() -> [Option<(String, String)>; 2] {
+    const KEY: &str = r"SOFTWARE\Policies\ClaudeCode";
+    [("HKLM", windows_registry::LOCAL_MACHINE), ("HKCU", windows_registry::CURRENT_USER)]
+        .map(|(name, hive)| Some((format!(r"{name}\{KEY}"), hive.open(KEY).ok()?.get_string("Settings").ok()?)))
+}

@@ -182,6 +182,8 @@ pub struct Setup {
     pub before: &'static str,
     /// More flags for Claude Code.
     pub flags: &'static str,
+    /// The start of its command line.
+    pub program: &'static str,
     /// Runs once the files are there, in place of `install`.
     pub install: fn(&Sandbox),
     /// The size of the context that the API reports.
@@ -201,6 +203,7 @@ impl Setup {
             preferences: json!({}),
             before: "",
             flags: "",
+            program: "claude --permission-mode manual",
             install: |sandbox| assert_eq!(sandbox.ctxswitch(&["install", "60k"])["changed"], true),
             tokens: Conversation::tokens,
             reporting: Reporting::AtOnce,
@@ -234,10 +237,7 @@ impl Setup {
         // Not `exec`: a shell wrapper stands between the pane and Claude Code.
         sandbox.write(
             "tmp/start.sh",
-            &format!(
-                "{}\nclaude --permission-mode manual {}\necho claude has exited\nread -r _\n",
-                self.before, self.flags
-            ),
+            &format!("{}\n{} {}\necho claude has exited\nread -r _\n", self.before, self.program, self.flags),
         );
         (self.install)(&sandbox);
         (api, sandbox, Cleanup(folder))
@@ -247,7 +247,7 @@ impl Setup {
         let (api, sandbox, folder) = self.prepare(model);
         let terminal = Terminal::start(self.terminal, &sandbox, &sandbox.root.join("tmp/start.sh"), self.size);
         let live = Live { terminal, api, sandbox, _folder: folder };
-        live.see("manual mode on");
+        live.see(if self.program.contains("manual") { "manual mode on" } else { "(shift+tab to cycle)" });
         wait_for("Claude Code to register", || {
             live.registry().first().filter(|entry| entry["status"] == "idle").map(drop)
         });
