@@ -6,7 +6,7 @@ use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{env, file, os};
 
 /// Outside a repository, the three folders are the same.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Project {
     /// Where Claude Code was started.
     pub start: PathBuf,

@@ -73,6 +73,22 @@ impl Carried {
         self.options.flags.extend(mode.map(|mode| Flag::with_value(MODE, &mode.0)));
     }
 
+    /// Adds the user's options. Only the last `--settings` counts, so one in JSON is laid over the one that is there.
+    pub fn add(&mut self, mut given: Options) {
+        let object = |json: &str| serde_json::from_str::<Map<String, Value>>(json).ok();
+        let earlier = self.options.value("--settings").filter(|_| given.has("--settings")).map(object);
+        let last =
+            given.flags.iter_mut().filter(|flag| flag.name == "--settings").flat_map(|flag| &mut flag.values).last();
+        if let Some((earlier, value)) = earlier.zip(last) {
+            match earlier.zip(object(value)) {
+                Some((earlier, later)) => *value = Value::from_iter(earlier.into_iter().chain(later)).to_string(),
+                None => self.dropped.push("its earlier --settings".into()),
+            }
+            self.options.flags.retain(|flag| flag.name != "--settings");
+        }
+        self.options.flags.extend(given.flags);
+    }
+
     /// For a process in another project.
     pub fn keep_only_restrictions(&mut self) {
         let has_agent = self.options.has("--agent");

@@ -44,6 +44,12 @@ impl FileUse {
     /// Every word of a line may be a path. Only a plain `cat` or the like is known to do no more than read them.
     fn of_line(line: &str) -> Self {
         let words = shlex::split(line).unwrap_or_default();
+        // That folder is named for ctxswitch itself, which has checks of its own.
+        let state_dir = words.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
+            Some(("--state-dir" | "CTXSWITCH_STATE_DIR", dir)) => Some(dir),
+            _ => words.get(index + 1).filter(|_| word == "--state-dir").map(String::as_str),
+        });
+        let state_dir = state_dir.map(|dir| dir.trim_end_matches(';'));
         let is_plain = !line.contains(|c: char| ";&|<>`$(){}*?[]!#\\\n\r".contains(c));
         let is_count = |word: &str| {
             word.trim_start_matches(['-', '+']).trim_start_matches(['n', 'c']).bytes().all(|byte| byte.is_ascii_digit())
@@ -58,7 +64,7 @@ impl FileUse {
         let pieces = pieces.filter(|piece| !words.iter().any(|word| word.starts_with(&format!("{piece} "))));
         let whole =
             words.iter().map(|word| word.trim_end_matches([';', ')']).to_owned()).filter(|word| word.contains(' '));
-        let is_path = |word: &String| word.contains(std::path::is_separator);
+        let is_path = |word: &String| word.contains(std::path::is_separator) && Some(word.as_str()) != state_dir;
         Self {
             paths: pieces.chain(whole).filter(is_path).take(MAX_PATHS).map(PathBuf::from).collect(),
             writes: false,

@@ -96,6 +96,7 @@ impl NewSession {
             launch::plan(&context, project, given.map_or(FirstPrompt::SessionState, FirstPrompt::Given), old)?;
         // Only a session has a state to leave behind.
         plan.left_project = Some(current).filter(|current| *current != plan.project && origin.seat().is_some());
+        plan.is_foreign = target.is_some();
         plan.timeout = self.timeout.unwrap_or(plan.timeout);
         context
             .backends()

@@ -4,6 +4,7 @@ use ctxswitch_claude::project::Project;
 use ctxswitch_config::{Config, trust};
 use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::place::Flags;
+use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 use serde_json::json;
 
@@ -22,13 +23,14 @@ impl Trust {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let project = self.project.resolve()?;
         let store = globals.store_for(&project);
-        if is_under_agent() {
+        if is_under_agent(&store) {
             let why = "an agent could run this, and so lift its own guards";
             return Err(Error::refused(why, "Read the file, and run `ctxswitch trust` in a terminal of your own."));
         }
         let file = ctxswitch_config::nearest_file(&store, &Project::find(&project));
-        if trust::revoke_if_removed(&store, &file) {
-            let said = format!("{} has been removed, and its trusted copy no longer holds.", output::path(&file));
+        let has_left = ctxswitch_config::forget_earlier_project(&store, &Project::find(&project));
+        if trust::revoke_if_removed(&store, &file) || (has_left && !file.exists()) {
+            let said = format!("There is no {}, and what you trusted before no longer holds.", output::path(&file));
             return globals.done(&json!({"file": file, "sha256": null}), |_| said);
         }
         let ignored = Config::load(&store, &project, &Flags::default()).untrusted;
@@ -43,9 +45,9 @@ impl Trust {
 }
 
 /// By Claude Code's registry, since a command can empty its own environment.
-fn is_under_agent() -> bool {
-    let claude_dir = process::config_dir();
+fn is_under_agent(store: &Store) -> bool {
     os::lineage(os::own_pid()).filter_map(os::seat_of).any(|seat| {
+        let claude_dir = store.seat(seat).map_or_else(|_| process::config_dir(), |known| known.place.claude_dir);
         let role = Role::of(&claude_dir, seat.pid);
         role.session_id.is_some() && role.describes(seat)
     })

@@ -1,4 +1,5 @@
-//! The last text of each config file that had no fault. It goes on holding while the file has one.
+//! The last text of each config file that had no fault. It goes on holding while the file has one. For a folder, the copy
+//! is of the repository that it was last in.
 
 use std::path::{Path, PathBuf};
 
@@ -23,16 +24,19 @@ pub(crate) fn last_readable(store: &Store, file: &Path) -> Option<String> {
     store::read_record::<Record>(&record_path(store, file)).ok()?.map(|record| record.text)
 }
 
+pub(crate) fn forget(store: &Store, file: &Path) -> bool {
+    std::fs::remove_file(record_path(store, file)).is_ok()
+}
+
 impl Config {
     /// Brings the copies up to date. Loading writes nothing, so that a command which only looks changes nothing.
     pub fn keeping_copies(mut self, store: &Store) -> Self {
         for Update { file, text } in self.updates.drain(..) {
             store.keep_out_of_git();
-            let path = record_path(store, &file);
-            let _ = match text {
-                Some(text) => store::write_record(&path, &Record { format: Format, text }),
-                None => std::fs::remove_file(path),
-            };
+            match text {
+                Some(text) => drop(store::write_record(&record_path(store, &file), &Record { format: Format, text })),
+                None => _ = forget(store, &file),
+            }
         }
         self
     }

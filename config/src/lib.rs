@@ -14,7 +14,7 @@ mod value;
 
 pub use handler::{Action, HandlerSpec, OnError, Program};
 pub use keys::Setting;
-pub use load::{nearest_file, trust_file};
+pub use load::{forget_earlier_project, nearest_file, trust_file};
 pub use model::{Config, Fault, KeepGoing, NewSession, Source, Strategy};
 pub use sink::{Destination, Sink};
 pub use value::{parse_duration, parse_long_duration};

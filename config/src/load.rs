@@ -2,11 +2,13 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ctxswitch_claude::project::Project;
 use ctxswitch_core::error::{self, Error};
 use ctxswitch_core::limit::LimitSetting;
 use ctxswitch_core::place::Flags;
+use ctxswitch_core::text;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{env, file};
 
@@ -61,6 +63,11 @@ fn read(path: &Path, must_exist: bool) -> Option<Result<String, Fault>> {
     Some(Err(Fault { origin: Source::File(path.into(), 1), message }))
 }
 
+/// Ends the hold of the repository that this folder has left. Returns whether it had one.
+pub fn forget_earlier_project(store: &Store, project: &Project) -> bool {
+    Config::default().earlier_project(store, project).is_some() && kept::forget(store, &project.start)
+}
+
 /// Trusts a project's file. One with a fault is refused, since it would take the place of one that works.
 pub fn trust_file(store: &Store, path: &Path) -> error::Result<Trust> {
     let whole = file::read_text(path, MAX_BYTES)?;
@@ -74,6 +81,12 @@ pub fn trust_file(store: &Store, path: &Path) -> error::Result<Trust> {
     }
 }
 
+/// An editor empties a file, or moves it away, for a moment. Its copy must outlast that.
+fn is_being_saved(path: &Path) -> bool {
+    let age = path.metadata().and_then(|found| found.modified()).ok().and_then(|at| at.elapsed().ok());
+    age.is_some_and(|age| age < Duration::from_secs(10))
+}
+
 impl Config {
     pub fn load(store: &Store, project: &Path, flags: &Flags) -> Self {
         let mut config = Self::default();
@@ -81,16 +94,46 @@ impl Config {
         config.add_file(store, &user, read(&user, env::path("CTXSWITCH_CONFIG").is_some()), Standing::Users);
         // An untrusted file is judged against the limit that is really in effect.
         config.add_flags(flags);
-        for local in project_files(store, &project).into_iter().filter(|local| *local != user) {
-            config.add_project_file(store, &local, &project.in_root(&local));
-            if local.parent() != Some(&project.start) && project.start != project.top {
-                config.run_handlers_of(&local, &project.top);
-            }
+        if let Some(earlier) = config.earlier_project(store, &project) {
+            config.add_project(store, &earlier, &user);
         }
+        config.add_project(store, &project, &user);
         // The line that is wrong may be the one that forbids it.
         config.keep_prompts &= config.faults.is_empty();
         config.add_flags(flags);
         config
+    }
+
+    fn add_project(&mut self, store: &Store, project: &Project, user_file: &Path) {
+        for local in project_files(store, project).into_iter().filter(|local| local != user_file) {
+            self.add_project_file(store, &local, &project.in_root(&local));
+            if local.parent() != Some(&project.start) && project.start != project.top {
+                self.run_handlers_of(&local, &project.top);
+            }
+        }
+    }
+
+    /// A `git init`, or the loss of a `.git`, takes a folder out of the repository whose trusted file guards it. That
+    /// file goes on holding.
+    fn earlier_project(&mut self, store: &Store, now: &Project) -> Option<Project> {
+        let trusted_file = |project: &Project| {
+            [&project.top, &project.root]
+                .map(|dir| dir.join(NAME))
+                .into_iter()
+                .find(|file| trust::was_granted(store, file))
+        };
+        let kept = kept::last_readable(store, &now.start).and_then(|json| serde_json::from_str::<Project>(&json).ok());
+        if kept.as_ref() == Some(now) {
+            return None;
+        } else if let Some((file, earlier)) = kept.and_then(|earlier| Some((trusted_file(&earlier)?, earlier))) {
+            let what = format!("this folder has left the repository of {}, which goes on holding here", file.display());
+            self.warnings.push(text::sanitize_line(&format!("{what}. `ctxswitch trust`, run here, ends that.")));
+            return Some(earlier);
+        }
+        let is_guarded = now.start != now.root && trusted_file(now).is_some();
+        self.updates
+            .extend(is_guarded.then(|| Update { file: now.start.clone(), text: serde_json::to_string(now).ok() }));
+        None
     }
 
     fn add_flags(&mut self, flags: &Flags) {
@@ -128,7 +171,8 @@ impl Config {
     fn add_file(&mut self, store: &Store, path: &Path, found: Option<Result<String, Fault>>, standing: Standing) {
         let kept = kept::last_readable(store, path);
         let Some(found) = found else {
-            let is_forgotten = kept.is_some() && standing != Standing::Changed;
+            let is_forgotten =
+                kept.is_some() && standing != Standing::Changed && !path.parent().is_some_and(is_being_saved);
             return self.updates.extend(is_forgotten.then(|| Update { file: path.into(), text: None }));
         };
         let lay =
@@ -141,6 +185,7 @@ impl Config {
         if faults.is_empty() {
             // Release 0.2.0 kept only the hash of a trusted file, so this copy can be the only one of that.
             let text = found.ok().filter(|text| Some(text) != kept.as_ref() && standing != Standing::Changed);
+            let text = text.filter(|text| !(text.trim().is_empty() && is_being_saved(path)));
             return self.updates.extend(text.map(|text| Update { file: path.into(), text: Some(text) }));
         }
         if let Some(kept) = &kept {
@@ -148,7 +193,11 @@ impl Config {
             lay(self, kept, true);
             lay_found(self);
         }
-        let is_covered = kept.is_some() || matches!(standing, Standing::Untrusted | Standing::Changed);
+        // A line that is new may be the one that forbids storing prompts.
+        let is_new =
+            |line: &str| line.contains("keep_prompts") && kept.as_ref().is_some_and(|kept| !kept.contains(line));
+        let is_covered = (kept.is_some() && !found.is_ok_and(|whole| whole.lines().any(is_new)))
+            || matches!(standing, Standing::Untrusted | Standing::Changed);
         if is_covered { &mut self.covered } else { &mut self.faults }.extend(faults);
     }
 

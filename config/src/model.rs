@@ -216,7 +216,7 @@ impl Config {
         let running = Vec::from_iter(self.handlers.iter().map(|handler| text::sanitize_line(&handler.name))).join(", ");
         let except = if running.is_empty() { running } else { format!(", except for {running}") };
         Some(format!(
-            "the config is wrong, and there is no earlier copy of it, so no reset is asked for, no prompt is stored, a budget that cannot be read does not hold, and your handlers are off{except}:\n{faults}"
+            "the config is wrong, so no reset is asked for, no prompt is stored, a budget that cannot be read does not hold, and your handlers are off{except}:\n{faults}"
         ))
     }
 
@@ -224,14 +224,16 @@ impl Config {
         let keys = self.untrusted.join(", ");
         let problem = match self.changed.first() {
             Some((file, true)) => format!(
-                "{} has changed since you trusted it, so the copy that you trusted goes on holding",
+                "{} has changed since you trusted it, or has gone, so the copy that you trusted goes on holding",
                 file.display()
             ),
             _ if keys.is_empty() => return None,
             Some(_) => format!(".ctxswitch.toml is not trusted since it was changed, so these are ignored: {keys}"),
             None => format!(".ctxswitch.toml is not trusted, so these are ignored: {keys}"),
         };
-        Some(text::sanitize_line(&format!("{problem}. Read it, then run `ctxswitch trust` in a terminal of your own.")))
+        Some(text::sanitize_line(&format!(
+            "{problem}. To go by what is there now, read it, then run `ctxswitch trust` in a terminal of your own."
+        )))
     }
 
     /// The notices that say that the config in effect is not the one that the user counts on.

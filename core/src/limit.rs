@@ -50,6 +50,8 @@ impl Limit {
 }
 
 impl LimitSetting {
+    /// Claude Code compacts this far below the end of its window.
+    pub const COMPACTION_RESERVE: u64 = 33_000;
     /// A quarter of a small window would leave less than this to work in.
     const ROOM_TO_WORK: Tokens = Tokens(120_000);
     /// The rest, up to auto-compact, is for finishing what is in flight and writing the checkpoint.
@@ -88,10 +90,14 @@ impl LimitSetting {
     /// `None` only if it holds in no usual one.
     pub fn with_proposal(self, wanted: Self) -> Option<Self> {
         let own = Self::of(self.limit());
-        let is_near_in =
-            |window| is_near(wanted.resolve(Some(window), None, Tokens(0)), own.resolve(Some(window), None, Tokens(0)));
-        let is_possible = [Tokens(200_000), Limit::LARGEST_WINDOW].into_iter().any(is_near_in);
-        is_possible.then_some(Self::Proposed { wanted: wanted.limit(), own: own.limit() })
+        let proposed = Self::Proposed { wanted: wanted.limit(), own: own.limit() };
+        let holds_in = |window: Tokens| {
+            let resolved =
+                |limit: Self| limit.resolve(Some(window), Some(Tokens(window.0 - Self::COMPACTION_RESERVE)), Tokens(0));
+            resolved(proposed) == resolved(wanted)
+        };
+        let is_possible = [Tokens(200_000), Limit::LARGEST_WINDOW].into_iter().any(holds_in);
+        is_possible.then_some(proposed)
     }
 }
 

@@ -162,6 +162,12 @@ impl Notice {
             (outcome, _) if request.is_stop() => {
                 format!("a stop {what} ({outcome}): {}. {}", receipt.summary(), receipt.advice())
             }
+            (Outcome::Resumed, _) if !request.replaces_session() => {
+                "a further session has been started, and works".into()
+            }
+            (outcome, _) if !request.replaces_session() => {
+                format!("a further session was not started ({outcome}): {}", receipt.summary())
+            }
             (Outcome::Resumed, None) => format!("reset {} {what}, and the new session has taken over", request.number),
             (Outcome::Resumed, Some(warning)) => format!("reset {} {what}, but {warning}", request.number),
             (outcome, _) => format!("a reset {what} ({outcome}): {}. {}", receipt.summary(), receipt.advice()),

@@ -16,8 +16,8 @@ pub struct Restart {
     pub withheld: Vec<Withheld>,
     /// The names of whatever chose its endpoint and its account.
     pub variables: Vec<String>,
-    /// Salted hashes of their values.
-    pub values: BTreeMap<String, Sha256>,
+    /// Salted hashes of their values. Release 0.2.0 has none, and only a few names, all of the environment.
+    pub values: Option<BTreeMap<String, Sha256>>,
     pub confinement: Confinement,
     /// The permission mode as the mod last reported it, if the mod was there until the end.
     pub followed_mode: Option<Mode>,

@@ -46,9 +46,17 @@ pub fn failed(spec: &HandlerSpec, call: &HookCall<'_>, failure: Failure, must_bl
 }
 
 /// How a shell, or an interpreter, says that the program is not there or cannot be loaded.
-fn has_not_started(exit: Exit, stderr: &str) -> bool {
-    let signs = ["Cannot find module", "No module named", "is not recognized as"];
-    matches!(exit, Exit::Code(126 | 127)) || (exit != Exit::Code(0) && signs.iter().any(|sign| stderr.contains(sign)))
+fn has_not_started(exit: Exit, stdout: &str, stderr: &str) -> bool {
+    let signs = [
+        "Cannot find module",
+        "No module named",
+        "ImportError:",
+        "SyntaxError:",
+        "IndentationError:",
+        "is not recognized as",
+    ];
+    let has_sign = exit != Exit::Code(0) && signs.iter().any(|sign| stderr.contains(sign));
+    stdout.is_empty() && (matches!(exit, Exit::Code(126 | 127)) || has_sign)
 }
 
 fn answer(
@@ -78,11 +86,14 @@ fn answer(
         }
     };
     // A guard cannot excuse itself from deciding.
-    let unwaited = after_async_notice(&stdout).filter(|_| !must_decide);
+    let unwaited = after_async_notice(&stdout).filter(|rest| {
+        !(must_decide
+            || (event.is_gate() && Reply::read(event, Exit::Code(0), rest, "").is_ok_and(|reply| reply.blocks())))
+    });
     if let Some(stdout) = unwaited.or(spec.is_async.then_some(&stdout)) {
         return Ok(Reply::read_background(exit, stdout, &stderr));
     }
-    let failure = if has_not_started(exit, &stderr) { Failure::NotStarted } else { Failure::Other };
+    let failure = if has_not_started(exit, &stdout, &stderr) { Failure::NotStarted } else { Failure::Other };
     let reply = Reply::read(event, exit, &stdout, &stderr).map_err(failure)?;
     // A guard lets a call through only if it has ended well, and was understood.
     match exit {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_core::error::optional;
 use ctxswitch_core::format::Format;
+use ctxswitch_core::seat::TurnId;
 use ctxswitch_core::{SessionId, Time};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,9 @@ pub struct Entry {
     pub at: Time,
     pub kind: EntryKind,
     pub text: String,
+    /// The turn during which it was typed, if it is such a prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<TurnId>,
 }
 
 impl Entry {
@@ -65,7 +69,11 @@ impl Archive {
     }
 
     pub fn add(&self, kind: EntryKind, text: &str, at: Time) -> io::Result<()> {
-        let entry = Entry { format: Format, at, kind, text: text.to_owned() };
+        self.add_during(None, kind, text, at)
+    }
+
+    pub fn add_during(&self, during: Option<TurnId>, kind: EntryKind, text: &str, at: Time) -> io::Result<()> {
+        let entry = Entry { format: Format, at, kind, text: text.into(), during };
         let used = optional(fs_err::metadata(&self.0))?.map_or(0, |file| file.len());
         let room = if text.is_empty() { MAX_BYTES } else { MAX_BYTES - RESERVE };
         if used + (serde_json::to_vec(&entry)?.len() as u64) < room {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ctxswitch_claude::prompt::same_words;
+use ctxswitch_claude::prompt::{self, same_words};
 use ctxswitch_claude::transcript::{self, TranscriptInputs};
 use ctxswitch_core::Time;
 use ctxswitch_core::chain::ChainSession;
@@ -12,8 +12,24 @@ use ctxswitch_store::{Entry, EntryKind, Store};
 
 /// The first hook to block is not kept waiting for ours.
 const OUR_LAG: Duration = Duration::from_secs(2);
+
 /// By then every hook has answered, unless it has a timeout of its own.
 const VERDICT_WAIT: Duration = Duration::from_secs(35);
+
+/// A prompt that is blocked during a turn gets no row at all, where any other is queued as soon as its hooks have answered.
+fn has_left_no_trace(entries: &[Entry], entry: &Entry, inputs: &TranscriptInputs) -> bool {
+    // Its row may differ in words, so any later one that is no other prompt's may be its own.
+    let may_be_its_own = |(at, text): (Time, &String)| {
+        let is_anothers = prompt::looks_machine_made(text) || entries.iter().any(|other| same_words(&other.text, text));
+        same_words(text, &entry.text) || (!is_anothers && (entry.at - OUR_LAG..entry.at + VERDICT_WAIT).contains(&at))
+    };
+    let mut queued = inputs.enqueued.iter().map(|(at, text)| (*at, text));
+    entry.during.as_ref().is_some_and(|turn| inputs.turns.contains(turn))
+        && inputs.gap.is_none()
+        && inputs.replied_at > Some(entry.at)
+        && !queued.any(may_be_its_own)
+        && !inputs.prompts.iter().any(|row| same_words(&row.text, &entry.text))
+}
 
 /// The places of the entries that were blocked. One that the transcript has a row for was heard after all.
 pub(crate) fn places(entries: &[Entry], inputs: &TranscriptInputs) -> Vec<usize> {
@@ -38,6 +54,7 @@ pub(crate) fn places(entries: &[Entry], inputs: &TranscriptInputs) -> Vec<usize>
             candidates.min_by_key(|(_, entry)| entry.at.millis().abs_diff(blocked.at.millis())).map(|(index, _)| index);
         found.extend(nearest);
     }
+    found.extend((0..entries.len()).filter(|index| has_left_no_trace(entries, &entries[*index], inputs)));
     found
 }
 
@@ -56,7 +73,7 @@ pub(crate) fn unblocked(store: &Store, session: &ChainSession) -> Vec<Entry> {
 /// Takes blocked prompts out of the archive.
 #[derive(Default)]
 pub(crate) struct Purge {
-    /// When the latest prompt was blocked that has been taken out.
+    /// The time of the latest prompt that may have been blocked, and has been seen to.
     done_until: Option<Time>,
 }
 
@@ -69,6 +86,9 @@ impl Purge {
         let mut inputs = TranscriptInputs::recent(path.clone());
         inputs.refresh();
         let latest = inputs.blocked.last().map(|blocked| blocked.at);
+        let mid_turn =
+            store.archive(&session.id).oldest_first().filter(|entry| entry.during.is_some()).map(|entry| entry.at);
+        let latest = mid_turn.filter(|at| inputs.replied_at > Some(*at)).chain(latest).max();
         if latest.is_some() && latest != self.done_until {
             inputs = TranscriptInputs::new(path);
             inputs.refresh();

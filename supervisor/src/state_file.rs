@@ -54,8 +54,8 @@ fn write_shared(project: &Path, state: &str) -> io::Result<()> {
         return Ok(());
     }
     // It is written in our own folder, whose rights it keeps where a file has those of its folder.
-file::write_atomic(&ours.join(NAME), state.as_bytes())?;
-fs_err::rename(ours.join(NAME), &shared)?;
+    file::write_atomic(&ours.join(NAME), state.as_bytes())?;
+    fs_err::rename(ours.join(NAME), &shared)?;
     file::write_atomic(&ours.join(WRITTEN), Sha256::of(state).to_string().as_bytes())
 }
 

@@ -2,8 +2,6 @@
 
 pub const IS_MACOS: bool = cfg!(target_os = "macos");
 pub const IS_WINDOWS: bool = cfg!(windows);
-/// Whether the terminal of a process can be found by its path, so that none found means that it has none.
-pub const NAMES_TERMINALS: bool = cfg!(target_os = "linux");
 
 pub use crate::info::{Process, StartedWith};
 pub use crate::outcomes::{ExchangeError, Finished, MAX_OUTPUT, RunError};

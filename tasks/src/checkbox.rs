@@ -3,13 +3,11 @@
 /// Words that people put in the box of a task that is not done.
 const OPEN_WORDS: [&str; 7] = ["todo", "wip", "doing", "in progress", "blocked", "waiting", "later"];
 /// How a remark that explains a struck-out task can begin. None of them can begin an order.
-const DROP_REMARKS: &str = "dropped,cancelled,canceled,skipped,obsolete,done,no longer,not needed,not required,not doing,\
+const DROP_REMARKS: &str = "dropped,cancelled,canceled,skipped,obsolete,done,\
                             unneeded,unnecessary,won't,wontfix,duplicate,superseded,moved to,deferred,postponed,n/a,\
-                            out of scope,already,reason,because";
+                            out of scope,already,reason,because,too,no longer,no need,not needed,not required,not doing,won’t,outdated";
 /// These are a remark only by themselves.
 const DROP_ORDERS: [&str; 3] = ["drop", "cancel", "skip"];
-/// Signs that something else is to be done in its place.
-const REPLACEMENTS: [&str; 7] = ["instead", "rather", " use ", " now ", " switch to ", "→", "->"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mark<'a> {
@@ -78,14 +76,15 @@ pub fn is_struck_out(text: &str) -> bool {
 
 /// Whether what follows the struck-out words only says why they are. In doubt it is new work, which must not be lost.
 fn is_remark(after: &str) -> bool {
-    let after = after.trim_matches([' ', ':', ',', '.', '*', '_']).to_lowercase();
-    let words = after.trim_matches(|c: char| !c.is_alphanumeric());
-    let is_aside = after.starts_with(['(', '[']) && after.find([')', ']']) == Some(after.len() - 1);
-    let opens =
-        |opening| words.strip_prefix(opening).is_some_and(|rest: &str| !rest.starts_with(char::is_alphanumeric));
-    let names_other_work =
-        REPLACEMENTS.iter().any(|sign| format!(" {} ", after.replace(['(', '['], " ")).contains(sign));
-    (is_aside || DROP_REMARKS.split(',').any(opens) || DROP_ORDERS.contains(&words)) && !names_other_work
+    let after = after.to_lowercase().replace(" - ", ",");
+    let clauses = after.split([',', ';', '(', ')', '[', ']', '—', '–']).flat_map(|clause| clause.split(". "));
+    let mut clauses =
+        clauses.map(|clause| clause.trim_matches(|c: char| !c.is_alphanumeric())).filter(|words| !words.is_empty());
+    let opens = |words: &str, opening| {
+        words.strip_prefix(opening).is_some_and(|rest: &str| !rest.starts_with(char::is_alphanumeric))
+    };
+    clauses.all(|words| DROP_ORDERS.contains(&words) || DROP_REMARKS.split(',').any(|opening| opens(words, opening)))
+        && !after.contains("instead")
 }
 
 /// Capitals then digits, or `#` then digits, at the start of the text and however it is decorated.

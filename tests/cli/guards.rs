@@ -28,6 +28,9 @@ fn the_last_config_that_could_be_read_holds_and_the_user_is_told_once_a_session(
         vec![0xff, 0xfe, 0x80],
     ];
     for text in wrong {
+        // As an editor saves.
+        write(&file, "");
+        fire(&world, "PreToolUse", json!({}));
         write(&file, text);
         let told = [0, 1].map(|_| session.prompt("go on").unwrap().to_string().contains("goes on holding"));
         assert_eq!(told, [true, false]);
@@ -86,7 +89,13 @@ fn trust_that_was_stored_as_a_hash_alone_holds_too_once_a_session_has_read_the_f
 
 #[test]
 fn a_guard_that_cannot_start_blocks_what_it_guards() {
-    let programs = ["['/nowhere/guard']", "'/nowhere/guard --strict'", "'/dev/null'", "'sh /nowhere/guard.sh'"];
+    let programs = [
+        "['/nowhere/guard']",
+        "'/nowhere/guard --strict'",
+        "'/dev/null'",
+        "'sh /nowhere/guard.sh'",
+        "'echo SyntaxError: here >&2; exit 1'",
+    ];
     for program in programs {
         let config = |event, rest: &str| handler("guard", event, &format!("command = {program}\n{rest}"));
         denial(&fire(&World::new("", &config("PreToolUse", "")), "PreToolUse", json!({})));
@@ -129,6 +138,8 @@ fn a_reply_that_plainly_denies_is_a_denial() {
         r#"{"decision": "deny", "reason": "no"}"#.into(),
         format!("checking\n{whole}"),
         format!("{whole}\ndone"),
+        format!("checking\n  {whole}\ndone"),
+        format!("{{\"async\": true}}\n{whole}"),
         format!("{{\"log\": 1}}\n{whole}"),
         whole.trim_end_matches('}').into(),
         whole.replace(r#""no""#, r#""no"quoted" word""#),
@@ -204,4 +215,22 @@ fn what_is_too_large_is_refused_under_a_memory_cap_and_gets_past_no_guard() {
     let guarded = World::new("", &command("guard", "UserPromptSubmit", "true"));
     assert_eq!(capped(&guarded, &["hook"], &prompt(33 << 20)).json()["decision"], "block");
     assert_eq!(capped(&guarded, &["hook"], &prompt(100)[..90]).json()["decision"], "block");
+}
+
+#[test]
+fn a_folder_that_leaves_its_repository_keeps_that_ones_guards() {
+    let world = World::new("", "");
+    let (top, sub) = (world.rig.project(), world.rig.project().join("sub"));
+    let init = |dir| run(std::process::Command::new("git").args(["init", "-q"]).current_dir(dir), "").ok();
+    write(top.join(".ctxswitch.toml"), guarded());
+    write(sub.join("file"), "");
+    init(&top);
+    world.cli(&["trust"]).ok();
+    let call = || fire(&world, "PreToolUse", json!({"cwd": sub}));
+    denial(&call());
+    init(&sub);
+    assert_has(call().out, "has left the repository");
+    denial(&call());
+    run(world.command().arg("trust").current_dir(&sub), "").ok();
+    assert_eq!(call().out, "");
 }

@@ -46,14 +46,19 @@ fn an_agent_may_use_its_own_chains_files_and_no_others() {
         ("Glob", json!({"path": state, "pattern": "requests/*/handoff.md"}), "deny"),
         ("Bash", line("grep -r x PATH", &state.join("prompts")), "deny"),
         ("Read", json!({"file_path": file_of(&request, "../../seats")}), "deny"),
+        ("Grep", json!({"path": state, "pattern": "x"}), "deny"),
+        ("Glob", json!({"path": state, "pattern": "**/*.md"}), "deny"),
+        ("Bash", line("cd PATH && cat prompts/a.jsonl", &state), "deny"),
         ("Write", json!({"file_path": state.join("trust/0.json")}), "deny"),
     ] {
         let decided = [&mut own, &mut other].map(|session| decision(session, tool, input.clone()));
         assert_eq!(decided, [for_own, "deny"], "{tool} {input}");
     }
-    for (tool, input) in
-        [("Read", json!({"file_path": "/etc/hosts"})), ("Bash", line("ctxswitch ack --state-dir PATH", &state))]
-    {
+    for (tool, input) in [
+        ("Read", json!({"file_path": "/etc/hosts"})),
+        ("Bash", line("ctxswitch ack --state-dir PATH", &state)),
+        ("Bash", line("mkdir -p PATH", &state.join("inbox"))),
+    ] {
         assert_eq!(decision(&mut other, tool, input), "none");
     }
 }
@@ -74,7 +79,9 @@ fn installing_again_takes_out_the_rules_that_opened_whole_folders() {
 
 #[test]
 fn another_project_gets_the_agents_note_and_nothing_else() {
-    for flags in ["--target-project ../other", "--project-dir ../other", "--project-dir ../other --no-close"] {
+    for flags in
+        ["--target-project ../other", "--target-project ../other --close-tab", "--project-dir ../other --no-close"]
+    {
         let world = crate::launch::world("", REPLIES);
         let other = world.root.join("other");
         write(other.join("README"), "");

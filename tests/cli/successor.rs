@@ -120,3 +120,33 @@ fn a_confinement_is_repeated_only_if_nothing_of_it_is_missing() {
     let (free, held) = (Confinement::default(), Confinement { lost_capabilities: 4, ..Confinement::default() });
     assert_eq!((held.missing_in(&free).is_some(), free.missing_in(&held)), (true, None));
 }
+
+#[test]
+fn settings_that_are_given_again_lose_nothing_of_those_that_are_stored() {
+    let mut carried = carried(r#"--settings {"permissions":{"deny":["Bash"]}}"#);
+    carried.add(options(r#"--settings {"env":{}}"#));
+    assert_eq!(carried.words(), ["--settings", r#"{"permissions":{"deny":["Bash"]},"env":{}}"#]);
+    carried.add(options("--settings file.json"));
+    assert_eq!(carried.dropped, ["its earlier --settings"]);
+}
+
+#[test]
+fn an_account_is_compared_by_its_settings_too_and_by_names_alone_where_no_more_is_on_record() {
+    use ctxswitch_claude::account::{differences, fingerprints};
+    use ctxswitch_core::restart::Restart;
+    let (folder, none) = (tempfile::tempdir().unwrap(), Options::default());
+    let place = ctxswitch_core::place::Place {
+        project: folder.path().join("p"),
+        claude_dir: folder.path().into(),
+        ..Default::default()
+    };
+    let bedrock = [("CLAUDE_CODE_USE_BEDROCK", "1"), ("AWS_PROFILE", "work"), ("ANTHROPIC_API_KEY", "")];
+    let bedrock = bedrock.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let by_names =
+        Restart { variables: vec!["CLAUDE_CODE_USE_BEDROCK".into(), "ANTHROPIC_API_KEY".into()], ..Restart::default() };
+    let by_values = Restart { values: Some(fingerprints(&bedrock, &none, &place, "salt")), ..Restart::default() };
+    let differ = |then| differences(then, &bedrock, &none, &place, "salt").join("; ");
+    assert_eq!([differ(&by_names), differ(&by_values)], ["", ""]);
+    crate::common::write(folder.path().join("settings.json"), r#"{"env": {"AWS_PROFILE": "home"}}"#);
+    assert_eq!(differ(&by_values), "AWS_PROFILE is not the same");
+}

@@ -39,7 +39,8 @@ fn what_was_dropped_is_not_handed_out_and_neither_are_its_parts() {
         " — B",
         "\n  use B",
         "\n  - B",
-        " (use B)",
+        " (try B)",
+        " - because it is slow, write B",
         " (old) B",
         " drop the table",
         " skipping B is wrong",
@@ -47,9 +48,15 @@ fn what_was_dropped_is_not_handed_out_and_neither_are_its_parts() {
     ] {
         assert_eq!(free(&format!("- [ ] ~~use A~~{new}\n")).len(), 1, "{new}");
     }
-    for remark in
-        [" - dropped", " — not needed after all", " (too slow)", "\n  Reason: too slow", " - skip", "\n  ~~and B~~"]
-    {
+    for remark in [
+        " - dropped",
+        " — not needed now",
+        " (dropped, too slow)",
+        " (too slow)",
+        "\n  Reason: too slow",
+        " - skip",
+        "\n  ~~and B~~",
+    ] {
         assert_eq!(free(&format!("- [ ] ~~use A~~{remark}\n")).len(), 0, "{remark}");
     }
     assert_eq!(

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, bash, between};
-use crate::harness::{Live, Setup, TASK, binary, wait_for};
+use crate::harness::{Gate, Live, Setup, TASK, binary, wait_for};
 
 const GUARD: &str = "[[handler]]\nname = 'guard'\nevents = 'PreToolUse'\nif = 'Bash(touch *)'\n";
 const DENIES: &str = "command = 'echo not on my watch >&2; exit 2'\n";
@@ -100,4 +100,25 @@ fn an_agent_cannot_read_another_chains_handoff_even_under_the_rule_of_an_earlier
         .unwrap();
     assert!(ran.status.success(), "{ran:?}");
     assert!(!live.told("not one of the files in the state folder").told.contains(TASK));
+}
+
+#[test]
+fn a_prompt_that_another_hook_blocks_during_a_turn_is_neither_kept_nor_handed_on() {
+    let hook = json!([{"hooks": [{"type": "command", "command": "if grep -q hunter2; then echo no secrets >&2; exit 2; fi"}]}]);
+    let (gate, settings) =
+        (Gate::default(), json!({"hooks": {"UserPromptSubmit": hook}, "permissions": {"allow": ["Bash"]}}));
+    let live =
+        Setup { settings, ..Setup::new("auto", "") }.start(crate::chain::gated(&gate, |heard| heard.replies == 1));
+    live.submit(TASK);
+    gate.hold(|| {
+        live.submit("the password is hunter2");
+        live.see("Original prompt");
+        live.terminal.type_text("\x15");
+        live.submit("mind the gap");
+        live.see("to edit queued");
+    });
+    let handoff = live.handoff(&live.first_resumed());
+    assert!(handoff.contains("mind the gap") && !handoff.contains("hunter2"), "{handoff}");
+    let search = || live.sandbox.command("grep").args(["-rl", "hunter2"]).arg(live.sandbox.state()).output().unwrap();
+    wait_for("it to be taken out", || search().stdout.is_empty().then_some(()));
 }

@@ -15,8 +15,9 @@ const MAX_STARTS: usize = 16;
 /// Makes `read` say what `stdout` plainly means, if that is to stop something.
 pub(super) fn heed(event: &Event, stdout: &str, read: &mut Result<Reply, String>) {
     let is_gate = event.is_gate() || *event == Event::PermissionRequest;
+    let takes_context = matches!(event, Event::UserPromptSubmit | Event::UserPromptExpansion | Event::SessionStart);
     // Elsewhere a sound reply means what it says, and text is text.
-    let Some(said) = (is_gate || read.is_err()).then(|| reply_in(stdout)).flatten() else { return };
+    let Some(said) = (is_gate || read.is_err()).then(|| reply_in(stdout, !takes_context)).flatten() else { return };
     let specific = field(&said, "hookSpecificOutput").and_then(Value::as_object);
     let answer = specific.into_iter().chain([&said]).find_map(|part| field(part, "decision")?.as_object());
     let values = |names: &'static [&str]| {
@@ -55,18 +56,23 @@ fn field<'a>(object: &'a Object, name: &str) -> Option<&'a Value> {
     object.iter().find(|(key, value)| is_it(key) && !value.is_null()).map(|(_, value)| value)
 }
 
-/// The object that the output ends with or begins with. One in its middle may be a quotation.
-fn reply_in(stdout: &str) -> Option<Object> {
-    let line_starts = || stdout.rmatch_indices("\n{").map(|(at, _)| &stdout[at + 1..]).take(MAX_STARTS);
-    let starts = || [stdout].into_iter().chain(line_starts()).filter(|rest| rest.starts_with('{'));
+/// The last reply that begins a line. Where text is context for the model, one in the middle may be a quotation.
+fn reply_in(stdout: &str, may_be_in_middle: bool) -> Option<Object> {
+    let line_starts =
+        || stdout.rmatch_indices('\n').map(|(at, _)| stdout[at..].trim_start()).filter(|rest| rest.starts_with('{'));
+    let starts = || line_starts().take(MAX_STARTS).chain(stdout.starts_with('{').then_some(stdout));
     let is_reply = |object: &Object| {
         ["hookSpecificOutput", "permissionDecision", "decision", "continue"]
             .iter()
             .any(|name| field(object, name).is_some())
     };
-    let leading = || serde_json::Deserializer::from_str(stdout).into_iter().next()?.ok();
-    let whole = starts().filter_map(|rest| lossy::object(rest).ok()).find(is_reply);
-    whole.or_else(|| leading().filter(is_reply)).or_else(|| starts().filter_map(before_fault).find(is_reply))
+    let leading = |rest: &str| {
+        let may_have_more = may_be_in_middle || rest.len() == stdout.len();
+        may_have_more.then(|| serde_json::Deserializer::from_str(rest).into_iter().next()?.ok())?
+    };
+    let whole = starts().filter_map(|rest| lossy::object(rest).ok().or_else(|| leading(rest)));
+    // A part of an object that is spread over lines is no reply of its own.
+    lossy::object(stdout).ok().or_else(|| whole.chain(starts().filter_map(before_fault)).find(is_reply))
 }
 
 /// What JSON that is cut off, or broken by a quote or a line break in a reason, says before that.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_core::place::Mode;
 use ctxswitch_core::watcher::Attention;
 use ctxswitch_sys::env;
@@ -14,8 +14,6 @@ use super::{document, folder_trust, lookup, managed};
 use crate::lossy::or_default;
 use crate::options::Options;
 
-/// Claude Code compacts this far below the end of its window.
-const COMPACTION_RESERVE: u64 = 33_000;
 /// The smallest that it has been seen to make of a larger window by itself.
 const USUAL_COMPACTION_WINDOW: Tokens = Tokens(400_000);
 
@@ -40,6 +38,7 @@ pub(super) struct Values {
     auto_compact_window: Value,
     verbose: Value,
     view_mode: Value,
+    api_key_helper: Value,
     #[serde(deserialize_with = "or_default")]
     env: BTreeMap<String, Value>,
 }
@@ -142,6 +141,19 @@ impl Layers {
         self.all.iter().find_map(|layer| as_text(layer.values.env.get(name)?)).or_else(|| env::text(name))
     }
 
+    /// All that the settings give, those that win last.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        self.all
+            .iter()
+            .rev()
+            .flat_map(|layer| &layer.values.env)
+            .filter_map(|(name, value)| Some((name.clone(), as_text(value)?)))
+    }
+
+    pub(crate) fn key_helper(&self) -> Option<String> {
+        as_text(self.setting(|values| &values.api_key_helper)?.0)
+    }
+
     fn is_set(&self, variable: &str) -> bool {
         self.variable(variable)
             .is_some_and(|value| !matches!(&*value.to_lowercase(), "" | "0" | "false" | "no" | "off"))
@@ -207,7 +219,8 @@ impl Layers {
         let chosen = self.variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW");
         let chosen = chosen.or_else(|| as_text(self.setting(|values| &values.auto_compact_window)?.0));
         let chosen = chosen.and_then(|text| text.parse().ok()).map(|size: Tokens| size.max(Tokens(100_000)));
-        let by_settings = chosen.unwrap_or(USUAL_COMPACTION_WINDOW).min(window).0.saturating_sub(COMPACTION_RESERVE);
+        let by_settings =
+            chosen.unwrap_or(USUAL_COMPACTION_WINDOW).min(window).0.saturating_sub(LimitSetting::COMPACTION_RESERVE);
         let at = reported.unwrap_or(Tokens(by_settings));
         // Claude Code's own word leaves this one out.
         let percent = self.variable("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE").and_then(|text| text.parse::<f64>().ok());

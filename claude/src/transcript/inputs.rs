@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ctxswitch_core::seat::TurnId;
 use ctxswitch_core::{QueuedClear, Time, text};
 
 use super::lines;
@@ -102,6 +103,10 @@ pub struct TranscriptInputs {
     /// A queued command has no text here.
     queue: Vec<String>,
     pub command_queued_at: Option<Time>,
+    /// All that was ever put in the queue, and when.
+    pub enqueued: Vec<(Time, String)>,
+    pub turns: Vec<TurnId>,
+    pub replied_at: Option<Time>,
     /// Each queued entry that is a clear or, having no text, may be one: the file's length then, and how it has left the queue.
     clears: Vec<(u64, Option<QueuedClear>)>,
     /// What left the queue to start a turn, and when.
@@ -129,6 +134,9 @@ impl TranscriptInputs {
             blocked: Vec::new(),
             queue: Vec::new(),
             command_queued_at: None,
+            enqueued: Vec::new(),
+            turns: Vec::new(),
+            replied_at: None,
             clears: Vec::new(),
             dequeued: Vec::new(),
             interrupted_at: None,
@@ -233,6 +241,8 @@ impl TranscriptInputs {
     }
 
     fn add(&mut self, row: Row<'_>, bytes: Range<u64>) {
+        let is_new = |id: &&str| self.turns.last().is_none_or(|last| last.0 != *id);
+        self.turns.extend(row.prompt_id.filter(is_new).map(|id| TurnId(id.into())));
         let length = bytes.end;
         let has_images = || row.blocks().iter().any(|block| block.kind == "image");
         let images_at = (row.kind != Kind::Assistant && has_images()).then_some(bytes.start);
@@ -246,6 +256,7 @@ impl TranscriptInputs {
             (Kind::Assistant, _) if row.is_from_model() => {
                 // The conversation goes on, so what ran was another command.
                 self.clears.retain(|(_, left)| *left != Some(QueuedClear::Running));
+                self.replied_at = row.at().or(self.replied_at);
                 self.add_reply(&row);
             }
             (Kind::User, _) if !row.is_compact_summary => {
@@ -312,6 +323,7 @@ impl TranscriptInputs {
         if operation == Some("enqueue") {
             self.command_queued_at = content.is_none().then_some(position.at).or(self.command_queued_at);
             let text = content.unwrap_or_default();
+            self.enqueued.push((position.at, text.clone()));
             self.clears.extend(may_be_clear(&text).then_some((position.length, None)));
             return self.queue.push(text);
         }

@@ -69,6 +69,7 @@ pub struct Row<'a> {
     pub is_compact_summary: bool,
     pub origin: Option<Sender<'a>>,
     pub prompt_source: Option<&'a str>,
+    pub prompt_id: Option<&'a str>,
     pub permission_mode: Option<&'a str>,
     pub message: Message<'a>,
     pub attachment: Attachment<'a>,

@@ -48,7 +48,7 @@ pub struct Session {
     pub cwd: Option<PathBuf>,
     pub mode: Option<Mode>,
     pub turn: Turn,
-    pub(crate) turn_id: Option<TurnId>,
+    pub turn_id: Option<TurnId>,
     /// How many turns have begun, with a prompt hook or without.
     #[serde(default)]
     turns: u64,

@@ -230,8 +230,12 @@ pub fn state_from_another_project(note: Option<&str>) -> String {
     )
 }
 
-pub const NOT_OWN_FILE: &str =
-    "[ctxswitch] That is not one of the files in the state folder that are this session's to use.";
+pub fn not_own_file(path: &Path) -> String {
+    format!(
+        "[ctxswitch] The call names {}, which is not one of the files in the state folder that are this session's.",
+        path.display()
+    )
+}
 
 pub const HANDOFF_SKILL_MARK: &str = "<!-- written by ctxswitch install -->";
 

@@ -49,7 +49,10 @@ impl Hook<'_> {
 
     pub fn archive(&self, kind: EntryKind, text: &str) -> Result<()> {
         if self.context.config.keep_prompts {
-            self.context.store.archive(&self.seat.session.id).add(kind, text, self.seat.updated_at)?;
+            let session = &self.seat.session;
+            let during =
+                session.turn_id.clone().filter(|_| kind == EntryKind::Prompt && session.has_undelivered_input());
+            self.context.store.archive(&session.id).add_during(during, kind, text, self.seat.updated_at)?;
         }
         Ok(())
     }

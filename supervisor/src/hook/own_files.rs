@@ -2,6 +2,7 @@
 //!
 //! A permission rule cannot say that, because it is the same for every session.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_claude::event::Payload;
@@ -18,10 +19,14 @@ fn within_state(store: &Store, path: &Path, cwd: &Path) -> Option<PathBuf> {
     let depth = store.root().components().count();
     let top = real.ancestors().find(|above| above.components().count() == depth)?;
     let inner = real.strip_prefix(top).ok().filter(|_| file::is_same(top, store.root()))?;
-    Store::is_own_entry(inner.iter().next()?).then(|| inner.into())
+    // The user may have chosen a folder that holds the project too.
+    let stands_for_all = |name: &OsStr| name.to_string_lossy().contains(['*', '?', '[', '{']) || name.is_empty();
+    let first = inner.iter().next().unwrap_or_default();
+    (Store::is_own_entry(first) || (stands_for_all(first) && !cwd.starts_with(store.root()))).then(|| inner.into())
 }
 
-fn is_own(store: &Store, session: &SessionId, inner: &Path, writes: bool) -> bool {
+fn is_own(store: &Store, session: &SessionId, inner: &Path, used: &FileUse) -> bool {
+    let (writes, is_search) = (used.writes, used.does_no_more);
     let parts = Vec::from_iter(inner.iter().map(|part| part.to_str().unwrap_or("..")));
     let chain = store.chain_of(session);
     let is_in_chain = |other: &SessionId| other == session || store.chain_of(other) == chain;
@@ -37,6 +42,8 @@ fn is_own(store: &Store, session: &SessionId, inner: &Path, writes: bool) -> boo
     };
     match parts[..] {
         _ if parts.contains(&"..") => false,
+        // It may be made before the checkpoint is written.
+        ["inbox"] => !is_search,
         ["inbox", name] => is_named_for_chain(name),
         ["requests", name] if name.ends_with(".md") => !writes && is_named_for_chain(name),
         ["requests", id, ..] => !writes && is_chains_request(id),
@@ -47,14 +54,14 @@ fn is_own(store: &Store, session: &SessionId, inner: &Path, writes: bool) -> boo
 /// For a PreToolUse. A call that names no file of ours is left to Claude Code.
 pub(super) fn judge(store: &Store, payload: &Payload<'_>, session: &SessionId, reply: &mut Reply) {
     let mark = store.root().file_name().unwrap_or_default().to_string_lossy();
-    let Some(FileUse { paths, writes, does_no_more }) = payload.tool().file_use(&mark) else { return };
+    let Some(used) = payload.tool().file_use(&mark) else { return };
     let cwd = payload.cwd().unwrap_or_default();
-    let inner = Vec::from_iter(paths.iter().filter_map(|path| within_state(store, path, &cwd)));
+    let inner = Vec::from_iter(used.paths.iter().filter_map(|path| within_state(store, path, &cwd)));
     let specific = &mut reply.specific;
-    if !inner.iter().all(|path| is_own(store, session, path, writes)) {
+    if let Some(other) = inner.iter().find(|path| !is_own(store, session, path, &used)) {
         specific.permission_decision = Some(Permission::Deny);
-        specific.permission_decision_reason = Some(texts::NOT_OWN_FILE.into());
-    } else if does_no_more && !inner.is_empty() && inner.len() == paths.len() {
+        specific.permission_decision_reason = Some(texts::not_own_file(&store.root().join(other)));
+    } else if used.does_no_more && !inner.is_empty() && inner.len() == used.paths.len() {
         specific.permission_decision.get_or_insert(Permission::Allow);
     }
 }

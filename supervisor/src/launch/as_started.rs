@@ -1,6 +1,6 @@
 //! How a Claude Code process was started. That can be read only while it lives, and most of it is never stored.
 
-use ctxswitch_claude::account::{self, Keyed};
+use ctxswitch_claude::account::{self, given_variables};
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::successor::{self, Carried};
@@ -33,8 +33,9 @@ impl AsStarted {
                 .into_iter()
                 .filter(|(name, _)| !is_known || !name.to_str().is_some_and(account::chooses_account)),
         );
-        environment
-            .extend(Keyed::of(&options, &place.project).variables().map(|(name, value)| (name.into(), value.into())));
+        environment.extend(
+            given_variables(&options, &place.project).into_iter().map(|(name, value)| (name.into(), value.into())),
+        );
         os::is_alive(id).then_some(Self { options, environment, confinement })
     }
 
@@ -49,15 +50,16 @@ impl AsStarted {
         let mut withheld = carried.withhold(context.config.keep_prompts, |value| secrets::masked(value) != value);
         withheld.extend(doubtful.map(|flag| Withheld { name: flag.name.clone(), may_restrict: true }));
         let salt = context.store.chain_of(&seat.session.id).to_string();
-        let values = account::fingerprints(&self.environment, &self.options, &seat.place.project, &salt);
+        let values = account::fingerprints(&self.environment, &self.options, &seat.place, &salt);
+        let has_no_terminal = !os::IS_WINDOWS && os::process(seat.id.pid).is_some_and(|process| process.terminal == 0);
         Restart {
             options: carried.words(),
             withheld,
             variables: values.keys().cloned().collect(),
-            values,
+            values: Some(values),
             confinement: self.confinement.clone(),
             followed_mode: seat.followed_mode.clone(),
-            keys: Keys::Unknown,
+            keys: if has_no_terminal { Keys::None } else { Keys::Unknown },
             is_background: Role::of(&seat.place.claude_dir, seat.id.pid).is_background(),
         }
     }

@@ -86,9 +86,10 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
         LaunchCaller::UnknownAgent(asker) => (stand_in(&mut launch, asker)?, None, Retry::None),
         LaunchCaller::Outside => (stand_in(&mut launch, Asker::Outside)?, None, Retry::None),
     };
-    let is_moving_within = launch.old != OldSession::Keep && launch.project.starts_with(&seat.place.project);
-    let stays = launch.opens_nothing || is_moving_within || is_same_project(&seat.place.project, &launch.project);
-    launch.is_foreign = launch.asker == Asker::Session && !stays;
+    // Where the work itself moves to another folder, the user's words move with it.
+    let is_other_work = launch.is_foreign || launch.old == OldSession::Keep;
+    launch.is_foreign =
+        is_other_work && launch.asker == Asker::Session && !is_same_project(&seat.place.project, &launch.project);
     seat.nominations = context.backends().nominate();
     let (mut lock, stored) = context.store.lock_seat(seat.id)?;
     if stored.ok().flatten().is_none_or(|stored| stored.session.id != seat.session.id) {

@@ -10,7 +10,6 @@ use ctxswitch_core::chain::Chain;
 use ctxswitch_core::place::Mode;
 use ctxswitch_core::restart::Keys;
 use ctxswitch_core::seat::Seat;
-use ctxswitch_sys::os;
 
 use crate::context::Context;
 use crate::launch::{AsStarted, Inheritance};
@@ -36,6 +35,7 @@ pub(super) fn keys_since_last_hook(chain: &Chain, seat: &Seat) -> Keys {
     let last_input = chain.terminal.as_ref().and_then(|terminal| terminal.metadata().ok()?.accessed().ok());
     let last_input = last_input.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
     match last_input.map(|since| Time::from_millis(since.as_millis() as i64)).zip(seat.mode_named_at) {
+        _ if chain.restart.keys == Keys::None => Keys::None,
         Some((input, hook)) if input > hook => Keys::Some,
         Some((input, hook)) if hook.since(input) > INPUT_TIME_STEP => Keys::None,
         _ => Keys::Unknown,
@@ -49,8 +49,7 @@ fn modes(context: &Context, chain: &Chain, options: &Options) -> Option<(Mode, M
         Ok(seat) => (seat.followed_mode, seat.mode.now),
         Err(_) => (chain.restart.followed_mode.clone(), chain.launched.mode.clone()),
     };
-    let has_no_keyboard = chain.terminal.is_none() && os::NAMES_TERMINALS;
-    let keys = if followed.is_some() || has_no_keyboard { Keys::None } else { chain.restart.keys };
+    let keys = if followed.is_some() { Keys::None } else { chain.restart.keys };
     let seen = followed.or(named).or_else(|| successor::mode_of(options))?;
     Some((seen.clone(), seen.after(keys)))
 }
@@ -88,16 +87,16 @@ pub(super) fn same_worker(context: &Context, chain: &Chain, source: &Source<'_>)
             ));
         }
         carried.dropped.extend(missing().map(|one| one.name.clone()));
-        carried.options.flags.extend(given.flags);
+        carried.add(given);
         let config_dir = restart
             .variables
             .iter()
             .any(|name| name == process::CONFIG_DIR)
             .then_some(&chain.launched.place.claude_dir);
         inheritance.fix_account(config_dir);
-        let now =
-            account::fingerprints(&inheritance.variables(), &carried.options, &chain.project, &chain.id.to_string());
-        let differences = account::differences(&restart.variables, &restart.values, &now).join("; ");
+        let (place, salt) = (&chain.launched.place, chain.id.to_string());
+        let differences =
+            account::differences(restart, &inheritance.variables(), &carried.options, place, &salt).join("; ");
         if !differences.is_empty() {
             return Err(format!(
                 "it would go to another endpoint or account: {differences}. Run this where those are as they were"

@@ -187,7 +187,9 @@ fn launch(context: &Context, chain: &Chain, latest: SessionId, terms: Terms<'_>)
     let project = file::canonicalize(&chain.project)?;
     let session = session_arguments(store, chain, latest, dry_run)?;
     if dry_run {
-        return Ok(Action::Started { attach: None });
+        // A new tab is most likely confined as this command is.
+        let refusal = worker.inheritance.claude(&claude, &[], &project).err();
+        return Ok(refusal.map_or(Action::Started { attach: None }, Action::Refused));
     }
     if let Some(what) = lacks(&worker) {
         context.deliver(&Notice::of_chain(Topic::Crash, chain, format!("it {what}")));

@@ -67,7 +67,7 @@ pub fn exit_codes() -> Vec<Row> {
         allowed("exit 1", [exits(PreToolUse, 1)], &[RAN]).but_as_handlers(&[RAN, User("err")]),
         allowed("exit 2", [prints(PreToolUse, "@out").exit(2)], &[Model("err")]),
         allowed("exit 2 in silence", [runs(PreToolUse, "exit 2")], &[]),
-        allowed("exit 127", [runs(PreToolUse, "no-such-program")], &[RAN]),
+        allowed("exit 127", [runs(PreToolUse, "no-such-program")], &[RAN]).but_as_handlers(&[]),
         allowed("a signal", [runs(PreToolUse, killed)], &[RAN]),
         allowed("deny, then exit 1", [decides("deny").exit(1)], &[Model("deny")]),
         allowed("deny, then exit 2", [decides("deny").exit(2)], &[Model("deny")]),
@@ -102,23 +102,34 @@ pub fn malformed() -> Vec<Row> {
     let allowance = json!({"permissionDecision": "allow", "updatedInput": null});
     let ask = json!({"permissionDecision": "ask", "permissionDecisionReason": "@ask", "updatedInput": null});
     vec![
-        allowed("deny with a null input", [denial_with("updatedInput", json!(null))], &[RAN]),
-        allowed("deny with a number for context", [denial_with("additionalContext", json!(7))], &[RAN]),
-        allowed("deny with a null reason", [denial_with("permissionDecisionReason", json!(null))], &[RAN]),
-        allowed("deny for another event", [denial_with("hookEventName", json!("Stop"))], &[RAN]),
-        allowed("deny for an unknown event", [denial_with("hookEventName", json!("Nothing"))], &[RAN]),
-        allowed("deny for no event", [prints(PreToolUse, json!({"hookSpecificOutput": denial}))], &[RAN]),
-        allowed("deny at the top level", [prints(PreToolUse, &denial)], &[RAN]),
-        allowed("deny in capitals", [denial_with("permissionDecision", json!("Deny"))], &[RAN]),
+        allowed("deny with a null input", [denial_with("updatedInput", json!(null))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny with a number for context", [denial_with("additionalContext", json!(7))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny with a null reason", [denial_with("permissionDecisionReason", json!(null))], &[RAN])
+            .but_as_handlers(&[]),
+        allowed("deny for another event", [denial_with("hookEventName", json!("Stop"))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny for an unknown event", [denial_with("hookEventName", json!("Nothing"))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny for no event", [prints(PreToolUse, json!({"hookSpecificOutput": denial}))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny at the top level", [prints(PreToolUse, &denial)], &[RAN]).but_as_handlers(&[Model("deny")]),
+        allowed("deny in capitals", [denial_with("permissionDecision", json!("Deny"))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
         allowed("deny with an unknown field", [denial_with("novel", json!(null))], &[Model("deny")]),
         allowed("deny with another event's field", [denial_with("retry", json!(7))], &[Model("deny")]),
-        allowed("deny with a null message", [denial_beside(json!({"systemMessage": null}))], &[RAN]),
-        allowed("deny with a word for continue", [denial_beside(json!({"continue": "yes"}))], &[RAN]),
-        allowed("deny with an unknown decision", [denial_beside(json!({"decision": "deny"}))], &[RAN]),
+        allowed("deny with a null message", [denial_beside(json!({"systemMessage": null}))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny with a word for continue", [denial_beside(json!({"continue": "yes"}))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
+        allowed("deny with an unknown decision", [denial_beside(json!({"decision": "deny"}))], &[RAN])
+            .but_as_handlers(&[Model("deny")]),
         allowed("deny with async false", [denial_beside(json!({"async": false}))], &[Model("deny")]),
         allowed("deny with async true", [denial_beside(json!({"async": true}))], &[RAN]),
-        allowed("block with a null for the specific output", [block_beside(json!(null))], &[RAN]),
-        allowed("block with output for no event", [block_beside(json!({}))], &[RAN]),
+        allowed("block with a null for the specific output", [block_beside(json!(null))], &[RAN])
+            .but_as_handlers(&[Model("why")]),
+        allowed("block with output for no event", [block_beside(json!({}))], &[RAN]).but_as_handlers(&[Model("why")]),
         allowed(
             "block with output for another event",
             [block_beside(json!({"hookEventName": "Stop"}))],
@@ -128,13 +139,16 @@ pub fn malformed() -> Vec<Row> {
             "block with invalid output for another event",
             [block_beside(json!({"hookEventName": "Stop", "additionalContext": 7}))],
             &[RAN],
-        ),
+        )
+        .but_as_handlers(&[Model("why")]),
         allowed(
             "block with output for an event that takes none",
             [block_beside(json!({"hookEventName": "SessionEnd"}))],
             &[RAN],
-        ),
-        allowed("block with output for an unknown event", [block_beside(json!({"hookEventName": "Nothing"}))], &[RAN]),
+        )
+        .but_as_handlers(&[Model("why")]),
+        allowed("block with output for an unknown event", [block_beside(json!({"hookEventName": "Nothing"}))], &[RAN])
+            .but_as_handlers(&[Model("why")]),
         allowed(
             "block, a message and an order to stop for another event",
             [misnamed(json!({"decision": "block", "reason": "@why", "systemMessage": "@say", "continue": false}))],
@@ -144,7 +158,8 @@ pub fn malformed() -> Vec<Row> {
             "a message and an order to stop for another event",
             [misnamed(json!({"systemMessage": "@say", "continue": false}))],
             &[RAN],
-        ),
+        )
+        .but_as_handlers(&[RAN, Halted]),
         allowed("context for another event, then exit 2", [misnamed(json!({})).exit(2)], &[])
             .but_as_handlers(&[Model("err")]),
         unlisted("approve for another event", [misnamed(json!({"decision": "approve"}))], &[Dialog]),
@@ -152,15 +167,16 @@ pub fn malformed() -> Vec<Row> {
             "an order to stop with a null",
             [prints(PreToolUse, json!({"continue": false, "stopReason": null}))],
             &[RAN],
-        ),
+        )
+        .but_as_handlers(&[RAN, Halted]),
         unlisted("allow with a null input", [says(PreToolUse, allowance)], &[Dialog]),
-        allowed("ask with a null input", [says(PreToolUse, ask)], &[RAN]),
-        allowed("broken JSON", [prints(PreToolUse, r#"{"decision": "block",}"#)], &[RAN]),
-        allowed("JSON that is cut short", [prints(PreToolUse, r#"{"decision": "block""#)], &[RAN]),
+        allowed("ask with a null input", [says(PreToolUse, ask)], &[RAN]).but_as_handlers(&[User("ask"), Dialog]),
+        allowed("broken JSON", [prints(PreToolUse, r#"{"decision": "block",}"#)], &[RAN]).but_as_handlers(&[]),
+        allowed("JSON that is cut short", [prints(PreToolUse, r#"{"decision": "block""#)], &[RAN]).but_as_handlers(&[]),
         allowed("an array", [prints(PreToolUse, r#"[{"decision": "block"}]"#)], &[RAN]),
-        allowed("two lines of JSON", [decides("deny").after("echo {}")], &[RAN]),
-        allowed("text before deny", [decides("deny").after("echo Welcome")], &[RAN]),
-        allowed("text after deny", [decides("deny").then("echo Bye")], &[RAN]),
+        allowed("two lines of JSON", [decides("deny").after("echo {}")], &[RAN]).but_as_handlers(&[Model("deny")]),
+        allowed("text before deny", [decides("deny").after("echo Welcome")], &[RAN]).but_as_handlers(&[Model("deny")]),
+        allowed("text after deny", [decides("deny").then("echo Bye")], &[RAN]).but_as_handlers(&[Model("deny")]),
         allowed("blank lines before deny", [decides("deny").after("echo; echo ' '")], &[Model("deny")]),
         allowed("a byte order mark before deny", [decides("deny").after(r"printf '\357\273\277'")], &[Model("deny")]),
         allowed("broken JSON, then exit 2", [prints(PreToolUse, "{broken}").exit(2)], &[Model("err")]),
@@ -238,7 +254,8 @@ pub fn permission_requests() -> Vec<Row> {
         request("allow with a null input", answers(json!({"behavior": "allow", "updatedInput": null})), &[]),
         request("deny", deny(), &[Model("deny")]),
         request("deny, then exit 2", deny().exit(2), &[Model("deny")]),
-        request("deny with a null", answers(json!({"behavior": "deny", "message": "@deny", "interrupt": null})), &[]),
+        request("deny with a null", answers(json!({"behavior": "deny", "message": "@deny", "interrupt": null})), &[])
+            .but_as_handlers(&[Model("deny")]),
         request(
             "deny and interrupt",
             answers(json!({"behavior": "deny", "message": "@deny", "interrupt": true})),

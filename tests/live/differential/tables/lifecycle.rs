@@ -92,7 +92,7 @@ pub fn compactions() -> Vec<Row> {
         one("exit 2", &[exits(PreCompact, 2).matcher("manual")], &[Skipped(0), Model("err"), User("err")]),
         one("block", &[blocks(PreCompact)], &[Skipped(0), Model("why"), User("why")]),
         one("block, then exit 2", &[blocks(PreCompact).exit(2)], &[Skipped(0), Model("why"), User("why")]),
-        one("block with a null", &[prints(PreCompact, spoiled)], &[]),
+        one("block with a null", &[prints(PreCompact, spoiled)], &[]).but_as_handlers(&[Skipped(0)]),
         one(
             "text beside a block",
             &[prints(PreCompact, "@out"), blocks(PreCompact)],

@@ -28,7 +28,8 @@ pub fn messages() -> Vec<Row> {
         one("exit 1", &[prints(PreToolUse, "@out").exit(1)], &[RAN, User("err")]),
         one("exit 1 with two lines", &[runs(PreToolUse, "echo @first >&2").exit(1)], &[RAN, User("first")])
             .but_as_handlers(&[RAN, User("first"), User("err")]),
-        one("exit 127", &[runs(PreToolUse, "@missing")], &[RAN, User("missing")]),
+        one("exit 127", &[runs(PreToolUse, "@missing")], &[RAN, User("missing")])
+            .but_as_handlers(&[Model("missing"), User("missing")]),
         one("a signal", &[runs(PreToolUse, "echo @err >&2; kill -KILL $$")], &[RAN, User("err")]),
         one("exit 2", &[exits(PreToolUse, 2)], &[Model("err"), User("err")]),
         one("a message, then exit 1", &[tells_user(PreToolUse).exit(1)], &[RAN, User("say")]),

@@ -42,7 +42,10 @@ pub fn prompts() -> Vec<Row> {
             one("text beside context", &[prints(e(), "@out"), notes(e())], &[Model("out"), Model("note")]),
             one("context beside a block", &[notes(e()), blocks(e())], &[Halted, User("why")]),
         ]);
-        rows.extend(spoiled_blocks(&event).map(|(name, script)| one(name, &[script], &[])));
+        rows.extend(
+            spoiled_blocks(&event)
+                .map(|(name, script)| one(name, &[script], &[]).but_as_handlers(&[Halted, User("why")])),
+        );
     }
     let one = |name: &str, script, effects| row(format!("a prompt: {name}"), [turn([])], [script], effects);
     let text = |text: &str| prints(UserPromptSubmit, text);
@@ -57,13 +60,15 @@ pub fn prompts() -> Vec<Row> {
     let long = text("@end").after("echo @start; seq 3000");
     rows.extend([
         one("a message", tells_user(UserPromptSubmit), &[User("say")]),
-        one("text before JSON", blocks(UserPromptSubmit).after("echo @out"), &[Model("out"), Model("why")]),
-        one("JSON before text", blocks(UserPromptSubmit).then("echo @out"), &[Model("out"), Model("why")]),
+        one("text before JSON", blocks(UserPromptSubmit).after("echo @out"), &[Model("out"), Model("why")])
+            .but_as_handlers(&[Halted, User("why")]),
+        one("JSON before text", blocks(UserPromptSubmit).then("echo @out"), &[Model("out"), Model("why")])
+            .but_as_handlers(&[Halted, User("why")]),
         one("broken JSON", text("{@out}"), &[]),
         one("JSON that is cut short", text(r#"{"a": "@out""#), &[Model("out")]),
         one("JSON with no known field", text(r#"{"a": "@out"}"#), &[]),
         one("lines of a JSON log", text("{\"a\": \"@out\"}\n{\"a\": 2}"), &[Model("out")]),
-        one("two replies", blocks(UserPromptSubmit).after("echo {}"), &[]),
+        one("two replies", blocks(UserPromptSubmit).after("echo {}"), &[]).but_as_handlers(&[Halted, User("why")]),
         one("an array", text(r#"["@out"]"#), &[Model("out")]),
         one("text over the cap", long, &[Model("start")]),
         row("a blocked prompt is quoted", secret(), [hides(false)], &[Halted, User("why"), User("secret")]),
@@ -104,7 +109,10 @@ pub fn stops_of_a_turn() -> Vec<Row> {
         row("StopFailure: block, then exit 2", failure(), [blocks(StopFailure).exit(2)], &[Halted]),
         row("StopFailure: a message", failure(), [tells_user(StopFailure)], &[Halted]),
     ];
-    rows.extend(spoiled_blocks(&Stop).map(|(name, script)| one(name, &[script], &[])));
+    rows.extend(
+        spoiled_blocks(&Stop)
+            .map(|(name, script)| one(name, &[script], &[]).but_as_handlers(&[Continued, Model("why")])),
+    );
     rows
 }
 
