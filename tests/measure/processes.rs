@@ -69,7 +69,7 @@ fn handlers() {
     let (none, folder) = (Bench::new("", 0), tempfile::tempdir().unwrap());
     race_calls("50 handlers, none matching / none", &Bench::new(&(0..50).map(handler).collect::<String>(), 0), &none);
     let with_library = Bench::with_library(folder.path());
-    // A static binary cannot load it, and its complaint would be timed instead.
+    // If it cannot be loaded, the complaint would be timed instead.
     match with_library.hook("PreToolUse", 10).under(&["/bin/sh", "-c", r#""$@" >&2"#, "sh"]).unwrap().trim() {
         "" => race_calls("one matching library / none", &with_library, &none),
         complaint => println!("one matching library: not measured: {complaint}"),
