@@ -7,7 +7,7 @@ use ctxswitch_claude::{process, settings};
 use ctxswitch_native::bridge;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::{now, wake_supervisor};
+use ctxswitch_supervisor::{guard_supervisor, now, wake_supervisor};
 
 use ctxswitch_core::place::{Mode, SeatId};
 use ctxswitch_sys::{clock, os};
@@ -27,6 +27,8 @@ pub fn run(arguments: &[String]) -> Exit {
     if store.has_seat(seat) {
         let _ = wake_supervisor(&store, seat);
     }
+    let for_guard = store.clone();
+    let _ = std::thread::Builder::new().spawn(move || guard_supervisor(&for_guard, seat));
     let for_handoff = store.clone();
     let on_handoff = move |text: &str| {
         let taken = for_handoff

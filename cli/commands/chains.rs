@@ -24,7 +24,8 @@ pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> R
         return Err(Error::refused("the name is empty", "`ctxswitch status` shows the names."));
     }
     let has_id = |chain: &Chain| {
-        let latest = chain.sessions.last().and_then(|last| store.last_successor_of(&last.id)).map(|(latest, _)| latest);
+        let latest =
+            chain.sessions.last().and_then(|last| store.last_successor_of(&last.id, None)).map(|(latest, _)| latest);
         chain
             .sessions
             .iter()

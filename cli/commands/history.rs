@@ -115,6 +115,7 @@ impl Reset {
 impl History {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
+        ctxswitch_supervisor::replace_lost_supervisors(store);
         let only = match self.id.as_deref().map(|name| (name, store.find_request(name))) {
             Some((_, Ok(request))) => return detail(globals, &request),
             Some((name, Err(error))) => Some(chains::named(store, name, chains::is_live).map_err(|_| error)?.id),

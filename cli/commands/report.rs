@@ -29,6 +29,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
+        ctxswitch_supervisor::replace_lost_supervisors(&globals.store);
         let found = report::Report::gather(&globals.store, Time::now() - self.since)?;
         if let Some(path) = self.html {
             file::write_private(&path, report::page(&found)?.as_bytes())?;

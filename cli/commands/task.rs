@@ -228,7 +228,7 @@ fn calling_shell() -> Option<SeatId> {
 
 /// The process that runs this session, or the session that has taken its work over.
 fn process_of(store: &Store, session: &SessionId) -> Option<SeatId> {
-    let latest = store.last_successor_of(session).map_or_else(|| session.clone(), |(latest, _)| latest);
+    let latest = store.last_successor_of(session, None).map_or_else(|| session.clone(), |(latest, _)| latest);
     let watched = store.live_seats().into_iter().flatten().flatten().find(|seat| seat.session.id == latest);
     let claude_dir = process::config_dir();
     let runs_it = |seat: &SeatId| {

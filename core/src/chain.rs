@@ -106,6 +106,8 @@ pub struct ChainSession {
     pub tokens: Option<Tokens>,
     /// Claude Code's own estimate, as the status line last gave it.
     pub cost_usd: Option<f64>,
+    /// For a fork: the session whose replies and whose cost are part of its own.
+    pub copy_of: Option<SessionId>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -173,6 +175,7 @@ impl Chain {
                 created_by: None,
                 tokens: None,
                 cost_usd: None,
+                copy_of: None,
             });
             self.sessions.len() - 1
         });
@@ -202,6 +205,7 @@ impl Chain {
         session.transcript = live.transcript.clone().or(session.transcript.take());
         session.tokens = live.reading.map(|reading| reading.tokens).or(session.tokens);
         session.note_cost(live.cost_usd);
+        session.copy_of = live.copy_of.clone().or(session.copy_of.take());
         self.add_up();
         // A session that has handed its work on no longer speaks for the chain.
         let has_handed_on = matches!(watcher.reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
@@ -274,6 +278,11 @@ impl Chain {
         self.revivals.count
     }
 
+    /// Whether its work is under way, or was cut short and has been neither taken up nor dismissed.
+    pub fn is_unfinished(&self) -> bool {
+        self.cut_short.is_some() || (self.should_run && !self.launched.place.is_headless_run())
+    }
+
     /// It is no longer meant to be running.
     pub fn let_rest(&mut self) {
         (self.should_run, self.cut_short) = (false, None);
@@ -288,10 +297,12 @@ impl Chain {
     fn add_up(&mut self) {
         // A fork names the same request as the session that it copies.
         let requests: HashSet<_> = self.sessions.iter().filter_map(|session| session.created_by.as_ref()).collect();
-        self.spent = Spent {
-            resets: requests.len() as u32,
-            usd: self.sessions.iter().filter_map(|session| session.cost_usd).reduce(|sum, cost| sum + cost),
+        let cost_of = |id: &SessionId| self.sessions.iter().find(|session| session.id == *id)?.cost_usd;
+        let own_cost = |session: &ChainSession| {
+            Some((session.cost_usd? - session.copy_of.as_ref().and_then(cost_of).unwrap_or(0.0)).max(0.0))
         };
+        let usd = self.sessions.iter().filter_map(own_cost).reduce(|sum, cost| sum + cost);
+        self.spent = Spent { resets: requests.len() as u32, usd };
     }
 }
 

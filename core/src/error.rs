@@ -22,6 +22,12 @@ impl Error {
         Self::Refused { why: why.into(), next: next.into() }
     }
 
+    /// Whether a record is empty or cut short, as after a power cut. One of a newer format is not.
+    #[doc(hidden)]
+    pub fn is_torn(&self) -> bool {
+        matches!(self, Self::Record { source, .. } if !source.is_data())
+    }
+
     /// With its next step, for where there is one line to say it in.
     pub fn in_full(&self) -> String {
         format!("{self}. {}", self.next_step())

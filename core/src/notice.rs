@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chain::Chain;
 use crate::place::SeatId;
-use crate::reset::{Outcome, Receipt};
+use crate::reset::{Cause, Outcome, Receipt};
 use crate::seat::Seat;
 use crate::{RequestId, SessionId, Time, text};
 
@@ -152,9 +152,14 @@ impl Notice {
     /// `None` while the request has not ended.
     pub fn outcome(receipt: &Receipt) -> Option<Self> {
         let (request, end) = (&receipt.request, receipt.end.as_ref()?);
-        let what = match end.outcome {
-            Outcome::Resumed => "is done",
-            Outcome::NotCleared => "did not happen",
+        let what = match (end.outcome, end.reason.cause) {
+            (Outcome::Resumed, _) => "is done",
+            (Outcome::NotCleared, Cause::UserInput | Cause::Interrupted | Cause::Paused) => "was cancelled",
+            (Outcome::NotCleared, _) => "did not happen",
+            (_, Cause::UserInput | Cause::Interrupted | Cause::Paused) => "gave way to the user",
+            // Each of these is a deadline, after which the reset can still come to a good end.
+            (_, Cause::ClearUnconfirmed | Cause::BootstrapUnseen | Cause::NoAck)
+            | (_, Cause::Busy | Cause::Dialog | Cause::Draft | Cause::Obscured) => "is taking longer than expected",
             _ => "went wrong",
         };
         let detail = match (end.outcome, receipt.warning()) {

@@ -1,6 +1,6 @@
 //! Putting together what each chain did, from its record, its journal, its requests, its transcripts and git.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -95,19 +95,21 @@ fn resets_since(store: &Store, since: Time) -> Result<HashMap<SessionId, Vec<Res
 
 /// Also brings the chain's cost up to date, where Claude Code has written a session's totals.
 fn count_tokens(chain: &mut Chain) -> Option<Tokens> {
-    let mut tokens = 0u64;
-    for (session, path) in Vec::from_iter(
-        chain.sessions.iter().filter_map(|session| Some((session.id.clone(), session.transcript.clone()?))),
-    ) {
-        let totals = spending::totals(&path);
-        totals.iter().for_each(|totals| chain.note_final_cost(&session, totals.usd));
-        let counted = || {
-            spending::replies(&path)
-                .iter()
-                .map(|reply| reply.context.saturating_add(reply.output))
-                .fold(0, u64::saturating_add)
-        };
-        tokens = tokens.saturating_add(totals.map_or_else(counted, |totals| totals.tokens));
+    let (mut tokens, mut counted, mut whole) = (0u64, spending::Counted::default(), HashMap::new());
+    let originals = HashSet::<_>::from_iter(chain.sessions.iter().filter_map(|session| session.copy_of.clone()));
+    for session in chain.sessions.clone() {
+        let Some(path) = &session.transcript else { continue };
+        let totals = spending::totals(path);
+        totals.iter().for_each(|totals| chain.note_final_cost(&session.id, totals.usd));
+        // A fork's totals include its original's. Unlike the replies, they also include subagents.
+        let copied = session.copy_of.as_ref().and_then(|original| whole.get(original).copied()).unwrap_or(0);
+        let needs_replies = totals.is_none() || session.copy_of.is_some() || originals.contains(&session.id);
+        let replies = if needs_replies { spending::replies(path, &mut counted) } else { Vec::new() };
+        let by_replies =
+            replies.iter().map(|reply| reply.context.saturating_add(reply.output)).fold(0, u64::saturating_add);
+        let own = by_replies.max(totals.map_or(0, |totals| totals.tokens.saturating_sub(copied)));
+        whole.insert(session.id, own.saturating_add(copied));
+        tokens = tokens.saturating_add(own);
     }
     (tokens > 0).then_some(Tokens(tokens))
 }

@@ -28,7 +28,7 @@ impl Store {
     ) -> Result<()> {
         let id = self.chain_of(session);
         let (_lock, path) = (self.lock_claim(&id.0)?, self.chain_path(&id));
-        let stored: Option<Chain> = record::read_record(&path)?;
+        let stored: Option<Chain> = self.chain(&id)?;
         // It has just been tied to another chain.
         if stored.is_none() && self.chain_of(session) != id {
             return Ok(());
@@ -89,8 +89,14 @@ impl Store {
         Ok(chains)
     }
 
+    /// A torn record counts as none, and the supervisor then makes it again from the links.
     pub fn chain(&self, id: &ChainId) -> Result<Option<Chain>> {
-        record::read_record(&self.chain_path(id))
+        record::read_or_rebuild(&self.chain_path(id), || None)
+    }
+
+    /// This reads every chain, so it is only for making a torn record again.
+    pub(crate) fn chain_with(&self, session: &SessionId) -> Option<Chain> {
+        self.chain_ids().ok()?.iter().filter_map(|id| self.chain(id).ok()?).find(|chain| chain.has_session(session))
     }
 
     pub fn chain_ids(&self) -> io::Result<Vec<ChainId>> {

@@ -12,7 +12,6 @@ use ctxswitch_sys::file;
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 
-use crate::folder::Folder;
 use crate::record;
 use crate::root::Store;
 
@@ -20,10 +19,12 @@ use crate::root::Store;
 struct Claim {
     format: Format,
     request_id: RequestId,
-    /// While this exists, the session can be resumed.
-    transcript: Option<PathBuf>,
-    /// Set when the request's folder expires: whether the session may be claimed again.
-    released: Option<bool>,
+}
+
+impl Claim {
+    fn of(request: &Request) -> Self {
+        Self { format: Format, request_id: request.id.clone() }
+    }
 }
 
 impl Store {
@@ -31,26 +32,11 @@ impl Store {
         self.root.join(format!("claims/{session}.json"))
     }
 
-    /// The latest request for a session.
+    /// The latest request for a session, until that expires.
     pub fn claimant(&self, session: &SessionId) -> Result<Option<RequestId>> {
-        let claim = record::read_record::<Claim>(&self.claim_path(session))?;
-        Ok(claim.filter(|claim| claim.released != Some(true)).map(|claim| claim.request_id))
-    }
-
-    pub(crate) fn claim_is_resumable(&self, session: &SessionId) -> bool {
-        let claim = record::read_record::<Claim>(&self.claim_path(session));
-        claim.map_or(true, |claim| claim.and_then(|claim| claim.transcript).is_some_and(|path| path.exists()))
-    }
-
-    /// A claim outlives its request's folder, so it must then say by itself whether the session was used up.
-    pub(crate) fn close_claim(&self, folder: &Folder) -> Result<()> {
-        let Some(request) = record::read_record::<Request>(&folder.request())? else { return Ok(()) };
-        let (_lock, path) = (self.lock_claim(&request.session)?, self.claim_path(&request.session));
-        let Some(claim) = record::read_record::<Claim>(&path)?.filter(|claim| claim.request_id == request.id) else {
-            return Ok(());
-        };
-        let released = !folder.may_have_cleared(&request);
-        Ok(record::write_record(&path, &Claim { released: Some(released), ..claim })?)
+        let by_requests = || self.latest_request(|request| request.session == *session).as_ref().map(Claim::of);
+        let claim = record::read_or_rebuild(&self.claim_path(session), by_requests)?;
+        Ok(claim.map(|claim| claim.request_id).filter(|id| self.folder(id).path().exists()))
     }
 
     /// Held while a claim is checked and made. A session can be open in two seats, so their locks are not enough.
@@ -62,12 +48,6 @@ impl Store {
     /// Makes a published request durable, and gives it its session.
     pub fn claim(&self, request: &Request) -> io::Result<()> {
         file::sync_dir(&self.requests_dir())?;
-        let claim = Claim {
-            format: Format,
-            request_id: request.id.clone(),
-            transcript: request.transcript.clone(),
-            released: None,
-        };
-        record::write_record(&self.claim_path(&request.session), &claim)
+        record::write_record(&self.claim_path(&request.session), &Claim::of(request))
     }
 }

@@ -4,13 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::chain::ChainId;
+use ctxswitch_core::chain::{Chain, ChainId};
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::reset::Launch;
 use ctxswitch_core::{RequestId, SessionId, Time, texts};
 use ctxswitch_sys::{file, os};
 
-use crate::folder::Folder;
 use crate::record;
 use crate::root::Store;
 
@@ -41,13 +40,6 @@ fn age(path: &Path) -> Duration {
         .map_or(Duration::ZERO, |time| Time::now().since(time.into()))
 }
 
-/// The sessions whose records stay, however old they are.
-#[derive(Default)]
-struct Kept {
-    whole: HashSet<SessionId>,
-    claim: HashSet<SessionId>,
-}
-
 impl Store {
     /// True at most once a day, for whoever should then collect.
     pub fn take_gc_turn(&self) -> bool {
@@ -62,40 +54,43 @@ impl Store {
 
     /// What has expired. An unreadable record of a live seat is an error, because then nobody knows what is needed.
     pub fn expired(&self, keep: Retention) -> Result<Vec<PathBuf>> {
-        let (mut kept, mut needed) = (Kept::default(), HashSet::new());
+        // The sessions and the requests whose records stay, however old they are.
+        let (mut kept, mut needed) = (HashSet::new(), HashSet::new());
         for seat in self.live_seats()? {
             let seat = seat?;
             needed.extend(seat.request.into_iter().chain(seat.session.successor.map(|successor| successor.request)));
-            kept.whole.insert(seat.session.id);
+            kept.insert(seat.session.id);
+        }
+        let chains = self.chain_ids()?.into_iter().filter_map(|id| self.chain(&id).ok()?);
+        for latest in chains.filter(Chain::is_unfinished).filter_map(|mut chain| chain.sessions.pop()) {
+            needed.extend(latest.created_by.into_iter().chain(self.claimant(&latest.id).ok().flatten()));
+            kept.insert(latest.id);
         }
         let mut expired = self.expired_requests(keep.records, &needed, &mut kept)?;
         let by_session = [
             ("prompts", "jsonl"),
             ("said", "json"),
+            ("said", "jsonl"),
             ("inbox", "json"),
             ("links", "json"),
             ("requests", "md"),
             ("claims", "json"),
         ];
         for (dir, extension) in by_session {
-            let is_spare = |session: SessionId| {
-                let claim_stays = || kept.claim.contains(&session) || self.claim_is_resumable(&session);
-                !(kept.whole.contains(&session) || (dir == "claims" && claim_stays()))
-            };
+            let is_spare = |session: SessionId| !kept.contains(&session);
             let old = self.older_than(keep.records, dir, extension)?;
             expired.extend(old.filter(|path| session_of(path).is_some_and(is_spare)));
         }
-        let live_chains: HashSet<_> =
-            kept.whole.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
-        expired.extend(self.older_than(keep.records, "chains", "json")?.filter(|path| !live_chains.contains(path)));
+        let live_chains: HashSet<_> = kept.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
+        let old_chains: HashSet<_> =
+            self.older_than(keep.records, "chains", "json")?.filter(|path| !live_chains.contains(path)).collect();
         let has_chain = |path: &PathBuf| {
             session_of(path)
                 .map(|id| self.chain_path(&ChainId(id)))
-                .is_none_or(|chain| chain.exists() && !expired.contains(&chain))
+                .is_none_or(|chain| chain.exists() && !old_chains.contains(&chain))
         };
-        let journals =
-            Vec::from_iter(self.older_than(keep.records, "journals", "jsonl")?.filter(|path| !has_chain(path)));
-        expired.extend(journals);
+        expired.extend(self.older_than(keep.records, "journals", "jsonl")?.filter(|path| !has_chain(path)));
+        expired.extend(old_chains);
         expired.extend(self.abandoned_posts()?);
         let brief = keep.records.min(Lifetime::For(DAY));
         let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));
@@ -117,7 +112,12 @@ impl Store {
     }
 
     /// Their folders, and the copies that launches left in projects. Adds to `kept` what the other requests need.
-    fn expired_requests(&self, limit: Lifetime, needed: &HashSet<RequestId>, kept: &mut Kept) -> Result<Vec<PathBuf>> {
+    fn expired_requests(
+        &self,
+        limit: Lifetime,
+        needed: &HashSet<RequestId>,
+        kept: &mut HashSet<SessionId>,
+    ) -> Result<Vec<PathBuf>> {
         let mut expired = Vec::new();
         for id in self.request_ids()? {
             let folder = self.folder(&id);
@@ -127,7 +127,7 @@ impl Store {
                 continue;
             };
             if needed.contains(&id) || !limit.is_over(&folder.request()) || !self.is_resolved(&request)? {
-                kept.whole.insert(request.session);
+                kept.insert(request.session);
                 continue;
             }
             let is_unedited = |copy: &PathBuf| {
@@ -138,8 +138,7 @@ impl Store {
                 };
                 ours.is_ok_and(|ours| std::fs::read(copy).is_ok_and(|found| found == ours.as_bytes()))
             };
-            kept.claim
-                .extend(request.transcript.as_ref().is_some_and(|path| path.exists()).then(|| request.session.clone()));
+
             expired.extend(request.launch.as_ref().map(Launch::state_copy).filter(is_unedited));
             expired.push(folder.path().into());
         }
@@ -149,7 +148,6 @@ impl Store {
     pub fn remove_expired(&self, paths: &[PathBuf]) -> Result<()> {
         for path in paths {
             if path.is_dir() {
-                self.close_claim(&Folder(path.clone()))?;
                 fs_err::remove_dir_all(path)?;
             } else if path.starts_with(&self.root) {
                 optional(fs_err::remove_file(path))?;

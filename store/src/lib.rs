@@ -24,7 +24,7 @@ pub use gc::{Lifetime, Retention};
 pub use journal::LastSaid;
 pub use post::{Holder, Origin, Post};
 pub use prompts::{Archive, Entry, EntryKind};
-pub use record::{read_record, write_record, write_unsynced};
+pub use record::{read_or_rebuild, read_record, write_record, write_unsynced};
 pub use recovery::{Finding, Recovery};
 pub use root::Store;
 pub use seats::SeatLock;

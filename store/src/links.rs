@@ -7,6 +7,7 @@ use ctxswitch_core::chain::ChainId;
 use ctxswitch_core::error::{Result, optional};
 use ctxswitch_core::format::Format;
 use ctxswitch_core::reset::Request;
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::{RequestId, SessionId};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
@@ -72,7 +73,12 @@ impl Store {
     }
 
     pub fn planned_in(&self, session: &SessionId) -> Option<SessionId> {
-        record::read_record::<Fork>(&self.fork_path(session)).ok()??.planned_in
+        self.fork_of(session)?.planned_in
+    }
+
+    fn fork_of(&self, session: &SessionId) -> Option<Fork> {
+        let by_chain = || Some(Fork { format: Format, chain: self.chain_with(session)?.id, planned_in: None });
+        record::read_or_rebuild(&self.fork_path(session), by_chain).ok()?
     }
 
     fn first_commit_path(&self, chain: &ChainId) -> PathBuf {
@@ -93,7 +99,16 @@ impl Store {
     }
 
     pub(crate) fn link_of(&self, session: &SessionId) -> Result<Option<Link>> {
-        record::read_record(&self.link_path(session))
+        let by_chain = || {
+            let chain = self.chain_with(session)?;
+            let request_id = chain.sessions.into_iter().find(|known| known.id == *session)?.created_by?;
+            Some(Link { format: Format, request_id, chain: Some(chain.id) })
+        };
+        let by_requests = || {
+            let request = self.latest_request(|request| request.progress.new_session.as_ref() == Some(session))?;
+            Some(Link { format: Format, request_id: request.id, chain: None })
+        };
+        record::read_or_rebuild(&self.link_path(session), || by_chain().or_else(by_requests))
     }
 
     /// Records that a request created `session`, so that its chain survives a `--resume` in another process.
@@ -124,7 +139,7 @@ impl Store {
         for earlier in
             std::iter::once(session.clone()).chain(self.ancestry(session).map(|(request, _)| request.session))
         {
-            let as_fork = || Some(record::read_record::<Fork>(&self.fork_path(&earlier)).ok()??.chain);
+            let as_fork = || Some(self.fork_of(&earlier)?.chain);
             if let Some(chain) = self.link_of(&earlier).ok().flatten().and_then(|link| link.chain).or_else(as_fork) {
                 return chain;
             }
@@ -134,17 +149,19 @@ impl Store {
     }
 
     /// The session that has followed `session` through a reset, also where the request's record does not say so yet.
-    pub fn successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
+    fn successor_of(&self, session: &SessionId, held: Option<&Seat>) -> Option<(SessionId, Request)> {
         let request = self.request(&self.claimant(session).ok()??).ok().filter(Request::continues_chain)?;
-        let by_seat = || self.seat(request.seat).ok()?.cleared_into(session);
+        let by_seat = || self.seat_beside(held, request.seat).ok()?.cleared_into(session);
         let is_its_own =
             |next: &SessionId| self.creator(next).is_ok_and(|creator| creator.as_ref() == Some(&request.id));
         Some((request.progress.new_session.clone().or_else(|| by_seat().filter(is_its_own))?, request))
     }
 
     /// The last of the sessions that have followed `session`, with the request that created it.
-    pub fn last_successor_of(&self, session: &SessionId) -> Option<(SessionId, Request)> {
-        std::iter::successors(self.successor_of(session), |(next, _)| self.successor_of(next)).take(MAX_SESSIONS).last()
+    /// A caller that has the lock of a seat gives that as `held`.
+    pub fn last_successor_of(&self, session: &SessionId, held: Option<&Seat>) -> Option<(SessionId, Request)> {
+        let next = |session: &SessionId| self.successor_of(session, held);
+        std::iter::successors(next(session), |(session, _)| next(session)).take(MAX_SESSIONS).last()
     }
 
     /// For settings that a launched session was given in a file. It is kept for as long as that session's link.

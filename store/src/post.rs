@@ -3,7 +3,9 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
+use ctxswitch_core::error::optional;
 use ctxswitch_core::format::Format;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_sys::{alarm, file, os};
@@ -16,6 +18,8 @@ use crate::root::Store;
 
 const POST: &str = "supervisor";
 const RELIEF: &str = "relief";
+/// Whoever takes a post has put their name on it within this time, or cannot.
+const NAMING_TIME: Duration = Duration::from_millis(500);
 
 /// Stands for the binary and the environment that a supervisor was started with.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,25 +39,37 @@ struct Named {
 }
 
 /// The right to act for one seat, until this is dropped or its process ends.
-pub struct Post(File);
+pub struct Post {
+    file: File,
+    is_named: bool,
+}
 
 impl Post {
-    /// On a full disk it goes unnamed. Hooks cannot ring it then, so each starts another, which takes over.
     fn named(file: File, holder: &Holder) -> Self {
-        let named = serde_json::to_string(&Named { format: Format, holder: holder.clone() }).unwrap_or_default();
-        let _ = file::write_all_at(&file, format!("{named:<200}").as_bytes(), 0);
-        Self(file)
+        let mut post = Self { file, is_named: false };
+        post.name(holder);
+        post
     }
 
-    /// False once the state folder has been removed or replaced.
+    /// Returns false while that cannot be written, as on a full disk. Nobody can ring its holder then.
+    pub fn name(&mut self, holder: &Holder) -> bool {
+        if !self.is_named {
+            let named = serde_json::to_vec(&Named { format: Format, holder: holder.clone() }).unwrap_or_default();
+            let written = file::write_all_at(&self.file, &named, 0);
+            self.is_named = written.and_then(|()| self.file.set_len(named.len() as u64)).is_ok();
+        }
+        self.is_named
+    }
+
+    /// False once its holder has been displaced, or the state folder removed or replaced.
     pub fn is_current(&self) -> bool {
-        file::is_open_on(self.0.file(), self.0.path())
+        file::is_open_on(self.file.file(), self.file.path())
     }
 
     /// For when the seat has ended.
     pub fn remove(self) {
         if self.is_current() {
-            [POST, RELIEF].iter().for_each(|kind| drop(std::fs::remove_file(self.0.path().with_extension(kind))));
+            [POST, RELIEF].iter().for_each(|kind| drop(std::fs::remove_file(self.file.path().with_extension(kind))));
         }
     }
 }
@@ -79,8 +95,34 @@ impl Store {
         if !self.has_seat(seat) {
             return Ok(None);
         }
-        let is_taken = || self.supervisor_of(seat).is_some_and(|holder| holder != *own);
+        let began = Instant::now();
+        let is_taken = || {
+            self.supervisor_of(seat).is_some_and(|holder| holder != *own)
+                || (began.elapsed() > NAMING_TIME && self.has_nameless_supervisor(seat))
+        };
         Ok(file::lock_unless(&self.post_path(seat, POST), is_taken)?.map(|file| Post::named(file, own)))
+    }
+
+    /// Its post is torn, or could not be written.
+    pub fn has_nameless_supervisor(&self, seat: SeatId) -> bool {
+        self.is_supervised(seat)
+            && record::read_record::<Named>(&self.post_path(seat, POST)).is_err_and(|error| error.is_torn())
+    }
+
+    /// Takes the post from a holder that cannot be asked to step down. That one ends when it next wakes.
+    pub fn displace(&self, seat: SeatId, own: &Holder) -> io::Result<Option<Post>> {
+        optional(fs_err::remove_file(self.post_path(seat, POST)))?;
+        self.take_post(seat, own)
+    }
+
+    /// Whether the seat has had a supervisor, and that has been killed.
+    pub fn has_lost_supervisor(&self, seat: SeatId) -> bool {
+        self.post_path(seat, POST).exists() && !self.is_supervised(seat)
+    }
+
+    /// Blocks for as long as the present supervisor holds its post.
+    pub fn await_vacancy(&self, seat: SeatId) -> io::Result<()> {
+        file::await_lock(File::open(self.post_path(seat, POST))?.file(), file::Hold::Shared)
     }
 
     /// Waits for the present supervisor to step down. `None` if that is of the same origin, or another waits already.

@@ -28,6 +28,11 @@ pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     serde_json::from_slice(&bytes).map(Some).map_err(|source| Error::Record { path: path.into(), source })
 }
 
+/// For a record that can be made again from others: `rebuild` stands in for one that is torn.
+pub fn read_or_rebuild<T: DeserializeOwned>(path: &Path, rebuild: impl FnOnce() -> Option<T>) -> Result<Option<T>> {
+    read_record(path).or_else(|error| if error.is_torn() { Ok(rebuild()) } else { Err(error) })
+}
+
 pub(crate) fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
     file::append_line(path, &serde_json::to_string(record)?)
 }

@@ -26,6 +26,11 @@ impl Store {
         Ok(file::names_in(&self.requests_dir())?.into_iter().filter_map(|name| name.try_into().ok()).collect())
     }
 
+    /// This reads every request, so it is only for making a torn record again.
+    pub(crate) fn latest_request(&self, is_it: impl Fn(&Request) -> bool) -> Option<Request> {
+        self.request_ids().ok()?.iter().rev().filter_map(|id| self.request(id).ok()).find(is_it)
+    }
+
     /// The one request whose id starts with `prefix`.
     pub fn find_request(&self, prefix: &str) -> Result<RequestId> {
         if let Some(id) = prefix.parse().ok().filter(|id| self.folder(id).request().exists()) {

@@ -76,6 +76,11 @@ impl Store {
         read(&file)?.0?.ok_or_else(|| self.unrecorded(id))
     }
 
+    /// The same for a caller that may have the lock of a seat, and must not wait for itself.
+    pub fn seat_beside(&self, held: Option<&Seat>, id: SeatId) -> Result<Seat> {
+        held.filter(|held| held.id == id).map_or_else(|| self.seat(id), |held| Ok(held.clone()))
+    }
+
     /// Every recorded seat, alive or not.
     pub fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
         let names = file::names_in(&self.root.join("seats"))?;

@@ -51,10 +51,11 @@ pub(crate) fn adopt_unreported(store: &Store, seat: &mut Seat, present: &Session
 }
 
 /// A session has been resumed. If its process ended while a clear was in doubt, that clear can no longer come.
-pub(crate) fn release_unconfirmed(store: &Store, session: &SessionId) -> Result<()> {
-    let Some(id) = store.claimant(session)?.filter(|id| store.folder(id).path().exists()) else { return Ok(()) };
-    let request = store.request(&id)?;
-    let was_seen = store.seat(request.seat).is_ok_and(|seat| seat.cleared_into(session).is_some());
+pub(crate) fn release_unconfirmed(store: &Store, held: &Seat) -> Result<()> {
+    let session = &held.session.id;
+    let Some(request) = store.claimant(session)?.and_then(|id| store.request(&id).ok()) else { return Ok(()) };
+    let id = request.id.clone();
+    let was_seen = store.seat_beside(Some(held), request.seat).is_ok_and(|seat| seat.cleared_into(session).is_some());
     let is_in_doubt = request.launch.is_none() && request.progress.stage() < Stage::Cleared && !was_seen;
     if is_in_doubt && store.folder(&id).may_have_cleared(&request) && !os::is_alive(request.seat) {
         store.folder(&id).mark_never_cleared()?;

@@ -65,7 +65,7 @@ pub fn examine(context: &Context, mut seat: Seat, file: &Path, pane: Option<&str
     if checkpoint.status != Status::Continue {
         return Err(Error::refused("a `done` or `waiting` checkpoint clears nothing", "End your turn as usual."));
     }
-    let earlier = schedule::check_claim(&context.store, &seat.session.id, &retry)?;
+    let earlier = schedule::check_claim(&context.store, &seat, &retry)?;
     let written = Time::from(fs_err::metadata(file)?.modified()?);
     if let Some(earlier) = earlier.map(|id| context.store.request(&id)).transpose()?
         && written <= earlier.created_at

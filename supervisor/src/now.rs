@@ -34,7 +34,7 @@ pub enum Asked {
 fn check(store: &Store, seat: &Seat) -> Result<()> {
     // The turn in which the agent is asked shows whether a clear was still to come.
     if !matches!(seat.watcher().reset_state(), ResetState::Barred { .. }) {
-        schedule::check_claim(store, &seat.session.id, &Retry::Latest)?;
+        schedule::check_claim(store, seat, &Retry::Latest)?;
     }
     access::check(store, seat, &Access::BOTH)?;
     match seat.session.is_planning() {

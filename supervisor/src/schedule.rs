@@ -7,8 +7,9 @@ use ctxswitch_core::error::{Error, Result};
 use ctxswitch_core::notice::Notice;
 use ctxswitch_core::plan::{ResetPlan, Retry};
 use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, StopRecord};
+use ctxswitch_core::seat::Seat;
 use ctxswitch_core::watcher::{Input, Surroundings};
-use ctxswitch_core::{RequestId, SessionId, Time};
+use ctxswitch_core::{RequestId, Time};
 use ctxswitch_store::{self as store, Origin, Store};
 use ctxswitch_sys::{clock, file};
 use fs_err::File;
@@ -21,9 +22,9 @@ const TAKE_WAIT: Duration = Duration::from_secs(10);
 /// Within that time it is called again this often, in case it has died or another has taken over.
 const CALL_EVERY: Duration = Duration::from_secs(1);
 
-/// Whether `session` can be claimed. Returns the request that the new one would follow.
-pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<Option<RequestId>> {
-    let claimant = store.claimant(session)?;
+/// Whether the seat's session can be claimed. Returns the request that the new one would be a retry of.
+pub fn check_claim(store: &Store, seat: &Seat, retry: &Retry) -> Result<Option<RequestId>> {
+    let claimant = store.claimant(&seat.session.id)?;
     if let Retry::Of(named) = retry
         && claimant.as_ref() != Some(named)
     {
@@ -32,14 +33,13 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
     }
     let Some(id) = claimant else { return Ok(None) };
     let see = format!("See `ctxswitch status --request-id {id}`.");
-    if !store.folder(&id).path().exists() {
-        return Err(Error::refused(
-            format!("request {id} cleared this session, and a session is cleared at most once"),
-            "Start a new one.",
-        ));
-    }
-    let receipt = store.receipt(&id)?;
+    let receipt = match store.receipt(&id) {
+        // Nobody can run it any more, and the Watcher knows whether its clear may still come.
+        Err(error) if error.is_torn() && !store.folder(&id).is_held()? => return Ok(None),
+        receipt => receipt?,
+    };
     match receipt.outcome() {
+        Some(_) if has_come_back(store, seat, &receipt.request) => Ok(None),
         Some(_) if !store.folder(&id).may_have_cleared(&receipt.request) => match retry {
             Retry::None => Err(Error::refused(
                 format!("this session already had request {id}, which cleared nothing"),
@@ -47,12 +47,24 @@ pub fn check_claim(store: &Store, session: &SessionId, retry: &Retry) -> Result<
             )),
             Retry::Of(_) | Retry::Latest => Ok(Some(id)),
         },
-        Some(outcome) => Err(Error::refused(
-            format!("request {id} for this session ended as {outcome}, and a session is cleared at most once"),
-            see,
-        )),
+        Some(outcome) => {
+            Err(Error::refused(format!("request {id} for this session ended as {outcome}, and is not made twice"), see))
+        }
         None => Err(Error::refused(format!("request {id} for this session is still running"), see)),
     }
+}
+
+/// Whether the request's work went on in a new session, and the user has since returned to the old one.
+fn has_come_back(store: &Store, seat: &Seat, request: &Request) -> bool {
+    let came_late = || {
+        let chain = store.chain(&store.chain_of(&request.session)).ok().flatten();
+        chain.is_some_and(|chain| chain.sessions.iter().any(|session| session.created_by.as_ref() == Some(&request.id)))
+    };
+    // After a launch the old session can stay open, and its agent must not launch again unasked.
+    let has_stayed = request.launch.is_some()
+        && seat.id == request.seat
+        && seat.session.counts.user_inputs <= request.snapshot.counts.user_inputs;
+    !has_stayed && (request.progress.new_session.is_some() || came_late())
 }
 
 /// Publishes a request, and returns once the seat's supervisor has taken it up.
@@ -64,7 +76,7 @@ pub fn schedule(context: &Context, mut plan: ResetPlan<'_>, origin: &Origin) -> 
             return Err(Error::refused("the session has just been replaced", "Nothing needs to be done."));
         }
         let _claim = store.lock_claim(&seat.session.id)?;
-        let retry_of = check_claim(store, &seat.session.id, &plan.retry)?;
+        let retry_of = check_claim(store, seat, &plan.retry)?;
         let mut request = plan.request(retry_of, Time::now());
         request.transcript_length = request.transcript.as_deref().map(ctxswitch_claude::transcript::length);
         let offer = publish(store, &request, &plan, origin).inspect_err(|_| {

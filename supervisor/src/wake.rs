@@ -5,6 +5,7 @@
 //! origin, and a hook or a request from another origin starts one that takes over.
 
 use std::io;
+use std::time::Duration;
 
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::SeatId;
@@ -12,6 +13,9 @@ use ctxswitch_store::{Origin, Store};
 use ctxswitch_sys::{alarm, env, file, os};
 
 use crate::context::{background, binary};
+
+/// A watchdog that lives has started the supervisor again well within this time.
+const WATCHDOG_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) fn origin_of_hook() -> Origin {
     let described = format!("{:?}", (binary(), file::stamp(binary()).ok(), env::path("PATH")));
@@ -36,5 +40,24 @@ pub(crate) fn provide_supervisor(store: &Store, seat: SeatId, origin: &Origin) -
     match woken.is_some_and(|holder| holder.origin.as_ref() == Some(origin) || store.is_relief_waiting(seat)) {
         true => Ok(()),
         false => os::detach(background(store, "supervise", &seat.to_string()).args(["--origin", &origin.0])),
+    }
+}
+
+/// For a command that looks at the sessions: starts each supervisor that was killed together with its watchdog.
+pub fn replace_lost_supervisors(store: &Store) {
+    let seats = store.seat_ids().into_iter().flatten();
+    for seat in seats.filter(|seat| os::is_alive(*seat) && store.has_lost_supervisor(*seat)) {
+        let _ = wake_supervisor(store, seat);
+    }
+}
+
+/// The same for one seat, for as long as that lives.
+pub fn guard_supervisor(store: &Store, seat: SeatId) {
+    while os::is_alive(seat) {
+        let _ = store.await_vacancy(seat);
+        std::thread::sleep(WATCHDOG_TIME);
+        if os::is_alive(seat) && store.has_lost_supervisor(seat) {
+            let _ = wake_supervisor(store, seat);
+        }
     }
 }

@@ -39,7 +39,16 @@ pub struct Source<'a> {
 pub fn gather(store: &Store, source: Source<'_>) -> Result<UserMessages> {
     let mut chain = UserMessages::default();
     if let Some(parent) = source.parent {
-        match store::read_record(&store.folder(parent).words())? {
+        let gather_again = || {
+            let request = store.request(parent).ok().filter(|request| request.number < source.number)?;
+            let mut inputs = TranscriptInputs::new(request.transcript.clone().unwrap_or_default());
+            inputs.refresh();
+            let (session, parent, number) = (&request.session, request.parent.as_ref(), request.number);
+            let mut words = gather(store, Source { session, parent, number, inputs: &inputs, ..source }).ok()?;
+            words.incomplete |= inputs.gap.is_some();
+            Some(words)
+        };
+        match store::read_or_rebuild(&store.folder(parent).words(), gather_again)? {
             Some(earlier) => chain = earlier,
             None => chain.incomplete = true,
         }

@@ -120,7 +120,7 @@ fn a_torn_record_gives_an_error_and_no_clear() {
     world.expect(0, "not_cleared", "no_telemetry");
     assert_has(&session.stop().unwrap()["systemMessage"], "unreadable");
 
-    write(world.rig.state().join(format!("claims/{}.json", session.id().unwrap())), "{\"format\": 1, \"requ");
+    write(world.rig.state().join(format!("claims/{}.json", session.id().unwrap())), "{\"format\": 2}");
     assert_has(&session.work_at(400_000)["systemMessage"], "unreadable");
     write(file_of(&request, "request.json"), "{\"format\": 2}");
     world.cli(&["status", "--request-id", str_of(&request, "request_id")]).refused("format 2");
@@ -296,6 +296,8 @@ fn a_failure_that_the_user_has_taken_over_needs_no_attention_and_expires() {
     let request = world.expect(0, "cleared_not_resumed", "user_input");
     assert_eq!(world.status()["sessions"][0]["attention"], Value::Null);
     session.sh(&format!("ctxswitch ack --request-id {}", request["request_id"])).refused("Do as the user says");
+    session.stop().unwrap();
+    world.await_session(|session| session["run_state"] == "idle");
     drop(session);
     wait_for("it to expire", || (world.gc_years_later().code == 0 && !file_of(&request, "").exists()).then_some(()));
 }

@@ -64,7 +64,7 @@ fn format_1_opens_whole() {
         live.fire("SessionStart", json!({"source": "resume", "session_id": id})).unwrap();
         live.work_at(400_000)
     };
-    assert_has(&resume(&requests[0]["session_id"])["systemMessage"], "cleared at most once");
+    assert_has(context(&resume(&requests[0]["session_id"])), ASK);
     resume(&session["session_id"]);
     live.finish(json!({}));
     // Not the last in the list, if this machine's clock is behind the recording's.

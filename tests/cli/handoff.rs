@@ -129,12 +129,17 @@ fn the_users_own_clear_starts_a_new_chain_and_a_resume_keeps_the_old_one() {
 }
 
 #[test]
-fn a_session_that_was_cleared_once_is_never_cleared_again() {
+fn a_cleared_session_that_the_user_goes_back_to_is_reset_again_with_its_words() {
     let world = World::new("", "");
     let mut session = world.scheduled();
     let old = world.resumed(0)["session_id"].clone();
-    session.fire("SessionStart", json!({"source": "resume", "session_id": old})).unwrap();
-    assert_has(&session.work_at(400_000)["systemMessage"], "cleared at most once");
+    let reply = session.fire("SessionStart", json!({"source": "resume", "session_id": old})).unwrap();
+    assert_has(&reply["systemMessage"], "superseded");
+    assert!(!reply.to_string().contains("lock"), "{reply}");
+    session.prompt("take the other road").unwrap();
+    session.again();
+    [PROMPT, "take the other road"].iter().for_each(|words| assert_has(handoff(&world, 1), words));
+    assert_eq!([&world.resumed(1)["session_id"], &world.session()["chain_id"]], [&old, &old]);
 }
 
 #[test]

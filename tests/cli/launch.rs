@@ -197,6 +197,7 @@ fn prompts_stay_out_of_a_tracked_file_and_the_launchs_copy_expires() {
     assert_eq!(read(world.rig.project().join("SESSION_STATE.md")), "mine\n");
     let own = world.rig.project().join(".ctxswitch").join(str_of(&launched, "new_session_id"));
     assert_has(read(own.join("SESSION_STATE.md")), PROMPT);
+    session.stop().unwrap();
     drop(session);
     wait_for("it to expire", || (world.gc_years_later().code == 0 && !own.exists()).then_some(()));
 }

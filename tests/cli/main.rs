@@ -47,6 +47,7 @@ mod take_back;
 mod task_list;
 mod tasks;
 mod team;
+mod torn;
 mod transcript;
 mod tune;
 mod typing;

@@ -76,3 +76,27 @@ fn what_needs_the_user_reaches_the_desktop_unless_that_is_off() {
         assert_eq!(shown.matches("A &lt;b&gt; waits.").count(), count, "{shown}");
     }
 }
+
+#[test]
+fn a_reset_that_is_slow_or_that_the_user_cancels_has_not_gone_wrong() {
+    let logged = |world: &World, words: &str| {
+        let log = wait_for(words, || Some(world.audit_log()).filter(|log| log.contains(words)));
+        assert!(!log.contains("went wrong"), "{log}");
+    };
+    let world = World::new("reads_handoff = false", "[reset]\nack_deadline = 1");
+    let _session = world.scheduled();
+    logged(&world, "is taking longer than expected");
+
+    let world = World::new("draft = 'x'", "");
+    let mut session = world.scheduled();
+    session.prompt("one more thing").unwrap();
+    logged(&world, "was cancelled");
+
+    let world = World::new(&dropped_enters(1), "");
+    let mut session = world.scheduled();
+    world.await_request(0, |request| request["stage"] == "clear_sent");
+    session.show(ctxswitch_mock::Screen::Dialog, "").unwrap();
+    session.fire("SessionStart", json!({"source": "clear", "session_id": "next"})).unwrap();
+    session.prompt("do this instead").unwrap();
+    logged(&world, "gave way to the user");
+}

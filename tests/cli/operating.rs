@@ -141,7 +141,7 @@ fn without_claude_or_the_mod_neither_install_nor_doctor_says_that_resets_can_wor
 }
 
 #[test]
-fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
+fn gc_keeps_unresolved_requests_and_live_chains() {
     let world = World::new("", "[keep]\nrecords = \"1h\"\naudit = \"1h\"\n[reset]\nclear_deadline = 30");
     let mut live = world.scheduled();
     let first = world.resumed(0);
@@ -160,14 +160,14 @@ fn gc_keeps_resumable_claims_unresolved_requests_and_live_chains() {
     let of_first = |dir: &str, extension: &str| {
         world.rig.state().join(format!("{dir}/{}.{extension}", str_of(&first, "session_id")))
     };
-    assert!(!of_first("prompts", "jsonl").exists() && of_first("claims", "json").exists());
+    assert!(!of_first("prompts", "jsonl").exists() && !of_first("claims", "json").exists());
 
     write(world.root.join("scenario.toml"), "");
     live.again();
     assert_has(read(file_of(&world.resumed(2), "handoff.md")), PROMPT);
     let mut resumed = world.rig.start().unwrap();
     resumed.fire("SessionStart", json!({"source": "resume", "session_id": first["session_id"]})).unwrap();
-    assert_has(&resumed.work_at(400_000)["systemMessage"], "cleared at most once");
+    assert_has(context(&resumed.work_at(400_000)), ASK);
 }
 
 #[test]

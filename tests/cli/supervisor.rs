@@ -61,6 +61,40 @@ fn the_supervisor_and_its_watchdog_start_each_other_again_with_no_hook() {
 
 #[test]
 #[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn killed_together_in_mid_reset_they_come_back_at_any_hook_and_any_look() {
+    for trigger in ["hook", "status", "report", "history", "doctor"] {
+        let world = World::new("draft = 'wait'", "");
+        let mut session = world.scheduled();
+        world.await_request(0, |request| request["reason_code"] == "draft");
+        let both = [only("watchdog", &session, 0), only("supervise", &session, 0)];
+        session.sh(&format!("kill -STOP {0} {1}; kill -9 {0} {1}", both[0], both[1])).ok();
+        wait_for("both to end", || both.iter().all(|pid| os::process(Pid(*pid as u32)).is_none()).then_some(()));
+        session.show(Screen::Prompt, "").unwrap();
+        match trigger {
+            "hook" => drop(session.fire("Notification", json!({})).unwrap()),
+            command => drop(world.cli(&[command])),
+        }
+        session.await_line(CARRY_ON);
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn one_whose_post_is_torn_is_displaced_and_ends() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let first = only("supervise", &session, 0);
+    only("watchdog", &session, 0);
+    let post = world.rig.state().join(format!("run/{}.supervisor", os::seat_of(session.pid()).unwrap()));
+    write(post, "");
+    session.again();
+    assert_ne!(world.resumed(0)["helper_pid"], first);
+    drop(session);
+    wait_for("the first to end", || os::process(Pid(first as u32)).is_none().then_some(()));
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn a_hook_of_another_binary_brings_a_supervisor_of_its_own() {
     let world = World::new("", "");
     let mut session = world.working();

@@ -15,7 +15,10 @@ fn a_long_session_is_billed_as_it_was_without_a_limit_and_for_less_with_one() {
         let row = json!({"type": "assistant", "message": {"id": format!("m{size}"), "usage": usage}});
         [format!("{row}\n"), format!("{row}\nnot JSON\n")]
     });
-    write(world.root.join("home/.claude/projects/p/s1.jsonl"), String::from_iter(rows));
+    let rows = Vec::from_iter(rows);
+    // The session that it was forked from, whose rows it has copied, and one row that it repeats.
+    write(world.root.join("home/.claude/projects/p/s2.jsonl"), rows[..40].concat());
+    write(world.root.join("home/.claude/projects/p/s1.jsonl"), rows.concat() + &rows[6]);
     let before = files_under(&world.root);
     let tuned = world.cli(&["tune", "--json"]).ok().json();
     let replays = tuned["replays"].as_array().unwrap();

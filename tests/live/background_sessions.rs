@@ -106,3 +106,16 @@ fn the_chain_follows_a_branch() {
     live.submit("and mind the tests");
     assert!(assert_chain_went_on(&live, &before, "interactive").contains("and mind the tests"));
 }
+
+#[test]
+fn a_cleared_session_that_is_resumed_in_the_same_process_is_reset_again() {
+    let (live, _, before) = reset_once(false);
+    live.await_rest();
+    live.submit(&format!("/resume {}", before["chain_id"].as_str().unwrap()));
+    live.await_session("the old session", |session| session["session_id"] == before["chain_id"]);
+    live.submit("take the other road");
+    let request = live.resumed(1);
+    let handoff = live.handoff(&request);
+    assert!(request["session_id"] == before["chain_id"] && handoff.contains(TASK), "{handoff}");
+    assert!(handoff.contains("take the other road"), "{handoff}");
+}

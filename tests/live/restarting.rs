@@ -91,6 +91,20 @@ fn a_supervisor_killed_before_the_clear_is_replaced_and_the_session_can_still_be
 }
 
 #[test]
+fn a_supervisor_killed_with_its_watchdog_is_replaced_by_the_bridge() {
+    let live = after_checkpoint(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }, |live| live.draft("x"));
+    live.await_reason(0, "draft");
+    let (supervisor, pattern) = (live.supervisor(), format!("ctxswitch watchdog {}-", live.session()["pid"]));
+    let found = std::process::Command::new("pgrep").args(["-f", &pattern]).output().unwrap();
+    let watchdog = String::from_utf8_lossy(&found.stdout).trim().parse().unwrap();
+    signal("-STOP", supervisor);
+    signal("-KILL", watchdog);
+    signal("-KILL", supervisor);
+    // Nothing here runs a command, which would repair it too.
+    assert!(live.told(CARRY_ON_LINE).told.contains(TASK));
+}
+
+#[test]
 fn a_supervisor_killed_after_the_clear_is_replaced_and_the_handoff_is_read() {
     // The user's own hook keeps the new session busy, so the first prompt cannot go out yet.
     let command = format!("touch cleared; {UNTIL_GO}");

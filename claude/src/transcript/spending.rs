@@ -1,6 +1,6 @@
 //! What a session has cost, and each reply that it paid for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use ctxswitch_core::limit::Tokens;
@@ -57,8 +57,17 @@ pub struct Reply {
     id: Option<String>,
 }
 
-/// The main conversation's, oldest first. One reply can take several rows.
-pub fn replies(path: &Path) -> Vec<Reply> {
+/// The replies that have been counted. A fork's transcript begins with copies, and one transcript can repeat its own rows.
+#[derive(Default)]
+pub struct Counted {
+    ids: HashSet<String>,
+    /// Whether the last transcript began with a copy.
+    pub was_copy: bool,
+}
+
+/// The main conversation's that have not been counted, oldest first. One reply can take several rows.
+pub fn replies(path: &Path, counted: &mut Counted) -> Vec<Reply> {
+    counted.was_copy = false;
     #[derive(Deserialize)]
     struct Input {
         file_path: PathBuf,
@@ -74,7 +83,12 @@ pub fn replies(path: &Path) -> Vec<Reply> {
         let Some(usage) = row.message.usage.as_ref().filter(|_| row.is_from_model()) else { return true };
         let Some(Tokens(context)) = usage.context() else { return true };
         let id = row.message.id.map(String::from);
-        let mut reply = all.pop_if(|last| id.is_some() && last.id == id).unwrap_or_else(|| {
+        let begun = all.pop_if(|last| id.is_some() && last.id == id);
+        if begun.is_none() && id.as_ref().is_some_and(|id| !counted.ids.insert(id.clone())) {
+            (was_asked, compaction, counted.was_copy) = (false, None, counted.was_copy || all.is_empty());
+            return true;
+        }
+        let mut reply = begun.unwrap_or_else(|| {
             let (was_asked, after_compaction) = (std::mem::take(&mut was_asked), compaction.take());
             Reply {
                 at: row.at(),

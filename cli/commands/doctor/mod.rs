@@ -49,7 +49,9 @@ fn works(findings: &[Finding]) -> bool {
 impl Doctor {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let project = self.project.resolve()?;
-        let findings = checks::all(&globals.context_for(&project), &project, Version::installed());
+        let context = globals.context_for(&project);
+        ctxswitch_supervisor::replace_lost_supervisors(&context.store);
+        let findings = checks::all(&context, &project, Version::installed());
         globals
             .output
             .print(&serde_json::json!({"ok": works(&findings), "findings": findings}), |_| summary(&findings));

@@ -11,6 +11,7 @@ use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_core::Time;
 use ctxswitch_core::error::Result;
+use ctxswitch_supervisor::replace_lost_supervisors;
 use overview::overview;
 use receipt::Shown;
 
@@ -44,6 +45,7 @@ impl Status {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let project = self.project.resolve()?;
         let store = &globals.store_for(&project);
+        replace_lost_supervisors(store);
         if let Some(prefix) = &self.request_id {
             let shown = Shown::new(store, &store.receipt(&super::chains::request(store, prefix)?)?);
             globals.output.print(&shown, Shown::describe);
@@ -76,6 +78,7 @@ impl Status {
                 last = frame;
             }
             std::thread::sleep(Duration::from_millis(500));
+            replace_lost_supervisors(store);
         }
     }
 }

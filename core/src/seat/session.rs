@@ -83,6 +83,8 @@ pub struct Session {
     /// The part of that which this process does not count.
     #[serde(default)]
     uncounted_usd: f64,
+    /// For a fork that has taken over: the session whose rows and whose cost it began with.
+    pub copy_of: Option<SessionId>,
     /// What the chain had used before this session.
     #[serde(default)]
     pub tally: Tally,
@@ -133,6 +135,7 @@ impl Session {
             first_reading: None,
             cost_usd: None,
             uncounted_usd: 0.0,
+            copy_of: None,
             tally: Tally::default(),
             transcript_read: 0,
             ask: Ask::Armed,

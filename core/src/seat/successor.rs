@@ -46,16 +46,21 @@ pub struct HandoffProgress {
 
 impl HandoffProgress {
     pub fn of(request: &Request) -> Self {
+        let resets = if request.is_foreign() { 0 } else { request.number };
+        Self { is_foreign: request.is_foreign(), declared: request.declared, ..Self::new(request.id.clone(), resets) }
+    }
+
+    pub fn new(request: RequestId, resets: u32) -> Self {
         Self {
-            request: request.id.clone(),
-            resets: if request.is_foreign() { 0 } else { request.number },
-            is_foreign: request.is_foreign(),
+            request,
+            resets,
+            is_foreign: false,
             submitted: false,
             has_been_read: false,
             is_acknowledged: false,
             goal: None,
             goal_due: false,
-            declared: request.declared,
+            declared: None,
             pages: LinesRead::default(),
             pages_of_words: LinesRead::default(),
             is_outdated: false,

@@ -106,11 +106,14 @@ impl History {
         };
         let mut this = Self { works: Vec::new(), sessions: 0, overhead: ASSUMED, largest: 0, compacted_at: None };
         let (mut resets, mut summaries) = (Vec::<Measured>::new(), Vec::new());
+        let mut counted = spending::Counted::default();
         for chain in chains(store, transcript::all(claude_dir).into_iter().filter(is_recent).collect()) {
             let (mut work, mut known, mut last_at, mut reset) = (None::<Work>, HashSet::new(), None, None::<Measured>);
             for (index, path) in chain.iter().enumerate() {
-                let replies = spending::replies(path);
+                let replies = spending::replies(path, &mut counted);
                 let Some(first) = replies.first() else { continue };
+                // A fork goes on where its original stopped, with no reset.
+                reset.take_if(|_| counted.was_copy);
                 let is_old = |file: &PathBuf| known.contains(file) || file.starts_with(store.requests_dir());
                 let rereads = |reply: &&spending::Reply| {
                     reply.calls > 0 && reply.reads.len() == reply.calls && reply.reads.iter().all(is_old)

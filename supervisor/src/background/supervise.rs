@@ -65,6 +65,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
     let unknown = || Error::refused("this process cannot be identified", "Is /proc mounted?");
     let own = Holder { process: os::seat_of(os::own_pid()).ok_or_else(unknown)?, origin };
     let post = match store.take_post(id, &own)? {
+        None if store.has_nameless_supervisor(id) => store.displace(id, &own)?,
         None if own.origin.is_some() => store.relieve(id, &own)?,
         taken => taken,
     };
@@ -102,7 +103,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
             }
             Err(error) => this.cope_with(&error),
         };
-        let is_displaced = !this.post.is_current() && this.has_failed_for(GIVE_UP_AFTER);
+        let is_displaced = !this.post.is_current() && (store.is_supervised(id) || this.has_failed_for(GIVE_UP_AFTER));
         if !this.requests.is_busy() && (!is_alive || is_displaced || store.is_relief_waiting(id)) {
             if let Some(seat) = this.seat.as_ref().filter(|_| !is_alive && this.post.is_current()) {
                 revival::after_exit(&Context::for_place(store, &seat.place), seat, this.started.as_ref());
@@ -111,7 +112,8 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
             (!is_alive).then(|| this.post.remove());
             return Ok(());
         }
-        let busy = this.requests.is_busy().then(|| boot::uptime() + RETRY_EVERY);
+        let can_be_rung = this.post.name(&this.own);
+        let busy = (this.requests.is_busy() || !can_be_rung).then(|| boot::uptime() + RETRY_EVERY);
         let next = [wake_at, watchdog_due, busy, this.look_at.take()].into_iter().flatten().min();
         alarm.wait(next.map(|at| at.since(boot::uptime())), watchdog.pipe());
     }

@@ -13,7 +13,8 @@ use crate::context;
 
 /// The pause before a supervisor is started again doubles from this, while they keep dying young.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// After that it is left to hooks, the bridge and commands. Each of those starts a pair, so pairs must not try for ever.
+const MAX_DEATHS: u8 = 9;
 const YOUNG: Duration = Duration::from_secs(5);
 
 /// The supervisor's end.
@@ -63,7 +64,10 @@ pub fn stand_by(store: &Store, seat: SeatId, deaths: u8) -> io::Result<()> {
         return Ok(());
     }
     let deaths = if born.elapsed() < YOUNG { deaths.saturating_add(1) } else { 0 };
-    std::thread::sleep(FIRST_PAUSE.saturating_mul(1 << deaths.min(16)).min(LONGEST_PAUSE));
+    if deaths > MAX_DEATHS {
+        return Ok(());
+    }
+    std::thread::sleep(FIRST_PAUSE * (1 << deaths));
     let mut line = context::command_line(store, "supervise", &seat.to_string());
     line.extend(["--deaths".into(), deaths.to_string()]);
     Err(os::become_process(std::process::Command::new(context::binary()).args(&line[1..])))

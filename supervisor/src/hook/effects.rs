@@ -61,7 +61,7 @@ impl Hook<'_> {
     /// Fails if the checkpoint would be written for nothing.
     fn prepare_ask(&mut self) -> Result<Reach> {
         let (store, session) = (&self.context.store, self.seat.session.id.clone());
-        schedule::check_claim(store, &session, &Retry::Latest)?;
+        schedule::check_claim(store, &self.seat, &Retry::Latest)?;
         store.empty_inbox(&session)?;
         let (_, probe) = self.reach()?;
         access::check(store, &self.seat, &Access::BOTH)?;

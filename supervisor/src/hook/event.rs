@@ -127,10 +127,11 @@ fn handle(
     if !seat.apply(&report, now) {
         return Ok(());
     }
-    // Tool calls wake nobody, unless the Watcher sets a time.
+    // Tool calls wake nobody, unless the Watcher sets a time or the supervisor has been killed.
     let must_wake = seat.place.interactive
         && ((is_new_session && *event != Event::InstructionsLoaded)
             || was_cleared
+            || store.has_lost_supervisor(caller.seat)
             || had_dialog != seat.session.dialog
             || (*event == Event::SubagentStop && is_asked)
             || matches!(

@@ -122,7 +122,7 @@ impl Hook<'_> {
                 if store.take_gc_turn() {
                     let _ = os::detach(&mut context::background(store, "gc", "--json"));
                 }
-                clears::release_unconfirmed(store, &self.seat.session.id)?;
+                clears::release_unconfirmed(store, &self.seat)?;
                 (start != Start::Fork).then(|| self.warn_if_superseded());
                 self.survey()
             }

@@ -20,6 +20,7 @@ impl Hook<'_> {
         self.change(|seat| {
             (seat.paused, seat.session.tally) = (original.paused, original.session.tally);
             seat.session.note_cost(original.session.cost_usd);
+            seat.session.copy_of = Some(original.session.id.clone());
             if lacks_handoff {
                 seat.session.successor.clone_from(&original.session.successor);
             }
@@ -28,7 +29,7 @@ impl Hook<'_> {
     }
 
     pub(super) fn warn_if_superseded(&mut self) {
-        if let Some((latest, request)) = self.context.store.last_successor_of(&self.seat.session.id) {
+        if let Some((latest, request)) = self.context.store.last_successor_of(&self.seat.session.id, Some(&self.seat)) {
             self.tell_user(&format!(
                 "a reset has superseded this session, so it knows nothing of the later work. The latest, after reset {}, is \
                  {latest}: `claude --resume {latest}`.",
@@ -44,7 +45,7 @@ impl Hook<'_> {
             && !std::mem::replace(&mut self.seat.session.has_begun, true);
         let (context, store, id) = (self.context, &self.context.store, self.seat.session.id.clone());
         let may_follow_another = matches!(fact, Fact::Started(Start::Startup | Start::Resume) | Fact::Input(_));
-        if !(is_first && may_follow_another) || store.last_successor_of(&id).is_some() {
+        if !(is_first && may_follow_another) || store.last_successor_of(&id, Some(&self.seat)).is_some() {
             return Ok(());
         }
         let Some(chain) = store.chain(&store.chain_of(&id))?.filter(|chain| !revival::is_running(chain)) else {

@@ -31,7 +31,15 @@ impl Hook<'_> {
     /// A session that is resumed in another process stays in its chain.
     pub(super) fn restore_chain(&mut self) {
         let store = &self.context.store;
-        let creator = store.creator(&self.seat.session.id).ok().flatten().and_then(|id| store.request(&id).ok());
+        let id = store.creator(&self.seat.session.id).ok().flatten();
+        let creator = id.as_ref().and_then(|id| store.request(id).ok());
+        // The user's words are in a file of their own, which does not need the request's record.
+        if let Some(id) = id.filter(|id| creator.is_none() && store.folder(id).words().exists()) {
+            let chain = store.chain(&store.chain_of(&self.seat.session.id)).ok().flatten();
+            let resets = chain.map_or(0, |chain| chain.spent.resets).max(1);
+            let settled = HandoffProgress { submitted: true, has_been_read: true, ..HandoffProgress::new(id, resets) };
+            return self.seat.session.successor = Some(settled);
+        }
         if let Some(request) = creator.as_ref().filter(|request| request.continues_chain()) {
             self.seat.session.tally = request.tally;
         }

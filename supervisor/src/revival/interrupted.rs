@@ -59,7 +59,7 @@ pub(crate) fn cut_short(store: &Store, chain: &Chain) -> Option<CutShort> {
 /// The session that the chain goes on in.
 pub(super) fn latest_session(store: &Store, chain: &Chain) -> SessionId {
     let recorded = chain.sessions.last().map_or(&chain.id.0, |session| &session.id);
-    store.last_successor_of(recorded).map_or_else(|| recorded.clone(), |(latest, _)| latest)
+    store.last_successor_of(recorded, None).map_or_else(|| recorded.clone(), |(latest, _)| latest)
 }
 
 impl Interrupted {
