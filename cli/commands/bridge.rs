@@ -4,10 +4,10 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use ctxswitch_claude::{process, settings};
-use ctxswitch_native::bridge;
+use ctxswitch_native::{Native, bridge};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::{guard_supervisor, now, wake_supervisor};
+use ctxswitch_supervisor::{now, wake_supervisor};
 
 use ctxswitch_core::place::{Mode, SeatId};
 use ctxswitch_sys::{clock, os};
@@ -18,6 +18,7 @@ const FIRST_HOOK_WAIT: Duration = Duration::from_secs(10);
 /// A process that is killed closes its pipes a moment before it is gone.
 const EXIT_WAIT: Duration = Duration::from_millis(500);
 
+const WATCH_EVERY: Duration = Duration::from_secs(2);
 pub fn run(arguments: &[String]) -> Exit {
     let (project, claude_dir) = (process::project_dir().unwrap_or_default(), process::config_dir());
     let installed = settings::effective_installation(&project, &claude_dir);
@@ -27,8 +28,8 @@ pub fn run(arguments: &[String]) -> Exit {
     if store.has_seat(seat) {
         let _ = wake_supervisor(&store, seat);
     }
-    let for_guard = store.clone();
-    let _ = std::thread::Builder::new().spawn(move || guard_supervisor(&for_guard, seat));
+    let for_watch = store.clone();
+    let _ = std::thread::Builder::new().spawn(move || keep_watch(&for_watch, seat));
     let for_handoff = store.clone();
     let on_handoff = move |text: &str| {
         let taken = for_handoff
@@ -42,6 +43,24 @@ pub fn run(arguments: &[String]) -> Exit {
         let _ = std::thread::Builder::new().spawn_scoped(scope, || follow_mode(&store, seat, reported));
         bridge::serve(&store, seat, version, Arc::new(on_handoff), modes).map_or(Exit::Failure, |()| Exit::Success)
     })
+}
+
+/// An idle session fires no hook, so this notices a supervisor that was killed together with its watchdog, and a socket
+/// that went with the state folder.
+fn keep_watch(store: &Store, seat: SeatId) {
+    let mut was_lost = false;
+    loop {
+        std::thread::sleep(WATCH_EVERY);
+        // A watchdog that lives has started the supervisor again by the second look.
+        let is_lost = store.has_lost_supervisor(seat);
+        if std::mem::replace(&mut was_lost, is_lost) && is_lost {
+            let _ = wake_supervisor(store, seat);
+        }
+        // Without a record the folder was removed on purpose, or nothing has happened since.
+        if !Native::new(store, seat).seems_loaded() && store.has_seat(seat) {
+            std::process::exit(Exit::Failure.code().into());
+        }
+    }
 }
 
 /// Keeps the seat's record of the permission mode true, and takes it back if the mod leaves a process that lives on.

@@ -120,11 +120,6 @@ impl Store {
         self.post_path(seat, POST).exists() && !self.is_supervised(seat)
     }
 
-    /// Blocks for as long as the present supervisor holds its post.
-    pub fn await_vacancy(&self, seat: SeatId) -> io::Result<()> {
-        file::await_lock(File::open(self.post_path(seat, POST))?.file(), file::Hold::Shared)
-    }
-
     /// Waits for the present supervisor to step down. `None` if that is of the same origin, or another waits already.
     pub fn relieve(&self, seat: SeatId, own: &Holder) -> io::Result<Option<Post>> {
         let holder = self.supervisor_of(seat);

@@ -39,4 +39,4 @@ mod words;
 pub use context::{Context, NOTICE_VARIABLE, binary};
 pub use hook::{Caller, on_blocked, on_hook};
 pub use statusline::record_status;
-pub use wake::{guard_supervisor, replace_lost_supervisors, wake_supervisor};
+pub use wake::{replace_lost_supervisors, wake_supervisor};

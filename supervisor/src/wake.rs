@@ -5,7 +5,6 @@
 //! origin, and a hook or a request from another origin starts one that takes over.
 
 use std::io;
-use std::time::Duration;
 
 use ctxswitch_core::hash::Sha256;
 use ctxswitch_core::place::SeatId;
@@ -13,9 +12,6 @@ use ctxswitch_store::{Origin, Store};
 use ctxswitch_sys::{alarm, env, file, os};
 
 use crate::context::{background, binary};
-
-/// A watchdog that lives has started the supervisor again well within this time.
-const WATCHDOG_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) fn origin_of_hook() -> Origin {
     let described = format!("{:?}", (binary(), file::stamp(binary()).ok(), env::path("PATH")));
@@ -48,16 +44,5 @@ pub fn replace_lost_supervisors(store: &Store) {
     let seats = store.seat_ids().into_iter().flatten();
     for seat in seats.filter(|seat| os::is_alive(*seat) && store.has_lost_supervisor(*seat)) {
         let _ = wake_supervisor(store, seat);
-    }
-}
-
-/// The same for one seat, for as long as that lives.
-pub fn guard_supervisor(store: &Store, seat: SeatId) {
-    while os::is_alive(seat) {
-        let _ = store.await_vacancy(seat);
-        std::thread::sleep(WATCHDOG_TIME);
-        if os::is_alive(seat) && store.has_lost_supervisor(seat) {
-            let _ = wake_supervisor(store, seat);
-        }
     }
 }

@@ -34,6 +34,31 @@ fn the_work_goes_on_when_the_state_folder_is_away_at_the_stop() {
     }
 }
 
+#[test]
+fn the_work_goes_on_when_the_state_folder_is_deleted_while_the_request_waits() {
+    for backend in ["native", "tmux"] {
+        let live = after_checkpoint(Setup::new(backend, ""), |live| live.draft("x"));
+        live.await_reason(0, "draft");
+        wait_for("it to go", || std::fs::remove_dir_all(live.sandbox.state()).ok());
+        live.terminal.type_text("\x7f");
+        assert_goes_on(&live, || ());
+    }
+}
+
+#[test]
+fn the_work_goes_on_when_the_state_folder_is_deleted_before_the_stop() {
+    for backend in ["native", "tmux"] {
+        let live = after_checkpoint(Setup::new(backend, ""), |live| {
+            wait_for("it to go", || std::fs::remove_dir_all(live.sandbox.state()).ok());
+        });
+        // It is sent back to work, or asked again at once.
+        live.see("All done.");
+        live.await_rest();
+        live.submit("/handoff");
+        assert!(live.handoff(&live.first_resumed()).contains(TASK));
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn the_work_goes_on_when_the_disk_is_full_at_the_stop() {
