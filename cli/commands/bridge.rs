@@ -7,7 +7,7 @@ use ctxswitch_claude::{process, settings};
 use ctxswitch_native::{Native, bridge};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::{now, wake_supervisor};
+use ctxswitch_supervisor::{background, now, wake_supervisor};
 
 use ctxswitch_core::place::{Mode, SeatId};
 use ctxswitch_sys::{clock, os};
@@ -24,6 +24,7 @@ pub fn run(arguments: &[String]) -> Exit {
     let installed = settings::effective_installation(&project, &claude_dir);
     let (Some(installed), Some(seat)) = (installed, process::named_seat()) else { return Exit::Success };
     let store = Store::locate(installed.invocation.state_dir).resolved();
+    background::start_logging(&store);
     // The mod starts this again when it is killed, so even a supervisor that died with its watchdog comes back.
     if store.has_seat(seat) {
         let _ = wake_supervisor(&store, seat);

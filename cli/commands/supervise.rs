@@ -53,6 +53,9 @@ fn watched(text: &str) -> Result<Watched, ctxswitch_core::InvalidText> {
 impl Background {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
+        if !matches!(self, Self::Mock) {
+            background::start_logging(store);
+        }
         let delegate = |seat, errand| {
             Context::for_place(store, &store.seat(seat)?.place).feed(seat, Input::Delegated(errand)).map(drop)
         };

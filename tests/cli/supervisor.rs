@@ -123,6 +123,18 @@ fn it_ends_with_its_session_though_the_record_went_in_mid_request() {
 }
 
 #[test]
+fn its_states_go_to_a_bounded_log_that_doctor_names_and_no_words_do() {
+    let world = World::new("", "");
+    let log = world.rig.state().join("journals/background.log");
+    write(&log, "earlier\n".repeat(150_000));
+    let _session = world.scheduled();
+    world.resumed(0);
+    let text = wait_for("the log", || fs_err::read_to_string(&log).ok().filter(|text| text.contains("resetting")));
+    assert!(!text.contains("earlier") && !text.contains(PROMPT) && log.with_extension("log.old").exists(), "{text}");
+    assert_has(world.cli(&["doctor", "--json"]).out, "background.log");
+}
+
+#[test]
 fn a_headless_run_has_no_supervisor() {
     let world = World::new("", "");
     let mut command = world.command();

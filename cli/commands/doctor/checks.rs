@@ -93,6 +93,7 @@ impl Examination<'_> {
             );
         }
         self.otherwise_ok(Check::State, output::path(root));
+        self.otherwise_ok(Check::Log, output::path(&ctxswitch_supervisor::background::log_path(&self.context.store)));
     }
 
     /// Whether the mod should load in a new session.

@@ -27,6 +27,7 @@ pub enum Check {
     StatusLine,
     Rules,
     State,
+    Log,
     Mod,
     Backends,
     Limit,

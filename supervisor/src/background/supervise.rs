@@ -55,6 +55,8 @@ struct Supervisor<'a> {
     unsaved: Option<(Watcher, Seat)>,
     /// Whether the Watcher had set a time, which means that something is at stake.
     is_waiting: bool,
+    /// The Watcher's two states, as last logged.
+    logged: (&'static str, &'static str),
     looks_interrupted_since: Option<Uptime>,
     failing_since: Option<Uptime>,
     has_reported: bool,
@@ -89,6 +91,7 @@ pub fn supervise(store: &Store, id: SeatId, origin: Option<Origin>, deaths: u8) 
         started: None,
         unsaved: None,
         is_waiting: false,
+        logged: ("", ""),
         looks_interrupted_since: None,
         failing_since: None,
         has_reported: false,
@@ -152,6 +155,10 @@ impl Supervisor<'_> {
                     Effect::Send(errand) => next = Some(Input::Sent(errand, sender::send(&context, &seat, errand))),
                     _ => {}
                 }
+            }
+            let states = (seat.watcher().reset_state().name(), seat.watcher().run_state().name());
+            if std::mem::replace(&mut self.logged, states) != states {
+                tracing::info!(seat = %self.id, session = %seat.session.id, reset = states.0, run = states.1);
             }
             self.seat = Some(seat);
         }
@@ -262,6 +269,9 @@ impl Supervisor<'_> {
 
     /// Returns when to look again.
     fn cope_with(&mut self, error: &Error) -> Option<Uptime> {
+        if self.failing_since.is_none() {
+            tracing::error!(seat = %self.id, %error);
+        }
         self.failing_since.get_or_insert(boot::uptime());
         let is_due = self.is_waiting && !self.has_reported && self.has_failed_for(REPORT_AFTER);
         if let Some(seat) = self.seat.as_ref().filter(|_| is_due && self.post.is_current()) {

@@ -64,6 +64,7 @@ pub fn stand_by(store: &Store, seat: SeatId, deaths: u8) -> io::Result<()> {
         return Ok(());
     }
     let deaths = if born.elapsed() < YOUNG { deaths.saturating_add(1) } else { 0 };
+    tracing::warn!(%seat, deaths, "the supervisor has died");
     if deaths > MAX_DEATHS {
         return Ok(());
     }
