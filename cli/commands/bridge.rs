@@ -49,16 +49,18 @@ pub fn run(arguments: &[String]) -> Exit {
 /// An idle session fires no hook, so this notices a supervisor that was killed together with its watchdog, and a socket
 /// that went with the state folder.
 fn keep_watch(store: &Store, seat: SeatId) {
-    let mut was_lost = false;
+    // Each must be seen twice: a watchdog that lives needs a moment, and so does a bridge that is ending by itself.
+    let (mut was_lost, mut was_cut_off) = (false, false);
     loop {
         std::thread::sleep(WATCH_EVERY);
-        // A watchdog that lives has started the supervisor again by the second look.
+
         let is_lost = store.has_lost_supervisor(seat);
         if std::mem::replace(&mut was_lost, is_lost) && is_lost {
             let _ = wake_supervisor(store, seat);
         }
         // Without a record the folder was removed on purpose, or nothing has happened since.
-        if !Native::new(store, seat).seems_loaded() && store.has_seat(seat) {
+        let is_cut_off = !Native::new(store, seat).seems_loaded() && store.has_seat(seat);
+        if std::mem::replace(&mut was_cut_off, is_cut_off) && is_cut_off {
             std::process::exit(Exit::Failure.code().into());
         }
     }

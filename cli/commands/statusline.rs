@@ -45,7 +45,7 @@ fn own_line(store: &Store, seat: &Seat) -> String {
     let mut chain = store.chain(&id).ok().flatten().unwrap_or_else(|| Chain::of_seat(id, seat));
     chain.note_seat(seat, None);
     let gauge = gauge(session.reading.map(|reading| reading.tokens), seat.limit(context.config.limit.at));
-    let resets = session.successor.as_ref().map(|successor| format!("reset {}×", successor.resets));
+    let resets = (session.resets() > 0).then(|| format!("reset {}×", session.resets()));
     Vec::from_iter([Some(format!("ctx {gauge}")), resets, Cost::of(&chain).brief(), state].into_iter().flatten())
         .join(" · ")
 }

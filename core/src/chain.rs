@@ -108,6 +108,8 @@ pub struct ChainSession {
     pub cost_usd: Option<f64>,
     /// For a fork: the session whose replies and whose cost are part of its own.
     pub copy_of: Option<SessionId>,
+    /// What that one had cost by then, if it has gone on since.
+    copied_usd: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -176,6 +178,7 @@ impl Chain {
                 tokens: None,
                 cost_usd: None,
                 copy_of: None,
+                copied_usd: None,
             });
             self.sessions.len() - 1
         });
@@ -204,8 +207,12 @@ impl Chain {
         let session = self.session(&live.id);
         session.transcript = live.transcript.clone().or(session.transcript.take());
         session.tokens = live.reading.map(|reading| reading.tokens).or(session.tokens);
+        let before = session.cost_usd.filter(|before| live.cost_usd > Some(*before));
         session.note_cost(live.cost_usd);
         session.copy_of = live.copy_of.clone().or(session.copy_of.take());
+        for copy in self.sessions.iter_mut().filter(|session| session.copy_of.as_ref() == Some(&live.id)) {
+            copy.copied_usd = copy.copied_usd.or(before);
+        }
         self.add_up();
         // A session that has handed its work on no longer speaks for the chain.
         let has_handed_on = matches!(watcher.reset_state(), ResetState::Resetting(_) | ResetState::Retired(_));
@@ -299,7 +306,8 @@ impl Chain {
         let requests: HashSet<_> = self.sessions.iter().filter_map(|session| session.created_by.as_ref()).collect();
         let cost_of = |id: &SessionId| self.sessions.iter().find(|session| session.id == *id)?.cost_usd;
         let own_cost = |session: &ChainSession| {
-            Some((session.cost_usd? - session.copy_of.as_ref().and_then(cost_of).unwrap_or(0.0)).max(0.0))
+            let copied = session.copied_usd.or_else(|| session.copy_of.as_ref().and_then(cost_of));
+            Some((session.cost_usd? - copied.unwrap_or(0.0)).max(0.0))
         };
         let usd = self.sessions.iter().filter_map(own_cost).reduce(|sum, cost| sum + cost);
         self.spent = Spent { resets: requests.len() as u32, usd };

@@ -157,9 +157,13 @@ impl Notice {
             (Outcome::NotCleared, Cause::UserInput | Cause::Interrupted | Cause::Paused) => "was cancelled",
             (Outcome::NotCleared, _) => "did not happen",
             (_, Cause::UserInput | Cause::Interrupted | Cause::Paused) => "gave way to the user",
-            // Each of these is a deadline, after which the reset can still come to a good end.
+            // Each of these is a deadline, after which a reset in place can still come to a good end.
             (_, Cause::ClearUnconfirmed | Cause::BootstrapUnseen | Cause::NoAck)
-            | (_, Cause::Busy | Cause::Dialog | Cause::Draft | Cause::Obscured) => "is taking longer than expected",
+            | (_, Cause::Busy | Cause::Dialog | Cause::Draft | Cause::Obscured)
+                if request.launch.is_none() =>
+            {
+                "is taking longer than expected"
+            }
             _ => "went wrong",
         };
         let detail = match (end.outcome, receipt.warning()) {

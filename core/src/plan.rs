@@ -45,7 +45,7 @@ impl ResetPlan<'_> {
             mode: session.mode.clone(),
             tokens: session.reading.map(|reading| reading.tokens),
             parent: session.parent().cloned(),
-            number: session.successor.as_ref().map_or(0, |successor| successor.resets) + 1,
+            number: session.resets() + 1,
             retry_of,
             checkpoint_sha256: self.checkpoint.sha256(),
             note: self.note.clone(),

@@ -109,7 +109,7 @@ impl Examined {
             Error::refused(verdict.reason().detail, "Wait for it to report, then write a fresh checkpoint.")
         })?;
         let session = &self.seat.session;
-        let number = session.successor.as_ref().map_or(0, |successor| successor.resets) + 1;
+        let number = session.resets() + 1;
         let over_budget = context.config.budget.reached(session.chain_tally(), Some(number), Time::now());
         if let Some(why) = over_budget.or_else(|| standstill::verdict(context, &self.seat, &self.checkpoint)) {
             context.announce(&Notice::about(Topic::Budget, &self.seat, &why));

@@ -113,4 +113,10 @@ fn what_a_fork_has_copied_is_counted_once() {
     // The session began with a reply of 20,000 tokens.
     let report = world.cli(&["report", "--json"]).ok().json();
     assert_eq!((&report["cost_usd"], &report["chains"][0]["tokens"]), (&json!(2.5), &json!(23_300)), "{report:#}");
+
+    await_chain(&world, &first, |chain| chain["spent"]["usd"] == 2.5);
+    session.fire("SessionStart", json!({"source": "resume", "session_id": first})).unwrap();
+    cost(&mut session, 10.0);
+    session.stop().unwrap();
+    await_chain(&world, &first, |chain| chain["spent"]["usd"] == 10.5);
 }

@@ -5,7 +5,7 @@ mod table;
 
 use std::io::{IsTerminal, Write};
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use ctxswitch_claude::process;
@@ -21,6 +21,8 @@ use crate::output::Exit;
 
 /// JSON lists this many of the latest requests. Older ones stay within reach of `--request-id`.
 const LISTED: usize = 500;
+/// How often `--watch` starts the supervisors that have been killed.
+const REPAIR_EVERY: Duration = Duration::from_secs(10);
 /// How far back the first look goes.
 const FIRST_LOOK: Duration = Duration::from_secs(86_400);
 
@@ -65,7 +67,7 @@ impl Status {
         }
         // A terminal is redrawn in place. A pipe gets each change once, as a table or as one line of JSON.
         let redraws = std::io::stdout().is_terminal() && !globals.output.json;
-        let mut last = String::new();
+        let (mut last, mut repaired_at) = (String::new(), Instant::now());
         loop {
             let now = look()?;
             let frame =
@@ -78,7 +80,10 @@ impl Status {
                 last = frame;
             }
             std::thread::sleep(Duration::from_millis(500));
-            replace_lost_supervisors(store);
+            if repaired_at.elapsed() > REPAIR_EVERY {
+                replace_lost_supervisors(store);
+                repaired_at = Instant::now();
+            }
         }
     }
 }

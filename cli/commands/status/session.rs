@@ -75,7 +75,7 @@ impl LiveSession {
             summary,
             needs_user,
             supervisor_pid: store.supervisor_of(seat.id).map(|holder| holder.process.pid),
-            resets: session.successor.as_ref().map_or(0, |successor| successor.resets),
+            resets: session.resets(),
             request_id: seat.request.clone(),
         }
     }

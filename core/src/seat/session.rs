@@ -85,6 +85,9 @@ pub struct Session {
     uncounted_usd: f64,
     /// For a fork that has taken over: the session whose rows and whose cost it began with.
     pub copy_of: Option<SessionId>,
+    /// For one that the user has gone back to: how many resets its chain had had by then.
+    #[serde(default)]
+    pub resets_at_return: u32,
     /// What the chain had used before this session.
     #[serde(default)]
     pub tally: Tally,
@@ -136,6 +139,7 @@ impl Session {
             cost_usd: None,
             uncounted_usd: 0.0,
             copy_of: None,
+            resets_at_return: 0,
             tally: Tally::default(),
             transcript_read: 0,
             ask: Ask::Armed,
@@ -235,6 +239,11 @@ impl Session {
             self.uncounted_usd = known;
         }
         self.cost_usd = Some(known.max(self.uncounted_usd + reported));
+    }
+
+    /// How many resets the chain has had.
+    pub fn resets(&self) -> u32 {
+        self.successor.as_ref().map_or(0, |successor| successor.resets).max(self.resets_at_return)
     }
 
     /// What the chain has used, this session included.

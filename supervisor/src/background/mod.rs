@@ -2,6 +2,7 @@
 
 mod aliases;
 mod log;
+mod lost_record;
 mod requests;
 mod sender;
 mod supervise;

@@ -10,17 +10,15 @@ use ctxswitch_core::notice::Notice;
 use ctxswitch_core::place::SeatId;
 use ctxswitch_core::reset::{Cause, Reason};
 use ctxswitch_core::seat::{Fact, Report, Seat};
-use ctxswitch_core::watcher::{
-    Effect, Effects, Errand, Input, ResetState, SendResult, Surroundings, UsageLimit, Watcher,
-};
+use ctxswitch_core::watcher::{Effect, Effects, Input, ResetState, SendResult, Surroundings, UsageLimit, Watcher};
 use ctxswitch_core::{Activity, Time, Turn, Uptime};
 use ctxswitch_store::{Holder, Origin, Post, Store};
-use ctxswitch_sys::alarm::{self, Alarm};
+use ctxswitch_sys::alarm::Alarm;
 use ctxswitch_sys::{boot, os};
 
 use super::requests::Requests;
-use super::sender;
 use super::watchdog::Watchdog;
+use super::{lost_record, sender};
 use crate::blocked::Purge;
 use crate::chronicle::Chronicle;
 use crate::context::Context;
@@ -128,7 +126,9 @@ impl Supervisor<'_> {
     /// Returns when to look again.
     fn look(&mut self, is_alive: bool) -> Result<Option<Uptime>> {
         if !self.post.is_current() {
-            self.make_up_for_lost_record()?;
+            if let Some(last) = &mut self.seat {
+                lost_record::make_up_for(self.store, last)?;
+            }
             let gone = || Error::refused(format!("{} has been removed or replaced", self.store.root().display()), "");
             self.post = self.store.take_post(self.id, &self.own)?.ok_or_else(gone)?;
         }
@@ -181,31 +181,6 @@ impl Supervisor<'_> {
             }
         }
         Ok(wake_at)
-    }
-
-    /// The state folder has gone, and with it the only other record of the fact that the agent is stopping for our sake.
-    fn make_up_for_lost_record(&mut self) -> Result<()> {
-        let is_at_stake = |seat: &&Seat| {
-            let watcher = seat.watcher();
-            watcher.open_ask().is_some() || watcher.owed().is_some() || watcher.follows(&seat.session).is_some()
-        };
-        let Some(last) = self.seat.as_ref().filter(is_at_stake).filter(|seat| os::is_alive(seat.id)) else {
-            return Ok(());
-        };
-        let (mut lock, stored) = self.store.lock_seat(self.id)?;
-        let mut seat = stored?.unwrap_or_else(|| last.clone());
-        let (now, then) = (seat.session.counts, last.session.counts);
-        let is_begun_afresh = now.work < then.work || now.user_inputs < then.user_inputs;
-        if is_begun_afresh && seat.session.id == last.session.id {
-            let context = Context::for_place(self.store, &seat.place);
-            context.watch(&mut seat, Input::Delegated(Errand::CarryOn), Surroundings::default());
-        }
-        lock.save(&seat)?;
-        drop(lock);
-        self.seat = Some(seat);
-        self.store.keep_out_of_git();
-        self.store.supervisor_of(self.id).map(|other| alarm::ring(other.process));
-        Ok(())
     }
 
     /// One step of the Watcher, under the seat's lock. If that cannot be saved it is kept here, so that the agent is

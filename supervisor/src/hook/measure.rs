@@ -43,7 +43,7 @@ impl Hook<'_> {
         let (config, session, around) = (&self.context.config, &self.seat.session, &mut self.around);
         let starts_afresh =
             config.keep_going.fresh && around.reviewed == Some(Review::Closed) && around.finished_tasks.is_some();
-        let next_reset = session.successor.as_ref().map_or(0, |successor| successor.resets) + 1;
+        let next_reset = session.resets() + 1;
         let is_due = (around.is_over || around.is_over_hard || starts_afresh) && !self.seat.paused;
         around.budget_reached = config.budget.reached(session.chain_tally(), is_due.then_some(next_reset), Time::now());
     }

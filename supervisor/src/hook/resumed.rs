@@ -2,6 +2,7 @@
 
 use ctxswitch_claude::process::Role;
 use ctxswitch_claude::transcript;
+use ctxswitch_core::budget::Tally;
 use ctxswitch_core::error::Result;
 use ctxswitch_core::reset::Request;
 use ctxswitch_core::seat::{Fact, Seat, Start};
@@ -20,6 +21,7 @@ impl Hook<'_> {
         self.change(|seat| {
             (seat.paused, seat.session.tally) = (original.paused, original.session.tally);
             seat.session.note_cost(original.session.cost_usd);
+            seat.session.resets_at_return = original.session.resets_at_return;
             seat.session.copy_of = Some(original.session.id.clone());
             if lacks_handoff {
                 seat.session.successor.clone_from(&original.session.successor);
@@ -45,8 +47,10 @@ impl Hook<'_> {
             && !std::mem::replace(&mut self.seat.session.has_begun, true);
         let (context, store, id) = (self.context, &self.context.store, self.seat.session.id.clone());
         let may_follow_another = matches!(fact, Fact::Started(Start::Startup | Start::Resume) | Fact::Input(_));
-        if !(is_first && may_follow_another) || store.last_successor_of(&id, Some(&self.seat)).is_some() {
+        if !(is_first && may_follow_another) {
             return Ok(());
+        } else if store.last_successor_of(&id, Some(&self.seat)).is_some() {
+            return self.take_on_later_spending();
         }
         let Some(chain) = store.chain(&store.chain_of(&id))?.filter(|chain| !revival::is_running(chain)) else {
             return Ok(());
@@ -77,6 +81,19 @@ impl Hook<'_> {
             true => self.feed(Input::Delegated(Errand::Resume)),
             false => Ok(()),
         }
+    }
+
+    /// Going back to an earlier session of a chain gives it no new budget.
+    fn take_on_later_spending(&mut self) -> Result<()> {
+        let (store, id) = (&self.context.store, &self.seat.session.id);
+        let Some(chain) = store.chain(&store.chain_of(id))? else { return Ok(()) };
+        let own = chain.sessions.iter().find(|session| session.id == *id).and_then(|session| session.cost_usd);
+        let usd = chain.spent.usd.map(|all| (all - own.unwrap_or(0.0)).max(0.0));
+        self.change(|seat| {
+            (seat.session.tally, seat.session.resets_at_return) =
+                (Tally { usd, began_at: chain.began_at }, chain.spent.resets);
+            seat.session.note_cost(own);
+        })
     }
 
     /// A session that was cut short before it had read its handoff has still to do so. So has one whose transcript ends

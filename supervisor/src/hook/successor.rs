@@ -33,9 +33,12 @@ impl Hook<'_> {
         let store = &self.context.store;
         let id = store.creator(&self.seat.session.id).ok().flatten();
         let creator = id.as_ref().and_then(|id| store.request(id).ok());
-        // The user's words are in a file of their own, which does not need the request's record.
-        if let Some(id) = id.filter(|id| creator.is_none() && store.folder(id).words().exists()) {
-            let chain = store.chain(&store.chain_of(&self.seat.session.id)).ok().flatten();
+        // The user's words are in a file of their own, which does not need the request's record. A session that began
+        // its chain may have been launched from another project, whose words it must not get.
+        let chain = store.chain_of(&self.seat.session.id);
+        let has_words = |id: &_| chain.0 != self.seat.session.id && store.folder(id).words().exists();
+        if let Some(id) = id.filter(|id| creator.is_none() && has_words(id)) {
+            let chain = store.chain(&chain).ok().flatten();
             let resets = chain.map_or(0, |chain| chain.spent.resets).max(1);
             let settled = HandoffProgress { submitted: true, has_been_read: true, ..HandoffProgress::new(id, resets) };
             return self.seat.session.successor = Some(settled);
