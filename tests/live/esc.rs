@@ -78,10 +78,13 @@ fn esc_at_the_new_sessions_first_prompt_is_obeyed() {
 
 #[test]
 fn esc_during_a_slow_stop_hook_cancels_the_reset() {
-    let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": UNTIL_GO}]}]}});
+    // Ours has returned by the time that this one shows itself, and its look at the input box is still fresh.
+    let command =
+        format!("until ls ~/.local/state/ctxswitch/claims/*; do sleep 0.02; done; sleep 0.1; touch slow; {UNTIL_GO}");
+    let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
     let live = Setup { version: "2.1.278", settings, ..Setup::new("tmux", "") }.start(|heard| heard.work(1));
     live.submit(TASK);
-    wait_for("the request", || live.requests().pop());
+    live.await_file("slow");
     let requests = live.api.heard(<[_]>::len);
     live.terminal.type_text("\x1b");
     live.expect(0, "not_cleared", "interrupted");

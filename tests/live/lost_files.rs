@@ -18,6 +18,19 @@ fn assert_goes_on(live: &Live, mend: impl FnOnce()) {
     assert!(live.handoff(&live.first_resumed()).contains(TASK));
 }
 
+/// A session whose record is new may be asked again by itself, so nothing is typed here.
+fn assert_can_be_reset(live: &Live) {
+    let request = wait_for("a reset", || {
+        let (requests, session) = (live.requests(), live.session());
+        let is_idle = session["run_state"] == "idle" && session["reset_state"] != "resetting";
+        if is_idle && requests.iter().all(|request| request["outcome"].is_string() && request["outcome"] != "resumed") {
+            live.sandbox.ctxswitch(&["now"]);
+        }
+        requests.into_iter().find(|request| request["outcome"] == "resumed")
+    });
+    assert!(live.handoff(&request).contains(TASK));
+}
+
 #[test]
 fn the_work_goes_on_when_the_state_folder_is_away_at_the_stop() {
     for backend in ["native", "tmux"] {
@@ -41,7 +54,8 @@ fn the_work_goes_on_when_the_state_folder_is_deleted_while_the_request_waits() {
         live.await_reason(0, "draft");
         wait_for("it to go", || std::fs::remove_dir_all(live.sandbox.state()).ok());
         live.terminal.type_text("\x7f");
-        assert_goes_on(&live, || ());
+        assert!(live.told("Carry on with the task in this session").told.contains(TASK));
+        assert_can_be_reset(&live);
     }
 }
 
@@ -53,9 +67,7 @@ fn the_work_goes_on_when_the_state_folder_is_deleted_before_the_stop() {
         });
         // It is sent back to work, or asked again at once.
         live.see("All done.");
-        live.await_rest();
-        live.submit("/handoff");
-        assert!(live.handoff(&live.first_resumed()).contains(TASK));
+        assert_can_be_reset(&live);
     }
 }
 

@@ -9,6 +9,8 @@ use crate::{Time, Token};
 /// The transcript lags by about 120 ms, and it alone shows some input, such as a queued `!command`. Calm must last
 /// this long before a clear, unless the Stop hook saw an untouched input box no longer ago than this.
 pub const CALM: Duration = Duration::from_millis(300);
+/// A Stop that lasts longer than this may have been cut short by Esc. Outside the mod, only the transcript shows that.
+const QUICK_STOP: Duration = Duration::from_millis(100);
 /// A draft that has not changed for this long is no longer being written.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 /// A draft from just before the Stop counts as abandoned only at about the deadline. It is waited for if that is no
@@ -34,6 +36,11 @@ impl Calm {
     /// Something has happened since the Stop hook looked.
     pub fn distrust_stop(&mut self) {
         self.vouched_until = None;
+    }
+
+    /// For a backend that cannot see Esc.
+    pub fn distrust_slow_stop(&mut self, now: Steady) {
+        self.vouched_until.take_if(|until| until.since(now) < CALM - QUICK_STOP);
     }
 
     pub fn restart(&mut self) {

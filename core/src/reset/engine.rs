@@ -347,6 +347,8 @@ impl Engine {
         let hindered = probe.obstacle.is_some_and(|obstacle| obstacle != Obstacle::LooksBusy);
         if hindered || past_agents || probe.token != self.request.snapshot.token {
             self.calm.distrust_stop();
+        } else if !probe.in_process {
+            self.calm.distrust_slow_stop(now.steady);
         }
         self.in_process = probe.in_process;
         self.judge(&Ok(seen.clone()), past_agents, now)?;
