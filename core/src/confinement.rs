@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::place::SeatId;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Confinement {
@@ -14,6 +16,8 @@ pub struct Confinement {
     pub traits: Vec<Trait>,
     /// In the order of mounting, so that the last one at a point counts.
     pub mounts: Vec<Mount>,
+    /// The furthest of its ancestors that had just the same mounts.
+    pub mounts_of: Option<SeatId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +82,9 @@ impl Confinement {
     }
 
     fn mount_missing_in(&self, new: &Self) -> Option<String> {
-        self.traits.contains(&Trait::OwnMounts).then_some(())?;
+        // What has been mounted or unmounted since was so for both.
+        let are_shared = self.mounts_of.is_some() && self.mounts_of == new.mounts_of;
+        (self.traits.contains(&Trait::OwnMounts) && !are_shared).then_some(())?;
         let differs = |point: &Path| match (self.mount_of(point), new.mount_of(point)?) {
             (None, _) => Some("a root folder of its own".to_owned()),
             (Some(old), new) if old.is_read_only && !new.is_read_only => Some(format!("{} read-only", point.display())),

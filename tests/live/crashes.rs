@@ -181,3 +181,24 @@ fn resuming_a_session_that_a_reset_has_superseded_names_the_latest() {
     live.submit(&format!("/resume {}", first.as_str().unwrap()));
     live.see(&format!("claude --resume {}", latest.as_str().unwrap()));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_mount_that_has_gone_since_the_start_is_not_taken_for_a_sandbox() {
+    use std::process::Command;
+
+    let install = |sandbox: &crate::harness::Sandbox| {
+        sandbox.write("stick/file", "");
+        let mounted = Command::new("mount").args(["-t", "tmpfs", "tmpfs"]).arg(sandbox.root.join("stick")).status();
+        assert!(mounted.unwrap().success());
+        sandbox.ctxswitch(&["install", "60k"]);
+    };
+    let gate = Gate::default();
+    let live = Setup { install, ..with_one_reset(REVIVE) }.start(gated(&gate, |heard| heard.replies == 2));
+    live.submit(TASK);
+    gate.hold(|| {
+        assert!(Command::new("umount").arg(live.sandbox.root.join("stick")).status().unwrap().success());
+        signal("-KILL", pid_of(&live.registry()[0]));
+    });
+    assert!(live.told(RESUMED).told.contains(TASK));
+}

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use ctxswitch_core::Pid;
 use ctxswitch_core::confinement::{Confinement, Mount, Trait};
 
+use crate::processes::{lineage, seat_of};
 /// The kernel gives the machine's own namespaces these numbers.
 const FIRST_NAMESPACES: [(&str, &str, Trait); 2] =
     [("pid", "pid:[4026531836]", Trait::OwnProcesses), ("user", "user:[4026531837]", Trait::OwnUsers)];
@@ -39,9 +40,10 @@ pub fn confinement(pid: Pid) -> Option<Confinement> {
         std::fs::read_link(format!("/proc/{pid}/ns/{kind}")).is_ok_and(|link| link.as_os_str() != *first)
     };
     let mut traits = Vec::from_iter(FIRST_NAMESPACES.into_iter().filter(is_own).map(|(.., own)| own));
+    let (own, of_machine) = (mounts(pid), mounts(Pid(1)));
+    let mounts_of = lineage(pid).skip(1).take_while(|ancestor| mounts(*ancestor) == own).last().and_then(seat_of);
     // Within a namespace of processes, the first one is not the machine's.
-    let (mounts, of_machine) = (mounts(pid), mounts(Pid(1)));
-    let has_own_mounts = !traits.is_empty() || (!of_machine.is_empty() && mounts != of_machine);
+    let has_own_mounts = !traits.is_empty() || (!of_machine.is_empty() && own != of_machine);
     let devices = read(pid, "net/dev")?;
     let has_network =
         devices.lines().filter_map(|line| line.split_once(':')).any(|(name, _)| !IDLE_DEVICES.contains(&name.trim()));
@@ -57,5 +59,5 @@ pub fn confinement(pid: Pid) -> Option<Confinement> {
         (is_enforced, Trait::Profile(profile)),
     ];
     traits.extend(found.into_iter().filter_map(|(holds, one)| holds.then_some(one)));
-    Some(Confinement { user, lost_capabilities, traits, mounts })
+    Some(Confinement { user, lost_capabilities, traits, mounts: own, mounts_of })
 }
