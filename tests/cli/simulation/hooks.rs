@@ -87,7 +87,8 @@ impl World {
                 resets_in: Duration::ZERO,
                 reset_ago: Duration::ZERO,
             }),
-            is_clear_queued: self.queued_clear_as_seen().is_some_and(QueuedClear::stands),
+            is_clear_queued: self.queued_clear_as_seen().is_some_and(QueuedClear::stands)
+                || self.has_queued_clear_run(),
             ..Surroundings::default()
         };
         let rearm = self.setup.rearm && !self.breaks(Guard::Rearm);
@@ -173,6 +174,13 @@ impl World {
     fn measure(&mut self) {
         let reading = ContextSize { tokens: Tokens(self.agent.tokens), at: self.wall() };
         self.seat.session.measure(reading);
+    }
+
+    /// The old session's transcript goes on showing that, while no hook has yet told of the new session.
+    fn has_queued_clear_run(&self) -> bool {
+        self.ledger.was_clear_queued
+            && self.ledger.cleared_from.as_ref() == Some(&self.seat.session.id)
+            && !self.breaks(Guard::QueuedClear)
     }
 
     pub fn session_start_hook(&mut self) {
