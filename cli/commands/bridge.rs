@@ -4,12 +4,10 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use ctxswitch_claude::{process, settings};
+use ctxswitch_core::place::{Mode, SeatId};
 use ctxswitch_native::{Native, bridge};
 use ctxswitch_store::Store;
-use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::{background, now, wake_supervisor};
-
-use ctxswitch_core::place::{Mode, SeatId};
+use ctxswitch_supervisor::{Context, background, now, wake_supervisor};
 use ctxswitch_sys::{clock, os};
 
 use crate::output::Exit;
@@ -17,8 +15,8 @@ use crate::output::Exit;
 const FIRST_HOOK_WAIT: Duration = Duration::from_secs(10);
 /// A process that is killed closes its pipes a moment before it is gone.
 const EXIT_WAIT: Duration = Duration::from_millis(500);
-
 const WATCH_EVERY: Duration = Duration::from_secs(2);
+
 pub fn run(arguments: &[String]) -> Exit {
     let (project, claude_dir) = (process::project_dir().unwrap_or_default(), process::config_dir());
     let installed = settings::effective_installation(&project, &claude_dir);

@@ -201,8 +201,8 @@ impl Folder {
             (self.checkpoint(), Some(&request.checkpoint_sha256)),
             (self.handoff(), request.progress.handoff_sha256.as_ref()),
         ];
-        files.into_iter().try_for_each(|(path, recorded)| match fs_err::read(&path) {
-            Ok(bytes) if Some(&Sha256::of(&bytes)) == recorded || is_rewritten(&path, &Sha256::of(&bytes)) => Ok(()),
+        files.into_iter().try_for_each(|(path, recorded)| match fs_err::read(&path).map(Sha256::of) {
+            Ok(found) if Some(&found) == recorded || is_rewritten(&path, &found) => Ok(()),
             Ok(_) => Err(Reason::new(Cause::Altered, format!("{} has changed since it was recorded", path.display()))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(Reason::new(Cause::Altered, error.to_string()))

@@ -103,13 +103,13 @@ pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(),
 
 /// Whether the request's clear waits in the queue, and can be taken back without touching the user's own input.
 pub fn may_unqueue(request: &Request, seen: &Telemetry) -> bool {
+    // The transcript is late. A hook tells of a typed prompt at once, but only during a turn.
     seen.session == request.session
-&& seen.queued_clear == Some(QueuedClear::Alone)
-// The transcript is late. A hook tells of a typed prompt at once, but only during a turn.
-&& seen.turn == Turn::Running
-&& seen.counts.user_inputs == request.snapshot.counts.user_inputs
-&& !seen.dialog
-&& seen.activity != Some(Activity::Waiting)
+        && seen.queued_clear == Some(QueuedClear::Alone)
+        && seen.turn == Turn::Running
+        && seen.counts.user_inputs == request.snapshot.counts.user_inputs
+        && !seen.dialog
+        && seen.activity != Some(Activity::Waiting)
 }
 
 /// Whether the user has not asked for a halt since the session had been paused `pauses` times.
