@@ -5,9 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
-use ctxswitch_core::error::Error;
-use ctxswitch_core::{Time, text};
 pub use ctxswitch_report::clock;
+use ctxswitch_rules::error::Error;
+use ctxswitch_rules::{Time, text};
 use ctxswitch_sys::env;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;

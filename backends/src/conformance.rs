@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_claude::screen;
-use ctxswitch_core::reset::CALL_BUDGET as BUDGET;
-use ctxswitch_core::{BackendError, Delivery, Line, Pane, Pid, Tab};
+use ctxswitch_rules::reset::CALL_BUDGET as BUDGET;
+use ctxswitch_rules::{BackendError, Delivery, Line, Pane, Pid, Tab};
 use ctxswitch_sys::{clock, os};
 use serde::Serialize;
 

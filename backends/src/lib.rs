@@ -8,13 +8,13 @@ mod typist;
 mod unavailable;
 
 use ctxswitch_claude::{commands, keybindings, screen};
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::reset::{CALL_BUDGET, PassedOver, Request, Route};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{Backend, BackendError, BackendName, Pane, Probe};
 use ctxswitch_native::Native;
 use ctxswitch_native::package::Package;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::reset::{CALL_BUDGET, PassedOver, Request, Route};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{Backend, BackendError, BackendName, Pane, Probe};
 use ctxswitch_sys::clock::SystemClock;
 use registry::{ENTER_IS_REBOUND, HERDR, NATIVE};
 use unavailable::UnavailableBackend;

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use ctxswitch_config::Config;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::Nomination;
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::{BackendError, BackendName, Launcher, Multiplexer, Pane, Pid};
 use ctxswitch_plugin::loader::Library;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::Nomination;
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::{BackendError, BackendName, Launcher, Multiplexer, Pane, Pid};
 use ctxswitch_store::Store;
 
 /// A multiplexer that is also asked for tabs.

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ctxswitch_claude::keybindings;
-use ctxswitch_core::{BackendName, Pid};
 use ctxswitch_native::package::Package;
+use ctxswitch_rules::{BackendName, Pid};
 use ctxswitch_sys::os;
 use serde::Serialize;
 

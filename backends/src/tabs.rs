@@ -1,9 +1,9 @@
 //! Picks where a new tab opens.
 
-use ctxswitch_core::place::Nomination;
-use ctxswitch_core::reset::TabRoute;
-use ctxswitch_core::{BackendError, BackendName, Launcher, Pane, Pid};
 use ctxswitch_desktop::Desktop;
+use ctxswitch_rules::place::Nomination;
+use ctxswitch_rules::reset::TabRoute;
+use ctxswitch_rules::{BackendError, BackendName, Launcher, Pane, Pid};
 use ctxswitch_sys::os;
 
 use crate::registry::{Backends, HERDR, MOCK, NATIVE};

@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::clock::{Clock, Steady};
-use ctxswitch_core::reset::{CALM, describe};
-use ctxswitch_core::screen::{InputBox, ScreenReader};
-use ctxswitch_core::{
+use ctxswitch_rules::clock::{Clock, Steady};
+use ctxswitch_rules::reset::{CALM, describe};
+use ctxswitch_rules::screen::{InputBox, ScreenReader};
+use ctxswitch_rules::{
     Activity, Attempt, Backend, BackendError, Clearance, Delivery, Edit, Line, Multiplexer, Obstacle, Pane, Pid, Probe,
     Token, View, texts,
 };

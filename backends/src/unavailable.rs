@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ctxswitch_core::{Attempt, Backend, BackendError, Delivery, Line, Probe};
+use ctxswitch_rules::{Attempt, Backend, BackendError, Delivery, Line, Probe};
 
 /// Stands in for a backend that could not be opened, and says why to every call.
 pub struct UnavailableBackend(pub BackendError);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::Place;
-use ctxswitch_core::restart::Restart;
-use ctxswitch_core::text::BOM;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::place::Place;
+use ctxswitch_rules::restart::Restart;
+use ctxswitch_rules::text::BOM;
 use ctxswitch_sys::env::Variables;
 use serde::Deserialize;
 

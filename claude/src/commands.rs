@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ctxswitch_core::{Line, texts};
+use ctxswitch_rules::{Line, texts};
 use ctxswitch_sys::file;
 
 const CLEARING: [&str; 3] = ["clear", "new", "reset"];

@@ -1,7 +1,7 @@
 //! What a StopFailure means for the session.
 
-use ctxswitch_core::seat::{ApiFailure, Outlook};
-use ctxswitch_core::text::{clip, sanitize_line};
+use ctxswitch_rules::seat::{ApiFailure, Outlook};
+use ctxswitch_rules::text::{clip, sanitize_line};
 
 pub fn read(kind: Option<String>, message: Option<String>, details: Option<String>) -> ApiFailure {
     let (kind, message) = (kind.unwrap_or("unknown".into()), message.unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ctxswitch_core::text::BOM;
+use ctxswitch_rules::text::BOM;
 use ctxswitch_sys::file;
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::{Activity, Pid, SessionId};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::{Activity, Pid, SessionId};
 use ctxswitch_store as store;
 use ctxswitch_sys::{env, file, os};
 use serde::Deserialize;

@@ -3,9 +3,9 @@
 //! The box is two full-width rules round a row that opens with `❯` and a no-break space. Past prompts, menus and
 //! dialogs use an ordinary space, and anything that the model draws is indented. What cannot be decided is unknown.
 
-use ctxswitch_core::screen::Draft;
-pub use ctxswitch_core::screen::{InputBox, Screen};
-use ctxswitch_core::{Cursor, Obstacle};
+use ctxswitch_rules::screen::Draft;
+pub use ctxswitch_rules::screen::{InputBox, Screen};
+use ctxswitch_rules::{Cursor, Obstacle};
 use unicode_width::UnicodeWidthStr;
 use vt100::Color;
 

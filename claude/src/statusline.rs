@@ -1,7 +1,7 @@
 //! The status line's input.
 
-use ctxswitch_core::SessionId;
-use ctxswitch_core::limit::Tokens;
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::limit::Tokens;
 use serde::Deserialize;
 
 use crate::transcript::Usage;

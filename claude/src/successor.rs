@@ -3,9 +3,9 @@
 use std::io;
 use std::path::Path;
 
-use ctxswitch_core::place::{Mode, Model};
-use ctxswitch_core::restart::Withheld;
-use ctxswitch_core::text::BOM;
+use ctxswitch_rules::place::{Mode, Model};
+use ctxswitch_rules::restart::Withheld;
+use ctxswitch_rules::text::BOM;
 use ctxswitch_sys::file;
 use serde_json::{Map, Value};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ctxswitch_core::SessionId;
+use ctxswitch_rules::SessionId;
 use ctxswitch_store as store;
 use ctxswitch_sys::file;
 use serde::Deserialize;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::seat::{CallId, Fact, TaskId, ToolUse};
-use ctxswitch_core::text;
+use ctxswitch_rules::seat::{CallId, Fact, TaskId, ToolUse};
+use ctxswitch_rules::text;
 use ctxswitch_store::EntryKind;
 use serde::Deserialize;
 use serde_json::value::RawValue;

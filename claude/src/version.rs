@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use ctxswitch_core::text;
+use ctxswitch_rules::text;
 use ctxswitch_sys::os;
 
 use crate::event::Event;

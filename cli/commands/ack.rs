@@ -1,8 +1,8 @@
 use clap::Args;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{AckBy, Outcome};
-use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::{AckBy, Outcome};
+use ctxswitch_rules::{RequestId, SessionId};
 use ctxswitch_supervisor::ack::{self, AckClaim};
 use ctxswitch_supervisor::manual;
 use serde::Serialize;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use ctxswitch_claude::process;
-use ctxswitch_core::alias::Alias;
-use ctxswitch_core::reset::Deadline;
+use ctxswitch_rules::alias::Alias;
+use ctxswitch_rules::reset::Deadline;
 use ctxswitch_sys::env;
 
 use super::new_session::NewSession;

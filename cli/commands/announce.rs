@@ -1,7 +1,7 @@
 use clap::Args;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::place::Place;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::place::Place;
 use ctxswitch_supervisor::{Context, NOTICE_VARIABLE};
 use ctxswitch_sys::env;
 

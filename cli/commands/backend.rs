@@ -2,9 +2,9 @@ use clap::Subcommand;
 use ctxswitch_backends::Availability;
 use ctxswitch_backends::conformance::{self, Check};
 use ctxswitch_claude::process;
-use ctxswitch_core::BackendName;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::text::sanitize_line;
+use ctxswitch_rules::BackendName;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::text::sanitize_line;
 
 use super::args;
 use super::globals::Globals;

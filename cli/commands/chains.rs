@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use ctxswitch_claude::project::Project;
-use ctxswitch_core::RequestId;
-use ctxswitch_core::chain::Chain;
-use ctxswitch_core::error::{Error, Result, unique};
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::error::{Error, Result, unique};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{file, os};
 

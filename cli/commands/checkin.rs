@@ -1,7 +1,7 @@
 use clap::{Args, ValueEnum};
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::text;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::notice::{Notice, Topic};
+use ctxswitch_rules::text;
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::manual;
 

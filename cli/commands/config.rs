@@ -1,7 +1,7 @@
 use clap::Args;
 use ctxswitch_config::Setting;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::text::sanitize_line;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::text::sanitize_line;
 use serde::Serialize;
 
 use super::args::ProjectArg;

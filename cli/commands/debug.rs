@@ -2,8 +2,8 @@ use std::io::Read;
 
 use clap::Subcommand;
 use ctxswitch_claude::screen::{self, InputBox};
-use ctxswitch_core::error::Result;
-use ctxswitch_core::{Cursor, Obstacle};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::{Cursor, Obstacle};
 use serde::Serialize;
 
 use super::globals::Globals;

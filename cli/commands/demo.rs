@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use clap::Args;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::Stage;
 use ctxswitch_mock::Rig;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::reset::Stage;
 use ctxswitch_store::Store;
 use ctxswitch_sys::clock;
 use serde_json::json;

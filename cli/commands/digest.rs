@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ctxswitch_claude::transcript;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 
 use super::globals::Globals;
 use crate::output::Exit;

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use clap::Args;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::reset::Started;
-use ctxswitch_core::{Pid, RequestId};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::reset::Started;
+use ctxswitch_rules::{Pid, RequestId};
 use ctxswitch_store as store;
 use ctxswitch_supervisor::launch::{self, Inheritance};
 use ctxswitch_sys::{env, os};

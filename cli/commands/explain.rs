@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use ctxswitch_core::text::sanitize_line;
 use ctxswitch_hooks::HookCall;
+use ctxswitch_rules::text::sanitize_line;
 use serde::Serialize;
 
 use crate::output::{self, Output};

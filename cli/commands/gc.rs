@@ -1,6 +1,6 @@
 use clap::Args;
 use ctxswitch_config::Config;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 use serde_json::json;
 
 use super::globals::Globals;

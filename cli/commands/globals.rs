@@ -5,7 +5,7 @@ use std::path::Path;
 use ctxswitch_claude::settings::Invocation;
 use ctxswitch_claude::{process, settings};
 use ctxswitch_config::Config;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::Context;
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use clap::Args;
 use ctxswitch_claude::transcript;
-use ctxswitch_core::chain::ChainId;
-use ctxswitch_core::error::{Result, optional};
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::reset::{Outcome, Receipt, Stage, StopRecord};
-use ctxswitch_core::{RequestId, Time, text};
 use ctxswitch_report::{Event, events};
+use ctxswitch_rules::chain::ChainId;
+use ctxswitch_rules::error::{Result, optional};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::reset::{Outcome, Receipt, Stage, StopRecord};
+use ctxswitch_rules::{RequestId, Time, text};
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_supervisor::ack::Ack;
 use ctxswitch_supervisor::summary::Names;

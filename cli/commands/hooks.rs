@@ -2,8 +2,8 @@ use clap::Args;
 use ctxswitch_claude::settings::Invocation;
 use ctxswitch_claude::version::Version;
 use ctxswitch_config::Config;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::place::Flags;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::place::Flags;
 use ctxswitch_supervisor::Context;
 use serde_json::json;
 

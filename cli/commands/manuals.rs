@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::Command;
 use clap_complete::Shell;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 
 use crate::output::Exit;
 

@@ -45,7 +45,7 @@ mod uninstall;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use ctxswitch_core::alias::Alias;
+use ctxswitch_rules::alias::Alias;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{env, os};
 use globals::Globals;

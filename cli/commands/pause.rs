@@ -1,8 +1,8 @@
 use clap::Args;
-use ctxswitch_core::SessionId;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Input;
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Input;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::{Context, sessions};
 use serde_json::json;

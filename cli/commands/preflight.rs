@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::plan::Retry;
-use ctxswitch_core::reset::Reason;
-use ctxswitch_core::{BackendName, RequestId, SessionId, text};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::plan::Retry;
+use ctxswitch_rules::reset::Reason;
+use ctxswitch_rules::{BackendName, RequestId, SessionId, text};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::manual::{self, Examined};
 use serde::Serialize;

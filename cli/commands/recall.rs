@@ -1,9 +1,9 @@
 use clap::Args;
 use ctxswitch_claude::process;
-use ctxswitch_core::chain::Chain;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::{SessionId, text};
 use ctxswitch_recall::{Corpus, Entry, Query, Source};
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::{SessionId, text};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::manual;
 use serde::Serialize;

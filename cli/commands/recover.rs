@@ -1,5 +1,5 @@
 use clap::Args;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 use ctxswitch_store::{Finding, Recovery};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::recover;

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use ctxswitch_core::Time;
-use ctxswitch_core::error::Result;
 use ctxswitch_report::{self as report, ChainReport};
+use ctxswitch_rules::Time;
+use ctxswitch_rules::error::Result;
 use ctxswitch_sys::file;
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 use clap::Args;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Deadline, Policy, Stage};
-use ctxswitch_core::{RequestId, texts};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::{Deadline, Policy, Stage};
+use ctxswitch_rules::{RequestId, texts};
 use serde::Serialize;
 
 use super::args::deadline;

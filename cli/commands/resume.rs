@@ -1,6 +1,6 @@
 use clap::Args;
-use ctxswitch_core::error::{Result, unique};
-use ctxswitch_core::text;
+use ctxswitch_rules::error::{Result, unique};
+use ctxswitch_rules::text;
 use ctxswitch_supervisor::revival::{self, Action, Asked, Resumed};
 use serde_json::json;
 

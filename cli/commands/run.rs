@@ -1,10 +1,10 @@
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_claude::version::Version;
-use ctxswitch_core::BackendName;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::Limit;
-use ctxswitch_core::place::{Flags, Place};
+use ctxswitch_rules::BackendName;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::limit::Limit;
+use ctxswitch_rules::place::{Flags, Place};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::headless::{self, Command, Unsupported};
 use ctxswitch_sys::{file, os};

@@ -1,10 +1,10 @@
 //! The hidden commands that run in the background.
 
 use clap::Subcommand;
-use ctxswitch_core::RequestId;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::watcher::{Errand, Input};
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::watcher::{Errand, Input};
 use ctxswitch_store::Origin;
 use ctxswitch_supervisor::{Context, background};
 
@@ -46,7 +46,7 @@ pub enum Watched {
     Request(RequestId),
 }
 
-fn watched(text: &str) -> Result<Watched, ctxswitch_core::InvalidText> {
+fn watched(text: &str) -> Result<Watched, ctxswitch_rules::InvalidText> {
     text.parse().map(Watched::Supervisor).or_else(|_| text.parse().map(Watched::Request))
 }
 

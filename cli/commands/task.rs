@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use ctxswitch_claude::process::{self, Role};
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::{Pid, SessionId, clock, text, texts};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::{Pid, SessionId, clock, text, texts};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::manual;
 use ctxswitch_sys::os;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::error::Result;
 use ctxswitch_tasks::{Attempt, AttemptEnd, Board, Claimed, Entry, Held, TaskName};
 use serde::Serialize;
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::Layers;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::{Time, clock};
 use ctxswitch_report::tune::{Bill, CACHE_LIFETIME, CACHE_READ, CACHE_WRITE, History, OUTPUT, Overhead, Policy};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::{Time, clock};
 use serde::Serialize;
 
 use super::args::{self, ProjectArg};

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ctxswitch_claude::{process, settings};
-use ctxswitch_core::error::Result;
 use ctxswitch_native::package::Package;
+use ctxswitch_rules::error::Result;
 use serde::Serialize;
 
 use super::args::SettingsArg;

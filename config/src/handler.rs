@@ -7,7 +7,7 @@ use std::time::Duration;
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_claude::tool;
-use ctxswitch_core::text;
+use ctxswitch_rules::text;
 use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 

@@ -3,8 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_store::{self as store, Store};
 use serde::{Deserialize, Serialize};
 

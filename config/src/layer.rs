@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ctxswitch_claude::event::Event;
-use ctxswitch_core::limit::LimitSetting;
-use ctxswitch_core::text;
+use ctxswitch_rules::limit::LimitSetting;
+use ctxswitch_rules::text;
 use ctxswitch_store::Lifetime;
 
 use toml::Spanned;

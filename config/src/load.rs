@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_claude::project::Project;
-use ctxswitch_core::error::{self, Error};
-use ctxswitch_core::limit::LimitSetting;
-use ctxswitch_core::place::Flags;
-use ctxswitch_core::text;
+use ctxswitch_rules::error::{self, Error};
+use ctxswitch_rules::limit::LimitSetting;
+use ctxswitch_rules::place::Flags;
+use ctxswitch_rules::text;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{env, file};
 

@@ -5,13 +5,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::budget::Budget;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
-use ctxswitch_core::reset::{Deadline, Policy};
-use ctxswitch_core::seat::Threshold;
-use ctxswitch_core::watcher::RetryPolicy;
-use ctxswitch_core::{BackendName, text};
+use ctxswitch_rules::budget::Budget;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
+use ctxswitch_rules::reset::{Deadline, Policy};
+use ctxswitch_rules::seat::Threshold;
+use ctxswitch_rules::watcher::RetryPolicy;
+use ctxswitch_rules::{BackendName, text};
 use ctxswitch_store::{Lifetime, Retention};
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! `[[notify]]`.
 
-use ctxswitch_core::notice::Topic;
+use ctxswitch_rules::notice::Topic;
 
 use crate::handler::Program;
 

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::budget::Budget;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
+use ctxswitch_rules::budget::Budget;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_claude::filter::{Condition, Matcher};
-use ctxswitch_core::BackendName;
-use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
-use ctxswitch_core::notice::Topic;
-use ctxswitch_core::reset::{AckBy, Deadline, Evidence, Shells};
+use ctxswitch_rules::BackendName;
+use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
+use ctxswitch_rules::notice::Topic;
+use ctxswitch_rules::reset::{AckBy, Deadline, Evidence, Shells};
 use ctxswitch_store::Lifetime;
 use ctxswitch_sys::env;
 use serde::de::DeserializeOwned;

@@ -43,11 +43,9 @@ pub struct View {
     /// The session that the multiplexer believes to be in the pane.
     pub session: Option<SessionId>,
     /// What [`Multiplexer::edit_if_unchanged`] compares, in a form that only the multiplexer reads.
-    #[doc(hidden)]
     #[serde(skip)]
     pub stamp: Option<String>,
     /// The line that ctxswitch last pasted here, from any process, if the multiplexer keeps a note of it.
-    #[doc(hidden)]
     #[serde(skip)]
     pub pasted: Option<Line>,
 }
@@ -83,7 +81,6 @@ pub enum Obstacle {
     /// The user pressed Esc and has sent nothing since.
     Interrupted,
     /// The user pressed a key a moment ago, and more may follow.
-    #[doc(hidden)]
     Typing,
 }
 
@@ -130,20 +127,24 @@ pub enum Delivery {
 }
 
 /// One change to the input box.
-#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Edit<'a> {
+    /// Pastes this line, without Enter.
     Paste(&'a Line),
+    /// Presses Enter.
     Enter,
     /// Brings this line, which waits in Claude Code's queue, back into the empty box.
     Unqueue(&'a Line),
     /// Deletes this many characters from the start of a box of this many rows. Whatever follows them stays.
     EraseFirst {
+        /// How many to delete.
         characters: usize,
+        /// The height of the box.
         rows: usize,
     },
     /// Deletes the `!` at the start of a box of this many rows and types it there again, which turns shell mode on.
     RetypeShellMark {
+        /// The height of the box.
         rows: usize,
     },
 }
@@ -169,7 +170,6 @@ pub trait Multiplexer {
 
     /// Makes `edit` only if the pane has had no input since `seen`, checking and acting in one step. The default
     /// cannot check, so it pastes and presses Enter regardless, and never erases.
-    #[doc(hidden)]
     fn edit_if_unchanged(&self, seen: &View, edit: Edit<'_>, budget: Duration) -> Delivery {
         match edit {
             Edit::Paste(text) => self.paste(&seen.pane, text, budget),
@@ -181,7 +181,6 @@ pub trait Multiplexer {
     }
 
     /// Drops the note that [`View::pasted`] reports. Best effort.
-    #[doc(hidden)]
     fn forget_paste(&self, _pane: &Pane, _budget: Duration) {}
 }
 
@@ -204,17 +203,13 @@ pub struct Probe {
     /// Whether the backend acts from inside Claude Code. It can then submit past a draft and set a goal.
     pub in_process: bool,
     /// How long the draft has stood unchanged, if the backend can clear past it and leave it intact.
-    #[doc(hidden)]
     pub draft_age: Option<Duration>,
     /// Whether the backend has seen no input and no turn since it started. If its token differs from an earlier one,
     /// a restart is then the only reason.
-    #[doc(hidden)]
     pub nothing_since_start: bool,
     /// Whether the main conversation is known to be at work, as opposed to an agent in the background.
-    #[doc(hidden)]
     pub in_turn: bool,
     /// Whether the last send, whose result was unknown, is now proved to have done nothing and never to arrive.
-    #[doc(hidden)]
     pub last_send_failed: bool,
 }
 
@@ -256,11 +251,9 @@ pub struct Attempt<'a> {
     /// The time for the whole send.
     pub budget: Duration,
     /// Whether a clear may go ahead past the draft that the last probe saw, if that has not changed since.
-    #[doc(hidden)]
     pub past_draft: bool,
     /// Whether the send may go ahead while background agents are all that keeps the session busy. A backend that
     /// types honours this for a line, and never for a clear.
-    #[doc(hidden)]
     pub past_agents: bool,
 }
 
@@ -291,13 +284,11 @@ pub trait Backend {
     fn notify(&mut self, _message: &Line, _budget: Duration) {}
 
     /// Tries to take a clear that was sent out of Claude Code's queue. Only the session's transcript proves that it has.
-    #[doc(hidden)]
     fn unqueue_clear(&mut self, _attempt: Attempt<'_>) -> Delivery {
         Delivery::Refused("this backend cannot take a clear back".into())
     }
 
     /// Text that this backend typed and did not submit, and that may still be in the input box.
-    #[doc(hidden)]
     fn left_in_box(&self) -> Option<Line> {
         None
     }

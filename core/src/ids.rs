@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text;
 use crate::time::Time;
 
 /// Text that cannot serve as the id or line it was given as.
@@ -86,7 +85,6 @@ checked_text!(
 
 impl BackendName {
     /// For names written in the source.
-    #[doc(hidden)]
     pub fn builtin(name: &'static str) -> Self {
         debug_assert!(is_name(name), "a built-in backend name must be a valid name");
         Self(name.to_owned())
@@ -94,10 +92,11 @@ impl BackendName {
 }
 
 impl Line {
-    /// Makes a line of any text, for a message rather than for input.
-    #[doc(hidden)]
+    /// Makes a line of any text, by cutting it short and putting blanks for its control characters.
     pub fn lossy(text: &str) -> Self {
-        let line = text::clip(&text::sanitize_line(text), 800).into_owned();
+        let mut room = 800usize;
+        let fits = |c: &char| room.checked_sub(c.len_utf16()).map(|left| room = left).is_some();
+        let line = String::from_iter(text.chars().map(|c| if c.is_control() { ' ' } else { c }).take_while(fits));
         Self(if line.is_empty() { " ".into() } else { line })
     }
 }
@@ -106,7 +105,6 @@ impl RequestId {
     const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
     /// Nine digits of milliseconds, then five random ones. It sorts after `previous` even if the clock was set back.
-    #[doc(hidden)]
     pub fn generate(now: Time, previous: Option<&Self>) -> Self {
         let value = |digit| Self::DIGITS.iter().position(|known| *known == digit).unwrap_or(0) as u64;
         let earliest = previous.map_or(0, |id| id.0.bytes().take(9).fold(0, |sum, digit| sum * 32 + value(digit)) + 1);

@@ -49,13 +49,13 @@ pub enum Sender {
 }
 
 /// What has become of a clear that Claude Code put in its queue, because a turn had just begun.
-#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum QueuedClear {
     /// It waits, and nothing of the user's waits with it.
     Alone,
     /// It waits among the user's own input, which taking it back would disturb.
     AmongInput,
+    /// It has left the queue, and will not run.
     TakenBack,
     /// It has left the queue in order to run.
     Running,
@@ -113,16 +113,12 @@ pub struct Telemetry {
     /// The request whose bootstrap this session has received.
     pub bootstrapped: Option<RequestId>,
     /// The latest request that was made for this process.
-    #[doc(hidden)]
     pub latest_request: Option<RequestId>,
     /// Why `unseen_input` cannot be known, if the place that would show it cannot be read.
-    #[doc(hidden)]
     pub input_unknown: Option<String>,
     /// Whether an API error has ended a turn, and that turn is still being tried again.
-    #[doc(hidden)]
     pub is_retrying: bool,
     /// The clear that was typed after the checkpoint, if it was queued.
-    #[doc(hidden)]
     pub queued_clear: Option<QueuedClear>,
 }
 

@@ -65,21 +65,3 @@ impl fmt::Display for Time {
         write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.0).unwrap_or_default())
     }
 }
-
-/// A moment since the machine started. Nobody can set this clock, so deadlines that processes share are kept in it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Uptime(i64);
-
-impl Uptime {
-    /// How long after `earlier` this is; zero if it is not after.
-    pub fn since(self, earlier: Uptime) -> Duration {
-        Time(self.0).since(Time(earlier.0))
-    }
-}
-
-impl Add<Duration> for Uptime {
-    type Output = Uptime;
-    fn add(self, duration: Duration) -> Uptime {
-        Self(self.0.saturating_add(millis(duration)))
-    }
-}

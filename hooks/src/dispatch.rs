@@ -7,8 +7,8 @@ use ctxswitch_claude::event::Event;
 use ctxswitch_claude::reply::{MAX_CONTEXT, Permission, Reply, append};
 use ctxswitch_claude::settings;
 use ctxswitch_config::{Config, HandlerSpec};
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::{text, texts};
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::{text, texts};
 use ctxswitch_sys::file;
 
 use crate::call::HookCall;

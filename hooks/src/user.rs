@@ -6,8 +6,8 @@ use std::time::Duration;
 use ctxswitch_claude::process;
 use ctxswitch_claude::reply::{Exit, Reply, after_async_notice};
 use ctxswitch_config::{Action, HandlerSpec, OnError, Program};
-use ctxswitch_core::text;
 use ctxswitch_plugin::loader::{CallError, Library};
+use ctxswitch_rules::text;
 use ctxswitch_sys::os::{self, RunError};
 
 use crate::call::HookCall;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use ctxswitch_claude::transcript::{self, content};
-use ctxswitch_core::SessionId;
-use ctxswitch_core::chain::Chain;
-use ctxswitch_core::hash::Sha256;
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_store::Store;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

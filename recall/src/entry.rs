@@ -6,9 +6,9 @@ use std::path::Path;
 
 use ctxswitch_claude::transcript::Rewound;
 use ctxswitch_claude::transcript::content::{self, Said, Speaker};
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_store::{self as store, EntryKind};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{Searcher, sinks};

@@ -1,6 +1,6 @@
 //! The words that are looked for, in any order and letter case.
 
-use ctxswitch_core::error::{Error, Result};
+use ctxswitch_rules::error::{Error, Result};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use unicode_normalization::UnicodeNormalization;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use ctxswitch_core::{Time, text};
+use ctxswitch_rules::{Time, text};
 
 use crate::corpus::Corpus;
 use crate::entry::{Entry, Source};

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ctxswitch_core::Time;
-use ctxswitch_core::journal::Phase;
-use ctxswitch_core::limit::Tokens;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::limit::Tokens;
 
 use crate::clock::clock;
 use crate::events::EventKind;

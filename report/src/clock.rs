@@ -1,6 +1,6 @@
 //! Times as the user reads them.
 
-use ctxswitch_core::Time;
+use ctxswitch_rules::Time;
 
 /// The time of day, where the user is.
 pub fn clock(time: Time, format: &str) -> String {

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use ctxswitch_core::journal::{Happening, JournalEntry};
-use ctxswitch_core::notice::Topic;
-use ctxswitch_core::{Time, text};
+use ctxswitch_rules::journal::{Happening, JournalEntry};
+use ctxswitch_rules::notice::Topic;
+use ctxswitch_rules::{Time, text};
 use serde::Serialize;
 
 /// A notice that comes this soon after an API error, and quotes it, says nothing new.

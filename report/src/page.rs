@@ -1,7 +1,7 @@
 //! The report as one page that needs no network and no script.
 
 use askama::Template;
-use ctxswitch_core::Time;
+use ctxswitch_rules::Time;
 
 use crate::chart::{Axis, Chart, Tick};
 use crate::clock::clock;

@@ -3,12 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::{Chain, ChainId};
-use ctxswitch_core::error::Result;
-use ctxswitch_core::journal::{Happening, Phase};
-use ctxswitch_core::restart::Restart;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::journal::{Happening, Phase};
+use ctxswitch_rules::restart::Restart;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_sys::{boot, file};
 
 use crate::record;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ctxswitch_core::checkpoint::{self, Checkpoint, Faults};
+use ctxswitch_rules::checkpoint::{self, Checkpoint, Faults};
 use ctxswitch_sys::file;
 
 /// Reads a checkpoint, and checks that the paths it names can be read.

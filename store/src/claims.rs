@@ -3,11 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::error::Result;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::Request;
-use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::Request;
+use ctxswitch_rules::{RequestId, SessionId};
 use ctxswitch_sys::file;
 use fs_err::File;
 use serde::{Deserialize, Serialize};

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::{Result, optional};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::handoff::{TYPED_WORDS, UserMessages};
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Cause, Outcome, Reason, Request, Stage};
-use ctxswitch_core::{SessionId, Time};
-use ctxswitch_core::{text, texts};
+use ctxswitch_rules::error::{Result, optional};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::handoff::{TYPED_WORDS, UserMessages};
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::{Cause, Outcome, Reason, Request, Stage};
+use ctxswitch_rules::{SessionId, Time};
+use ctxswitch_rules::{text, texts};
 use ctxswitch_sys::file;
 use fs_err::File;
 

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::chain::{Chain, ChainId};
-use ctxswitch_core::error::{Result, optional};
-use ctxswitch_core::reset::Launch;
-use ctxswitch_core::{RequestId, SessionId, Time, texts};
+use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::error::{Result, optional};
+use ctxswitch_rules::reset::Launch;
+use ctxswitch_rules::{RequestId, SessionId, Time, texts};
 use ctxswitch_sys::{file, os};
 
 use crate::record;

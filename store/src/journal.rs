@@ -3,10 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::ChainId;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::journal::{Happening, JournalEntry};
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_rules::chain::ChainId;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::journal::{Happening, JournalEntry};
+use ctxswitch_rules::{SessionId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::record;

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::handoff::Learnt;
-use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::handoff::Learnt;
+use ctxswitch_rules::{RequestId, SessionId};
 
 use crate::record;
 use crate::root::Store;

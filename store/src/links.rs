@@ -3,12 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::ChainId;
-use ctxswitch_core::error::{Result, optional};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::reset::Request;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{RequestId, SessionId};
+use ctxswitch_rules::chain::ChainId;
+use ctxswitch_rules::error::{Result, optional};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::reset::Request;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{RequestId, SessionId};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Seek, Write};
 use std::path::PathBuf;
 
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_sys::file;
 
 use crate::root::Store;

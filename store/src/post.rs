@@ -5,9 +5,9 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::error::optional;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::error::optional;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_sys::{alarm, file, os};
 use fs_err::File;
 use serde::{Deserialize, Serialize};

@@ -3,10 +3,10 @@
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::optional;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::seat::TurnId;
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_rules::error::optional;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::seat::TurnId;
+use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use ctxswitch_core::error::{Error, Result, optional};
-use ctxswitch_core::format::Format;
+use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::format::Format;
 use ctxswitch_sys::file;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -1,7 +1,7 @@
 //! What was done for a session after its request had failed.
 
-use ctxswitch_core::format::Format;
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::{SessionId, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

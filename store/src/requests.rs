@@ -3,9 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use ctxswitch_core::RequestId;
-use ctxswitch_core::error::{Error, Result, unique};
-use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request};
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::error::{Error, Result, unique};
+use ctxswitch_rules::reset::{Cause, End, Outcome, Reason, Receipt, Request};
 use ctxswitch_sys::file;
 
 use crate::folder::Folder;

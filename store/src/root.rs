@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::format::Format;
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::FileStamp;
-use ctxswitch_core::{SessionId, Time, error};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::seat::FileStamp;
+use ctxswitch_rules::{SessionId, Time, error};
 use ctxswitch_sys::{env, file, os};
 
 use crate::record;

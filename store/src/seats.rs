@@ -3,9 +3,9 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use ctxswitch_core::error::{Error, Result, optional};
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_sys::{file, os};
 use fs_err::File;
 

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Access, Layers, team};
-use ctxswitch_core::place::Place;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Attention;
 use ctxswitch_native::Native;
 use ctxswitch_native::wire::{Decision, Permission};
+use ctxswitch_rules::place::Place;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_store::Store;
 
 pub(crate) fn settings_of(seat: &Seat) -> Layers {

@@ -1,12 +1,12 @@
 //! The acknowledgment. A whole Read of the handoff and the `ack` command meet the same checks.
 
-use ctxswitch_core::error::Error;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::reset::{AckBy, Cause, Request};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{RequestId, SessionId, Time};
+use ctxswitch_rules::error::Error;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::reset::{AckBy, Cause, Request};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{RequestId, SessionId, Time};
 use ctxswitch_store::{self as store, Store};
 use serde::{Deserialize, Serialize};
 

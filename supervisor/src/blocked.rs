@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use ctxswitch_claude::prompt::{self, same_words};
 use ctxswitch_claude::transcript::{self, TranscriptInputs};
-use ctxswitch_core::Time;
-use ctxswitch_core::chain::ChainSession;
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::chain::ChainSession;
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_store::{Entry, EntryKind, Store};
 
 /// The first hook to block is not kept waiting for ours.

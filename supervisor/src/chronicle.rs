@@ -5,12 +5,12 @@ use std::collections::HashSet;
 
 use ctxswitch_claude::process::Role;
 use ctxswitch_claude::transcript::spending;
-use ctxswitch_core::journal::{Happening, Phase, question_in};
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::RunState;
-use ctxswitch_core::{Activity, SessionId, Turn, text};
+use ctxswitch_rules::journal::{Happening, Phase, question_in};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::notice::{Notice, Topic};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::RunState;
+use ctxswitch_rules::{Activity, SessionId, Turn, text};
 use ctxswitch_sys::alert;
 use ctxswitch_tasks::Board;
 

@@ -1,11 +1,11 @@
 //! Tying a clear to the request that sent it, also when the hook that should have reported it has failed.
 
 use ctxswitch_claude::transcript;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Request, Stage};
-use ctxswitch_core::seat::{Fact, Report, Seat, Start};
-use ctxswitch_core::{QueuedClear, SessionId, Time};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::{Request, Stage};
+use ctxswitch_rules::seat::{Fact, Report, Seat, Start};
+use ctxswitch_rules::{QueuedClear, SessionId, Time};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 

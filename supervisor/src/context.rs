@@ -7,14 +7,14 @@ use std::sync::LazyLock;
 
 use ctxswitch_backends::Backends;
 use ctxswitch_config::{Config, Strategy};
-use ctxswitch_core::chain::Chain;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::journal::Happening;
-use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{Line, text};
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::journal::Happening;
+use ctxswitch_rules::notice::{Notice, Topic};
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{Line, text};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{alert, file, os, spelling};
 
@@ -27,7 +27,7 @@ pub fn binary() -> &'static Path {
         let real = std::env::current_exe().unwrap_or_else(|_| "ctxswitch".into());
         let called = std::env::args_os().next().and_then(|name| std::path::absolute(os::which(name.to_str()?)?).ok());
         // Rules and settings name `ctxswitch`, so a link with one of context-reset's names stands for that.
-        let is_alias = called.as_deref().and_then(ctxswitch_core::alias::Alias::of).is_some();
+        let is_alias = called.as_deref().and_then(ctxswitch_rules::alias::Alias::of).is_some();
         let called =
             if is_alias { os::which("ctxswitch").and_then(|path| std::path::absolute(path).ok()) } else { called };
         // An upgrade can replace the file under a running process.
@@ -82,7 +82,7 @@ impl Context {
         }
         let seat = notice.seat.filter(|_| notice.needs_user).and_then(|id| store.seat(id).ok());
         if let Some((_, _, mut backend)) = seat.as_ref().and_then(|seat| self.backends().reach(seat).ok()) {
-            backend.notify(&Line::lossy(&format!("ctxswitch: {}", notice.detail)), CALL_BUDGET);
+            backend.notify(&Line::lossy(&format!("ctxswitch: {}", text::sanitize_line(&notice.detail))), CALL_BUDGET);
         }
         let failures = sinks::send(&self.config.notify, notice);
         let title = format!("ctxswitch: {}", notice.name.as_deref().unwrap_or("a session"));

@@ -1,13 +1,13 @@
 //! Feeding the Watcher: what it must be shown, and the effects that are the same whoever feeds it.
 
 use ctxswitch_config::Strategy;
-use ctxswitch_core::RequestId;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::Receipt;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Effect, Effects, Input, Policy, Surroundings};
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::notice::{Notice, Topic};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::reset::Receipt;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Effect, Effects, Input, Policy, Surroundings};
 use ctxswitch_sys::boot;
 
 use crate::clears;

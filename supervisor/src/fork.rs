@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use ctxswitch_claude::{process, transcript};
-use ctxswitch_core::SessionId;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_store::Store;
 use ctxswitch_tasks::Board;
 

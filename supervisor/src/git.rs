@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::error::optional;
-use ctxswitch_core::handoff::Git;
-use ctxswitch_core::{Time, text};
+use ctxswitch_rules::error::optional;
+use ctxswitch_rules::handoff::Git;
+use ctxswitch_rules::{Time, text};
 use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::file;
 use ctxswitch_sys::os::{self, Finished};

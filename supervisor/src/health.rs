@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use ctxswitch_core::Activity;
-use ctxswitch_core::reset::Receipt;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Attention, Input, ResetState, Surroundings, Watcher};
+use ctxswitch_rules::Activity;
+use ctxswitch_rules::reset::Receipt;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Attention, Input, ResetState, Surroundings, Watcher};
 use serde::Serialize;
 
 use crate::context::Context;

@@ -1,7 +1,7 @@
 //! Taking one request to its end: the engine's runner, joined to the disk and the real clock.
 
-use ctxswitch_core::reset::{Event, Request, Runner};
-use ctxswitch_core::{Backend, Line};
+use ctxswitch_rules::reset::{Event, Request, Runner};
+use ctxswitch_rules::{Backend, Line};
 use ctxswitch_store::Store;
 use ctxswitch_sys::clock::SystemClock;
 

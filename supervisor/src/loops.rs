@@ -1,11 +1,11 @@
 //! Another Stop hook can keep a session going in a loop. If it keeps its state by session id, a reset ends it.
 
 use ctxswitch_claude::transcript;
-use ctxswitch_core::SessionId;
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::RunState;
-use ctxswitch_core::{Activity, Turn};
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::RunState;
+use ctxswitch_rules::{Activity, Turn};
 
 use crate::context::Context;
 use crate::telemetry;

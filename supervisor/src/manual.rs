@@ -4,14 +4,14 @@ use std::path::Path;
 
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::Access;
-use ctxswitch_core::checkpoint::{Checkpoint, Status};
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{self, Cause, CheckpointSnapshot, Policy, Reason, Request, Route, Shells};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{Obstacle, Probe, SessionId, Time};
+use ctxswitch_rules::checkpoint::{Checkpoint, Status};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::notice::{Notice, Topic};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::plan::{ResetPlan, Retry};
+use ctxswitch_rules::reset::{self, Cause, CheckpointSnapshot, Policy, Reason, Request, Route, Shells};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{Obstacle, Probe, SessionId, Time};
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, os};
 

@@ -1,12 +1,12 @@
 //! What the transcript cannot say of a context: where it is compacted, and its size if replies carry no usage.
 
 use ctxswitch_claude::transcript;
-use ctxswitch_core::Time;
-use ctxswitch_core::limit::{LimitSetting, Tokens};
-use ctxswitch_core::seat::{Compaction, Seat};
-use ctxswitch_core::watcher::Attention;
 use ctxswitch_native::Native;
 use ctxswitch_native::wire::Usage;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::limit::{LimitSetting, Tokens};
+use ctxswitch_rules::seat::{Compaction, Seat};
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_store::Store;
 
 use crate::access;

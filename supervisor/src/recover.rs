@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::{Cause, Outcome, Receipt, Request, Stage};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Input;
-use ctxswitch_core::{Line, SessionId};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::reset::{Cause, Outcome, Receipt, Request, Stage};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Input;
+use ctxswitch_rules::{Line, SessionId};
 use ctxswitch_store::{self as store, Finding, Folder, Recovery, Store};
 use ctxswitch_sys::{clock, os};
 

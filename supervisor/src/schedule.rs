@@ -3,13 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, StopRecord};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Input, Surroundings};
-use ctxswitch_core::{RequestId, Time};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::plan::{ResetPlan, Retry};
+use ctxswitch_rules::reset::{Cause, End, Outcome, Reason, Receipt, Request, StopRecord};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Input, Surroundings};
+use ctxswitch_rules::{RequestId, Time};
 use ctxswitch_store::{self as store, Origin, Store};
 use ctxswitch_sys::{clock, file};
 use fs_err::File;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ctxswitch_config::{Destination, Sink};
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::{Time, text};
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::{Time, text};
 use ctxswitch_sys::{env, os};
 use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::RequestId;
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::Request;
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::Request;
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::file;
 use ctxswitch_tasks::Board;

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::Launch;
-use ctxswitch_core::texts;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::Launch;
+use ctxswitch_rules::texts;
 use ctxswitch_store::Folder;
 use ctxswitch_sys::file;
 

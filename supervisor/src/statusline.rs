@@ -2,10 +2,10 @@
 
 use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_claude::transcript;
-use ctxswitch_core::Time;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_store::Store;
 
 /// Saves the status line's reading, if it is about the seat's present session.

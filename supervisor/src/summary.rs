@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 
 use ctxswitch_claude::{prompt, tool, transcript};
-use ctxswitch_core::chain::{Chain, ChainId};
-use ctxswitch_core::journal::{Phase, question_in};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{SessionId, Time, text};
+use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::journal::{Phase, question_in};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{SessionId, Time, text};
 use ctxswitch_store::{EntryKind, Store};
 use ctxswitch_sys::checkout::Checkout;
 use serde::Serialize;
@@ -125,7 +125,7 @@ impl Summary {
     pub fn of(store: &Store, chain: &Chain, seat: Option<&Seat>, name: String) -> Self {
         let latest = chain.sessions.last();
         let is_in_turn =
-            seat.is_some_and(|seat| seat.session.turn == ctxswitch_core::Turn::Running) || chain.cut_short.is_some();
+            seat.is_some_and(|seat| seat.session.turn == ctxswitch_rules::Turn::Running) || chain.cut_short.is_some();
         let words = latest.and_then(|latest| last_words(store, &latest.id, latest.transcript.as_deref(), is_in_turn));
         let cut_short = revival::cut_short(store, chain);
         let phase = match seat {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Attention, Review};
-use ctxswitch_core::{text, texts};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Attention, Review};
+use ctxswitch_rules::{text, texts};
 use ctxswitch_sys::os::{self, RunError};
 use ctxswitch_tasks::{Board, Entry, Failure, MAX_FAILURES, TaskName};
 

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use ctxswitch_claude::process::Role;
 use ctxswitch_claude::transcript::{Gap, Position, TranscriptInputs};
 use ctxswitch_claude::{process, prompt};
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::Request;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::reset::Request;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{
     Activity, ClearEvidence, RequestId, Sender, SessionId, SessionTelemetry, Telemetry, TelemetryError, Time, Turn,
 };
 use ctxswitch_store::Store;

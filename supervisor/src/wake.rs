@@ -6,8 +6,8 @@
 
 use std::io;
 
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_store::{Origin, Store};
 use ctxswitch_sys::{alarm, env, file, os};
 

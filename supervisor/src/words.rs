@@ -4,10 +4,10 @@ use std::path::Path;
 
 use ctxswitch_claude::prompt::{self, same_words};
 use ctxswitch_claude::transcript::{Position, Prompt, PromptOrigin, Rewound, TranscriptInputs, content};
-use ctxswitch_core::error::Result;
-use ctxswitch_core::handoff::{MessageKind, UserMessage, UserMessages};
-use ctxswitch_core::reset::StopRecord;
-use ctxswitch_core::{RequestId, SessionId, Time, text, texts};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::handoff::{MessageKind, UserMessage, UserMessages};
+use ctxswitch_rules::reset::StopRecord;
+use ctxswitch_rules::{RequestId, SessionId, Time, text, texts};
 use ctxswitch_store::{self as store, Entry, EntryKind, Store};
 use ctxswitch_sys::file;
 

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::Time;
-use ctxswitch_core::clock::{Clock, Steady};
+use ctxswitch_rules::Time;
+use ctxswitch_rules::clock::{Clock, Steady};
 
 pub struct SystemClock;
 

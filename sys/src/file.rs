@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::error::optional;
+use ctxswitch_rules::error::optional;
 use fs_err::{File, OpenOptions};
 use tempfile::NamedTempFile;
 

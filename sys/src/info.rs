@@ -1,6 +1,6 @@
 //! What the system says of a process or a file.
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 
 use crate::env::Variables;
 

@@ -1,8 +1,8 @@
 //! Who has claimed which task, when, and how each claim ended.
 
-use ctxswitch_core::Time;
-use ctxswitch_core::chain::ChainId;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::chain::ChainId;
+use ctxswitch_rules::place::SeatId;
 use serde::{Deserialize, Serialize};
 
 use crate::list::TaskName;

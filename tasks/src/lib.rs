@@ -12,11 +12,11 @@ mod review;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::Time;
-use ctxswitch_core::error::{Error, Result, optional};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{file, os};

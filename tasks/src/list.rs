@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::text::BOM;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::text::BOM;
 use serde::{Deserialize, Serialize};
 
 use crate::checkbox::{Checkbox, Mark, after_bullets, checkbox, given_id, is_struck_out};

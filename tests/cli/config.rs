@@ -190,7 +190,7 @@ fn no_untrusted_file_stops_a_reset_or_drops_the_users_words() {
 
 #[test]
 fn an_untrusted_limit_is_judged_in_the_sessions_own_window_and_never_compounds() {
-    use ctxswitch_core::limit::{LimitSetting, Tokens};
+    use ctxswitch_rules::limit::{LimitSetting, Tokens};
     let proposed = |own: LimitSetting, wanted: &str| own.with_proposal(wanted.parse().unwrap());
     let resolved = |limit: LimitSetting, window, compacts_at| {
         limit.resolve(Some(Tokens(window)), Some(Tokens(compacts_at)), Tokens(0)).0

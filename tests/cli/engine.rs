@@ -3,16 +3,16 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::time::Duration;
 
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::clock::{Clock, Steady};
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::clock::{Clock, Steady};
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::plan::{ResetPlan, Retry};
+use ctxswitch_rules::reset::{
     CALM, Cause, CheckpointSnapshot, Deadline, Outcome, Policy, Reason, Records, Request, Route, Runner,
 };
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::*;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::*;
 
 const HOUR: i64 = 3_600_000;
 const RESUMED: (Outcome, Cause) = (Outcome::Resumed, Cause::Acknowledged);

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::text;
 use ctxswitch_mock::{Rig, Session};
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::text;
 use ctxswitch_sys::os;
 use serde_json::{Value, json};
 

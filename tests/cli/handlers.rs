@@ -172,7 +172,7 @@ fn handlers_run_side_by_side_and_a_timeout_ends_the_whole_group() {
     let reply = fire(&world, "UserPromptSubmit", json!({})).ok().json();
     assert_eq!(context(&reply), "a\nb");
     assert_has(&reply["systemMessage"], "`hung` failed: timed out");
-    let child = ctxswitch_core::Pid(read(world.rig.project().join("child")).trim().parse().unwrap());
+    let child = ctxswitch_rules::Pid(read(world.rig.project().join("child")).trim().parse().unwrap());
     wait_for("the child to go", || ctxswitch_sys::os::process(child).is_none().then_some(()));
 }
 

@@ -1,6 +1,6 @@
 //! What the next session is told.
 
-use ctxswitch_core::Time;
+use ctxswitch_rules::Time;
 use serde_json::{Value, json};
 
 use crate::common::*;

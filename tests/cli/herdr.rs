@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ctxswitch_backends::Typist;
-use ctxswitch_core::{
-    Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Multiplexer, Obstacle, Pane, Pid, Tab,
-};
 use ctxswitch_herdr::Herdr;
 use ctxswitch_mock::{Screen, draw};
+use ctxswitch_rules::{
+    Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Multiplexer, Obstacle, Pane, Pid, Tab,
+};
 use ctxswitch_sys::clock::SystemClock;
 use interprocess::local_socket::prelude::*;
 use interprocess::local_socket::{GenericFilePath, ListenerOptions};

@@ -1,8 +1,8 @@
 //! `new-session` and `digest`.
 
-use ctxswitch_core::{Line, Pid, Tab};
 use ctxswitch_desktop::Desktop;
 use ctxswitch_mock::{Screen, Sent, Session};
+use ctxswitch_rules::{Line, Pid, Tab};
 use ctxswitch_sys::os;
 use serde_json::{Value, json};
 

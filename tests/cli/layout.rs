@@ -232,22 +232,32 @@ fn a_circle_is_found_however_it_is_spelt() {
 }
 
 #[test]
-fn core_depends_on_no_crate_of_ours_and_does_no_io() {
-    let manifest = manifest("core");
-    let targets = manifest.get("target").into_iter().flat_map(|targets| targets.as_table().unwrap().values());
-    let tables = targets.filter_map(|target| target.get("dependencies")).chain([&manifest["dependencies"]]);
-    for name in tables.flat_map(|table| table.as_table().unwrap().keys()) {
-        assert!(!name.starts_with("ctxswitch"), "core depends on {name}");
+fn core_and_rules_depend_on_no_other_crate_of_ours_and_do_no_io() {
+    for folder in ["core", "rules"] {
+        let manifest = manifest(folder);
+        let targets = manifest.get("target").into_iter().flat_map(|targets| targets.as_table().unwrap().values());
+        let tables = targets.filter_map(|target| target.get("dependencies")).chain([&manifest["dependencies"]]);
+        for name in tables.flat_map(|table| table.as_table().unwrap().keys()) {
+            assert!(!name.starts_with("ctxswitch") || name == "ctxswitch-core", "{folder} depends on {name}");
+        }
+        let is_io = |path: &[String]| matches!(path, [std, module, ..] if std == "std" && ["fs", "process", "net", "env", "thread"].contains(&&**module));
+        let mentions = library(folder).mentions.into_iter().filter(|mention| is_io(&mention.path));
+        let uses: Vec<_> =
+            mentions.map(|found| format!("{}: {}", found.file.display(), found.path.join("::"))).collect();
+        assert!(uses.is_empty(), "{folder} does I/O:\n{}", uses.join("\n"));
     }
-    let is_io = |path: &[String]| matches!(path, [std, module, ..] if std == "std" && ["fs", "process", "net", "env"].contains(&&**module));
-    let mentions = library("core").mentions.into_iter().filter(|mention| is_io(&mention.path));
-    let uses: Vec<_> = mentions.map(|found| format!("{}: {}", found.file.display(), found.path.join("::"))).collect();
-    assert!(uses.is_empty(), "core does I/O:\n{}", uses.join("\n"));
 }
 
 #[test]
-fn core_hooks_and_supervisor_never_name_herdr() {
-    for folder in ["core", "hooks", "supervisor"] {
+fn core_hides_nothing_from_its_docs() {
+    for file in library("core").modules.into_values().flatten() {
+        assert!(!read(&file).contains("doc(hidden)"), "{}", file.display());
+    }
+}
+
+#[test]
+fn core_rules_hooks_and_supervisor_never_name_herdr() {
+    for folder in ["core", "rules", "hooks", "supervisor"] {
         let sources = library(folder).modules.into_values().flatten();
         for file in sources.chain([workspace().join(folder).join("Cargo.toml")]) {
             assert!(!read(&file).to_lowercase().contains("herdr"), "{} names Herdr", file.display());

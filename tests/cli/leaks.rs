@@ -31,7 +31,7 @@ fn an_agent_may_use_its_own_chains_files_and_no_others() {
     let (handoff, inbox) = (file_of(&request, "handoff.md"), state.join(format!("inbox/{}.json", own.id().unwrap())));
     let link = world.rig.project().join("link.md");
     std::os::unix::fs::symlink(&handoff, &link).unwrap();
-    let line = |command: &str, path: &Path| json!({"command": command.replace("PATH", &ctxswitch_core::text::shell_word(path.to_str().unwrap()))});
+    let line = |command: &str, path: &Path| json!({"command": command.replace("PATH", &ctxswitch_rules::text::shell_word(path.to_str().unwrap()))});
     for (tool, input, for_own) in [
         ("Read", json!({"file_path": handoff}), "allow"),
         ("Read", json!({"file_path": link}), "allow"),
@@ -149,7 +149,7 @@ fn a_prompt_that_another_hook_blocks_is_no_task_and_is_not_kept() {
     let content = "UserPromptSubmit operation blocked by hook:\nno\n\nOriginal prompt: my password is hunter2";
     world.transcribe(
         &session,
-        [json!({"type": "system", "content": content, "timestamp": ctxswitch_core::Time::now().to_string()})],
+        [json!({"type": "system", "content": content, "timestamp": ctxswitch_rules::Time::now().to_string()})],
     );
     assert!(!world.status().to_string().contains("hunter2"));
     wait_for("it to be taken out", || files_holding(&world.rig.state(), "hunter2").is_empty().then_some(()));

@@ -132,7 +132,7 @@ fn ack_checks_seat_session_hash_and_mode_and_survives_a_follow_up() {
     session.sh(&ack).refused("permission mode");
     assert!(!file_of(&request, "ack.json").exists(), "the Read does not count");
     session.prompt("a follow-up").unwrap();
-    let hash = ctxswitch_core::hash::Sha256::of(checkpoint(json!({})));
+    let hash = ctxswitch_rules::hash::Sha256::of(checkpoint(json!({})));
     session.sh(&format!("{ack} --checkpoint-sha256 {hash}")).ok();
     world.resumed(0);
 }

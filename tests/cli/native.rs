@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{Attempt, Backend, Clearance, Delivery};
 use ctxswitch_native::Native;
+use ctxswitch_rules::{Attempt, Backend, Clearance, Delivery};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 use serde_json::{Value, json};

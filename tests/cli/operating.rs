@@ -85,7 +85,7 @@ fn our_own_status_line_and_herdrs_sidebar_show_context_against_the_limit() {
         Ran::from(session.shell("ctxswitch statusline", &input).unwrap()).out,
         "ctx ████████ 300k/250k · checkpoint asked for\n"
     );
-    ctxswitch_herdr::Herdr::label(&herdr.pane, ctxswitch_core::Pid(19016), "ctx");
+    ctxswitch_herdr::Herdr::label(&herdr.pane, ctxswitch_rules::Pid(19016), "ctx");
     assert_eq!(herdr.state.lock().unwrap().sends[0][1]["tokens"], json!({"ctx": "ctx"}));
 }
 

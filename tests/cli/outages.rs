@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use ctxswitch_claude::event::Payload;
 use ctxswitch_config::Config;
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::seat::{AskReason, Fact, Report, Seat};
-use ctxswitch_core::watcher::*;
-use ctxswitch_core::{Pid, Sender, Time, Uptime};
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::seat::{AskReason, Fact, Report, Seat};
+use ctxswitch_rules::watcher::*;
+use ctxswitch_rules::{Pid, Sender, Time, Uptime};
 use serde_json::json;
 
 struct Watched {

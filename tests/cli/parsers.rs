@@ -1,8 +1,8 @@
 //! The parsers that we wrote, on input as people write it and on noise.
 
 use ctxswitch_claude::screen::{self, InputBox};
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::limit::{Limit, Tokens};
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::limit::{Limit, Tokens};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;

@@ -108,7 +108,7 @@ fn hooks_that_have_stopped_firing_show_in_status() {
     assert_eq!(world.session()["attention"], Value::Null);
     let mut seat: Value = serde_json::from_str(&read(world.seat_file())).unwrap();
     let transcript = seat["session"]["transcript"].as_str().unwrap().to_owned();
-    let result = json!({"type": "user", "toolUseResult": {}, "timestamp": ctxswitch_core::Time::now().to_string()});
+    let result = json!({"type": "user", "toolUseResult": {}, "timestamp": ctxswitch_rules::Time::now().to_string()});
     write(&transcript, format!("{}{result}\n", read(&transcript)));
     session.reply(545_000).unwrap();
     seat["updated_at"] = json!(1);

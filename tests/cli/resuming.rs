@@ -1,6 +1,6 @@
 //! A process that goes on after a crash gets all that the dead one had, however it starts.
 
-use ctxswitch_core::texts::RESUME_LINE;
+use ctxswitch_rules::texts::RESUME_LINE;
 use serde_json::{Value, json};
 
 use crate::common::*;

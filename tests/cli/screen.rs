@@ -1,7 +1,7 @@
 //! The screen reader, over every recorded screen.
 
 use ctxswitch_claude::screen::{self, InputBox};
-use ctxswitch_core::{Cursor, Obstacle};
+use ctxswitch_rules::{Cursor, Obstacle};
 use serde::Deserialize;
 
 use crate::common::*;

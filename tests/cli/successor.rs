@@ -2,9 +2,9 @@
 
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::successor::{self, Carried};
-use ctxswitch_core::confinement::{Confinement, Mount, Trait};
-use ctxswitch_core::place::{Mode, Model};
-use ctxswitch_core::restart::Keys;
+use ctxswitch_rules::confinement::{Confinement, Mount, Trait};
+use ctxswitch_rules::place::{Mode, Model};
+use ctxswitch_rules::restart::Keys;
 
 /// `~` is a space within a word.
 fn options(line: &str) -> Options {
@@ -133,9 +133,9 @@ fn settings_that_are_given_again_lose_nothing_of_those_that_are_stored() {
 #[test]
 fn an_account_is_compared_by_its_settings_too_and_by_names_alone_where_no_more_is_on_record() {
     use ctxswitch_claude::account::{differences, fingerprints};
-    use ctxswitch_core::restart::Restart;
+    use ctxswitch_rules::restart::Restart;
     let (folder, none) = (tempfile::tempdir().unwrap(), Options::default());
-    let place = ctxswitch_core::place::Place {
+    let place = ctxswitch_rules::place::Place {
         project: folder.path().join("p"),
         claude_dir: folder.path().into(),
         ..Default::default()

@@ -1,7 +1,7 @@
 //! The one background process of each seat: how it lives, dies and is replaced.
 
-use ctxswitch_core::Pid;
 use ctxswitch_mock::{Screen, Session};
+use ctxswitch_rules::Pid;
 use ctxswitch_sys::os;
 use serde_json::{Value, json};
 

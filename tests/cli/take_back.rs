@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use ctxswitch_backends::Typist;
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::screen::{Draft, InputBox, Screen};
-use ctxswitch_core::*;
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::screen::{Draft, InputBox, Screen};
+use ctxswitch_rules::*;
 use ctxswitch_sys::clock::SystemClock;
 
 #[derive(Default)]

@@ -124,12 +124,12 @@ fn the_hook_is_silent_without_ctxswitch_and_acts_only_where_no_other_installatio
         session.reply(300_000).unwrap();
         let event = json!({"hook_event_name": "PostToolBatch", "session_id": session.id().unwrap(), "tool_calls": []});
         let mut fire = |path: &str| {
-            let command = format!("PATH={path} /bin/sh -c {}", ctxswitch_core::text::shell_word(&line));
+            let command = format!("PATH={path} /bin/sh -c {}", ctxswitch_rules::text::shell_word(&line));
             Ran::from(session.shell(&command, &event.to_string()).unwrap()).ok()
         };
         let without = fire("../bin");
         assert_eq!((without.out.as_str(), without.err.as_str()), ("", ""));
-        let with = fire(&ctxswitch_core::text::shell_word(PathBuf::from(BINARY).parent().unwrap().to_str().unwrap()));
+        let with = fire(&ctxswitch_rules::text::shell_word(PathBuf::from(BINARY).parent().unwrap().to_str().unwrap()));
         assert_eq!(with.out.contains(ASK), own.is_none(), "{with:?}");
     }
 }

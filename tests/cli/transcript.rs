@@ -7,8 +7,8 @@ use std::time::Duration;
 
 #[cfg(unix)]
 use ctxswitch_claude::transcript::{Gap, TranscriptInputs};
-use ctxswitch_core::Time;
 use ctxswitch_mock::{Screen, Session};
+use ctxswitch_rules::Time;
 use serde_json::{Value, json};
 
 use crate::common::*;

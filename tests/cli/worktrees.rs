@@ -72,7 +72,7 @@ fn a_task_that_another_worktree_has_finished_is_not_checked_again() {
     let (mut first, mut second) = (world.working(), world.working());
     let in_tree = format!(
         "cd ../tree; export CLAUDE_PROJECT_DIR={}; ctxswitch",
-        ctxswitch_core::text::shell_word(tree.to_str().unwrap())
+        ctxswitch_rules::text::shell_word(tree.to_str().unwrap())
     );
     first.sh(&format!("{in_tree} task claim")).ok();
     second.sh("ctxswitch task claim").ok();

@@ -8,9 +8,9 @@ use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_claude::reply::{Exit, Reply};
 use ctxswitch_claude::{screen, transcript};
-use ctxswitch_core::Cursor;
-use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_hooks::merge::merge;
+use ctxswitch_rules::Cursor;
+use ctxswitch_rules::limit::{Limit, Tokens};
 use serde_json::json;
 
 static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match ctxswitch_sys::env::text("FUZZ_PARSER").as_deref() {

@@ -1,6 +1,6 @@
 //! The limit is never off: whatever kept a reset from happening, the agent is asked again.
 
-use ctxswitch_core::Time;
+use ctxswitch_rules::Time;
 use serde_json::{Value, json};
 
 use crate::harness::agent::{Conversation, Move, checkpoint};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ctxswitch_core::texts::{CARRY_ON_LINE, START_NOTHING};
+use ctxswitch_rules::texts::{CARRY_ON_LINE, START_NOTHING};
 use serde_json::{Value, json};
 
 use crate::harness::agent::{Conversation, Move, bash, between};

@@ -1,6 +1,6 @@
 //! After Esc nothing is submitted until the user speaks, at whatever point of a reset it is pressed.
 
-use ctxswitch_core::texts::CARRY_ON_LINE;
+use ctxswitch_rules::texts::CARRY_ON_LINE;
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, bash};

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Child, Stdio};
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use serde_json::{Value, json};
 
 use crate::harness::agent::{Conversation, Move, bash, rate_limited};

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ctxswitch_core::Time;
+use ctxswitch_rules::Time;
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, OVERLOADED, rate_limited};

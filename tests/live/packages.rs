@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use ctxswitch_sys::env;
 use serde_json::{Map, Value, json};
 use tiny_http::{Response, Server};

@@ -3,9 +3,9 @@
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::{Activity, Attempt, Backend, Clearance, Delivery, Pid, Probe};
 use ctxswitch_native::Native;
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::{Activity, Attempt, Backend, Clearance, Delivery, Pid, Probe};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! An agent that ctxswitch has stopped is started again, unless the user has said otherwise.
 
-use ctxswitch_core::texts::CARRY_ON_LINE;
+use ctxswitch_rules::texts::CARRY_ON_LINE;
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, bash};
@@ -96,7 +96,7 @@ fn a_supervisor_killed_with_its_watchdog_is_replaced_by_the_bridge() {
     live.await_reason(0, "draft");
     let (supervisor, pattern) = (live.supervisor(), format!("ctxswitch watchdog {}-", live.session()["pid"]));
     let found = std::process::Command::new("pgrep").args(["-f", &pattern]).output().unwrap();
-    let watchdog = ctxswitch_core::Pid(String::from_utf8_lossy(&found.stdout).trim().parse().unwrap());
+    let watchdog = ctxswitch_rules::Pid(String::from_utf8_lossy(&found.stdout).trim().parse().unwrap());
     signal("-STOP", supervisor);
     signal("-KILL", watchdog);
     signal("-KILL", supervisor);

@@ -1,6 +1,6 @@
 //! Teammates: agents that stay after their work is done, and whose messages fire no hook.
 
-use ctxswitch_core::texts::CARRY_ON_LINE;
+use ctxswitch_rules::texts::CARRY_ON_LINE;
 use serde_json::json;
 
 use crate::background_work::{allowing_tools, is_first_prompt, job_of, side_job};

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use ctxswitch_backends::Typist;
 use ctxswitch_claude::screen::{self, InputBox};
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::texts::{CARRY_ON_LINE, NOW_LINE};
-use ctxswitch_core::*;
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::texts::{CARRY_ON_LINE, NOW_LINE};
+use ctxswitch_rules::*;
 use ctxswitch_sys::clock::SystemClock;
 use ctxswitch_tmux::Tmux;
 

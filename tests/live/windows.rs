@@ -184,7 +184,7 @@ fn a_headless_run_goes_through_resets() {
 #[test]
 #[ignore = "needs Wine"]
 fn a_crash_is_resumed_in_a_console_window_and_the_limit_hands_over_to_another() {
-    let is_back = |heard: &Conversation| heard.told.contains(ctxswitch_core::texts::RESUME_LINE);
+    let is_back = |heard: &Conversation| heard.told.contains(ctxswitch_rules::texts::RESUME_LINE);
     let windows = Windows::new("[reset]\nstrategy = \"new-session\"", move |heard| {
         match is_back(heard) || heard.told.contains("handoff.md") {
             true => work(heard, 1),

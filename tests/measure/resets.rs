@@ -47,7 +47,7 @@ pub fn run() {
             let requests = live.requests();
             assert_eq!(requests.len(), RESETS, "every reset through {backend} is on record");
             for request in requests {
-                let at = |reached: &Value| ctxswitch_core::Time::parse(reached["at"].as_str().unwrap()).unwrap();
+                let at = |reached: &Value| ctxswitch_rules::Time::parse(reached["at"].as_str().unwrap()).unwrap();
                 for (index, reached) in request["stages"].as_array().unwrap().iter().enumerate().skip(1) {
                     let key = (backend, index, reached["stage"].as_str().unwrap().to_owned());
                     stages.entry(key).or_default().push(at(reached).since(at(&request["stages"][0])));

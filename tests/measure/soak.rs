@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::reset::{Outcome, Stage};
-use ctxswitch_core::texts;
 use ctxswitch_mock::{Rig, Screen, Sent, Session};
+use ctxswitch_rules::reset::{Outcome, Stage};
+use ctxswitch_rules::texts;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env, os};
 use serde_json::json;

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use ctxswitch_store::Store;
 
 use crate::harness::{Gate, Live, Setup, TASK, wait_for};

@@ -3,7 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
+use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab};
+use ctxswitch_rules::text;
 use ctxswitch_sys::{env, os};
 
 pub enum Desktop {

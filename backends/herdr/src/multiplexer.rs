@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::{BackendError, Delivery, Line, Multiplexer, Obstacle, Pane, Pid, View};
+use ctxswitch_rules::error::CallFailure;
 use ctxswitch_sys::{env, os};
 
 use crate::wire::{AgentsReply, Client, Method, PaneInfo, PaneReply, ProcessReply, ReadReply, Status};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::{BackendError, Delivery, Pid};
+use ctxswitch_rules::error::CallFailure;
 use ctxswitch_sys::os::{self, ExchangeError};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};

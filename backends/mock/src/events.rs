@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Output;
 
 use ctxswitch_core::SessionId;
-use ctxswitch_core::handoff::TYPED_WORDS;
+use ctxswitch_rules::handoff::TYPED_WORDS;
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};

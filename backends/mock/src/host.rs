@@ -4,8 +4,8 @@ use std::io;
 use std::process::Output;
 use std::time::Duration;
 
-use ctxswitch_core::place::SeatId;
 use ctxswitch_core::{Pid, SessionId};
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_sys::os;
 use serde::Deserialize;
 use serde_json::Value;

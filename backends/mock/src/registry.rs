@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use ctxswitch_core::error::optional;
 use ctxswitch_core::{Activity, Pid, SessionId, Time};
+use ctxswitch_rules::error::optional;
 use serde::Serialize;
 
 use crate::scenario::RegistryKind;

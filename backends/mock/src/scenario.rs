@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ctxswitch_core::text;
+use ctxswitch_rules::text;
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};
 

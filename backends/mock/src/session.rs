@@ -6,7 +6,8 @@ use std::process::{Child, ChildStdin, ChildStdout, Output, Stdio};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use ctxswitch_core::{Pid, SessionId, text};
+use ctxswitch_core::{Pid, SessionId};
+use ctxswitch_rules::text;
 use ctxswitch_sys::{clock, os};
 use serde_json::{Value, json};
 

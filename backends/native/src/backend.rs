@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::{
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::{
     Activity, Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Probe, SessionId, Time, Token,
 };
 use ctxswitch_store::Store;

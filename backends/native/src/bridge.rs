@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
-use ctxswitch_core::Time;
-use ctxswitch_core::place::{Mode, SeatId};
-use ctxswitch_core::reset::CALL_BUDGET;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::place::{Mode, SeatId};
+use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
 
 use crate::server;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use ctxswitch_claude::commands;
 use ctxswitch_claude::settings::Settings;
-use ctxswitch_core::error::{Error, Result, optional};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::texts;
+use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::texts;
 use ctxswitch_store as store;
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};

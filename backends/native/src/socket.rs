@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{file, os};
 

@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::place::Mode;
-use ctxswitch_core::{Activity, SessionId, Time, Token};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::{Activity, SessionId, Time, Token};
 use serde::{Deserialize, Serialize};
 
 /// Raised with any change that an older peer would misread.

@@ -3,8 +3,8 @@
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::error::CallFailure;
 use ctxswitch_core::{BackendError, Pane};
+use ctxswitch_rules::error::CallFailure;
 use ctxswitch_sys::os::{self, RunError};
 
 /// An empty `socket` means the default server.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab, text};
+use ctxswitch_core::{BackendError, Launcher, Opened, Pane, Tab};
+use ctxswitch_rules::text;
 
 use crate::client::{run, target};
 use crate::multiplexer::Tmux;

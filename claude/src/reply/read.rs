@@ -1,6 +1,6 @@
 //! What Claude Code makes of one hook's exit code and output.
 
-use ctxswitch_core::text::BOM;
+use ctxswitch_rules::text::BOM;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::text;
-use ctxswitch_core::watcher::Attention;
+use ctxswitch_rules::text;
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{env, file};
 

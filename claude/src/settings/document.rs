@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use ctxswitch_core::error::{Error, Result, optional};
-use ctxswitch_core::text::BOM;
+use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::text::BOM;
 use ctxswitch_sys::file;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde::Serialize;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::Result;
-use ctxswitch_core::text;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::text;
 use ctxswitch_sys::os;
 use jsonc_parser::cst::{CstNode, CstObject};
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 use ctxswitch_store::Store;
 use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{clock, env, spelling};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use ctxswitch_core::place::Flags;
+use ctxswitch_rules::place::Flags;
 use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 

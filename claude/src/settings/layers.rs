@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
-use ctxswitch_core::place::Mode;
-use ctxswitch_core::watcher::Attention;
+use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
+use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_sys::env;
 use serde::Deserialize;
 use serde_json::Value;

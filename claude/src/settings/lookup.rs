@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::text;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::text;
 use ctxswitch_sys::file;
 use serde::Deserialize;
 

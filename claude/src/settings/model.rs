@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 use ctxswitch_sys::os;
 use serde::{Deserialize, Serialize};
 

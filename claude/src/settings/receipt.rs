@@ -3,10 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::Time;
-use ctxswitch_core::error::{self, Error, Result};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::error::{self, Error, Result};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::file;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! The rows that we act on, and those that we send.
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::limit::Tokens;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::limit::Tokens;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
-use ctxswitch_core::{Time, texts};
+use ctxswitch_rules::{Time, texts};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
 
-use ctxswitch_core::text::{self, clip, sanitize_line};
+use ctxswitch_rules::text::{self, clip, sanitize_line};
 use serde::Deserialize;
 
 use super::inputs;

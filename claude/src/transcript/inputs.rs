@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ctxswitch_core::seat::TurnId;
-use ctxswitch_core::{QueuedClear, Time, text};
+use ctxswitch_rules::seat::TurnId;
+use ctxswitch_rules::{QueuedClear, Time, text};
 
 use super::lines;
 use super::row::{Kind, Row, Sender, text_of};

@@ -12,12 +12,12 @@ mod unfinished;
 use std::fs::File;
 use std::path::Path;
 
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::place::Mode;
-use ctxswitch_core::reset::Request;
-use ctxswitch_core::seat::Session;
-use ctxswitch_core::watcher::UsageLimit;
-use ctxswitch_core::{QueuedClear, SessionId, Time, texts};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::reset::Request;
+use ctxswitch_rules::seat::Session;
+use ctxswitch_rules::watcher::UsageLimit;
+use ctxswitch_rules::{QueuedClear, SessionId, Time, texts};
 use row::{Kind, REPLY_MARKERS, Row, TURN_MARKERS};
 
 pub use digest::{digest, digest_after};

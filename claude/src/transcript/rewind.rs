@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use ctxswitch_core::Time;
+use ctxswitch_rules::Time;
 
 use super::lines;
 use super::row::{Kind, Row};

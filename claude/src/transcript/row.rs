@@ -1,8 +1,8 @@
 //! One row of a transcript.
 
-use ctxswitch_core::Time;
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::seat::ContextSize;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::seat::ContextSize;
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::value::RawValue;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::{Time, texts};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::{Time, texts};
 use serde::Deserialize;
 
 use super::lines;

@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use ctxswitch_core::reset::StopRecord;
-use ctxswitch_core::text::clip;
+use ctxswitch_rules::reset::StopRecord;
+use ctxswitch_rules::text::clip;
 use serde::Deserialize;
 
 use super::lines;

@@ -5,8 +5,8 @@ use std::path::Path;
 use ctxswitch_claude::settings::{self, Layers, Settings};
 use ctxswitch_claude::version::{self, Version};
 use ctxswitch_claude::{commands, process};
-use ctxswitch_core::limit::{Limit, Tokens};
 use ctxswitch_native::package::{self, Package};
+use ctxswitch_rules::limit::{Limit, Tokens};
 use ctxswitch_supervisor::{Context, metering};
 use ctxswitch_sys::{file, os};
 

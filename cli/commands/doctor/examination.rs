@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ctxswitch_claude::settings::{Layers, Settings};
 use ctxswitch_claude::version::Version;
-use ctxswitch_core::watcher::Attention;
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_supervisor::Context;
 
 use super::finding::{Check, Finding, Level};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ctxswitch_core::text::sanitize_line;
+use ctxswitch_rules::text::sanitize_line;
 use serde::Serialize;
 
 use crate::output::{self, BAD, GOOD, WARN};

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use clap::Args;
 use ctxswitch_claude::version::Version;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::error::Result;
 use ctxswitch_supervisor::Context;
 pub use finding::Finding;
 use finding::{Check, Level};

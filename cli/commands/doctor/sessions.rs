@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use ctxswitch_claude::project::Project;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Attention;
-use ctxswitch_core::{Counts, SessionId, text};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Attention;
+use ctxswitch_rules::{Counts, SessionId, text};
 use ctxswitch_supervisor::sessions::{self, Examiner};
 use ctxswitch_sys::file;
 

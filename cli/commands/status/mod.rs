@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use ctxswitch_claude::process;
-use ctxswitch_core::Time;
-use ctxswitch_core::error::Result;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::error::Result;
 use ctxswitch_supervisor::replace_lost_supervisors;
 use overview::overview;
 use receipt::Shown;

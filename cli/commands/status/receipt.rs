@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anstyle::Style;
-use ctxswitch_core::reset::{Cause, Outcome, PassedOver, Receipt, Stage};
-use ctxswitch_core::text::sanitize_line;
-use ctxswitch_core::{BackendName, Pid, RequestId, SessionId, Time};
+use ctxswitch_rules::reset::{Cause, Outcome, PassedOver, Receipt, Stage};
+use ctxswitch_rules::text::sanitize_line;
+use ctxswitch_rules::{BackendName, Pid, RequestId, SessionId, Time};
 use ctxswitch_store::{Recovery, Store};
 use serde::Serialize;
 

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_core::journal::Phase;
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Attention, ResetState};
-use ctxswitch_core::{BackendName, Pid, RequestId, SessionId};
+use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Attention, ResetState};
+use ctxswitch_rules::{BackendName, Pid, RequestId, SessionId};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::health::{self, Health, State};
 use ctxswitch_supervisor::sessions::Kind;

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use ctxswitch_core::Time;
-use ctxswitch_core::journal::Phase;
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::text::{self, sanitize_line};
-use ctxswitch_core::watcher::Attention;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::text::{self, sanitize_line};
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_supervisor::health::State;
 use ctxswitch_supervisor::sessions::{Kind, Unwatched};
 use ctxswitch_supervisor::summary::Summary;

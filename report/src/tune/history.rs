@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ctxswitch_claude::transcript::{self, spending};
-use ctxswitch_core::{SessionId, Time};
+use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_store::Store;
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::limit::Tokens;
+use ctxswitch_rules::limit::Tokens;
 use serde::Serialize;
 
 use super::history::History;

@@ -1,7 +1,7 @@
 //! What a process of release 0.1.0 still calls after an upgrade. Each hands its job to the supervisor.
 
-use ctxswitch_core::RequestId;
-use ctxswitch_core::error::{Error, Result};
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_store::Store;
 
 use crate::schedule;

@@ -1,9 +1,9 @@
 //! When the state folder is deleted, only the supervisor still knows that the agent is stopping for our sake.
 
 use ctxswitch_claude::settings;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Errand, Input, Surroundings};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Errand, Input, Surroundings};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{alarm, os};
 

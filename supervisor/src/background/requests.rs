@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 
-use ctxswitch_core::RequestId;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::reset::{Cause, Reason, Receipt, Request};
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::RequestId;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::reset::{Cause, Reason, Receipt, Request};
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_store::Holder;
 use ctxswitch_sys::alarm;
 

@@ -1,9 +1,9 @@
 //! One try at what the Watcher says is owed to a session.
 
-use ctxswitch_core::reset::{CALL_BUDGET, Cause, Evidence, Reason, Request};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Errand, SendResult, Sending};
-use ctxswitch_core::{Line, texts};
+use ctxswitch_rules::reset::{CALL_BUDGET, Cause, Evidence, Reason, Request};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Errand, SendResult, Sending};
+use ctxswitch_rules::{Line, texts};
 use ctxswitch_store::Finding;
 use ctxswitch_sys::clock::SystemClock;
 

@@ -4,8 +4,8 @@
 use std::io::{self, PipeWriter, Read, Write};
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::Uptime;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Uptime;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_store::Store;
 use ctxswitch_sys::{alarm, boot, os};
 

@@ -2,10 +2,10 @@
 
 use ctxswitch_claude::commands;
 use ctxswitch_claude::stream::{ContextUsage, CostUsage, MessageId, Question};
-use ctxswitch_core::place::Place;
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::{Activity, SessionId, Token};
 use ctxswitch_native::wire::{Reply, Request, State, Usage};
+use ctxswitch_rules::place::Place;
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::{Activity, SessionId, Token};
 use ctxswitch_sys::clock;
 
 use super::link::{Conversation, Link};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ctxswitch_claude::options::{self, Bearing, Options};
 use ctxswitch_claude::settings::Layers;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::Place;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::Place;
 use ctxswitch_sys::os;
 
 use super::caps::Caps;

@@ -12,11 +12,11 @@ use ctxswitch_claude::settings::Registration;
 use ctxswitch_claude::stream::{self, Cutoff, Initialized, Question, RequestId, Row, RunResult, Totals};
 use ctxswitch_claude::version::Version;
 use ctxswitch_config::Program;
-use ctxswitch_core::Pid;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::reset::{CALL_BUDGET, Outcome};
 use ctxswitch_native::server;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::reset::{CALL_BUDGET, Outcome};
 use ctxswitch_store::Store;
 use ctxswitch_sys::clock;
 use ctxswitch_sys::os::{self, Listener};
@@ -48,7 +48,7 @@ struct Run<'a> {
     idle_since: Option<Instant>,
     background: Background,
     /// The latest request whose success the caller has been told of.
-    reported: Option<ctxswitch_core::RequestId>,
+    reported: Option<ctxswitch_rules::RequestId>,
 }
 
 /// The user's wrapper goes before `program` if that is Claude Code itself, and so no wrapper already.

@@ -6,8 +6,8 @@ use std::process::ChildStdin;
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
 use ctxswitch_claude::stream::{self, Cancelled, CostUsage, Cutoff, MessageId, Question, RequestId};
-use ctxswitch_core::SessionId;
-use ctxswitch_core::reset::CALL_BUDGET;
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::reset::CALL_BUDGET;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 

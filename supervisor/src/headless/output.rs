@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::stream::RunResult;
-use ctxswitch_core::text;
+use ctxswitch_rules::text;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Format {

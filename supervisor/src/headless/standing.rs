@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::Turn;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Errand, Input, Need, RunState, Surroundings};
+use ctxswitch_rules::Turn;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Errand, Input, Need, RunState, Surroundings};
 use ctxswitch_sys::env;
 
 use crate::context::Context;

@@ -2,12 +2,12 @@
 
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::reply::Reply;
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::journal::Happening;
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::Surroundings;
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::journal::Happening;
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Surroundings;
 use ctxswitch_store::{EntryKind, LastSaid, SeatLock};
 
 use crate::context::Context;

@@ -2,10 +2,10 @@
 
 use ctxswitch_claude::transcript::TranscriptInputs;
 use ctxswitch_claude::transcript::content::{self, Opening};
-use ctxswitch_core::budget::Tally;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::handoff::MessageKind;
-use ctxswitch_core::texts;
+use ctxswitch_rules::budget::Tally;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::handoff::MessageKind;
+use ctxswitch_rules::texts;
 use ctxswitch_store::EntryKind;
 use ctxswitch_sys::file;
 

@@ -3,11 +3,11 @@
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_claude::settings::Access;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::plan::Retry;
-use ctxswitch_core::reset::Route;
-use ctxswitch_core::watcher::{Effect, Input, Message, Reach};
-use ctxswitch_core::{Obstacle, Probe, texts};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::plan::Retry;
+use ctxswitch_rules::reset::Route;
+use ctxswitch_rules::watcher::{Effect, Input, Message, Reach};
+use ctxswitch_rules::{Obstacle, Probe, texts};
 use ctxswitch_store::EntryKind;
 
 use super::call::Hook;

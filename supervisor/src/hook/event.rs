@@ -4,12 +4,12 @@ use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::process::Role;
 use ctxswitch_claude::reply::Reply;
 use ctxswitch_claude::tool::ToolCall;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::notice::Notice;
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::seat::{Fact, Seat, Start};
-use ctxswitch_core::watcher::Surroundings;
-use ctxswitch_core::{SessionId, Time, texts};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::seat::{Fact, Seat, Start};
+use ctxswitch_rules::watcher::Surroundings;
+use ctxswitch_rules::{SessionId, Time, texts};
 use ctxswitch_sys::boot;
 
 use super::call::Hook;

@@ -1,12 +1,12 @@
 //! Bringing the size of the context, and what it is compared with, up to date within a hook.
 
 use ctxswitch_claude::transcript;
-use ctxswitch_core::Time;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::limit::LimitSetting;
-use ctxswitch_core::seat::Threshold;
-use ctxswitch_core::watcher::{Occasion, Review};
 use ctxswitch_native::Native;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::limit::LimitSetting;
+use ctxswitch_rules::seat::Threshold;
+use ctxswitch_rules::watcher::{Occasion, Review};
 
 use super::call::Hook;
 use crate::metering::{self, Survey};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::reply::{Permission, Reply};
 use ctxswitch_claude::tool::FileUse;
-use ctxswitch_core::{RequestId, SessionId, texts};
+use ctxswitch_rules::{RequestId, SessionId, texts};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{env, file};
 

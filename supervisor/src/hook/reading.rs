@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::AckBy;
-use ctxswitch_core::seat::{HandoffProgress, LinesRead};
-use ctxswitch_core::texts;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::reset::AckBy;
+use ctxswitch_rules::seat::{HandoffProgress, LinesRead};
+use ctxswitch_rules::texts;
 use ctxswitch_store::Store;
 use ctxswitch_sys::file;
 

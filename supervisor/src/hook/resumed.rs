@@ -2,12 +2,12 @@
 
 use ctxswitch_claude::process::Role;
 use ctxswitch_claude::transcript;
-use ctxswitch_core::budget::Tally;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::Request;
-use ctxswitch_core::seat::{Fact, Seat, Start};
-use ctxswitch_core::texts;
-use ctxswitch_core::watcher::{Errand, Input};
+use ctxswitch_rules::budget::Tally;
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::reset::Request;
+use ctxswitch_rules::seat::{Fact, Seat, Start};
+use ctxswitch_rules::texts;
+use ctxswitch_rules::watcher::{Errand, Input};
 use ctxswitch_store::read_record;
 use ctxswitch_tasks::Board;
 

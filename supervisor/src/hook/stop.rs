@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings::Access;
 use ctxswitch_config::Strategy;
-use ctxswitch_core::checkpoint::{Checkpoint, Status};
-use ctxswitch_core::error::Result;
-use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{CheckpointSnapshot, FirstPrompt, Forced, OldSession, Stage, StopRecord};
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::watcher::{Input, NotScheduled, ResetState};
-use ctxswitch_core::{Obstacle, RequestId, Time, texts};
+use ctxswitch_rules::checkpoint::{Checkpoint, Status};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::plan::{ResetPlan, Retry};
+use ctxswitch_rules::reset::{CheckpointSnapshot, FirstPrompt, Forced, OldSession, Stage, StopRecord};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::{Input, NotScheduled, ResetState};
+use ctxswitch_rules::{Obstacle, RequestId, Time, texts};
 use ctxswitch_store as store;
 use ctxswitch_sys::file;
 use ctxswitch_tasks::Board;
@@ -81,7 +81,7 @@ impl Hook<'_> {
         let may_be_put_off = self
             .checkpoint
             .iter()
-            .filter(|checkpoint| checkpoint.status != ctxswitch_core::checkpoint::Status::Continue);
+            .filter(|checkpoint| checkpoint.status != ctxswitch_rules::checkpoint::Status::Continue);
         may_be_put_off.for_each(|checkpoint| drop(store.keep_lessons(session, checkpoint)));
         Input::Examined(loaded.map(|checkpoint| checkpoint.status).map_err(|faults| faults.0))
     }

@@ -1,10 +1,10 @@
 //! The session that a reset creates: its announcement and its bootstrap.
 
 use ctxswitch_claude::prompt;
-use ctxswitch_core::error::Result;
-use ctxswitch_core::reset::{self, Request, StopRecord};
-use ctxswitch_core::seat::{HandoffProgress, Seat};
-use ctxswitch_core::{Sender, text, texts};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::reset::{self, Request, StopRecord};
+use ctxswitch_rules::seat::{HandoffProgress, Seat};
+use ctxswitch_rules::{Sender, text, texts};
 use ctxswitch_store::{self as store, Store};
 
 use super::call::Hook;

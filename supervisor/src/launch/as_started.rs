@@ -4,10 +4,10 @@ use ctxswitch_claude::account::{self, given_variables};
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::successor::{self, Carried};
-use ctxswitch_core::confinement::Confinement;
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::restart::{Keys, Restart, Withheld};
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::confinement::Confinement;
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::restart::{Keys, Restart, Withheld};
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_sys::env::{self, Variables};
 use ctxswitch_sys::os;
 

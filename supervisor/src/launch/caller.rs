@@ -4,13 +4,13 @@ use std::path::Path;
 
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::{process, transcript};
-use ctxswitch_core::checkpoint::Checkpoint;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::place::{Flags, Place};
-use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{Asker, CheckpointSnapshot, Launch, OldSession, Request, Route, StopRecord};
-use ctxswitch_core::seat::{Seat, Threshold};
-use ctxswitch_core::{Sender, Time, Token, Turn, texts};
+use ctxswitch_rules::checkpoint::Checkpoint;
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::place::{Flags, Place};
+use ctxswitch_rules::plan::{ResetPlan, Retry};
+use ctxswitch_rules::reset::{Asker, CheckpointSnapshot, Launch, OldSession, Request, Route, StopRecord};
+use ctxswitch_rules::seat::{Seat, Threshold};
+use ctxswitch_rules::{Sender, Time, Token, Turn, texts};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 

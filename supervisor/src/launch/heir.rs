@@ -8,9 +8,9 @@ use ctxswitch_claude::project::Project;
 use ctxswitch_claude::settings::Layers;
 use ctxswitch_claude::successor::{self, Carried};
 use ctxswitch_claude::transcript;
-use ctxswitch_core::place::Mode;
-use ctxswitch_core::reset::{Asker, Launch, Request};
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::reset::{Asker, Launch, Request};
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_sys::{file, os};
 
 use super::as_started::AsStarted;

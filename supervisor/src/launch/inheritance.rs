@@ -11,9 +11,9 @@ use ctxswitch_backends::is_pane_variable;
 use ctxswitch_claude::account::chooses_account;
 use ctxswitch_claude::process::{self, is_session_variable};
 use ctxswitch_config::{Config, Program};
-use ctxswitch_core::Pid;
-use ctxswitch_core::confinement::Confinement;
-use ctxswitch_core::reset::CALL_BUDGET;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::confinement::Confinement;
+use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
 use ctxswitch_sys::env::{self, Variables};
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use ctxswitch_claude::process;
-use ctxswitch_core::error::{Error, Result};
-use ctxswitch_core::reset::{Asker, FirstPrompt, Launch, OldSession};
+use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::reset::{Asker, FirstPrompt, Launch, OldSession};
 use ctxswitch_sys::{env, os};
 
 use crate::context::Context;

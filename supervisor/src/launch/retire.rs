@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use ctxswitch_claude::process;
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::CALL_BUDGET;
-use ctxswitch_core::{Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Obstacle, Pane, Probe};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::{Attempt, Backend, BackendError, Clearance, Delivery, Launcher, Line, Obstacle, Pane, Probe};
 use ctxswitch_sys::{clock, os};
 
 /// A backend whose clear ends the process.

@@ -5,13 +5,13 @@ use std::time::Duration;
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::settings::{Access, Layers, folder_trust};
 use ctxswitch_claude::{process, screen, transcript};
-use ctxswitch_core::place::SeatId;
-use ctxswitch_core::reset::{
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::reset::{
     CALL_BUDGET, Cause, Event, FirstPrompt, Launch, OldSession, Reached, Reason, Records, Request, Stage, Started,
     tab_for,
 };
-use ctxswitch_core::seat::Seat;
-use ctxswitch_core::{Backend, BackendError, Launcher, Multiplexer, Pane, Time, Turn, texts};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::{Backend, BackendError, Launcher, Multiplexer, Pane, Time, Turn, texts};
 use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::{boot, clock, os};
 use ctxswitch_tasks::Board;

@@ -5,12 +5,12 @@ use std::time::Duration;
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::process::Role;
 use ctxswitch_claude::{settings, transcript};
-use ctxswitch_core::Time;
-use ctxswitch_core::chain::{ChainId, CutShort};
-use ctxswitch_core::journal::Phase;
-use ctxswitch_core::notice::{Notice, Topic};
-use ctxswitch_core::reset::Stage;
-use ctxswitch_core::seat::{Ending, Seat};
+use ctxswitch_rules::Time;
+use ctxswitch_rules::chain::{ChainId, CutShort};
+use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::notice::{Notice, Topic};
+use ctxswitch_rules::reset::Stage;
+use ctxswitch_rules::seat::{Ending, Seat};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 

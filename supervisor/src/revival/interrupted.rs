@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_core::chain::{Chain, ChainId, CutShort};
-use ctxswitch_core::error::Result;
-use ctxswitch_core::seat::Ending;
-use ctxswitch_core::{SessionId, Time, text};
+use ctxswitch_rules::chain::{Chain, ChainId, CutShort};
+use ctxswitch_rules::error::Result;
+use ctxswitch_rules::seat::Ending;
+use ctxswitch_rules::{SessionId, Time, text};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{boot, os};
 use serde::{Serialize, Serializer};

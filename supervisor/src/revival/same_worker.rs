@@ -5,11 +5,11 @@ use std::time::Duration;
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::successor::{self, Carried};
 use ctxswitch_claude::{account, process};
-use ctxswitch_core::Time;
-use ctxswitch_core::chain::Chain;
-use ctxswitch_core::place::Mode;
-use ctxswitch_core::restart::Keys;
-use ctxswitch_core::seat::Seat;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::restart::Keys;
+use ctxswitch_rules::seat::Seat;
 
 use crate::context::Context;
 use crate::launch::{AsStarted, Inheritance};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use rustix::fs::{Mode, OFlags};
 
 use super::run::run;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::Uptime;
-use ctxswitch_core::chain::BootId;
+use ctxswitch_rules::Uptime;
+use ctxswitch_rules::chain::BootId;
 use rustix::time::ClockId;
 
 /// The same in every process, and counting while the machine sleeps.

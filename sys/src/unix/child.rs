@@ -4,8 +4,8 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::place::SeatId;
 use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::confinement::{Confinement, Mount, Trait};
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::confinement::{Confinement, Mount, Trait};
 
 use crate::processes::{lineage, seat_of};
 /// The kernel gives the machine's own namespaces these numbers.

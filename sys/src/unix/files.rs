@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::Path;
 
-use ctxswitch_core::seat::FileStamp;
+use ctxswitch_rules::seat::FileStamp;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::Access;
 
@@ -46,7 +46,7 @@ pub fn await_lock(file: &File, hold: Hold) -> io::Result<()> {
 
 /// What to lock for a folder. `None` if it has been removed or replaced by the time that is locked.
 pub fn lock_for_dir(path: &Path) -> io::Result<Option<fs_err::File>> {
-    let Some(folder) = ctxswitch_core::error::optional(fs_err::File::open(path))? else { return Ok(None) };
+    let Some(folder) = ctxswitch_rules::error::optional(fs_err::File::open(path))? else { return Ok(None) };
     folder.file().lock()?;
     Ok(is_open_on(folder.file(), path).then_some(folder))
 }

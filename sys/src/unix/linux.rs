@@ -1,6 +1,6 @@
 use std::io::{self, Read};
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 
 pub use super::confinement::confinement;
 use super::started;

@@ -1,7 +1,7 @@
 use std::mem::MaybeUninit;
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::confinement::{Confinement, Trait};
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::confinement::{Confinement, Trait};
 
 use super::started;
 use crate::info::{Process, StartedWith};

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use ctxswitch_core::text;
+use ctxswitch_rules::text;
 
 use crate::env;
 

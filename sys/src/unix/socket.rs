@@ -5,9 +5,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::seat::FileStamp;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::seat::FileStamp;
 use interprocess::ConnectWaitMode;
 use interprocess::local_socket::prelude::*;
 use interprocess::local_socket::{ConnectOptions, GenericFilePath, ListenerOptions};

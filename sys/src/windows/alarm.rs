@@ -4,7 +4,7 @@ use std::io::{self, PipeWriter};
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::time::Duration;
 
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::place::SeatId;
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_PIPE_LOCAL_INFORMATION, FilePipeLocalInformation, NtQueryInformationFile,
 };

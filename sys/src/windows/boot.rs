@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::Uptime;
-use ctxswitch_core::chain::BootId;
+use ctxswitch_rules::Uptime;
+use ctxswitch_rules::chain::BootId;
 use windows_sys::Wdk::System::SystemInformation::{NtQuerySystemInformation, SystemTimeOfDayInformation};
 use windows_sys::Win32::System::SystemInformation::GetTickCount64;
 

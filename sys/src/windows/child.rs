@@ -7,8 +7,8 @@ use std::process::{Child, Command, ExitStatus};
 use std::ptr::null;
 use std::sync::Mutex;
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::place::SeatId;
 use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::JobObjects::*;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Mutex;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use windows_sys::Win32::System::Console::{AttachConsole, FreeConsole, GetConsoleCP, GetConsoleProcessList};
 
 pub(super) fn has_one() -> bool {

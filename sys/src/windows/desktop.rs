@@ -5,8 +5,8 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::place::SeatId;
 use windows_sys::Win32::System::Threading::*;
 use windows_sys::Win32::UI::WindowsAndMessaging::{GetForegroundWindow, GetWindowThreadProcessId, SetForegroundWindow};
 

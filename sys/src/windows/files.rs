@@ -6,8 +6,8 @@ use std::os::windows::fs::{MetadataExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::seat::FileStamp;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::seat::FileStamp;
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, GENERIC_ALL, GENERIC_READ, GENERIC_WRITE,
 };

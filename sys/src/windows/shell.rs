@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use ctxswitch_core::text;
+use ctxswitch_rules::text;
 use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 
 use super::api::wide;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use ctxswitch_core::Pid;
-use ctxswitch_core::confinement::Confinement;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::confinement::Confinement;
+use ctxswitch_rules::place::SeatId;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
 use windows_sys::Win32::Foundation::FILETIME;

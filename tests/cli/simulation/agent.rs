@@ -1,9 +1,9 @@
 //! A model of the agent. It knows only what it is told, and one that expects a reset does nothing more by itself.
 
-use ctxswitch_core::Sender;
-use ctxswitch_core::checkpoint::Status;
-use ctxswitch_core::seat::{ApiFailure, Fact, Outlook};
-use ctxswitch_core::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind};
+use ctxswitch_rules::Sender;
+use ctxswitch_rules::checkpoint::Status;
+use ctxswitch_rules::seat::{ApiFailure, Fact, Outlook};
+use ctxswitch_rules::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind};
 
 use super::world::{Checkpoint, GROWTH, Happening, Intent, Tab, Temper, Tool, World};
 

@@ -1,8 +1,8 @@
 //! A model of Claude Code and its terminal, with the user's hands on it. It notes each broken invariant of safety.
 
-use ctxswitch_core::seat::{Fact, Outlook, Start, TaskId};
-use ctxswitch_core::watcher::{Input, Occasion, PromptKind};
-use ctxswitch_core::{QueuedClear, Sender, texts};
+use ctxswitch_rules::seat::{Fact, Outlook, Start, TaskId};
+use ctxswitch_rules::watcher::{Input, Occasion, PromptKind};
+use ctxswitch_rules::{QueuedClear, Sender, texts};
 
 use super::world::{BOOTSTRAP, Guard, Happening, Intent, LAG, Queued, Route, Tab, World};
 

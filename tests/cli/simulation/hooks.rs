@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use ctxswitch_core::checkpoint::{Checkpoint, Status};
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::place::Mode;
-use ctxswitch_core::plan::{ResetPlan, Retry};
-use ctxswitch_core::reset::{
+use ctxswitch_rules::checkpoint::{Checkpoint, Status};
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::plan::{ResetPlan, Retry};
+use ctxswitch_rules::reset::{
     self, Cause, CheckpointSnapshot, Deadline, FirstPrompt, Forced, Launch, OldSession, Receipt, TabRoute,
 };
-use ctxswitch_core::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
-use ctxswitch_core::watcher::*;
-use ctxswitch_core::{Activity, Pane, QueuedClear, Sender, Token, Turn};
+use ctxswitch_rules::seat::{CallId, ContextSize, Fact, FileStamp, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
+use ctxswitch_rules::watcher::*;
+use ctxswitch_rules::{Activity, Pane, QueuedClear, Sender, Token, Turn};
 
 use super::schedule::trouble;
 use super::world::{DEADLINE, Folder, Guard, HARD_LIMIT, Happening, LIMIT, Route, Ruling, Tab, Tool, World};

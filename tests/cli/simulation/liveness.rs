@@ -1,9 +1,9 @@
 //! The eight invariants of liveness. Each is judged by what is true in the world, and not by what is on record.
 
-use ctxswitch_core::Sender;
-use ctxswitch_core::limit::Tokens;
-use ctxswitch_core::seat::{ContextSize, Fact, Report, Start};
-use ctxswitch_core::watcher::{Batch, Effect, Input, Message, Need, Occasion, PromptKind, ResetState, RunState};
+use ctxswitch_rules::Sender;
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::seat::{ContextSize, Fact, Report, Start};
+use ctxswitch_rules::watcher::{Batch, Effect, Input, Message, Need, Occasion, PromptKind, ResetState, RunState};
 
 use super::world::{GROWTH, HARD_LIMIT, LIMIT, Route, Tab, World};
 

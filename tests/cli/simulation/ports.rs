@@ -5,12 +5,12 @@ use std::io;
 use std::time::Duration;
 
 use ctxswitch_backends::Typist;
-use ctxswitch_core::clock::{Clock, Steady};
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::reset::{Cause, Outcome, Reason, Records, Request, Stage};
-use ctxswitch_core::screen::{self, Draft, InputBox};
-use ctxswitch_core::*;
 use ctxswitch_mock::{Screen, draw};
+use ctxswitch_rules::clock::{Clock, Steady};
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::reset::{Cause, Outcome, Reason, Records, Request, Stage};
+use ctxswitch_rules::screen::{self, Draft, InputBox};
+use ctxswitch_rules::*;
 
 use super::world::{Guard, Happening, LAG, Queued, Route, World};
 

@@ -1,8 +1,8 @@
 //! From a seed to a session that has just started, and what its user and its luck will do to it.
 
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::seat::{Fact, Outlook, Seat, Start};
-use ctxswitch_core::{Pid, Time};
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::seat::{Fact, Outlook, Seat, Start};
+use ctxswitch_rules::{Pid, Time};
 
 use super::world::Happening::{self, *};
 use super::world::{Guard, Route, Ruling, Setup, Temper, World};

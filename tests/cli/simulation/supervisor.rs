@@ -3,10 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use ctxswitch_core::clock::{Clock, Steady};
-use ctxswitch_core::reset::{CALL_BUDGET, Cause, Event, Reached, Reason, Receipt, Records, Request, Runner, Stage};
-use ctxswitch_core::watcher::{Effect, Errand, Input, Occasion, ResetState, SendResult, Sending};
-use ctxswitch_core::{
+use ctxswitch_rules::clock::{Clock, Steady};
+use ctxswitch_rules::reset::{CALL_BUDGET, Cause, Event, Reached, Reason, Receipt, Records, Request, Runner, Stage};
+use ctxswitch_rules::watcher::{Effect, Errand, Input, Occasion, ResetState, SendResult, Sending};
+use ctxswitch_rules::{
     Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Pid, Probe, Time, Uptime, texts,
 };
 

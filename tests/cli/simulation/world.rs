@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ctxswitch_core::checkpoint::Status;
-use ctxswitch_core::limit::{Limit, LimitSetting, Tokens};
-use ctxswitch_core::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
-use ctxswitch_core::seat::{Outlook, Seat, Threshold};
-use ctxswitch_core::watcher::PromptKind;
-use ctxswitch_core::{Activity, QueuedClear, RequestId, Sender, SessionId, Time, Uptime};
+use ctxswitch_rules::checkpoint::Status;
+use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
+use ctxswitch_rules::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
+use ctxswitch_rules::seat::{Outlook, Seat, Threshold};
+use ctxswitch_rules::watcher::PromptKind;
+use ctxswitch_rules::{Activity, QueuedClear, RequestId, Sender, SessionId, Time, Uptime};
 use ctxswitch_sys::env;
 
 /// `SEED` plays that one schedule, and prints all that happens in it.

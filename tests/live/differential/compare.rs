@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ctxswitch_core::text::clip;
+use ctxswitch_rules::text::clip;
 
 use super::play::{Session, play};
 use super::row::Row;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use ctxswitch_sys::os;
 use serde_json::{Value, json};
 

@@ -13,8 +13,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use agent::{Conversation, Move};
-use ctxswitch_core::Pid;
-use ctxswitch_core::place::SeatId;
+use ctxswitch_rules::Pid;
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_sys::{clock, env, os};
 use serde_json::{Value, json};
 

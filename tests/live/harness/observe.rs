@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use serde_json::Value;
 
 use super::{Live, wait_for};

@@ -10,7 +10,7 @@ mod site;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::reset::Outcome;
+use ctxswitch_rules::reset::Outcome;
 use ctxswitch_store::Store;
 use faults::Fault;
 use site::{CHAINS, Site};

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ctxswitch_core::Pid;
+use ctxswitch_rules::Pid;
 use ctxswitch_sys::os;
 use serde_json::{Value, json};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use ctxswitch_core::reset::Stage;
-use ctxswitch_core::{Time, text};
+use ctxswitch_rules::reset::Stage;
+use ctxswitch_rules::{Time, text};
 use ctxswitch_store::Store;
 use serde_json::{Value, json};
 

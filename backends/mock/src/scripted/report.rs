@@ -1,6 +1,6 @@
 //! How a reset in memory ended, in types that do not change with the engine's.
 
-use ctxswitch_core::reset::{self, Reason};
+use ctxswitch_rules::reset::{self, Reason};
 
 /// The end of a reset.
 #[derive(Debug, Clone, PartialEq, Eq)]

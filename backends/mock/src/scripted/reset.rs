@@ -5,15 +5,15 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use ctxswitch_core::clock::{Clock, Steady};
-use ctxswitch_core::format::Format;
-use ctxswitch_core::hash::Sha256;
-use ctxswitch_core::place::{Place, SeatId};
-use ctxswitch_core::reset::{
+use ctxswitch_core::{Backend, BackendName, ClearEvidence, Pid, RequestId, SessionId, SessionTelemetry, Time};
+use ctxswitch_rules::clock::{Clock, Steady};
+use ctxswitch_rules::format::Format;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::reset::{
     CALL_BUDGET, Cause, CheckpointSnapshot, Outcome, Policy, Progress, Reached, Reason, Records, Request, Route,
     Runner, Stage,
 };
-use ctxswitch_core::{Backend, BackendName, ClearEvidence, Pid, RequestId, SessionId, SessionTelemetry, Time};
 
 use super::report::Report;
 use super::world::World;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::state::Errand;
 use crate::checkpoint::Status;
+use crate::clock::Uptime;
 use crate::limit::Tokens;
 use crate::reset::{Forced, Reason, Receipt};
 use crate::seat::{ApiFailure, AskReason, FileStamp, Session};
-use crate::time::Uptime;
 use crate::{Activity, RequestId, Sender};
 
 #[derive(Debug, Clone, PartialEq)]

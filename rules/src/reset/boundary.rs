@@ -70,7 +70,9 @@ pub fn without_agents(seen: &Telemetry, carried: &[String]) -> Option<Telemetry>
         && seen.turn != Turn::Running
         && seen.tools.is_empty();
     let activity = seen.activity.map(|activity| if activity == Activity::Busy { Activity::Shell } else { activity });
-    only_they_run.then(|| Telemetry { workers: Vec::new(), activity, ..seen.clone() })
+    let mut without = only_they_run.then(|| seen.clone())?;
+    (without.workers, without.activity) = (Vec::new(), activity);
+    Some(without)
 }
 
 /// Whether the session has stayed exactly as the checkpoint describes it, and is at rest.
@@ -183,10 +185,11 @@ pub fn describe(obstacle: Obstacle) -> Reason {
         Obstacle::Dialog => (Cause::Dialog, "a dialog is open"),
         Obstacle::Scrolled => (Cause::Obscured, "the pane is scrolled back or in copy mode"),
         Obstacle::InputOff => (Cause::Obscured, "input to the pane is turned off"),
-        Obstacle::UnknownLayout => (Cause::Obscured, "the screen shows a dialog, or no input box that can be read"),
+
         Obstacle::LooksBusy => (Cause::Busy, "the pane looks busy"),
         Obstacle::Interrupted => (Cause::Interrupted, "the user pressed Esc"),
         Obstacle::Typing => (Cause::Draft, "the user is typing"),
+        _ => (Cause::Obscured, "the screen shows a dialog, or no input box that can be read"),
     };
     Reason::new(cause, detail)
 }

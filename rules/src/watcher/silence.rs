@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::signals::{Effect, Policy, Step};
 use super::state::{Life, RunState, Watcher};
-use crate::time::Uptime;
+use crate::clock::Uptime;
 use crate::{Activity, Turn};
 
 impl Policy {

@@ -174,7 +174,7 @@ impl Engine {
     ) -> Result<(), Verdict> {
         let seen = telemetry.as_ref().map_err(|error| match error {
             TelemetryError::Exited => Verdict::Refuse(Reason::new(Cause::Exited, error.to_string())),
-            TelemetryError::Unreadable(why) => Verdict::Wait(Reason::new(Cause::NoTelemetry, why)),
+            _ => Verdict::Wait(Reason::new(Cause::NoTelemetry, error.to_string())),
         })?;
         let without_agents = self.without_agents(seen).filter(|_| past_agents);
         let (request, seen) = (&self.request, without_agents.as_ref().unwrap_or(seen));

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Status;
+use crate::clock::Uptime;
 use crate::limit::Tokens;
 use crate::reset::Reason;
 use crate::seat::{AskReason, KeepGoingProgress, OpenAsk, Outlook, TurnId};
-use crate::time::Uptime;
 use crate::{Counts, RequestId, SessionId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

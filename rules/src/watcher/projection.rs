@@ -6,9 +6,9 @@ use super::attention::Attention;
 use super::signals::{Effect, Effects, Input, Occasion, Policy, Seen, Surroundings};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::Turn;
+use crate::clock::Uptime;
 use crate::limit::LimitSetting;
 use crate::seat::{Ask, AskReason, Seat};
-use crate::time::Uptime;
 
 impl Seat {
     /// The Watcher of the present session.
@@ -89,7 +89,7 @@ impl Seat {
             Turn::Running => RunState::Working,
             Turn::Interrupted => RunState::NeedsUser(Need::Interrupted),
             Turn::Failed => RunState::NeedsUser(Need::ApiError),
-            Turn::Over => session.declared.map_or(RunState::Idle, Watcher::run_after),
+            _ => session.declared.map_or(RunState::Idle, Watcher::run_after),
         };
         Watcher {
             requested: session.ask.is_requested(),

@@ -1,6 +1,6 @@
 //! What a screen shows of the input box, whichever program drew it.
 
-use crate::backend::{Cursor, Obstacle};
+use crate::{Cursor, Obstacle};
 
 /// Reads a styled capture, given the terminal's cursor if that is known.
 pub type ScreenReader = fn(&str, Option<Cursor>) -> Screen;

@@ -3,7 +3,9 @@
 use std::ops::Add;
 use std::time::Duration;
 
-use crate::time::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
 
 /// A reading of a clock that is never set. Only readings from the same [`Clock`] in the same process compare.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,5 +49,23 @@ pub fn brief(span: Duration) -> String {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m", seconds / 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// A moment since the machine started. Nobody can set this clock, so deadlines that processes share are kept in it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Uptime(i64);
+
+impl Uptime {
+    /// How long after `earlier` this is; zero if it is not after.
+    pub fn since(self, earlier: Uptime) -> Duration {
+        Time::from_millis(self.0).since(Time::from_millis(earlier.0))
+    }
+}
+
+impl Add<Duration> for Uptime {
+    type Output = Uptime;
+    fn add(self, duration: Duration) -> Uptime {
+        Self((Time::from_millis(self.0) + duration).millis())
     }
 }

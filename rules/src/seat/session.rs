@@ -276,7 +276,7 @@ impl Session {
             Fact::Input(sender) => {
                 match sender {
                     Sender::User => (self.counts.user_inputs, self.halted) = (self.counts.user_inputs + 1, false),
-                    Sender::Machine | Sender::Own => self.counts.other_inputs += 1,
+                    _ => self.counts.other_inputs += 1,
                 }
                 // A prompt that waited behind the clear starts the session as the bootstrap would have.
                 if let Some(successor) = &mut self.successor {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::signals::{Effect, Effects, Input, Occasion, Policy, PromptKind, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::Sender;
-use crate::time::Uptime;
+use crate::clock::Uptime;
 
 /// How often a request that another process runs is looked at.
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);

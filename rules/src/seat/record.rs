@@ -10,12 +10,12 @@ use super::fact::{Ending, Fact, Report, Start, TaskId};
 use super::session::Session;
 use super::successor::HandoffProgress;
 use super::workers::Workers;
+use crate::clock::Uptime;
 use crate::format::Format;
 use crate::hash::Sha256;
 use crate::limit::{LimitSetting, Tokens};
 use crate::place::{Mode, Model, Nomination, Place, SeatId};
 use crate::reset::{Outcome, Receipt, Stage};
-use crate::time::Uptime;
 use crate::watcher::Watcher;
 use crate::{Activity, Counts, RequestId, SessionId, Telemetry, Time};
 
@@ -286,37 +286,29 @@ impl Seat {
         first
     }
 
-    /// The same as [`Self::telemetry`], with Claude Code's own word on which session it runs and what that is doing.
+    /// What the hooks know, with Claude Code's own word on which session it runs and what that is doing.
     pub fn telemetry_with(&self, running: &SessionId, activity: Activity, now: Time) -> Telemetry {
-        let seen = Telemetry { as_of: now, activity: Some(activity), ..self.telemetry() };
+        let mut seen = self.telemetry();
+        (seen.as_of, seen.activity) = (now, Some(activity));
         // While the two disagree, a session is being replaced, and no agent or retry is the excuse for its being busy.
-        if *running == self.session.id {
-            seen
-        } else {
-            Telemetry { activity: Some(Activity::Busy), workers: Vec::new(), is_retrying: false, ..seen }
+        if *running != self.session.id {
+            (seen.activity, seen.workers, seen.is_retrying) = (Some(Activity::Busy), Vec::new(), false);
         }
+        seen
     }
 
     /// What the hooks alone know.
     pub fn telemetry(&self) -> Telemetry {
-        let session = &self.session;
-        Telemetry {
-            turn: session.turn,
-            counts: session.counts,
-            tools: session.tools.iter().map(|tool| tool.name.clone()).collect(),
-            workers: self.workers.running(),
-            shells: self.shells.iter().map(|id| id.0.clone()).collect(),
-            dialog: session.dialog,
-            bootstrapped: session
-                .successor
-                .as_ref()
-                .filter(|successor| successor.submitted)
-                .map(|successor| successor.request.clone()),
-            latest_request: self.request.clone(),
-            is_retrying: !self.paused
-                && !session.is_halted_by_user()
-                && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api),
-            ..Telemetry::new(session.id.clone(), self.updated_at)
-        }
+        let (session, mut seen) = (&self.session, Telemetry::new(self.session.id.clone(), self.updated_at));
+        (seen.turn, seen.counts, seen.dialog) = (session.turn, session.counts, session.dialog);
+        seen.tools = session.tools.iter().map(|tool| tool.name.clone()).collect();
+        seen.workers = self.workers.running();
+        seen.shells = self.shells.iter().map(|id| id.0.clone()).collect();
+        seen.bootstrapped = session.successor.as_ref().filter(|it| it.submitted).map(|it| it.request.clone());
+        seen.latest_request.clone_from(&self.request);
+        seen.is_retrying = !self.paused
+            && !session.is_halted_by_user()
+            && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api);
+        seen
     }
 }

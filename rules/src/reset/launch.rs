@@ -105,12 +105,14 @@ fn colour_of(project: &Path) -> Colour {
 }
 
 fn title_of(project: &Path) -> Line {
-    Line::lossy(&project.file_name().map_or(project, Path::new).to_string_lossy())
+    Line::lossy(&crate::text::sanitize_line(&project.file_name().map_or(project, Path::new).to_string_lossy()))
 }
 
 /// A tab with the project's title and colour.
 pub fn tab_for(project: &Path, command: Vec<String>, beside: Option<Pane>) -> Tab {
-    Tab { colour: colour_of(project), beside, ..Tab::new(title_of(project), project.into(), command) }
+    let mut tab = Tab::new(title_of(project), project.into(), command);
+    (tab.colour, tab.beside) = (colour_of(project), beside);
+    tab
 }
 
 impl Launch {
