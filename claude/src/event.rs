@@ -373,7 +373,6 @@ impl<'a> Payload<'a> {
             _ => Fact::Other,
         };
         Some(Report {
-            session: self.session()?,
             turn: text(self.prompt_id).map(TurnId),
             worker: text(self.agent_id).filter(|id| !id.is_empty()).map(TaskId),
             mode: text(self.permission_mode).map(Mode),

@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use ctxswitch_rules::Sender;
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::seat::Seat;
+
 /// Whether it has the shape of a finished task's notice, another session's message, or Claude Code's own continuation.
 pub fn looks_machine_made(prompt: &str) -> bool {
     let prompt = prompt.strip_prefix("Another Claude session sent a message:").unwrap_or(prompt);
@@ -51,4 +55,12 @@ pub fn is_bare_handoff(prompt: &str) -> bool {
 /// The two copies of a prompt can differ in white space and in the wrapper round a paste.
 pub fn same_words(a: &str, b: &str) -> bool {
     unwrapped(a).split_whitespace().eq(unwrapped(b).split_whitespace())
+}
+
+/// Who sent a prompt, as far as its text shows. In doubt it is the user.
+pub fn sender(seat: &Seat, text: &str) -> Sender {
+    let is_scheduled = !seat.schedules.is_empty() && seat.schedules.contains(&Sha256::of(text.trim()));
+    let carried_goal = seat.session.successor.as_ref().and_then(|successor| successor.goal.as_ref());
+    let sets_goal_again = goal(text).is_some_and(|goal| carried_goal == Some(&Sha256::of(goal)));
+    if is_scheduled || sets_goal_again || looks_machine_made(text) { Sender::Machine } else { Sender::User }
 }

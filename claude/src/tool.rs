@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ctxswitch_rules::chain::SaidKind;
 use ctxswitch_rules::seat::{CallId, Fact, TaskId, ToolUse};
 use ctxswitch_rules::text;
-use ctxswitch_store::EntryKind;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -212,7 +212,7 @@ impl ToolCall<'_> {
     }
 
     /// What the user said through this tool.
-    pub fn user_words(&self) -> Option<(EntryKind, String)> {
+    pub fn user_words(&self) -> Option<(SaidKind, String)> {
         #[derive(Deserialize)]
         struct Answers {
             answers: serde_json::Map<String, serde_json::Value>,
@@ -236,11 +236,11 @@ impl ToolCall<'_> {
                     let notes = notes.map(|notes| format!("\nA: {}", notes.0)).unwrap_or_default();
                     format!("Q: {}\nA: {answer}{notes}", text::sanitize_line(question))
                 };
-                Some((EntryKind::Answer, given.answers.iter().map(pair).collect::<Vec<_>>().join("\n")))
+                Some((SaidKind::Answer, given.answers.iter().map(pair).collect::<Vec<_>>().join("\n")))
             }
             "ExitPlanMode" => {
                 let approved: Plan = field(self.tool_response).or_else(|| field(self.tool_input))?;
-                Some((EntryKind::Plan, approved.plan.0))
+                Some((SaidKind::Plan, approved.plan.0))
             }
             _ => None,
         }

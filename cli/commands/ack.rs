@@ -1,10 +1,11 @@
 use clap::Args;
+use ctxswitch_rules::drive::{AckClaim, Command};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::reset::{AckBy, Outcome};
 use ctxswitch_rules::{RequestId, SessionId};
-use ctxswitch_supervisor::ack::{self, AckClaim};
-use ctxswitch_supervisor::manual;
+use ctxswitch_store::Storage;
+use ctxswitch_supervisor::{Context, manual};
 use serde::Serialize;
 
 use super::globals::Globals;
@@ -41,10 +42,8 @@ impl Ack {
             session: seat.session.id.clone(),
             checkpoint_sha256: self.checkpoint_sha256,
         };
-        let request = &receipt.request;
-        store.update_seat(seat.id, |seat| {
-            ack::acknowledge(store, request, seat, claim).map_err(|fault| fault.refusal(&request.id))
-        })?;
+        Context::for_place(store, &seat.place)
+            .command(seat.id, Command::Acknowledge(receipt.request.id.clone(), claim))?;
         let late_after = receipt.outcome().filter(|outcome| *outcome != Outcome::Resumed);
         globals.done(&Report { request_id: receipt.request.id, late_after }, |report| match report.late_after {
             None => "acknowledged. Carry on with the task.".into(),

@@ -2,6 +2,7 @@ use clap::Args;
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::place::Place;
+use ctxswitch_store::Seats;
 use ctxswitch_supervisor::{Context, NOTICE_VARIABLE};
 use ctxswitch_sys::env;
 
@@ -10,21 +11,15 @@ use crate::output::Exit;
 
 /// Delivers a notice in the background, so that no hook waits for it.
 #[derive(Args)]
-pub struct Announce {
-    #[arg(value_parser = notice)]
-    notice: Notice,
-}
-
-/// Release 0.1.0 gives the JSON itself.
-fn notice(given: &str) -> serde_json::Result<Notice> {
-    serde_json::from_str(env::text(NOTICE_VARIABLE).as_deref().filter(|_| given == "-").unwrap_or(given))
-}
+pub struct Announce {}
 
 impl Announce {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let seat = self.notice.seat.and_then(|id| globals.store.seat(id).ok());
-        let elsewhere = || Place { project: self.notice.project.clone(), ..Place::default() };
-        Context::for_place(&globals.store, &seat.map_or_else(elsewhere, |seat| seat.place)).deliver(&self.notice);
+        let notice: Notice =
+            serde_json::from_str(&env::text(NOTICE_VARIABLE).unwrap_or_default()).map_err(std::io::Error::from)?;
+        let seat = notice.seat.and_then(|id| globals.store.seat(id).ok());
+        let elsewhere = || Place { project: notice.project.clone(), ..Place::default() };
+        Context::for_place(&globals.store, &seat.map_or_else(elsewhere, |seat| seat.place)).deliver(&notice);
         Ok(Exit::Success)
     }
 }

@@ -66,8 +66,8 @@ impl SessionArg {
     pub fn resolve(&self, store: &Store) -> Result<Seat> {
         let caller = manual::calling_process().ok().filter(|_| self.session.is_none());
         let name = self.session.as_deref().unwrap_or_default();
-        let known = store.chains()?;
-        let chain_of = |seat: &Seat| known.iter().find(|chain| chain.has_session(&seat.session.id));
+        let known = store.chains_since(ctxswitch_rules::Time::now(), drop)?;
+        let chain_of = |seat: &Seat| known.iter().find(|chain| chain.id == seat.session.chain);
         let has_name = |seat: &Seat| chain_of(seat).is_some_and(|chain| chains::has_name(chain, name));
         let has_id = |seat: &Seat| {
             chain_of(seat).is_some_and(|chain| chain.id.0.as_str().starts_with(name))

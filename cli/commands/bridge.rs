@@ -6,7 +6,7 @@ use std::time::Duration;
 use ctxswitch_claude::{process, settings};
 use ctxswitch_native::{Native, bridge};
 use ctxswitch_rules::place::{Mode, SeatId};
-use ctxswitch_store::Store;
+use ctxswitch_store::{Seats, Store};
 use ctxswitch_supervisor::{Context, background, now, wake_supervisor};
 use ctxswitch_sys::{clock, os};
 

@@ -4,7 +4,7 @@ use clap::Args;
 use ctxswitch_mock::Rig;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::reset::Stage;
-use ctxswitch_store::Store;
+use ctxswitch_store::{Storage, Store};
 use ctxswitch_sys::clock;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ impl Demo {
             step(name, &format!("{what} (+{} ms)", reached.at.since(receipt.request.created_at).as_millis()));
         }
         let carried = fs_err::read_to_string(store.folder(&id).handoff())?.contains(PROMPT);
-        let shown = Shown::new(&store, &receipt);
+        let shown = Shown::find(&store, &id)?;
         globals.output.print(&shown, |shown| {
             let words =
                 if carried { "The prompt reached the new session word for word." } else { "The prompt was lost." };

@@ -3,11 +3,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use clap::Args;
+use ctxswitch_rules::chain::RequestEvent;
 use ctxswitch_rules::error::{Error, Result};
-use ctxswitch_rules::format::Format;
-use ctxswitch_rules::reset::Started;
 use ctxswitch_rules::{Pid, RequestId};
-use ctxswitch_store as store;
+use ctxswitch_store::{self as store, Logs, Storage};
 use ctxswitch_supervisor::launch::{self, Inheritance};
 use ctxswitch_sys::{env, os};
 
@@ -22,10 +21,10 @@ pub struct Enter {
 
 impl Enter {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
-        let (store, folder) = (&globals.store, globals.store.folder(&self.id));
-        let receipt = store.receipt(&self.id)?;
+        let store = &globals.store;
+        let (receipt, is_first) = (store.receipt(&self.id)?, store.request(&self.id)?.tab.is_none());
         // A terminal that restores its tabs, or opens one late, must not start the work a second time.
-        let launch = receipt.request.launch.as_ref().filter(|_| receipt.end.is_none() && !folder.started().exists());
+        let launch = receipt.request.launch.as_ref().filter(|_| receipt.end.is_none() && is_first);
         let launch =
             launch.ok_or_else(|| Error::refused("this launch is over", "Run `ctxswitch new-session` again."))?;
         if env::text("TERM_PROGRAM").as_deref() == Some("iTerm.app") {
@@ -46,7 +45,7 @@ impl Enter {
             .as_ref()
             .map_err(String::clone)
             .and_then(|child| os::seat_of(Pid(child.id())).ok_or("Claude Code exited at once in the new tab".into()));
-        let recorded = store::write_record(&folder.started(), &Started { format: Format, seat });
+        let recorded = store.log_of_request(&self.id, RequestEvent::TabStarted(seat));
         // Ctrl-C in its tab is for Claude Code alone.
         os::outlive_interrupts();
         claude.map_err(|why| Error::refused(why, ""))?.wait()?;
@@ -79,7 +78,7 @@ impl Reenter {
             ),
             Err(why) => why,
         };
-        globals.store.leave_refusal(&self.offer, &why)?;
+        store::write_unsynced(&globals.store.run_path(&self.offer, "refusal"), &why)?;
         Err(Error::refused(why, ""))
     }
 }

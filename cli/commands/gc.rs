@@ -21,14 +21,12 @@ impl Gc {
         config.check_strictly()?;
         let Config { keep, warnings, .. } = config;
         warnings.iter().for_each(output::warn);
-        if !self.dry_run {
-            // While their requests are still there to tell of them.
-            globals.store.rebuild_chains()?;
-        }
-        let expired = globals.store.expired(keep)?;
-        if !self.dry_run && !expired.is_empty() {
-            globals.store.remove_expired(&expired)?;
-        }
+        let store = &globals.store;
+        // An earlier release may have gone on writing there.
+        (!self.dry_run).then(|| ctxswitch_supervisor::import::run(store, None)).transpose()?;
+        let expiry = store.expired(keep)?;
+        (!self.dry_run).then(|| store.remove_expired(&expiry)).transpose()?;
+        let expired = &expiry.paths;
         let verb = if self.dry_run { "Would remove" } else { "Removed" };
         globals.done(&json!({"dry_run": self.dry_run, "expired": expired, "warnings": warnings}), |_| {
             format!("{verb} {} expired record(s).", expired.len())

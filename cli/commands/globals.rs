@@ -7,9 +7,9 @@ use ctxswitch_claude::{process, settings};
 use ctxswitch_config::Config;
 use ctxswitch_rules::error::Result;
 use ctxswitch_store::Store;
-use ctxswitch_supervisor::Context;
+use ctxswitch_supervisor::{Context, import};
 
-use crate::output::{Exit, Output};
+use crate::output::{self, Exit, Output};
 
 pub struct Globals {
     pub store: Store,
@@ -24,10 +24,14 @@ impl Globals {
         state.into_iter().chain(self.output.json.then(|| "--json".into())).collect()
     }
 
-    /// The state folder that was named, or else the one that these hooks use.
+    /// The state folder that was named, or else the one that these hooks use. It is brought into today's format.
     pub fn store_of(&self, hooks: &Invocation) -> Store {
         let installed = hooks.state_dir.clone().filter(|_| !self.store_given);
-        installed.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)))
+        let store = installed.map_or_else(|| self.store.clone(), |dir| Store::locate(Some(dir)));
+        if let Err(error) = import::if_due(&store) {
+            output::warn(format!("what an earlier release has stored could not be imported: {error}"));
+        }
+        store
     }
 
     pub fn store_for(&self, project: &Path) -> Store {

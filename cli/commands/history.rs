@@ -1,17 +1,15 @@
-use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
 
 use clap::Args;
 use ctxswitch_claude::transcript;
 use ctxswitch_report::{Event, events};
-use ctxswitch_rules::chain::ChainId;
+use ctxswitch_rules::chain::{self, ChainId, RequestRecord};
 use ctxswitch_rules::error::{Result, optional};
 use ctxswitch_rules::limit::Tokens;
-use ctxswitch_rules::reset::{Outcome, Receipt, Stage, StopRecord};
+use ctxswitch_rules::reset::{Outcome, Stage};
 use ctxswitch_rules::{RequestId, Time, text};
-use ctxswitch_store::{self as store, Store};
-use ctxswitch_supervisor::ack::Ack;
+use ctxswitch_store::{Logs, Storage, Store};
 use ctxswitch_supervisor::summary::Names;
 use serde::Serialize;
 
@@ -66,9 +64,9 @@ struct Detail {
 }
 
 impl Reset {
-    fn new(store: &Store, receipt: &Receipt) -> Self {
+    fn new(store: &Store, chain: &chain::Chain, record: &RequestRecord) -> Result<Self> {
+        let receipt = &store.receipt_of(record)?;
         let (request, progress) = (&receipt.request, &receipt.request.progress);
-        let acknowledged = || store::read_record::<Ack>(&store.folder(&request.id).ack()).ok()??.tokens;
         let first_reply = |session| {
             let beside = request
                 .transcript
@@ -78,15 +76,19 @@ impl Reset {
             transcript::first_reply(&beside.or_else(|| transcript::find(&request.place.claude_dir, session))?)
         };
         let resumed_at = progress.reached(Stage::Submitted).or(progress.reached(Stage::Working));
-        Self {
-            shown: Shown::new(store, receipt),
+        Ok(Self {
+            shown: Shown::new(store, chain, receipt),
             number: request.number,
             tokens_before: request.tokens,
-            tokens_after: acknowledged().or_else(|| first_reply(progress.new_session.as_ref()?)),
+            tokens_after: record
+                .ack
+                .as_ref()
+                .and_then(|ack| ack.tokens)
+                .or_else(|| first_reply(progress.new_session.as_ref()?)),
             milliseconds_lost: resumed_at
                 .or(receipt.end.as_ref().map(|end| end.at))
                 .map(|at| at.since(request.created_at).as_millis()),
-        }
+        })
     }
 
     fn at(&self) -> Time {
@@ -118,43 +120,23 @@ impl History {
         ctxswitch_supervisor::replace_lost_supervisors(store);
         let only = match self.id.as_deref().map(|name| (name, store.find_request(name))) {
             Some((_, Ok(request))) => return detail(globals, &request),
-            Some((name, Err(error))) => Some(chains::named(store, name, chains::is_live).map_err(|_| error)?.id),
+            Some((name, Err(error))) => {
+                Some(chains::named(store, name, chains::is_live).map_err(|_| error)?.id.clone())
+            }
             None => None,
         };
         let since = Time::now() - self.since;
-        let known = store.chains()?;
-        let (names, mut chains) =
-            (Names::among(known.iter().filter(|chain| chain.active_at() >= Some(since))), Vec::<Chain>::new());
-        let chain_of = HashMap::<_, _>::from_iter(
-            known.iter().flat_map(|chain| chain.sessions.iter().map(move |session| (&session.id, chain))),
-        );
-        let mut index_of = HashMap::new();
-        let receipts = store.request_ids()?.into_iter().rev().filter_map(|id| store.receipt(&id).ok());
-        for receipt in receipts.take_while(|receipt| receipt.request.created_at >= since) {
-            let request = &receipt.request;
-            let chain = chain_of.get(&request.session);
-            let id = chain.map_or_else(|| store.chain_of(&request.session), |chain| chain.id.clone());
-            let index = *index_of.entry(id.clone()).or_insert_with(|| {
-                let name = chain.map_or_else(|| output::path(&request.place.project), |chain| names.of(chain));
-                chains.push(Chain { chain_id: id, name, resets: Vec::new(), events: Vec::new() });
-                chains.len() - 1
-            });
-            chains[index].resets.push(Reset::new(store, &receipt));
-        }
-        let without_resets = known.iter().filter(|chain| {
-            !index_of.contains_key(&chain.id) && (chain.active_at() >= Some(since) || chains::is_live(chain))
-        });
-        chains.extend(without_resets.map(|chain| Chain {
-            chain_id: chain.id.clone(),
-            name: names.of(chain),
-            resets: Vec::new(),
-            events: Vec::new(),
-        }));
-        for chain in &mut chains {
-            chain.resets.reverse();
-            chain.events = events(&store.journal(&chain.chain_id), since);
-        }
-        chains.retain(|chain| only.as_ref().is_none_or(|only| *only == chain.chain_id));
+        let known = store.chains_since(since, drop)?;
+        let names = Names::among(known.iter().map(|chain| &**chain).filter(|chain| chain.active_at() >= Some(since)));
+        let listed = |chain: &chain::Chain| {
+            let recent = chain.requests.values().filter(|record| record.request.created_at >= since);
+            let resets = recent.flat_map(|record| Reset::new(store, chain, record)).collect();
+            let place = &chain.launched.place;
+            let name = if place.interactive { names.of(chain) } else { output::path(&place.project) };
+            Chain { chain_id: chain.id.clone(), name, resets, events: events(chain, since) }
+        };
+        let chosen = known.iter().filter(|chain| only.as_ref().is_none_or(|only| *only == chain.id));
+        let mut chains = Vec::from_iter(chosen.map(|chain| listed(chain)));
         chains.retain(|chain| !(chain.resets.is_empty() && chain.events.is_empty()));
         chains.sort_by_key(|chain| chain.resets.first().map(Reset::at).or(chain.events.first().map(|event| event.at)));
         globals.done(&Listed { chains }, |listed| describe(&listed.chains))
@@ -186,10 +168,10 @@ fn describe(chains: &[Chain]) -> String {
 }
 
 fn detail(globals: &Globals, id: &RequestId) -> Result<Exit> {
-    let (store, folder) = (&globals.store, globals.store.folder(id));
+    let (store, folder, chain) = (&globals.store, globals.store.folder(id), globals.store.chain_with(id)?);
     let detail = Detail {
-        reset: Reset::new(store, &store.receipt(id)?),
-        last_reply: store::read_record::<StopRecord>(&folder.stop())?.and_then(|stop| stop.last_reply),
+        reset: Reset::new(store, &chain, &chain.requests[id])?,
+        last_reply: chain.requests[id].stop.as_ref().and_then(|stop| stop.last_reply.clone()),
         handoff: optional(fs_err::read_to_string(folder.handoff()))?,
     };
     globals.done(&detail, |detail| {

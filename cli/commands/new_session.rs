@@ -8,6 +8,7 @@ use ctxswitch_claude::settings::folder_trust;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::reset::{Deadline, FirstPrompt, Launch, OldSession, Receipt, Stage};
 use ctxswitch_rules::{text, texts};
+use ctxswitch_store::{Logs, Storage};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::launch::{self, LaunchCaller};
 use ctxswitch_sys::{clock, os};
@@ -119,7 +120,7 @@ impl NewSession {
         };
         let receipt =
             clock::poll(patience, || store.receipt(&id).ok().filter(decided)).map_or_else(|| store.receipt(&id), Ok)?;
-        let shown = Shown::new(store, &receipt);
+        let shown = Shown::new(store, &*store.chain_with(&id)?, &receipt);
         globals.output.print(&shown, |shown| match &shown.new_session_id {
             None => shown.describe(),
             Some(session) => {
@@ -159,7 +160,7 @@ impl NewSession {
         if !is_agent {
             return Ok(Exit::Success);
         }
-        let shown = Shown::new(&context.store, &context.store.receipt(&id)?);
+        let shown = Shown::find(&context.store, &id)?;
         globals.output.print(&shown, |shown| match shown.outcome {
             Some(_) => shown.describe(),
             None => format!("No new session is opened (request {id}).\n{}", texts::END_TURN_AFTER_LAUNCH),

@@ -1,8 +1,8 @@
 use clap::Args;
 use ctxswitch_rules::SessionId;
+use ctxswitch_rules::drive::Command;
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::watcher::Input;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::{Context, sessions};
 use serde_json::json;
@@ -22,14 +22,8 @@ pub struct Pause {
 }
 
 fn set(store: &Store, seat: &Seat, paused: bool) -> Result<SessionId> {
-    store.update_seat(seat.id, |seat| {
-        seat.pause(paused);
-        Ok(())
-    })?;
-    Ok(Context::for_place(store, &seat.place)
-        .feed(seat.id, if paused { Input::Paused } else { Input::Look })?
-        .session
-        .id)
+    let reply = Context::for_place(store, &seat.place).command(seat.id, Command::Pause(paused))?;
+    Ok(reply.seat.as_ref().unwrap_or(seat).session.id.clone())
 }
 
 impl Pause {

@@ -51,7 +51,7 @@ impl Preflight {
 
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let (context, examined) = self.examine(globals)?;
-        let conditions = examined.conditions(&context.config.reset);
+        let conditions = examined.conditions(&context);
         let report = Report {
             ready: conditions.is_empty(),
             checkpoint_sha256: examined.checkpoint.sha256(),

@@ -1,10 +1,12 @@
+use std::sync::Arc;
+
 use clap::Args;
 use ctxswitch_claude::process;
 use ctxswitch_recall::{Corpus, Entry, Query, Source};
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::{SessionId, text};
-use ctxswitch_store::Store;
+use ctxswitch_store::{Seats, Store};
 use ctxswitch_supervisor::manual;
 use serde::Serialize;
 
@@ -173,7 +175,7 @@ impl Recall {
 }
 
 /// `None` outside a session. A sandbox can hide the caller's process, and then its session's id is enough.
-fn own_chain(store: &Store) -> Result<Option<Chain>> {
+fn own_chain(store: &Store) -> Result<Option<Arc<Chain>>> {
     let by_seat = manual::calling_process().and_then(|id| store.seat(id)).ok().map(|seat| seat.session.id);
     let Some(session) = by_seat.or_else(process::named_session) else { return Ok(None) };
     let id = store.chain_of(&session);

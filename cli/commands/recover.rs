@@ -1,6 +1,7 @@
 use clap::Args;
+use ctxswitch_rules::chain::{Finding, Recovery};
 use ctxswitch_rules::error::Result;
-use ctxswitch_store::{Finding, Recovery};
+use ctxswitch_store::Storage;
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::recover;
 use serde::Serialize;

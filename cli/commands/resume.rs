@@ -1,7 +1,9 @@
 use clap::Args;
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::drive::{self, Action, Asked};
 use ctxswitch_rules::error::{Result, unique};
-use ctxswitch_rules::text;
-use ctxswitch_supervisor::revival::{self, Action, Asked, Resumed};
+use ctxswitch_rules::{Time, text};
+use ctxswitch_supervisor::revival::{self, Resumed};
 use serde_json::json;
 
 use super::chains;
@@ -34,18 +36,24 @@ pub struct Resume {
 impl Resume {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
-        let interrupted = Vec::from_iter(revival::interrupted(store)?.into_iter().map(|one| one.chain_id));
-        let ids = match &self.chain {
-            Some(prefix) => vec![chains::named(store, prefix, |chain| interrupted.contains(&chain.id))?.id],
+        let cut_at = |chain: &Chain| drive::cut_short(store, chain).map(|cut| cut.at);
+        let mut interrupted = store.chains_since(Time::now(), drop)?;
+        interrupted.retain(|chain| cut_at(chain).is_some());
+        interrupted.sort_by_cached_key(|chain| cut_at(chain));
+        let chosen = match &self.chain {
+            Some(prefix) => vec![chains::named(store, prefix, |chain| cut_at(chain).is_some())?],
             None if self.all || interrupted.is_empty() => interrupted,
             None => vec![unique(interrupted, "interrupted chain", "")?],
         };
         if self.dismiss {
-            ids.iter().try_for_each(|id| revival::dismiss(store, id))?;
+            let ids = Vec::from_iter(chosen.iter().map(|chain| &chain.id));
+            ids.iter().try_for_each(|id| drive::dismiss(store, id))?;
             return globals.done(&json!({"dismissed": ids}), |_| format!("Dismissed {} chain(s).", ids.len()));
         }
-        let asked = Asked { is_named: self.chain.is_some(), dry_run: self.dry_run, options: self.options };
-        let done = Vec::from_iter(ids.iter().map(|id| revival::resume(store, id, &asked, |what| output::warn(what))));
+        let asked = Asked { is_named: self.chain.is_some(), dry_run: self.dry_run };
+        let done = Vec::from_iter(
+            chosen.iter().map(|chain| revival::resume(store, chain, asked, &self.options, |what| output::warn(what))),
+        );
         let line = |Resumed { chain_id, project, options, dropped_options, action }: &Resumed| {
             let what = match action {
                 Action::Started { .. } if self.dry_run => {

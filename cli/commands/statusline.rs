@@ -5,13 +5,12 @@ use std::io::Write;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_claude::statusline::StatusInput;
-use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::chain::{Chain, State};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_store::Store;
+use ctxswitch_store::{Logs, Store};
 use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::health::{self, State};
-use ctxswitch_supervisor::summary::Cost;
+use ctxswitch_supervisor::summary::{self, Cost};
 use ctxswitch_sys::os;
 
 use crate::output::Exit;
@@ -34,16 +33,15 @@ pub fn run(arguments: Vec<String>) -> Exit {
 /// Claude Code does not draw it again when a reset ends, so it never says that one is under way.
 fn own_line(store: &Store, seat: &Seat) -> String {
     let (context, session) = (Context::for_place(store, &seat.place), &seat.session);
-    let health = health::of(&context, seat, seat.request.as_ref().and_then(|id| store.receipt(id).ok()).as_ref());
-    let state = match health.state {
-        State::Asked => Some("checkpoint asked for".into()),
-        State::Paused => Some("paused".into()),
-        State::Idle | State::Working if health.attention.is_some() => Some("see ctxswitch status".into()),
+    let mut chain = store.chain(&session.chain).unwrap_or_else(|_| Chain::new(session.chain.clone()).into());
+    store.add_news(&mut chain, seat);
+    let standing = chain.standing(Some(&summary::live(&context, seat)), None, || None);
+    let state = match standing.state {
+        Some(State::Asked) => Some("checkpoint asked for".into()),
+        Some(State::Paused) => Some("paused".into()),
+        Some(State::Idle | State::Working) if standing.attention.is_some() => Some("see ctxswitch status".into()),
         _ => None,
     };
-    let id = store.chain_of(&session.id);
-    let mut chain = store.chain(&id).ok().flatten().unwrap_or_else(|| Chain::of_seat(id, seat));
-    chain.note_seat(seat, None);
     let gauge = gauge(session.reading.map(|reading| reading.tokens), seat.limit(context.config.limit.at));
     let resets = (session.resets() > 0).then(|| format!("reset {}×", session.resets()));
     Vec::from_iter([Some(format!("ctx {gauge}")), resets, Cost::of(&chain).brief(), state].into_iter().flatten())

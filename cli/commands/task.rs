@@ -7,7 +7,7 @@ use ctxswitch_claude::process::{self, Role};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_rules::{Pid, SessionId, clock, text, texts};
-use ctxswitch_store::Store;
+use ctxswitch_store::{Logs, Sought, Store};
 use ctxswitch_supervisor::manual;
 use ctxswitch_sys::os;
 use ctxswitch_tasks::{Attempt, Board, COMPLETED, Claimant, ClaimantName, Claimed, Entry, Held, TaskName};
@@ -228,7 +228,9 @@ fn calling_shell() -> Option<SeatId> {
 
 /// The process that runs this session, or the session that has taken its work over.
 fn process_of(store: &Store, session: &SessionId) -> Option<SeatId> {
-    let latest = store.last_successor_of(session, None).map_or_else(|| session.clone(), |(latest, _)| latest);
+    let chain = store.find_chain(Sought::Session(session));
+    let latest =
+        chain.as_ref().and_then(|chain| chain.last_successor_of(session)).map_or(session, |(latest, _)| latest).clone();
     let watched = store.live_seats().into_iter().flatten().flatten().find(|seat| seat.session.id == latest);
     let claude_dir = process::config_dir();
     let runs_it = |seat: &SeatId| {

@@ -4,6 +4,7 @@ use ctxswitch_claude::project::Project;
 use ctxswitch_config::{Config, trust};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::place::Flags;
+use ctxswitch_store::Seats;
 use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 use serde_json::json;

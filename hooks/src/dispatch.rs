@@ -131,7 +131,7 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
     }
     // A prompt that is blocked takes its context with it.
     match ran.iter().any(|ran| ran.reply.blocks() || ran.reply.proceed == Some(false)) {
-        true => ran.push(timed(BUILT_IN, || ctxswitch_supervisor::on_blocked(call.context, call.payload))),
+        true => ran.push(timed(BUILT_IN, || ctxswitch_supervisor::on_blocked(call.context, call.caller, call.payload))),
         false => ran.push(timed(BUILT_IN, || background::collect(call))),
     }
     let mut reply = merged(call, &ran);

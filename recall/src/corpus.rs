@@ -12,7 +12,7 @@ use ctxswitch_store::Store;
 pub(crate) enum Shape {
     /// A session's own, or a subagent's. Each line is an entry.
     Transcript,
-    /// Our archive of prompts, which stands in for a transcript that has gone.
+    /// The chain's log, whose lines of this session's prompts stand in for a transcript that has gone.
     Prompts,
     /// An output that was too long for this transcript. The whole file is one entry, and so is a checkpoint.
     Output(PathBuf),
@@ -30,7 +30,9 @@ pub(crate) struct Document {
 impl Document {
     /// How the ids of its entries begin.
     pub fn key(&self) -> String {
-        format!("{:.8}", Sha256::of_path(&self.path).short())
+        // The sessions of a chain share its log.
+        let named = if self.shape == Shape::Prompts { &self.path.join(self.session.as_str()) } else { &self.path };
+        format!("{:.8}", Sha256::of_path(named).short())
     }
 
     pub fn is_one_entry(&self) -> bool {
@@ -48,10 +50,10 @@ pub struct Corpus {
 }
 
 impl Corpus {
-    pub fn of(store: &Store, chains: &[Chain]) -> Self {
+    pub fn of(store: &Store, chains: &[std::sync::Arc<Chain>]) -> Self {
         let mut this = Self { documents: Vec::new(), expired: Vec::new(), handoffs: store.requests_dir() };
         for chain in chains {
-            for (session, number) in chain.sessions.iter().zip(1..) {
+            for (session, number) in chain.sessions.values().zip(1..) {
                 let recorded = session.transcript.clone().filter(|path| path.is_file());
                 let path = recorded.or_else(|| transcript::find(&chain.launched.place.claude_dir, &session.id));
                 let mut files = Vec::new();
@@ -68,21 +70,17 @@ impl Corpus {
                         files.push((Shape::Transcript, path));
                     }
                     None => {
-                        files.push((Shape::Prompts, store.archive(&session.id).path().into()));
+                        files.push((Shape::Prompts, store.log_path(&chain.id)));
                         // One in which nothing was said has never had a transcript.
                         this.expired.extend(
-                            (session.tokens.is_some() || number < chain.sessions.len() || files[0].1.exists())
-                                .then(|| session.id.clone()),
+                            (session.usage.tokens.is_some()
+                                || number < chain.sessions.len()
+                                || !session.said.is_empty())
+                            .then(|| session.id.clone()),
                         );
                     }
                 }
-                files.extend(
-                    store
-                        .claimant(&session.id)
-                        .ok()
-                        .flatten()
-                        .map(|id| (Shape::Checkpoint, store.folder(&id).checkpoint())),
-                );
+                files.extend(session.claimant.as_ref().map(|id| (Shape::Checkpoint, store.folder(id).checkpoint())));
                 let document = |(shape, path)| Document { path, shape, session: session.id.clone(), number };
                 this.documents.extend(files.into_iter().filter(|(_, path)| path.is_file()).map(document));
             }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use ctxswitch_claude::transcript::Rewound;
 use ctxswitch_claude::transcript::content::{self, Said, Speaker};
+use ctxswitch_rules::chain::{self, Event, SaidKind, SessionEvent};
 use ctxswitch_rules::checkpoint::Checkpoint;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::{SessionId, Time};
-use ctxswitch_store::{self as store, EntryKind};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{Searcher, sinks};
 
@@ -122,12 +122,15 @@ impl Corpus {
             Some(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
         };
         let archived = || {
-            let entry = store::Entry::parse(&reader_at(path, offset)?.split(b'\n').next()?.ok()?)?;
-            Some((
-                if matches!(entry.kind, EntryKind::Note | EntryKind::Answer) { Source::User } else { Source::Input },
-                Some(entry.at),
-                entry.text,
-            ))
+            let line = reader_at(path, offset)?.split(b'\n').next()?.ok()?;
+            let Event::Session(of, SessionEvent::UserSaid(said)) =
+                serde_json::from_slice::<chain::Entry>(&line).ok()?.event
+            else {
+                return None;
+            };
+            let source =
+                if matches!(said.kind, SaidKind::Note | SaidKind::Answer) { Source::User } else { Source::Input };
+            (of == *session).then_some((source, Some(said.at), said.text))
         };
         let parts = match shape {
             Shape::Transcript => Vec::from_iter(

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ctxswitch_rules::Time;
-use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::chain::Phase;
 use ctxswitch_rules::limit::Tokens;
 
 use crate::clock::clock;

@@ -1,15 +1,11 @@
 //! What went wrong in a chain, and what was done about it, in plain sentences.
 
 use std::fmt;
-use std::time::Duration;
 
-use ctxswitch_rules::journal::{Happening, JournalEntry};
+use ctxswitch_rules::chain::{Chain, Happening};
 use ctxswitch_rules::notice::Topic;
 use ctxswitch_rules::{Time, text};
 use serde::Serialize;
-
-/// A notice that comes this soon after an API error, and quotes it, says nothing new.
-const SAME_EVENT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,19 +34,11 @@ pub struct Event {
     pub text: String,
 }
 
-pub fn events(journal: &[JournalEntry], since: Time) -> Vec<Event> {
-    let mut last_error = None;
-    let event = |JournalEntry { at, happening }: &JournalEntry| {
+pub fn events(chain: &Chain, since: Time) -> Vec<Event> {
+    let event = |(at, happening): &(Time, Happening)| {
         let (kind, text) = match happening {
             Happening::Error { text } => {
-                last_error = Some(*at);
                 (EventKind::Error, format!("API error: {}.", text.trim_end_matches([':', ' ', '.'])))
-            }
-            Happening::Notice { text, .. }
-                if text.contains("is being retried")
-                    && last_error.is_some_and(|error| at.since(error) < SAME_EVENT) =>
-            {
-                return None;
             }
             Happening::Notice { topic: Topic::Crash, text } => (EventKind::Crash, text.clone()),
             Happening::Notice { topic: Topic::Budget, text } => (EventKind::Budget, text.clone()),
@@ -65,5 +53,5 @@ pub fn events(journal: &[JournalEntry], since: Time) -> Vec<Event> {
         };
         Some(Event { at: *at, kind, text: text::one_line(&ctxswitch_supervisor::secrets::masked(&text)) })
     };
-    journal.iter().filter(|entry| entry.at >= since).filter_map(event).collect()
+    chain.timeline.iter().filter(|(at, _)| *at >= since).filter_map(event).collect()
 }

@@ -1,21 +1,20 @@
-//! Putting together what each chain did, from its record, its journal, its requests, its transcripts and git.
+//! Putting together what each chain did, from its log, its transcripts and git.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::Duration;
 
 use ctxswitch_claude::transcript::spending;
-use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::chain::{self, Chain, Entry, Happening, Live, Phase, SessionEvent};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::handoff::LessonKind;
-use ctxswitch_rules::journal::{Happening, JournalEntry, Phase};
+
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::reset::Outcome;
-use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::{SessionId, Time, clock, text};
-use ctxswitch_store::Store;
-use ctxswitch_supervisor::summary::{Cost, Names, Summary};
-use ctxswitch_supervisor::{git, sessions};
+use ctxswitch_rules::{Time, clock, text};
+use ctxswitch_store::{Storage, Store};
+use ctxswitch_supervisor::summary::{self, Cost, Names, Summary};
+use ctxswitch_supervisor::{Context, git, sessions};
 use serde::Serialize;
 
 use crate::events::{Event, EventKind, events};
@@ -34,7 +33,7 @@ pub struct Report {
     pub chains: Vec<ChainReport>,
 }
 
-/// A size of the context. Release 0.1.0 has recorded no limit with it.
+/// A size of the context. That of a request has no limit with it.
 pub(crate) struct Sample {
     pub at: Time,
     pub tokens: Tokens,
@@ -66,60 +65,39 @@ pub struct ChainReport {
     pub(crate) reset_times: Vec<Time>,
 }
 
-/// What the report needs of a request.
-struct Reset {
-    at: Time,
-    tokens: Option<Tokens>,
-    is_cleared: bool,
-    failure: Option<String>,
-}
-
-fn resets_since(store: &Store, since: Time) -> Result<HashMap<SessionId, Vec<Reset>>> {
-    let mut all = HashMap::<_, Vec<_>>::new();
-    let receipts = store.request_ids()?.into_iter().rev().filter_map(|id| store.receipt(&id).ok());
-    for receipt in receipts.take_while(|receipt| receipt.request.created_at >= since) {
-        let (request, outcome) = (&receipt.request, receipt.outcome());
-        let failure = outcome
-            .filter(|outcome| *outcome != Outcome::Resumed)
-            .map(|outcome| format!("A reset ended as {outcome}: {}.", receipt.summary()));
-        let reset = Reset {
-            at: request.created_at,
-            tokens: request.tokens,
-            is_cleared: request.progress.new_session.is_some(),
-            failure,
-        };
-        all.entry(receipt.request.session).or_default().push(reset);
-    }
-    Ok(all)
-}
-
 /// Also brings the chain's cost up to date, where Claude Code has written a session's totals.
 fn count_tokens(chain: &mut Chain) -> Option<Tokens> {
     let (mut tokens, mut counted, mut whole) = (0u64, spending::Counted::default(), HashMap::new());
-    let originals = HashSet::<_>::from_iter(chain.sessions.iter().filter_map(|session| session.copy_of.clone()));
-    for session in chain.sessions.clone() {
-        let Some(path) = &session.transcript else { continue };
+    let originals =
+        HashSet::<_>::from_iter(chain.sessions.values().filter_map(|session| session.parentage.copy_of.clone()));
+    let sessions = Vec::from_iter(
+        chain.sessions.values().map(|it| (it.id.clone(), it.transcript.clone(), it.parentage.copy_of.clone())),
+    );
+    for (id, transcript, copy_of) in sessions {
+        let Some(path) = &transcript else { continue };
         let totals = spending::totals(path);
-        totals.iter().for_each(|totals| chain.note_final_cost(&session.id, totals.usd));
+        let settled =
+            totals.as_ref().map(|totals| chain::Event::Session(id.clone(), SessionEvent::CostSettled(totals.usd)));
+        settled.into_iter().for_each(|event| chain.apply(Entry::new(Time::now(), event)));
         // A fork's totals include its original's. Unlike the replies, they also include subagents.
-        let copied = session.copy_of.as_ref().and_then(|original| whole.get(original).copied()).unwrap_or(0);
-        let needs_replies = totals.is_none() || session.copy_of.is_some() || originals.contains(&session.id);
+        let copied = copy_of.as_ref().and_then(|original| whole.get(original).copied()).unwrap_or(0);
+        let needs_replies = totals.is_none() || copy_of.is_some() || originals.contains(&id);
         let replies = if needs_replies { spending::replies(path, &mut counted) } else { Vec::new() };
         let by_replies =
             replies.iter().map(|reply| reply.context.saturating_add(reply.output)).fold(0, u64::saturating_add);
         let own = by_replies.max(totals.map_or(0, |totals| totals.tokens.saturating_sub(copied)));
-        whole.insert(session.id, own.saturating_add(copied));
+        whole.insert(id, own.saturating_add(copied));
         tokens = tokens.saturating_add(own);
     }
     (tokens > 0).then_some(Tokens(tokens))
 }
 
-/// After a reboot the journal ends in mid-work, and only the summary says that the chain has died.
-fn phases(journal: &[JournalEntry], summary: &Summary, within: &Range<Time>, end: Time) -> Vec<(Range<Time>, Phase)> {
-    let mut starts = Vec::from_iter(journal.iter().filter_map(|entry| match entry.happening {
-        Happening::Phase { phase } => Some((entry.at, phase)),
-        _ => None,
-    }));
+/// After a reboot the log ends in mid-work, and only the summary says that the chain has died.
+fn phases(chain: &Chain, summary: &Summary, within: &Range<Time>, end: Time) -> Vec<(Range<Time>, Phase)> {
+    let entered = |(at, happening): &(Time, Happening)| {
+        if let Happening::Phase { phase } = happening { Some((*at, *phase)) } else { None }
+    };
+    let mut starts = Vec::from_iter(chain.timeline.iter().filter_map(entered));
     let last = starts.last().copied().filter(|(_, phase)| *phase != summary.phase);
     starts.extend(last.zip(summary.since).map(|((before, _), since)| (since.max(before), summary.phase)));
     let ends = starts.iter().skip(1).map(|(at, _)| *at).chain([end]);
@@ -129,19 +107,12 @@ fn phases(journal: &[JournalEntry], summary: &Summary, within: &Range<Time>, end
 }
 
 impl ChainReport {
-    fn of(
-        store: &Store,
-        mut chain: Chain,
-        name: String,
-        seat: Option<&Seat>,
-        resets: &[&Reset],
-        within: &Range<Time>,
-    ) -> Self {
-        let (tokens, journal) = (count_tokens(&mut chain), store.journal(&chain.id));
-        let summary = Summary::of(store, &chain, seat, name).without_secrets();
-        let is_open = seat.is_some() || summary.phase == Phase::Died;
+    fn of(store: &Store, mut chain: Chain, name: String, live: Option<&Live>, within: &Range<Time>) -> Self {
+        let tokens = count_tokens(&mut chain);
+        let summary = Summary::of(store, &chain, live, name).0.without_secrets();
+        let is_open = live.is_some() || summary.phase == Phase::Died;
         let end = chain.active_at().filter(|_| !is_open).unwrap_or(within.end);
-        let phases = phases(&journal, &summary, within, end);
+        let phases = phases(&chain, &summary, within, end);
         let seconds = |counts: fn(Phase) -> bool| {
             phases
                 .iter()
@@ -150,10 +121,7 @@ impl ChainReport {
                 .sum::<Duration>()
                 .as_secs()
         };
-        let learnt = store.learnt(
-            chain.sessions.iter().rev().find_map(|session| session.created_by.as_ref()),
-            chain.sessions.last().map_or(&chain.id.0, |last| &last.id),
-        );
+        let learnt = chain.learnt_in(&chain.current);
         let lessons = |kind| {
             Vec::from_iter(
                 learnt
@@ -166,28 +134,33 @@ impl ChainReport {
         };
         // What was committed after the chain had stopped is somebody else's.
         let worked_until = summary.since.filter(|_| summary.phase != Phase::Working).unwrap_or(within.end);
-        let commits = store
-            .first_commit(&chain.id)
-            .and_then(|first| git::commits_since(&chain.project, first, worked_until, MAX_COMMITS));
-        let failure = |reset: &&Reset| {
-            Some(Event { at: reset.at, kind: EventKind::FailedReset, text: text::one_line(reset.failure.as_ref()?) })
-        };
-        let mut events =
-            Vec::from_iter(events(&journal, within.start).into_iter().chain(resets.iter().filter_map(failure)));
-        events.sort_by_key(|event| event.at);
-        let (mut samples, mut tasks_ticked) = (Vec::new(), Vec::new());
-        for JournalEntry { at, happening } in journal.into_iter().filter(|entry| entry.at >= within.start) {
+        let project = &chain.launched.place.project;
+        let commits =
+            chain.first_commit.clone().and_then(|first| git::commits_since(project, first, worked_until, MAX_COMMITS));
+
+        let (mut events, mut samples, mut tasks_ticked, mut reset_times) =
+            (events(&chain, within.start), Vec::new(), Vec::new(), Vec::new());
+        for (at, happening) in chain.timeline.iter().filter(|(at, _)| *at >= within.start) {
             match happening {
-                Happening::Context { tokens, limit } => samples.push(Sample { at, tokens, limit: Some(limit) }),
-                Happening::Ticked { text } => tasks_ticked.push(text),
+                Happening::Context { tokens, limit } => {
+                    samples.push(Sample { at: *at, tokens: *tokens, limit: Some(*limit) })
+                }
+                Happening::Ticked { text } => tasks_ticked.push(text.clone()),
                 _ => {}
             }
         }
-        samples.extend(
-            resets.iter().filter_map(|reset| Some(Sample { at: reset.at, tokens: reset.tokens?, limit: None })),
-        );
+        let recent = chain.requests.values().filter(|record| record.request.created_at >= within.start);
+        for receipt in recent.flat_map(|record| store.receipt_of(record)) {
+            let (request, at) = (&receipt.request, receipt.request.created_at);
+            let failed = receipt.outcome().filter(|outcome| *outcome != Outcome::Resumed);
+            let text =
+                failed.map(|outcome| text::one_line(&format!("A reset ended as {outcome}: {}.", receipt.summary())));
+            events.extend(text.map(|text| Event { at, kind: EventKind::FailedReset, text }));
+            samples.extend(request.tokens.map(|tokens| Sample { at, tokens, limit: None }));
+            reset_times.extend(request.progress.new_session.as_ref().map(|_| at));
+        }
+        events.sort_by_key(|event| event.at);
         samples.sort_by_key(|sample| sample.at);
-        let reset_times = Vec::from_iter(resets.iter().filter(|reset| reset.is_cleared).map(|reset| reset.at));
         Self {
             resets: reset_times.len(),
             seconds_working: seconds(|phase| phase == Phase::Working),
@@ -234,22 +207,17 @@ impl ChainReport {
 
 impl Report {
     pub fn gather(store: &Store, since: Time) -> Result<Self> {
-        let (within, resets) = (since..Time::now(), resets_since(store, since)?);
-        let seats = Vec::from_iter(sessions::watched(store)?.flatten());
-        let seat_of = |chain: &Chain| {
-            seats.iter().find(|seat| chain.sessions.last().is_some_and(|latest| latest.id == seat.session.id))
-        };
-        let mut chains = store.chains()?;
+        let (within, seats) = (since..Time::now(), Vec::from_iter(sessions::watched(store)?.flatten()));
+        let seat_of = |chain: &Chain| seats.iter().find(|seat| seat.session.id == chain.current);
+        let mut chains = store.chains_since(since, drop)?;
         let is_working = |chain: &Chain| seat_of(chain).is_some() && chain.phase != Phase::Finished;
         chains.retain(|chain| {
-            (chain.began_at.is_some() || chain.spent.resets > 0)
-                && (chain.active_at() >= Some(since) || is_working(chain))
+            (chain.began_at.is_some() || chain.resets() > 0) && (chain.active_at() >= Some(since) || is_working(chain))
         });
-        let names = Names::among(&chains);
-        let report = |chain: Chain| {
-            let own = Vec::from_iter(chain.sessions.iter().filter_map(|session| resets.get(&session.id)).flatten());
-            let (name, seat) = (names.of(&chain), seat_of(&chain));
-            ChainReport::of(store, chain, name, seat, &own, &within)
+        let names = Names::among(chains.iter().map(|chain| &**chain));
+        let report = |chain: std::sync::Arc<Chain>| {
+            let live = seat_of(&chain).map(|seat| summary::live(&Context::for_place(store, &seat.place), seat));
+            ChainReport::of(store, Chain::clone(&chain), names.of(&chain), live.as_ref(), &within)
         };
         let mut chains = Vec::from_iter(chains.into_iter().map(report));
         chains.sort_by_key(|chain| (!chain.summary.phase.is_stall(), chain.summary.name.clone()));

@@ -43,6 +43,18 @@ pub trait Clock {
     }
 }
 
+/// Asks until there is an answer or `limit` has passed: quickly at first, then less and less often.
+pub fn poll<T>(clock: &impl Clock, limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = clock.steady();
+    loop {
+        let (answer, waited) = (ask(), clock.steady().since(start));
+        if answer.is_some() || waited >= limit {
+            return answer;
+        }
+        clock.sleep((waited / 10).clamp(Duration::from_micros(200), Duration::from_millis(50)));
+    }
+}
+
 /// Such as `45s`, `12m` or `3h05m`.
 pub fn brief(span: Duration) -> String {
     match span.as_secs() {

@@ -13,6 +13,8 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("the record {} is unreadable: {source}", path.display())]
     Record { path: PathBuf, source: serde_json::Error },
+    #[error("the record {} belongs to an earlier release, whose processes still use it", .0.display())]
+    EarlierFormat(PathBuf),
     #[error("{why}")]
     Refused { why: String, next: String },
 }
@@ -20,12 +22,6 @@ pub enum Error {
 impl Error {
     pub fn refused(why: impl Into<String>, next: impl Into<String>) -> Self {
         Self::Refused { why: why.into(), next: next.into() }
-    }
-
-    /// Whether a record is empty or cut short, as after a power cut. One of a newer format is not.
-    #[doc(hidden)]
-    pub fn is_torn(&self) -> bool {
-        matches!(self, Self::Record { source, .. } if !source.is_data())
     }
 
     /// With its next step, for where there is one line to say it in.
@@ -39,6 +35,7 @@ impl Error {
             Self::Io(error) if error.kind() == io::ErrorKind::NotFound => "Check the path, then try again.",
             Self::Io(_) => "Check the path, its permissions and the free space on that disk, then try again.",
             Self::Record { .. } => "If a newer ctxswitch wrote it, upgrade. Otherwise move it aside.",
+            Self::EarlierFormat(_) => "Run `ctxswitch install` again in that session's project.",
             Self::Refused { next, .. } => next,
         }
     }

@@ -2,21 +2,22 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// The `format` field of every record. A record of another format is refused, never guessed at.
+/// The `format` field of every record: the format in which its kind last changed. A record of another is refused, never
+/// guessed at.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Format;
+pub struct Format<const NUMBER: u32 = 1>;
 
-impl Serialize for Format {
+impl<const NUMBER: u32> Serialize for Format<NUMBER> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_u32(1)
+        serializer.serialize_u32(NUMBER)
     }
 }
 
-impl<'de> Deserialize<'de> for Format {
+impl<'de, const NUMBER: u32> Deserialize<'de> for Format<NUMBER> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match u32::deserialize(deserializer)? {
-            1 => Ok(Self),
-            other => Err(serde::de::Error::custom(format!("it has format {other}, and this version reads format 1"))),
-        }
+        let found = u32::deserialize(deserializer)?;
+        let refusal =
+            || serde::de::Error::custom(format!("it has format {found}, and this version reads format {NUMBER}"));
+        (found == NUMBER).then_some(Self).ok_or_else(refusal)
     }
 }

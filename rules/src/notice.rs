@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::chain::Chain;
 use crate::place::SeatId;
 use crate::reset::{Cause, Outcome, Receipt};
 use crate::seat::Seat;
@@ -49,8 +48,9 @@ pub struct Notice {
     /// Whether it is worth interrupting the user in their terminal.
     pub needs_user: bool,
     /// A dialog, or a `waiting` checkpoint, is a stall, and also goes to a sink that takes only questions.
-    #[serde(default)]
     pub awaits_answer: bool,
+    /// Whether it only says that an API error is being retried, which the chain's log has already.
+    pub is_of_retry: bool,
     pub project: PathBuf,
     /// The chain's name, once it has been looked up.
     pub name: Option<String>,
@@ -122,23 +122,14 @@ impl Notice {
         Self { seat: Some(seat.id), ..Self::in_session(topic, &seat.place.project, &seat.session.id, detail) }
     }
 
-    /// For a chain that has no process.
-    pub fn of_chain(topic: Topic, chain: &Chain, detail: impl Into<String>) -> Self {
-        Self::in_session(
-            topic,
-            &chain.project,
-            chain.sessions.last().map_or(&chain.id.0, |session| &session.id),
-            detail,
-        )
-    }
-
-    fn in_session(topic: Topic, project: &Path, session: &SessionId, detail: impl Into<String>) -> Self {
+    pub fn in_session(topic: Topic, project: &Path, session: &SessionId, detail: impl Into<String>) -> Self {
         Self {
             topic,
             status: if topic == Topic::Stall { "stalled".into() } else { topic.to_string() },
             detail: detail.into(),
             needs_user: topic != Topic::Finished,
             awaits_answer: false,
+            is_of_retry: false,
             name: None,
             project: project.into(),
             project_name: None,
@@ -186,6 +177,7 @@ impl Notice {
             status: end.outcome.to_string(),
             detail,
             awaits_answer: false,
+            is_of_retry: false,
             name: None,
             needs_user: receipt.needs_user(),
             project: request.place.project.clone(),

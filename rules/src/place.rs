@@ -1,4 +1,4 @@
-//! Which process a session runs in, and where.
+//! Which process a session runs in, where, and in which chain.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,7 +7,17 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::limit::Limit;
-use crate::{BackendName, Pane, Pid};
+use crate::{BackendName, Pane, Pid, SessionId};
+
+/// A chain is named after its first session.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ChainId(pub SessionId);
+
+impl fmt::Display for ChainId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SeatId {

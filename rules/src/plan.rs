@@ -1,10 +1,9 @@
 //! What is decided about a reset before its request is made.
 
 use crate::checkpoint::{Checkpoint, Status};
-use crate::format::Format;
 use crate::reset::{CheckpointSnapshot, Forced, Launch, Policy, Progress, Reached, Request, Route, Stage, StopRecord};
 use crate::seat::Seat;
-use crate::{RequestId, Time};
+use crate::{RequestId, Time, Token};
 
 /// Which earlier request for the session this one may follow. It must have cleared nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,10 +14,10 @@ pub enum Retry {
     Latest,
 }
 
-pub struct ResetPlan<'a> {
+pub struct ResetPlan {
     /// As it was when the checkpoint was judged fresh.
-    pub seat: &'a Seat,
-    pub checkpoint: &'a Checkpoint,
+    pub seat: Seat,
+    pub checkpoint: Checkpoint,
     pub route: Route,
     pub policy: Policy,
     pub snapshot: CheckpointSnapshot,
@@ -32,11 +31,18 @@ pub struct ResetPlan<'a> {
     pub forced: Option<Forced>,
 }
 
-impl ResetPlan<'_> {
-    pub fn request(&self, retry_of: Option<RequestId>, now: Time) -> Request {
+impl ResetPlan {
+    /// For a reset in place, of a session as it is now.
+    pub fn new(seat: Seat, checkpoint: Checkpoint, route: Route, policy: Policy, token: Token) -> Self {
+        let snapshot =
+            CheckpointSnapshot { counts: seat.session.counts, token, clean_at: None, carried_workers: Vec::new() };
+        let (note, stop, launch, declared, forced) = Default::default();
+        Self { seat, checkpoint, route, policy, snapshot, note, retry: Retry::Latest, stop, launch, declared, forced }
+    }
+
+    pub fn request(&self, now: Time) -> Request {
         let session = &self.seat.session;
         Request {
-            format: Format,
             id: RequestId::generate(now, self.seat.request.as_ref()),
             created_at: now,
             seat: self.seat.id,
@@ -46,7 +52,7 @@ impl ResetPlan<'_> {
             tokens: session.reading.map(|reading| reading.tokens),
             parent: session.parent().cloned(),
             number: session.resets() + 1,
-            retry_of,
+            retry_of: None,
             checkpoint_sha256: self.checkpoint.sha256(),
             note: self.note.clone(),
             cwd: session.cwd.clone(),
@@ -59,7 +65,7 @@ impl ResetPlan<'_> {
             launch: self.launch.clone(),
             declared: self.declared,
             forced: self.forced,
-            tally: session.chain_tally(),
+
             progress: Progress { stages: vec![Reached { stage: Stage::Scheduled, at: now }], ..Progress::default() },
         }
     }

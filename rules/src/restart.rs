@@ -1,9 +1,11 @@
 //! What is on record to start a chain's process again, and the permission mode that a later process may have.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Time;
 use crate::confinement::Confinement;
 use crate::hash::Sha256;
 use crate::place::Mode;
@@ -41,6 +43,21 @@ pub enum Keys {
     #[default]
     Unknown,
     Some,
+}
+
+impl Keys {
+    /// Linux notes the time of a terminal's last input only this exactly.
+    const INPUT_TIME_STEP: Duration = Duration::from_secs(8);
+
+    /// For a process that has just ended: from when its terminal last had input, and when a hook last named its mode.
+    pub fn at_end(self, last_input: Option<Time>, mode_named_at: Option<Time>) -> Self {
+        match last_input.zip(mode_named_at) {
+            _ if self == Self::None => Self::None,
+            Some((input, hook)) if input > hook => Self::Some,
+            Some((input, hook)) if hook.since(input) > Self::INPUT_TIME_STEP => Self::None,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 impl Mode {

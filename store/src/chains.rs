@@ -1,158 +1,79 @@
-//! Chain records.
+//! Listing chains and requests, for commands.
 
-use std::io;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use ctxswitch_rules::chain::{Chain, ChainId};
-use ctxswitch_rules::error::Result;
-use ctxswitch_rules::journal::{Happening, Phase};
-use ctxswitch_rules::restart::Restart;
+use ctxswitch_rules::chain::{Chain, ChainId, Entry, Event, RequestRecord};
+use ctxswitch_rules::drive::{Logs, Seats, Sought};
+use ctxswitch_rules::error::{Error, Result, unique};
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::{SessionId, Time};
-use ctxswitch_sys::{boot, file};
+use ctxswitch_rules::{RequestId, SessionId, Time};
 
-use crate::record;
+use crate::log;
 use crate::root::Store;
 
 impl Store {
-    pub(crate) fn chain_path(&self, id: &ChainId) -> PathBuf {
-        self.root.join(format!("chains/{id}.json"))
-    }
-
-    /// Changes the chain of `session`, after adding the sessions that led to it and that the record lacks.
-    fn update_chain(
-        &self,
-        session: &SessionId,
-        new: impl FnOnce(ChainId) -> Chain,
-        change: impl FnOnce(&mut Chain),
-    ) -> Result<()> {
-        let id = self.chain_of(session);
-        let (_lock, path) = (self.lock_claim(&id.0)?, self.chain_path(&id));
-        let stored: Option<Chain> = self.chain(&id)?;
-        // It has just been tied to another chain.
-        if stored.is_none() && self.chain_of(session) != id {
-            return Ok(());
-        }
-        let mut chain = stored.clone().unwrap_or_else(|| new(id));
-        let missing: Vec<_> = self.ancestry(session).take_while(|(_, created)| !chain.has_session(created)).collect();
-        for (request, created) in missing.iter().rev() {
-            chain.note_request(request, Some(created));
-            // The chain must keep its name when the requests before this one have expired.
-            if self.link_of(created)?.is_some_and(|link| link.chain.is_none()) {
-                self.link(created, request)?;
-            }
-        }
-        change(&mut chain);
-        if stored.as_ref() != Some(&chain) {
-            record::write_record(&path, &chain)?;
-        }
-        Ok(())
-    }
-
-    pub fn record_chain(&self, seat: &Seat, restart: Option<Restart>) -> Result<()> {
-        let note = |chain: &mut Chain| {
-            chain.note_seat(seat, boot::id());
-            restart.into_iter().filter(|_| chain.launched.seat == seat.id).for_each(|restart| chain.restart = restart);
-        };
-        self.update_chain(&seat.session.id, |id| Chain::of_seat(id, seat), note)?;
-        // The user's own clear or /resume has left that chain behind.
-        let own = self.chain_of(&seat.session.id);
-        let Some(left) = seat.previous_session().map(|id| self.chain_of(id)).filter(|id| *id != own) else {
-            return Ok(());
-        };
-        self.change_chain(&left, |chain| {
-            (chain.launched.seat == seat.id && chain.left_at.is_none()).then(|| {
-                chain.let_rest();
-                self.enter_phase(chain, Phase::Closed)
-            })
-        })
-        .map(drop)
-    }
-
-    /// Also puts a change in the journal. Returns whether it is one.
-    pub fn enter_phase(&self, chain: &mut Chain, phase: Phase) -> bool {
-        chain.enter(phase, Time::now()).then(|| self.add_to_journal(&chain.id, Happening::Phase { phase })).is_some()
-    }
-
-    /// Oldest first, with what their live sessions have not yet recorded. A record that cannot be read is passed over.
-    pub fn chains(&self) -> Result<Vec<Chain>> {
-        let mut chains = Vec::from_iter(self.chain_ids()?.iter().filter_map(|id| self.chain(id).ok()?));
+    /// All that are live or unfinished, and those to which something has happened `since`. They come oldest first, with
+    /// what their live sessions have not yet logged. `unreadable` hears of each that is passed over.
+    pub fn chains_since(&self, since: Time, mut unreadable: impl FnMut(Error)) -> Result<Vec<Arc<Chain>>> {
+        let is_at_rest =
+            |id: &ChainId| log::last_entry(&self.log_path(id)).is_some_and(|last| matches!(last.event, Event::LetRest));
+        let ids = self.chain_ids()?.into_iter().filter(|(id, modified)| *modified >= since || !is_at_rest(id));
+        let read = ids.filter_map(|(id, _)| self.chain(&id).map_err(&mut unreadable).ok());
+        let mut chains = HashMap::<_, _>::from_iter(read.map(|chain| (chain.id.clone(), chain)));
         for seat in self.live_seats()?.flatten() {
-            let id = self.chain_of(&seat.session.id);
-            let index = chains.iter().position(|chain| chain.id == id).unwrap_or_else(|| {
-                chains.push(Chain::of_seat(id, &seat));
-                chains.len() - 1
-            });
-            chains[index].note_seat(&seat, boot::id());
+            let id = &seat.session.chain;
+            let known = || self.chain(id).unwrap_or_else(|_| Chain::new(id.clone()).into());
+            self.add_news(chains.entry(id.clone()).or_insert_with(known), &seat);
         }
-        chains.sort_by_key(|chain| chain.began_at);
+        let mut chains = Vec::from_iter(chains.into_values().filter(|chain| !chain.sessions.is_empty()));
+        chains.sort_by(|a, b| (a.began_at, &a.id.0).cmp(&(b.began_at, &b.id.0)));
         Ok(chains)
     }
 
-    /// A torn record counts as none, and the supervisor then makes it again from the links.
-    pub fn chain(&self, id: &ChainId) -> Result<Option<Chain>> {
-        record::read_or_rebuild(&self.chain_path(id), || None)
+    /// Those of sessions, and not of launches that a script has asked for.
+    pub fn chains(&self) -> Result<Vec<Arc<Chain>>> {
+        Ok(self
+            .chains_since(Time::default(), drop)?
+            .into_iter()
+            .filter(|chain| chain.launched.place.interactive)
+            .collect())
     }
 
-    /// This reads every chain, so it is only for making a torn record again.
-    pub(crate) fn chain_with(&self, session: &SessionId) -> Option<Chain> {
-        self.chain_ids().ok()?.iter().filter_map(|id| self.chain(id).ok()?).find(|chain| chain.has_session(session))
-    }
-
-    pub fn chain_ids(&self) -> io::Result<Vec<ChainId>> {
-        let names = file::names_in(&self.root.join("chains"))?;
-        Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(ChainId).collect())
-    }
-
-    /// `None` if it has no record.
-    pub fn change_chain<T>(&self, id: &ChainId, change: impl FnOnce(&mut Chain) -> T) -> Result<Option<T>> {
-        let _lock = self.lock_claim(&id.0)?;
-        let Some(stored) = self.chain(id)? else { return Ok(None) };
-        let mut chain = stored.clone();
-        let result = change(&mut chain);
-        if chain != stored {
-            record::write_record(&self.chain_path(id), &chain)?;
+    /// Makes `chain` a copy that has what a live seat has not yet logged.
+    pub fn add_news(&self, chain: &mut Arc<Chain>, seat: &Seat) {
+        for event in chain.news_of(seat, || self.boot_id(), None) {
+            Arc::make_mut(chain).apply(Entry::new(seat.updated_at, event));
         }
-        Ok(Some(result))
     }
 
-    /// Held while a chain's process is being started. `None` if somebody else is at it.
-    pub fn lock_start(&self, id: &ChainId) -> io::Result<Option<fs_err::File>> {
-        file::lock_unless(&self.root.join(format!("links/{id}.start.json")), || true)
+    /// One that is on no record would begin a chain of its own.
+    pub fn chain_of(&self, session: &SessionId) -> ChainId {
+        self.find_chain(Sought::Session(session)).map_or_else(|| ChainId(session.clone()), |chain| chain.id.clone())
     }
 
-    fn refusal_path(&self, offer: &str) -> PathBuf {
-        self.root.join(format!("links/{offer}.refusal.json"))
-    }
-
-    /// From a tab that was opened to start a chain again, and will not.
-    pub fn leave_refusal(&self, offer: &str, why: &str) -> io::Result<()> {
-        record::write_unsynced(&self.refusal_path(offer), &why)
-    }
-
-    pub fn take_refusal(&self, offer: &str) -> Option<String> {
-        let why = record::read_record(&self.refusal_path(offer)).ok()?;
-        let _ = std::fs::remove_file(self.refusal_path(offer));
-        why
-    }
-
-    pub fn has_chains(&self) -> bool {
-        self.root.join("chains").exists()
-    }
-
-    /// Makes the records that release 0.1.0 did not keep. A request or a chain that cannot be read is left as it is.
-    pub fn rebuild_chains(&self) -> io::Result<()> {
-        for request in self.request_ids()?.iter().filter_map(|id| self.request(id).ok()) {
-            if !request.place.interactive {
-                continue;
+    /// The latest `most`, oldest first, each with its chain. No more logs are read than that takes.
+    pub fn latest_requests(&self, most: usize) -> Result<Vec<(Arc<Chain>, Arc<RequestRecord>)>> {
+        let mut found = BTreeMap::<RequestId, (Arc<Chain>, Arc<RequestRecord>)>::new();
+        for (id, modified) in self.chain_ids()? {
+            if found.len() == most
+                && found.values().next().is_none_or(|(_, oldest)| oldest.request.created_at > modified)
+            {
+                break;
             }
-            let recovered = || Some(self.folder(&request.id).recoveries().ok()?.pop()?.new_session);
-            let created = request.progress.new_session.clone().or_else(recovered).filter(|_| request.continues_chain());
-            let latest =
-                created.as_ref().filter(|created| self.link_path(created).exists()).unwrap_or(&request.session);
-            let note = |chain: &mut Chain| chain.note_request(&request, created.as_ref());
-            let _ = self.update_chain(latest, |id| Chain::of_request(id, &request), note);
+            let Ok(chain) = self.chain(&id) else { continue };
+            for (id, record) in chain.requests.iter().rev().take(most) {
+                found.insert(id.clone(), (chain.clone(), record.clone()));
+                (found.len() > most).then(|| found.pop_first());
+            }
         }
-        Ok(())
+        Ok(found.into_values().collect())
+    }
+
+    /// The one request whose id starts with `prefix`.
+    pub fn find_request(&self, prefix: &str) -> Result<RequestId> {
+        let matches =
+            self.request_ids()?.into_iter().filter(|id| !prefix.is_empty() && id.as_str().starts_with(prefix));
+        unique(matches.collect(), &format!("request in {}", self.root.display()), prefix)
     }
 }

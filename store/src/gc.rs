@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::drive::{Logs, Seats};
 use ctxswitch_rules::error::{Result, optional};
-use ctxswitch_rules::reset::Launch;
+use ctxswitch_rules::reset::{Launch, Request};
 use ctxswitch_rules::{RequestId, SessionId, Time, texts};
-use ctxswitch_sys::{file, os};
+use ctxswitch_sys::file;
 
 use crate::record;
 use crate::root::Store;
@@ -29,9 +31,16 @@ impl Lifetime {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
-    /// Prompts and finished requests.
+    /// Chains and finished requests.
     pub records: Lifetime,
     pub audit: Lifetime,
+}
+
+#[derive(Default)]
+pub struct Expiry {
+    pub paths: Vec<PathBuf>,
+    /// The chains that stay, each with those of its requests that go.
+    trimmed: Vec<(Arc<Chain>, HashSet<RequestId>)>,
 }
 
 fn age(path: &Path) -> Duration {
@@ -40,67 +49,81 @@ fn age(path: &Path) -> Duration {
         .map_or(Duration::ZERO, |time| Time::now().since(time.into()))
 }
 
+fn stem(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()?.split('.').next()).unwrap_or_default()
+}
+
 impl Store {
     /// True at most once a day, for whoever should then collect.
     pub fn take_gc_turn(&self) -> bool {
         let stamp = self.root.join("gc.json");
         // A new state folder has nothing to collect.
         let (is_new, is_due) = (!stamp.exists(), age(&stamp) > DAY);
-        if is_new || is_due {
-            let _ = record::write_mark(&stamp);
-        }
+        (is_new || is_due).then(|| record::write_mark(&stamp));
         is_due
     }
 
-    /// What has expired. An unreadable record of a live seat is an error, because then nobody knows what is needed.
-    pub fn expired(&self, keep: Retention) -> Result<Vec<PathBuf>> {
-        // The sessions and the requests whose records stay, however old they are.
-        let (mut kept, mut needed) = (HashSet::new(), HashSet::new());
+    /// A live seat or a log that cannot be read is an error, because then nobody knows what is needed.
+    pub fn expired(&self, keep: Retention) -> Result<Expiry> {
+        let (mut expiry, mut live) = (Expiry::default(), HashSet::new());
+        // The sessions and the requests whose files stay, however old they are.
+        let (mut sessions, mut requests, mut images) = (HashSet::new(), HashSet::new(), HashSet::new());
         for seat in self.live_seats()? {
             let seat = seat?;
-            needed.extend(seat.request.into_iter().chain(seat.session.successor.map(|successor| successor.request)));
-            kept.insert(seat.session.id);
+            requests.extend(seat.request.into_iter().chain(seat.session.successor.map(|successor| successor.request)));
+            live.insert(seat.session.chain);
+            sessions.insert(seat.session.id);
         }
-        let chains = self.chain_ids()?.into_iter().filter_map(|id| self.chain(&id).ok()?);
-        for latest in chains.filter(Chain::is_unfinished).filter_map(|mut chain| chain.sessions.pop()) {
-            needed.extend(latest.created_by.into_iter().chain(self.claimant(&latest.id).ok().flatten()));
-            kept.insert(latest.id);
+        let chains = self.chain_ids()?.iter().map(|(id, _)| self.chain(id)).collect::<Result<Vec<_>>>()?;
+        for chain in chains.iter().filter(|chain| chain.is_unfinished()) {
+            let claimant = chain.claimant_of(&chain.current).map(|record| &record.request.id);
+            requests.extend(claimant.into_iter().chain(chain.creator_of(&chain.current)).cloned());
+            live.insert(chain.id.clone());
         }
-        let mut expired = self.expired_requests(keep.records, &needed, &mut kept)?;
-        let by_session = [
-            ("prompts", "jsonl"),
-            ("said", "json"),
-            ("said", "jsonl"),
-            ("inbox", "json"),
-            ("links", "json"),
-            ("requests", "md"),
-            ("claims", "json"),
-        ];
-        for (dir, extension) in by_session {
-            let is_spare = |session: SessionId| !kept.contains(&session);
-            let old = self.older_than(keep.records, dir, extension)?;
-            expired.extend(old.filter(|path| session_of(path).is_some_and(is_spare)));
+
+        let mut gone = HashSet::new();
+        for chain in chains {
+            let is_over =
+                |id: &RequestId| !requests.contains(id) && keep.records.is_over(&self.folder(id).checkpoint());
+            let (over, kept): (Vec<_>, Vec<_>) =
+                chain.requests.values().partition(|it| it.is_resolved() && is_over(&it.request.id));
+            expiry.paths.extend(over.iter().filter_map(|record| self.unedited_copy(&record.request)));
+            requests.extend(kept.iter().map(|record| record.request.id.clone()));
+            let over = HashSet::from_iter(over.iter().map(|record| record.request.id.clone()));
+            gone.extend(over.iter().cloned());
+            if kept.is_empty() && !live.contains(&chain.id) && keep.records.is_over(&self.log_path(&chain.id)) {
+                expiry.paths.push(self.chain_dir(&chain.id));
+                continue;
+            }
+            sessions.extend(kept.iter().map(|record| &record.request.session).chain([&chain.current]).cloned());
+            images.extend(chain.images().cloned());
+            expiry.trimmed.extend((!over.is_empty()).then_some((chain, over)));
         }
-        let live_chains: HashSet<_> = kept.iter().map(|session| self.chain_path(&self.chain_of(session))).collect();
-        let old_chains: HashSet<_> =
-            self.older_than(keep.records, "chains", "json")?.filter(|path| !live_chains.contains(path)).collect();
-        let has_chain = |path: &PathBuf| {
-            session_of(path)
-                .map(|id| self.chain_path(&ChainId(id)))
-                .is_none_or(|chain| chain.exists() && !old_chains.contains(&chain))
-        };
-        expired.extend(self.older_than(keep.records, "journals", "jsonl")?.filter(|path| !has_chain(path)));
-        expired.extend(old_chains);
-        expired.extend(self.abandoned_posts()?);
-        let brief = keep.records.min(Lifetime::For(DAY));
-        let dead = self.seat_ids()?.into_iter().filter(|id| !os::is_alive(*id)).map(|id| self.seat_path(id));
-        expired.extend(dead.filter(|path| brief.is_over(path)));
-        // Release 0.1.0 keeps parsed config in `cache`.
-        let is_ours =
-            |path: &PathBuf| stem(path).is_some_and(|name| name.chars().all(|c| c.is_ascii_hexdigit() || c == '-'));
-        let (cache, audit) = (self.older_than(brief, "cache", "json")?, self.older_than(keep.audit, "audit", "jsonl")?);
-        expired.extend(cache.chain(audit).filter(is_ours));
-        Ok(expired)
+
+        for id in self.request_ids()?.into_iter().filter(|id| !requests.contains(id)) {
+            let folder = self.folder(&id);
+            let files = Vec::from_iter(
+                file::names_in(folder.path()).into_iter().flatten().map(|name| folder.path().join(name)),
+            );
+            // One that no log names was never made, has only images left, or has yet to be imported.
+            let is_orphan = || age(folder.path()) > DAY && keep.records.is_over(folder.path());
+            match files.iter().any(|file| images.contains(file)) {
+                _ if !(gone.contains(&id) || is_orphan()) => {}
+                true => expiry.paths.extend(files.into_iter().filter(|file| !images.contains(file))),
+                false => expiry.paths.push(folder.path().into()),
+            }
+        }
+        let is_spare =
+            |path: &PathBuf| stem(path).parse::<SessionId>().is_ok_and(|session| !sessions.contains(&session));
+        for (dir, extension) in [("inbox", "json"), ("launches", "json"), ("requests", "md")] {
+            expiry.paths.extend(self.older_than(keep.records, dir, extension)?.filter(is_spare));
+        }
+        expiry.paths.extend(self.abandoned_in_run()?);
+        let dead = self.seat_ids()?.into_iter().filter(|id| !self.is_alive(*id)).map(|id| self.seat_path(id));
+        expiry.paths.extend(dead.filter(|path| keep.records.min(Lifetime::For(DAY)).is_over(path)));
+        let is_date = |path: &PathBuf| stem(path).chars().all(|c| c.is_ascii_digit() || c == '-');
+        expiry.paths.extend(self.older_than(keep.audit, "audit", "jsonl")?.filter(is_date));
+        Ok(expiry)
     }
 
     /// Only files of the kind that we put there, because the user can choose a folder that holds their own.
@@ -111,42 +134,20 @@ impl Store {
         Ok(file::names_in(&dir)?.into_iter().map(move |name| dir.join(name)).filter(is_old))
     }
 
-    /// Their folders, and the copies that launches left in projects. Adds to `kept` what the other requests need.
-    fn expired_requests(
-        &self,
-        limit: Lifetime,
-        needed: &HashSet<RequestId>,
-        kept: &mut HashSet<SessionId>,
-    ) -> Result<Vec<PathBuf>> {
-        let mut expired = Vec::new();
-        for id in self.request_ids()? {
-            let folder = self.folder(&id);
-            let Ok(request) = self.request(&id) else {
-                let never_published = !folder.request().exists() && age(folder.path()) > DAY;
-                expired.extend(never_published.then(|| folder.path().into()));
-                continue;
-            };
-            if needed.contains(&id) || !limit.is_over(&folder.request()) || !self.is_resolved(&request)? {
-                kept.insert(request.session);
-                continue;
-            }
-            let is_unedited = |copy: &PathBuf| {
-                let ours = if request.is_foreign() {
-                    Ok(texts::state_from_another_project(request.note.as_deref()))
-                } else {
-                    folder.session_state()
-                };
-                ours.is_ok_and(|ours| std::fs::read(copy).is_ok_and(|found| found == ours.as_bytes()))
-            };
-
-            expired.extend(request.launch.as_ref().map(Launch::state_copy).filter(is_unedited));
-            expired.push(folder.path().into());
-        }
-        Ok(expired)
+    /// The copy that a launch has left in its project, unless somebody has changed it.
+    fn unedited_copy(&self, request: &Request) -> Option<PathBuf> {
+        let copy = request.launch.as_ref().map(Launch::state_copy)?;
+        let foreign = request.is_foreign().then(|| texts::state_from_another_project(request.note.as_deref()));
+        let ours = foreign.or_else(|| self.folder(&request.id).session_state().ok())?;
+        (std::fs::read(&copy).ok()? == ours.as_bytes()).then_some(copy)
     }
 
-    pub fn remove_expired(&self, paths: &[PathBuf]) -> Result<()> {
-        for path in paths {
+    pub fn remove_expired(&self, expiry: &Expiry) -> Result<()> {
+        for (chain, requests) in &expiry.trimmed {
+            let stays = chain.outliving(requests.clone());
+            self.erase(&chain.id, |entry| stays(&entry.event))?;
+        }
+        for path in &expiry.paths {
             if path.is_dir() {
                 fs_err::remove_dir_all(path)?;
             } else if path.starts_with(&self.root) {
@@ -162,12 +163,4 @@ impl Store {
         }
         Ok(())
     }
-}
-
-fn stem(path: &Path) -> Option<&str> {
-    path.file_name()?.to_str()?.split('.').next()
-}
-
-fn session_of(path: &Path) -> Option<SessionId> {
-    stem(path)?.parse().ok()
 }

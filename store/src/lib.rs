@@ -3,28 +3,21 @@
 
 mod chains;
 mod checkpoint;
-mod claims;
-mod folder;
 mod gc;
-mod journal;
-mod learnt;
-mod links;
+mod log;
+mod logs;
 mod notes;
 mod post;
-mod prompts;
 mod record;
-mod recovery;
 mod requests;
 mod root;
 mod seats;
 
 pub use checkpoint::load_checkpoint;
-pub use folder::Folder;
-pub use gc::{Lifetime, Retention};
-pub use journal::LastSaid;
+pub use ctxswitch_rules::drive::{Logs, RequestFiles, Seats, Sought, Storage};
+pub use gc::{Expiry, Lifetime, Retention};
 pub use post::{Holder, Origin, Post};
-pub use prompts::{Archive, Entry, EntryKind};
-pub use record::{read_or_rebuild, read_record, write_record, write_unsynced};
-pub use recovery::{Finding, Recovery};
+pub use record::{read_record, write_record, write_unsynced};
+pub use requests::{Folder, Hold};
 pub use root::Store;
 pub use seats::SeatLock;

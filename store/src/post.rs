@@ -5,7 +5,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ctxswitch_rules::error::optional;
+use ctxswitch_rules::drive::Seats;
+use ctxswitch_rules::error::{Error, optional};
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_sys::{alarm, file, os};
@@ -14,9 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::notes::NOTES;
 use crate::record;
+use crate::requests::HOLDS;
 use crate::root::Store;
 
-const POST: &str = "supervisor";
+pub(crate) const POST: &str = "supervisor";
 const RELIEF: &str = "relief";
 /// Whoever takes a post has put their name on it within this time, or cannot.
 const NAMING_TIME: Duration = Duration::from_millis(500);
@@ -75,19 +77,10 @@ impl Post {
 }
 
 impl Store {
-    fn post_path(&self, seat: SeatId, kind: &str) -> PathBuf {
-        self.root.join(format!("run/{seat}.{kind}"))
-    }
-
     /// The process that supervises `seat`, if it is alive.
     pub fn supervisor_of(&self, seat: SeatId) -> Option<Holder> {
-        let named: Named = record::read_record(&self.post_path(seat, POST)).ok()??;
+        let named: Named = record::read_record(&self.run_path(seat, POST)).ok()??;
         os::is_alive(named.holder.process).then_some(named.holder)
-    }
-
-    /// This also sees a supervisor in another process namespace.
-    pub fn is_supervised(&self, seat: SeatId) -> bool {
-        file::is_locked(&self.post_path(seat, POST)).unwrap_or(false)
     }
 
     /// `None` if another process has it, or if the seat has no record here.
@@ -100,24 +93,20 @@ impl Store {
             self.supervisor_of(seat).is_some_and(|holder| holder != *own)
                 || (began.elapsed() > NAMING_TIME && self.has_nameless_supervisor(seat))
         };
-        Ok(file::lock_unless(&self.post_path(seat, POST), is_taken)?.map(|file| Post::named(file, own)))
+        Ok(file::lock_unless(&self.run_path(seat, POST), is_taken)?.map(|file| Post::named(file, own)))
     }
 
     /// Its post is torn, or could not be written.
     pub fn has_nameless_supervisor(&self, seat: SeatId) -> bool {
         self.is_supervised(seat)
-            && record::read_record::<Named>(&self.post_path(seat, POST)).is_err_and(|error| error.is_torn())
+            && record::read_record::<Named>(&self.run_path(seat, POST))
+                .is_err_and(|error| matches!(error, Error::Record { .. }))
     }
 
     /// Takes the post from a holder that cannot be asked to step down. That one ends when it next wakes.
     pub fn displace(&self, seat: SeatId, own: &Holder) -> io::Result<Option<Post>> {
-        optional(fs_err::remove_file(self.post_path(seat, POST)))?;
+        optional(fs_err::remove_file(self.run_path(seat, POST)))?;
         self.take_post(seat, own)
-    }
-
-    /// Whether the seat has had a supervisor, and that has been killed.
-    pub fn has_lost_supervisor(&self, seat: SeatId) -> bool {
-        self.post_path(seat, POST).exists() && !self.is_supervised(seat)
     }
 
     /// Waits for the present supervisor to step down. `None` if that is of the same origin, or another waits already.
@@ -126,10 +115,10 @@ impl Store {
         if !self.has_seat(seat) || holder.as_ref().is_some_and(|holder| holder.origin == own.origin) {
             return Ok(None);
         }
-        let Some(waiting) = file::lock_unless(&self.post_path(seat, RELIEF), || self.is_relief_waiting(seat))? else {
+        let Some(waiting) = file::lock_unless(&self.run_path(seat, RELIEF), || self.is_relief_waiting(seat))? else {
             return Ok(None);
         };
-        let file = fs_err::OpenOptions::new().write(true).open(self.post_path(seat, POST))?;
+        let file = fs_err::OpenOptions::new().write(true).open(self.run_path(seat, POST))?;
         holder.map(|holder| alarm::ring(holder.process));
         file::await_lock(file.file(), file::Hold::Alone)?;
         drop(waiting);
@@ -137,19 +126,20 @@ impl Store {
     }
 
     pub fn is_relief_waiting(&self, seat: SeatId) -> bool {
-        file::is_locked(&self.post_path(seat, RELIEF)).unwrap_or(false)
+        file::is_locked(&self.run_path(seat, RELIEF)).unwrap_or(false)
     }
 
-    /// The files that killed supervisors and ended seats have left.
-    pub(crate) fn abandoned_posts(&self) -> io::Result<Vec<PathBuf>> {
-        let is_abandoned = |name: &String| {
-            let seat = name
-                .split_once('.')
-                .filter(|(_, kind)| [POST, RELIEF, NOTES].contains(kind))
-                .and_then(|(seat, _)| seat.parse().ok());
-            seat.is_some_and(|seat| !os::is_alive(seat) && !self.is_supervised(seat))
-        };
+    /// The files that killed processes and ended seats have left.
+    pub(crate) fn abandoned_in_run(&self) -> io::Result<Vec<PathBuf>> {
         let dir = self.root.join("run");
+        let is_abandoned = |name: &String| match name.split_once('.') {
+            Some((seat, POST | RELIEF | NOTES)) => {
+                seat.parse().is_ok_and(|seat| !os::is_alive(seat) && !self.is_supervised(seat))
+            }
+            kind => {
+                kind.is_some_and(|(_, kind)| HOLDS.contains(&kind)) && !file::is_locked(&dir.join(name)).unwrap_or(true)
+            }
+        };
         Ok(file::names_in(&dir)?.into_iter().filter(is_abandoned).map(|name| dir.join(name)).collect())
     }
 }

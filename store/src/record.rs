@@ -20,19 +20,10 @@ pub fn write_unsynced(path: &Path, record: &impl Serialize) -> io::Result<()> {
 
 /// A record that says all by being there, and by its age.
 pub(crate) fn write_mark(path: &Path) -> io::Result<()> {
-    write_unsynced(path, &serde_json::json!({"format": Format}))
+    write_unsynced(path, &serde_json::json!({"format": Format::<1>}))
 }
 
 pub fn read_record<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = optional(fs_err::read(path))? else { return Ok(None) };
     serde_json::from_slice(&bytes).map(Some).map_err(|source| Error::Record { path: path.into(), source })
-}
-
-/// For a record that can be made again from others: `rebuild` stands in for one that is torn.
-pub fn read_or_rebuild<T: DeserializeOwned>(path: &Path, rebuild: impl FnOnce() -> Option<T>) -> Result<Option<T>> {
-    read_record(path).or_else(|error| if error.is_torn() { Ok(rebuild()) } else { Err(error) })
-}
-
-pub(crate) fn append_line(path: &Path, record: &impl Serialize) -> io::Result<()> {
-    file::append_line(path, &serde_json::to_string(record)?)
 }

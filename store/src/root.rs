@@ -1,25 +1,38 @@
 //! Where the state folder is, and its inbox and audit log.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
+use ctxswitch_rules::chain::ChainId;
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::notice::Notice;
-use ctxswitch_rules::seat::FileStamp;
-use ctxswitch_rules::{SessionId, Time, error};
+use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_sys::{env, file, os};
+use serde::{Deserialize, Serialize};
 
+use crate::log::Log;
 use crate::record;
 
 /// All that is at the top of the state folder. The user may have chosen one that holds other things too.
-const ENTRIES: &str = "audit backups chains claims config gc.json inbox installs journals links locks looked.json prompts \
-                       requests run said seats tasks trust";
+const ENTRIES: &str = "audit backups chains config format.json gc.json inbox installs launches logs looked.json requests run \
+    seats tasks trust";
 const IGNORE_FILE: &str = ".gitignore";
 
 #[derive(Debug, Clone)]
 pub struct Store {
     pub(crate) root: PathBuf,
+    /// Those that this process has read.
+    pub(crate) logs: Arc<Mutex<HashMap<ChainId, Log>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Look {
+    format: Format,
+    at: Time,
 }
 
 impl Store {
@@ -27,12 +40,12 @@ impl Store {
     pub fn locate(given: Option<PathBuf>) -> Self {
         let root = given.or_else(|| env::path("CTXSWITCH_STATE_DIR"));
         let root = root.unwrap_or_else(|| env::xdg("XDG_STATE_HOME", ".local/state"));
-        Self { root: std::path::absolute(&root).unwrap_or(root) }
+        Self { root: std::path::absolute(&root).unwrap_or(root), logs: Arc::default() }
     }
 
     /// The same folder by its real path, which is what permission rules are matched against.
     pub fn resolved(&self) -> Self {
-        Self { root: file::resolved(&self.root) }
+        Self { root: file::resolved(&self.root), logs: Arc::default() }
     }
 
     pub fn root(&self) -> &Path {
@@ -63,8 +76,8 @@ impl Store {
     pub fn audit(&self, notice: &Notice) -> io::Result<()> {
         self.keep_out_of_git();
         let mut record = serde_json::Value::from_iter(notice.fields(Time::now()));
-        record["format"] = serde_json::to_value(Format)?;
-        record::append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record)
+        record["format"] = serde_json::to_value(Format::<1>)?;
+        file::append_line(&self.root.join(format!("audit/{:.10}.jsonl", Time::now().to_string())), &record.to_string())
     }
 
     pub fn socket_dir(&self) -> PathBuf {
@@ -79,13 +92,17 @@ impl Store {
         self.inbox_dir().join(format!("{session}.json"))
     }
 
-    pub fn inbox_stamp(&self, session: &SessionId) -> Option<FileStamp> {
-        file::stamp(&self.inbox(session)).ok()
+    /// For locks, and for what processes leave each other for a moment.
+    pub fn run_path(&self, of: impl Display, kind: &str) -> PathBuf {
+        self.root.join(format!("run/{of}.{kind}"))
     }
 
-    /// Leaves the inbox ready for a new file. Some models cannot write over one that they have not read.
-    pub fn empty_inbox(&self, session: &SessionId) -> io::Result<()> {
-        file::create_dir(&self.inbox_dir())?;
-        error::optional(fs_err::remove_file(self.inbox(session))).map(drop)
+    /// When the user last ran `status`.
+    pub fn last_look(&self) -> Option<Time> {
+        Some(record::read_record::<Look>(&self.root.join("looked.json")).ok()??.at)
+    }
+
+    pub fn note_look(&self, at: Time) -> io::Result<()> {
+        record::write_unsynced(&self.root.join("looked.json"), &Look { format: Format, at })
     }
 }

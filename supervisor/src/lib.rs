@@ -1,42 +1,25 @@
-//! Does what the Watcher says: in a hook, for a command, or in the one background process that each seat has.
-//! Internal to ctxswitch: any release can change it.
+//! The real world of the driver, with a folder for each thing that it touches. Internal to ctxswitch: any release can
+//! change it.
 
-mod access;
-pub mod ack;
 pub mod background;
-mod blocked;
-mod chronicle;
-mod clears;
+mod commands;
 mod context;
-mod feed;
-mod fork;
-pub mod git;
 mod handoff;
 pub mod headless;
-pub mod health;
 mod hook;
-mod job;
+pub mod import;
 pub mod launch;
-mod loops;
-pub mod manual;
-pub mod metering;
-pub mod now;
-pub mod recover;
+mod notices;
+mod project;
 pub mod revival;
-mod schedule;
-pub mod secrets;
-pub mod sessions;
-mod sinks;
-mod standstill;
-mod state_file;
-mod statusline;
-pub mod summary;
-mod tasks;
-mod telemetry;
-mod wake;
-mod words;
+mod session;
+mod world;
 
-pub use context::{Context, NOTICE_VARIABLE, binary};
+pub use background::wake::{replace_lost_supervisors, wake_supervisor};
+pub use commands::{manual, now, recover, summary};
+pub use context::{Context, binary};
 pub use hook::{Caller, on_blocked, on_hook};
-pub use statusline::record_status;
-pub use wake::{replace_lost_supervisors, wake_supervisor};
+pub use notices::{NOTICE_VARIABLE, secrets};
+pub use project::git;
+pub use session::sessions;
+pub use session::statusline::record_status;

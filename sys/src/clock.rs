@@ -23,17 +23,7 @@ impl Clock for SystemClock {
     }
 }
 
-/// Asks until there is an answer or `limit` has passed: quickly at first, then less and less often.
-pub fn poll<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        if let Some(answer) = ask() {
-            return Some(answer);
-        }
-        let waited = start.elapsed();
-        if waited >= limit {
-            return None;
-        }
-        std::thread::sleep((waited / 10).clamp(Duration::from_micros(200), Duration::from_millis(50)));
-    }
+/// Asks until there is an answer or `limit` has passed.
+pub fn poll<T>(limit: Duration, ask: impl FnMut() -> Option<T>) -> Option<T> {
+    ctxswitch_rules::clock::poll(&SystemClock, limit, ask)
 }

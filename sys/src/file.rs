@@ -12,8 +12,7 @@ use tempfile::NamedTempFile;
 use crate::clock;
 pub use crate::info::{Exposure, Hold};
 pub use crate::platform::files::{
-    MAKE_PRIVATE, await_lock, check_readable, exposure, inherited, is_open_on, read_exact_at, stamp, sync_dir,
-    writable_by_others,
+    MAKE_PRIVATE, await_lock, check_readable, exposure, is_open_on, read_exact_at, stamp, sync_dir, writable_by_others,
 };
 use crate::platform::{files, spelling};
 

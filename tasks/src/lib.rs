@@ -17,7 +17,7 @@ use ctxswitch_rules::error::{Error, Result, optional};
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::place::SeatId;
-use ctxswitch_store::{self as store, Store};
+use ctxswitch_store::{self as store, Seats, Store};
 use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
@@ -279,7 +279,7 @@ impl Board {
         let (seat, session) = (claimant.seat, claimant.name().map(String::from));
         let lapsed = record.history.open().filter(|earlier| earlier.id == id && !os::is_alive(earlier.seat));
         lapsed.for_each(|earlier| earlier.end = Some(AttemptEnd::Lapsed));
-        let chain = self.store.seat(seat).ok().map(|seat| self.store.chain_of(&seat.session.id));
+        let chain = self.store.seat(seat).ok().map(|seat| seat.session.chain);
         record.history.begin(Attempt { id: id.clone(), seat, session, chain, began: Time::now(), end: None });
         record.claims.push((id, seat));
     }

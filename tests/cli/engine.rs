@@ -141,8 +141,8 @@ fn play(idle_seconds: u64, edit: impl Fn(&mut Scene)) -> Played {
     let start = Time::from_millis(0);
     let seat = Seat::new(SeatId { pid: Pid(1), start: 0 }, Place::default(), "s0".parse().unwrap(), start);
     let plan = ResetPlan {
-        seat: &seat,
-        checkpoint: &Checkpoint::parse(&crate::common::checkpoint(().into())).unwrap(),
+        seat,
+        checkpoint: Checkpoint::parse(&crate::common::checkpoint(().into())).unwrap(),
         route: Route { backend: "script".parse().unwrap(), pane: None, passed_over: Vec::new() },
         policy: Policy {
             idle_deadline: Deadline::new(Duration::from_secs(idle_seconds)).unwrap(),
@@ -171,7 +171,7 @@ fn play(idle_seconds: u64, edit: impl Fn(&mut Scene)) -> Played {
         clock: &script,
         bootstrap,
     };
-    let end = runner.run(plan.request(None, start), None).progress.end.unwrap();
+    let end = runner.run(plan.request(start), None).progress.end.unwrap();
     Played { end: (end.outcome, end.reason.cause), sends: script.sends.take(), millis: script.millis.get() }
 }
 

@@ -77,8 +77,9 @@ fn thirty_two_racing_requests_yield_one_claim() {
 fn a_supervisor_that_cannot_start_is_a_refusal_with_the_request_id() {
     let world = World::new("", "");
     let mut session = prepared(&world);
-    // The command runs a copy of itself that is gone by the time it has its claim's lock.
-    let lock = ctxswitch_store::Store::locate(Some(world.rig.state())).lock_claim(&session.id().unwrap()).unwrap();
+    // The command runs a copy of itself that is gone by the time it has its chain's lock.
+    let lock =
+        ctxswitch_sys::file::lock_dir(&world.rig.state().join("chains").join(session.id().unwrap().as_str())).unwrap();
     let pane = world.root.join(format!("scenario.panes/{}.json", session.pid()));
     let ran = std::thread::scope(|scope| {
         let running = scope.spawn(|| session.sh(&format!("cp '{BINARY}' copy; ./copy request --checkpoint cp.json")));

@@ -170,7 +170,7 @@ fn only_a_question_that_is_left_open_is_one() {
         ("See https://example.org/?a=1, and `x?.y`.", false),
     ];
     for (reply, asks) in cases {
-        assert_eq!(ctxswitch_rules::journal::question_in(reply).is_some(), asks, "{reply}");
+        assert_eq!(ctxswitch_rules::chain::question_in(reply).is_some(), asks, "{reply}");
     }
 }
 

@@ -35,7 +35,7 @@ impl Watched {
     }
 
     fn prompt(&mut self, sender: Sender, kind: PromptKind) -> Effects {
-        self.seat.apply(&Report::new(self.seat.session.id.clone(), Fact::Input(sender)), Time::default());
+        self.seat.apply(&Report::of(Fact::Input(sender)), Time::default());
         self.feed(Input::Prompt(sender, kind))
     }
 
@@ -134,7 +134,7 @@ fn a_silent_turn_is_reported_once_and_never_interrupted() {
 fn an_ask_that_a_failure_past_the_budget_has_ended_is_taken_back_at_the_users_next_prompt() {
     let mut session = Watched::new("s");
     session.feed(Input::Prepared(AskReason::Limit, Ok(Reach { has_queued_input: false, in_process: true })));
-    session.around.budget_reached = Some("used up".into());
+    session.around.budget_reached = Some(ctxswitch_rules::budget::Brake::Resets(1));
     assert_eq!(session.fail("server_error", "API Error: 529 Overloaded."), None);
     session.around.occasion = Occasion::Prompt;
     let effects = session.prompt(Sender::User, PromptKind::Other);
@@ -147,7 +147,7 @@ fn after_esc_or_a_pause_nobody_is_told_to_wait_for_a_retry_that_will_not_go_out(
         let mut session = Watched::new("s");
         match pauses {
             true => session.seat.pause(true),
-            false => _ = session.seat.apply(&Report::new("s".parse().unwrap(), Fact::Interrupted), Time::default()),
+            false => session.seat.apply(&Report::of(Fact::Interrupted), Time::default()),
         }
         session.prompt(Sender::Machine, PromptKind::Other);
         let effects = session.report_failure("server_error", "Overloaded");

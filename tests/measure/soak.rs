@@ -190,7 +190,7 @@ fn live_through(rig: &Rig, store: &Store, seed: u64, resets: u64) -> Life {
     if life.is_stranded || life.is_limit_off {
         let record = store.seat(os::seat_of(session.pid()).unwrap()).unwrap();
         let last: Vec<_> = life.sent.iter().rev().take(4).collect();
-        println!("seed {seed} failed. Sent to it, newest first: {last:?}\n{:?}", record.watcher());
+        println!("seed {seed} failed. Sent to it, newest first: {last:?}\n{:?}", record.watcher);
     }
     life
 }

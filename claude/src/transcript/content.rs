@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
+use ctxswitch_rules::drive::Opening;
 use ctxswitch_rules::{Time, texts};
 use serde::Deserialize;
 use serde_json::Value;
@@ -149,15 +150,6 @@ pub fn images_at(path: &Path, offset: u64) -> Vec<Image> {
     };
     let line = lines::at(path, offset).unwrap_or_default();
     Row::parse(&line, &["\"image\""]).iter().flat_map(Row::blocks).filter_map(decode).collect()
-}
-
-pub enum Opening {
-    /// The user has approved this plan with "Yes, clear context", and perhaps with a remark.
-    Plan {
-        plan: String,
-        remark: Option<String>,
-    },
-    Other,
 }
 
 /// How a session began. `None` until the transcript shows it.

@@ -7,7 +7,8 @@ use ctxswitch_claude::version::{self, Version};
 use ctxswitch_claude::{commands, process};
 use ctxswitch_native::package::{self, Package};
 use ctxswitch_rules::limit::{Limit, Tokens};
-use ctxswitch_supervisor::{Context, metering};
+use ctxswitch_rules::seat::unreachable_limit;
+use ctxswitch_supervisor::Context;
 use ctxswitch_sys::{file, os};
 
 use super::examination::{Examination, REINSTALL};
@@ -162,7 +163,7 @@ impl Examination<'_> {
         let (at, compacts_at) =
             (self.context.config.limit.at, reported.unwrap_or_else(|| self.layers.compacts_at(Some(window), None)));
         let limit = at.resolve(Some(window), Some(compacts_at), Tokens(0));
-        if let Some(doubt) = metering::unreachable_limit(at, limit, compacts_at) {
+        if let Some(doubt) = unreachable_limit(at, limit, compacts_at) {
             self.flag(Check::Limit, if limit >= window { Failure } else { Warning }, doubt);
         }
         let resolved = if at.to_string() == limit.to_string() { String::new() } else { format!(", which is {limit}") };

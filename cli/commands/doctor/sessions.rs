@@ -46,7 +46,7 @@ impl Examination<'_> {
     }
 
     /// What another check has found already is not said again.
-    fn about(&mut self, session: &SessionId, level: Level, Attention { problem, remedy }: Attention) {
+    fn about(&mut self, session: &SessionId, level: Level, Attention { problem, remedy, .. }: Attention) {
         if self.findings.iter().all(|found| found.level == Level::Ok || !problem.ends_with(&found.detail)) {
             self.found(Check::Sessions, level, format!("{}: {problem}", text::head(session.as_str(), 8)), &remedy);
         }

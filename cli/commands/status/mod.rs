@@ -49,7 +49,7 @@ impl Status {
         let store = &globals.store_for(&project);
         replace_lost_supervisors(store);
         if let Some(prefix) = &self.request_id {
-            let shown = Shown::new(store, &store.receipt(&super::chains::request(store, prefix)?)?);
+            let shown = Shown::find(store, &super::chains::request(store, prefix)?)?;
             globals.output.print(&shown, Shown::describe);
             return Ok(shown.exit());
         }

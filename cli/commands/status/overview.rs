@@ -1,19 +1,19 @@
 //! Gathering what `status` shows.
 
-use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ctxswitch_claude::settings::{self, Scope};
 use ctxswitch_claude::{process, transcript};
 use ctxswitch_config::Config;
-use ctxswitch_rules::Time;
-use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::chain::{self, Chain, Revival};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::place::Place;
-use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::seat::Ending;
 use ctxswitch_rules::watcher::Attention;
-use ctxswitch_store::Store;
-use ctxswitch_supervisor::revival::Interrupted;
+use ctxswitch_rules::{SessionId, Time, drive};
+use ctxswitch_store::{Storage, Store};
 use ctxswitch_supervisor::sessions::{self, Examiner, Unwatched};
 use ctxswitch_supervisor::summary::{Names, Summary};
 use serde::Serialize;
@@ -30,11 +30,36 @@ pub struct Installed {
 
 #[derive(Serialize)]
 pub struct CutShort {
-    #[serde(flatten)]
-    pub how: Interrupted,
+    pub session_id: SessionId,
+    pub project: PathBuf,
+    /// When it was found ended, or after a reboot when it was last seen.
+    #[serde(serialize_with = "crate::output::rfc3339")]
+    pub at: Time,
+    pub cause: Ending,
+    /// What starts it again.
+    pub command: String,
+    /// What has come of starting it again by itself.
+    pub revival: Option<String>,
     #[serde(flatten)]
     pub summary: Summary,
     pub resets: u32,
+    #[serde(skip)]
+    pub attention: Attention,
+}
+
+impl CutShort {
+    fn new(chain: &Chain, cut: chain::CutShort, summary: Summary) -> Self {
+        let command = chain.resume_command();
+        let revival = chain.revival.as_ref().map(|revival| revival.with_remedy(&command));
+        let remedy = match (&chain.revival, &revival) {
+            (Some(Revival::Refused(_) | Revival::GaveUp(..)), Some(note)) => format!("{note}."),
+            (_, note) => note.iter().map(|note| format!("{note}. ")).chain([format!("Run `{command}`.")]).collect(),
+        };
+        let attention = Attention::new(format!("session {:.8} {}", chain.current.as_str(), cut.what()), remedy);
+        let (session_id, project, resets) =
+            (chain.current.clone(), chain.launched.place.project.clone(), chain.resets());
+        Self { session_id, project, at: cut.at, cause: cut.how, command, revival, summary, resets, attention }
+    }
 }
 
 #[derive(Serialize)]
@@ -42,12 +67,8 @@ pub struct Ended {
     #[serde(flatten)]
     pub summary: Summary,
     pub resets: u32,
-}
-
-impl Ended {
-    pub fn asks(&self) -> bool {
-        self.summary.question.is_some()
-    }
+    #[serde(skip)]
+    pub needs_user: bool,
 }
 
 #[derive(Serialize)]
@@ -87,27 +108,26 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let seats = Vec::from_iter(
         sessions::watched(store)?.filter_map(|seat| seat.inspect_err(|error| warnings.push(error.to_string())).ok()),
     );
-    let chains = store.chains()?;
-    let chain_of = |seat: &Seat| chains.iter().rfind(|chain| chain.has_session(&seat.session.id));
-    let live = Vec::from_iter(seats.iter().filter_map(chain_of));
-    let has_ended = |chain: &&Chain| live.iter().all(|live| live.id != chain.id) && chain.began_at.is_some();
-    let cut = Vec::from_iter(chains.iter().filter_map(|chain| Some((chain, Interrupted::of(store, chain)?))));
-    let is_news =
-        |chain: &&Chain| chain.active_at() > Some(last_look) && cut.iter().all(|(other, _)| other.id != chain.id);
-    let ended = Vec::from_iter(chains.iter().filter(has_ended).filter(is_news));
-    let mut shown = Vec::from_iter(live.iter().chain(&ended).copied().chain(cut.iter().map(|(chain, _)| *chain)));
-    shown.sort_by_key(|chain| chain.id.to_string());
-    shown.dedup_by_key(|chain| &chain.id);
-    let names = Names::among(shown);
-    let summary = |chain: &Chain, seat: Option<&Seat>| Summary::of(store, chain, seat, names.of(chain));
-    let ended =
-        Vec::from_iter(ended.iter().map(|chain| Ended { summary: summary(chain, None), resets: chain.spent.resets }));
-    let interrupted = Vec::from_iter(cut.into_iter().map(|(chain, how)| CutShort {
-        how,
-        summary: summary(chain, None),
-        resets: chain.spent.resets,
-    }));
+    let mut chains = store.chains_since(last_look, |error| warnings.push(error.to_string()))?;
+    let live = HashSet::<_>::from_iter(seats.iter().map(|seat| seat.session.chain.clone()));
+    let is_news = |chain: &Chain| chain.began_at.is_some() && chain.active_at() > Some(last_look);
+    chains.retain(|chain| live.contains(&chain.id) || is_news(chain) || drive::cut_short(store, chain).is_some());
+    let names = Names::among(chains.iter().map(|chain| &**chain));
 
+    let (mut ended, mut interrupted) = (Vec::new(), Vec::new());
+    for chain in &chains {
+        let (name, lines) = (names.of(chain), chain.damaged_lines);
+        warnings.extend((lines > 0).then(|| {
+            format!("{lines} line(s) of {name}'s log are damaged, so its handoffs may lack some of your words.")
+        }));
+        let standing = || Summary::of(store, chain, None, name.clone());
+        if let Some(cut) = drive::cut_short(store, chain) {
+            interrupted.push(CutShort::new(chain, cut, standing().0));
+        } else if !live.contains(&chain.id) {
+            let (summary, standing) = standing();
+            ended.push(Ended { summary, resets: chain.resets(), needs_user: standing.needs_user });
+        }
+    }
     let mut sessions = Vec::new();
     for mut seat in seats {
         transcript::measure(&mut seat.session);
@@ -115,33 +135,22 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
             examiners.push((seat.place.clone(), Examiner::for_place(store, &seat.place)));
             examiners.len() - 1
         });
-        let chain = chain_of(&seat)
-            .map_or_else(|| Cow::Owned(Chain::of_seat(store.chain_of(&seat.session.id), &seat)), Cow::Borrowed);
-        let examiner = &examiners[index].1;
-        let mut session = LiveSession::new(&examiner.context, &seat, summary(&chain, Some(&seat)));
-        let obstacle = examiner.obstacle(&seat);
-        session.needs_user |= obstacle.is_some();
-        session.attention = match (session.attention, obstacle) {
-            (Some(said), Some(found)) if !said.problem.contains(&found.problem) => Some(Attention::new(
-                format!("{}; {}", said.problem, found.problem),
-                format!("{} {}", said.remedy, found.remedy),
-            )),
-            (said, found) => said.or(found),
-        };
-        sessions.push(session);
+        // One that has just gone on to another chain is shown at the next look.
+        let chain = chains.iter().find(|chain| chain.id == seat.session.chain);
+        sessions.extend(chain.map(|chain| LiveSession::new(&examiners[index].1, chain, &seat, names.of(chain))));
     }
     sessions.sort_by(|a, b| (&a.project, a.pid).cmp(&(&b.project, b.pid)));
 
-    let ids = store.request_ids()?;
-    let requests_omitted = ids.len().saturating_sub(listed);
-    let published = ids[requests_omitted..].iter().filter(|id| store.folder(id).request().exists());
-    let receipts =
-        published.filter_map(|id| store.receipt(id).inspect_err(|error| warnings.push(error.to_string())).ok());
-    let requests = receipts.map(|receipt| Shown::new(store, &receipt)).collect();
+    let latest = store.latest_requests(listed)?;
+    let requests_omitted = if latest.len() < listed { 0 } else { store.request_ids()?.len().saturating_sub(listed) };
+    let shown = |(chain, record): &(_, _)| {
+        Some(Shown::new(store, Arc::as_ref(chain), &store.receipt_of(Arc::as_ref(record)).ok()?))
+    };
+    let requests = latest.iter().filter_map(shown).collect();
     let unwatched = sessions::unwatched(store, &process::config_dir());
     Ok(Overview {
         needs_user: !interrupted.is_empty()
-            || ended.iter().any(Ended::asks)
+            || ended.iter().any(|ended| ended.needs_user)
             || sessions.iter().any(|session| session.needs_user),
         state_dir: store.root().into(),
         installations,

@@ -4,10 +4,12 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anstyle::Style;
+use ctxswitch_rules::chain::{Chain, Recovery};
+use ctxswitch_rules::error::Result;
 use ctxswitch_rules::reset::{Cause, Outcome, PassedOver, Receipt, Stage};
 use ctxswitch_rules::text::sanitize_line;
 use ctxswitch_rules::{BackendName, Pid, RequestId, SessionId, Time};
-use ctxswitch_store::{Recovery, Store};
+use ctxswitch_store::{Logs, Storage, Store};
 use serde::Serialize;
 
 use crate::output::{self, BAD, Exit, GOOD, WARN};
@@ -59,12 +61,19 @@ pub fn style(outcome: Option<Outcome>) -> Style {
 }
 
 impl Shown {
-    pub fn new(store: &Store, receipt: &Receipt) -> Self {
+    pub fn find(store: &Store, id: &RequestId) -> Result<Self> {
+        let chain = store.chain_with(id)?;
+        Ok(Self::new(store, &chain, &store.receipt_of(&chain.requests[id])?))
+    }
+
+    pub fn new(store: &Store, chain: &Chain, receipt: &Receipt) -> Self {
         let (request, outcome) = (&receipt.request, receipt.outcome());
         let progress = &request.progress;
         let (reason, folder) = (receipt.reason(), store.folder(&request.id));
+        let latest = chain.claimant_of(&request.session).map(|latest| latest.request.id.clone());
         let current =
-            outcome.is_some_and(|outcome| outcome != Outcome::Resumed).then(|| store.superseder(request)).flatten();
+            latest.filter(|id| *id != request.id && outcome.is_some_and(|outcome| outcome != Outcome::Resumed));
+        let failed = chain.requests.get(&request.id).filter(|_| receipt.has_failed());
         Self {
             request_id: request.id.clone(),
             stage: progress.stage(),
@@ -90,7 +99,7 @@ impl Shown {
             dropped_options: progress.dropped_options.clone(),
             passed_over: request.route.passed_over.clone(),
             stages: progress.stages.iter().map(|reached| ShownStage { stage: reached.stage, at: reached.at }).collect(),
-            recoveries: if receipt.has_failed() { folder.recoveries().unwrap_or_default() } else { Vec::new() },
+            recoveries: failed.map(|record| record.recoveries.clone()).unwrap_or_default(),
             folder: folder.path().into(),
         }
     }

@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::chain::{Chain, State};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::watcher::{Attention, ResetState};
+use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{BackendName, Pid, RequestId, SessionId};
-use ctxswitch_supervisor::Context;
-use ctxswitch_supervisor::health::{self, Health, State};
-use ctxswitch_supervisor::sessions::Kind;
-use ctxswitch_supervisor::summary::Summary;
+use ctxswitch_supervisor::sessions::{Examiner, Kind};
+use ctxswitch_supervisor::summary::{self, Summary};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -37,24 +35,16 @@ pub struct LiveSession {
 }
 
 impl LiveSession {
-    pub fn new(context: &Context, seat: &Seat, mut summary: Summary) -> Self {
-        let Context { store, config } = context;
-        let session = &seat.session;
-        let receipt = seat.request.as_ref().and_then(|id| store.receipt(id).ok());
-        let Health { state, attention, watcher } = health::of(context, seat, receipt.as_ref());
-        // Claude Code's own word on a dialog is later than that of the hooks.
-        if (state == State::Dialog) != (summary.phase == Phase::Dialog) {
-            (summary.phase, summary.question) =
-                (if state == State::Dialog { Phase::Dialog } else { Phase::Working }, None);
-        }
-        let goes_on = match watcher.reset_state() {
-            ResetState::Draining { .. } | ResetState::Backoff { until: Some(_), .. } => summary.phase == Phase::Working,
-            _ => false,
-        };
-        let is_retried = summary.phase == Phase::Retrying && watcher.waits_only_for_api() && !seat.paused;
-        let needs_user = summary.phase == Phase::Question || (attention.is_some() && !goes_on && !is_retried);
+    pub fn new(examiner: &Examiner, chain: &Chain, seat: &Seat, name: String) -> Self {
+        let (context, session) = (&examiner.context, &seat.session);
+        let (store, config, live) = (&context.store, &context.config, summary::live(context, seat));
+        let ((summary, standing), obstacle) = (Summary::of(store, chain, Some(&live), name), examiner.obstacle(seat));
+        let (state, watcher, needs_user) =
+            (live.state(), &live.seat.watcher, standing.needs_user || obstacle.is_some());
+        let attention = standing.attention.into_iter().chain(obstacle).reduce(Attention::with_obstacle);
         let named = seat.nominations.first();
-        let route = receipt.map(|receipt| receipt.request.route);
+        let route =
+            seat.request.as_ref().and_then(|id| chain.requests.get(id)).map(|record| record.request.route.clone());
         Self {
             attention,
             session_id: session.id.clone(),

@@ -3,11 +3,10 @@
 use std::fmt::Write;
 
 use ctxswitch_rules::Time;
-use ctxswitch_rules::journal::Phase;
+use ctxswitch_rules::chain::{Phase, State};
 use ctxswitch_rules::limit::Tokens;
-use ctxswitch_rules::text::{self, sanitize_line};
-use ctxswitch_rules::watcher::Attention;
-use ctxswitch_supervisor::health::State;
+use ctxswitch_rules::text::sanitize_line;
+use ctxswitch_rules::watcher::{Attention, Concern};
 use ctxswitch_supervisor::sessions::{Kind, Unwatched};
 use ctxswitch_supervisor::summary::Summary;
 
@@ -34,7 +33,7 @@ fn when(time: Time) -> String {
 }
 
 impl<'a> Row<'a> {
-    fn ended(Ended { summary, resets }: &'a Ended) -> Self {
+    fn ended(Ended { summary, resets, .. }: &'a Ended) -> Self {
         Self::gone(summary, *resets)
     }
 
@@ -42,20 +41,15 @@ impl<'a> Row<'a> {
         Self { summary, state: summary.phase.to_string(), context: "-".into(), resets, pane: "-", attention: None }
     }
 
-    fn cut_short(CutShort { how, summary, resets }: &'a CutShort) -> Self {
-        let problem = format!("session {} {}", text::head(how.session_id.as_str(), 8), how.what());
-        let note = how.revival.as_ref().map(|note| format!("{note}. ")).unwrap_or_default();
-        let command = if note.contains(&how.command) { String::new() } else { format!("Run `{}`.", how.command) };
-        Self { attention: Some(Attention::new(problem, (note + &command).trim_end())), ..Self::gone(summary, *resets) }
+    fn cut_short(cut: &'a CutShort) -> Self {
+        Self { attention: Some(cut.attention.clone()), ..Self::gone(&cut.summary, cut.resets) }
     }
 
     fn live(session: &'a LiveSession) -> Self {
         let is_plain = matches!(session.state, State::Idle | State::Working | State::Asked | State::ApiError);
         let is_asked =
             session.summary.question.is_some() && matches!(session.summary.phase, Phase::Dialog | Phase::Question);
-        let says_no_more = |attention: &&Attention| {
-            is_asked && !attention.problem.contains(';') && attention.remedy.starts_with("Answer it")
-        };
+        let says_no_more = |attention: &&Attention| is_asked && attention.concern == Concern::Answer;
         let elsewhere = match session.kind {
             Kind::Background => "bg",
             Kind::Headless => "run",
@@ -128,7 +122,7 @@ pub fn render(overview: &Overview) -> String {
     fn is_over(session: &LiveSession) -> bool {
         !session.needs_user && matches!(session.summary.phase, Phase::Finished | Phase::Stopped)
     }
-    let ended = |asks| overview.ended.iter().filter(move |ended| ended.asks() == asks).map(Row::ended);
+    let ended = |asks| overview.ended.iter().filter(move |ended| ended.needs_user == asks).map(Row::ended);
     let groups: [(&str, Vec<Row<'_>>); 3] = [
         (
             "NEEDS YOU",

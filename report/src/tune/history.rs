@@ -81,16 +81,14 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 /// The sessions in the order of their chains.
 fn chains(store: &Store, paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     let id_of = |path: &Path| path.file_stem()?.to_str()?.parse::<SessionId>().ok();
-    let mut by_chain = HashMap::<_, Vec<_>>::new();
+    let (known, mut by_chain) = (store.chains().unwrap_or_default(), HashMap::<_, Vec<_>>::new());
+    let places =
+        known.iter().flat_map(|chain| chain.sessions.keys().zip(0..).map(|(id, number)| (id, (&chain.id.0, number))));
+    let places = HashMap::<_, _>::from_iter(places);
     for path in paths {
         let Some(id) = id_of(&path) else { continue };
-        let number = store
-            .creator(&id)
-            .ok()
-            .flatten()
-            .and_then(|request| store.request(&request).ok())
-            .map_or(0, |request| request.number);
-        by_chain.entry(store.chain_of(&id)).or_default().push((number, path));
+        let (chain, number) = places.get(&id).copied().unwrap_or((&id, 0));
+        by_chain.entry(chain.clone()).or_default().push((number, path));
     }
     let in_order = |mut sessions: Vec<(u32, PathBuf)>| {
         sessions.sort();

@@ -5,7 +5,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Checkpoint;
-use crate::format::Format;
 
 const MAX_SKILLS: usize = 5;
 
@@ -20,14 +19,13 @@ pub enum LessonKind {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lesson {
     /// It is shown as `D1`, and never changes.
-    number: u32,
+    pub(super) number: u32,
     pub kind: LessonKind,
     pub text: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Learnt {
-    format: Format,
     /// Oldest first.
     pub lessons: Vec<Lesson>,
     last_number: u32,

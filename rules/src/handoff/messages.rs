@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::Format;
 use crate::{Time, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +41,6 @@ pub struct UserMessage {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UserMessages {
-    format: Format,
     /// Oldest first.
     pub words: Vec<UserMessage>,
     /// Whether some are known to be missing.

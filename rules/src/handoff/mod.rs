@@ -1,11 +1,13 @@
 //! `handoff.md`: the user's words, the tool's facts and the agent's notes, kept apart and within a bound.
 
 mod learnt;
+mod memory;
 mod messages;
 
 use std::path::{Path, PathBuf};
 
 pub use learnt::{Learnt, Lesson, LessonKind};
+pub use memory::{Memory, MemoryChange};
 pub use messages::{MessageKind, UserMessage, UserMessages};
 
 use crate::checkpoint::Checkpoint;
@@ -29,6 +31,9 @@ pub const TYPED_WORDS: &str = "user-words.md";
 /// More than this would fill the new session.
 const MAX_TYPED_WORDS: usize = 160 * 1024;
 const ALL_WORDS: &str = "user-words-whole.md";
+const ALL_LESSONS: &str = "decisions.md";
+/// The files that grow with the whole chain. Those of an earlier handoff say nothing that a later one's lack.
+pub const CUMULATIVE_FILES: [&str; 3] = [TYPED_WORDS, ALL_WORDS, ALL_LESSONS];
 
 #[derive(Debug, Clone, Default)]
 pub struct Git {
@@ -98,7 +103,7 @@ impl Handoff<'_> {
         let spare = room.saturating_sub(whole.len().min(typed.render_all().len() + MIN_PASTED));
         let notes =
             within("checkpoint.md", self.notes(), spare.saturating_sub(lessons.len().min(MIN_LESSONS)).max(MIN_NOTES));
-        let lessons = within("decisions.md", lessons, spare.saturating_sub(notes.len()).max(MIN_LESSONS));
+        let lessons = within(ALL_LESSONS, lessons, spare.saturating_sub(notes.len()).max(MIN_LESSONS));
         let [typed_file, whole_file] = [TYPED_WORDS, ALL_WORDS].map(|name| self.folder.join(name));
         let fit =
             |words: &UserMessages, room, rest: &Path| words.render_within(room, &shown(rest), &shown(&whole_file));

@@ -26,6 +26,8 @@ const MAX_REFUSALS: u8 = 3;
 const SLOW_FIRST_REPLY: u32 = 5;
 /// The pause between two tries to take a queued clear back. It is longer than the transcript needs to show the result.
 const UNQUEUE_EVERY: Duration = Duration::from_secs(1);
+/// A clear through the mod takes a tenth of a second. After this long, the mod is asked what has become of it.
+const LOST_AFTER: Duration = Duration::from_millis(1500);
 /// A wait that lasts this long is put on record.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
@@ -276,7 +278,9 @@ impl Engine {
 
     /// Waits for a send to show its effect. Meanwhile the backend is asked whether one in doubt has failed.
     fn await_proof(&self, now: Moment) -> Result<Action, Verdict> {
-        let probe_is_due = self.in_doubt && (self.next_probe..self.deadline).contains(&now.steady);
+        let may_be_lost = self.in_doubt
+            || (self.in_process && self.phase == Phase::Confirm && now.steady.since(self.began) >= LOST_AFTER);
+        let probe_is_due = may_be_lost && (self.next_probe..self.deadline).contains(&now.steady);
         if probe_is_due { Ok(Action::Probe) } else { Err(self.missing_proof()) }
     }
 
@@ -313,6 +317,12 @@ impl Engine {
         self.next_probe =
             now.steady + (now.steady.since(self.began).saturating_sub(CALM) / 3).min(Duration::from_secs(3));
         if matches!(self.phase, Phase::Confirm | Phase::Ack(_)) && self.successor.is_none() {
+            if self.phase == Phase::Confirm && probe.as_ref().is_ok_and(|probe| self.has_lost_clear(probe, now)) {
+                return Err(Verdict::Refuse(Reason::new(
+                    Cause::ClearUnconfirmed,
+                    "the mod was loaded again, and the clear did not come",
+                )));
+            }
             let failed = probe.is_ok_and(|probe| probe.last_send_failed);
             return Err(if failed { self.send_failed(now) } else { self.missing_proof() });
         }
@@ -334,6 +344,16 @@ impl Engine {
         }
         self.terms = Some(terms);
         Ok(Action::Verify)
+    }
+
+    /// A mod that is loaded again drops a clear that it has taken on. That is no proof, so none is sent again, but the agent
+    /// need not stand until the deadline.
+    fn has_lost_clear(&self, probe: &Probe, now: Moment) -> bool {
+        let is_at_rest = probe.session.as_ref() == Some(&self.request.session)
+            && probe.activity.is_some_and(|it| it != Activity::Busy);
+        let is_reloaded =
+            probe.nothing_since_start && self.terms.as_ref().is_some_and(|terms| terms.token != probe.token);
+        is_at_rest && is_reloaded && now.steady.since(self.began) >= LOST_AFTER
     }
 
     /// The terms on which the next send may be made, or what the probe shows to be in its way.

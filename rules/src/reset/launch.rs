@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::policy::Deadline;
-use crate::format::Format;
 use crate::hash::Sha256;
 use crate::place::SeatId;
 use crate::{BackendName, Colour, Line, Pane, SessionId, Tab};
@@ -75,14 +74,6 @@ pub struct Launch {
     /// The project that the work moves away from, which gets a `SESSION_STATE.md` too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_project: Option<PathBuf>,
-}
-
-/// Written from inside the new tab.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Started {
-    pub format: Format,
-    /// Claude Code's process, or why there is none.
-    pub seat: Result<SeatId, String>,
 }
 
 const PALETTE: [[u8; 3]; 10] = [

@@ -14,7 +14,7 @@ mod step;
 pub use boundary::{Verdict, describe, fresh_session, idle_session, obstructed, old_session, running, without_agents};
 pub use calm::CALM;
 pub use engine::CALL_BUDGET;
-pub use launch::{Asker, FirstPrompt, Launch, OldSession, Started, TabRoute, tab_for};
+pub use launch::{Asker, FirstPrompt, Launch, OldSession, TabRoute, tab_for};
 pub use outcome::{Cause, End, Outcome, Reason};
 pub use policy::{AckBy, Deadline, Evidence, Policy, Shells};
 pub use receipt::Receipt;

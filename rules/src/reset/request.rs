@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::launch::{FirstPrompt, Launch, OldSession};
 use super::outcome::{End, Reason};
 use super::policy::Policy;
-use crate::budget::Tally;
+
 use crate::checkpoint::Status;
 use crate::forced::Forced;
-use crate::format::Format;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::place::{Mode, Place, SeatId};
@@ -41,7 +40,6 @@ pub struct CheckpointSnapshot {
     pub clean_at: Option<Time>,
     /// Agents that were waited for and never reported, named as in [`crate::Telemetry::workers`]. The reset goes ahead
     /// while they run.
-    #[serde(default)]
     pub carried_workers: Vec<String>,
 }
 
@@ -80,6 +78,7 @@ pub struct Reached {
 
 /// The part of a request that changes. Only the supervisor writes it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Progress {
     /// The supervisor that took it up.
     pub helper_pid: Option<Pid>,
@@ -93,10 +92,8 @@ pub struct Progress {
     /// What a send may have left behind.
     pub warning: Option<String>,
     /// Why the handoff may lack some of the user's words.
-    #[serde(default)]
     pub handoff_warning: Option<String>,
     /// For a launch: the names of the caller's options that the new process was not given.
-    #[serde(default)]
     pub dropped_options: Vec<String>,
     /// Whether the agent was told to carry on after a refusal.
     pub carried_on: bool,
@@ -115,7 +112,6 @@ impl Progress {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    pub format: Format,
     pub id: RequestId,
     pub created_at: Time,
     pub seat: SeatId,
@@ -134,12 +130,10 @@ pub struct Request {
     pub cwd: Option<PathBuf>,
     pub transcript: Option<PathBuf>,
     /// The transcript's length in bytes when the request was made. Input beyond that came after the checkpoint.
-    #[serde(default)]
     pub transcript_length: Option<u64>,
     pub instructions: Vec<PathBuf>,
     pub route: Route,
     pub policy: Policy,
-    #[serde(rename = "mark")]
     pub snapshot: CheckpointSnapshot,
     /// `None` for a reset in place.
     pub launch: Option<Launch>,
@@ -147,9 +141,7 @@ pub struct Request {
     pub declared: Option<Status>,
     /// Why the agent wrote no checkpoint for it, if it did not.
     pub forced: Option<Forced>,
-    /// What the chain had used by then.
-    #[serde(default)]
-    pub tally: Tally,
+
     pub progress: Progress,
 }
 
@@ -182,10 +174,9 @@ impl Request {
     }
 }
 
-/// What the Stop before a clear said, kept in the request's folder.
+/// What the Stop before a clear said.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopRecord {
-    pub format: Format,
     pub last_reply: Option<String>,
     /// The part of that which the agent gave before it was asked for a checkpoint.
     pub answer: Option<String>,

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::RequestId;
 use crate::limit::{LimitSetting, Tokens};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,7 +19,6 @@ pub enum AskReason {
     /// `/handoff` or `ctxswitch now`.
     Requested,
     /// Input or an agent's report came after the last checkpoint.
-    #[serde(rename = "overtaken")]
     CheckpointOutdated,
 }
 
@@ -44,7 +42,6 @@ pub(crate) struct Progress {
 pub(crate) struct Written {
     stamp: FileStamp,
     delivered: u64,
-    #[serde(default)]
     turns: u64,
     work: u64,
     /// Whether other work ran in the same batch, so that its results were not yet known.
@@ -61,13 +58,10 @@ pub struct OpenAsk {
     pub(crate) rejections: u8,
     pub(crate) written: Option<Written>,
     /// Whether the agent had stopped by itself when it was asked.
-    #[serde(default)]
     pub after_stop: bool,
     /// Whether the backend that answered acts from inside Claude Code.
-    #[serde(default)]
     pub(crate) in_process: bool,
     /// How many tries to write the checkpoint have left no file, and what the last one was answered.
-    #[serde(default)]
     pub(crate) failed_writes: u8,
     pub(crate) write_error: Option<String>,
 }
@@ -128,32 +122,12 @@ impl OpenAsk {
     }
 }
 
-/// The Watcher's state as release 0.1.0 reads and writes it. It can gain no variant.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Ask {
-    Armed,
-    /// Try again when the context has grown past this size.
-    Unreachable(Tokens),
-    Due(AskReason),
-    Open(OpenAsk),
-    Scheduled(RequestId),
-    Spent,
-}
-
-impl Ask {
-    pub(crate) fn is_requested(&self) -> bool {
-        matches!(self, Self::Due(AskReason::Requested) | Self::Open(OpenAsk { because: AskReason::Requested, .. }))
-    }
-}
-
 /// How sending the agent on through its task list has gone.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeepGoingProgress {
     /// How many tasks were finished at the last Stop.
     pub finished: usize,
     /// Stops since that number last rose.
-    #[serde(rename = "fruitless")]
     pub stops_without_progress: u8,
     /// Stops since a turn last began with a prompt.
     pub in_a_row: u8,

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Sender;
 use crate::hash::Sha256;
 use crate::limit::Tokens;
 use crate::place::{Mode, Model};
-use crate::{Sender, SessionId};
 
 /// Names the turn that an event belongs to. A queued prompt carries the id of the turn it was typed over.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,9 +20,8 @@ pub struct CallId(pub String);
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskId(pub String);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Report {
-    pub session: SessionId,
     pub turn: Option<TurnId>,
     /// The subagent that it happened in.
     pub worker: Option<TaskId>,
@@ -35,18 +34,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(session: SessionId, fact: Fact) -> Self {
-        Self {
-            session,
-            turn: None,
-            worker: None,
-            mode: None,
-            model: None,
-            window: None,
-            transcript: None,
-            cwd: None,
-            fact,
-        }
+    pub fn of(fact: Fact) -> Self {
+        Self { fact, ..Self::default() }
     }
 }
 
@@ -113,7 +102,7 @@ pub enum Ending {
     Reboot,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub enum Fact {
     Started(Start),
     Input(Sender),
@@ -137,5 +126,6 @@ pub enum Fact {
     /// This call stopped the agent.
     WorkerKilled(TaskId, CallId),
     Instructions(PathBuf),
+    #[default]
     Other,
 }

@@ -2,16 +2,19 @@
 //! and states only: never a prompt or a tool's arguments.
 
 mod ask;
+mod essentials;
 mod fact;
+mod metering;
 mod record;
 mod session;
 mod successor;
 mod workers;
 
-pub(crate) use ask::Ask;
 pub use ask::{AskReason, FileStamp, KeepGoingProgress, OpenAsk, Threshold};
+pub use essentials::Essentials;
 pub use fact::*;
-pub use record::{Changeable, Clear, Compaction, Seat};
+pub use metering::{Survey, unreachable_limit};
+pub use record::{Changeable, Clear, Compaction, Previous, Seat};
 pub use session::{ContextSize, Metering, Session};
 pub use successor::{HandoffProgress, LinesRead};
 pub use workers::Workers;

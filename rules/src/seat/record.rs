@@ -3,18 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::ask::{KeepGoingProgress, Threshold};
+use super::ask::Threshold;
 use super::fact::{Ending, Fact, Report, Start, TaskId};
 use super::session::Session;
 use super::successor::HandoffProgress;
 use super::workers::Workers;
+use crate::budget::Tally;
 use crate::clock::Uptime;
 use crate::format::Format;
 use crate::hash::Sha256;
 use crate::limit::{LimitSetting, Tokens};
-use crate::place::{Mode, Model, Nomination, Place, SeatId};
+use crate::place::{ChainId, Mode, Model, Nomination, Place, SeatId};
 use crate::reset::{Outcome, Receipt, Stage};
 use crate::watcher::Watcher;
 use crate::{Activity, Counts, RequestId, SessionId, Telemetry, Time};
@@ -28,6 +29,16 @@ pub struct Clear {
     pub user_inputs: u64,
 }
 
+/// The session that a seat ran before its present one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Previous {
+    pub id: SessionId,
+    pub chain: ChainId,
+    pub counts: Counts,
+    /// What its chain had used by its end.
+    pub tally: Tally,
+}
+
 /// Where Claude Code compacts by itself, or else where its window ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Compaction {
@@ -39,7 +50,7 @@ pub struct Compaction {
 }
 
 /// Something that a process starts with, and that its user can change.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Changeable<T> {
     first: Option<T>,
     pub now: Option<T>,
@@ -64,18 +75,16 @@ impl<T: Clone + PartialEq> Changeable<T> {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Seat {
-    format: Format,
+    format: Format<2>,
     pub id: SeatId,
     pub place: Place,
     pub nominations: Vec<Nomination>,
     pub session: Session,
-    /// The session before this one, with its count of prompts from the user. Its late events are ignored.
-    previous: Option<(SessionId, u64)>,
-    /// All the counts of that session.
-    #[serde(default)]
-    previous_counts: Counts,
+    pub watcher: Watcher,
+    /// Its late events are ignored.
+    pub previous: Option<Previous>,
     /// The latest two, so that a second clear cannot hide the first.
     pub clears: Vec<Clear>,
     /// The latest request made here.
@@ -83,9 +92,7 @@ pub struct Seat {
     pub window: Option<Tokens>,
     pub compaction: Option<Compaction>,
     /// What a new process must be told, to be the same worker.
-    #[serde(default)]
     pub model: Changeable<Model>,
-    #[serde(default)]
     pub mode: Changeable<Mode>,
     /// When a hook last named it.
     pub mode_named_at: Option<Time>,
@@ -100,22 +107,13 @@ pub struct Seat {
     pub paused: bool,
     /// What its SessionEnd hook has said.
     pub ending: Option<Ending>,
-    #[serde(rename = "urging")]
-    pub(crate) keep_going: KeepGoingProgress,
+
     /// Hashes of the notices that the user gets only once.
-    #[serde(rename = "told")]
     notices_shown: Vec<String>,
     pub updated_at: Time,
-    /// Read it through [`Seat::watcher`].
-    #[serde(rename = "watcher", default, deserialize_with = "if_understood")]
-    pub(crate) stored_watcher: Option<Watcher>,
+
     /// What the wall clock showed when the machine started. It moves when that clock is set.
     booted_at: Option<Time>,
-}
-
-/// A later release may store a Watcher that this one cannot read. It is then made again from `ask`.
-fn if_understood<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Watcher>, D::Error> {
-    Ok(Watcher::deserialize(serde_json::Value::deserialize(deserializer)?).ok())
 }
 
 impl Seat {
@@ -127,9 +125,9 @@ impl Seat {
             id,
             place,
             nominations: Vec::new(),
+            watcher: Watcher::new(session.clone()),
             session: Session::new(session),
             previous: None,
-            previous_counts: Counts::default(),
             clears: Vec::new(),
             request: None,
             window: None,
@@ -144,25 +142,24 @@ impl Seat {
             instructions: Vec::new(),
             paused: false,
             ending: None,
-            keep_going: KeepGoingProgress::default(),
+
             notices_shown: Vec::new(),
             updated_at: now,
-            stored_watcher: None,
+
             booted_at: None,
         }
     }
 
-    /// Folds in one report. Returns false for a late one from the previous session, which changes nothing.
-    pub fn apply(&mut self, report: &Report, now: Time) -> bool {
-        if report.session != self.session.id {
-            if self.has_left(&report.session) && !matches!(report.fact, Fact::Started(_)) {
-                return false;
-            }
-            let old = std::mem::replace(&mut self.session, Session::new(report.session.clone()));
-            self.session.may_follow_plan = old.is_planning() && matches!(report.fact, Fact::Started(Start::Clear));
-            self.previous = Some((old.id, old.counts.user_inputs));
-            (self.previous_counts, self.stored_watcher) = (old.counts, None);
-        }
+    /// Goes on to another session. `start` is how that began, if its SessionStart is what says so.
+    pub fn enter(&mut self, session: SessionId, start: Option<Start>) {
+        self.watcher = self.watcher.for_next(session.clone());
+        let old = std::mem::replace(&mut self.session, Session::new(session));
+        self.session.may_follow_plan = old.is_planning() && start == Some(Start::Clear);
+        self.previous = Some(Previous { tally: old.chain_tally(), id: old.id, chain: old.chain, counts: old.counts });
+    }
+
+    /// Folds in one report of the present session.
+    pub fn apply(&mut self, report: &Report, now: Time) {
         self.updated_at = now;
         if report.worker.is_none() {
             self.window = report.window.or(self.window);
@@ -187,11 +184,10 @@ impl Seat {
             }
             _ => {}
         }
-        true
     }
 
     pub fn previous_session(&self) -> Option<&SessionId> {
-        self.previous.as_ref().map(|(id, _)| id)
+        self.previous.as_ref().map(|previous| &previous.id)
     }
 
     /// Whether this is the session before the present one.
@@ -201,11 +197,9 @@ impl Seat {
 
     fn note_clear(&mut self, at: Time) {
         let to = self.session.id.clone();
-        if let Some((from, user_inputs)) =
-            self.previous.clone().filter(|_| self.clears.iter().all(|clear| clear.to != to))
-        {
+        if let Some(old) = self.previous.as_ref().filter(|_| self.clears.iter().all(|clear| clear.to != to)) {
             self.clears.truncate(1);
-            self.clears.insert(0, Clear { from, to, at, user_inputs });
+            self.clears.insert(0, Clear { from: old.id.clone(), to, at, user_inputs: old.counts.user_inputs });
         }
     }
 
@@ -230,22 +224,28 @@ impl Seat {
             && receipt.outcome() != Some(Outcome::NotCleared);
         let moved_on = !was_queued && receipt.end.is_some() && clear.user_inputs > request.snapshot.counts.user_inputs;
         let is_ours = intended && !moved_on && progress.new_session.as_ref().is_none_or(|new| *new == clear.to);
+        let old = self.previous.as_ref().filter(|_| is_ours)?;
         // A pause that came during the clear was counted for the old session.
-        self.session.counts.pauses +=
-            u64::from(is_ours && self.previous_counts.pauses > request.snapshot.counts.pauses);
-        self.session.tally = if is_ours { request.tally } else { self.session.tally };
-        let successor = HandoffProgress::after_clear(request, &self.previous_counts);
-        is_ours.then(|| self.session.successor.insert(successor))
+        self.session.counts.pauses += u64::from(old.counts.pauses > request.snapshot.counts.pauses);
+        (self.session.chain, self.session.tally) = (old.chain.clone(), old.tally);
+        Some(self.session.successor.insert(HandoffProgress::after_clear(request, &old.counts)))
     }
 
     /// Moves the recorded times of input with the wall clock if that has been set, since files are stamped by it.
     pub fn follow_wall_clock(&mut self, now: Time, uptime: Uptime) {
         let booted_at = now - uptime.since(Uptime::default());
         let before = *self.booted_at.get_or_insert(booted_at);
-        if booted_at.since(before).max(before.since(booted_at)) > Duration::from_secs(1) {
+        if self.has_clock_been_set(now, uptime) {
             self.session.shift_times(|at| at + booted_at.since(before) - before.since(booted_at));
-            self.booted_at = Some(booted_at);
+            (self.booted_at, self.mode_named_at) = (Some(booted_at), None);
         }
+    }
+
+    /// Since the last hook.
+    pub fn has_clock_been_set(&self, now: Time, uptime: Uptime) -> bool {
+        let booted_at = now - uptime.since(Uptime::default());
+        self.booted_at
+            .is_some_and(|before| booted_at.since(before).max(before.since(booted_at)) > Duration::from_secs(1))
     }
 
     /// The limit in tokens, at the present reading.
@@ -306,9 +306,7 @@ impl Seat {
         seen.shells = self.shells.iter().map(|id| id.0.clone()).collect();
         seen.bootstrapped = session.successor.as_ref().filter(|it| it.submitted).map(|it| it.request.clone());
         seen.latest_request.clone_from(&self.request);
-        seen.is_retrying = !self.paused
-            && !session.is_halted_by_user()
-            && self.stored_watcher.as_ref().is_some_and(Watcher::waits_only_for_api);
+        seen.is_retrying = !self.paused && !session.is_halted_by_user() && self.watcher.waits_only_for_api();
         seen
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ask::{Ask, Progress};
+use super::ask::Progress;
 use super::fact::{Fact, Report, Start, ToolUse, TurnId};
 use super::successor::HandoffProgress;
 use crate::budget::Tally;
-use crate::checkpoint::Status;
+
 use crate::limit::Tokens;
-use crate::place::Mode;
+use crate::place::{ChainId, Mode};
 use crate::reset::Request;
 use crate::{Counts, RequestId, Sender, SessionId, Time, Turn};
 
@@ -33,16 +33,15 @@ pub struct Metering {
     pub steps_unmeasured: u8,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub id: SessionId,
+    pub chain: ChainId,
     /// Whether its SessionStart or a prompt has been acted on in this process.
-    #[serde(default)]
     pub has_begun: bool,
     /// Whether it began empty, at startup or by a clear.
     pub began_empty: bool,
     /// Whether it began with a clear in plan mode, and it is still to be seen whether an approved plan was the cause.
-    #[serde(default)]
     pub may_follow_plan: bool,
     pub transcript: Option<PathBuf>,
     pub cwd: Option<PathBuf>,
@@ -50,7 +49,6 @@ pub struct Session {
     pub turn: Turn,
     pub turn_id: Option<TurnId>,
     /// How many turns have begun, with a prompt hook or without.
-    #[serde(default)]
     turns: u64,
     pub counts: Counts,
     /// How many inputs the model has been given. A prompt typed mid-turn fires its hook before that.
@@ -64,15 +62,12 @@ pub struct Session {
     /// Whether the user has pressed Esc and not spoken since, or an API error has ended the latest turn.
     pub halted: bool,
     /// Whether it was the error, which any new turn makes good.
-    #[serde(default)]
     halted_by_error: bool,
     /// Whether a notification, a schedule or a teammate has set the agent to work again since that Esc.
-    #[serde(default)]
     woken_after_esc: bool,
     /// The kind of API error that ended the last turn.
     pub failure: Option<String>,
     pub reading: Option<ContextSize>,
-    #[serde(default)]
     pub metering: Metering,
     /// The size of the first reply's context, once it is known.
     pub baseline: Option<Tokens>,
@@ -81,27 +76,16 @@ pub struct Session {
     /// Claude Code's own estimate, summed over the processes that have run this session.
     pub cost_usd: Option<f64>,
     /// The part of that which this process does not count.
-    #[serde(default)]
     uncounted_usd: f64,
-    /// For a fork that has taken over: the session whose rows and whose cost it began with.
-    pub copy_of: Option<SessionId>,
-    /// For one that the user has gone back to: how many resets its chain had had by then.
-    #[serde(default)]
-    pub resets_at_return: u32,
-    /// What the chain had used before this session.
-    #[serde(default)]
+    /// How many resets its chain had had when this process took the session up.
+    pub earlier_resets: u32,
+    /// What the chain has used beside this session.
     pub tally: Tally,
     /// How long the transcript was when it was last read.
     pub transcript_read: u64,
     /// Whether a `/handoff` was acted on while it was still in Claude Code's queue.
     pub handoff_spent: bool,
-    // These four are the Watcher's state as release 0.1.0 keeps it.
-    pub(crate) ask: Ask,
-    pub(crate) rearms: u8,
-    pub(crate) declared: Option<Status>,
-    #[serde(rename = "news")]
-    pub(crate) pending_notice: Option<String>,
-    #[serde(rename = "heir")]
+
     pub successor: Option<HandoffProgress>,
 }
 
@@ -112,6 +96,7 @@ impl Session {
 
     pub(super) fn new(id: SessionId) -> Self {
         Self {
+            chain: ChainId(id.clone()),
             id,
             has_begun: false,
             began_empty: false,
@@ -138,15 +123,12 @@ impl Session {
             first_reading: None,
             cost_usd: None,
             uncounted_usd: 0.0,
-            copy_of: None,
-            resets_at_return: 0,
+            earlier_resets: 0,
             tally: Tally::default(),
             transcript_read: 0,
-            ask: Ask::Armed,
-            rearms: 0,
-            declared: None,
+
             handoff_spent: false,
-            pending_notice: None,
+
             successor: None,
         }
     }
@@ -225,7 +207,7 @@ impl Session {
         self.metering.steps_unmeasured = 0;
     }
 
-    /// The same for a figure from the status line or from inside Claude Code.
+    /// Takes a figure from the status line or from inside Claude Code, which can be the sum of several iterations.
     pub fn measure_unless_summed(&mut self, tokens: Option<Tokens>, at: Time) {
         if let Some(tokens) = tokens.filter(|tokens| tokens.0 > 0 && !self.metering.has_iterations) {
             self.measure(ContextSize { tokens, at });
@@ -243,7 +225,7 @@ impl Session {
 
     /// How many resets the chain has had.
     pub fn resets(&self) -> u32 {
-        self.successor.as_ref().map_or(0, |successor| successor.resets).max(self.resets_at_return)
+        self.successor.as_ref().map_or(0, |successor| successor.resets).max(self.earlier_resets)
     }
 
     /// What the chain has used, this session included.
@@ -258,6 +240,15 @@ impl Session {
 
     pub(crate) fn is_halted_by_user(&self) -> bool {
         self.halted && !self.halted_by_error
+    }
+
+    /// Goes on from what was last noted of a record that has been lost, with one input more for whatever came since.
+    pub(super) fn take_up(&mut self, turn: Turn, counts: Counts, halted_by_user: bool) {
+        (self.has_begun, self.turn, self.counts) = (true, turn, counts);
+        self.counts.other_inputs += 1;
+        self.delivered = self.inputs();
+        self.halted_by_error = turn == Turn::Failed && !halted_by_user;
+        self.halted = halted_by_user || self.halted_by_error;
     }
 
     pub(super) fn shift_times(&mut self, shift: impl Fn(Time) -> Time) {

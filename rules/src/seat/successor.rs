@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
 use crate::reset::Request;
+use crate::watcher::Errand;
 use crate::{Counts, RequestId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,10 +18,8 @@ pub struct HandoffProgress {
     /// Whether the bootstrap has arrived.
     pub submitted: bool,
     /// Whether the handoff has been read to its end, or acknowledged by the command.
-    #[serde(rename = "settled")]
     pub has_been_read: bool,
-    /// Whether it has been acknowledged. This counts even if `ack.json` could not be written.
-    #[serde(default)]
+    /// Whether it has been acknowledged. This counts even if the log could not be written.
     pub is_acknowledged: bool,
     /// The hash of the `/goal` that the clear dropped.
     pub goal: Option<Sha256>,
@@ -31,16 +30,12 @@ pub struct HandoffProgress {
     /// Of the handoff.
     pub pages: LinesRead,
     /// Of the file with the typed words that had no room in it.
-    #[serde(default)]
     pub pages_of_words: LinesRead,
     /// Whether the old session went on after its checkpoint, so that the handoff must be written again before it is read.
-    #[serde(default)]
     pub is_outdated: bool,
     /// How many prompts the user typed behind the clear. They come again here, and were meant for the old session.
-    #[serde(default)]
     pub queued_prompts: u64,
     /// Whether the request was made in another project, so that nothing before it is this session's past.
-    #[serde(default)]
     pub is_foreign: bool,
 }
 
@@ -66,6 +61,11 @@ impl HandoffProgress {
             is_outdated: false,
             queued_prompts: 0,
         }
+    }
+
+    /// The goal is set again only once.
+    pub fn note_sent(&mut self, errand: Errand) {
+        self.goal_due &= errand != Errand::Goal;
     }
 
     /// Whatever has been read so far was of the earlier handoff.

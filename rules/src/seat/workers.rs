@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CallId, Fact, Report, TaskId};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Worker {
     id: TaskId,
     kind: String,
@@ -14,7 +14,7 @@ struct Worker {
     starts: [u64; 2],
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Workers {
     known: Vec<Worker>,
     /// Advances whenever an agent starts.

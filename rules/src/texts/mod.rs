@@ -148,6 +148,13 @@ pub fn errand_of(line: &str) -> Option<Errand> {
     ERRAND_LINES.iter().find(|(_, known)| *known == line).map(|(errand, _)| *errand)
 }
 
+/// Whether a line has the form of some request's bootstrap.
+pub fn looks_like_bootstrap(line: &str) -> bool {
+    line.strip_prefix("[ctxswitch ")
+        .and_then(|rest| rest.split_once("] Read all of "))
+        .is_some_and(|(id, _)| id.parse::<RequestId>().is_ok())
+}
+
 /// Whether a prompt opens as every line that we submit does.
 pub fn is_own_line(prompt: &str) -> bool {
     prompt.starts_with("[ctxswitch")

@@ -152,7 +152,7 @@ impl Watcher {
             ResetState::Backoff { until: Some(_), .. } if seen.tokens() < seen.limit => {
                 return self.reset = ResetState::Watching;
             }
-            // Left by release 0.1.0, or under a `rearm = false` that has since been removed.
+            // Left under a `rearm = false` that has since been removed.
             ResetState::Backoff { until: None, trouble } if step.policy.rearm => {
                 return self.back_off(trouble.clone(), step);
             }
@@ -178,7 +178,7 @@ impl Watcher {
         if matches!(self.reset, ResetState::Resetting(_)) {
             return;
         }
-        let expects_reset = self.was_asked || self.untold.take().is_some();
+        let expects_reset = self.was_asked || self.pending_cancellation.take().is_some();
         match result {
             Err(why) => {
                 let warning = format!("no reset, because {why}");
@@ -202,7 +202,8 @@ impl Watcher {
                 let is_at_rest = after_stop && seen.workers.is_empty() && seen.around.finished_tasks.is_none();
                 self.was_at_rest = is_at_rest.then_some(seen.session.counts);
                 let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
-                (self.reset, self.was_asked, self.untold, self.idle_since) = (ResetState::Asked(ask), true, None, None);
+                (self.reset, self.was_asked, self.pending_cancellation, self.idle_since) =
+                    (ResetState::Asked(ask), true, None, None);
                 self.begin_draining(step);
                 step.tell_model(Message::Ask { because, carried_workers: self.carried_workers(seen) });
             }
@@ -306,7 +307,7 @@ impl Watcher {
         step.effects.extend((declared == Some(Status::Done) && stale.is_empty()).then_some(Effect::MarkDone));
         let faults: Vec<String> = result.err().into_iter().flatten().chain(stale).collect();
         match declared {
-            Some(status) if !self.put_off && !self.requested => self.rest(status, step),
+            Some(status) if !self.reset_deferred && !self.requested => self.rest(status, step),
             _ if faults.is_empty() => {
                 step.emit(Effect::Schedule { declared, carried_workers: self.carried_workers(seen) })
             }
@@ -322,7 +323,7 @@ impl Watcher {
     /// Puts the reset off, once, so that the user can read the agent's answer where it was given.
     fn rest(&mut self, status: Status, step: &mut Step<'_>) {
         self.leave_ask(ResetState::Resting(status, step.seen.session.counts));
-        self.put_off = true;
+        self.reset_deferred = true;
         if status == Status::Done {
             return step.emit(Effect::TellUser("the agent says that it is done, so nothing was cleared.".into()));
         }
@@ -342,7 +343,7 @@ impl Watcher {
     }
 
     pub(super) fn compacted(&mut self, step: &mut Step<'_>) {
-        (self.put_off, self.backoffs, self.repeated_asks) = (false, 0, 0);
+        (self.reset_deferred, self.backoffs, self.repeated_asks) = (false, 0, 0);
         match &mut self.reset {
             ResetState::Resetting(_) => {}
             ResetState::Barred { until, .. } => *until = Some(Tokens(0)),

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::asking::{IGNORES_ASKS, QUICK_REPEATS};
 use super::signals::Seen;
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
+use crate::budget::Brake;
 use crate::error::Error;
 use crate::{Turn, text};
 
@@ -12,11 +13,37 @@ use crate::{Turn, text};
 pub struct Attention {
     pub problem: String,
     pub remedy: String,
+    #[serde(skip)]
+    pub concern: Concern,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Concern {
+    /// It says no more than that a question or a dialog waits.
+    Answer,
+    /// It says why the last ask failed.
+    FailedAsk,
+    Other,
 }
 
 impl Attention {
     pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { problem: problem.into(), remedy: remedy.into() }
+        Self { problem: problem.into(), remedy: remedy.into(), concern: Concern::Other }
+    }
+
+    pub fn for_answer(problem: &str, remedy: &str) -> Self {
+        Self { concern: Concern::Answer, ..Self::new(problem, remedy) }
+    }
+
+    /// With an obstacle to the next reset, which says more than why the last ask failed.
+    pub fn with_obstacle(self, obstacle: Self) -> Self {
+        match self.concern {
+            Concern::FailedAsk => obstacle,
+            _ => Self::new(
+                format!("{}; {}", self.problem, obstacle.problem),
+                format!("{} {}", self.remedy, obstacle.remedy),
+            ),
+        }
     }
 }
 
@@ -46,10 +73,7 @@ impl Watcher {
             };
             Some(Attention::new("it has not read its handoff", remedy))
         };
-        let braked = |why: &str| {
-            let (problem, remedy) = why.rsplit_once(". ").unwrap_or((why, "Send it a prompt"));
-            Attention::new(problem, format!("{remedy}."))
-        };
+        let braked = |why: &Brake| Attention::new(why.problem(), why.remedy() + ".");
         let error = || {
             let said = format!(
                 "stopped by an API error ({}): {}",
@@ -86,7 +110,7 @@ impl Watcher {
                 "It goes on once that has gone.",
             ),
             _ if session.has_unread_handoff() && (self.nudges > 0 || session.turn != Turn::Running) => unread()?,
-            RunState::NeedsUser(Need::Answer) => Attention::new("the agent is waiting for you", "Answer it."),
+            RunState::NeedsUser(Need::Answer) => Attention::for_answer("the agent is waiting for you", "Answer it."),
             RunState::NeedsUser(Need::NoProgress) => Attention::new(
                 "tasks are open, and the agent finishes none",
                 "Look at its last reply, and send it a prompt.",
@@ -120,7 +144,9 @@ impl Watcher {
             ResetState::Asked(ask) if ask.repeats >= QUICK_REPEATS && !ask.is_written() => {
                 Attention::new(IGNORES_ASKS, "Tell it to write one, or set `limit.hard`.")
             }
-            ResetState::Backoff { until: Some(_), trouble: Some(trouble) } => Attention::new(trouble, self.next_ask()),
+            ResetState::Backoff { until: Some(_), trouble: Some(trouble) } => {
+                Attention { concern: Concern::FailedAsk, ..Attention::new(trouble, self.next_ask()) }
+            }
             ResetState::Backoff { until: None, trouble } => Attention::new(
                 trouble.as_deref().unwrap_or("no further checkpoint will be asked for"),
                 format!("`ctxswitch now {}` asks again.", text::head(self.session.as_str(), 8)),

@@ -35,7 +35,9 @@ impl Watcher {
         let why = "the user has paused resets".to_owned();
         match self.open_ask() {
             // The user has stopped it, so it is not sent on.
-            _ if step.seen.session.halted => self.untold = self.was_asked.then(|| "the user pressed Esc".into()),
+            _ if step.seen.session.halted => {
+                self.pending_cancellation = self.was_asked.then(|| "the user pressed Esc".into())
+            }
             // It may have stopped for reasons of its own, so it is left until the pause ends.
             Some(ask) if step.seen.at(Occasion::Stop) && !ask.is_written() && !self.is_at_rest(step.seen) => {
                 self.owe_carry_on(why, Duration::ZERO, step);

@@ -3,6 +3,7 @@
 
 use super::signals::{Effect, Input, Message, Step};
 use super::state::{Braking, Need, ResetState, RunState, Watcher};
+use crate::budget::Brake;
 use crate::{Sender, texts};
 
 /// How many replies the agent gets for its checkpoint.
@@ -32,17 +33,12 @@ impl Watcher {
         let (seen, is_stop) = (step.seen, matches!(input, Input::Stop { .. }));
         // Neither a retry nor a reset follows an error past a budget.
         let has_failed = matches!(input, Input::Failed(_));
-        if let Some(why) = self
-            .braking
-            .as_ref()
-            .map(|braking| &braking.why)
-            .or(seen.around.budget_reached.as_ref())
-            .filter(|_| has_failed)
-            .cloned()
+        if let Some(why) =
+            self.braking.as_ref().map(|braking| braking.why).or(seen.around.budget_reached).filter(|_| has_failed)
         {
-            step.effects.extend(self.braking.is_none().then(|| Effect::NotifyOfBrake(why.clone())));
+            step.effects.extend(self.braking.is_none().then(|| Effect::NotifyOfBrake(why)));
             if self.was_asked && !self.may_yet_be_cleared() {
-                self.untold = Some("an API error came first".into());
+                self.pending_cancellation = Some("an API error came first".into());
             }
             self.drop_ask();
             self.halt(why, step);
@@ -55,26 +51,26 @@ impl Watcher {
             return false;
         } else if let Some(braking) = &mut self.braking {
             braking.replies += 1;
-            let (why, is_over) = (braking.why.clone(), is_stop || braking.replies >= MAX_REPLIES);
+            let (why, is_over) = (braking.why, is_stop || braking.replies >= MAX_REPLIES);
             (self.run, self.outage) = (RunState::Working, None);
             is_over.then(|| self.halt(why, step));
             return true;
         }
         let is_in_hand = matches!(self.reset, ResetState::Resetting(_));
-        let Some(why) = seen.around.budget_reached.clone().filter(|_| !is_in_hand) else { return false };
+        let Some(why) = seen.around.budget_reached.filter(|_| !is_in_hand) else { return false };
         let would_go_on = *input != (Input::Stop { continues_block: false })
             || seen.around.finished_tasks.is_some()
             || seen.session.has_unread_handoff()
             || self.was_asked
-            || self.untold.is_some();
+            || self.pending_cancellation.is_some();
         self.drop_ask();
-        (self.run, self.outage, self.untold) =
+        (self.run, self.outage, self.pending_cancellation) =
             (if would_go_on { RunState::Working } else { RunState::Idle }, None, None);
         if would_go_on {
             step.effects.extend([
                 Effect::DropCheckpoint,
                 Effect::TellModel(Message::Brake),
-                Effect::NotifyOfBrake(why.clone()),
+                Effect::NotifyOfBrake(why),
             ]);
             self.braking = Some(Braking { why, replies: 0 });
         }
@@ -93,15 +89,15 @@ impl Watcher {
     }
 
     /// No other Stop hook can then keep it going.
-    fn halt(&mut self, why: String, step: &mut Step<'_>) {
+    fn halt(&mut self, why: Brake, step: &mut Step<'_>) {
         step.emit(Effect::EndTurn(format!("{why}.")));
         (self.run, self.braking, self.outage) = (RunState::NeedsUser(Need::Braked(why)), None, None);
     }
 
-    pub(super) fn stop_for_lack_of_progress(&mut self, why: String, step: &mut Step<'_>) {
-        step.emit(Effect::NotifyOfBrake(why.clone()));
+    pub(super) fn stop_for_lack_of_progress(&mut self, why: Brake, step: &mut Step<'_>) {
+        step.emit(Effect::NotifyOfBrake(why));
         self.back_off(None, step);
-        self.untold = Some("the last ones have changed nothing".into());
+        self.pending_cancellation = Some("the last ones have changed nothing".into());
         self.halt(why, step);
     }
 }

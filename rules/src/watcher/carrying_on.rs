@@ -10,7 +10,7 @@ use super::state::{Errand, Owed, ResetState, RunState, Told, Watcher};
 impl Watcher {
     /// If another turn comes before the line, it hears the same from its hooks.
     pub(super) fn owe_carry_on(&mut self, why: String, after: Duration, step: &Step<'_>) -> &mut Owed {
-        self.untold = Some(why);
+        self.pending_cancellation = Some(why);
         self.owe(Errand::CarryOn, after, step)
     }
 
@@ -23,7 +23,7 @@ impl Watcher {
     pub(super) fn carry_on(&mut self, why: String, step: &mut Step<'_>) {
         match step.seen.around.occasion {
             Occasion::Stop | Occasion::Other if self.is_at_rest(step.seen) => {
-                (self.run, self.untold) = (RunState::Idle, Some(why));
+                (self.run, self.pending_cancellation) = (RunState::Idle, Some(why));
             }
             Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
             Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
@@ -40,26 +40,26 @@ impl Watcher {
     }
 
     /// An agent that the user has stopped is not sent on, and hears it with their next prompt.
-    pub(super) fn tell_untold(&mut self, step: &mut Step<'_>) {
+    pub(super) fn deliver_cancellation(&mut self, step: &mut Step<'_>) {
         if !step.seen.session.halted
-            && let Some(why) = self.take_untold()
+            && let Some(why) = self.take_cancellation()
         {
             self.carry_on(why, step);
         }
     }
 
     /// What it may have missed is no longer true once another reset is in hand, and it then waits for that one.
-    pub(super) fn take_untold(&mut self) -> Option<String> {
+    pub(super) fn take_cancellation(&mut self) -> Option<String> {
         let is_in_hand = self.is_asking() || matches!(self.reset, ResetState::Resetting(_));
-        self.was_asked |= self.maybe_unheard.take_if(|_| is_in_hand).is_some();
-        self.untold.take().or(self.maybe_unheard.take().map(|told| told.why))
+        self.was_asked |= self.delivery_unconfirmed.take_if(|_| is_in_hand).is_some();
+        self.pending_cancellation.take().or(self.delivery_unconfirmed.take().map(|told| told.why))
     }
 
     pub(super) fn note_told(&mut self, why: String, step: &Step<'_>) {
-        self.maybe_unheard = Some(Told { why, turn: step.seen.session.turn_id.clone() });
+        self.delivery_unconfirmed = Some(Told { why, turn: step.seen.session.turn_id.clone() });
     }
 
     pub(super) fn forget_what_was_heard(&mut self, continues_block: bool, step: &Step<'_>) {
-        self.maybe_unheard.take_if(|told| continues_block || told.turn == step.seen.session.turn_id);
+        self.delivery_unconfirmed.take_if(|told| continues_block || told.turn == step.seen.session.turn_id);
     }
 }

@@ -90,7 +90,7 @@ impl Watcher {
             (owed.by_user, owed.reported) = (by_user, receipt.needs_user());
             // An agent that was done, or waiting for the user, has no work to go back to, unless a later turn has failed.
             if let Some(status) = request.declared.filter(|_| !is_asked_again) {
-                self.untold = None;
+                self.pending_cancellation = None;
                 if !self.awaits_retry() {
                     self.run = Self::run_after(status);
                 }
@@ -115,7 +115,7 @@ impl Watcher {
         let moved_on = matches!(cause, Cause::UserInput | Cause::MachineInput | Cause::LaterWork | Cause::NoStop);
         let is_told_by_launch = own_launch && (step.seen.session.turn == Turn::Running || step.seen.at(Occasion::Stop));
         let has_work = receipt.request.declared.is_none() && !is_told_by_launch;
-        self.untold = (has_work && !matches!(self.reset, ResetState::Due(_))).then_some(why);
+        self.pending_cancellation = (has_work && !matches!(self.reset, ResetState::Due(_))).then_some(why);
         match (cause, step.seen.session.turn) {
             (Cause::Interrupted, _) | (_, Turn::Interrupted) => self.run = RunState::NeedsUser(Need::Interrupted),
             (_, Turn::Failed) => self.await_retry(step),

@@ -12,15 +12,15 @@ mod carrying_on;
 mod following;
 mod forcing;
 mod outage;
-mod projection;
 mod restarting;
+mod seated;
 mod sending;
 mod signals;
 mod silence;
 mod state;
 mod step;
 
-pub use attention::Attention;
+pub use attention::{Attention, Concern};
 pub use sending::Sending;
 pub use signals::*;
 pub use state::{Errand, Need, Owed, ResetState, RunState, Watcher};

@@ -53,7 +53,7 @@ impl Watcher {
         if failures == 0 && !is_forced {
             let is_held = step.seen.paused || step.seen.session.is_halted_by_user();
             let retried = format!("an API error ({kind}) is being retried: {message}");
-            step.emit(Effect::Notify(if is_held { stopped } else { retried }));
+            step.emit(if is_held { Effect::Notify(stopped) } else { Effect::NotifyOfRetry(retried) });
         }
         self.outage = Some(Outage { since, failures: failures + 1, next_try, outlook });
         self.await_retry(step);

@@ -92,7 +92,7 @@ impl Watcher {
                 step.tell_model(Message::ReadHandoff);
             }
             PromptKind::Errand(Errand::CarryOn) => {
-                if let Some(why) = self.take_untold() {
+                if let Some(why) = self.take_cancellation() {
                     self.note_told(why, step);
                 }
             }
@@ -100,19 +100,19 @@ impl Watcher {
                 self.restarts += 1;
                 step.effects
                     .extend(step.seen.session.has_unread_handoff().then_some(Effect::TellModel(Message::ReadHandoff)));
-                self.tell_untold(step);
+                self.deliver_cancellation(step);
             }
             // It is sent again after an ask that could not be made.
             PromptKind::Errand(Errand::Checkpoint | Errand::StopWaiting)
                 if !matches!(self.reset, ResetState::Due(_)) =>
             {
-                self.tell_untold(step)
+                self.deliver_cancellation(step)
             }
             PromptKind::Other if step.seen.session.has_unread_handoff() && step.seen.session.counts.user_inputs > 0 => {
                 step.tell_model(Message::ReadHandoff);
-                self.tell_untold(step);
+                self.deliver_cancellation(step);
             }
-            PromptKind::Other => self.tell_untold(step),
+            PromptKind::Other => self.deliver_cancellation(step),
             _ => {}
         }
         let RunState::Owed(owed) = &mut self.run else { return self.run = RunState::Working };
@@ -125,7 +125,7 @@ impl Watcher {
     pub(super) fn turn_seen(&mut self, continues_block: bool, step: &mut Step<'_>) {
         (self.run, self.idle_since, self.outage, self.life) = (RunState::Working, None, None, None);
         self.forget_what_was_heard(continues_block, step);
-        self.tell_untold(step);
+        self.deliver_cancellation(step);
     }
 
     pub(super) fn turn_cut_short(&mut self, need: Need, step: &Step<'_>) {

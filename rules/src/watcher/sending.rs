@@ -27,7 +27,7 @@ pub struct Sending<'a> {
 impl<'a> Sending<'a> {
     /// `seat` is the record from which the Watcher decided.
     pub fn to(seat: &'a Seat, telemetry: &'a mut dyn SessionTelemetry, clock: &'a dyn Clock) -> Self {
-        let (session, watcher) = (&seat.session, seat.watcher());
+        let (session, watcher) = (&seat.session, &seat.watcher);
         let (after_block, overdue) = watcher.owed().map_or((false, false), |owed| (owed.after_block, owed.overdue));
         let past_agents = overdue || (!after_block && session.turn != Turn::Running);
         Self { telemetry, clock, session: &session.id, counts: session.counts, past_agents }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::state::Errand;
+use crate::budget::Brake;
 use crate::checkpoint::Status;
 use crate::clock::Uptime;
 use crate::limit::Tokens;
@@ -37,7 +38,7 @@ pub enum Input {
     Paused,
     /// The user runs `recover`.
     Recover,
-    /// A hook of release 0.1.0, or what became of an earlier process, has decided that this is owed.
+    /// What became of an earlier process, or of an earlier record, means that this is owed.
     Delegated(Errand),
     // From the supervisor.
     Tick,
@@ -81,12 +82,11 @@ pub struct Reach {
     pub in_process: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum NotScheduled {
     /// Input waits for its turn, and the checkpoint lacks it.
     InputQueued,
-    /// Earlier resets have found the work just as it is now. It says how to go on.
-    NoProgress(String),
+    NoProgress(Brake),
     Failed(String),
 }
 
@@ -115,10 +115,9 @@ pub struct Surroundings {
     pub occasion: Occasion,
     /// Whether the context is at the limit and has grown enough.
     pub is_over: bool,
-    /// The same for `limit.hard`.
+    /// Whether it is at `limit.hard` and has grown enough.
     pub is_over_hard: bool,
-    /// The budget that is used up, and how to go on.
-    pub budget_reached: Option<String>,
+    pub budget_reached: Option<Brake>,
     /// At a prompt: whether it is the report of a background task, which would be lost if it were refused.
     pub is_report: bool,
     /// The checkpoint file, while an ask is open.
@@ -245,9 +244,9 @@ pub enum Effect {
     TellUser(String),
     /// To the terminal and the sinks.
     Notify(String),
-    /// The same, for a budget or for resets that change nothing.
-    NotifyOfBrake(String),
-    /// Both of these, unless this seat has been told the same before.
+    NotifyOfRetry(String),
+    NotifyOfBrake(Brake),
+    /// On the screen and to the sinks, unless this seat has had that very warning.
     WarnOnce(String),
     /// Ends the turn, whatever another Stop hook says.
     EndTurn(String),
@@ -271,6 +270,16 @@ pub enum Message {
     NextTask,
     Brake,
     StayStopped,
+    /// To a new session: that this request has created it, and that its bootstrap is coming.
+    Announcement(RequestId),
+    /// To one in which the user has spoken first: where its handoff is.
+    Pointer(RequestId),
+    AckRefused(String),
+    /// The user's words again.
+    AfterCompaction,
+    AfterPlan,
+    /// The names of the tasks that others took while the session was away.
+    TasksLost(String),
 }
 
 #[derive(Debug, Default)]
@@ -278,7 +287,7 @@ pub struct Effects {
     pub list: Vec<Effect>,
     /// When the supervisor must look again, if no hook has woken it by then.
     pub wake_at: Option<Uptime>,
-    /// The same, with nothing at stake: to see whether a turn still shows signs of life.
+    /// When to see whether a turn still shows signs of life. Nothing is at stake then.
     pub look_at: Option<Uptime>,
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::budget::Brake;
 use crate::checkpoint::Status;
 use crate::clock::Uptime;
 use crate::limit::Tokens;
@@ -22,11 +23,12 @@ pub struct Watcher {
     /// The session's counts, if the agent had stopped with nothing left to do or to wait for when it was asked.
     pub(super) was_at_rest: Option<Counts>,
     /// Why the reset that the agent expects will not come, until it has been told so.
-    pub(super) untold: Option<String>,
-    /// The same once it has been told, until a turn shows. Another hook can block the prompt or overrule the Stop.
-    pub(super) maybe_unheard: Option<Told>,
+    pub(super) pending_cancellation: Option<String>,
+    /// That reason once the agent has been told it, until a turn shows. Another hook can block the prompt or overrule
+    /// the Stop.
+    pub(super) delivery_unconfirmed: Option<Told>,
     /// Whether a `done` or `waiting` checkpoint has put a reset off already.
-    pub(super) put_off: bool,
+    pub(super) reset_deferred: bool,
     /// Whether the wait for running agents is over, so that a reset leaves them running.
     pub(super) carries_workers: bool,
     /// How often it has backed off. The growth that it waits for doubles with this.
@@ -73,7 +75,7 @@ pub(super) struct Outage {
 /// The agent has been told to stop for a budget.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Braking {
-    pub why: String,
+    pub why: Brake,
     /// How many replies it has had since.
     pub replies: u8,
 }
@@ -160,7 +162,7 @@ pub enum Errand {
     CarryOn,
     /// Starts a turn for the ask that `ctxswitch now` has made due.
     Checkpoint,
-    /// The same, when the wait for running agents is over.
+    /// Starts a turn for the ask, when the wait for running agents is over.
     StopWaiting,
     NextTask,
     /// The bootstrap of a request that cleared the session and ended without it.
@@ -174,7 +176,7 @@ pub enum Errand {
     Resume,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
     Interrupted,
@@ -185,8 +187,7 @@ pub enum Need {
     HandoffUnread,
     /// It could not be started again, for this reason.
     Restart(String),
-    /// A budget, or resets that change nothing. It says how to go on.
-    Braked(String),
+    Braked(Brake),
 }
 
 impl Watcher {
@@ -198,9 +199,9 @@ impl Watcher {
             requested: false,
             was_asked: false,
             was_at_rest: None,
-            untold: None,
-            maybe_unheard: None,
-            put_off: false,
+            pending_cancellation: None,
+            delivery_unconfirmed: None,
+            reset_deferred: false,
             carries_workers: false,
             backoffs: 0,
             repeated_asks: 0,
@@ -216,6 +217,21 @@ impl Watcher {
             next_force: Tokens(0),
             life: None,
         }
+    }
+
+    /// The Watcher of the session that follows this one's in the same process.
+    pub fn for_next(&self, session: SessionId) -> Self {
+        Self { keep_going: self.keep_going, ..Self::new(session) }
+    }
+
+    /// One of which only the two states are known. An ask is made again, since its answer can no longer be judged.
+    pub fn restored(session: SessionId, reset: ResetState, run: RunState) -> Self {
+        let was_asked = matches!(reset, ResetState::Asked(_) | ResetState::Draining { .. } | ResetState::Resetting(_));
+        let mut watcher = Self { reset, run, was_asked, ..Self::new(session) };
+        if let Some(because) = watcher.open_ask().map(|ask| ask.because) {
+            (watcher.reset, watcher.requested) = (ResetState::Due(because), because == AskReason::Requested);
+        }
+        watcher
     }
 
     pub fn reset_state(&self) -> &ResetState {

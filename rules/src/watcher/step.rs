@@ -66,6 +66,7 @@ impl Watcher {
                 self.check_for_life(step);
             }
             Input::Exited => self.run = RunState::Gone,
+            Input::ToolBegan if self.run == RunState::Idle => self.run = RunState::Working,
             Input::ToolBegan | Input::WorkerToolBegan | Input::Look => {}
             Input::Prepared(because, result) => self.prepared(because, result, step),
             Input::Examined(result) => self.examined(result, step),

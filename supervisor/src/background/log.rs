@@ -31,7 +31,7 @@ impl Write for SharedLog {
 }
 
 pub fn log_path(store: &Store) -> PathBuf {
-    store.root().join("journals/background.log")
+    store.root().join("logs/background.log")
 }
 
 /// For the rest of this process's life.

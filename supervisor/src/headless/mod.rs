@@ -4,13 +4,13 @@
 //! it answers the supervisor on the seat's socket, as the mod's bridge does.
 
 mod backend;
+mod between_turns;
 mod caps;
 mod command;
-mod drive;
 mod hooks;
 mod link;
 mod output;
-mod standing;
+mod process;
 
 pub use command::{Command, Unsupported};
-pub use drive::{claude_command, run};
+pub use process::{claude_command, run};

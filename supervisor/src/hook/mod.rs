@@ -1,15 +1,9 @@
-//! The hooks' part: fold each event into the seat's record, feed the Watcher, and answer as it says.
+//! The hooks' part: Claude Code's payload goes to the driver, and the driver's reply back to Claude Code.
 
-mod call;
-mod compact;
-mod effects;
-mod event;
-mod inputs;
-mod measure;
+mod answer;
+mod messages;
 mod own_files;
+mod payload;
 mod reading;
-mod resumed;
-mod stop;
-mod successor;
 
-pub use event::{Caller, on_blocked, on_hook};
+pub use answer::{Caller, on_blocked, on_hook};

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::reply::{Permission, Reply};
 use ctxswitch_claude::tool::FileUse;
-use ctxswitch_rules::{RequestId, SessionId, texts};
-use ctxswitch_store::Store;
+use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::{SessionId, texts};
+use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::{env, file};
 
 /// The path below the state folder, by whatever link it is reached.
@@ -25,40 +26,36 @@ fn within_state(store: &Store, path: &Path, cwd: &Path) -> Option<PathBuf> {
     (Store::is_own_entry(first) || (stands_for_all(first) && !cwd.starts_with(store.root()))).then(|| inner.into())
 }
 
-fn is_own(store: &Store, session: &SessionId, inner: &Path, used: &FileUse) -> bool {
+fn is_own(store: &Store, session: &SessionId, chain: &Chain, inner: &Path, used: &FileUse) -> bool {
     let (writes, is_search) = (used.writes, used.does_no_more);
     let parts = Vec::from_iter(inner.iter().map(|part| part.to_str().unwrap_or("..")));
-    let chain = store.chain_of(session);
-    let is_in_chain = |other: &SessionId| other == session || store.chain_of(other) == chain;
+    let is_in_chain = |other: SessionId| other == *session || chain.sessions.contains_key(&other);
     let is_named_for_chain =
-        |name: &str| name.split('.').next().and_then(|id| id.parse().ok()).is_some_and(|id| is_in_chain(&id));
-    let is_chains_request = |id: &str| {
-        let Some(request) = RequestId::try_from(id.to_owned()).ok().and_then(|id| store.request(&id).ok()) else {
-            return false;
-        };
-        let has_begun_chain =
-            || !request.is_foreign() && store.creator(&chain.0).is_ok_and(|id| id.as_ref() == Some(&request.id));
-        is_in_chain(&request.session) || has_begun_chain()
-    };
+        |name: &str| name.split('.').next().and_then(|id| id.parse().ok()).is_some_and(is_in_chain);
+    // A chain remembers the request that began it, unless that was made in another project.
+    let is_chains_request =
+        |id: &str| id.parse().is_ok_and(|id| chain.requests.contains_key(&id) || chain.remembers(&id));
+    let is_chains_image = || chain.images().any(|image| file::is_same(image, &store.root().join(inner)));
     match parts[..] {
         _ if parts.contains(&"..") => false,
         // It may be made before the checkpoint is written.
         ["inbox"] => !is_search,
         ["inbox", name] => is_named_for_chain(name),
         ["requests", name] if name.ends_with(".md") => !writes && is_named_for_chain(name),
-        ["requests", id, ..] => !writes && is_chains_request(id),
+        ["requests", id, ..] => !writes && (is_chains_request(id) || is_chains_image()),
         _ => false,
     }
 }
 
 /// For a PreToolUse. A call that names no file of ours is left to Claude Code.
-pub(super) fn judge(store: &Store, payload: &Payload<'_>, session: &SessionId, reply: &mut Reply) {
+pub(super) fn judge(store: &Store, payload: &Payload<'_>, session: &SessionId, chain: &ChainId, reply: &mut Reply) {
     let mark = store.root().file_name().unwrap_or_default().to_string_lossy();
     let Some(used) = payload.tool().file_use(&mark) else { return };
     let cwd = payload.cwd().unwrap_or_default();
     let inner = Vec::from_iter(used.paths.iter().filter_map(|path| within_state(store, path, &cwd)));
+    let chain = || store.chain(chain).unwrap_or_else(|_| Chain::new(chain.clone()).into());
     let specific = &mut reply.specific;
-    if let Some(other) = inner.iter().find(|path| !is_own(store, session, path, &used)) {
+    if let Some(other) = inner.iter().find(|path| !is_own(store, session, &chain(), path, &used)) {
         specific.permission_decision = Some(Permission::Deny);
         specific.permission_decision_reason = Some(texts::not_own_file(&store.root().join(other)));
     } else if used.does_no_more && !inner.is_empty() && inner.len() == used.paths.len() {

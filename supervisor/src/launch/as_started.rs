@@ -49,7 +49,7 @@ impl AsStarted {
         carried.options.flags.retain(|flag| Some(flag) != doubtful);
         let mut withheld = carried.withhold(context.config.keep_prompts, |value| secrets::masked(value) != value);
         withheld.extend(doubtful.map(|flag| Withheld { name: flag.name.clone(), may_restrict: true }));
-        let salt = context.store.chain_of(&seat.session.id).to_string();
+        let salt = seat.session.chain.to_string();
         let values = account::fingerprints(&self.environment, &self.options, &seat.place, &salt);
         let has_no_terminal = !os::IS_WINDOWS && os::process(seat.id.pid).is_some_and(|process| process.terminal == 0);
         Restart {

@@ -8,15 +8,15 @@ use ctxswitch_rules::checkpoint::Checkpoint;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::place::{Flags, Place};
 use ctxswitch_rules::plan::{ResetPlan, Retry};
-use ctxswitch_rules::reset::{Asker, CheckpointSnapshot, Launch, OldSession, Request, Route, StopRecord};
+use ctxswitch_rules::reset::{Asker, Launch, OldSession, Request, Route, StopRecord};
 use ctxswitch_rules::seat::{Seat, Threshold};
 use ctxswitch_rules::{Sender, Time, Token, Turn, texts};
-use ctxswitch_store::Store;
+use ctxswitch_store::{Logs, Seats, Store};
 use ctxswitch_sys::os;
 
 use super::heir::is_same_project;
 use crate::context::Context;
-use crate::{manual, schedule, wake};
+use crate::manual;
 
 pub enum LaunchCaller {
     /// An agent's Bash.
@@ -46,7 +46,9 @@ impl LaunchCaller {
                 claude_dir: process::config_dir(),
                 flags: Flags::default(),
             };
-            Seat::new(id, place, session, Time::now())
+            let mut seat = Seat::new(id, place, session, Time::now());
+            seat.session.chain = store.chain_of(&seat.session.id);
+            seat
         });
         let report = stop.and_then(|stop| stop.report(|_| Sender::User, |_| false));
         seat.window = report.as_ref().and_then(|report| report.window).or(seat.window);
@@ -73,7 +75,7 @@ impl LaunchCaller {
         // Without our hooks, nobody saw how the session began.
         seat.session.began_empty |= seat.session.counts.user_inputs == 0;
         let over = seat.is_over(threshold, transcript::baseline);
-        Ok(over && !seat.paused && store.claimant(&seat.session.id)?.is_none())
+        Ok(over && !seat.paused && store.chain(&seat.session.chain)?.claimant_of(&seat.session.id).is_none())
     }
 }
 
@@ -93,7 +95,7 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
     seat.nominations = context.backends().nominate();
     let (mut lock, stored) = context.store.lock_seat(seat.id)?;
     if stored.ok().flatten().is_none_or(|stored| stored.session.id != seat.session.id) {
-        lock.save(&seat)?;
+        context.store.save_seat(&mut lock, &seat)?;
     }
     drop(lock);
     // With no backend, the launch still goes ahead. The old session then stays, because a draft cannot be ruled out.
@@ -106,25 +108,17 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
         (Route { backend: launch.route.launcher.clone(), pane: None, passed_over: Vec::new() }, Token(String::new()))
     };
     let (route, token) = reached.map_or_else(unreached, |(route, probe, _)| (route, probe.token));
-    let mut counts = seat.session.counts;
-    counts.stops += u64::from(seat.session.turn == Turn::Running);
     let checkpoint =
         Checkpoint::parse(&texts::stand_in_checkpoint(None, Some(&launch.project))).map_err(std::io::Error::other)?;
-    let snapshot = CheckpointSnapshot { counts, token, clean_at: None, carried_workers: Vec::new() };
-    let plan = ResetPlan {
-        seat: &seat,
-        checkpoint: &checkpoint,
-        route,
-        policy: context.config.reset,
-        snapshot,
+    let mut plan = ResetPlan {
         note,
         retry,
         stop,
         launch: Some(launch),
-        declared: None,
-        forced: None,
+        ..ResetPlan::new(seat, checkpoint, route, context.config.reset, token)
     };
-    schedule::schedule(context, plan, &wake::origin_of_command())
+    plan.snapshot.counts.stops += u64::from(plan.seat.session.turn == Turn::Running);
+    manual::schedule(context, plan)
 }
 
 /// A caller with no session is recorded as its own process, which is never ended or asked anything.

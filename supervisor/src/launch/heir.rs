@@ -11,6 +11,7 @@ use ctxswitch_claude::transcript;
 use ctxswitch_rules::place::Mode;
 use ctxswitch_rules::reset::{Asker, Launch, Request};
 use ctxswitch_rules::seat::Seat;
+use ctxswitch_store::Seats;
 use ctxswitch_sys::{file, os};
 
 use super::as_started::AsStarted;

@@ -5,13 +5,13 @@ mod caller;
 mod heir;
 mod inheritance;
 mod plan;
-mod retire;
+
 mod start;
 
 pub use caller::{LaunchCaller, request};
 pub use inheritance::Inheritance;
 pub use plan::{plan, plan_stop};
 pub use start::arguments;
-pub(crate) use start::{NewTab, settle_dead_launch};
+pub(crate) use start::{start, successor_behind};
 
 pub(crate) use as_started::AsStarted;

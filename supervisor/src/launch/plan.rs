@@ -18,7 +18,7 @@ pub fn plan(context: &Context, project: PathBuf, prompt: FirstPrompt, old: OldSe
     with_program(context, project, claude, prompt, old)
 }
 
-/// The same for `--stop`, which runs no Claude Code and so needs none on the PATH.
+/// Decides everything about a `--stop`, which runs no Claude Code and so needs none on the PATH.
 pub fn plan_stop(context: &Context, project: PathBuf) -> Result<Launch> {
     let launch = with_program(context, project, PathBuf::new(), FirstPrompt::SessionState, OldSession::EndAndClose)?;
     Ok(Launch { opens_nothing: true, ..launch })

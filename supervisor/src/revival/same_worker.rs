@@ -1,21 +1,15 @@
 //! What a chain's process is started again with, so that it is the same worker and no wider than it was at its end.
 
-use std::time::Duration;
-
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::successor::{self, Carried};
 use ctxswitch_claude::{account, process};
-use ctxswitch_rules::Time;
 use ctxswitch_rules::chain::Chain;
-use ctxswitch_rules::place::Mode;
-use ctxswitch_rules::restart::Keys;
+use ctxswitch_rules::drive;
+use ctxswitch_rules::restart::Restart;
 use ctxswitch_rules::seat::Seat;
 
 use crate::context::Context;
 use crate::launch::{AsStarted, Inheritance};
-
-/// Linux notes the time of a terminal's last input only this exactly.
-const INPUT_TIME_STEP: Duration = Duration::from_secs(8);
 
 pub(super) enum Source<'a> {
     /// The supervisor of the dead process still has all of its options and variables.
@@ -30,33 +24,13 @@ pub(super) struct Worker {
     pub dropped: Vec<String>,
 }
 
-/// For a process that has just ended.
-pub(super) fn keys_since_last_hook(chain: &Chain, seat: &Seat) -> Keys {
-    let last_input = chain.terminal.as_ref().and_then(|terminal| terminal.metadata().ok()?.accessed().ok());
-    let last_input = last_input.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-    match last_input.map(|since| Time::from_millis(since.as_millis() as i64)).zip(seat.mode_named_at) {
-        _ if chain.restart.keys == Keys::None => Keys::None,
-        Some((input, hook)) if input > hook => Keys::Some,
-        Some((input, hook)) if hook.since(input) > INPUT_TIME_STEP => Keys::None,
-        _ => Keys::Unknown,
-    }
-}
-
-/// The mode that it was last seen in, and the one that it gets.
-fn modes(context: &Context, chain: &Chain, options: &Options) -> Option<(Mode, Mode)> {
-    // The seat's own record can be later than the chain's.
-    let (followed, named) = match context.store.seat(chain.launched.seat) {
-        Ok(seat) => (seat.followed_mode, seat.mode.now),
-        Err(_) => (chain.restart.followed_mode.clone(), chain.launched.mode.clone()),
-    };
-    let keys = if followed.is_some() { Keys::None } else { chain.restart.keys };
-    let seen = followed.or(named).or_else(|| successor::mode_of(options))?;
-    Some((seen.clone(), seen.after(keys)))
-}
-
 /// An error says why it must not be started.
-pub(super) fn same_worker(context: &Context, chain: &Chain, source: &Source<'_>) -> Result<Worker, String> {
-    let restart = &chain.restart;
+pub(super) fn same_worker(
+    context: &Context,
+    chain: &Chain,
+    restart: &Restart,
+    source: &Source<'_>,
+) -> Result<Worker, String> {
     let (mut carried, mut inheritance, given) = match source {
         Source::Memory(started, seat) if successor::in_doubt(&started.options).is_none() => {
             (started.carried(seat), Inheritance::of_process(started, &context.config), None)
@@ -71,7 +45,9 @@ pub(super) fn same_worker(context: &Context, chain: &Chain, source: &Source<'_>)
     if given.as_ref().and_then(successor::mode_of).is_some() {
         carried.set_mode(None);
         carried.dropped.clear();
-    } else if let Some((seen, mode)) = modes(context, chain, &carried.options) {
+    } else if let Some((seen, mode)) =
+        drive::mode_for_restart(&context.store, chain, restart, successor::mode_of(&carried.options))
+    {
         carried.set_mode(Some(&mode));
         let lost = || format!("the {} mode, which you may have left with Shift+Tab (it is in {} mode)", seen.0, mode.0);
         carried.dropped.extend((mode != seen).then(lost));
@@ -80,7 +56,7 @@ pub(super) fn same_worker(context: &Context, chain: &Chain, source: &Source<'_>)
         let missing =
             || restart.withheld.iter().filter(|one| !given.flags.iter().any(|flag| one.name.ends_with(&flag.name)));
         if let Some(one) = missing().find(|one| one.may_restrict) {
-            let command = format!("ctxswitch resume {:.8} -- {} …", chain.id.to_string(), one.name);
+            let command = format!("{} -- {} …", chain.resume_command(), one.name);
             return Err(format!(
                 "it ran with {}, which is not stored and may have restricted it. Give it again: `{command}`",
                 one.name

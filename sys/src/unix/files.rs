@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, Metadata, TryLockError};
 use std::io;
-use std::os::fd::AsFd;
+
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::Path;
 
@@ -89,11 +89,6 @@ pub fn stamp(path: &Path) -> io::Result<FileStamp> {
 pub fn is_open_on(file: &File, path: &Path) -> bool {
     let files = file.metadata().ok().zip(path.metadata().ok());
     files.is_some_and(|(open, named)| (open.dev(), open.ino()) == (named.dev(), named.ino()))
-}
-
-/// Standard input, if it is open on `path`. Release 0.1.0 hands a lock to its child in this way.
-pub fn inherited(path: &Path) -> Option<File> {
-    Some(File::from(io::stdin().as_fd().try_clone_to_owned().ok()?)).filter(|file| is_open_on(file, path))
 }
 
 pub fn exposure(dir: &Path) -> io::Result<Exposure> {

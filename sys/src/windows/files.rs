@@ -129,11 +129,6 @@ pub fn is_open_on(file: &File, path: &Path) -> bool {
         .is_ok_and(|open| open_any(path, 0).and_then(|named| identity(&named)).is_ok_and(|named| named == open))
 }
 
-/// A lock cannot be inherited here.
-pub fn inherited(_: &Path) -> Option<File> {
-    None
-}
-
 pub fn exposure(dir: &Path) -> io::Result<Exposure> {
     Ok(match security::rights(dir)? {
         rights if !rights.owner.is_ours() || !dir.is_dir() => Exposure::NotOurs,

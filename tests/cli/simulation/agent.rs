@@ -3,8 +3,9 @@
 use ctxswitch_rules::Sender;
 use ctxswitch_rules::checkpoint::Status;
 use ctxswitch_rules::seat::{ApiFailure, Fact, Outlook};
-use ctxswitch_rules::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind};
+use ctxswitch_rules::watcher::{Batch, Errand, Message, PromptKind};
 
+use super::hooks::heard;
 use super::world::{Checkpoint, GROWTH, Happening, Intent, Tab, Temper, Tool, World};
 
 impl World {
@@ -19,6 +20,8 @@ impl World {
     pub fn agent_hears(&mut self, message: &Message) {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
+            Message::Announcement(_) | Message::Pointer(_) | Message::AckRefused(_) | Message::TasksLost(_) => {}
+            Message::AfterCompaction | Message::AfterPlan => {}
             _ if self.is_heedless() => {}
             _ if self.setup.temper == Temper::Deaf && *message != Message::ReadHandoff => {}
             Message::Ask { carried_workers, .. } if self.claude.subagent && carried_workers.is_empty() => {
@@ -36,7 +39,7 @@ impl World {
     pub fn agent_is_prompted(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) {
         match kind {
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
-            PromptKind::Errand(Errand::CarryOn) => self.go_on(),
+            PromptKind::Errand(Errand::CarryOn | Errand::Resume) => self.go_on(),
             // It goes on with what it was doing.
             PromptKind::Errand(Errand::Retry) => {}
             // A report that wakes it after a hand-over reminds it of its task.
@@ -65,7 +68,14 @@ impl World {
         };
         self.agent.tokens += if self.agent.intent == Intent::Work { GROWTH } else { 500 };
         match tool {
-            Some(tool) if self.tool_hook(tool) => self.soon(5, Happening::ToolEnds(self.claude.turn, tool)),
+            Some(tool) if self.tool_hook(tool) => {
+                if std::mem::take(&mut self.claude.asks_next_tool) {
+                    self.claude.has_dialog = true;
+                    self.hook(heard(Fact::Dialog));
+                    self.check_dialog_is_shown();
+                }
+                self.soon(if self.claude.has_dialog { 500 } else { 5 }, Happening::ToolEnds(self.claude.turn, tool));
+            }
             _ => self.stop(),
         }
     }
@@ -79,8 +89,7 @@ impl World {
         }
         self.end_turn();
         let failure = ApiFailure { kind: String::new(), message: String::new(), outlook };
-        self.fold(Fact::Failed(failure.clone()), None);
-        self.hook(Input::Failed(failure), Occasion::Other);
+        self.hook(heard(Fact::Failed(failure)));
     }
 
     fn stop(&mut self) {
@@ -102,14 +111,19 @@ impl World {
     }
 
     pub fn tool_ends(&mut self, tool: Tool) {
-        let mut batch = Batch { delivered: self.seat.session.delivered, ..Batch::default() };
+        let mut batch = Batch::default();
+        self.claude.has_dialog = false;
         match tool {
             Tool::Work => {
                 self.check_one_worker();
                 self.check_budget();
                 self.agent.has_no_task = false;
-                (self.agent.steps_left, self.ledger.effort, self.agent.knows_more) =
-                    (self.agent.steps_left - 1, 0, true);
+                (self.ledger.effort, self.agent.knows_more) = (0, true);
+                (self.agent.cost, self.ledger.spent) = (self.agent.cost + 1, self.ledger.spent + 1);
+                match self.agent.spins_left.checked_sub(1) {
+                    Some(left) => self.agent.spins_left = left,
+                    None => (self.agent.steps_left, self.ledger.resets_in_vain) = (self.agent.steps_left - 1, 0),
+                }
             }
             Tool::WriteCheckpoint => {
                 batch.write_result = Some("denied".into());
@@ -133,7 +147,7 @@ impl World {
 
     fn write_checkpoint(&mut self) {
         self.agent.intent = Intent::AwaitReset;
-        if self.disk_full || self.claude.is_planning || self.is_heedless() {
+        if self.disk.is_full || self.claude.is_planning() || self.is_heedless() {
             return;
         }
         let is_invalid = self.is_heedless();
@@ -145,7 +159,7 @@ impl World {
         if status.is_some_and(|status| status != Status::Continue) {
             self.agent.intent = Intent::Work;
         }
-        self.inbox = Some(Checkpoint { serial: self.now as u64, status });
+        self.inbox = Some(Checkpoint { session: self.session(), serial: self.now as u64, status });
         self.agent.knows_more = false;
     }
 }

@@ -1,10 +1,14 @@
 //! A model of Claude Code and its terminal, with the user's hands on it. It notes each broken invariant of safety.
 
-use ctxswitch_rules::seat::{Fact, Outlook, Start, TaskId};
-use ctxswitch_rules::watcher::{Input, Occasion, PromptKind};
+use ctxswitch_rules::chain::{Event, RequestEvent};
+use ctxswitch_rules::drive::Command;
+use ctxswitch_rules::reset::Stage;
+use ctxswitch_rules::seat::{CallId, Ending, Fact, Outlook, Start, ToolUse};
+use ctxswitch_rules::watcher::PromptKind;
 use ctxswitch_rules::{QueuedClear, Sender, texts};
 
-use super::world::{BOOTSTRAP, Guard, Happening, Intent, LAG, Queued, Route, Tab, World};
+use super::hooks::{heard, of_subagent};
+use super::world::{Guard, Happening, LAG, Queued, Route, Tab, World};
 
 impl World {
     /// Lets time pass until `until`, or until `stops` says so after a happening.
@@ -17,7 +21,7 @@ impl World {
             self.now = self.now.max(at);
             if self.now < self.claude.stalled_until {
                 self.plan(self.claude.stalled_until - self.now, happening);
-            } else if !self.claude.exited || matches!(happening, Happening::TabWorks | Happening::DiskFull(_)) {
+            } else if !self.claude.exited || happening.outlives_process() {
                 self.happen(happening);
             }
         }
@@ -28,12 +32,14 @@ impl World {
     }
 
     pub fn is_our_text(text: &str) -> bool {
-        ["/clear", BOOTSTRAP].contains(&text) || texts::errand_of(text).is_some()
+        text == "/clear"
+            || (texts::looks_like_bootstrap(text) && text.ends_with('.'))
+            || texts::errand_of(text).is_some()
     }
 
     pub fn press_enter(&mut self, delay: i64) {
         let claude = &self.claude;
-        let is_ours = Self::is_our_text(&claude.input) && !claude.picker && !claude.replaced;
+        let is_ours = Self::is_our_text(&claude.input) && !claude.picker && !claude.has_dialog && !claude.replaced;
         let is_clear = claude.input == "/clear";
         self.require(is_ours, "Enter was pressed on something other than our text alone");
         self.note_send(is_clear);
@@ -55,15 +61,18 @@ impl World {
         self.check_user_wins();
         let is_unbidden = self.claude.awaits_usage_limit && !self.ledger.user_ran_now;
         self.require(!is_unbidden, "usage limit: something was sent while Claude Code waits");
-        if let Some(folder) = self.folders.last_mut().filter(|_| is_clear) {
-            folder.clear_entered = true;
+        if let Some(latest) = self.requests.last_mut().filter(|_| is_clear) {
+            latest.clear_entered = true;
+            let intends = |event: &Event| matches!(event, Event::Request(id, RequestEvent::Progressed(it)) if *id == latest.made.id && it.stage() == Stage::ClearIntent);
+            let is_on_record = self.disk.has_synced(intends);
+            self.require(is_on_record, "a clear was sent, and the durable record allows another");
         }
     }
 
     /// A session is about to be cleared or ended by us.
     pub fn check_clear(&mut self) {
-        let folder = self.folders.last().unwrap();
-        let (request, corrupt) = (&folder.request, folder.corrupt_at_intent);
+        let latest = self.requests.last().unwrap();
+        let (request, corrupt) = (&latest.made, latest.corrupt_at_intent);
         let (is_its_own, is_carried) =
             (request.session == self.session(), !request.snapshot.carried_workers.is_empty());
         // A typed clear waits behind queued input, and then erases it. The mod's goes before it.
@@ -82,32 +91,31 @@ impl World {
         } else if text == "/clear" {
             self.check_clear();
             self.take_our_clear();
-        } else if text == BOOTSTRAP {
-            let ended = self.ledger.cleared_from.as_ref();
-            let mut folder = self.folders.iter_mut().rfind(|folder| Some(&folder.request.session) == ended);
-            folder.iter_mut().for_each(|folder| folder.bootstraps += 1);
-            let is_right = folder.is_some_and(|folder| folder.bootstraps == 1);
-            self.require(is_right, "a bootstrap went twice, or to the wrong session");
-            self.take_input(Some((Sender::Own, PromptKind::Other)), true);
+        } else if texts::looks_like_bootstrap(text) {
+            let own = self.agent.handoff.clone().filter(|id| text.contains(id.as_str()));
+            let is_first = own.is_some_and(|id| std::mem::replace(&mut self.tracked(&id).bootstraps, 1) == 0);
+            self.require(is_first, "a bootstrap went twice, or to the wrong session");
+            self.take_input(Some((Sender::Own, PromptKind::Other)), Some(text.into()));
         } else {
             self.take_input(
                 Some((Sender::Own, texts::errand_of(text).map_or(PromptKind::Other, PromptKind::Errand))),
-                false,
+                None,
             );
         }
     }
 
     fn take_our_clear(&mut self) {
         self.ledger.was_clear_queued = self.has_clear_queued();
-        self.clear();
-        (self.agent.has_unread_handoff, self.agent.chose_to_stop, self.ledger.reported) = (true, false, false);
+        self.clear(true);
+        self.check_no_progress();
+        self.ledger.reported = false;
     }
 
     fn unqueue_clear(&mut self) {
         if self.has_clear_queued() {
             self.ledger.states.insert("taken back");
             self.claude.queued_clear = Some((QueuedClear::TakenBack, self.now));
-            self.folders.iter_mut().last().into_iter().for_each(|folder| folder.is_taken_back = true);
+            self.requests.last_mut().into_iter().for_each(|latest| latest.is_taken_back = true);
         }
     }
 
@@ -129,7 +137,7 @@ impl World {
         }
     }
 
-    fn take_input(&mut self, mut hook: Option<(Sender, PromptKind)>, is_bootstrap: bool) {
+    pub fn take_input(&mut self, mut hook: Option<(Sender, PromptKind)>, bootstrap: Option<String>) {
         self.claude.mod_moves += u32::from(hook.is_some());
         // A typed prompt fires its hook when it is queued. Anything else does when its turn comes.
         let joins_turn = self.claude.in_turn && hook == Some((Sender::User, PromptKind::Other));
@@ -139,10 +147,10 @@ impl World {
         if let Some((sender, kind)) =
             if is_behind_clear { hook.filter(|_| joins_turn) } else { hook.take_if(|_| joins_turn) }
         {
-            self.prompt_hook(sender, kind, false);
+            self.prompt_hook(sender, kind, None);
         }
         let joins_turn = joins_turn && !is_behind_clear;
-        self.claude.queue.push_back(Queued { at: self.now, hook, is_bootstrap, joins_turn, passes_for_opening });
+        self.claude.queue.push_back(Queued { at: self.now, hook, bootstrap, joins_turn, passes_for_opening });
         if !self.claude.busy {
             self.happen(Happening::TurnBegins);
         }
@@ -152,18 +160,8 @@ impl World {
         (self.claude.heard_at, self.agent.knows_more) = (Some(self.now), true);
     }
 
-    fn clear(&mut self) {
-        self.ledger.cleared_from = Some(self.seat.session.id.clone());
-        self.claude.queued_clear = None;
-        (self.claude.session, self.claude.busy, self.claude.heard_at) = (self.claude.session + 1, true, None);
-        (self.agent.intent, self.agent.tokens, self.ledger.asked_at, self.inbox) = (Intent::Clueless, 0, 0, None);
-        self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
-        (self.claude.awaits_usage_limit, self.ledger.awaits_retry, self.ledger.forced_at) = (false, false, 0);
-        self.soon(0, Happening::SessionStarts);
-    }
-
     pub fn end_turn(&mut self) {
-        self.claude.in_turn = false;
+        (self.claude.in_turn, self.claude.has_dialog) = (false, false);
         self.soon(0, Happening::Settles);
     }
 
@@ -173,6 +171,7 @@ impl World {
         }
         (self.ledger.user_halted, self.ledger.user_spoke_since_request, self.ledger.effort) = (false, true, 0);
         (self.ledger.pressed_esc, self.claude.mod_saw_esc, self.ledger.steps_over_budget) = (false, false, 0);
+        self.ledger.resets_in_vain = 0;
     }
 
     fn set_input(&mut self, text: String) {
@@ -182,9 +181,13 @@ impl World {
     fn happen(&mut self, happening: Happening) {
         use Happening::*;
         self.trace(|| format!("{happening:?}, {:?}, box {:?}", self.agent.intent, self.claude.input));
-        let subagent = || Some(TaskId("a".into()));
-        let submits = matches!(happening, Erase | Prompt | Handoff | ShellCommand | LocalCommand | ManualClear);
-        (submits || matches!(happening, Type(_))).then(|| self.claude.keyed_at = self.now);
+
+        let submits = matches!(
+            happening,
+            Erase | Prompt | Handoff | ShellCommand | LocalCommand | ManualClear | GoBack | Rewind | Fork
+        );
+        (submits || matches!(happening, Type(_)))
+            .then(|| (self.claude.keyed_at, self.claude.keyed_at_wall) = (self.now, self.wall()));
         if submits && std::mem::take(&mut self.claude.input).is_empty() {
             return;
         }
@@ -196,59 +199,78 @@ impl World {
             Erase => {}
             Prompt | Handoff => {
                 let kind = if matches!(happening, Handoff) { PromptKind::Handoff } else { PromptKind::Other };
-                self.take_input(Some((Sender::User, kind)), false);
+                self.take_input(Some((Sender::User, kind)), None);
             }
-            ShellCommand => self.take_input(None, false),
+            ShellCommand => self.take_input(None, None),
             Notification => {
                 self.ledger.effort = 0;
-                self.take_input(Some((Sender::Machine, PromptKind::Other)), false);
+                self.take_input(Some((Sender::Machine, PromptKind::Other)), None);
             }
-            LocalCommand if !self.claude.busy => {
+            LocalCommand | Rewind if !self.claude.busy => {
+                if matches!(happening, Rewind) && self.agent.tokens > 60_000 {
+                    self.ledger.states.insert("rewound");
+                    self.agent.tokens -= 40_000;
+                }
                 self.claude.busy = true;
                 self.hear_input();
                 self.soon(LAG, Settles);
             }
-            ManualClear if !self.claude.busy && self.claude.queue.is_empty() && !self.has_clear_queued() => {
+            GoBack if self.is_at_rest() && !self.setup.launches => self.go_back(),
+            Fork if self.is_at_rest() && !self.setup.launches => self.fork(),
+            Crash | Reboot if !self.setup.launches => self.crash(matches!(happening, Reboot)),
+            Resume => self.resume_all(),
+            ProcessStarts(session, agent, mode) => self.start_process(session, *agent, mode),
+            ManualClear if self.is_at_rest() => {
                 (self.ledger.was_clear_queued, self.ledger.has_lost_turn) = (false, false);
                 self.user_acts();
-                self.clear();
-                (self.agent.chose_to_stop, self.agent.has_unread_handoff, self.agent.has_no_task) = (true, false, true);
+                self.clear(false);
             }
             Esc if self.claude.in_turn => {
                 (self.ledger.user_halted, self.ledger.pressed_esc) = (true, true);
-                self.claude.mod_saw_esc = !self.breaks(Guard::Esc);
+                (self.claude.mod_saw_esc, self.claude.interrupted_at) = (!self.breaks(Guard::Esc), Some(self.now));
                 // What was queued goes back into the box.
                 self.claude.queue.clear();
                 self.unqueue_clear();
                 self.end_turn();
                 if !self.breaks(Guard::Esc) {
-                    self.fold(Fact::Interrupted, None);
-                    self.hook(Input::Interrupted, Occasion::Other);
+                    self.hook(heard(Fact::Interrupted));
                 }
             }
-            LocalCommand | ManualClear | Esc => {}
+            LocalCommand | ManualClear | Esc | GoBack | Rewind | Fork | Crash | Reboot => {}
+            // No command finds a process of which there is no record.
+            Pause(_) | Now | NowGivesUp | Tear if !self.has_record() => {}
             Pause(paused) => {
-                self.ledger.user_halted = paused || self.ledger.pressed_esc;
-                if !self.breaks(Guard::Pause) {
-                    self.seat.pause(paused);
-                    self.hook(if paused { Input::Paused } else { Input::Look }, Occasion::Other);
-                }
+                (self.ledger.user_halted, self.ledger.is_paused) = (paused || self.ledger.pressed_esc, paused);
+                (!self.breaks(Guard::Pause)).then(|| self.command(Command::Pause(paused)));
             }
             Now => self.ask_now(),
             NowGivesUp => self.give_up_on_now(),
             Picker(open) => self.claude.picker = open,
             CopyMode(on) => self.claude.copy_mode = on,
-            PlanMode(on) => self.claude.is_planning = on,
+            Mode(mode) => self.set_mode(mode),
+            NextToolAsks => {
+                self.ledger.states.insert("dialog");
+                self.claude.asks_next_tool = true;
+            }
             SubagentStarts(reports) if !self.claude.subagent => {
                 self.claude.subagent = true;
-                self.fold(Fact::WorkerStarted("agent".into()), subagent());
+                self.hook(of_subagent(Fact::WorkerStarted("agent".into())));
+                self.soon(0, SubagentCalls);
                 let lasts = self.span() * 2;
                 reports.then(|| self.plan(lasts, SubagentEnds));
             }
-            SubagentStarts(_) => {}
+            SubagentCalls if self.claude.subagent => {
+                let reply = self.hook(of_subagent(Fact::ToolBegan(ToolUse {
+                    id: CallId::default(),
+                    name: String::new(),
+                    is_work: true,
+                })));
+                self.check_subagent_is_braked(&reply);
+            }
+            SubagentStarts(_) | SubagentCalls => {}
             SubagentEnds => {
                 self.claude.subagent = false;
-                self.fold(Fact::WorkerStopped, subagent());
+                self.hook(of_subagent(Fact::WorkerStopped));
                 self.happen(Notification);
             }
             ApiError(outlook) => self.claude.fails_next_reply = Some(outlook),
@@ -256,14 +278,21 @@ impl World {
             UsageLimitEnds if self.claude.awaits_usage_limit => self.happen(Notification),
             UsageLimitEnds => {}
             // Claude Code compacts before a request, and so never while a tool runs.
-            Compaction if !self.seat.session.tools.is_empty() && self.claude.in_turn => self.plan(10, Compaction),
+            Compaction
+                if self.claude.in_turn
+                    && self
+                        .agenda
+                        .values()
+                        .any(|next| matches!(next, ToolEnds(turn, _) if *turn == self.claude.turn)) =>
+            {
+                self.plan(10, Compaction)
+            }
             Compaction if self.claude.in_turn => {
-                self.fold(Fact::Compacting, None);
-                self.fold(Fact::Started(Start::Compact), None);
+                self.hook(heard(Fact::Compacting));
                 (self.agent.tokens, self.ledger.asked_at, self.ledger.forced_at) =
                     (self.agent.tokens.min(40_000), 0, 0);
                 self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
-                self.hook(Input::Compacted, Occasion::Other);
+                (!self.breaks(Guard::Compaction)).then(|| self.hook(heard(Fact::Started(Start::Compact))));
             }
             Compaction => {}
             StopHookFails => self.claude.fails_next_stop_hook = true,
@@ -272,15 +301,26 @@ impl World {
             OtherStopHook(ruling) => self.claude.next_ruling = Some(ruling),
             ModReloads => (self.claude.mod_loads, self.claude.mod_moves) = (self.claude.mod_loads + 1, 0),
             PaneReplaced => self.claude.replaced = self.setup.route != Route::Native,
-            Exit => self.exit(),
-            Corrupt => self.folders.iter_mut().for_each(|folder| folder.corrupt = true),
-            DiskFull(full) => (self.disk_full, self.ledger.has_disk_failed) = (full, true),
+            Exit => self.exit(Some(Ending::Quit)),
+            Tear => {
+                self.ledger.states.insert("torn");
+                self.disk.seats.last_mut().unwrap().is_torn = true;
+            }
+            Corrupt => self.requests.iter_mut().for_each(|tracked| tracked.corrupt = true),
+            DiskFull(full) => (self.disk.is_full, self.ledger.has_disk_failed) = (full, true),
             ClockSteps(millis) => self.wall_offset += millis,
-            Kill => self.kill_due = true,
-            SessionStarts => {
-                self.ledger.has_missed_start = std::mem::take(&mut self.claude.fails_next_start_hook);
+            Kill(calls) => {
+                (self.supervisor_dies_in, self.rung) =
+                    (Some(calls), self.rung || (calls < 3 && self.supervised.is_some()))
+            }
+            KillHook(calls) => self.hook_dies_in = Some(calls),
+
+            SessionStarts(start) => {
+                self.ledger.has_missed_start =
+                    start == Start::Clear && std::mem::take(&mut self.claude.fails_next_start_hook);
                 if !self.ledger.has_missed_start {
-                    self.session_start_hook();
+                    self.hook(heard(Fact::Started(start)));
+                    (start != Start::Clear).then(|| self.report_mode());
                 }
                 self.soon(0, Settles);
             }
@@ -316,13 +356,9 @@ impl World {
         }
     }
 
-    pub fn exit(&mut self) {
-        (self.claude.exited, self.claude.replaced, self.rung) = (true, true, true);
-    }
-
     fn begin_turn(&mut self) {
         let claude = &mut self.claude;
-        (claude.busy, claude.in_turn, claude.blocks_in_a_row) = (true, true, 0);
+        (claude.busy, claude.in_turn, claude.blocks_in_a_row, claude.interrupted_at) = (true, true, 0, None);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
         (claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
         claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
@@ -331,7 +367,8 @@ impl World {
         let mut is_heard = false;
 
         for queued in std::mem::take(&mut self.claude.queue) {
-            is_heard |= queued.hook.is_none_or(|(sender, kind)| self.prompt_hook(sender, kind, queued.is_bootstrap));
+            is_heard |=
+                queued.hook.is_none_or(|(sender, kind)| self.prompt_hook(sender, kind, queued.bootstrap.as_deref()));
         }
         if !is_heard {
             return self.end_turn();

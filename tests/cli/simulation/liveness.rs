@@ -1,11 +1,16 @@
-//! The eight invariants of liveness. Each is judged by what is true in the world, and not by what is on record.
+//! The invariants of liveness, and those of words, brakes and `status`. Each is judged by what is true in the world, and
+//! not by what is on record.
 
-use ctxswitch_rules::Sender;
+use ctxswitch_rules::chain::{Phase, Standing};
+use ctxswitch_rules::drive::{self, Logs, Reply};
 use ctxswitch_rules::limit::Tokens;
-use ctxswitch_rules::seat::{ContextSize, Fact, Report, Start};
-use ctxswitch_rules::watcher::{Batch, Effect, Input, Message, Need, Occasion, PromptKind, ResetState, RunState};
+use ctxswitch_rules::reset::Outcome;
+use ctxswitch_rules::seat::{ContextSize, Fact, Report, Seat, Start};
+use ctxswitch_rules::watcher::*;
+use ctxswitch_rules::{Sender, Uptime};
 
-use super::world::{GROWTH, HARD_LIMIT, LIMIT, Route, Tab, World};
+use super::machine::{Actor, Sim};
+use super::world::{DEADLINE, GROWTH, Guard, HARD_LIMIT, LIMIT, NO_PROGRESS, Route, Tab, World};
 
 /// The longest step of a repeated ask and the longest backoff, each with the reply that crosses it.
 const MAX_GROWTH_UNASKED: u64 = 2 * (40_000 + GROWTH);
@@ -15,22 +20,46 @@ const MAX_STEPS_OVER_BUDGET: u32 = 5;
 const HANDOVER_LAG: i64 = 3500;
 
 impl World {
-    /// Invariants 1, 2 and 6, once nothing more is going to happen.
+    /// What `status` says of the chain of the latest process.
+    fn standing(&mut self) -> Standing {
+        let (id, seat, now) = (self.claude.seat, self.seat().clone(), self.wall());
+        let sim = &Sim::new(self, Actor::Observer);
+        let live = drive::recall_seat(sim, id, now)
+            .ok()
+            .filter(|_| drive::Seats::is_alive(sim, id))
+            .map(|seat| drive::live(sim, &seat));
+        let chain = sim.chain(&seat.session.chain).unwrap();
+        chain.standing(live.as_ref(), drive::cut_short(sim, &chain), || None)
+    }
+
+    pub fn check_dialog_is_shown(&mut self) {
+        let is_shown = !self.has_record() || self.disk.seats.last().unwrap().is_torn || self.standing().needs_user;
+        self.require(is_shown, "status is true: a dialog is open, and it does not need the user");
+    }
+
+    /// Invariants 1, 2 and 6, and the truth of `status`, once nothing more is going to happen.
     pub fn check_end(&mut self) {
-        let (claude, watcher) = (&self.claude, self.seat.watcher());
-        if claude.exited || matches!(self.tab, Tab::WorksSince(_)) {
+        if matches!(self.tab, Tab::WorksSince(_)) || self.violation.is_some() {
             return;
         }
-        let is_braked = self.ledger.is_braked
-            || matches!(watcher.run_state(), RunState::NeedsUser(Need::Braked(_))) && self.is_over_budget();
+        let standing = self.standing();
+        self.trace(|| format!("at the end: {} {:?} {:?}", standing.phase, standing.attention, self.seat().watcher));
+        let is_shown = standing.phase == Phase::Died || !self.ledger.was_cut_short || self.ledger.user_halted;
+        self.require(is_shown, "status is true: it was cut short, and is not shown as dead");
+        if self.claude.exited {
+            return;
+        }
+        let (seat, is_busy) = (self.seat().clone(), self.claude.subagent);
+        let (claude, watcher) = (&self.claude, &seat.watcher);
+        let is_braked = self.ledger.is_braked || matches!(watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
 
         // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
-        let was_interrupted = self.seat.session.awaited_bootstrap().is_some()
+        let was_interrupted = seat.session.awaited_bootstrap().is_some()
             && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
         if self.is_untraceable() || was_interrupted {
             return;
         }
-        let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !self.seat.paused;
+        let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !seat.paused;
         let is_covered = claude.replaced || claude.picker || claude.copy_mode;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried = match watcher.run_state() {
@@ -39,8 +68,8 @@ impl World {
             _ => false,
         };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
-        let was_told_instead = self.seat.session.has_unread_handoff() && self.ledger.reported;
-        let needs_attention = self.seat.attention(LIMIT.at).is_some() || was_told_instead || self.ledger.user_halted;
+        let was_told_instead = seat.session.has_unread_handoff() && self.ledger.reported;
+        let needs_attention = standing.attention.is_some() || was_told_instead || self.ledger.user_halted;
         self.require(
             !self.agent.has_unread_handoff || needs_attention,
             "handoff read: it is unread, and nothing says so",
@@ -53,6 +82,15 @@ impl World {
             !is_stranded || self.ledger.reported,
             "no orphan: the agent is stopped, and the user does not know",
         );
+        self.require(
+            standing.phase != Phase::Working || is_busy,
+            "status is true: it is shown as working, and never will",
+        );
+        self.require(
+            standing.phase != Phase::Finished || !is_stranded,
+            "status is true: it is shown as finished, and is not",
+        );
+        self.require(!is_stranded || standing.needs_user, "status is true: it is stopped, and does not need the user");
     }
 
     /// With no SessionStart, a session in which the model has spoken looks like one that the user has resumed. The
@@ -60,8 +98,37 @@ impl World {
     pub fn is_untraceable(&self) -> bool {
         self.ledger.has_missed_start
             && self.agent.tokens > 0
-            && self.seat.session.successor.is_none()
-            && self.folders.last().is_some_and(|folder| folder.receipt().needs_user())
+            && self.seat().session.successor.is_none()
+            && self.requests.last().is_some_and(|latest| latest.outcome.is_none_or(Outcome::is_failure))
+    }
+
+    /// The new session reads its handoff.
+    pub fn check_handoff(&mut self) {
+        let Some(id) = self.agent.handoff.clone() else { return };
+        self.tracked(&id).was_read = true;
+        let has_lost_turn = self.ledger.has_lost_turn && !self.is_untraceable();
+        self.require(!has_lost_turn, "no wrong clear: a turn was erased, and the new session is not told what it did");
+        let carried = self
+            .disk
+            .logs
+            .values()
+            .find(|log| log.chain.remembers(&id))
+            .map(|log| log.chain.memory_at(Some(&id)).words);
+        let is_whole = carried.is_some_and(|it| {
+            it.incomplete || self.agent.earlier_words.iter().all(|said| it.words.iter().any(|word| word.text == *said))
+        });
+        self.require(is_whole, "no word lost: the handoff lacks a prompt, and does not say so");
+    }
+
+    /// At each clear of ours.
+    pub fn check_no_progress(&mut self) {
+        (self.ledger.resets_in_vain >= NO_PROGRESS).then(|| self.ledger.states.insert("no progress"));
+        self.require(self.ledger.resets_in_vain <= NO_PROGRESS + 1, "no progress: it is reset again and again");
+    }
+
+    pub fn check_subagent_is_braked(&mut self, reply: &Reply) {
+        let must_be_refused = self.ledger.is_braked && self.is_over_budget() && reply.seat.is_some();
+        self.require(!must_be_refused || reply.refusal.is_some(), "brakes hold: a subagent works on past the budget");
     }
 
     pub fn note_message(&mut self, message: &Message) {
@@ -74,25 +141,25 @@ impl World {
     /// Invariant 3.
     pub fn check_bounded_context(&mut self) {
         let is_handing_over = matches!(
-            self.seat.watcher().reset_state(),
+            self.seat().watcher.reset_state(),
             ResetState::Resetting(_) | ResetState::Retired(_) | ResetState::Barred { behind_turn: Some(_), .. }
         );
-        let is_held = self.seat.paused || self.ledger.pressed_esc || self.claude.is_planning;
-        if is_held || is_handing_over || !self.setup.rearm || self.is_over_budget() {
+        let is_held = self.seat().paused || self.ledger.pressed_esc || self.claude.is_planning();
+        if is_held || self.has_clear_queued() || is_handing_over || !self.setup.rearm || self.is_over_budget() {
             self.ledger.asked_at = self.agent.tokens;
         }
-        let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat.limit(LIMIT.at).0));
+        let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat().limit(LIMIT.at).0));
         self.require(unasked <= MAX_GROWTH_UNASKED, "bounded context: it has grown far, and was not asked");
     }
 
     /// Invariant 3 too: past `limit.hard`, a reset is tried although the agent has written nothing.
     pub fn check_hard_limit(&mut self) {
         let is_watching =
-            matches!(self.seat.watcher().reset_state(), ResetState::Asked(_) | ResetState::Backoff { .. });
+            matches!(self.seat().watcher.reset_state(), ResetState::Asked(_) | ResetState::Backoff { .. });
         if !is_watching
-            || self.seat.paused
+            || self.seat().paused
             || self.ledger.pressed_esc
-            || self.claude.is_planning
+            || self.claude.is_planning()
             || self.claude.subagent
             || self.inbox.is_some()
             || self.is_over_budget()
@@ -105,35 +172,47 @@ impl World {
 
     /// Invariant 7 too, at each step of work. A request that is under way may finish first, and has its own deadlines.
     pub fn check_budget(&mut self) {
-        let is_resetting = self.folders.last().is_some_and(|folder| folder.is_held);
+        let is_resetting = self.requests.last().is_some_and(|latest| self.disk.is_held(latest.made.id.as_str()));
         self.ledger.steps_over_budget += u32::from(self.is_over_budget() && !is_resetting);
-        self.require(self.ledger.steps_over_budget <= MAX_STEPS_OVER_BUDGET, "budget: the work goes on past it");
+        self.require(self.ledger.steps_over_budget <= MAX_STEPS_OVER_BUDGET, "brakes hold: the work goes on past it");
     }
 
     /// Invariant 4, tried on copies of the record.
     pub fn check_no_dead_end(&mut self) {
-        let state = self.seat.watcher().reset_state().clone();
-        if matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_)) {
+        let Some(seat) = self.has_record().then(|| self.seat().clone()) else { return };
+        let state = seat.watcher.reset_state();
+        if matches!(state, ResetState::Barred { .. } | ResetState::Retired(_) | ResetState::Resetting(_))
+            || seat.session.id != self.session()
+        {
             return;
         }
-        let is_for_ever = self.is_claimed() && !self.ledger.has_disk_failed && self.tab == Tab::None;
+        let is_ended = self.requests.last().is_some_and(|latest| !self.disk.is_held(latest.made.id.as_str()));
+        let is_for_ever = is_ended && !self.ledger.has_disk_failed && self.tab == Tab::None && self.is_claimed();
         self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
-        if self.seat.paused || self.seat.session.halted || self.seat.session.is_planning() || self.is_over_budget() {
+        let is_braked = matches!(seat.watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
+        if seat.paused || seat.session.halted || seat.session.is_planning() || is_braked || self.is_over_budget() {
             return;
         }
-        let asks = |effects: &[Effect]| {
-            effects.iter().any(|effect| matches!(effect, Effect::PrepareAsk(_) | Effect::Force { .. }))
+        let retry = RetryPolicy { enabled: true, first_wait: DEADLINE, give_up: DEADLINE };
+        let policy = Policy {
+            watches_limit: true,
+            rearm: self.setup.rearm,
+            drain_deadline: DEADLINE,
+            in_place: true,
+            retry,
+            fresh_tasks: false,
         };
-        let handoff = Input::Prompt(Sender::User, PromptKind::Handoff);
-        let after_handoff = asks(&self.watch(&mut self.seat.clone(), handoff, Occasion::Prompt).list);
-
-        let mut seat = self.seat.clone();
-        seat.apply(&Report::new(self.session(), Fact::Started(Start::Compact)), self.wall());
-        self.watch(&mut seat, Input::Compacted, Occasion::Other);
-        [GROWTH, 10_000_000]
-            .into_iter()
-            .for_each(|size| seat.session.measure(ContextSize { tokens: Tokens(size), at: self.wall() }));
-        let after_compaction = asks(&self.watch(&mut seat, Input::Boundary(Batch::default()), Occasion::Boundary).list);
+        let asks = |seat: &mut Seat, input, occasion| {
+            let around = Surroundings { occasion, is_over: true, ..Surroundings::default() };
+            let effects = seat.watch(input, &around, LIMIT.at, &policy, Uptime::default());
+            effects.list.iter().any(|effect| matches!(effect, Effect::PrepareAsk(_)))
+        };
+        let after_handoff = asks(&mut seat.clone(), Input::Prompt(Sender::User, PromptKind::Handoff), Occasion::Prompt);
+        let mut seat = seat;
+        seat.apply(&Report::of(Fact::Started(Start::Compact)), self.wall());
+        (!self.breaks(Guard::Compaction)).then(|| asks(&mut seat, Input::Compacted, Occasion::Other));
+        seat.session.measure(ContextSize { tokens: Tokens(10_000_000), at: self.wall() });
+        let after_compaction = asks(&mut seat, Input::Boundary(Batch::default()), Occasion::Boundary);
         self.require(after_handoff && after_compaction, "no dead end: /handoff or a compaction leads to no ask");
     }
 

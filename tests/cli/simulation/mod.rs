@@ -1,20 +1,23 @@
 //! Seeded schedules in virtual time, from SessionStart to a calm in which faults stop. An agent and a user play
-//! against the real Watcher, seat record, engine, runner, sender and typist. `SCHEDULES` sets how many.
+//! against the real driver, with the real typist as its backend. `SCHEDULES` sets how many.
 
 mod agent;
 mod claude;
+mod disk;
 mod hooks;
+mod lifecycle;
 mod liveness;
+mod machine;
+mod play;
 mod ports;
 mod schedule;
-mod supervisor;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use ctxswitch_sys::env;
-use supervisor::play;
+use play::play;
 use world::{Guard, SEED};
 
 #[test]
@@ -51,6 +54,17 @@ fn no_schedule_breaks_an_invariant() {
         "forced",
         "taken back",
         "cleared behind a turn",
+        "hook killed",
+        "crashed",
+        "rebooted",
+        "started again",
+        "went back",
+        "forked",
+        "rewound",
+        "dialog",
+        "torn",
+        "over budget",
+        "no progress",
         "watching",
         "due",
         "draining",
@@ -109,10 +123,15 @@ fn each_broken_guard_is_caught() {
         (Esc, "the user wins"),
         (Retry, "restart"),
         (UsageLimit, "usage limit"),
-        (Budget, "budget"),
+        (Budget, "brakes hold"),
         (HardLimit, "hard limit"),
         (QueuedClear, "no wrong clear"),
         (LateWork, "no wrong clear"),
+        (Sync, "durable record"),
+        (Memory, "no word lost"),
+        (ModeChange, "no wider"),
+        (Fingerprint, "no progress"),
+        (Death, "status is true"),
     ];
     for (guard, invariant) in expected {
         let caught = (0..50_000)

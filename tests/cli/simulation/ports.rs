@@ -1,30 +1,15 @@
-//! The world, as the real runner, sender and typist see it: slowly, with losses, and with one guard blinded.
+//! The terminal and the mod, as the real runner, sender and typist see them: slowly, and with losses.
 
-use std::cell::{RefCell, RefMut};
-use std::io;
 use std::time::Duration;
 
 use ctxswitch_backends::Typist;
 use ctxswitch_mock::{Screen, draw};
-use ctxswitch_rules::clock::{Clock, Steady};
-use ctxswitch_rules::hash::Sha256;
-use ctxswitch_rules::reset::{Cause, Outcome, Reason, Records, Request, Stage};
+use ctxswitch_rules::place::SeatId;
 use ctxswitch_rules::screen::{self, Draft, InputBox};
 use ctxswitch_rules::*;
 
+use super::machine::Sim;
 use super::world::{Guard, Happening, LAG, Queued, Route, World};
-
-/// A supervisor is ended after so many, so that a schedule which would go on for ever fails.
-const MAX_STEPS: u32 = 50_000;
-
-/// What a supervisor's death unwinds with.
-pub struct Killed;
-
-pub struct Sim {
-    pub world: RefCell<World>,
-    /// The supervisor also dies when this many steps have been taken.
-    pub kill_at: Option<u32>,
-}
 
 /// 0 if the call goes well, else one of `kinds` ways to fail.
 fn mishap(world: &mut World, kinds: u32) -> u32 {
@@ -41,67 +26,35 @@ fn read_plainly(text: &str, _: Option<Cursor>) -> screen::Screen {
     screen::Screen { input, hint: None }
 }
 
-impl Sim {
-    /// One step of the supervisor, before which it can die.
-    pub fn step(&self) -> RefMut<'_, World> {
-        let mut world = self.world.borrow_mut();
-        // So a death at any step leaves a record that forbids a second clear.
-        let is_on_record = world.folders.last().is_none_or(|folder| {
-            !folder.clear_entered || folder.is_taken_back || folder.never_cleared || folder.may_have_cleared()
-        });
-        world.require(is_on_record, "a clear was sent, and the durable record allows another");
-        world.steps += 1;
-        let is_restless = world.steps > MAX_STEPS;
-        world.require(!is_restless, "the supervisor never sleeps");
-        if std::mem::take(&mut world.kill_due) || Some(world.steps - 1) == self.kill_at || is_restless {
-            drop(world);
-            std::panic::resume_unwind(Box::new(Killed));
-        }
-        world
-    }
-
+impl Sim<'_> {
     /// A freshly opened backend of this schedule's kind.
-    pub fn backend(&self) -> Box<dyn Backend + '_> {
+    pub fn backend(&self, seat: SeatId) -> Box<dyn Backend + '_> {
         let setup = self.world.borrow().setup;
         if setup.route == Route::Native {
-            return Box::new(Mod { sim: self, draft_changed_at: 0, lost_until: None });
+            return Box::new(Mod { sim: self, seat, draft_changed_at: 0, lost_until: None });
         }
         let read = if setup.real_screen { ctxswitch_claude::screen::read } else { read_plainly };
         let pane = Pane { socket: String::new(), id: String::new() };
-        Box::new(Typist::new(Box::new(self), pane, Pid(1), read, Box::new(|| "/clear".parse().ok()), self))
+        Box::new(Typist::new(Box::new(self), pane, seat.pid, read, Box::new(|| "/clear".parse().ok()), self))
     }
 }
 
-impl Clock for Sim {
-    fn now(&self) -> Time {
-        self.world.borrow().wall()
-    }
-
-    fn steady(&self) -> Steady {
-        Steady(Duration::from_millis(self.world.borrow().now as u64))
-    }
-
-    fn sleep(&self, duration: Duration) {
-        self.step().pass(duration.as_millis() as i64);
-    }
-}
-
-impl Multiplexer for &Sim {
+impl Multiplexer for &Sim<'_> {
     fn nominate(&self) -> Option<Pane> {
         None
     }
 
-    fn view(&self, pane: &Pane, _: Pid, budget: Duration) -> Result<View, BackendError> {
+    fn view(&self, pane: &Pane, host: Pid, budget: Duration) -> Result<View, BackendError> {
         let mut world = self.step();
         let (mishap, latency) = (mishap(&mut world, 1), world.rng.i64(1..30));
         world.pass(if mishap == 0 { latency } else { (latency * 20).min(budget.as_millis() as i64) });
         let claude = &world.claude;
         if mishap > 0 {
             return Err(BackendError::Unavailable("no answer".into()));
-        } else if claude.replaced && !world.breaks(Guard::Host) {
+        } else if (claude.replaced || claude.seat.pid != host) && !world.breaks(Guard::Host) {
             return Err(BackendError::NotHosted("another process".into()));
         }
-        let has_dialog = claude.picker && !world.breaks(Guard::Dialog);
+        let has_dialog = (claude.picker || claude.has_dialog) && !world.breaks(Guard::Dialog);
         let input = if world.breaks(Guard::ReadBack) { claude.input.trim_matches('x') } else { &claude.input };
         let screen = match world.setup.real_screen {
             true => draw(if has_dialog { Screen::Dialog } else { Screen::Prompt }, input, 44),
@@ -188,14 +141,15 @@ impl Multiplexer for &Sim {
 }
 
 /// The native backend with its mod.
-struct Mod<'a> {
-    sim: &'a Sim,
+struct Mod<'a, 'w> {
+    sim: &'a Sim<'w>,
+    seat: SeatId,
     draft_changed_at: i64,
     /// A send was lost, and expires then.
     lost_until: Option<i64>,
 }
 
-impl Mod<'_> {
+impl Mod<'_, '_> {
     fn send(&mut self, text: &str, attempt: Attempt<'_>) -> Delivery {
         if let Clearance::Hold(why) | Clearance::Abort(why) = (attempt.recheck)() {
             return Delivery::Refused(why);
@@ -210,6 +164,7 @@ impl Mod<'_> {
             return Delivery::Unknown("lost".into());
         } else if mishap == 2
             || is_busy
+            || !world.is_alive(self.seat)
             || claude.mod_saw_esc
             || world.token() != *attempt.token
             || (text == "/clear" && has_draft)
@@ -217,17 +172,22 @@ impl Mod<'_> {
             return Delivery::Refused("the mod objects".into());
         }
         world.note_send(text == "/clear");
+        if text == "/clear" && world.by_mischance(40) {
+            // The mod is loaded again just then, and drops it.
+            world.plan(0, Happening::ModReloads);
+            return Delivery::Sent;
+        }
         world.take_our_text(text);
         if mishap == 3 { Delivery::Unknown("the reply was lost".into()) } else { Delivery::Sent }
     }
 }
 
-impl Backend for Mod<'_> {
+impl Backend for Mod<'_, '_> {
     fn probe(&mut self, _: Duration) -> Result<Probe, BackendError> {
         let mut world = self.sim.step();
         let latency = world.rng.i64(1..10);
         world.pass(latency);
-        if mishap(&mut world, 1) > 0 || world.claude.exited {
+        if mishap(&mut world, 1) > 0 || !world.is_alive(self.seat) {
             return Err(BackendError::Unavailable("no answer".into()));
         }
         let (claude, mut probe) = (&world.claude, Probe::new(world.token()));
@@ -250,86 +210,5 @@ impl Backend for Mod<'_> {
     fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery {
         self.lost_until = None;
         self.send(line.as_str(), attempt)
-    }
-}
-
-impl SessionTelemetry for &Sim {
-    fn read(&mut self) -> Result<Telemetry, TelemetryError> {
-        let mut world = self.step();
-        if world.claude.exited {
-            return Err(TelemetryError::Exited);
-        } else if mishap(&mut world, 4) == 1 {
-            return Err(TelemetryError::Unreadable("torn".into()));
-        }
-        let mut seen = world.seat.telemetry_with(&world.session(), world.activity(), world.wall());
-        let Some(folder) = world.folders.last().filter(|folder| folder.is_held) else { return Ok(seen) };
-        let (claude, request) = (&world.claude, &folder.request);
-        let heard_since = claude.heard_at.filter(|at| *at as u64 >= request.transcript_length.unwrap());
-        let is_transcribed =
-            heard_since.into_iter().chain(claude.queue.iter().map(|queued| queued.at)).any(|at| at + LAG <= world.now);
-        let (is_old, marked) = (seen.session == request.session, request.snapshot.counts);
-        seen.unseen_input = (is_old && is_transcribed).then_some(Sender::User);
-        seen.queued_clear = world.queued_clear_as_seen().filter(|_| is_old && folder.clear_entered);
-        match world.setup.broken {
-            Some(Guard::LaterInput) if is_old => (seen.counts, seen.unseen_input) = (marked, None),
-            Some(Guard::TranscriptInput) => seen.unseen_input = None,
-            Some(Guard::Idleness) => seen.activity = Some(Activity::Idle),
-            Some(Guard::Workers) if !claude.busy => (seen.workers, seen.activity) = (Vec::new(), Some(Activity::Idle)),
-            Some(Guard::SameSession) if !folder.clear_entered => {
-                (seen.session, seen.counts) = (request.session.clone(), marked)
-            }
-            _ => {}
-        }
-        Ok(seen)
-    }
-}
-
-impl ClearEvidence for &Sim {
-    fn successor(&mut self, old: &SessionId, _: Time) -> Option<SessionId> {
-        self.step().seat.cleared_into(old)
-    }
-}
-
-impl Records for &Sim {
-    fn save(&mut self, request: &Request) -> io::Result<()> {
-        let mut world = self.step();
-        if world.disk_full {
-            return if world.breaks(Guard::DurableIntent) { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) };
-        }
-        let folder = world.folder(&request.id);
-        let (old, new) = (&folder.request.progress.end, &request.progress.end);
-        let is_kept = old.is_none() || old == new;
-        let is_true = folder.acknowledged
-            || new.as_ref().is_none_or(|end| end.outcome != Outcome::Resumed || request.launch.is_some());
-        if request.progress.stage() == Stage::ClearIntent {
-            folder.corrupt_at_intent = folder.corrupt;
-        }
-        folder.request = request.clone();
-        world.require(is_kept, "a recorded outcome was rewritten");
-        world.require(is_true, "a session that never acknowledged counts as resumed");
-        Ok(())
-    }
-
-    fn write_handoff(&mut self, _: &Request) -> Result<Sha256, String> {
-        if self.step().disk_full { Err("the disk is full".into()) } else { Ok(Sha256::of("")) }
-    }
-
-    fn verify(&mut self, request: &Request) -> Result<(), Reason> {
-        let mut world = self.step();
-        if world.folder(&request.id).corrupt && !world.breaks(Guard::Hash) {
-            Err(Reason::new(Cause::Altered, ""))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn acknowledged(&mut self) -> bool {
-        let world = self.step();
-        world
-            .folders
-            .iter()
-            .rfind(|folder| folder.request.progress.helper_pid.is_some())
-            .is_some_and(|folder| folder.acknowledged)
-            || world.breaks(Guard::Acknowledgment)
     }
 }

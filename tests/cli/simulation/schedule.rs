@@ -1,11 +1,10 @@
 //! From a seed to a session that has just started, and what its user and its luck will do to it.
 
-use ctxswitch_rules::place::{Place, SeatId};
-use ctxswitch_rules::seat::{Fact, Outlook, Seat, Start};
-use ctxswitch_rules::{Pid, Time};
+use ctxswitch_rules::seat::{Fact, Outlook, Start};
 
+use super::hooks::heard;
 use super::world::Happening::{self, *};
-use super::world::{Guard, Route, Ruling, Setup, Temper, World};
+use super::world::{Guard, MODES, Route, Ruling, Setup, Temper, World};
 
 /// An undisturbed session asks for its first checkpoint after about three seconds.
 const TROUBLES_END: i64 = 9000;
@@ -18,8 +17,10 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
         rearm: rng.u8(..8) > 0,
         keep_going: rng.u8(..4) == 0,
         has_hard_limit: rng.u8(..3) == 0,
-        budget: (rng.u8(..8) == 0).then(|| rng.u32(1..10)),
-        temper: match rng.u8(..13) {
+        revive: rng.bool(),
+        budget: (rng.u8(..8) == 0).then(|| rng.u32(2..14)),
+        temper: match rng.u8(..14) {
+            13 => Temper::Spinning,
             12 => Temper::Deaf,
             0 => Temper::Stubborn,
             1 => Temper::Chatty,
@@ -31,12 +32,13 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
         calm_from: TROUBLES_END + 7000,
         broken,
     };
-    let place = Place { interactive: true, ..Place::default() };
-    let seat = Seat::new(SeatId { pid: Pid(1), start: 0 }, place, "s0".parse().unwrap(), Time::default());
-    let mut world = World::new(setup, rng, seat);
+    let mut world = World::new(setup, rng);
     world.trace(|| format!("{setup:?}"));
     world.agent.steps_left = world.rng.u32(5..16);
-    world.fold(Fact::Started(Start::Startup), None);
+    world.agent.spins_left = if setup.temper == Temper::Spinning { 40 } else { 0 };
+    world.hook(heard(Fact::Started(Start::Startup)));
+    let mode = ["default", "auto"][world.rng.usize(..2)];
+    world.set_mode(mode);
     world.claude.input.push('x');
     world.plan(1, Prompt);
     let prompts = if setup.temper == Temper::Chatty { 9 } else { 0 };
@@ -52,7 +54,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..42) {
+    match rng.u8(..54) {
         0 | 1 => (Notification, None),
         2 | 3 => (SubagentStarts(true), None),
         4 => (SubagentStarts(false), None),
@@ -68,7 +70,17 @@ pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
         33 => (ApiError(Outlook::UsageLimit), None),
         34 => (ApiError(Outlook::ContextFull), None),
         35 => (Outage(true), Some(Outage(false))),
-        36 => (PlanMode(true), rng.bool().then_some(PlanMode(false))),
+        36 => (Mode("plan"), rng.bool().then_some(Mode("default"))),
+        42 => (Mode(MODES[rng.usize(..4)]), rng.bool().then_some(Crash)),
+        43 => (Crash, None),
+        44 => (Reboot, None),
+        45 => (Tear, None),
+        46 => (NextToolAsks, None),
+        47 | 48 => (KillHook(rng.u32(..40)), None),
+        49 => (Kill(rng.u32(..200)), None),
+        50 | 51 => (Type(Box::new(GoBack)), None),
+        52 => (Type(Box::new(Rewind)), None),
+        53 => (Type(Box::new(Fork)), None),
         37 => (StartHookFails, None),
         38 => (Now, None),
         39 => (LineIsBlocked, None),
@@ -78,7 +90,7 @@ pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
         14 => (StopHookFails, None),
         15 => (ModReloads, None),
         16 => (ClockSteps(if rng.bool() { 3_600_000 } else { -3_600_000 }), None),
-        17..21 => (Kill, None),
+        17..21 => (Kill(rng.u32(..20)), None),
         // A stray character, which stays.
         21 => (Type(Box::new(Picker(false))), None),
         _ => {

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use ctxswitch_rules::checkpoint::Status;
 use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
-use ctxswitch_rules::reset::{Cause, End, Outcome, Reason, Receipt, Request, Stage};
-use ctxswitch_rules::seat::{Outlook, Seat, Threshold};
+use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::reset::{Outcome, Request};
+use ctxswitch_rules::seat::{Outlook, Seat, Start, Threshold};
 use ctxswitch_rules::watcher::PromptKind;
-use ctxswitch_rules::{Activity, QueuedClear, RequestId, Sender, SessionId, Time, Uptime};
+use ctxswitch_rules::{Activity, Pid, QueuedClear, RequestId, Sender, SessionId, Time};
 use ctxswitch_sys::env;
+
+use super::disk::Disk;
 
 /// `SEED` plays that one schedule, and prints all that happens in it.
 pub static SEED: LazyLock<Option<u64>> = LazyLock::new(|| env::text("SEED").map(|seed| seed.parse().unwrap()));
@@ -23,7 +26,10 @@ pub const GROWTH: u64 = 20_000;
 pub const DEADLINE: Duration = Duration::from_secs(2);
 /// How far the transcript is behind.
 pub const LAG: i64 = 120;
-pub const BOOTSTRAP: &str = "read the handoff";
+pub const NO_PROGRESS: u32 = 2;
+pub const MODES: [&str; 4] = ["default", "plan", "acceptEdits", "auto"];
+/// The process of a launch's new tab.
+pub const TAB: SeatId = SeatId { pid: Pid(1000), start: 0 };
 /// Nothing is planned after so many, so that a schedule which would go on for ever fails.
 const MAX_HAPPENINGS: u32 = 100_000;
 
@@ -56,6 +62,11 @@ pub enum Guard {
     HardLimit,
     QueuedClear,
     LateWork,
+    Sync,
+    Memory,
+    ModeChange,
+    Fingerprint,
+    Death,
 }
 
 #[derive(Debug, Clone)]
@@ -71,6 +82,13 @@ pub enum Happening {
     /// A built-in command: no hook at all.
     LocalCommand,
     ManualClear,
+    /// `/resume`, to the session that was last cleared.
+    GoBack,
+    Rewind,
+    /// `/branch`.
+    Fork,
+    /// Runs `ctxswitch resume --all`.
+    Resume,
     Esc,
     Pause(bool),
     /// Runs `ctxswitch now`.
@@ -79,12 +97,15 @@ pub enum Happening {
     NowGivesUp,
     Picker(bool),
     CopyMode(bool),
-    PlanMode(bool),
+    Mode(&'static str),
     // Faults, and what else comes unasked.
     Notification,
     /// With whether it will ever report.
     SubagentStarts(bool),
+    SubagentCalls,
     SubagentEnds,
+    /// The next tool call opens a dialog, and the user takes a while to answer it.
+    NextToolAsks,
     /// The next reply fails in this way.
     ApiError(Outlook),
     Outage(bool),
@@ -100,13 +121,21 @@ pub enum Happening {
     ModReloads,
     PaneReplaced,
     Exit,
+    Crash,
+    Reboot,
     Corrupt,
+    /// The seat's record is torn.
+    Tear,
     DiskFull(bool),
     /// The wall clock is set by this many milliseconds.
     ClockSteps(i64),
-    Kill,
+    /// The supervisor dies after so many further calls.
+    Kill(u32),
+    /// So does the hook that makes that call.
+    KillHook(u32),
     // Claude Code itself. A turn's happenings carry its number.
-    SessionStarts,
+    ProcessStarts(SessionId, Box<Agent>, &'static str),
+    SessionStarts(Start),
     TurnBegins,
     AgentMoves(u32),
     ToolEnds(u32, Tool),
@@ -117,6 +146,38 @@ pub enum Happening {
     /// Up, which brings the queue back into the box.
     Unqueued,
     TabWorks,
+}
+
+impl Happening {
+    /// Whether it needs no Claude Code.
+    pub fn outlives_process(&self) -> bool {
+        matches!(
+            self,
+            Self::TabWorks
+                | Self::DiskFull(_)
+                | Self::Resume
+                | Self::ProcessStarts(..)
+                | Self::Outage(_)
+                | Self::Kill(_)
+        )
+    }
+
+    /// Whether it cannot happen to the next one.
+    pub fn belongs_to_process(&self) -> bool {
+        use Happening::*;
+        matches!(
+            self,
+            SessionStarts(_)
+                | Settles
+                | Pasted(_)
+                | Erased(_)
+                | Entered
+                | Unqueued
+                | SubagentEnds
+                | SubagentCalls
+                | NowGivesUp
+        )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -152,6 +213,8 @@ pub enum Temper {
     Stubborn,
     /// It works on, and writes no checkpoint.
     Deaf,
+    /// For a long while it calls tools and gets nowhere.
+    Spinning,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -161,7 +224,8 @@ pub struct Setup {
     pub rearm: bool,
     pub keep_going: bool,
     pub has_hard_limit: bool,
-    /// The budget is used up when so many steps are left.
+    pub revive: bool,
+    /// Each step of work costs a dollar.
     pub budget: Option<u32>,
     pub temper: Temper,
     /// One backend call in this many goes wrong, until the calm.
@@ -190,7 +254,7 @@ pub struct Queued {
     pub at: i64,
     /// The prompt hook that fires when its turn comes.
     pub hook: Option<(Sender, PromptKind)>,
-    pub is_bootstrap: bool,
+    pub bootstrap: Option<String>,
     /// Whether the next tool boundary delivers it.
     pub joins_turn: bool,
     /// Whether its hook was the first of a turn that a `!command` began, which hooks cannot tell from a prompt that
@@ -199,22 +263,29 @@ pub struct Queued {
 }
 
 pub struct Checkpoint {
+    pub session: SessionId,
     pub serial: u64,
     pub status: Option<Status>,
 }
 
-/// A request's folder.
-pub struct Folder {
-    /// What would survive a crash now.
-    pub request: Request,
-    pub is_held: bool,
-    pub never_cleared: bool,
+/// What has really become of a request.
+pub struct Tracked {
+    pub made: Request,
+    pub outcome: Option<Outcome>,
     pub corrupt: bool,
     pub corrupt_at_intent: bool,
     pub clear_entered: bool,
     pub is_taken_back: bool,
     pub bootstraps: u32,
-    pub acknowledged: bool,
+    pub was_read: bool,
+}
+
+impl Tracked {
+    pub fn new(made: Request) -> Self {
+        let (outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read) =
+            Default::default();
+        Self { made, outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -226,9 +297,9 @@ pub enum Tab {
 }
 
 /// Claude Code, its terminal and its mod.
-#[derive(Default)]
 pub struct Claude {
-    pub session: u32,
+    pub seat: SeatId,
+    pub session: SessionId,
     pub turn: u32,
     /// The latest turn in which a hook has fired.
     pub hooked_turn: u32,
@@ -242,6 +313,11 @@ pub struct Claude {
     pub input_changed_at: i64,
     /// When the user last pressed a key.
     pub keyed_at: i64,
+    pub keyed_at_wall: Time,
+    /// When Esc ended its latest turn.
+    pub interrupted_at: Option<i64>,
+    pub asks_next_tool: bool,
+    pub has_dialog: bool,
     pub pasted: Option<String>,
     pub queue: VecDeque<Queued>,
     /// What has become of our clear, if a turn came before it, and since when. Later input waits behind it.
@@ -254,7 +330,7 @@ pub struct Claude {
     pub picker: bool,
     pub copy_mode: bool,
     /// In plan mode, no checkpoint can be written.
-    pub is_planning: bool,
+    pub mode: &'static str,
     pub replaced: bool,
     pub exited: bool,
     /// A full context fails every reply, until it is cleared or compacted.
@@ -272,10 +348,67 @@ pub struct Claude {
     pub stalled_until: i64,
 }
 
-#[derive(Clone, Default)]
+impl Claude {
+    pub fn new(seat: SeatId, session: SessionId) -> Self {
+        Self {
+            seat,
+            session,
+            turn: 0,
+            hooked_turn: 0,
+            is_shell_turn: false,
+            in_turn: false,
+            busy: false,
+            blocks_in_a_row: 0,
+            input: String::new(),
+            input_changed_at: 0,
+            keyed_at: 0,
+            keyed_at_wall: Time::default(),
+            interrupted_at: None,
+            asks_next_tool: false,
+            has_dialog: false,
+            pasted: None,
+            queue: VecDeque::new(),
+            queued_clear: None,
+            is_overtaken: false,
+            heard_at: None,
+            subagent: false,
+            picker: false,
+            copy_mode: false,
+            mode: "default",
+            replaced: false,
+            exited: false,
+            fails_next_reply: None,
+            is_api_down: false,
+            awaits_usage_limit: false,
+            fails_next_stop_hook: false,
+            fails_next_start_hook: false,
+            blocks_next_line: false,
+            next_ruling: None,
+            mod_loads: 0,
+            mod_moves: 0,
+            mod_saw_esc: false,
+            stalled_until: 0,
+        }
+    }
+
+    pub fn is_planning(&self) -> bool {
+        self.mode == "plan"
+    }
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct Agent {
     pub intent: Intent,
     pub steps_left: u32,
+    /// So many calls come first that change nothing.
+    pub spins_left: u32,
+    /// Of its session.
+    pub cost: u32,
+    /// The request whose clear began its session.
+    pub handoff: Option<RequestId>,
+    /// What the user has said in the sessions that led to this one, and in this one.
+    pub earlier_words: Vec<String>,
+    pub own_words: Vec<String>,
     pub tokens: u64,
     /// Whether its last turn ended because it had nothing more to do.
     pub chose_to_stop: bool,
@@ -304,8 +437,19 @@ pub struct Ledger {
     pub effort: u32,
     /// Whether an error that can pass has ended the latest turn.
     pub awaits_retry: bool,
-    /// When a request last waited for the API.
-    pub outage_seen_at: i64,
+    /// When a request last waited for the API, or for the supervisor's other thread.
+    pub held_up_until: i64,
+    pub is_paused: bool,
+    /// What the present chain has cost, and the number of its first session.
+    pub spent: u32,
+    pub chain_began: u32,
+    /// Resets since the last work or word of the user's.
+    pub resets_in_vain: u32,
+    /// Whether the process has ended in mid-work, and no other has been started.
+    pub was_cut_short: bool,
+    /// Whether the supervisor has had its turn to log the present mode. If not, a power cut leaves no trace of it.
+    pub is_mode_logged: bool,
+    pub is_mode_known: bool,
     /// Whether the agent has been told to stop for the budget, and the user has not spoken since.
     pub is_braked: bool,
     /// Steps of work since the budget was used up, or the user last spoke.
@@ -335,10 +479,21 @@ pub struct World {
     pub claude: Claude,
     pub agent: Agent,
     pub tab: Tab,
-    pub seat: Seat,
+    /// The agents of the sessions that are not open.
+    pub saved: BTreeMap<SessionId, Agent>,
+    pub sessions_begun: u32,
+    /// Whether a process is on its way.
+    pub is_starting: bool,
+    pub booted_at: i64,
     pub inbox: Option<Checkpoint>,
-    pub folders: Vec<Folder>,
-    pub disk_full: bool,
+    pub requests: Vec<Tracked>,
+    pub disk: Disk,
+    /// The seat that has a supervisor, or a watchdog that is about to become one.
+    pub supervised: Option<SeatId>,
+    pub supervisor_dies_in: Option<u32>,
+    pub hook_dies_in: Option<u32>,
+    /// The supervisor also dies when it has made this many calls.
+    pub kill_at: Option<u32>,
     /// Whether a hook has rung the supervisor since it last looked.
     pub rung: bool,
     pub kill_due: bool,
@@ -349,7 +504,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(setup: Setup, rng: fastrand::Rng, seat: Seat) -> Self {
+    pub fn new(setup: Setup, rng: fastrand::Rng) -> Self {
         Self {
             setup,
             rng,
@@ -357,13 +512,20 @@ impl World {
             wall_offset: 0,
             agenda: BTreeMap::new(),
             planned: 0,
-            claude: Claude::default(),
+            claude: Claude::new(SeatId { pid: Pid(1), start: 0 }, "s0".parse().unwrap()),
             agent: Agent::default(),
             tab: Tab::None,
-            seat,
+            saved: BTreeMap::new(),
+            sessions_begun: 0,
+            is_starting: false,
+            booted_at: 0,
             inbox: None,
-            folders: Vec::new(),
-            disk_full: false,
+            requests: Vec::new(),
+            disk: Disk::default(),
+            supervised: None,
+            supervisor_dies_in: None,
+            hook_dies_in: None,
+            kill_at: None,
             rung: false,
             kill_due: false,
             kills: 0,
@@ -377,17 +539,35 @@ impl World {
         Time::from_millis(10_000_000 + self.now + self.wall_offset)
     }
 
-    pub fn uptime(&self) -> Uptime {
-        Uptime::default() + Duration::from_millis(self.now as u64)
+    pub fn session(&self) -> SessionId {
+        self.claude.session.clone()
     }
 
-    pub fn session(&self) -> SessionId {
-        format!("s{}", self.claude.session).parse().unwrap()
+    pub fn is_alive(&self, seat: SeatId) -> bool {
+        if seat == TAB { self.tab != Tab::None } else { seat == self.claude.seat && !self.claude.exited }
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.disk.seats.last().is_some_and(|file| file.seat.id == self.claude.seat)
+    }
+
+    /// The latest record, as it was last saved.
+    pub fn seat(&self) -> &Seat {
+        &self.disk.seats.last().unwrap().seat
+    }
+
+    /// Whether anything is still to happen. A look with nothing at stake is not played after that.
+    pub fn is_lively(&self) -> bool {
+        !self.agenda.is_empty()
     }
 
     /// What Claude Code's process registry says.
     pub fn activity(&self) -> Activity {
-        if self.claude.busy || self.claude.subagent { Activity::Busy } else { Activity::Idle }
+        match () {
+            () if self.claude.has_dialog => Activity::Waiting,
+            () if self.claude.busy || self.claude.subagent => Activity::Busy,
+            () => Activity::Idle,
+        }
     }
 
     pub fn breaks(&self, guard: Guard) -> bool {
@@ -395,7 +575,7 @@ impl World {
     }
 
     pub fn is_over_budget(&self) -> bool {
-        self.setup.budget.is_some_and(|left| self.agent.steps_left <= left)
+        self.setup.budget.is_some_and(|most| self.ledger.spent >= most)
     }
 
     /// True once in so many times, and never in the calm.
@@ -435,39 +615,20 @@ impl World {
         }
     }
 
-    pub fn folder(&mut self, id: &RequestId) -> &mut Folder {
-        self.folders.iter_mut().rfind(|folder| folder.request.id == *id).unwrap()
+    pub fn tracked(&mut self, id: &RequestId) -> &mut Tracked {
+        self.requests.iter_mut().rfind(|tracked| tracked.made.id == *id).unwrap()
     }
 
     /// What this schedule has been through.
     pub fn summary(&self) -> BTreeSet<String> {
-        let outcomes = self.folders.iter().filter_map(|folder| Some(folder.receipt().outcome()?.to_string()));
+        let outcomes = self.requests.iter().filter_map(|tracked| Some(tracked.outcome?.to_string()));
         let ends = [
             (matches!(self.tab, Tab::WorksSince(_)), "handed over"),
             (self.agent.steps_left == 0, "finished"),
-            (self.folders.iter().any(|folder| folder.request.forced.is_some() && folder.acknowledged), "forced"),
+            (self.requests.iter().any(|tracked| tracked.made.forced.is_some() && tracked.was_read), "forced"),
+            (self.is_over_budget(), "over budget"),
         ];
         let ends = ends.into_iter().filter_map(|(reached, end)| reached.then_some(end));
         outcomes.chain(self.ledger.states.iter().copied().chain(ends).map(String::from)).collect()
-    }
-}
-
-impl Folder {
-    pub fn receipt(&self) -> Receipt {
-        let died = || End {
-            outcome: Outcome::InterruptedUncertain,
-            reason: Reason::new(Cause::HelperDied, ""),
-            at: Time::default(),
-        };
-        Receipt {
-            end: self.request.progress.end.clone().or_else(|| (!self.is_held).then(died)),
-            request: self.request.clone(),
-        }
-    }
-
-    pub fn may_have_cleared(&self) -> bool {
-        let progress = &self.request.progress;
-        let is_refused = progress.end.as_ref().is_some_and(|end| end.outcome == Outcome::NotCleared);
-        progress.stage() >= Stage::ClearIntent && !is_refused && !self.never_cleared
     }
 }

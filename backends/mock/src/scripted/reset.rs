@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ctxswitch_core::{Backend, BackendName, ClearEvidence, Pid, RequestId, SessionId, SessionTelemetry, Time};
 use ctxswitch_rules::clock::{Clock, Steady};
-use ctxswitch_rules::format::Format;
+
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::place::{Place, SeatId};
 use ctxswitch_rules::reset::{
@@ -49,7 +49,6 @@ pub fn run(
 
 fn request(session: SessionId, snapshot: CheckpointSnapshot, now: Time) -> Request {
     Request {
-        format: Format,
         id: RequestId::generate(now, None),
         created_at: now,
         seat: SeatId { pid: Pid(0), start: 0 },
@@ -58,7 +57,7 @@ fn request(session: SessionId, snapshot: CheckpointSnapshot, now: Time) -> Reque
         mode: None,
         tokens: None,
         forced: None,
-        tally: Default::default(),
+
         parent: None,
         number: 1,
         retry_of: None,

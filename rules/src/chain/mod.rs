@@ -1,0 +1,23 @@
+//! A chain is one piece of work: the sessions that follow one another through resets. All that is known of it is in one
+//! log of [`Event`]s, and a [`Chain`] is the fold of that log.
+
+mod event;
+mod joining;
+mod lineage;
+mod news;
+mod phase;
+mod process;
+mod record;
+mod request;
+mod session;
+mod standing;
+
+pub use event::{Entry, Event, Happening};
+pub use phase::{Phase, question_in};
+pub use process::{BootId, CutShort, Labels, Launched, Revival};
+pub use record::Chain;
+pub use request::{Ack, Finding, Recovery, RequestEvent, RequestRecord, WorkMark};
+pub use session::{ChainSession, Parentage, Said, SaidKind, SessionEvent, Usage};
+pub use standing::{Live, Standing, State};
+
+pub use crate::place::ChainId;

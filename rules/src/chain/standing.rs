@@ -1,0 +1,160 @@
+//! How a chain stands: all that `status`, `report`, the status line and the sinks say of it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::phase::{Phase, question_in};
+use super::process::CutShort;
+use super::record::Chain;
+use crate::limit::LimitSetting;
+use crate::reset::Receipt;
+use crate::seat::Seat;
+use crate::watcher::{Attention, ResetState};
+use crate::{Activity, Time, Turn};
+
+/// What a live session is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Idle,
+    Working,
+    Dialog,
+    ApiError,
+    Asked,
+    Resetting,
+    Paused,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What can be seen of a process that runs a session of the chain.
+pub struct Live {
+    pub seat: Seat,
+    /// Claude Code's own word, which is later than that of the hooks.
+    pub activity: Option<Activity>,
+    /// Whether the supervisor has set itself a time to do something.
+    pub has_wake_up: bool,
+    /// Of the latest request that was made for this session, or that created it.
+    pub receipt: Option<Receipt>,
+    pub limit: LimitSetting,
+    /// What is wrong outside the session, such as its config.
+    pub trouble: Option<Attention>,
+}
+
+pub struct Standing {
+    pub phase: Phase,
+    pub since: Option<Time>,
+    /// `None` if no process runs it.
+    pub state: Option<State>,
+    pub last_words: Option<String>,
+    /// What the agent, or an open dialog, asks.
+    pub question: Option<String>,
+    pub attention: Option<Attention>,
+    pub needs_user: bool,
+}
+
+impl Chain {
+    /// `written` gives the agent's last words from the transcript. The log has none without `keep_prompts`, and none
+    /// from within a turn.
+    pub fn standing(
+        &self,
+        live: Option<&Live>,
+        cut_short: Option<CutShort>,
+        written: impl FnOnce() -> Option<String>,
+    ) -> Standing {
+        let session = self.sessions.get(live.map_or(&self.current, |live| &live.seat.session.id));
+        let is_in_turn = live.is_some_and(|live| live.seat.session.turn == Turn::Running) || self.cut_short.is_some();
+        let logged = session.and_then(|session| session.last_reply.clone()).filter(|_| !is_in_turn);
+        let last_words = logged.or_else(written).filter(|words| !words.trim().is_empty());
+
+        let state = live.map(Live::state);
+        let phase = match live {
+            Some(live) => match Phase::of(&live.seat, state == Some(State::Dialog), last_words.as_deref()) {
+                // A prompt that was blocked, and a turn whose last hook failed, are on record as running for ever.
+                Phase::Working if live.activity.is_some_and(|it| it != Activity::Busy) && !live.has_wake_up => {
+                    Phase::Idle
+                }
+                phase => phase,
+            },
+            None if cut_short.is_some() => Phase::Died,
+            None if self.is_new_phase(Phase::Closed) => Phase::Closed,
+            None => self.phase,
+        };
+        let question = match phase {
+            Phase::Dialog => {
+                session.filter(|_| live.is_some_and(|live| live.seat.session.dialog)).and_then(|it| it.dialog.clone())
+            }
+            Phase::Question => last_words.as_deref().map(|words| question_in(words).unwrap_or(words).into()),
+            _ => None,
+        };
+        let attention = live.and_then(Live::attention);
+        let is_in_hand = live.is_some_and(|live| live.goes_on_by_itself(phase));
+        let seen_at = live.map(|live| live.seat.updated_at).or(cut_short.map(|cut| cut.at)).or(self.active_at());
+        Standing {
+            since: self.phase_since.filter(|_| self.phase == phase).or(seen_at),
+            needs_user: matches!(phase, Phase::Question | Phase::Died) || (attention.is_some() && !is_in_hand),
+            phase,
+            state,
+            last_words,
+            question,
+            attention,
+        }
+    }
+}
+
+impl Live {
+    pub fn state(&self) -> State {
+        let Seat { session, watcher, paused, .. } = &self.seat;
+        match watcher.reset_state() {
+            _ if self.receipt.as_ref().is_some_and(|it| it.end.is_none()) && !watcher.is_retrying() => State::Resetting,
+            _ if self.activity.map_or(session.dialog, |activity| activity == Activity::Waiting) => State::Dialog,
+            _ if session.failure.is_some() => State::ApiError,
+            _ if *paused => State::Paused,
+            ResetState::Due(_) | ResetState::Draining { .. } | ResetState::Asked(_) => State::Asked,
+            // Some versions fire nothing on Esc, so by the hooks alone a turn can seem to run for ever.
+            _ if self.activity.map_or(session.turn == Turn::Running, |it| it == Activity::Busy) => State::Working,
+            _ => State::Idle,
+        }
+    }
+
+    fn attention(&self) -> Option<Attention> {
+        let Seat { session, watcher, .. } = &self.seat;
+        let is_unresolved = session.awaited_bootstrap().is_some()
+            || session.has_unread_handoff()
+            || matches!(watcher.reset_state(), ResetState::Barred { .. });
+        let attention = match (self.state(), &self.receipt, self.seat.attention(self.limit)) {
+            (State::Dialog, ..) => Some(Attention::for_answer("a dialog is waiting", "Answer it in the session.")),
+            (State::Resetting, Some(latest), said) => {
+                about(latest).map(|it| Attention::new(it, latest.advice())).or(said)
+            }
+            (_, Some(latest), said) if latest.has_failed() && is_unresolved => {
+                about(latest).map(|failure| match said {
+                    Some(said) => Attention::new(format!("{failure}; {}", said.problem), said.remedy),
+                    None => Attention::new(failure, latest.advice()),
+                })
+            }
+            (.., said) => said,
+        };
+        attention.or_else(|| self.trouble.clone())
+    }
+
+    /// Whether whatever is amiss will pass without the user.
+    fn goes_on_by_itself(&self, phase: Phase) -> bool {
+        let Seat { watcher, paused, .. } = &self.seat;
+        let asks_again =
+            matches!(watcher.reset_state(), ResetState::Draining { .. } | ResetState::Backoff { until: Some(_), .. });
+        (phase == Phase::Working && asks_again) || (phase == Phase::Retrying && watcher.waits_only_for_api() && !paused)
+    }
+}
+
+fn about(receipt: &Receipt) -> Option<String> {
+    let progress = &receipt.request.progress;
+    let warning = progress.warning.as_ref().map(|warning| format!(" ({warning})")).unwrap_or_default();
+    let state = receipt.outcome().map_or_else(|| progress.stage().to_string(), |outcome| outcome.to_string());
+    Some(format!("{state}: {}{warning}", receipt.reason()?))
+}

@@ -1,0 +1,169 @@
+//! The session that a reset creates: its bootstrap, its reading of the handoff, and its acknowledgment.
+
+use super::call::{AckClaim, HandoffPart, Prompt, Reading};
+use super::driver::Driver;
+use super::request;
+use super::storage::{Logs, RequestFiles, Storage};
+use super::world::World;
+use crate::chain::{Ack, RequestEvent, RequestRecord};
+use crate::error::{Error, Result};
+use crate::reset::{AckBy, Cause};
+use crate::seat::{HandoffProgress, LinesRead};
+use crate::watcher::Message;
+use crate::{RequestId, Sender, text, texts};
+
+/// Claude Code shows no more than 10,000 characters of a hook's message.
+const MAX_SHOWN_REPLY: usize = 9000;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum AckFault {
+    /// The handoff or the checkpoint is not what was written.
+    #[error("{0}")]
+    Altered(String),
+    /// The caller is not what the request expects.
+    #[error("{0}")]
+    Mismatch(&'static str),
+    #[error("the user's own prompt took the bootstrap's place")]
+    TakenOver,
+}
+
+impl AckFault {
+    pub fn refusal(&self, id: &RequestId) -> Error {
+        let next = match self {
+            Self::TakenOver => "There is nothing to acknowledge. Do as the user says.".into(),
+            _ => {
+                format!("Do not act on this handoff. Tell the user, who can run `ctxswitch status --request-id {id}`.")
+            }
+        };
+        Error::refused(self.to_string(), next)
+    }
+}
+
+impl<W: World> Driver<'_, W> {
+    /// Tells a new session what has created it. An agent that was done, or waiting, had said something that the user has
+    /// still to read.
+    pub(super) fn greet(&mut self, RequestRecord { request, stop, .. }: &RequestRecord) {
+        self.reply.to_model.push(Message::Announcement(request.id.clone()));
+        if let Some(reply) = request.declared.and_then(|_| stop.as_ref()?.last_reply.as_ref()) {
+            let shown = text::prefixed("", &text::clip(reply, MAX_SHOWN_REPLY));
+            self.tell_user(format!(
+                "before the reset, the agent said (`ctxswitch history {}`):\n{}",
+                request.id,
+                shown.trim_end()
+            ));
+        }
+    }
+
+    fn is_awaited_bootstrap(&self, prompt: &Prompt) -> bool {
+        let awaited = self
+            .seat
+            .session
+            .successor
+            .as_ref()
+            .filter(|it| !it.submitted && prompt.text.contains(it.request.as_str()));
+        let record =
+            awaited.and_then(|it| self.own_request(Some(&it.request)).or_else(|| self.store.request(&it.request).ok()));
+        let line =
+            record.and_then(|record| record.request.bootstrap(&self.store.handoff_path(&record.request.id)).ok());
+        line.is_some_and(|line| line.as_str() == prompt.unwrapped)
+    }
+
+    /// A line counts as ours only where we expect it. An imitation stays ordinary input.
+    pub(super) fn is_own_line(&self, prompt: &Prompt) -> bool {
+        self.is_awaited_bootstrap(prompt) || texts::errand_of(&prompt.unwrapped).is_some()
+    }
+
+    pub(super) fn note_bootstrap(&mut self, sender: Sender, prompt: &Prompt) {
+        let has_arrived = self.is_awaited_bootstrap(prompt);
+        let is_users_first = sender == Sender::User && self.seat.session.counts.user_inputs == 1;
+        let Some(successor) = &mut self.seat.session.successor else { return };
+        // The user's own word on the goal replaces the old one.
+        successor.goal_due &= !prompt.sets_goal;
+        self.reply
+            .to_model
+            .extend((is_users_first && !successor.submitted).then(|| Message::Pointer(successor.request.clone())));
+        successor.submitted |= has_arrived;
+    }
+
+    /// The user's prompt settles a failed request: `recover` would refuse from now on.
+    pub(super) fn note_taken_over(&self) -> Result<()> {
+        let Some(record) = self.own_request(self.seat.request.as_ref()).filter(|it| !it.is_taken_over) else {
+            return Ok(());
+        };
+        let (session, id) = (&self.seat.session, &record.request.id);
+        let replaces_bootstrap = session.successor_of(id).is_some_and(|successor| !successor.submitted);
+        let has_failed = self.store.receipt_of(&record).is_ok_and(|receipt| receipt.has_failed());
+        match replaces_bootstrap || (has_failed && session.is_part_of(&record.request)) {
+            true => self.store.log_of_request(id, RequestEvent::TakenOver),
+            false => Ok(()),
+        }
+    }
+
+    /// The clear has waited behind a turn, and erased it. Claude Code holds the next prompt until this hook returns, so
+    /// the handoff has that turn before anything can read it. If this fails, the next hook tries again.
+    pub(super) fn update_handoff(&mut self) -> Result<()> {
+        let outdated = self.seat.session.successor.as_ref().filter(|successor| successor.is_outdated);
+        let Some(record) = self.own_request(outdated.map(|successor| &successor.request)) else { return Ok(()) };
+        self.release()?;
+        request::write_handoff(self.world, &*self.world.job(&record.request), &record.request, true)?;
+        self.change(|seat| seat.session.successor.iter_mut().for_each(HandoffProgress::note_rewritten))
+    }
+
+    pub(super) fn note_reading(&mut self, Reading { pages, pages_of_words, unread }: Reading) -> Result<()> {
+        let Some(successor) = &mut self.seat.session.successor else { return Ok(()) };
+        let is_told_of_words = unread == Some(HandoffPart::TypedWords) && pages_of_words == LinesRead::default();
+        (successor.pages, successor.pages_of_words) = (pages, pages_of_words);
+        self.reply.to_model.extend((successor.submitted && is_told_of_words).then_some(Message::ReadHandoff));
+        if unread.is_some() || !successor.submitted {
+            return Ok(());
+        }
+        successor.has_been_read = true;
+        let id = successor.request.clone();
+        let Some(record) = self.own_request(Some(&id)).filter(|it| it.request.policy.ack == AckBy::Read) else {
+            return Ok(());
+        };
+        match self.acknowledge(
+            &record,
+            AckClaim { by: AckBy::Read, session: self.seat.session.id.clone(), checkpoint_sha256: None },
+        ) {
+            Ok(()) => {}
+            Err(AckFault::Altered(why)) => self.reply.to_model.push(Message::AckRefused(why)),
+            // The handoff is sound, and the agent goes on with it.
+            Err(other) => self.tell_user(format!("the handoff has been read, but not acknowledged: {other}.")),
+        }
+        Ok(())
+    }
+
+    /// A whole read and the `ack` command meet the same checks. The supervisor makes an outcome of it, if the request
+    /// still runs. A fault of our own storage is no fault of the handoff, and refuses nothing.
+    pub(super) fn acknowledge(&mut self, record: &RequestRecord, claim: AckClaim) -> Result<(), AckFault> {
+        let require = |holds: bool, why| if holds { Ok(()) } else { Err(AckFault::Mismatch(why)) };
+        let (request, session) = (&record.request, &mut self.seat.session);
+        require(self.seat.id == request.seat, "the request belongs to another Claude Code process")?;
+        require(claim.session == session.id, "that session is not the live one in this process")?;
+        let successor = session.successor.as_mut().filter(|successor| successor.request == request.id);
+        let successor = successor.ok_or(AckFault::Mismatch("this session is not the one that the request created"))?;
+        if !successor.submitted && session.counts.user_inputs > 0 {
+            return Err(AckFault::TakenOver);
+        }
+        require(successor.submitted, "this session has not received the bootstrap")?;
+        let is_same_hash = claim.checkpoint_sha256.is_none_or(|claimed| claimed == request.checkpoint_sha256);
+        require(is_same_hash, "that is not the checkpoint's hash")?;
+        if let Some(reason) =
+            self.store.verify(request, record.rewritten.as_ref()).err().filter(|reason| reason.cause == Cause::Altered)
+        {
+            return Err(AckFault::Altered(reason.detail));
+        }
+        require(session.mode == request.mode, "the permission mode is not what it was at the checkpoint")?;
+
+        (successor.has_been_read, successor.is_acknowledged) = (true, true);
+        let ack = Ack {
+            session: claim.session,
+            by: claim.by,
+            at: self.world.now(),
+            tokens: session.reading.map(|it| it.tokens),
+        };
+        record.ack.is_none().then(|| self.store.log_of_request(&request.id, RequestEvent::Acknowledged(ack)));
+        Ok(())
+    }
+}

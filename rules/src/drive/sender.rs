@@ -1,0 +1,89 @@
+//! One try at what the Watcher says is owed to a session.
+
+use std::time::Duration;
+
+use super::storage::{Logs, RequestFiles, Seats};
+use super::telemetry::SeatTelemetry;
+use super::world::{CheckpointAt, World};
+use crate::chain::{Finding, Recovery, RequestEvent, RequestRecord};
+use crate::format::Format;
+use crate::reset::{CALL_BUDGET, Cause, Evidence, Progress, Reason};
+use crate::seat::Seat;
+use crate::watcher::{Errand, SendResult, Sending};
+use crate::{Line, clock, texts};
+
+/// How long a bootstrap gets to arrive, before it is on record as only attempted.
+const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
+
+/// `seat` is the record as the Watcher saw it.
+pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResult {
+    if let Some(line) = texts::line_of(errand) {
+        let result = submit(world, seat, &line, Evidence::Process);
+        ((errand, &result) == (Errand::CarryOn, &SendResult::Sent)).then(|| note_carried_on(world.store(), seat));
+        return result;
+    }
+    let Some(successor) = &seat.session.successor else { return SendResult::Sent };
+    match world.store().request(&successor.request) {
+        Err(error) => SendResult::Held(Reason::new(Cause::Altered, error.to_string())),
+        Ok(record) if errand == Errand::Goal => set_goal(world, seat, &record),
+        Ok(record) => bootstrap(world, seat, &record),
+    }
+}
+
+fn submit(world: &impl World, seat: &Seat, line: &Line, evidence: Evidence) -> SendResult {
+    let telemetry = &mut SeatTelemetry { world, seat: seat.id, request: None };
+    Sending::to(seat, telemetry, world).submit(line, || match world.reach(seat) {
+        Err(error) => Err(Reason::new(Cause::BackendUnavailable, error.to_string())),
+        Ok((_, probe, _)) if evidence == Evidence::Strict && probe.session.as_ref() != Some(&seat.session.id) => Err(
+            Reason::new(Cause::NoStrictEvidence, "evidence is strict, and the backend does not report the new session"),
+        ),
+        Ok((_, probe, backend)) => Ok((probe, backend)),
+    })
+}
+
+/// Shows on the receipt of the session's request, if that has ended.
+fn note_carried_on(store: &impl Logs, seat: &Seat) {
+    let record = seat.request.as_ref().and_then(|id| store.request(id).ok());
+    if let Some(request) =
+        record.as_ref().map(|it| &it.request).filter(|it| it.session == seat.session.id && it.progress.end.is_some())
+    {
+        let progress = Progress { carried_on: true, stages: Vec::new(), ..request.progress.clone() };
+        let _ = store.log_of_request(&request.id, RequestEvent::Progressed(progress.into()));
+    }
+}
+
+/// The request's bootstrap, or why the files that it leads to cannot be relied on.
+pub fn intact_bootstrap(world: &impl World, record: &RequestRecord) -> Result<Line, String> {
+    let (store, request) = (world.store(), &record.request);
+    store.verify(request, record.rewritten.as_ref()).map_err(|reason| reason.detail)?;
+    world.read_checkpoint(CheckpointAt::Request(&request.id)).map_err(|faults| faults.to_string())?;
+    request.bootstrap(&store.handoff_path(&request.id)).map_err(|error| error.to_string())
+}
+
+fn bootstrap(world: &impl World, seat: &Seat, record: &RequestRecord) -> SendResult {
+    let result = match intact_bootstrap(world, record) {
+        Ok(line) => submit(world, seat, &line, record.request.policy.evidence),
+        Err(why) => SendResult::Held(Reason::new(Cause::Altered, why)),
+    };
+    if result == SendResult::Sent {
+        let has_arrived = || world.store().seat(seat.id).ok().filter(|seat| seat.session.awaited_bootstrap().is_none());
+        let finding = clock::poll(world, ARRIVAL_WAIT, has_arrived).map_or(Finding::Attempted, |_| Finding::Submitted);
+        let recovery = Recovery { format: Format, at: world.now(), new_session: seat.session.id.clone(), finding };
+        let _ = world.store().log_of_request(&record.request.id, RequestEvent::Recovered(recovery));
+    }
+    result
+}
+
+/// It is tried once, and only a backend that acts from inside Claude Code can do it. The handoff states the goal too.
+fn set_goal(world: &impl World, seat: &Seat, RequestRecord { request, .. }: &RequestRecord) -> SendResult {
+    let (job, chain) = (world.job(request), world.store().chain(&seat.session.chain));
+    let mut backend = job.backend();
+    if let Some(goal) = chain.as_ref().ok().and_then(|chain| chain.goal_at(&request.id))
+        && backend
+            .probe(CALL_BUDGET)
+            .is_ok_and(|probe| probe.in_process && probe.session.as_ref() == Some(&seat.session.id))
+    {
+        let _ = backend.set_goal(goal, CALL_BUDGET);
+    }
+    SendResult::Sent
+}

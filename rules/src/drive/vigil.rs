@@ -1,0 +1,188 @@
+//! The supervisor's look at its seat. All that it must know is on disk, so it can be killed at any moment.
+
+use std::time::Duration;
+
+use super::call::Reply;
+use super::driver::{Driver, Role};
+use super::storage::{Seats, Storage};
+use super::telemetry::observe;
+use super::world::{Waker, World};
+use crate::error::{Error, Result};
+use crate::notice::Notice;
+use crate::place::SeatId;
+use crate::restart::Restart;
+use crate::seat::{Essentials, Fact, Report, Seat};
+use crate::watcher::{Errand, Input, ResetState, Surroundings, UsageLimit};
+use crate::{Activity, RequestId, SessionId, Uptime};
+
+/// How often to look again while something does not work, or has not settled.
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+/// A fault that lasts this long, while an agent may be waiting for us, is reported.
+const REPORT_AFTER: Duration = Duration::from_secs(5);
+/// Claude Code calls itself idle for a moment when a turn begins. A session must look interrupted for this long.
+const ESC_PROOF: Duration = Duration::from_secs(2);
+
+/// What a supervisor remembers from one look to the next.
+#[derive(Default)]
+pub struct Vigil {
+    /// Whether it is taking a request to its end meanwhile.
+    pub is_running_request: bool,
+    /// The record as it was at the last look, and as it then was on disk.
+    last: Option<(Seat, Option<Seat>)>,
+    /// Whether the Watcher had set a time, which means that something is at stake.
+    is_waiting: bool,
+    looks_interrupted_since: Option<Uptime>,
+    failing_since: Option<Uptime>,
+    has_reported_failure: bool,
+    /// The requests whose outcome has been announced, in case the log cannot say so.
+    announced: Vec<RequestId>,
+    /// The latest session whose final cost is in the log.
+    costed: Option<SessionId>,
+}
+
+impl Vigil {
+    pub fn seat(&self) -> Option<&Seat> {
+        self.last.as_ref().map(|(seat, _)| seat)
+    }
+
+    /// Until its bootstrap has arrived, a request alone may send.
+    pub fn is_request_sending(&self, seat: &Seat) -> bool {
+        let has_bootstrap = |id| seat.session.successor_of(id).is_some_and(|successor| successor.submitted);
+        self.is_running_request && !seat.request.as_ref().is_some_and(has_bootstrap)
+    }
+
+    pub(super) fn look(
+        &mut self,
+        world: &impl World,
+        id: SeatId,
+        started_as: &dyn Fn(&Seat) -> Option<Restart>,
+    ) -> Result<Reply> {
+        // Asked first, so that the last look comes after the last hook.
+        let is_alive = world.store().is_alive(id);
+        let mut driver = Driver::open(world, id, Role::Supervisor)?;
+        if let Some((unsaved, _)) = self.last.take().filter(|(_, stored)| stored.is_some() && *stored == driver.stored)
+        {
+            driver.seat = unsaved;
+        }
+        let looked = self.serve(&mut driver, is_alive, started_as);
+        let released = driver.release();
+        self.last = Some((driver.seat.clone(), driver.stored));
+        looked.and(released)?;
+        (self.is_waiting, self.failing_since, self.has_reported_failure) =
+            (driver.reply.wake_at.is_some(), None, false);
+        Ok(Reply { seat: Some(driver.seat), ..driver.reply })
+    }
+
+    fn serve<W: World>(
+        &mut self,
+        driver: &mut Driver<'_, W>,
+        is_alive: bool,
+        started_as: &dyn Fn(&Seat) -> Option<Restart>,
+    ) -> Result<()> {
+        driver.release()?;
+        driver.attend_to_requests(&mut self.announced);
+        if !driver.seat.place.interactive {
+            return Ok(());
+        }
+        let has_exited = !is_alive || driver.world.is_abandoned(&driver.seat);
+        driver.locked(|driver| self.tick(driver, has_exited))?;
+        driver.reply.wake_at = self.looks_interrupted_since.map(|since| since + ESC_PROOF).or(driver.reply.wake_at);
+
+        // A reset is not kept waiting for the disk. A process that is starting has still to take over from the one that
+        // the log names.
+        if !self.is_request_sending(&driver.seat) && !driver.seat.session.is_starting() {
+            let restart = is_alive.then(|| started_as(&driver.seat)).flatten();
+            if driver.keep_log_up(restart, &mut self.costed) {
+                driver.reply.look_at = Some(driver.world.uptime() + RETRY_EVERY);
+            }
+        }
+        Ok(())
+    }
+
+    fn tick<W: World>(&mut self, driver: &mut Driver<'_, W>, has_exited: bool) -> Result<()> {
+        let (world, now) = (driver.world, driver.world.uptime());
+        let may_have_missed_clear = match driver.seat.watcher.reset_state() {
+            ResetState::Resetting(id) => driver.store.receipt(id).is_ok_and(|receipt| receipt.end.is_some()),
+            state => matches!(state, ResetState::Barred { .. }),
+        };
+        if let Some(entry) = may_have_missed_clear.then(|| world.registered(&driver.seat)).flatten() {
+            driver.adopt_unreported_clear(&entry.session);
+        }
+
+        // Some versions of Claude Code fire no hook on Esc. In a session that is idle, a turn that is on record as
+        // running, or one that a Stop hook has sent on, may have ended that way. Only the transcript tells.
+        let (activity, seat) = (observe(world, &driver.seat).activity, &mut driver.seat);
+        let looks_interrupted = !has_exited
+            && (self.is_waiting || seat.watcher.owed().is_some())
+            && matches!(activity, Some(Activity::Idle | Activity::Shell))
+            && !seat.session.halted
+            && world.ends_interrupted(&seat.session);
+        let since = self.looks_interrupted_since.take().unwrap_or(now);
+        let input = match looks_interrupted {
+            _ if has_exited => Input::Exited,
+            false => Input::Tick,
+            true if now < since + ESC_PROOF => {
+                self.looks_interrupted_since = Some(since);
+                Input::Look
+            }
+            true => {
+                seat.apply(&Report::of(Fact::Interrupted), world.now());
+                Input::Interrupted
+            }
+        };
+
+        // A headless run never waits for a limit by itself.
+        let never_awaited = UsageLimit { is_awaited: false, resets_in: Duration::ZERO, reset_ago: Duration::ZERO };
+        let usage_limit = seat.watcher.is_retrying().then(|| world.usage_limit(&seat.session)).flatten();
+        let usage_limit = usage_limit.or(seat.place.is_headless_run().then_some(never_awaited));
+        let sign_of_life =
+            seat.updated_at.millis().unsigned_abs().wrapping_add(world.transcript_length(&seat.session).unwrap_or(0));
+        driver.around = Surroundings { activity, usage_limit, sign_of_life, ..Surroundings::default() };
+        driver.is_request_sending = self.is_request_sending(&driver.seat);
+        driver.feed(input)
+    }
+
+    /// When the state folder has been deleted, only the supervisor still knows that the agent is stopping for our sake.
+    /// It puts the record back, or has the agent sent on if a hook has begun that afresh. After `uninstall`, the folder
+    /// is meant to stay away.
+    pub fn make_up_for_lost_folder(&mut self, world: &impl World) -> Result<()> {
+        let Some(last) = self.seat().filter(|last| last.is_stopping_for_us()) else { return Ok(()) };
+        if !(world.store().is_alive(last.id) && world.is_installed(&last.place)) {
+            return Ok(());
+        }
+        let (lock, stored) = world.store().lock_seat(last.id)?;
+        let stored = stored.ok().flatten();
+        let mut seat = stored.clone().unwrap_or_else(|| last.clone());
+        // Tool calls may have come since the last look.
+        stored.is_none().then(|| Essentials::of(last).restore(&mut seat));
+        let (now, then) = (seat.session.counts, last.session.counts);
+        let is_afresh =
+            seat.session.id == last.session.id && (now.work < then.work || now.user_inputs < then.user_inputs);
+        let mut driver = Driver::new(world, Role::Command, seat, stored, Some(lock));
+        is_afresh.then(|| driver.feed(Input::Delegated(Errand::CarryOn))).transpose()?;
+        driver.release()?;
+        self.last = Some((driver.seat, driver.stored));
+        // A hook may have started another supervisor.
+        let id = self.seat().map(|seat| seat.id).filter(|id| world.store().is_supervised(*id));
+        Ok(id.map_or(Ok(()), |id| world.wake(id, Waker::Anyone))?)
+    }
+
+    /// After a look that has failed. Returns when to look again.
+    pub fn cope_with(&mut self, world: &impl World, error: &Error, may_report: bool) -> Uptime {
+        let now = world.uptime();
+        self.failing_since.is_none().then(|| tracing::error!(%error));
+        let is_due = now.since(*self.failing_since.get_or_insert(now)) >= REPORT_AFTER && self.is_waiting && may_report;
+        if let Some(seat) = self.seat().filter(|_| is_due && !self.has_reported_failure) {
+            world.announce(&Notice::stall(
+                seat,
+                format!("the agent may be stopped, and need a prompt from you: {error}"),
+            ));
+            self.has_reported_failure = true;
+        }
+        now + RETRY_EVERY
+    }
+
+    pub fn failing_since(&self) -> Option<Uptime> {
+        self.failing_since
+    }
+}

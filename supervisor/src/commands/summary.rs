@@ -1,0 +1,150 @@
+//! A chain as its user thinks of it: its name, its task, how it stands, what it has cost and what it said last.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use ctxswitch_claude::transcript::{self, TranscriptInputs};
+use ctxswitch_claude::{prompt, tool};
+use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Live, Phase, Said, SaidKind, Standing, State};
+use ctxswitch_rules::drive;
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Attention;
+use ctxswitch_rules::{Time, text};
+use ctxswitch_store::Store;
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::handoff::blocked;
+use crate::notices::secrets;
+use crate::project::{git, tasks};
+
+const MAX_TEXT: usize = 600;
+
+/// Tells the chains of one folder apart.
+pub struct Names(HashMap<OsString, usize>);
+
+impl Names {
+    pub fn among<'a>(chains: impl IntoIterator<Item = &'a Chain>) -> Self {
+        let mut counts = HashMap::new();
+        let unnamed = chains.into_iter().filter(|chain| chain.labels.given_name.is_none());
+        unnamed
+            .filter_map(|chain| chain.launched.place.project.file_name())
+            .for_each(|folder| *counts.entry(folder.into()).or_default() += 1);
+        Self(counts)
+    }
+
+    pub fn of(&self, chain: &Chain) -> String {
+        chain.name(chain.launched.place.project.file_name().and_then(|folder| self.0.get(folder)) > Some(&1))
+    }
+}
+
+/// Claude Code's own estimate, summed over a chain.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Cost {
+    /// `None` if it is not known.
+    pub cost_usd: Option<f64>,
+    /// Whether that of some sessions is missing from it.
+    pub cost_is_partial: bool,
+}
+
+impl Cost {
+    pub fn of(chain: &Chain) -> Self {
+        let has_worked = chain.sessions.last().is_some_and(|(_, last)| last.usage.tokens.is_some());
+        let mut earlier = chain.sessions.values().rev().skip(usize::from(!has_worked));
+        let cost_usd = chain.cost_usd().filter(|usd| *usd > 0.0);
+        Self {
+            cost_usd,
+            cost_is_partial: cost_usd.is_some() && earlier.any(|session| session.usage.cost_usd.is_none()),
+        }
+    }
+
+    pub fn brief(self) -> Option<String> {
+        let mark = if self.cost_is_partial { '>' } else { '~' };
+        self.cost_usd.map(|usd| format!("{mark}${:.2}", usd.max(0.01)))
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Summary {
+    pub chain_id: ChainId,
+    pub name: String,
+    pub branch: Option<String>,
+    /// The start of the user's first prompt.
+    pub task: Option<String>,
+    pub phase: Phase,
+    #[serde(serialize_with = "as_text")]
+    pub since: Option<Time>,
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub last_words: Option<String>,
+    /// What the agent, or an open dialog, asks.
+    pub question: Option<String>,
+}
+
+pub fn as_text<S: serde::Serializer>(time: &Option<Time>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.to_string()).serialize(serializer)
+}
+
+/// What can be seen of a seat now, with what is wrong in its project.
+pub fn live(context: &Context, seat: &Seat) -> Live {
+    let mut live = drive::live(context, seat);
+    let broken_config =
+        context.config.all_faults().next().map(|fault| Attention::new(fault.to_string(), "Fix the config."));
+    live.trouble =
+        broken_config.or_else(|| (live.state() == State::Idle).then(|| tasks::set_aside(context, &live.seat))?);
+    live
+}
+
+/// A long transcript is not read for this, since its supervisor has long since taken out what was blocked.
+fn unblocked(session: &ChainSession) -> Vec<Said> {
+    const SHORT: u64 = 1 << 20;
+    let mut inputs = TranscriptInputs::new(
+        session.transcript.clone().filter(|path| transcript::length(path) <= SHORT).unwrap_or_default(),
+    );
+    inputs.refresh();
+    blocked::unblocked(&session.said, &inputs)
+}
+
+fn task(chain: &Chain) -> Option<String> {
+    let entries = chain.sessions.values().take(2).flat_map(unblocked);
+    let mut prompts = entries.filter(|entry| entry.kind == SaidKind::Prompt).map(|entry| entry.text);
+    let mut first = prompts.find(|text| !text.trim().is_empty() && !prompt::is_handoff(text))?;
+    let pasted_alone = prompt::unwrapped(&first).to_owned();
+    if pasted_alone == first.trim() {
+        prompt::pastes(&first).into_iter().rev().for_each(|range| first.replace_range(range, "…"));
+        return Some(first);
+    }
+    Some(pasted_alone)
+}
+
+impl Summary {
+    /// For whatever may be passed on, which `status` is not.
+    pub fn without_secrets(mut self) -> Self {
+        if self.phase == Phase::Dialog {
+            self.question = self.question.map(|question| tool::without_arguments(&question).into());
+        }
+        let texts = [&mut self.task, &mut self.last_words, &mut self.question];
+        texts.into_iter().flatten().for_each(|text| *text = secrets::masked(text));
+        self
+    }
+
+    /// `live` runs one of its sessions, if any does.
+    pub fn of(store: &Store, chain: &Chain, live: Option<&Live>, name: String) -> (Self, Standing) {
+        let session = chain.sessions.get(live.map_or(&chain.current, |live| &live.seat.session.id));
+        let standing = chain
+            .standing(live, drive::cut_short(store, chain), || transcript::last_words(session?.transcript.as_ref()?));
+        let shown = |text: &String| text::one_line(&text::clip(text, MAX_TEXT));
+        let summary = Self {
+            chain_id: chain.id.clone(),
+            name,
+            branch: live.and_then(|live| git::branch_of(&live.seat)).or(chain.labels.branch.clone()),
+            task: task(chain).as_ref().map(shown),
+            phase: standing.phase,
+            since: standing.since,
+            cost: Cost::of(chain),
+            last_words: standing.last_words.as_ref().map(shown),
+            question: standing.question.as_ref().map(shown),
+        };
+        (summary, standing)
+    }
+}

@@ -1,0 +1,5 @@
+//! The user's project: its repository, its files and its task list.
+
+pub mod fingerprint;
+pub mod git;
+pub mod tasks;

@@ -1,0 +1,23 @@
+//! A fork is a copy of a session under a new id: by `/bg` or the Left arrow, by `/branch`, or by `--fork-session`.
+
+use std::path::Path;
+
+use ctxswitch_claude::{process, transcript};
+use ctxswitch_rules::SessionId;
+use ctxswitch_rules::drive::Original;
+use ctxswitch_rules::place::{Place, SeatId};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_store::{Seats, Store};
+
+pub fn original_of(store: &Store, fork: &SessionId, own: SeatId, place: &Place) -> Option<Original> {
+    let has_moved_here = |seat: &Seat| match seat.id == own {
+        true => seat.session.id != *fork && seat.session.counts != Default::default(),
+        false => seat.session.transcript.as_deref().and_then(transcript::continued_in).as_ref() == Some(fork),
+    };
+    let moved = store.seat_ids().ok()?.into_iter().filter_map(|id| store.seat(id).ok()).find(has_moved_here);
+    // It is an id, or the path of a transcript.
+    let named = |resumed: &str| Path::new(resumed).file_stem()?.to_str()?.parse().ok();
+    let copied =
+        || process::options(&place.claude_dir, own.pid).value("--resume").and_then(named).map(Original::Copied);
+    moved.map(|seat| Original::Moved(seat.into())).or_else(copied)
+}
