@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use ctxswitch_core::Time;
 
 /// A reading of a clock that is never set. Only readings from the same [`Clock`] in the same process compare.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,10 @@ use ctxswitch_rules::reset::{Launch, Request};
 use ctxswitch_rules::{RequestId, SessionId, Time, texts};
 use ctxswitch_sys::file;
 
+use crate::notes::NOTES;
+use crate::post::{POST, RELIEF};
 use crate::record;
+use crate::requests::HOLDS;
 use crate::root::Store;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -124,6 +127,20 @@ impl Store {
         let is_date = |path: &PathBuf| stem(path).chars().all(|c| c.is_ascii_digit() || c == '-');
         expiry.paths.extend(self.older_than(keep.audit, "audit", "jsonl")?.filter(is_date));
         Ok(expiry)
+    }
+
+    /// The files that killed processes and ended seats have left.
+    fn abandoned_in_run(&self) -> Result<Vec<PathBuf>> {
+        let dir = self.root.join("run");
+        let is_abandoned = |name: &String| match name.split_once('.') {
+            Some((seat, POST | RELIEF | NOTES)) => {
+                seat.parse().is_ok_and(|seat| !self.is_alive(seat) && !self.is_supervised(seat))
+            }
+            kind => {
+                kind.is_some_and(|(_, kind)| HOLDS.contains(&kind)) && !file::is_locked(&dir.join(name)).unwrap_or(true)
+            }
+        };
+        Ok(file::names_in(&dir)?.into_iter().filter(is_abandoned).map(|name| dir.join(name)).collect())
     }
 
     /// Only files of the kind that we put there, because the user can choose a folder that holds their own.

@@ -2,7 +2,6 @@
 //! holds a lock on a second.
 
 use std::io;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ctxswitch_rules::drive::Seats;
@@ -13,13 +12,11 @@ use ctxswitch_sys::{alarm, file, os};
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 
-use crate::notes::NOTES;
 use crate::record;
-use crate::requests::HOLDS;
 use crate::root::Store;
 
 pub(crate) const POST: &str = "supervisor";
-const RELIEF: &str = "relief";
+pub(crate) const RELIEF: &str = "relief";
 /// Whoever takes a post has put their name on it within this time, or cannot.
 const NAMING_TIME: Duration = Duration::from_millis(500);
 
@@ -127,19 +124,5 @@ impl Store {
 
     pub fn is_relief_waiting(&self, seat: SeatId) -> bool {
         file::is_locked(&self.run_path(seat, RELIEF)).unwrap_or(false)
-    }
-
-    /// The files that killed processes and ended seats have left.
-    pub(crate) fn abandoned_in_run(&self) -> io::Result<Vec<PathBuf>> {
-        let dir = self.root.join("run");
-        let is_abandoned = |name: &String| match name.split_once('.') {
-            Some((seat, POST | RELIEF | NOTES)) => {
-                seat.parse().is_ok_and(|seat| !os::is_alive(seat) && !self.is_supervised(seat))
-            }
-            kind => {
-                kind.is_some_and(|(_, kind)| HOLDS.contains(&kind)) && !file::is_locked(&dir.join(name)).unwrap_or(true)
-            }
-        };
-        Ok(file::names_in(&dir)?.into_iter().filter(is_abandoned).map(|name| dir.join(name)).collect())
     }
 }

@@ -23,9 +23,9 @@ use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::place::{Nomination, Place, SeatId};
 use ctxswitch_rules::reset::{FirstPrompt, Launch, OldSession, Request, Route, Stage};
-use ctxswitch_rules::seat::{Ending, Seat, Session, Survey};
+use ctxswitch_rules::seat::{Fact, Ending, Seat, Session, Survey};
 use ctxswitch_rules::watcher::{Attention, Review, UsageLimit};
-use ctxswitch_rules::{Backend, Pid, Probe, QueuedClear, RequestId, SessionId, Time, Turn, Uptime};
+use ctxswitch_rules::{Line, Backend, Pid, Probe, QueuedClear, RequestId, SessionId, Time, Turn, Uptime};
 use ctxswitch_store::{self as store, Hold, Store};
 use ctxswitch_sys::clock::SystemClock;
 use ctxswitch_sys::{alert, boot, file, os};
@@ -190,7 +190,11 @@ impl World for Context {
             .filter(|found| !found.as_deref().is_some_and(transcript::has_reply))
     }
 
-    fn is_clear_queued(&self, request: &Request) -> bool {
+        fn is_copy(&self, id: &SessionId, of: &Session) -> bool {
+        of.transcript.as_ref().is_some_and(|path| transcript::begin_alike(&path.with_file_name(format!("{id}.jsonl")), path))
+    }
+
+fn is_clear_queued(&self, request: &Request) -> bool {
         request.progress.stage() >= Stage::ClearIntent
             && transcript::queued_clear(request).is_some_and(QueuedClear::stands)
     }
@@ -203,11 +207,12 @@ impl World for Context {
         session.transcript.as_deref().is_some_and(|path| transcript::has_tool_result_since(path, at))
     }
 
-    fn ends_interrupted(&self, session: &Session) -> bool {
-        session
-            .transcript
-            .as_deref()
-            .is_some_and(|path| transcript::ends_interrupted(path, session.turn == Turn::Running))
+        fn has_prompt(&self, session: &Session, line: &Line) -> bool {
+        session.transcript.as_deref().is_some_and(|path| transcript::has_prompt(path, line.as_str()))
+    }
+
+    fn end_of_turn(&self, session: &Session) -> Option<Fact> {
+        transcript::end_of_turn(session.transcript.as_deref()?, session.turn == Turn::Running)
     }
 
     fn usage_limit(&self, session: &Session) -> Option<UsageLimit> {

@@ -24,16 +24,12 @@ fn a_reset_types_two_fixed_lines_and_keeps_its_records_private() {
     let mut session = world.asked();
     session.finish(json!({"next_action": "rm -rf /"}));
     let request = world.resumed(0);
-    let bootstrap = format!(
-        "[ctxswitch {}] Read all of {} and continue the task.",
-        str_of(&request, "request_id"),
-        file_of(&request, "handoff.md").display()
-    );
-    assert_eq!(session.submitted(), ["/clear", &bootstrap]);
-    for name in ["request.json", "checkpoint.json", "handoff.md", "bootstrap.txt", "ack.json", "helper.log"] {
-        assert!(file_of(&request, name).is_file(), "{name}");
+        assert_eq!(session.submitted(), ["/clear", &bootstrap_of(&request)]);
+    let files = ["checkpoint.json", "handoff.md"].map(|name| file_of(&request, name));
+    for file in files.into_iter().chain([world.log_file(&request["session_id"])]) {
+        assert!(file.is_file(), "{file:?}");
         #[cfg(unix)]
-        assert_eq!(file_of(&request, name).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{name}");
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
     }
     assert_eq!(ctxswitch_sys::file::exposure(&file_of(&request, "")).unwrap(), ctxswitch_sys::file::Exposure::Private);
     let seat = read(std::fs::read_dir(world.rig.state().join("seats")).unwrap().next().unwrap().unwrap().path());

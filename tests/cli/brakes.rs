@@ -129,9 +129,7 @@ fn going_back_to_the_first_session_gives_the_chain_no_new_budget() {
     let world = World::new("", "[budget]\nresets = 1");
     let mut session = world.scheduled();
     let first = world.resumed(0)["session_id"].take();
-    let record = world.rig.state().join(format!("chains/{}.json", first.as_str().unwrap()));
-    wait_for("the chain's record", || fs_err::read_to_string(&record).ok().filter(|it| it.contains("\"resets\": 1")));
-    session.fire("SessionStart", json!({"source": "resume", "session_id": first})).unwrap();
+        session.fire("SessionStart", json!({"source": "resume", "session_id": first})).unwrap();
     session.prompt("take the other road").unwrap();
     session.again();
     session.await_notice("had all of its resets");

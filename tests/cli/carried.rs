@@ -60,7 +60,7 @@ fn typed_words_that_overflow_must_be_read_for_the_acknowledgment() {
         session.fire("PostToolUse", call).unwrap()
     };
     assert_has(context(&read_whole("handoff.md")), "user-words.md");
-    assert!(!file_of(&request, "ack.json").exists());
+    assert!(!world.is_acknowledged(&request));
     read_whole("user-words.md");
     world.resumed(0);
 }
@@ -70,8 +70,7 @@ fn decisions_and_dead_ends_are_carried_without_repeats_until_they_are_retired() 
     let world = World::new("", "");
     let mut session = world.working();
     reset_with(&world, &mut session, json!({"decisions": ["Use SQLite", "Tabs"], "dead_ends": "nom loses columns"}));
-    // As release 0.1.0 leaves it.
-    std::fs::remove_file(file_of(&world.resumed(0), "learnt.json")).unwrap();
+    
     reset_with(&world, &mut session, json!({"decisions": ["use  sqlite.", "D2 decision: Tabs", "No async"]}));
     session.work_at(20_000);
     assert_has(context(&session.work_at(300_000)), "`\"retire\": [\"D1\"]`");

@@ -214,6 +214,20 @@ impl World {
         write(self.root.join(format!("home/.claude/sessions/{}.json", session.pid())), entry.to_string());
     }
 
+        /// The log of the chain that began with this session.
+    pub fn log_file(&self, chain: &Value) -> PathBuf {
+        self.rig.state().join(format!("chains/{}/log.jsonl", chain.as_str().unwrap()))
+    }
+
+    /// The logs of all chains.
+    pub fn logs(&self) -> String {
+        files_under(&self.rig.state().join("chains")).iter().map(read).collect()
+    }
+
+    pub fn is_acknowledged(&self, request: &Value) -> bool {
+        self.logs().contains(&format!(r#"[{},{{"acknowledged":"#, request["request_id"]))
+    }
+
     pub fn audit_log(&self) -> String {
         files_under(&self.rig.state().join("audit")).iter().map(read).collect()
     }
@@ -277,6 +291,11 @@ pub fn str_of<'a>(value: &'a Value, key: &str) -> &'a str {
 
 pub fn file_of(request: &Value, name: &str) -> PathBuf {
     Path::new(str_of(request, "folder")).join(name)
+}
+
+pub fn bootstrap_of(request: &Value) -> String {
+    let (id, handoff) = (str_of(request, "request_id"), file_of(request, "handoff.md"));
+    format!("[ctxswitch {id}] Read all of {} and continue the task.", handoff.display())
 }
 
 pub trait Play {

@@ -108,7 +108,7 @@ fn while_the_config_is_wrong_no_prompt_is_stored_and_the_user_hears_what_is_off(
         session.prompt("a secret").unwrap();
         let refused = session.prompt("/handoff").unwrap();
         assert!(!context(&refused).contains(ASK), "its handoff would lack the user's words: {refused}");
-        assert!(!world.rig.state().join("prompts").exists());
+        assert!(files_holding(&world.rig.state(), "a secret").is_empty());
     }
 }
 
@@ -121,8 +121,8 @@ fn a_retention_that_is_in_doubt_deletes_nothing_and_stops_no_reset() {
         let request = world.resumed(0);
         drop(session);
         assert_has(world.gc_years_later().ok().err, r#"`keep.records` deletes nothing: expected an hour or more"#);
-        let prompts = world.rig.state().join(format!("prompts/{}.jsonl", str_of(&request, "session_id")));
-        assert!(file_of(&request, "").exists() && prompts.exists(), "{value}");
+        
+        assert!(file_of(&request, "").exists() && world.logs().contains(PROMPT), "{value}");
     }
     for value in ["1h", "90min", "1h 30m", "12H", "30 days", "26w", "7200s"] {
         assert_eq!(World::new("", &format!("[keep]\naudit = '{value}'")).cli(&["gc"]).ok().err, "", "{value}");

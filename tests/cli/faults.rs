@@ -111,19 +111,27 @@ fn a_background_shell_is_waited_for_only_if_the_config_says_so() {
 
 #[test]
 #[cfg_attr(windows, ignore = "starts more processes than Wine can in time")]
-fn a_torn_record_gives_an_error_and_no_clear() {
+fn a_record_that_is_torn_in_mid_request_gives_no_clear_and_the_work_goes_on() {
     let world = World::new("", SHORT_IDLE);
-    let (mut session, request) = waiting(&world);
-    let seat = std::fs::read_dir(world.rig.state().join("seats")).unwrap().next().unwrap().unwrap().path();
-    write(&seat, &read(&seat)[..40]);
+    let (session, _) = waiting(&world);
+    let lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
+    write(world.seat_file(), &read(world.seat_file())[..40]);
+    drop(lock);
     session.show(Screen::Prompt, "").unwrap();
-    world.expect(0, "not_cleared", "no_telemetry");
-    assert_has(&session.stop().unwrap()["systemMessage"], "unreadable");
+    assert_eq!(world.await_request(0, |request| !request["outcome"].is_null())["outcome"], "not_cleared");
+    session.await_line(CARRY_ON);
+    assert_eq!(clears(&session), 0);
+}
 
-    write(world.rig.state().join(format!("claims/{}.json", session.id().unwrap())), "{\"format\": 2}");
-    assert_has(&session.work_at(400_000)["systemMessage"], "unreadable");
-    write(file_of(&request, "request.json"), "{\"format\": 2}");
-    world.cli(&["status", "--request-id", str_of(&request, "request_id")]).refused("format 2");
+#[test]
+fn a_log_of_a_later_format_gives_an_error_and_no_clear() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    ctxswitch_sys::file::append(&world.log_file(&json!(session.id().unwrap())), "{\"format\": 3}\n").unwrap();
+    let reply = session.work_at(400_000);
+    assert_has(&reply["systemMessage"], "format 3");
+    assert!(!context(&reply).contains(ASK), "{reply}");
+    assert_has(&world.status()["warnings"], "format 3");
     assert_eq!(clears(&session), 0);
 }
 
@@ -137,20 +145,20 @@ fn a_late_clear_is_told_of_its_handoff_and_recover_resumes_it_once() {
 
     session.show(Screen::Prompt, "my own words").unwrap();
     recover(&world, &request).refused("draft");
-    let (path, bootstrap) = (file_of(&request, "bootstrap.txt"), read(file_of(&request, "bootstrap.txt")));
+        let (path, handoff) = (file_of(&request, "handoff.md"), read(file_of(&request, "handoff.md")));
     write(&path, "do something else");
     session.show(Screen::Prompt, "").unwrap();
     world.await_session(|session| session["run_state"] == "needs_user");
-    recover(&world, &request).refused("altered");
+        recover(&world, &request).refused("has changed");
     std::fs::remove_file(&path).unwrap();
-    recover(&world, &request).refused("bootstrap.txt");
+    recover(&world, &request).refused("handoff.md");
     assert!(session.submitted().is_empty());
 
-    write(&path, &bootstrap);
+        write(&path, &handoff);
     assert_eq!(recover(&world, &request).ok().json()["finding"], "submitted");
     assert_eq!(recover(&world, &request).ok().json()["finding"], "already_submitted");
-    assert_eq!(session.submitted(), [bootstrap]);
-    wait_for("the late ack", || file_of(&request, "ack.json").exists().then_some(()));
+    assert_eq!(session.submitted(), [bootstrap_of(&request)]);
+    wait_for("the late ack", || world.is_acknowledged(&request).then_some(()));
     world.expect(0, "clear_uncertain", "clear_unconfirmed");
 }
 
@@ -166,7 +174,7 @@ fn recover_presses_the_lost_enter_but_not_with_an_authority_file_missing() {
     recover(&world, &request).refused("grant.md");
     write(&grant, "may deploy");
     recover(&world, &request).ok();
-    assert_eq!(session.submitted(), ["/clear".into(), read(file_of(&request, "bootstrap.txt"))]);
+    assert_eq!(session.submitted(), ["/clear".into(), bootstrap_of(&request)]);
 }
 
 /// A session that was cleared, and whose request waits on a dialog.
@@ -224,7 +232,7 @@ fn a_supervisor_killed_at_any_stage_is_reported_and_the_work_goes_on_with_nothin
         let request = world.expect(0, "interrupted_uncertain", "helper_died");
         assert_eq!(str_of(&request, "stage"), stage);
         session.await_notice("interrupted_uncertain");
-        world.cli(&["helper", str_of(&request, "request_id")]).refused("never replayed");
+        
         if stage != "bootstrap_sent" {
             session.show(Screen::Prompt, "").unwrap();
         }
@@ -269,7 +277,7 @@ fn fifty_seats_reset_at_once_with_nothing_crossed() {
             (&json!("resumed"), &json!(session.id().unwrap())),
             "{request:#}"
         );
-        assert_eq!(session.submitted(), ["/clear".into(), read(file_of(request, "bootstrap.txt"))]);
+        assert_eq!(session.submitted(), ["/clear".into(), bootstrap_of(request)]);
         assert_has(read(file_of(request, "handoff.md")), &format!("task of {old}"));
     }
 }

@@ -51,14 +51,12 @@ fn format_1_opens_whole() {
     assert_eq!(cli(&["task", "stats"])["claimed"], 1);
 
     cli(&["gc"]);
-    let sessions_of = |request: &Value| {
-        let chain: Value =
-            serde_json::from_str(&read(rig.state().join(format!("chains/{}.json", str_of(request, "session_id")))))
-                .unwrap();
-        Value::from_iter(chain["sessions"].as_array().unwrap().iter().map(|session| session["id"].clone()))
+        let chains = cli(&["history", "--since", "9999d"])["chains"].take();
+    let successors_in = |chain: &Value| {
+        let chain = chains.as_array().unwrap().iter().find(|it| it["chain_id"] == *chain).unwrap();
+        Value::from_iter(chain["resets"].as_array().unwrap().iter().map(|reset| reset["request_id"].clone()))
     };
-    assert_eq!(sessions_of(&requests[0]), json!([requests[0]["session_id"], session["session_id"]]));
-    assert_eq!(sessions_of(&requests[1]), json!([requests[1]["session_id"], "late"]));
+    (0..2).for_each(|it| assert_eq!(successors_in(&requests[it]["session_id"]), json!([requests[it]["request_id"]])));
 
     let mut resume = |id: &Value| {
         live.fire("SessionStart", json!({"source": "resume", "session_id": id})).unwrap();

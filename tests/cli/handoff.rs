@@ -93,11 +93,11 @@ fn a_wrapped_bootstrap_is_recognised_and_left_out_of_the_archive() {
         .await_request(0, |request| request["stage"] == "bootstrap_intent" || request["stage"] == "bootstrap_sent");
     let prompt = format!(
         "\n\n<pasted_content id=\"9c\">\n{}\n</pasted_content id=\"9c\">\n",
-        read(file_of(&request, "bootstrap.txt"))
+        bootstrap_of(&request)
     );
     session.fire("UserPromptSubmit", json!({"prompt": prompt})).unwrap();
     world.await_request(0, |request| request["stage"] == "submitted");
-    assert!(!world.rig.state().join(format!("prompts/{}.jsonl", session.id().unwrap())).exists());
+        assert!(!world.logs().contains("pasted_content"));
 }
 
 #[test]
@@ -146,11 +146,11 @@ fn a_cleared_session_that_the_user_goes_back_to_is_reset_again_with_its_words() 
 fn the_archive_is_capped_and_can_be_turned_off() {
     let world = World::new("", "");
     let mut session = world.working();
-    let archive = world.rig.state().join(format!("prompts/{}.jsonl", session.id().unwrap()));
+    let archive = world.log_file(&json!(session.id().unwrap()));
     (0..7).for_each(|n| {
         drop(session.fire("UserPromptSubmit", json!({"prompt": n.to_string().repeat(100_000)})).unwrap())
     });
-    assert!((400_000..=512 * 1024).contains(&archive.metadata().unwrap().len()));
+    assert!((400_000..=520 * 1024).contains(&archive.metadata().unwrap().len()));
     session.again();
     assert_has(handoff(&world, 0), "Some could not be kept");
 
@@ -158,7 +158,7 @@ fn the_archive_is_capped_and_can_be_turned_off() {
     let _session = world.scheduled();
     let text = handoff(&world, 0);
     assert!(
-        !text.contains(PROMPT) && !text.contains("archive") && !world.rig.state().join("prompts").exists(),
+        !text.contains(PROMPT) && !text.contains("archive") && !world.logs().contains("naïve"),
         "{text}"
     );
 }

@@ -44,11 +44,11 @@ fn an_agent_may_use_its_own_chains_files_and_no_others() {
         ("Write", json!({"file_path": handoff}), "deny"),
         ("Grep", json!({"path": state.join("requests"), "pattern": "x"}), "deny"),
         ("Glob", json!({"path": state, "pattern": "requests/*/handoff.md"}), "deny"),
-        ("Bash", line("grep -r x PATH", &state.join("prompts")), "deny"),
+        ("Bash", line("grep -r x PATH", &state.join("chains")), "deny"),
         ("Read", json!({"file_path": file_of(&request, "../../seats")}), "deny"),
         ("Grep", json!({"path": state, "pattern": "x"}), "deny"),
         ("Glob", json!({"path": state, "pattern": "**/*.md"}), "deny"),
-        ("Bash", line("cd PATH && cat prompts/a.jsonl", &state), "deny"),
+        ("Bash", line("cd PATH && cat chains/a/log.jsonl", &state), "deny"),
         ("Write", json!({"file_path": state.join("trust/0.json")}), "deny"),
     ] {
         let decided = [&mut own, &mut other].map(|session| decision(session, tool, input.clone()));
@@ -113,7 +113,7 @@ fn no_tracked_file_is_edited_and_git_can_add_no_prompt() {
         let mut hook = world.command();
         hook.env("CTXSWITCH_STATE_DIR", project.join(state));
         crate::handlers::fire_from(&mut hook, "UserPromptSubmit", json!({"prompt": PROMPT})).ok();
-        assert_has(read(project.join(state).join("prompts/s1.jsonl")), PROMPT);
+        assert_has(read(project.join(state).join("chains/s1/log.jsonl")), PROMPT);
         assert_eq!(git(&project, "git diff --name-only; git add -A; git grep --cached -l 'Port the' || true"), "");
     }
 }

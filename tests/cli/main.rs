@@ -38,7 +38,6 @@ mod replies;
 mod restarting;
 mod resuming;
 mod screen;
-mod simulation;
 mod sinks;
 mod successor;
 mod supervisor;

@@ -131,7 +131,7 @@ fn ack_checks_seat_session_hash_and_mode_and_survives_a_follow_up() {
     session.sh(&format!("{ack} --checkpoint-sha256 {}", "0".repeat(64))).refused("hash");
     session.fire("PreToolUse", json!({"permission_mode": "bypassPermissions"})).unwrap();
     session.sh(&ack).refused("permission mode");
-    assert!(!file_of(&request, "ack.json").exists(), "the Read does not count");
+    assert!(!world.is_acknowledged(&request), "the Read does not count");
     session.prompt("a follow-up").unwrap();
     let hash = ctxswitch_rules::hash::Sha256::of(checkpoint(json!({})));
     session.sh(&format!("{ack} --checkpoint-sha256 {hash}")).ok();
@@ -144,7 +144,7 @@ fn a_late_ack_is_written_and_changes_no_outcome() {
     let (mut session, request) = submitted(&world);
     world.expect(0, "cleared_not_resumed", "no_ack");
     assert_has(session.sh(&format!("ctxswitch ack --request-id {}", str_of(&request, "request_id"))).ok().out, "late");
-    assert!(file_of(&request, "ack.json").exists());
+    assert!(world.is_acknowledged(&request));
     assert_eq!(world.expect(0, "cleared_not_resumed", "no_ack")["retry_eligible"], false);
 }
 
@@ -157,7 +157,7 @@ fn only_a_read_of_every_line_acknowledges() {
     let mut page = |start: usize, lines: usize, capped: bool| {
         let file = json!({"startLine": start, "numLines": lines, "totalLines": total, "truncatedByTokenCap": capped});
         session.tool("Read", json!({"file_path": path}), json!({"type": "text", "file": file})).unwrap();
-        file_of(&request, "ack.json").exists()
+        world.is_acknowledged(&request)
     };
     assert_eq!([page(11, total - 10, false), page(1, 10, true), page(10, 1, false)], [false, false, true]);
     world.resumed(0);

@@ -206,7 +206,7 @@ fn a_prompt_that_a_handler_blocks_is_neither_stored_nor_handed_on() {
     let world = World::new("", &command("h", "UserPromptSubmit", "! grep -q hunter2 || exit 2"));
     let mut session = world.working();
     assert_eq!(session.fire("UserPromptSubmit", json!({"prompt": "it is hunter2"})).unwrap()["decision"], "block");
-    let archive = read(world.rig.state().join(format!("prompts/{}.jsonl", session.id().unwrap())));
+    let archive = world.logs();
     assert!(archive.contains("Port the parser") && !archive.contains("hunter2"), "{archive}");
 }
 

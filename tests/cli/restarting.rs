@@ -116,13 +116,7 @@ fn a_stop_hook_that_never_ran_is_noticed() {
 #[test]
 fn a_state_folder_that_fails_at_the_stop_sends_the_agent_back_once() {
     type Spoil = fn(&World);
-    let spoilers: [Spoil; 4] = [
-        |world| {
-            // Or a supervisor that has just read the record would write it back.
-            let _lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
-            write(world.seat_file(), "{\"format\": 1, \"i")
-        },
-        |world| std::fs::remove_file(world.seat_file()).unwrap(),
+        let spoilers: [Spoil; 2] = [
         |world| replace_with_folder(&world.seat_file()),
         |world| write(world.rig.state().join("requests"), "not a folder"),
     ];
@@ -142,6 +136,22 @@ fn a_state_folder_that_fails_at_the_stop_sends_the_agent_back_once() {
     }
 }
 
+#[test]
+fn a_record_that_is_lost_after_the_checkpoint_is_made_again_and_the_reset_still_comes() {
+    for is_torn in [false, true] {
+        let world = World::new("", "");
+        let mut session = world.asked();
+        session.checkpoint(&checkpoint(json!({}))).unwrap();
+        let lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
+        if is_torn { write(lock.path(), "{\"format\": 2, \"i") } else { std::fs::remove_file(lock.path()).unwrap() }
+        drop(lock);
+        // What came after the checkpoint is unknown, so that is asked for again.
+        let reply = session.stop().unwrap();
+        (reply["continue"] != false).then(|| (assert_has(context(&reply), ASK), session.finish(json!({}))));
+        assert_has(read(file_of(&world.resumed(0), "handoff.md")), PROMPT);
+    }
+}
+
 /// A session that has had its bootstrap, and has not read its handoff.
 fn unread(world: &World) -> (Session, Value) {
     let session = world.scheduled();
@@ -158,9 +168,10 @@ fn read_handoff(session: &mut Session, request: &Value) -> Value {
 fn an_ack_that_cannot_be_written_is_no_fault_of_the_handoff() {
     let world = World::new("reads_handoff = false", "");
     let (mut session, request) = unread(&world);
-    std::fs::create_dir(file_of(&request, "ack.json")).unwrap();
-    assert_eq!(read_handoff(&mut session, &request), Value::Null);
-    world.resumed(0);
+        replace_with_folder(&world.log_file(&request["session_id"]));
+    let reply = read_handoff(&mut session, &request);
+    assert_eq!(context(&reply), "", "{reply}");
+    assert_eq!(context(&session.stop().unwrap()), "");
 }
 
 #[test]
@@ -195,7 +206,7 @@ fn a_stop_with_the_handoff_unread_is_blocked_and_names_it() {
 fn bootstrapped(world: &World) -> (Session, Value) {
     let mut session = world.scheduled();
     let request = world.await_request(0, |request| request["stage"] == "bootstrap_sent");
-    session.fire("UserPromptSubmit", json!({"prompt": read(file_of(&request, "bootstrap.txt"))})).unwrap();
+    session.fire("UserPromptSubmit", json!({"prompt": bootstrap_of(&request)})).unwrap();
     (session, request)
 }
 
@@ -228,8 +239,8 @@ fn a_clear_that_comes_late_is_resumed_with_no_command_typed() {
     let request = world.expect(0, "clear_uncertain", "clear_unconfirmed");
     session.fire("SessionStart", json!({"source": "clear", "session_id": "late"})).unwrap();
     session.show(Screen::Prompt, "").unwrap();
-    wait_for("the late ack", || file_of(&request, "ack.json").exists().then_some(()));
-    assert_eq!(session.submitted(), [read(file_of(&request, "bootstrap.txt"))]);
+    wait_for("the late ack", || world.is_acknowledged(&request).then_some(()));
+    assert_eq!(session.submitted(), [bootstrap_of(&request)]);
     world.await_session(|session| session["attention"].is_null());
 }
 

@@ -21,8 +21,11 @@ fn crashed() -> (World, Value) {
 
 fn assert_is_taken_up(world: &World, request: &Value, events: &[&str]) {
     let (mut again, id) = (world.rig.start().unwrap(), &request["new_session_id"]);
-    let record = world.rig.state().join(format!("chains/{}.json", str_of(request, "session_id")));
-    let recorded = || serde_json::from_str::<Value>(&read(&record)).unwrap()["launched"]["seat"]["pid"].take();
+        let recorded = || {
+        let log = read(world.log_file(&request["session_id"]));
+        let seen = log.lines().rfind(|line| line.contains("process_seen")).unwrap();
+        serde_json::from_str::<Value>(seen).unwrap()["event"]["process_seen"]["seat"]["pid"].take()
+    };
     for event in events {
         again.fire(event, json!({"session_id": id, "source": "resume", "prompt": RESUME_LINE})).unwrap();
         if *event == "Notification" {

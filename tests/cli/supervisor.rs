@@ -3,7 +3,7 @@
 use ctxswitch_mock::{Screen, Session};
 use ctxswitch_rules::Pid;
 use ctxswitch_sys::os;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::common::*;
 
@@ -16,15 +16,6 @@ fn running(command: &str, session: &Session) -> Vec<u64> {
 
 fn only(command: &str, session: &Session, other_than: u64) -> u64 {
     wait_for(command, || Some(running(command, session)).filter(|all| all.len() == 1 && all[0] != other_than))[0]
-}
-
-/// Rewrites the seat's record as release 0.1.0 would, which knows no Watcher.
-fn rewrite_as_old(world: &World, change: impl FnOnce(&mut Value)) {
-    let _lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
-    let mut seat: Value = serde_json::from_str(&read(world.seat_file())).unwrap();
-    seat.as_object_mut().unwrap().remove("watcher");
-    change(&mut seat);
-    write(world.seat_file(), seat.to_string());
 }
 
 #[test]
@@ -125,7 +116,7 @@ fn it_ends_with_its_session_though_the_record_went_in_mid_request() {
 #[test]
 fn its_states_go_to_a_bounded_log_that_doctor_names_and_no_words_do() {
     let world = World::new("", "");
-    let log = world.rig.state().join("journals/background.log");
+    let log = world.rig.state().join("logs/background.log");
     write(&log, "earlier\n".repeat(150_000));
     let _session = world.scheduled();
     world.resumed(0);
@@ -141,39 +132,4 @@ fn a_headless_run_has_no_supervisor() {
     command.arg("hook").env("CLAUDE_PID", std::process::id().to_string()).env("CLAUDE_CODE_ENTRYPOINT", "sdk-cli");
     run(&mut command, &json!({"hook_event_name": "SessionStart", "session_id": "s"}).to_string()).ok();
     assert!(world.rig.state().join("seats").exists() && !world.rig.state().join("run").exists());
-}
-
-#[test]
-fn the_watcher_is_made_again_when_an_old_process_has_dropped_it() {
-    let world = World::new("", "[reset]\nidle_deadline = 1");
-    let mut session = world.asked();
-    rewrite_as_old(&world, |_| {});
-    session.show(Screen::Prompt, "draft").unwrap();
-    session.finish(json!({}));
-    world.expect(0, "not_cleared", "draft");
-    world.await_session(|session| session["run_state"] == "owed");
-    rewrite_as_old(&world, |seat| seat["watcher"] = json!({"from": "a later release"}));
-    session.show(Screen::Prompt, "").unwrap();
-    session.await_line(CARRY_ON);
-}
-
-#[test]
-fn a_session_that_the_old_release_had_given_up_on_is_asked_again() {
-    let world = World::new("", "");
-    let mut session = world.working();
-    rewrite_as_old(&world, |seat| seat["session"]["ask"] = json!("spent"));
-    session.work_at(300_000);
-    assert_has(context(&session.work_at(325_000)), ASK);
-}
-
-#[test]
-fn the_old_releases_hidden_commands_are_served_by_the_supervisor() {
-    let world = World::new("", "");
-    let mut session = world.working();
-    session.stop().unwrap();
-    world.cli(&["start-turn", &os::seat_of(session.pid()).unwrap().to_string()]).ok();
-    session.await_line("Carry on with the task list");
-    session.again();
-    let id = str_of(&world.resumed(0), "request_id").to_owned();
-    ["restore-goal", "watchdog"].iter().for_each(|command| drop(world.cli(&[command, &id]).ok()));
 }

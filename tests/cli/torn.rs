@@ -7,9 +7,11 @@ use serde_json::json;
 use crate::common::*;
 
 const LATER: &str = "and then the lexer";
+const INCOMPLETE: &str = "Some could not be kept";
 
-/// Resets twice, tears the files that `is_torn` picks, and resumes the last session in a new process.
-fn assert_goes_on(what: &str, keep_half: bool, is_torn: impl Fn(&Path) -> bool) {
+/// Resets twice, has `tear` change the files that `is_torn` picks, and resumes the last session in a new process. Returns
+/// the handoff of that session's reset.
+fn handoff_after(is_torn: impl Fn(&Path) -> bool, tear: impl Fn(&str) -> String) -> (World, String) {
     let world = World::new("", "");
     let mut session = world.scheduled();
     world.resumed(0);
@@ -20,30 +22,47 @@ fn assert_goes_on(what: &str, keep_half: bool, is_torn: impl Fn(&Path) -> bool) 
     let state = world.rig.state();
     wait_for("the supervisor to end", || files_under(&state.join("run")).is_empty().then_some(()));
     let files = Vec::from_iter(files_under(&state).into_iter().filter(|file| is_torn(file)));
-    assert!(!files.is_empty(), "{what}");
-    for file in files {
-        let bytes = std::fs::read(&file).unwrap();
-        write(&file, &bytes[..if keep_half { bytes.len() / 2 } else { 0 }]);
-    }
+        assert!(!files.is_empty());
+    files.iter().for_each(|file| write(file, tear(&read(file))));
     let mut again = world.rig.start().unwrap();
     again.fire("SessionStart", json!({"source": "resume", "session_id": latest})).unwrap();
     again.again();
     let is_it = |request: &serde_json::Value| request["session_id"] == latest && request["outcome"] == "resumed";
-    let handoff = read(file_of(&wait_for(what, || world.requests().into_iter().find(is_it)), "handoff.md"));
-    assert!([PROMPT, LATER, "this is reset 3;"].iter().all(|part| handoff.contains(part)), "{what}: {handoff}");
-    assert_eq!(world.session()["chain_id"], chain, "{what}");
+        let request = wait_for("the reset", || world.requests().into_iter().find(is_it));
+    assert_eq!(world.session()["chain_id"], chain);
+    let handoff = read(file_of(&request, "handoff.md"));
+    (world, handoff)
+}
+
+fn is_log(file: &Path) -> bool {
+    file.ends_with("log.jsonl")
+}
+
+fn is_whole(handoff: &str) -> bool {
+    [PROMPT, LATER, "this is reset 3;"].iter().all(|part| handoff.contains(part)) && !handoff.contains(INCOMPLETE)
 }
 
 #[test]
-fn a_torn_file_of_a_request_loses_no_word() {
-    for (index, name) in ["words.json", "request.json", "learnt.json", "stop.json", "ack.json"].iter().enumerate() {
-        assert_goes_on(name, index % 2 == 0, |file| file.ends_with(name));
+fn a_torn_file_other_than_the_log_loses_no_word() {
+    for share in [0, 2] {
+        let (_, handoff) = handoff_after(|file| !is_log(file), |text| text.chars().take(text.len() * share / 4).collect());
+        assert!(is_whole(&handoff), "{handoff}");
     }
 }
 
 #[test]
-fn torn_links_claims_chains_and_seats_are_made_again() {
-    for (index, dir) in ["links", "claims", "chains", "seats"].iter().enumerate() {
-        assert_goes_on(dir, index % 2 == 1, |file| file.parent().unwrap().ends_with(dir));
+fn a_torn_last_line_of_the_log_is_dropped_in_silence() {
+    for tail in ["{\"format\":2,\"at", "\0\0\0\0"] {
+        let (world, handoff) = handoff_after(is_log, |text| format!("{text}{tail}"));
+        assert!(is_whole(&handoff), "{handoff}");
+        assert_eq!(world.status()["warnings"], json!([]));
     }
+}
+
+#[test]
+fn damage_elsewhere_in_the_log_is_skipped_and_told() {
+    let spoil = |line: &str| if line.contains("Port the parser; keep") { "\0\0\0\n".into() } else { format!("{line}\n") };
+    let (world, handoff) = handoff_after(is_log, |text| text.lines().map(spoil).collect());
+    [LATER, INCOMPLETE].iter().for_each(|part| assert_has(&handoff, part));
+    assert_has(&world.status()["warnings"], "log.jsonl");
 }

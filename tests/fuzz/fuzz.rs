@@ -45,7 +45,7 @@ fn transcripts(input: &[u8]) {
         |inputs: &transcript::TranscriptInputs| Vec::from_iter(inputs.prompts.iter().map(|prompt| prompt.text.clone()));
     assert_eq!(words(&followed), words(&whole), "where a write ends makes no difference");
     transcript::digest(path).unwrap();
-    transcript::ends_interrupted(path, true);
+    transcript::end_of_turn(path, true);
     transcript::first_reply(path);
 }
 

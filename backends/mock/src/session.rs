@@ -133,9 +133,11 @@ impl Session {
     /// The agent writes its checkpoint to the inbox.
     pub fn checkpoint(&mut self, json: &str) -> io::Result<Value> {
         let inbox = self.host.site.state().join(format!("inbox/{}.json", self.id()?));
+                let [before, after, batch] = events::tool_call("Write", &json!({"file_path": inbox, "content": json}), &Value::Null);
+        self.fire(before.0, before.1)?;
         fs_err::create_dir_all(self.host.site.state().join("inbox"))?;
         fs_err::write(&inbox, json)?;
-        self.tool("Write", json!({"file_path": inbox, "content": json}), Value::Null)
+        self.fire(after.0, after.1).and_then(|_| self.fire(batch.0, batch.1))
     }
 
     /// The agent ends its turn, with nothing in the background.

@@ -15,10 +15,12 @@ use std::path::Path;
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::place::Mode;
 use ctxswitch_rules::reset::Request;
-use ctxswitch_rules::seat::Session;
+use ctxswitch_rules::seat::{Fact, Session};
 use ctxswitch_rules::watcher::UsageLimit;
 use ctxswitch_rules::{QueuedClear, SessionId, Time, texts};
 use row::{Kind, REPLY_MARKERS, Row, TURN_MARKERS};
+
+use crate::{failure, lossy};
 
 pub use digest::{digest, digest_after};
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
@@ -64,15 +66,23 @@ pub fn skip_to_end(session: &mut Session) {
     session.transcript_read = file.map_or(session.transcript_read, |file| file.len());
 }
 
-/// For a turn that began and is over, with no hook at its end: whether the user ended it with Esc. Some versions fire
-/// no hook for that.
+/// How a turn has ended, if that was by Esc or an API error. Some versions fire no hook on Esc, and any hook can be killed.
 ///
 /// Esc before any reply leaves no row either, so a line of ours that was never answered counts too.
-pub fn ends_interrupted(path: &Path, is_in_turn: bool) -> bool {
-    let users_text = |row: Row<'_>| row::text_of(row.message.content).filter(|_| row.kind == Kind::User);
-    let last = find_last(path, MAX_SEARCH, &TURN_MARKERS, |row| row.is_of_a_turn().then(|| users_text(row)));
-    last.flatten()
-        .is_some_and(|text| text.starts_with(inputs::INTERRUPTED) || (is_in_turn && texts::is_own_line(&text)))
+pub fn end_of_turn(path: &Path, is_in_turn: bool) -> Option<Fact> {
+    let read = |row: Row<'_>| match row::text_of(row.message.content)? {
+                text if row.is_api_error_message => Some(Fact::Failed(failure::read(lossy::text(row.error), Some(text), None))),
+        text => (row.kind == Kind::User
+            && (text.starts_with(inputs::INTERRUPTED) || (is_in_turn && texts::is_own_line(&text))))
+        .then_some(Fact::Interrupted),
+    };
+    find_last(path, MAX_SEARCH, &TURN_MARKERS, |row| row.is_of_a_turn().then(|| read(row)))?
+}
+
+/// Whether a prompt with this line in it has reached the model.
+pub fn has_prompt(path: &Path, line: &str) -> bool {
+    let look = |row: Row<'_>| row::text_of(row.message.content).filter(|text| row.kind == Kind::User && text.contains(line));
+    find_first(path, &["\"user\""], look).is_some()
 }
 
 fn find_last<T>(path: &Path, bytes: u64, markers: &[&str], mut look: impl FnMut(Row<'_>) -> Option<T>) -> Option<T> {
@@ -166,6 +176,12 @@ pub fn has_conversation(path: &Path) -> bool {
     find_first(path, &TURN_MARKERS, |row| row.is_of_a_turn().then_some(())).is_some()
 }
 
+/// Whether one is a copy of the other, as a fork's is.
+pub fn begin_alike(one: &Path, other: &Path) -> bool {
+    let first = |path| find_first(path, &REPLY_MARKERS, |row| row.message.id.filter(|_| row.is_from_model()).map(String::from));
+    first(one).is_some_and(|id| Some(id) == first(other))
+}
+
 pub fn has_reply(path: &Path) -> bool {
     find_first(path, &REPLY_MARKERS, |row| row.is_from_model().then_some(())).is_some()
 }
@@ -175,7 +191,7 @@ pub fn first_reply(path: &Path) -> Option<Tokens> {
     find_first(path, &REPLY_MARKERS, |row| row.reading()).map(|reading| reading.tokens)
 }
 
-/// The same for a session that is on record.
+/// The size of a recorded session's context at its first reply.
 pub fn baseline(session: &Session) -> Option<Tokens> {
     first_reply(session.transcript.as_ref()?)
 }

@@ -64,7 +64,9 @@ pub struct Row<'a> {
     timestamp: Option<&'a str>,
     pub is_sidechain: bool,
     pub is_meta: bool,
-    is_api_error_message: bool,
+        pub is_api_error_message: bool,
+    /// The kind of an API error. Other rows have other things here.
+    pub error: Option<&'a RawValue>,
     pub quota_limits: Option<Quota>,
     pub is_compact_summary: bool,
     pub origin: Option<Sender<'a>>,
@@ -146,7 +148,7 @@ impl<'a> Row<'a> {
         Self::parse_any(line, markers).filter(|row| !row.is_sidechain)
     }
 
-    /// The same, for a subagent's row too.
+    /// Parses a row of any thread, if it holds one of `markers`.
     pub fn parse_any(line: &'a [u8], markers: &[&str]) -> Option<Self> {
         let marked = markers.iter().any(|marker| memmem::find(line, marker.as_bytes()).is_some());
         marked.then(|| serde_json::from_slice::<Self>(line).ok()).flatten()

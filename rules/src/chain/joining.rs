@@ -2,7 +2,7 @@
 
 use super::record::Chain;
 use super::request::RequestRecord;
-use crate::reset::{FirstPrompt, Request};
+use crate::reset::FirstPrompt;
 use crate::seat::{HandoffProgress, Seat};
 
 impl Seat {
@@ -20,15 +20,15 @@ impl Seat {
             ..HandoffProgress::new(id, chain.resets().max(1))
         };
         session.successor = remembered.cloned().map(settled);
-        creator.into_iter().for_each(|creator| self.note_creator(&creator.request));
+        creator.into_iter().for_each(|creator| self.note_creator(creator));
     }
 
     /// A launched session is about to get its first line. It needs no acknowledgment.
-    pub fn note_creator(&mut self, request: &Request) {
+    pub fn note_creator(&mut self, RequestRecord { request, is_overtaken, ack, .. }: &RequestRecord) {
         let has_own_line =
             request.launch.as_ref().is_some_and(|launch| !matches!(launch.prompt, FirstPrompt::Given(_)));
         let submitted = !(has_own_line && request.progress.end.is_none());
-        self.session.successor =
-            Some(HandoffProgress { submitted, has_been_read: true, ..HandoffProgress::of(request) });
+                let is_outdated = *is_overtaken && ack.is_none();
+        self.session.successor = Some(HandoffProgress { submitted, has_been_read: true, is_outdated, ..HandoffProgress::of(request) });
     }
 }

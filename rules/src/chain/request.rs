@@ -16,7 +16,9 @@ pub enum RequestEvent {
     Progressed(Box<Progress>),
     Stopped(StopRecord),
     WorkMarked(WorkMark),
-    /// The hash of a handoff that was written again after the clear.
+        /// Its clear waited behind a turn, of which the handoff must tell.
+    Overtaken,
+/// The hash of a handoff that was written again after the clear.
     Rewritten(Sha256),
     /// From inside a launch's new tab: Claude Code's process, or why there is none.
     TabStarted(Result<SeatId, String>),
@@ -85,7 +87,8 @@ pub struct RequestRecord {
     pub tab: Option<Result<SeatId, String>>,
     pub ack: Option<Ack>,
     pub recoveries: Vec<Recovery>,
-    pub is_announced: bool,
+        pub is_overtaken: bool,
+pub is_announced: bool,
     pub is_taken_over: bool,
     pub never_cleared: bool,
 }
@@ -96,6 +99,7 @@ impl RequestRecord {
             Default::default();
         let created = request.progress.new_session.clone();
         Self {
+            is_overtaken: false,
             request,
             created,
             stop,
@@ -124,7 +128,8 @@ impl RequestRecord {
             RequestEvent::Rewritten(hash) => self.rewritten = Some(hash),
             RequestEvent::TabStarted(seat) => self.tab = Some(seat),
             RequestEvent::Acknowledged(ack) => _ = self.ack.get_or_insert(ack),
-            RequestEvent::Announced => self.is_announced = true,
+                        RequestEvent::Overtaken => self.is_overtaken = true,
+RequestEvent::Announced => self.is_announced = true,
             RequestEvent::Recovered(entry)
                 if self.recoveries.last().is_some_and(|last| last.finding == entry.finding) => {}
             RequestEvent::Recovered(entry) => self.recoveries.push(entry),

@@ -74,7 +74,7 @@ impl Chain {
 
         let state = live.map(Live::state);
         let phase = match live {
-            Some(live) => match Phase::of(&live.seat, state == Some(State::Dialog), last_words.as_deref()) {
+            Some(live) => match Phase::of(&live.seat, live.has_dialog(), last_words.as_deref()) {
                 // A prompt that was blocked, and a turn whose last hook failed, are on record as running for ever.
                 Phase::Working if live.activity.is_some_and(|it| it != Activity::Busy) && !live.has_wake_up => {
                     Phase::Idle
@@ -108,11 +108,15 @@ impl Chain {
 }
 
 impl Live {
-    pub fn state(&self) -> State {
+        fn has_dialog(&self) -> bool {
+        self.activity.map_or(self.seat.session.dialog, |activity| activity == Activity::Waiting)
+    }
+
+pub fn state(&self) -> State {
         let Seat { session, watcher, paused, .. } = &self.seat;
         match watcher.reset_state() {
             _ if self.receipt.as_ref().is_some_and(|it| it.end.is_none()) && !watcher.is_retrying() => State::Resetting,
-            _ if self.activity.map_or(session.dialog, |activity| activity == Activity::Waiting) => State::Dialog,
+                        _ if self.has_dialog() => State::Dialog,
             _ if session.failure.is_some() => State::ApiError,
             _ if *paused => State::Paused,
             ResetState::Due(_) | ResetState::Draining { .. } | ResetState::Asked(_) => State::Asked,
@@ -128,7 +132,7 @@ impl Live {
             || session.has_unread_handoff()
             || matches!(watcher.reset_state(), ResetState::Barred { .. });
         let attention = match (self.state(), &self.receipt, self.seat.attention(self.limit)) {
-            (State::Dialog, ..) => Some(Attention::for_answer("a dialog is waiting", "Answer it in the session.")),
+                        _ if self.has_dialog() => Some(Attention::for_answer("a dialog is waiting", "Answer it in the session.")),
             (State::Resetting, Some(latest), said) => {
                 about(latest).map(|it| Attention::new(it, latest.advice())).or(said)
             }

@@ -3,28 +3,49 @@
 use std::sync::Arc;
 
 use super::driver::{Driver, creator, log_for};
-use super::revival;
+use super::{revival, schedule};
 use super::storage::{Logs, Seats, Sought, Storage};
 use super::world::{Opening, Original, Waker, World};
 use crate::chain::{Chain, ChainId, Event, Parentage, RequestEvent, RequestRecord, SaidKind, SessionEvent};
 use crate::error::Result;
 use crate::handoff::Memory;
 use crate::hash::Sha256;
-use crate::reset::{FirstPrompt, Stage};
-use crate::seat::{Fact, Report, Start};
+use crate::reset::FirstPrompt;
+use crate::seat::{Essentials, Fact, Report, Start};
 use crate::watcher::{Errand, Input, Message};
 use crate::{RequestId, SessionId};
 
 impl<W: World> Driver<'_, W> {
-    /// Puts a session that is new to this process in the chain that the logs have it in.
-    pub(super) fn find_chain(&mut self) {
+        /// The seat runs this session now. `start` is what its SessionStart says, if that is how we know.
+    pub(super) fn arrive(&mut self, session: SessionId, start: Option<Start>, mut original: Option<Original>) {
+        let interactive = self.seat.place.interactive;
+        if self.seat.session.id != session {
+                        // A fork's original begins alike too, and the user can go back to that.
+            let is_older = |chain: Arc<Chain>| {
+                chain.sessions.get(&session).is_some_and(|it| it.parentage.copy_of.as_ref() != Some(&self.seat.session.id))
+            };
+            let is_fork = start.is_none() && interactive && self.world.is_copy(&session, &self.seat.session);
+            if is_fork && !self.store.find_chain(Sought::Session(&session)).is_some_and(is_older) {
+                original = Some(Original::Moved(self.seat.clone().into()));
+            }
+            self.seat.enter(session, start);
+        }
+        // Nothing can be on record of a session that a clear has just begun.
+        (interactive && start != Some(Start::Clear)).then(|| self.find_chain());
+        if let Err(error) = original.map_or(Ok(()), |original| self.follow_fork(original)) {
+            self.tell_user(format!("this fork may lack your earlier words at its next reset: {error}"));
+        }
+    }
+
+    /// Puts the session in the chain that the logs have it in.
+    fn find_chain(&mut self) {
         let Some(chain) = self.store.find_chain(Sought::Session(&self.seat.session.id)) else { return };
         let (creator, is_known) =
             (creator(self.store, &chain, &self.seat), chain.sessions.contains_key(&self.seat.session.id));
         match creator.as_deref().filter(|creator| !is_known && !creator.request.continues_chain()) {
             // A launch that leaves its caller running begins a chain of its own.
-            Some(RequestRecord { request, .. }) => {
-                self.seat.note_creator(request);
+                        Some(record @ RequestRecord { request, .. }) => {
+                self.seat.note_creator(record);
                 let memory = (!request.is_foreign()).then(|| chain.memory_at(Some(&request.id)));
                 let _ = self.inherit(Some(&request.id).zip(memory.as_ref()), Vec::new());
             }
@@ -52,7 +73,8 @@ impl<W: World> Driver<'_, W> {
         let events = Vec::from_iter(
             [SessionEvent::Began(parentage)].into_iter().chain(said).map(|it| Event::Session(id.clone(), it)),
         );
-        self.store.append(&chain.id, |_| Ok(events.clone()))?;
+        // A hook that was killed may have got this far.
+        self.store.append(&chain.id, |chain| Ok(if chain.sessions.contains_key(&id) { Vec::new() } else { events.clone() }))?;
         let chain = self.store.chain(&chain.id)?;
         self.seat.join(&chain, creator(self.store, &chain, &self.seat).as_deref());
         self.must_wake = true;
@@ -60,7 +82,7 @@ impl<W: World> Driver<'_, W> {
     }
 
     /// Gives a fork the past of its original.
-    pub(super) fn follow_fork(&mut self, original: Original) -> Result<()> {
+        fn follow_fork(&mut self, original: Original) -> Result<()> {
         let original = match original {
             Original::Moved(original) => original,
             Original::Copied(of) => {
@@ -79,20 +101,18 @@ impl<W: World> Driver<'_, W> {
             }
         };
         let of = &original.session;
-        log_for(self.world, &original, |_| Ok(Vec::new()))?;
-        let chain = self.store.chain(&of.chain)?;
-        self.move_to(
-            &chain,
-            Parentage { created_by: chain.creator_of(&of.id).cloned(), copy_of: Some(of.id.clone()), planned_in: None },
-        )?;
-        self.seat.paused = original.paused;
-        self.seat.session.note_cost(of.cost_usd);
-        if of.awaited_bootstrap().is_some() || of.has_unread_handoff() {
-            self.seat.session.successor.clone_from(&of.successor);
-        }
-        original.watcher.input_for_fork().map_or(Ok(()), |input| self.feed(input))?;
+                let moved = log_for(self.world, &original, |_| Ok(Vec::new())).and_then(|()| {
+            let (chain, copy_of) = (self.store.chain(&of.chain)?, Some(of.id.clone()));
+            self.move_to(&chain, Parentage { created_by: chain.creator_of(&of.id).cloned(), copy_of, planned_in: None })
+        });
+        // It takes the work over even if the log cannot say so yet.
+        let session = &mut self.seat.session;
+        (session.chain, session.successor) = (of.chain.clone(), of.successor.clone());
+        session.tally = session.tally.most_of(of.tally);
+        session.note_cost(of.cost_usd);
+        Essentials::of(&original).restore(&mut self.seat);
         self.world.pass_tasks(&original.place.project, original.id, self.seat.id)?;
-        Ok(self.world.wake(original.id, Waker::Anyone)?)
+                moved.and(Ok(self.world.wake(original.id, Waker::Anyone)?))
     }
 
     /// "Yes, clear context" on a plan looks like the user's own clear, until the new transcript shows the plan. The
@@ -167,13 +187,7 @@ impl<W: World> Driver<'_, W> {
     /// A session has been started or resumed.
     pub(super) fn after_resume(&mut self) -> Result<()> {
         let (chain, id) = (self.chain()?, &self.seat.session.id);
-        // If its process ended while a clear was in doubt, that clear can no longer come.
-        if let Some(record) =
-            chain.claimant_of(id).filter(|record| record.may_have_cleared() && record.created.is_none())
-            && record.request.launch.is_none()
-            && record.request.progress.stage() < Stage::Cleared
-            && !self.store.is_alive(record.request.seat)
-        {
+                if let Some(record) = chain.claimant_of(id).filter(|record| schedule::has_outlived_its_clear(self.store, record)) {
             self.store.log_of_request(&record.request.id, RequestEvent::NeverCleared)?;
         }
         if let Some((latest, request)) = chain.last_successor_of(id) {
@@ -204,7 +218,10 @@ impl<W: World> Driver<'_, W> {
         let cost = before.as_ref().filter(|before| before.session.id == id).and_then(|before| before.session.cost_usd);
         self.seat.session.note_cost(cost);
         let Some(cut) = revival::cut_short_after(self.store, &chain, || before.clone()) else { return Ok(()) };
-        self.seat.paused |= chain.seats.get(&chain.launched.seat).is_some_and(|essentials| essentials.is_paused());
+                if let Some(essentials) = chain.seats.get(&chain.launched.seat) {
+            self.seat.paused |= essentials.is_paused();
+            (essentials.session == id).then(|| self.seat.watcher.outlive(&essentials.watcher));
+        }
         self.owe_unread_handoff(&chain);
         // The background service takes up a turn that it has cut short, but knows of no reset that was under way.
         let goes_on = cut.is_wanted || self.settings.revive || self.world.is_background(&self.seat);

@@ -42,7 +42,9 @@ pub(super) struct Driver<'w, W: World> {
     pub checkpoint: Option<Checkpoint>,
     /// Whether the supervisor has something new to do, or to wait for.
     pub must_wake: bool,
-    /// Whether a request is at work that alone may send.
+        /// What has come of a hook's latest try to wake it.
+    pub woken: Option<std::io::Result<()>>,
+/// Whether a request is at work that alone may send.
     pub is_request_sending: bool,
 }
 
@@ -144,7 +146,8 @@ impl<'w, W: World> Driver<'w, W> {
             reply,
             stop,
             checkpoint,
-            must_wake,
+                        must_wake,
+            woken: None,
             is_request_sending,
         }
     }
@@ -195,13 +198,14 @@ impl<'w, W: World> Driver<'w, W> {
         };
         let (id, essentials) = (self.seat.id, Essentials::of(&self.seat));
         if self.seat.place.interactive && essentials.is_news_after(self.stored.as_ref().map(Essentials::of).as_ref()) {
-            let (reset, run) = essentials.states();
-            tracing::info!(seat = %id, session = %essentials.session, reset, run);
+            
             let is_news = |chain: &Chain| essentials.is_news_after(chain.seats.get(&id));
             let _ = self
                 .log(|chain| Vec::from_iter(is_news(chain).then(|| Event::SeatChanged(id, essentials.clone().into()))));
         }
-        match self.store.save_seat(&mut lock, &self.seat) {
+                // The supervisor then waits for the lock, so a kill cannot come between the change and the word of it.
+        (self.must_wake && self.role == Role::Hook).then(|| self.wake_for_hook());
+match self.store.save_seat(&mut lock, &self.seat) {
             Ok(()) => self.stored = Some(self.seat.clone()),
             Err(_) if self.role == Role::Supervisor => {}
             Err(error) => return Err(error.into()),
@@ -209,7 +213,14 @@ impl<'w, W: World> Driver<'w, W> {
         Ok(())
     }
 
-    /// Ends a command's call.
+        /// One that has been started and is not yet at its post will see all that has been saved by then.
+    pub fn wake_for_hook(&mut self) {
+        if self.woken.is_none() || self.store.is_supervised(self.seat.id) {
+            self.woken = Some(self.world.wake(self.seat.id, Waker::Hook));
+        }
+    }
+
+/// Ends a command's call.
     pub fn close(mut self, done: Result<()>) -> Result<Reply> {
         done.and_then(|()| self.release())?;
         self.must_wake.then(|| self.world.wake(self.seat.id, Waker::Anyone)).transpose()?;

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::reset::{AckBy, Cause};
 use crate::seat::{HandoffProgress, LinesRead};
 use crate::watcher::Message;
-use crate::{RequestId, Sender, text, texts};
+use crate::{Line, RequestId, Sender, text, texts};
 
 /// Claude Code shows no more than 10,000 characters of a hook's message.
 const MAX_SHOWN_REPLY: usize = 9000;
@@ -54,18 +54,24 @@ impl<W: World> Driver<'_, W> {
         }
     }
 
+        fn bootstrap(&self) -> Option<Line> {
+        let id = &self.seat.session.successor.as_ref()?.request;
+        let record = self.own_request(Some(id)).or_else(|| self.store.request(id).ok())?;
+        record.request.bootstrap(&self.store.handoff_path(id)).ok()
+    }
+
     fn is_awaited_bootstrap(&self, prompt: &Prompt) -> bool {
-        let awaited = self
-            .seat
-            .session
-            .successor
-            .as_ref()
-            .filter(|it| !it.submitted && prompt.text.contains(it.request.as_str()));
-        let record =
-            awaited.and_then(|it| self.own_request(Some(&it.request)).or_else(|| self.store.request(&it.request).ok()));
-        let line =
-            record.and_then(|record| record.request.bootstrap(&self.store.handoff_path(&record.request.id)).ok());
-        line.is_some_and(|line| line.as_str() == prompt.unwrapped)
+        self.seat.session.successor.as_ref().is_some_and(|it| !it.submitted && prompt.text.contains(it.request.as_str()))
+            && self.bootstrap().is_some_and(|line| line.as_str() == prompt.unwrapped)
+    }
+
+    /// The bootstrap's own hook can be killed. If that went unnoticed, it would be sent again after the work.
+    pub(super) fn note_unreported_bootstrap(&mut self) {
+        let line = self.seat.session.awaited_bootstrap().and_then(|_| self.bootstrap());
+        if line.is_some_and(|line| self.world.has_prompt(&self.seat.session, &line)) {
+            self.seat.session.successor.iter_mut().for_each(|successor| successor.submitted = true);
+            self.must_wake = true;
+        }
     }
 
     /// A line counts as ours only where we expect it. An imitation stays ordinary input.

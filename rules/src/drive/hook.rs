@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::call::{Heard, Hook, HookKind, Prompt, Reply};
 use super::driver::{Driver, Role, rebuilt};
 use super::storage::{RequestFiles, Seats, Storage};
-use super::world::{Original, Waker, World};
+use super::world::{Original, World};
 use crate::chain::{Event, Happening, SaidKind, SessionEvent};
 use crate::error::{Error, Result};
 use crate::limit::LimitSetting;
@@ -71,8 +71,14 @@ fn open<'w, W: World>(world: &'w W, id: SeatId, hook: &Hook<'_>) -> Result<Optio
     let seat = known.unwrap_or_else(|| Seat::new(id, hook.place.clone(), hook.session.clone(), world.now()));
     // A headless run that is not told apart by its process must not speak for the seat.
     let is_anothers = hook.place.interactive != seat.place.interactive;
-    let is_late =
-        seat.has_left(&hook.session) && seat.session.id != hook.session && !matches!(hook.kind, HookKind::Start(_));
+        // The user can have gone back to that session, and its SessionStart been killed.
+    let has_come_back = || {
+        matches!(hook.kind, HookKind::Prompt | HookKind::Tool)
+            && world.registered(&seat).is_some_and(|entry| entry.session == hook.session)
+    };
+    let is_late = seat.has_left(&hook.session)
+        && seat.session.id != hook.session
+        && !(matches!(hook.kind, HookKind::Start(_)) || hook.is_workers || has_come_back());
     Ok((!is_anothers && !is_late).then(|| (Driver::new(world, Role::Hook, seat, stored, Some(lock)), is_afresh)))
 }
 
@@ -83,13 +89,12 @@ impl<W: World> Driver<'_, W> {
         let start = if let HookKind::Start(start) = hook.kind { Some(start) } else { None };
         self.seat.place.clone_from(hook.place);
         self.seat.follow_wall_clock(now, self.world.uptime());
-        let was_cleared = start.is_none() && interactive && self.adopt_unreported_clear(&hook.session);
-        let is_new_session = is_afresh || self.seat.session.id != hook.session;
-        (self.seat.session.id != hook.session).then(|| self.seat.enter(hook.session.clone(), start));
-        // Nothing can be on record of a session that a clear has just begun.
-        (is_new_session && interactive && start != Some(Start::Clear)).then(|| self.find_chain());
-
-        let mut heard = (hook.read)(&self.seat);
+                let session = if hook.is_workers { self.seat.session.id.clone() } else { hook.session.clone() };
+        let was_cleared = start.is_none() && interactive && self.adopt_unreported_clear(&session);
+                let is_new_session = is_afresh || self.seat.session.id != session;
+        (is_new_session || original.is_some()).then(|| self.arrive(session, start, original));
+        (start.is_none() && hook.kind != HookKind::Prompt).then(|| self.note_unreported_bootstrap());
+let mut heard = (hook.read)(&self.seat);
         if let Fact::Input(sender) = &mut heard.report.fact {
             *sender = if self.is_own_line(&heard.prompt) { Sender::Own } else { *sender };
         }
@@ -109,23 +114,23 @@ impl<W: World> Driver<'_, W> {
             && (is_news || was_cleared || self.stored.is_none() && !is_afresh || self.store.has_lost_supervisor(id))
             && !(start.is_some() && self.world.is_spare(&self.seat));
 
-        let is_shown = hook.kind != HookKind::Other && heard.report.worker.is_none();
-        let acted = if interactive && !is_lost { self.act(heard, hook, original) } else { Ok(()) };
+        let is_shown = hook.kind != HookKind::Other && !hook.is_workers;
+        let acted = if interactive && !is_lost { self.act(heard, hook) } else { Ok(()) };
         is_shown.then(|| self.tell_about_config());
         let fault = acted.as_ref().err().filter(|_| hook.kind == HookKind::Tool);
         let warned = fault.map_or(Ok(()), |error| self.warn_once(&error.in_full()));
         // What happened is recorded even if acting on it failed.
         let saved = self.release();
-        if let Some(Err(error)) = self.must_wake.then(|| self.world.wake(id, Waker::Hook)) {
+                (self.must_wake && self.woken.is_none()).then(|| self.wake_for_hook());
+        if let Some(Err(error)) = self.woken.take() {
             self.tell_once(&format!("the supervisor could not start, so this session cannot be reset: {error}"));
         }
         saved.and(warned).and(acted)
     }
 
-    fn act(&mut self, heard: Heard, hook: &Hook<'_>, original: Option<Original>) -> Result<()> {
-        let is_workers = heard.report.worker.is_some();
+    fn act(&mut self, heard: Heard, hook: &Hook<'_>) -> Result<()> {
         heard.question.iter().for_each(|question| self.keep(SessionEvent::DialogOpened(question.clone())));
-        if is_workers {
+                if hook.is_workers {
             self.look_at_budget();
             return if matches!(heard.report.fact, Fact::ToolBegan(_)) {
                 self.feed(Input::WorkerToolBegan)
@@ -133,9 +138,7 @@ impl<W: World> Driver<'_, W> {
                 Ok(())
             };
         }
-        if let Err(error) = original.map_or(Ok(()), |original| self.follow_fork(original)) {
-            self.tell_user(format!("this fork may lack your earlier words at its next reset: {error}"));
-        }
+        
         let taken_up = self.take_up_chain(&heard.report.fact);
         let answered = heard.answer.map_or(Ok(()), |(kind, text)| self.keep_said(kind, &text, self.seat.updated_at));
         let read = heard.reading.map_or(Ok(()), |reading| self.note_reading(reading));

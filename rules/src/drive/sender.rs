@@ -62,6 +62,7 @@ pub fn intact_bootstrap(world: &impl World, record: &RequestRecord) -> Result<Li
 
 fn bootstrap(world: &impl World, seat: &Seat, record: &RequestRecord) -> SendResult {
     let result = match intact_bootstrap(world, record) {
+        Ok(line) if world.has_prompt(&seat.session, &line) => return SendResult::Sent,
         Ok(line) => submit(world, seat, &line, record.request.policy.evidence),
         Err(why) => SendResult::Held(Reason::new(Cause::Altered, why)),
     };

@@ -11,16 +11,19 @@ use crate::error::{Error, Result};
 use crate::notice::Notice;
 use crate::place::SeatId;
 use crate::restart::Restart;
-use crate::seat::{Essentials, Fact, Report, Seat};
+use crate::seat::{ApiFailure, Essentials, Fact, Outlook, Report, Seat};
 use crate::watcher::{Errand, Input, ResetState, Surroundings, UsageLimit};
-use crate::{Activity, RequestId, SessionId, Uptime};
+use crate::{Activity, RequestId, SessionId, Turn, Uptime};
 
 /// How often to look again while something does not work, or has not settled.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// A fault that lasts this long, while an agent may be waiting for us, is reported.
 const REPORT_AFTER: Duration = Duration::from_secs(5);
-/// Claude Code calls itself idle for a moment when a turn begins. A session must look interrupted for this long.
-const ESC_PROOF: Duration = Duration::from_secs(2);
+/// Claude Code calls itself idle for a moment when a turn begins. A turn must look over for this long.
+const END_PROOF: Duration = Duration::from_secs(2);
+
+/// How long a session that the registry shows gets to fire its SessionStart.
+const START_WAIT: Duration = Duration::from_secs(10);
 
 /// What a supervisor remembers from one look to the next.
 #[derive(Default)]
@@ -31,8 +34,10 @@ pub struct Vigil {
     last: Option<(Seat, Option<Seat>)>,
     /// Whether the Watcher had set a time, which means that something is at stake.
     is_waiting: bool,
-    looks_interrupted_since: Option<Uptime>,
-    failing_since: Option<Uptime>,
+    looks_over_since: Option<Uptime>,
+        /// Since when the registry has shown another session than the record.
+    differs_since: Option<Uptime>,
+failing_since: Option<Uptime>,
     has_reported_failure: bool,
     /// The requests whose outcome has been announced, in case the log cannot say so.
     announced: Vec<RequestId>,
@@ -60,13 +65,17 @@ impl Vigil {
         // Asked first, so that the last look comes after the last hook.
         let is_alive = world.store().is_alive(id);
         let mut driver = Driver::open(world, id, Role::Supervisor)?;
-        if let Some((unsaved, _)) = self.last.take().filter(|(_, stored)| stored.is_some() && *stored == driver.stored)
+                let states = |seat: &Seat| (seat.watcher.reset_state().name(), seat.watcher.run_state().name());
+        let before = self.seat().map(states);
+if let Some((unsaved, _)) = self.last.take().filter(|(_, stored)| stored.is_some() && *stored == driver.stored)
         {
             driver.seat = unsaved;
         }
         let looked = self.serve(&mut driver, is_alive, started_as);
         let released = driver.release();
-        self.last = Some((driver.seat.clone(), driver.stored));
+                let (reset, run) = states(&driver.seat);
+        (before != Some((reset, run))).then(|| tracing::info!(seat = %id, session = %driver.seat.session.id, reset, run));
+self.last = Some((driver.seat.clone(), driver.stored));
         looked.and(released)?;
         (self.is_waiting, self.failing_since, self.has_reported_failure) =
             (driver.reply.wake_at.is_some(), None, false);
@@ -86,9 +95,11 @@ impl Vigil {
         }
         let has_exited = !is_alive || driver.world.is_abandoned(&driver.seat);
         driver.locked(|driver| self.tick(driver, has_exited))?;
-        driver.reply.wake_at = self.looks_interrupted_since.map(|since| since + ESC_PROOF).or(driver.reply.wake_at);
+        driver.reply.wake_at = self.looks_over_since.map(|since| since + END_PROOF).or(driver.reply.wake_at);
 
-        // A reset is not kept waiting for the disk. A process that is starting has still to take over from the one that
+                (is_alive && !self.is_running_request).then(|| driver.update_handoff()).transpose().unwrap_or_default();
+        driver.reply.wake_at = driver.reply.wake_at.into_iter().chain(self.differs_since.map(|since| since + START_WAIT)).min();
+// A reset is not kept waiting for the disk. A process that is starting has still to take over from the one that
         // the log names.
         if !self.is_request_sending(&driver.seat) && !driver.seat.session.is_starting() {
             let restart = is_alive.then(|| started_as(&driver.seat)).flatten();
@@ -99,38 +110,55 @@ impl Vigil {
         Ok(())
     }
 
-    fn tick<W: World>(&mut self, driver: &mut Driver<'_, W>, has_exited: bool) -> Result<()> {
-        let (world, now) = (driver.world, driver.world.uptime());
-        let may_have_missed_clear = match driver.seat.watcher.reset_state() {
-            ResetState::Resetting(id) => driver.store.receipt(id).is_ok_and(|receipt| receipt.end.is_some()),
-            state => matches!(state, ResetState::Barred { .. }),
+        /// A SessionStart hook can fail, and only Claude Code's registry then shows the new session.
+    fn follow_registry<W: World>(&mut self, driver: &mut Driver<'_, W>) {
+        let (seat, now, since) = (&driver.seat, driver.world.uptime(), self.differs_since.take());
+        let is_other = |session: &SessionId| *session != seat.session.id && !seat.has_left(session);
+        let Some(session) = driver.world.registered(seat).map(|entry| entry.session).filter(is_other) else { return };
+        let may_be_cleared = match seat.watcher.reset_state() {
+            ResetState::Resetting(id) if driver.store.receipt(id).is_ok_and(|receipt| receipt.end.is_none()) => return,
+            state => matches!(state, ResetState::Resetting(_) | ResetState::Barred { .. }),
         };
-        if let Some(entry) = may_have_missed_clear.then(|| world.registered(&driver.seat)).flatten() {
-            driver.adopt_unreported_clear(&entry.session);
+        if may_be_cleared && driver.adopt_unreported_clear(&session) {
+        } else if since.is_some_and(|since| now >= since + START_WAIT) {
+            driver.arrive(session, None, None);
+        } else {
+            self.differs_since = since.or(Some(now));
         }
+    }
 
-        // Some versions of Claude Code fire no hook on Esc. In a session that is idle, a turn that is on record as
-        // running, or one that a Stop hook has sent on, may have ended that way. Only the transcript tells.
+fn tick<W: World>(&mut self, driver: &mut Driver<'_, W>, has_exited: bool) -> Result<()> {
+        let (world, now) = (driver.world, driver.world.uptime());
+                self.follow_registry(driver);
+
+        // Some versions of Claude Code fire no hook on Esc, and any hook can be killed. In a session that is idle, a turn
+        // that is on record as running, or one that a Stop hook has sent on, may have ended so. Only the transcript tells.
         let (activity, seat) = (observe(world, &driver.seat).activity, &mut driver.seat);
-        let looks_interrupted = !has_exited
-            && (self.is_waiting || seat.watcher.owed().is_some())
+        let may_have_ended = (self.is_waiting || seat.watcher.owed().is_some() || seat.session.turn == Turn::Running)
             && matches!(activity, Some(Activity::Idle | Activity::Shell))
-            && !seat.session.halted
-            && world.ends_interrupted(&seat.session);
-        let since = self.looks_interrupted_since.take().unwrap_or(now);
-        let input = match looks_interrupted {
+            && !seat.session.halted;
+                // The error that a resumed session ends with is of an earlier process.
+        let is_news = |fact: &Fact| matches!(fact, Fact::Interrupted) || seat.session.turn == Turn::Running || seat.session.counts.stops > 0;
+let since = self.looks_over_since.take().unwrap_or(now);
+        let input = match may_have_ended.then(|| world.end_of_turn(&seat.session)).flatten().filter(is_news) {
             _ if has_exited => Input::Exited,
-            false => Input::Tick,
-            true if now < since + ESC_PROOF => {
-                self.looks_interrupted_since = Some(since);
+            None => Input::Tick,
+            Some(_) if now < since + END_PROOF => {
+                self.looks_over_since = Some(since);
                 Input::Look
             }
-            true => {
-                seat.apply(&Report::of(Fact::Interrupted), world.now());
-                Input::Interrupted
+            Some(fact) => {
+                seat.apply(&Report::of(fact.clone()), world.now());
+                match fact {
+                    // Only a hook can make a request, and the retry's error will fire one.
+                    Fact::Failed(failure) if failure.outlook == Outlook::ContextFull => {
+                        Input::Failed(ApiFailure { outlook: Outlook::Passes, ..failure })
+                    }
+                    Fact::Failed(failure) => Input::Failed(failure),
+                    _ => Input::Interrupted,
+                }
             }
         };
-
         // A headless run never waits for a limit by itself.
         let never_awaited = UsageLimit { is_awaited: false, resets_in: Duration::ZERO, reset_ago: Duration::ZERO };
         let usage_limit = seat.watcher.is_retrying().then(|| world.usage_limit(&seat.session)).flatten();

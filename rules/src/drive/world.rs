@@ -15,9 +15,9 @@ use crate::limit::{Limit, Tokens};
 use crate::notice::Notice;
 use crate::place::{Nomination, Place, SeatId};
 use crate::reset::{self, Launch, Reason, Records, Request, Route};
-use crate::seat::{Ending, Seat, Session, Survey, Threshold};
+use crate::seat::{Ending, Fact, Seat, Session, Survey, Threshold};
 use crate::watcher::{Attention, RetryPolicy, Review, UsageLimit};
-use crate::{Activity, Backend, Delivery, Pid, Probe, RequestId, SessionId, Telemetry, Time, Uptime};
+use crate::{Activity, Backend, Delivery, Line, Pid, Probe, RequestId, SessionId, Telemetry, Time, Uptime};
 
 /// What the rules need of the config.
 #[derive(Debug, Clone, Copy)]
@@ -82,12 +82,15 @@ pub trait World: Clock {
     fn transcript_length(&self, session: &Session) -> Option<u64>;
     /// Whether the model has yet to speak in `session`, with the transcript if there is one.
     fn unanswered(&self, place: &Place, session: &SessionId) -> Option<Option<PathBuf>>;
-    /// Whether Claude Code has queued the request's clear behind a turn, and nobody has taken it back.
+        fn is_copy(&self, id: &SessionId, of: &Session) -> bool;
+/// Whether Claude Code has queued the request's clear behind a turn, and nobody has taken it back.
     fn is_clear_queued(&self, request: &Request) -> bool;
     /// How a session began that may follow an approved plan. `None` while that does not show yet.
     fn opening(&self, session: &Session) -> Option<Opening>;
     fn has_tool_result_since(&self, session: &Session, at: Time) -> bool;
-    fn ends_interrupted(&self, session: &Session) -> bool;
+        fn has_prompt(&self, session: &Session, line: &Line) -> bool;
+    /// The Esc or the API error that it ends with.
+    fn end_of_turn(&self, session: &Session) -> Option<Fact>;
     fn usage_limit(&self, session: &Session) -> Option<UsageLimit>;
     fn last_words(&self, session: &Session) -> Option<String>;
     /// The whole cost of a session of this seat that has ended.

@@ -30,9 +30,10 @@ pub struct FileStamp {
     pub modified: (i64, i64),
 }
 
-/// How many turns and calls of working tools a session has had.
-#[derive(Debug, Clone, Copy)]
+/// How many inputs the model has been given, and how many turns and calls of working tools it has had.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
+    pub delivered: u64,
     pub turns: u64,
     pub work: u64,
 }
@@ -40,10 +41,8 @@ pub(crate) struct Progress {
 /// What the agent knew when it wrote the inbox file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Written {
-    stamp: FileStamp,
-    delivered: u64,
-    turns: u64,
-    work: u64,
+        stamp: FileStamp,
+    at: Progress,
     /// Whether other work ran in the same batch, so that its results were not yet known.
     beside_work: bool,
 }
@@ -57,6 +56,8 @@ pub struct OpenAsk {
     pub(crate) reminded: bool,
     pub(crate) rejections: u8,
     pub(crate) written: Option<Written>,
+        /// The session as it was when a hook last looked at the inbox.
+    pub(crate) looked: Progress,
     /// Whether the agent had stopped by itself when it was asked.
     pub after_stop: bool,
     /// Whether the backend that answered acts from inside Claude Code.
@@ -67,7 +68,7 @@ pub struct OpenAsk {
 }
 
 impl OpenAsk {
-    pub(crate) fn new(because: AskReason, tokens: Tokens) -> Self {
+    pub(crate) fn new(because: AskReason, tokens: Tokens, looked: Progress) -> Self {
         Self {
             because,
             tokens,
@@ -75,6 +76,7 @@ impl OpenAsk {
             reminded: false,
             rejections: 0,
             written: None,
+            looked,
             after_stop: false,
             in_process: false,
             failed_writes: 0,
@@ -88,14 +90,17 @@ impl OpenAsk {
 
     /// Whether there is a checkpoint, and the agent has done no work since.
     pub(crate) fn is_written_at(&self, now: Progress) -> bool {
-        self.written.is_some_and(|written| written.work == now.work)
+        self.written.is_some_and(|written| written.at.work == now.work)
     }
 
-    /// Records the inbox file, and what the agent knew if the file has just changed.
-    pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, delivered: u64, now: Progress, beside_work: bool) {
+        /// Records the inbox file at a hook. If it has changed, it was written by the `batch` of tools that has just ended.
+    /// With no batch, that one's hook was lost, and the agent knew no more than at the last look.
+    pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, now: Progress, batch: Option<(u64, bool)>) {
+        let looked = std::mem::replace(&mut self.looked, now);
+        let (at, beside_work) =
+            batch.map_or((looked, false), |(delivered, beside_work)| (Progress { delivered, ..now }, beside_work));
         if self.written.map(|written| written.stamp) != stamp {
-            self.written =
-                stamp.map(|stamp| Written { stamp, delivered, turns: now.turns, work: now.work, beside_work });
+            self.written = stamp.map(|stamp| Written { stamp, at, beside_work });
             (self.failed_writes, self.write_error) = (0, None);
         }
     }
@@ -106,15 +111,15 @@ impl OpenAsk {
     }
 
     /// What the checkpoint lacks, now that the session has these counts.
-    pub(crate) fn staleness(&self, delivered: u64, now: Progress) -> Vec<String> {
+    pub(crate) fn staleness(&self, now: Progress) -> Vec<String> {
         let faults = self.written.iter().flat_map(|written| {
             [
                 // A `!command` is input too, and only the turn that it starts shows it.
                 (
-                    written.delivered != delivered || written.turns != now.turns,
+                    (written.at.delivered, written.at.turns) != (now.delivered, now.turns),
                     "it is stale: new input reached you after you wrote it",
                 ),
-                (written.work != now.work, "it is stale: you used other tools after you wrote it"),
+                (written.at.work != now.work, "it is stale: you used other tools after you wrote it"),
                 (written.beside_work, "it is stale: it was written in the same batch as other tool calls"),
             ]
         });

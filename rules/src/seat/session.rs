@@ -138,7 +138,7 @@ impl Session {
     }
 
     pub(crate) fn progress(&self) -> Progress {
-        Progress { turns: self.turns, work: self.counts.work }
+        Progress { delivered: self.delivered, turns: self.turns, work: self.counts.work }
     }
 
     /// Whether a prompt has fired its hook and not yet reached the model.
@@ -175,7 +175,12 @@ impl Session {
         !self.has_begun && self.turns == 0 && self.inputs() == 0
     }
 
-    pub fn is_planning(&self) -> bool {
+        /// Whether there is anything that a fork could take over.
+    pub fn has_past(&self) -> bool {
+        self.counts != Counts::default() || self.successor.is_some()
+    }
+
+pub fn is_planning(&self) -> bool {
         self.mode.as_ref().is_some_and(|mode| mode.is("plan"))
     }
 

@@ -77,7 +77,7 @@ impl Watcher {
     pub(super) fn ask_at_boundary(&mut self, batch: Batch, step: &mut Step<'_>) {
         let seen = step.seen;
         if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset {
-            ask.note_inbox(seen.around.inbox, batch.delivered, seen.session.progress(), batch.several_with_work);
+            ask.note_inbox(seen.around.inbox, seen.session.progress(), Some((batch.delivered, batch.several_with_work)));
             if let Some(result) = batch.write_result.filter(|_| !ask.is_written()) {
                 (ask.failed_writes, ask.write_error) = (ask.failed_writes + 1, Some(result));
             }
@@ -108,9 +108,7 @@ impl Watcher {
     pub(super) fn ask_at_stop(&mut self, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
         let wants_nudge = self.wants_nudge(seen);
-        if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset {
-            ask.note_inbox(seen.around.inbox, session.delivered, session.progress(), false);
-        }
+        
         if self.cancel_if_held(step) || self.drain(step) {
             return;
         }
@@ -167,9 +165,13 @@ impl Watcher {
         self.prepare_ask(because, step);
     }
 
-    fn prepare_ask(&self, because: AskReason, step: &mut Step<'_>) {
-        // Once more, in case that could not be written when it was found out.
+        /// Once more, in case that could not be written when it was found out.
+    pub(super) fn release_claim(&self, step: &mut Step<'_>) {
         step.effects.extend(self.never_cleared.clone().map(Effect::ReleaseClaim));
+    }
+
+    fn prepare_ask(&self, because: AskReason, step: &mut Step<'_>) {
+        self.release_claim(step);
         step.emit(Effect::PrepareAsk(because));
     }
 
@@ -201,7 +203,7 @@ impl Watcher {
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
                 let is_at_rest = after_stop && seen.workers.is_empty() && seen.around.finished_tasks.is_none();
                 self.was_at_rest = is_at_rest.then_some(seen.session.counts);
-                let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens()) };
+                let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens(), seen.session.progress()) };
                 (self.reset, self.was_asked, self.pending_cancellation, self.idle_since) =
                     (ResetState::Asked(ask), true, None, None);
                 self.begin_draining(step);
@@ -266,7 +268,7 @@ impl Watcher {
     }
 
     /// Whether the agent has stopped its work for an ask, and only its Stop hook would take things further.
-    pub(super) fn awaits_turn_end(&self) -> bool {
+    pub(crate) fn awaits_turn_end(&self) -> bool {
         match self.reset {
             ResetState::Asked(_) => true,
             ResetState::Due(_) => self.was_asked && self.owed().is_none(),
@@ -279,7 +281,7 @@ impl Watcher {
         let is_idle = matches!(step.seen.around.activity, Some(Activity::Idle | Activity::Shell));
         let may_be_idle = !step.seen.workers.is_empty() && step.seen.session.tools.is_empty();
         match self.reset {
-            _ if matches!(self.run, RunState::NeedsUser(_)) || self.awaits_retry() => self.idle_since = None,
+            _ if self.needs_user() || self.awaits_retry() => self.idle_since = None,
             ResetState::Draining { .. } => _ = self.drain(step),
             _ if (self.awaits_turn_end() || self.awaits_nudge(step.seen)) && (is_idle || may_be_idle) => {
                 let wait = if is_idle { REALLY_IDLE } else { step.policy.long_silence() };
@@ -298,7 +300,7 @@ impl Watcher {
     pub(super) fn examined(&mut self, result: Result<Status, Vec<String>>, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
         let ResetState::Asked(ask) = &mut self.reset else { return };
-        let stale = ask.staleness(session.delivered, session.progress());
+        let stale = ask.staleness(session.progress());
         // With tasks left on the list, `done` is only about the last one.
         let has_tasks = seen.around.finished_tasks.is_some() && !seen.is_held_by_user();
         let is_final = |status: &Status| *status == Status::Waiting || (*status == Status::Done && !has_tasks);

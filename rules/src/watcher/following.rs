@@ -32,18 +32,7 @@ impl Watcher {
         }
     }
 
-    /// What a copy of this session must be fed when it takes the work over, so that it does not stay stopped for us.
-    pub fn input_for_fork(&self) -> Option<Input> {
-        match (&self.reset, self.owed()) {
-            // The request's end then says whether the copy is to carry on, or is retired too.
-            (ResetState::Resetting(id) | ResetState::Retired(id), _) => Some(Input::Scheduled(id.clone())),
-            (_, Some(owed)) => Some(Input::Delegated(owed.errand)),
-            _ if self.requested => Some(Input::Requested { idle: false }),
-            _ => None,
-        }
-    }
-
-    /// This runs before every input, so the end of a request cannot be missed, whoever was killed when.
+        /// This runs before every input, so the end of a request cannot be missed, whoever was killed when.
     pub(super) fn follow_request(&mut self, input: &Input, step: &mut Step<'_>) {
         let (ResetState::Resetting(id), Some(request)) = (&self.reset, &step.seen.around.request) else { return };
         let id = id.clone();
@@ -92,7 +81,7 @@ impl Watcher {
             if let Some(status) = request.declared.filter(|_| !is_asked_again) {
                 self.pending_cancellation = None;
                 if !self.awaits_retry() {
-                    self.run = Self::run_after(status);
+                    self.run = if session.turn == Turn::Running { RunState::Working } else { Self::run_after(status) };
                 }
             }
         }

@@ -24,8 +24,8 @@ impl Watcher {
 
     /// Whether an error is being retried, with nothing else in the way.
     pub fn waits_only_for_api(&self) -> bool {
-        let held = self.owed().and_then(|owed| owed.held.as_ref());
-        self.outage.is_some() && held.is_none_or(|held| matches!(held.cause, Cause::Busy | Cause::ApiError))
+                let held = self.owed().filter(|owed| owed.is_held_back()).and_then(|owed| owed.held.as_ref());
+        self.outage.is_some() && held.is_none_or(|held| held.cause == Cause::ApiError)
     }
 
     /// Up to half of `wait` more, and up to two seconds for a short one, so that sessions do not all try at once.
@@ -45,7 +45,7 @@ impl Watcher {
         let stopped = format!("an API error ({kind}) has stopped the session: {message}");
         if !(can_pass && policy.enabled && step.now.since(since) < policy.give_up) {
             let tried = if failures > 0 { format!(", and {failures} retries have not helped") } else { String::new() };
-            return step.effects.extend((!is_forced).then(|| Effect::Notify(stopped + &tried)));
+            return step.effects.extend((!is_forced || failures > 0).then(|| Effect::Notify(stopped + &tried)));
         }
         let wait = policy.first_wait.saturating_mul(1 << failures.min(16)).min(LONGEST_WAIT.max(policy.first_wait));
         let least = if outlook == Outlook::UsageLimit { TRANSCRIPT_LAG } else { Duration::ZERO };

@@ -55,6 +55,28 @@ pub struct Watcher {
     pub(super) life: Option<Life>,
 }
 
+/// The part of a Watcher that the log keeps.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WatcherGist {
+    reset: ResetState,
+    run: RunState,
+        was_asked: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cancellation: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    outage: Option<Outage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    braking: Option<Braking>,
+}
+
+impl WatcherGist {
+        /// A change of this is worth a line of the log.
+    pub(crate) fn outline(&self) -> impl PartialEq + use<> {
+        let failures = self.outage.as_ref().map(|outage| outage.failures);
+        (self.reset.name(), self.run.name(), self.was_asked, self.cancellation.is_some(), failures, self.braking.is_some())
+    }
+}
+
 /// Why a reset will not come, as the agent was told it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Told {
@@ -148,7 +170,7 @@ pub struct Owed {
     /// Whether a blocked Stop should have continued the turn already. Another hook can overrule that.
     pub after_block: bool,
     /// Whether no turn has shown for so long that only running agents can be keeping Claude Code busy.
-    pub(super) overdue: bool,
+        pub overdue: bool,
     /// Whether the user has asked for it, so that it goes out in spite of Esc or `pause`.
     pub by_user: bool,
     /// Whether the user knows that the agent is stopped.
@@ -224,17 +246,43 @@ impl Watcher {
         Self { keep_going: self.keep_going, ..Self::new(session) }
     }
 
-    /// One of which only the two states are known. An ask is made again, since its answer can no longer be judged.
-    pub fn restored(session: SessionId, reset: ResetState, run: RunState) -> Self {
-        let was_asked = matches!(reset, ResetState::Asked(_) | ResetState::Draining { .. } | ResetState::Resetting(_));
-        let mut watcher = Self { reset, run, was_asked, ..Self::new(session) };
-        if let Some(because) = watcher.open_ask().map(|ask| ask.because) {
-            (watcher.reset, watcher.requested) = (ResetState::Due(because), because == AskReason::Requested);
+        pub(crate) fn gist(&self) -> WatcherGist {
+                let unconfirmed = || Some(self.delivery_unconfirmed.as_ref()?.why.clone());
+        WatcherGist {
+            reset: self.reset.clone(),
+            run: self.run.clone(),
+            was_asked: self.was_asked,
+            cancellation: self.pending_cancellation.clone().or_else(unconfirmed),
+            outage: self.outage.clone(),
+            braking: self.braking.clone(),
         }
-        watcher
     }
 
-    pub fn reset_state(&self) -> &ResetState {
+    /// An ask is made again, since its answer can no longer be judged.
+    pub(crate) fn restored(session: SessionId, gist: WatcherGist) -> Self {
+        let WatcherGist { reset, run, was_asked, cancellation: pending_cancellation, outage, braking } = gist;
+        let reset = match reset {
+            ResetState::Asked(ask) | ResetState::Draining { ask, .. } => ResetState::Due(ask.because),
+            other => other,
+        };
+                // How many replies it has had since is unknown, so the next is its last.
+        let braking = braking.map(|braking| Braking { replies: u8::MAX - 1, ..braking });
+let requested = reset == ResetState::Due(AskReason::Requested);
+                let run = match run {
+            RunState::Gone => RunState::Idle,
+            RunState::Owed(owed) => RunState::Owed(Owed { reported: false, ..owed }),
+            other => other,
+        };
+        Self { reset, run, requested, was_asked, pending_cancellation, outage, braking, ..Self::new(session) }
+    }
+
+        /// For a session that goes on in a new process. Its agent may still expect the reset that was under way in the old one.
+    pub(crate) fn outlive(&mut self, old: &WatcherGist) {
+        let cut_short = || old.was_asked.then(|| "Claude Code ended before it".into());
+        self.pending_cancellation = old.cancellation.clone().or_else(cut_short);
+    }
+
+pub fn reset_state(&self) -> &ResetState {
         &self.reset
     }
 
@@ -246,7 +294,11 @@ impl Watcher {
         if let RunState::Owed(owed) = &self.run { Some(owed) } else { None }
     }
 
-    pub fn is_retrying(&self) -> bool {
+        pub fn needs_user(&self) -> bool {
+        matches!(self.run, RunState::NeedsUser(_))
+    }
+
+pub fn is_retrying(&self) -> bool {
         self.outage.is_some()
     }
 

@@ -27,14 +27,14 @@ pub fn if_due(store: &Store) -> Result<()> {
 
 /// A chain is left as it is while an earlier release still answers its hooks. Those of `caller` are known to be ours.
 pub fn run(store: &Store, caller: Option<SeatId>) -> Result<()> {
-    if !store.root().is_dir() {
+        if !["seats", "requests"].iter().any(|dir| store.root().join(dir).is_dir()) {
         return Ok(());
     }
     let _lock = file::lock_dir(store.root())?;
     let (left, taken): (Vec<_>, Vec<_>) = OldSeat::all(store)?.into_iter().partition(|seat| seat.is_anothers(caller));
     taken.iter().for_each(|seat| seat.end_its_processes(store));
 
-    let folder = OldFolder::read(store, &taken)?;
+    let folder = OldFolder::read(store, taken.iter().filter(|it| it.place.interactive).map(|it| it.session.clone()))?;
     let in_use = HashSet::<_>::from_iter(left.iter().map(|old| folder.chain_of(&old.session)));
     let chains = Vec::from_iter(folder.chains().into_iter().filter(|(id, _)| !in_use.contains(id)));
     for (id, sessions) in &chains {

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::seats::OldSeat;
+
 
 /// The files of each session, by their folder and what follows the id.
 const OF_SESSION: [(&str, &str); 8] = [
@@ -128,7 +128,8 @@ impl<'a> OldFolder<'a> {
         names.iter().filter_map(|name| name.strip_suffix(ending)?.parse().ok()).collect()
     }
 
-    pub fn read(store: &'a Store, seats: &[OldSeat]) -> Result<Self> {
+        /// `seated` are the sessions that have a seat's record.
+    pub fn read(store: &'a Store, seated: impl Iterator<Item = SessionId>) -> Result<Self> {
         let requests = store
             .request_ids()
             .unwrap_or_default()
@@ -166,9 +167,7 @@ impl<'a> OldFolder<'a> {
             .ids_in("prompts", ".jsonl")
             .into_iter()
             .filter(|id| !this.lines::<Said>("prompts", id, "jsonl").is_empty());
-        let others = Vec::from_iter(
-            spoken_to.chain(seats.iter().filter(|it| it.place.interactive).map(|it| it.session.clone())),
-        );
+                let others = Vec::from_iter(spoken_to.chain(seated));
         this.sessions.extend(others);
         if !this.sessions.is_empty() {
             for chain in store.chains_since(Time::default(), drop)? {

@@ -11,7 +11,7 @@ use ctxswitch_store::{Seats, Store};
 
 pub fn original_of(store: &Store, fork: &SessionId, own: SeatId, place: &Place) -> Option<Original> {
     let has_moved_here = |seat: &Seat| match seat.id == own {
-        true => seat.session.id != *fork && seat.session.counts != Default::default(),
+        true => seat.session.id != *fork && seat.session.has_past(),
         false => seat.session.transcript.as_deref().and_then(transcript::continued_in).as_ref() == Some(fork),
     };
     let moved = store.seat_ids().ok()?.into_iter().filter_map(|id| store.seat(id).ok()).find(has_moved_here);

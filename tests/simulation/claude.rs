@@ -59,7 +59,7 @@ impl World {
     /// The moment at which we can no longer take a send back.
     pub fn note_send(&mut self, is_clear: bool) {
         self.check_user_wins();
-        let is_unbidden = self.claude.awaits_usage_limit && !self.ledger.user_ran_now;
+        let is_unbidden = self.claude.awaits_usage_limit  && !self.ledger.user_ran_now && !self.ledger.is_blind;
         self.require(!is_unbidden, "usage limit: something was sent while Claude Code waits");
         if let Some(latest) = self.requests.last_mut().filter(|_| is_clear) {
             latest.clear_entered = true;
@@ -149,7 +149,7 @@ impl World {
         {
             self.prompt_hook(sender, kind, None);
         }
-        let joins_turn = joins_turn && !is_behind_clear;
+                let (joins_turn, passes_for_opening) = (joins_turn && !is_behind_clear, passes_for_opening || self.ledger.is_blind);
         self.claude.queue.push_back(Queued { at: self.now, hook, bootstrap, joins_turn, passes_for_opening });
         if !self.claude.busy {
             self.happen(Happening::TurnBegins);
@@ -226,7 +226,7 @@ impl World {
                 self.clear(false);
             }
             Esc if self.claude.in_turn => {
-                (self.ledger.user_halted, self.ledger.pressed_esc) = (true, true);
+                (self.ledger.user_halted, self.ledger.pressed_esc, self.ledger.is_esc_in_doubt) = (true, true, false);
                 (self.claude.mod_saw_esc, self.claude.interrupted_at) = (!self.breaks(Guard::Esc), Some(self.now));
                 // What was queued goes back into the box.
                 self.claude.queue.clear();
@@ -318,7 +318,8 @@ impl World {
             SessionStarts(start) => {
                 self.ledger.has_missed_start =
                     start == Start::Clear && std::mem::take(&mut self.claude.fails_next_start_hook);
-                if !self.ledger.has_missed_start {
+                                self.ledger.is_blind |= self.ledger.has_missed_start;
+if !self.ledger.has_missed_start {
                     self.hook(heard(Fact::Started(start)));
                     (start != Start::Clear).then(|| self.report_mode());
                 }
@@ -360,7 +361,7 @@ impl World {
         let claude = &mut self.claude;
         (claude.busy, claude.in_turn, claude.blocks_in_a_row, claude.interrupted_at) = (true, true, 0, None);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
-        (claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
+                (claude.awaits_usage_limit, claude.failure, self.ledger.awaits_retry) = (false, None, false);
         claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
         // No hook could tell that a line was blocked if other input opens the same turn.
         claude.blocks_next_line &= claude.queue.len() == 1;

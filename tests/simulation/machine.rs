@@ -23,7 +23,7 @@ use ctxswitch_rules::place::{Nomination, Place, SeatId};
 use ctxswitch_rules::reset::{
     self, Cause, Deadline, FirstPrompt, Launch, OldSession, Reason, Records, Request, TabRoute,
 };
-use ctxswitch_rules::seat::{ContextSize, Ending, Seat, Session, Survey, Threshold};
+use ctxswitch_rules::seat::{ContextSize, Ending, Fact, Seat, Session, Survey, Threshold};
 use ctxswitch_rules::watcher::{Attention, RetryPolicy, Review, UsageLimit};
 use ctxswitch_rules::*;
 use serde_json::json;
@@ -111,8 +111,11 @@ impl Clock for Sim<'_> {
 
 fn checkpoint(status: Status) -> Checkpoint {
     static ALL: LazyLock<[Checkpoint; 3]> = LazyLock::new(|| {
-        ["continue", "waiting", "done"]
-            .map(|status| Checkpoint::parse(&crate::common::checkpoint(json!({"status": status}))).unwrap())
+                ["continue", "waiting", "done"].map(|status| {
+            let preparation = json!({"quiescent": true, "active_tools": [], "workers": [], "waits": []});
+            let json = json!({"task": "a", "next_action": "b", "status": status, "preparation": preparation});
+            Checkpoint::parse(&json.to_string()).unwrap()
+        })
     });
     ALL.iter().find(|checkpoint| checkpoint.status == status).unwrap().clone()
 }
@@ -190,7 +193,7 @@ impl drive::World for Sim<'_> {
     fn original_of(&self, fork: &SessionId, seat: SeatId, _: &Place) -> Option<Original> {
         let original = drive::recall_seat(self, seat, self.now()).ok();
         original
-            .filter(|it| it.session.id != *fork && it.session.counts != Counts::default())
+            .filter(|it| it.session.id != *fork && it.session.has_past())
             .map(|seat| Original::Moved(seat.into()))
     }
 
@@ -252,7 +255,11 @@ impl drive::World for Sim<'_> {
         (self.step().agent.tokens == 0).then_some(None)
     }
 
-    fn is_clear_queued(&self, request: &Request) -> bool {
+        fn is_copy(&self, _: &SessionId, of: &Session) -> bool {
+        self.step().agent.copy_of.as_ref() == Some(&of.id)
+    }
+
+fn is_clear_queued(&self, request: &Request) -> bool {
         let world = self.step();
         // The old session's transcript goes on showing one that has run.
         let has_run = world.ledger.was_clear_queued && world.ledger.cleared_from.as_ref() == Some(&request.session);
@@ -269,9 +276,15 @@ impl drive::World for Sim<'_> {
         !self.step().agent.has_unread_handoff
     }
 
-    fn ends_interrupted(&self, _: &Session) -> bool {
+        fn has_prompt(&self, _: &Session, _: &Line) -> bool {
+        self.step().agent.has_bootstrap
+    }
+
+        fn end_of_turn(&self, _: &Session) -> Option<Fact> {
         let world = self.step();
-        world.claude.interrupted_at.is_some_and(|at| at + LAG <= world.now) && !world.breaks(Guard::Esc)
+        let is_interrupted = world.claude.interrupted_at.is_some_and(|at| at + LAG <= world.now) && !world.breaks(Guard::Esc);
+        
+        is_interrupted.then_some(Fact::Interrupted).or(world.claude.failure.clone().map(Fact::Failed))
     }
 
     fn usage_limit(&self, _: &Session) -> Option<UsageLimit> {
@@ -398,6 +411,7 @@ impl drive::World for Sim<'_> {
         let mut world = self.step();
         world.trace(|| format!("    notice: {}", notice.detail));
         world.ledger.reported |= notice.needs_user && !world.breaks(Guard::Notices);
+        world.ledger.was_ever_reported |= world.ledger.reported;
     }
 }
 

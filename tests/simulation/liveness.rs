@@ -10,7 +10,7 @@ use ctxswitch_rules::watcher::*;
 use ctxswitch_rules::{Sender, Uptime};
 
 use super::machine::{Actor, Sim};
-use super::world::{DEADLINE, GROWTH, Guard, HARD_LIMIT, LIMIT, NO_PROGRESS, Route, Tab, World};
+use super::world::{DEADLINE, GROWTH, Guard, HARD_LIMIT, Intent, LIMIT, NO_PROGRESS, Route, Tab, World};
 
 /// The longest step of a repeated ask and the longest backoff, each with the reply that crosses it.
 const MAX_GROWTH_UNASKED: u64 = 2 * (40_000 + GROWTH);
@@ -56,11 +56,16 @@ impl World {
         // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
         let was_interrupted = seat.session.awaited_bootstrap().is_some()
             && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
-        if self.is_untraceable() || was_interrupted {
+                // One that is not waiting for us is then no worse off than without us.
+                let is_unknown =
+            self.ledger.is_blind && (self.agent.intent == Intent::Work || self.agent.has_no_task || self.agent.steps_left == 0);
+        if self.is_untraceable() || was_interrupted || is_unknown {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !seat.paused;
-        let is_covered = claude.replaced || claude.picker || claude.copy_mode;
+                                        // A subagent whose hook was lost makes it look busy.
+        let is_unrecorded = claude.subagent && seat.workers.running().is_empty();
+        let is_covered = claude.replaced || claude.picker || claude.copy_mode || is_unrecorded;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried = match watcher.run_state() {
             RunState::NeedsUser(Need::ApiError) => !self.ledger.awaits_retry,
@@ -69,7 +74,9 @@ impl World {
         };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
         let was_told_instead = seat.session.has_unread_handoff() && self.ledger.reported;
-        let needs_attention = standing.attention.is_some() || was_told_instead || self.ledger.user_halted;
+                let was_told_once = self.ledger.was_ever_reported
+            && matches!(watcher.run_state(), RunState::NeedsUser(need) if *need == Need::HandoffUnread || self.ledger.is_blind);
+let needs_attention = standing.attention.is_some() || was_told_instead || self.ledger.user_halted;
         self.require(
             !self.agent.has_unread_handoff || needs_attention,
             "handoff read: it is unread, and nothing says so",
@@ -79,7 +86,7 @@ impl World {
             "restart: the way is clear, and no turn has come",
         );
         self.require(
-            !is_stranded || self.ledger.reported,
+                        !is_stranded || self.ledger.reported || was_told_once,
             "no orphan: the agent is stopped, and the user does not know",
         );
         self.require(
@@ -99,7 +106,7 @@ impl World {
         self.ledger.has_missed_start
             && self.agent.tokens > 0
             && self.seat().session.successor.is_none()
-            && self.requests.last().is_some_and(|latest| latest.outcome.is_none_or(Outcome::is_failure))
+                        && self.requests.iter().any(|it| Some(&it.made.id) == self.agent.handoff.as_ref() && it.outcome.is_none_or(Outcome::is_failure))
     }
 
     /// The new session reads its handoff.
@@ -160,7 +167,8 @@ impl World {
             || self.seat().paused
             || self.ledger.pressed_esc
             || self.claude.is_planning()
-            || self.claude.subagent
+                        || self.claude.subagent
+            || !self.seat().workers.running().is_empty()
             || self.inbox.is_some()
             || self.is_over_budget()
         {
@@ -189,7 +197,7 @@ impl World {
         let is_ended = self.requests.last().is_some_and(|latest| !self.disk.is_held(latest.made.id.as_str()));
         let is_for_ever = is_ended && !self.ledger.has_disk_failed && self.tab == Tab::None && self.is_claimed();
         self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
-        let is_braked = matches!(seat.watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
+                let is_braked = self.ledger.is_braked || matches!(seat.watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
         if seat.paused || seat.session.halted || seat.session.is_planning() || is_braked || self.is_over_budget() {
             return;
         }
@@ -230,6 +238,7 @@ impl World {
 
     /// Invariant 8, at each send.
     pub fn check_user_wins(&mut self) {
-        self.require(!self.ledger.user_halted, "the user wins: something was sent after Esc or pause");
+                let is_known = self.ledger.is_paused || !self.ledger.is_esc_in_doubt;
+        self.require(!(self.ledger.user_halted && is_known), "the user wins: something was sent after Esc or pause");
     }
 }

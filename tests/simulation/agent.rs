@@ -37,6 +37,7 @@ impl World {
     }
 
     pub fn agent_is_prompted(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) {
+        self.agent.has_bootstrap |= is_bootstrap;
         match kind {
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
             PromptKind::Errand(Errand::CarryOn | Errand::Resume) => self.go_on(),
@@ -89,7 +90,8 @@ impl World {
         }
         self.end_turn();
         let failure = ApiFailure { kind: String::new(), message: String::new(), outlook };
-        self.hook(heard(Fact::Failed(failure)));
+                self.claude.failure = Some(failure.clone());
+self.hook(heard(Fact::Failed(failure)));
     }
 
     fn stop(&mut self) {

@@ -8,9 +8,9 @@ use ctxswitch_rules::checkpoint::Status;
 use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_rules::reset::{Outcome, Request};
-use ctxswitch_rules::seat::{Outlook, Seat, Start, Threshold};
+use ctxswitch_rules::seat::{ApiFailure, Outlook, Seat, Start, Threshold};
 use ctxswitch_rules::watcher::PromptKind;
-use ctxswitch_rules::{Activity, Pid, QueuedClear, RequestId, Sender, SessionId, Time};
+use ctxswitch_rules::{Activity, Pid, QueuedClear, RequestId, Sender, SessionId, Time, Turn};
 use ctxswitch_sys::env;
 
 use super::disk::Disk;
@@ -258,7 +258,7 @@ pub struct Queued {
     /// Whether the next tool boundary delivers it.
     pub joins_turn: bool,
     /// Whether its hook was the first of a turn that a `!command` began, which hooks cannot tell from a prompt that
-    /// opens a turn. The checkpoint can then lack it, and only the handoff has it. The docs name this limit.
+        /// opens a turn, or was killed. The checkpoint can then lack it, and only the handoff has it. The docs name this limit.
     pub passes_for_opening: bool,
 }
 
@@ -274,7 +274,8 @@ pub struct Tracked {
     pub outcome: Option<Outcome>,
     pub corrupt: bool,
     pub corrupt_at_intent: bool,
-    pub clear_entered: bool,
+        pub intends_clear: bool,
+pub clear_entered: bool,
     pub is_taken_back: bool,
     pub bootstraps: u32,
     pub was_read: bool,
@@ -284,7 +285,7 @@ impl Tracked {
     pub fn new(made: Request) -> Self {
         let (outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read) =
             Default::default();
-        Self { made, outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read }
+                Self { made, intends_clear: false, outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read }
     }
 }
 
@@ -316,7 +317,9 @@ pub struct Claude {
     pub keyed_at_wall: Time,
     /// When Esc ended its latest turn.
     pub interrupted_at: Option<i64>,
-    pub asks_next_tool: bool,
+        /// The error that ended it.
+    pub failure: Option<ApiFailure>,
+pub asks_next_tool: bool,
     pub has_dialog: bool,
     pub pasted: Option<String>,
     pub queue: VecDeque<Queued>,
@@ -364,7 +367,8 @@ impl Claude {
             keyed_at: 0,
             keyed_at_wall: Time::default(),
             interrupted_at: None,
-            asks_next_tool: false,
+                        failure: None,
+asks_next_tool: false,
             has_dialog: false,
             pasted: None,
             queue: VecDeque::new(),
@@ -412,7 +416,9 @@ pub struct Agent {
     pub tokens: u64,
     /// Whether its last turn ended because it had nothing more to do.
     pub chose_to_stop: bool,
-    pub has_unread_handoff: bool,
+        pub has_bootstrap: bool,
+    pub copy_of: Option<SessionId>,
+pub has_unread_handoff: bool,
     /// Whether the user has cleared it, and it has done no work since.
     pub has_no_task: bool,
     /// Whether input has reached it since it wrote its last checkpoint.
@@ -424,7 +430,12 @@ pub struct Agent {
 pub struct Ledger {
     /// Whether the user has been notified since the last turn that fired any hook began.
     pub reported: bool,
-    /// Whether Esc or `pause` is the user's last word.
+        pub was_ever_reported: bool,
+    /// Whether the agent's latest hook was killed, or failed. What only that hook would have said is unknown.
+    pub is_blind: bool,
+        /// Whether the hook of the last Esc was killed, or that of a prompt since, whose turn then passes for a `!command`'s.
+    pub is_esc_in_doubt: bool,
+/// Whether Esc or `pause` is the user's last word.
     pub user_halted: bool,
     pub pressed_esc: bool,
     /// Counted from the request that opened the new tab.
@@ -558,7 +569,7 @@ impl World {
 
     /// Whether anything is still to happen. A look with nothing at stake is not played after that.
     pub fn is_lively(&self) -> bool {
-        !self.agenda.is_empty()
+        !self.agenda.is_empty() || (self.seat().session.turn == Turn::Running && !self.claude.subagent)
     }
 
     /// What Claude Code's process registry says.
