@@ -48,11 +48,11 @@ pub struct Notice {
     /// Whether it is worth interrupting the user in their terminal.
     pub needs_user: bool,
     /// A dialog, or a `waiting` checkpoint, is a stall, and also goes to a sink that takes only questions.
-        #[serde(default)]
-pub awaits_answer: bool,
+    #[serde(default)]
+    pub awaits_answer: bool,
     /// Whether it only says that an API error is being retried, which the chain's log has already.
-        #[serde(default)]
-pub is_of_retry: bool,
+    #[serde(default)]
+    pub is_of_retry: bool,
     pub project: PathBuf,
     /// The chain's name, once it has been looked up.
     pub name: Option<String>,

@@ -23,9 +23,9 @@ use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::place::{Nomination, Place, SeatId};
 use ctxswitch_rules::reset::{FirstPrompt, Launch, OldSession, Request, Route, Stage};
-use ctxswitch_rules::seat::{Fact, Ending, Seat, Session, Survey};
+use ctxswitch_rules::seat::{Ending, Fact, Seat, Session, Survey};
 use ctxswitch_rules::watcher::{Attention, Review, UsageLimit};
-use ctxswitch_rules::{Line, Backend, Pid, Probe, QueuedClear, RequestId, SessionId, Time, Turn, Uptime};
+use ctxswitch_rules::{Backend, Line, Pid, Probe, QueuedClear, RequestId, SessionId, Time, Turn, Uptime};
 use ctxswitch_store::{self as store, Hold, Store};
 use ctxswitch_sys::clock::SystemClock;
 use ctxswitch_sys::{alert, boot, file, os};
@@ -190,11 +190,13 @@ impl World for Context {
             .filter(|found| !found.as_deref().is_some_and(transcript::has_reply))
     }
 
-        fn is_copy(&self, id: &SessionId, of: &Session) -> bool {
-        of.transcript.as_ref().is_some_and(|path| transcript::begin_alike(&path.with_file_name(format!("{id}.jsonl")), path))
+    fn is_copy(&self, id: &SessionId, of: &Session) -> bool {
+        of.transcript
+            .as_ref()
+            .is_some_and(|path| transcript::begin_alike(&path.with_file_name(format!("{id}.jsonl")), path))
     }
 
-fn is_clear_queued(&self, request: &Request) -> bool {
+    fn is_clear_queued(&self, request: &Request) -> bool {
         request.progress.stage() >= Stage::ClearIntent
             && transcript::queued_clear(request).is_some_and(QueuedClear::stands)
     }
@@ -207,7 +209,7 @@ fn is_clear_queued(&self, request: &Request) -> bool {
         session.transcript.as_deref().is_some_and(|path| transcript::has_tool_result_since(path, at))
     }
 
-        fn has_prompt(&self, session: &Session, line: &Line) -> bool {
+    fn has_prompt(&self, session: &Session, line: &Line) -> bool {
         session.transcript.as_deref().is_some_and(|path| transcript::has_prompt(path, line.as_str()))
     }
 

@@ -24,7 +24,7 @@ fn a_reset_types_two_fixed_lines_and_keeps_its_records_private() {
     let mut session = world.asked();
     session.finish(json!({"next_action": "rm -rf /"}));
     let request = world.resumed(0);
-        assert_eq!(session.submitted(), ["/clear", &bootstrap_of(&request)]);
+    assert_eq!(session.submitted(), ["/clear", &bootstrap_of(&request)]);
     let files = ["checkpoint.json", "handoff.md"].map(|name| file_of(&request, name));
     for file in files.into_iter().chain([world.log_file(&request["session_id"])]) {
         assert!(file.is_file(), "{file:?}");

@@ -129,7 +129,7 @@ fn going_back_to_the_first_session_gives_the_chain_no_new_budget() {
     let world = World::new("", "[budget]\nresets = 1");
     let mut session = world.scheduled();
     let first = world.resumed(0)["session_id"].take();
-        session.fire("SessionStart", json!({"source": "resume", "session_id": first})).unwrap();
+    session.fire("SessionStart", json!({"source": "resume", "session_id": first})).unwrap();
     session.prompt("take the other road").unwrap();
     session.again();
     session.await_notice("had all of its resets");

@@ -70,7 +70,7 @@ fn decisions_and_dead_ends_are_carried_without_repeats_until_they_are_retired() 
     let world = World::new("", "");
     let mut session = world.working();
     reset_with(&world, &mut session, json!({"decisions": ["Use SQLite", "Tabs"], "dead_ends": "nom loses columns"}));
-    
+
     reset_with(&world, &mut session, json!({"decisions": ["use  sqlite.", "D2 decision: Tabs", "No async"]}));
     session.work_at(20_000);
     assert_has(context(&session.work_at(300_000)), "`\"retire\": [\"D1\"]`");

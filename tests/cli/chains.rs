@@ -22,17 +22,17 @@ fn a_chain_keeps_its_cost_through_resets_and_the_users_own_clear_begins_another(
     }
     let requests = world.requests();
     let id = &requests[0]["session_id"];
-        await_chain(&world, id, |chain| chain["resets"] == 2 && chain["cost_usd"] == 1.75);
+    await_chain(&world, id, |chain| chain["resets"] == 2 && chain["cost_usd"] == 1.75);
     assert_eq!(
         [&world.session()["chain_id"], &world.cli(&["history", "--json"]).json()["chains"][0]["chain_id"]],
         [id, id]
     );
 
     session.prompt("go on").unwrap();
-    
+
     session.stop().unwrap();
     session.fire("SessionStart", json!({"source": "clear", "session_id": "mine"})).unwrap();
-        let now = world.session();
+    let now = world.session();
     assert_eq!(json!([now["chain_id"], now["resets"], now["cost_usd"]]), json!(["mine", 0, null]));
 }
 
@@ -65,7 +65,7 @@ fn a_chain_outlives_its_requests_while_it_is_live_and_expires_after_that() {
         world.gc_years_later().ok();
     }
     assert_eq!(world.session()["chain_id"], id);
-        assert_eq!(world.session()["resets"], 3);
+    assert_eq!(world.session()["resets"], 3);
     drop(session);
     let is_empty = || std::fs::read_dir(world.rig.state().join("chains")).unwrap().next().is_none();
     wait_for("it to expire", || (world.gc_years_later().code == 0 && is_empty()).then_some(()));
@@ -75,7 +75,7 @@ fn a_chain_outlives_its_requests_while_it_is_live_and_expires_after_that() {
 fn a_chain_that_died_is_kept_with_its_words_until_it_is_dealt_with() {
     let world = World::new("", "[keep]\nrecords = \"1h\"");
     let mut session = world.scheduled();
-        world.resumed(0);
+    world.resumed(0);
     session.prompt("and then the lexer").unwrap();
     drop(session);
     wait_for("the crash", || world.status()["interrupted"].get(0).cloned());

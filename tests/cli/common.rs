@@ -214,7 +214,7 @@ impl World {
         write(self.root.join(format!("home/.claude/sessions/{}.json", session.pid())), entry.to_string());
     }
 
-        /// The log of the chain that began with this session.
+    /// The log of the chain that began with this session.
     pub fn log_file(&self, chain: &Value) -> PathBuf {
         self.rig.state().join(format!("chains/{}/log.jsonl", chain.as_str().unwrap()))
     }

@@ -121,7 +121,7 @@ fn a_retention_that_is_in_doubt_deletes_nothing_and_stops_no_reset() {
         let request = world.resumed(0);
         drop(session);
         assert_has(world.gc_years_later().ok().err, r#"`keep.records` deletes nothing: expected an hour or more"#);
-        
+
         assert!(file_of(&request, "").exists() && world.logs().contains(PROMPT), "{value}");
     }
     for value in ["1h", "90min", "1h 30m", "12H", "30 days", "26w", "7200s"] {

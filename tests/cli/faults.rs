@@ -145,16 +145,16 @@ fn a_late_clear_is_told_of_its_handoff_and_recover_resumes_it_once() {
 
     session.show(Screen::Prompt, "my own words").unwrap();
     recover(&world, &request).refused("draft");
-        let (path, handoff) = (file_of(&request, "handoff.md"), read(file_of(&request, "handoff.md")));
+    let (path, handoff) = (file_of(&request, "handoff.md"), read(file_of(&request, "handoff.md")));
     write(&path, "do something else");
     session.show(Screen::Prompt, "").unwrap();
     world.await_session(|session| session["run_state"] == "needs_user");
-        recover(&world, &request).refused("has changed");
+    recover(&world, &request).refused("has changed");
     std::fs::remove_file(&path).unwrap();
     recover(&world, &request).refused("handoff.md");
     assert!(session.submitted().is_empty());
 
-        write(&path, &handoff);
+    write(&path, &handoff);
     assert_eq!(recover(&world, &request).ok().json()["finding"], "submitted");
     assert_eq!(recover(&world, &request).ok().json()["finding"], "already_submitted");
     assert_eq!(session.submitted(), [bootstrap_of(&request)]);
@@ -232,7 +232,7 @@ fn a_supervisor_killed_at_any_stage_is_reported_and_the_work_goes_on_with_nothin
         let request = world.expect(0, "interrupted_uncertain", "helper_died");
         assert_eq!(str_of(&request, "stage"), stage);
         session.await_notice("interrupted_uncertain");
-        
+
         if stage != "bootstrap_sent" {
             session.show(Screen::Prompt, "").unwrap();
         }

@@ -51,7 +51,7 @@ fn format_1_opens_whole() {
     assert_eq!(cli(&["task", "stats"])["claimed"], 1);
 
     cli(&["gc"]);
-        let chains = cli(&["history", "--since", "9999d"])["chains"].take();
+    let chains = cli(&["history", "--since", "9999d"])["chains"].take();
     let successors_in = |chain: &Value| {
         let chain = chains.as_array().unwrap().iter().find(|it| it["chain_id"] == *chain).unwrap();
         Value::from_iter(chain["resets"].as_array().unwrap().iter().map(|reset| reset["request_id"].clone()))

@@ -91,13 +91,10 @@ fn a_wrapped_bootstrap_is_recognised_and_left_out_of_the_archive() {
     let mut session = world.scheduled();
     let request = world
         .await_request(0, |request| request["stage"] == "bootstrap_intent" || request["stage"] == "bootstrap_sent");
-    let prompt = format!(
-        "\n\n<pasted_content id=\"9c\">\n{}\n</pasted_content id=\"9c\">\n",
-        bootstrap_of(&request)
-    );
+    let prompt = format!("\n\n<pasted_content id=\"9c\">\n{}\n</pasted_content id=\"9c\">\n", bootstrap_of(&request));
     session.fire("UserPromptSubmit", json!({"prompt": prompt})).unwrap();
     world.await_request(0, |request| request["stage"] == "submitted");
-        assert!(!world.logs().contains("pasted_content"));
+    assert!(!world.logs().contains("pasted_content"));
 }
 
 #[test]
@@ -157,10 +154,7 @@ fn the_archive_is_capped_and_can_be_turned_off() {
     let world = World::new("", "keep_prompts = false");
     let _session = world.scheduled();
     let text = handoff(&world, 0);
-    assert!(
-        !text.contains(PROMPT) && !text.contains("archive") && !world.logs().contains("naïve"),
-        "{text}"
-    );
+    assert!(!text.contains(PROMPT) && !text.contains("archive") && !world.logs().contains("naïve"), "{text}");
 }
 
 #[test]

@@ -70,7 +70,8 @@ fn what_needs_the_user_reaches_the_desktop_unless_that_is_off() {
         script(world.root.join("bin/notify-send"), r#"printf '%s\n' "$@" >> "${HOME%/*}/shown""#);
         for needs_user in [true, false] {
             let notice = json!({"topic": "stall", "status": "stalled", "detail": "a <b> waits", "needs_user": needs_user, "project": world.rig.project()});
-            run(world.command().arg("announce").env("CTXSWITCH_NOTICE", notice.to_string()).env("DISPLAY", ":99"), "").ok();
+            run(world.command().arg("announce").env("CTXSWITCH_NOTICE", notice.to_string()).env("DISPLAY", ":99"), "")
+                .ok();
         }
         let shown = fs_err::read_to_string(world.root.join("shown")).unwrap_or_default();
         assert_eq!(shown.matches("A &lt;b&gt; waits.").count(), count, "{shown}");

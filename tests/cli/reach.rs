@@ -90,7 +90,7 @@ fn only_the_whole_text_of_the_handoff_in_a_commands_output_acknowledges_it() {
     let world = World::new("reads_handoff = false", "");
     let mut session = world.scheduled();
     let request = world.await_request(0, |request| request["stage"] == "submitted");
-        let path = file_of(&request, "handoff.md");
+    let path = file_of(&request, "handoff.md");
     let numbered = Vec::from_iter(read(&path).lines().zip(1..).map(|(line, number)| format!("{number:>6}\t{line}\n")));
     for (part, is_acknowledged) in [(&numbered[..2], false), (&numbered[3..], false), (&numbered[2..3], true)] {
         assert!(!numbered[2].trim().chars().all(|c| c.is_ascii_digit()), "that line is blank");

@@ -116,7 +116,7 @@ fn a_stop_hook_that_never_ran_is_noticed() {
 #[test]
 fn a_state_folder_that_fails_at_the_stop_sends_the_agent_back_once() {
     type Spoil = fn(&World);
-        let spoilers: [Spoil; 2] = [
+    let spoilers: [Spoil; 2] = [
         |world| replace_with_folder(&world.seat_file()),
         |world| write(world.rig.state().join("requests"), "not a folder"),
     ];
@@ -143,7 +143,11 @@ fn a_record_that_is_lost_after_the_checkpoint_is_made_again_and_the_reset_still_
         let mut session = world.asked();
         session.checkpoint(&checkpoint(json!({}))).unwrap();
         let lock = ctxswitch_sys::file::lock(&world.seat_file()).unwrap();
-        if is_torn { write(lock.path(), "{\"format\": 2, \"i") } else { std::fs::remove_file(lock.path()).unwrap() }
+        if is_torn {
+            write(lock.path(), "{\"format\": 2, \"i")
+        } else {
+            std::fs::remove_file(lock.path()).unwrap()
+        }
         drop(lock);
         // What came after the checkpoint is unknown, so that is asked for again.
         let reply = session.stop().unwrap();
@@ -168,7 +172,7 @@ fn read_handoff(session: &mut Session, request: &Value) -> Value {
 fn an_ack_that_cannot_be_written_is_no_fault_of_the_handoff() {
     let world = World::new("reads_handoff = false", "");
     let (mut session, request) = unread(&world);
-        replace_with_folder(&world.log_file(&request["session_id"]));
+    replace_with_folder(&world.log_file(&request["session_id"]));
     let reply = read_handoff(&mut session, &request);
     assert_eq!(context(&reply), "", "{reply}");
     assert_eq!(context(&session.stop().unwrap()), "");

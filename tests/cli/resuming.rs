@@ -21,7 +21,7 @@ fn crashed() -> (World, Value) {
 
 fn assert_is_taken_up(world: &World, request: &Value, events: &[&str]) {
     let (mut again, id) = (world.rig.start().unwrap(), &request["new_session_id"]);
-        let recorded = || {
+    let recorded = || {
         let log = read(world.log_file(&request["session_id"]));
         let seen = log.lines().rfind(|line| line.contains("process_seen")).unwrap();
         serde_json::from_str::<Value>(seen).unwrap()["event"]["process_seen"]["seat"]["pid"].take()

@@ -22,13 +22,13 @@ fn handoff_after(is_torn: impl Fn(&Path) -> bool, tear: impl Fn(&str) -> String)
     let state = world.rig.state();
     wait_for("the supervisor to end", || files_under(&state.join("run")).is_empty().then_some(()));
     let files = Vec::from_iter(files_under(&state).into_iter().filter(|file| is_torn(file)));
-        assert!(!files.is_empty());
+    assert!(!files.is_empty());
     files.iter().for_each(|file| write(file, tear(&read(file))));
     let mut again = world.rig.start().unwrap();
     again.fire("SessionStart", json!({"source": "resume", "session_id": latest})).unwrap();
     again.again();
     let is_it = |request: &serde_json::Value| request["session_id"] == latest && request["outcome"] == "resumed";
-        let request = wait_for("the reset", || world.requests().into_iter().find(is_it));
+    let request = wait_for("the reset", || world.requests().into_iter().find(is_it));
     assert_eq!(world.session()["chain_id"], chain);
     let handoff = read(file_of(&request, "handoff.md"));
     (world, handoff)
@@ -45,7 +45,8 @@ fn is_whole(handoff: &str) -> bool {
 #[test]
 fn a_torn_file_other_than_the_log_loses_no_word() {
     for share in [0, 2] {
-        let (_, handoff) = handoff_after(|file| !is_log(file), |text| text.chars().take(text.len() * share / 4).collect());
+        let (_, handoff) =
+            handoff_after(|file| !is_log(file), |text| text.chars().take(text.len() * share / 4).collect());
         assert!(is_whole(&handoff), "{handoff}");
     }
 }
@@ -61,7 +62,8 @@ fn a_torn_last_line_of_the_log_is_dropped_in_silence() {
 
 #[test]
 fn damage_elsewhere_in_the_log_is_skipped_and_told() {
-    let spoil = |line: &str| if line.contains("Port the parser; keep") { "\0\0\0\n".into() } else { format!("{line}\n") };
+    let spoil =
+        |line: &str| if line.contains("Port the parser; keep") { "\0\0\0\n".into() } else { format!("{line}\n") };
     let (world, handoff) = handoff_after(is_log, |text| text.lines().map(spoil).collect());
     [LATER, INCOMPLETE].iter().for_each(|part| assert_has(&handoff, part));
     assert_has(&world.status()["warnings"], "log.jsonl");

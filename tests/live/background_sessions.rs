@@ -71,12 +71,8 @@ fn assert_chain_went_on(live: &Live, before: &Value, kind: &str) -> String {
         (&session["chain_id"], &session["kind"], &status["unwatched"]),
         (&before["chain_id"], &json!(kind), &json!([]))
     );
-    wait_for("the chain's record", || {
-        let record =
-            std::fs::read(live.sandbox.state().join(format!("chains/{}.json", before["chain_id"].as_str()?))).ok()?;
-        let chain: Value = serde_json::from_slice(&record).ok()?;
-        (chain["spent"]["resets"] == 2 && chain["sessions"].as_array()?.len() == 4).then_some(())
-    });
+    let report = live.sandbox.ctxswitch(&["report"]);
+    assert!(report["chains"].as_array().unwrap().len() == 1 && report["chains"][0]["resets"] == 2, "{report:#}");
     handoff
 }
 

@@ -28,6 +28,50 @@ fn a_session_in_tmux_is_reset_twice_and_keeps_the_first_prompt() {
 }
 
 #[test]
+fn a_slow_and_careless_model_gets_through_six_resets_in_the_default_mode() {
+    let chain = |backend, seed| {
+        let setup = Setup::new(backend, "[budget]\nno_progress = \"off\"").lifelike(seed);
+        let live = setup.start(|heard| heard.work_until(heard.resets() >= 6));
+        live.submit(TASK);
+        for reset in 1..=6 {
+            assert!(live.told(&format!("this is reset {reset};")).told.contains(TASK));
+        }
+        live.see("All done.");
+    };
+    std::thread::scope(|scope| {
+        [("native", 1), ("tmux", 2)].map(|(backend, seed)| drop(scope.spawn(move || chain(backend, seed))))
+    });
+}
+
+#[test]
+fn a_clear_that_the_mod_loses_as_it_is_loaded_again_holds_the_agent_up_only_briefly() {
+    // Only a deadline that is never waited for lets this test end.
+    let live = crate::hazards::after_checkpoint(Setup::new("native", "[reset]\nclear_deadline = 900"), |live| {
+        let other = live.sandbox.root.join("tmp/ctxswitch");
+        assert!(std::process::Command::new("cp").arg(binary()).arg(&other).status().unwrap().success());
+        assert!(live.sandbox.command(other).args(["install", "60k"]).output().unwrap().status.success());
+    });
+    live.see("All done.");
+}
+
+#[test]
+fn a_cleared_session_that_rewind_goes_back_to_is_reset_again() {
+    let live = Setup::new("native", "").start(|heard| heard.work(1));
+    live.submit(TASK);
+    let first = live.resumed(0)["session_id"].take();
+    live.see("All done.");
+    live.await_rest();
+    live.submit("/rewind");
+    live.see("previous session");
+    live.terminal.type_text("\x1b[A\x1b[A");
+    live.confirm("previous session");
+    live.await_session("the first session", |session| session["session_id"] == first);
+    live.submit("take the other road");
+    let second = live.resumed(1);
+    assert!(second["session_id"] == first && [TASK, "other road"].iter().all(|it| live.handoff(&second).contains(it)));
+}
+
+#[test]
 fn the_oldest_supported_version_is_reset_twice() {
     let live = two_resets(Setup { version: "2.1.278", ..Setup::new("auto", "") }, "tmux");
     assert!(live.handoff(&live.requests()[1]).contains("### 1. Prompt, session 1"));
@@ -107,8 +151,7 @@ fn the_manual_route_resumes_only_on_the_ack_command() {
     });
     live.submit(TASK);
     let request = live.resumed(0);
-    let ack = std::fs::read_to_string(format!("{}/ack.json", request["folder"].as_str().unwrap())).unwrap();
-    assert!(ack.contains("\"by\": \"command\""), "{ack}");
+    assert!(live.log().contains(r#""by":"command""#), "{}", live.log());
     assert!(live.handoff(&request).contains("| note given with the request: mind the gap"));
 }
 

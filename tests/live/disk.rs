@@ -12,6 +12,29 @@ fn mount(arguments: &[&str], rig: &Rig) {
 }
 
 #[test]
+fn on_a_disk_that_is_full_from_the_start_supervisors_do_not_pile_up() {
+    let root = tempfile::tempdir().unwrap();
+    let rig = Rig::new(&binary(), root.path(), "", "").unwrap();
+    std::fs::create_dir(rig.state()).unwrap();
+    mount(&["-t", "tmpfs", "-o", "size=1m", "tmpfs"], &rig);
+    std::fs::write(rig.state().join("filler"), vec![0; 2 << 20]).unwrap_err();
+    let mut session = rig.start().unwrap();
+    for _ in 0..30 {
+        session.prompt("work").and_then(|_| session.stop()).unwrap();
+    }
+    let pattern = format!("ctxswitch supervise {}-", session.pid());
+    let running = || {
+        Command::new("pgrep").args(["-f", &pattern]).output().unwrap().stdout.split(|byte| *byte == b'\n').count() - 1
+    };
+    wait_for("one supervisor at most", || (running() <= 1).then_some(()));
+    std::fs::remove_file(rig.state().join("filler")).unwrap();
+    session.prompt("/handoff").unwrap();
+    session.checkpoint(&agent::checkpoint().to_string()).and_then(|_| session.stop()).unwrap();
+    assert_eq!(rig.finished_request().unwrap()["outcome"], "resumed");
+    Command::new("umount").arg("-l").arg(rig.state()).status().unwrap();
+}
+
+#[test]
 fn a_full_or_read_only_disk_gives_a_clear_error_and_no_clear() {
     let fill: fn(&Rig) = |rig| drop(std::fs::write(rig.state().join("filler"), vec![0; 2 << 20]));
     // The supervisor has a file open for writing, so a remount would be refused. A read-only view goes on top instead.

@@ -79,8 +79,9 @@ fn esc_at_the_new_sessions_first_prompt_is_obeyed() {
 #[test]
 fn esc_during_a_slow_stop_hook_cancels_the_reset() {
     // Ours has returned by the time that this one shows itself, and its look at the input box is still fresh.
-    let command =
-        format!("until ls ~/.local/state/ctxswitch/claims/*; do sleep 0.02; done; sleep 0.1; touch slow; {UNTIL_GO}");
+    let command = format!(
+        "until ls ~/.local/state/ctxswitch/requests/*/checkpoint.json; do sleep 0.02; done; sleep 0.1; touch slow; {UNTIL_GO}"
+    );
     let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
     let live = Setup { version: "2.1.278", settings, ..Setup::new("tmux", "") }.start(|heard| heard.work(1));
     live.submit(TASK);

@@ -1,7 +1,5 @@
 //! Files that fail in the middle of a reset. The work goes on, and the fault is reported as ours.
 
-use std::path::PathBuf;
-
 use crate::chain::gated;
 use crate::harness::agent::Conversation;
 use crate::harness::{Gate, Live, Setup, TASK, wait_for};
@@ -97,10 +95,10 @@ fn an_ack_that_cannot_be_written_is_not_blamed_on_the_handoff() {
     let live = plain("").start(gated(&gate, |heard: &Conversation| heard.news.contains("] Read all of ")));
     live.submit(TASK);
     gate.hold(|| {
-        let folder = PathBuf::from(live.requests()[0]["folder"].as_str().unwrap());
-        std::fs::create_dir(folder.join("ack.json")).unwrap();
+        let log = live.log_file();
+        wait_for("a folder in its place", || std::fs::remove_file(&log).and(std::fs::create_dir(&log)).ok());
     });
-    live.resumed(0);
+    live.see("All done.");
     assert!(!live.told("this is reset 1;").told.contains("Do not act on it"));
 }
 

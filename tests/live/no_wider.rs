@@ -81,10 +81,7 @@ fn the_last_mode_outlives_a_power_cut() {
     let live = at_work(Setup { program: "claude --permission-mode acceptEdits", ..Setup::new("auto", "") });
     live.terminal.type_text(SHIFT_TAB);
     live.see("plan mode on");
-    wait_for("the mode to be on record", || {
-        let chain = std::fs::read_dir(live.sandbox.state().join("chains")).ok()?.next()?.ok()?.path();
-        std::fs::read_to_string(chain).ok()?.contains(r#""followed_mode": "plan""#).then_some(())
-    });
+    wait_for("the mode to be on record", || live.log().contains(r#""followed_mode":"plan""#).then_some(()));
     kill_all(&live.sandbox.root.join("home"));
     assert_eq!(live.sandbox.ctxswitch(&["resume"])["chains"][0]["action"], "started");
     assert!(started_again(&live).contains("--permission-mode plan"));

@@ -1,15 +1,16 @@
-//! The baseline commit's binary starts a chain of resets, and today's replaces it in mid-task.
+//! A release's own binary starts a chain of resets, and today's replaces it in mid-task.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use ctxswitch_sys::env;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::agent::Conversation;
+use crate::harness::agent::{Conversation, Move, bash};
 use crate::harness::{Gate, Live, Sandbox, Setup, TASK, binary, wait_for};
 
 const RESETS: usize = 4;
+const OWN_SETTINGS: &str = "{\n  \"cleanupPeriodDays\": 99\n}\n";
 
 /// When the binary is replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,8 +34,9 @@ impl Moment {
     }
 }
 
-fn baseline() -> PathBuf {
-    env::path("CTXSWITCH_LIVE_BASELINE").expect("start the live tests with tests/live/run")
+fn release(version: &str) -> PathBuf {
+    let releases = env::path("CTXSWITCH_LIVE_RELEASES").expect("start the live tests with tests/live/run");
+    releases.join(version).join("ctxswitch")
 }
 
 fn installed(sandbox: &Sandbox) -> PathBuf {
@@ -56,93 +58,151 @@ fn ctxswitch(sandbox: &Sandbox, arguments: &[&str]) -> Value {
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments:?}: {output:?}"))
 }
 
-/// Replaces the binary once the old one reports this of the request at `index`.
-fn swap_when(live: &Live, index: usize, key: &str, value: &str) {
+/// Waits until the old binary reports this of the request at `index`.
+fn await_request(live: &Live, index: usize, key: &str, value: &str) {
     wait_for(&format!("the old binary to report {key} = {value}"), || {
         (ctxswitch(&live.sandbox, &["status"])["requests"][index][key] == value).then_some(())
     });
-    put_in_place(&live.sandbox, &binary());
 }
 
-fn a_chain_survives(backend: &str, moment: Moment) {
-    let install = |sandbox: &Sandbox| {
-        put_in_place(sandbox, &baseline());
+/// A session of this release, whose model's reply waits at `gate` when the moment has come. Each of its checkpoints has a
+/// decision. Nobody runs `install` again.
+fn start(version: &str, backend: &str, moment: Moment, gate: &Gate) -> Live {
+    fn install(sandbox: &Sandbox, version: &str) {
+        put_in_place(sandbox, &release(version));
+        sandbox.write("project/.claude/settings.local.json", OWN_SETTINGS);
+        sandbox.write("project/.ctxswitch.toml", "[[notify]]\ncommand = \"true\"\n");
+        sandbox.write("project/TODO.md", "- [ ] T1 one\n- [ ] T2 two\n");
+        ctxswitch(sandbox, &["trust"]);
         assert_eq!(ctxswitch(sandbox, &["install", "60k"])["changed"], true);
-        let settings = std::fs::read_to_string(sandbox.project().join(".claude/settings.local.json")).unwrap();
-        assert!(settings.contains(installed(sandbox).to_str().unwrap()), "{settings}");
-    };
-    let gate = Gate::default();
-    let held = gate.clone();
-    let live = Setup { install, ..Setup::new(backend, "") }.start(move |heard| {
-        if moment.has_come(heard) {
-            held.pass();
+    }
+    let install: fn(&Sandbox) = if version == "0.1.0" { |it| install(it, "0.1.0") } else { |it| install(it, "0.2.0") };
+    let (held, settings) = (gate.clone(), json!({"permissions": {"allow": ["Bash"]}}));
+    let live = Setup { install, settings, ..Setup::new(backend, "") }.start(move |heard| {
+        moment.has_come(heard).then(|| held.pass());
+        match heard.work_on(RESETS as u32) {
+            _ if heard.replies == 0 && heard.told.contains(TASK) => bash("../bin/ctxswitch task claim T2"),
+            Move::Call("Write", mut input) => {
+                let mut checkpoint: Value = serde_json::from_str(input["content"].as_str().unwrap()).unwrap();
+                checkpoint["decisions"] = json!([format!("Choice of session {}.", heard.resets() + 1)]);
+                input["content"] = checkpoint.to_string().into();
+                Move::Call("Write", input)
+            }
+            next => next,
         }
-        heard.work(RESETS as u32)
     });
     live.submit(TASK);
+    live
+}
+
+/// The task ends in one chain, which has lost nothing and has nothing twice.
+fn assert_finishes_whole(live: &Live) {
+    let told = live.told(&format!("this is reset {RESETS};")).told;
+    assert!(told.contains("Prompt, session 1") && told.matches(TASK).count() == 1, "{told}");
+    assert_eq!(told.matches("### ").count(), 1, "nothing else is taken for the user's words: {told}");
+    assert!((1..=RESETS).all(|session| told.matches(&format!("Choice of session {session}.")).count() == 1), "{told}");
+    live.see("All done.");
+    live.await_rest();
+
+    let run = |arguments: &[&str]| ctxswitch(&live.sandbox, arguments);
+    let (status, history) = (run(&["status"]), run(&["history"]));
+    let [session] = &status["sessions"].as_array().unwrap()[..] else { panic!("{status:#}") };
+    assert!(
+        session["resets"] == RESETS && session["attention"].is_null() && status["warnings"] == json!([]),
+        "{status:#}"
+    );
+    let [chain] = &history["chains"].as_array().unwrap()[..] else { panic!("{history:#}") };
+    let cleared = chain["resets"].as_array().unwrap().iter().filter(|reset| reset["new_session_id"].is_string());
+    assert_eq!(Vec::from_iter(cleared.map(|reset| reset["number"].as_u64().unwrap())), [1, 2, 3, 4], "{chain:#}");
+    assert_eq!(run(&["task", "status"])["tasks"][1]["claimed_by"]["pid"], session["pid"]);
+    assert_eq!(run(&["config"])["untrusted"], json!([]));
+    run(&["uninstall"]);
+    let settings = std::fs::read_to_string(live.sandbox.project().join(".claude/settings.local.json")).unwrap();
+    assert_eq!(settings, OWN_SETTINGS);
+}
+
+fn a_chain_survives(version: &str, backend: &str, moment: Moment) {
+    let gate = Gate::default();
+    let live = start(version, backend, moment, &gate);
+    let swap_when = |index, key, value| {
+        await_request(&live, index, key, value);
+        put_in_place(&live.sandbox, &binary());
+    };
     gate.hold(|| match moment {
-        Moment::BetweenResets => swap_when(&live, 0, "outcome", "resumed"),
+        Moment::BetweenResets => swap_when(0, "outcome", "resumed"),
         Moment::BeforeTheClear => live.draft("x"),
-        Moment::AfterTheClear => swap_when(&live, 0, "stage", "submitted"),
+        Moment::AfterTheClear => swap_when(0, "stage", "submitted"),
     });
     if moment == Moment::BeforeTheClear {
-        swap_when(&live, 1, "reason_code", "draft");
+        swap_when(1, "reason_code", "draft");
         live.terminal.type_text("\x7f");
     }
-
-    let requests: Vec<Value> = (0..RESETS).map(|index| live.resumed(index)).collect();
-    assert!(requests.iter().all(|request| request["backend"] == backend), "{requests:#?}");
-    assert!(requests.windows(2).all(|pair| pair[0]["new_session_id"] == pair[1]["session_id"]), "{requests:#?}");
-    let last_session = live.told(&format!("this is reset {RESETS};"));
-    assert_eq!(last_session.told.matches(TASK).count(), 1, "{}", last_session.told);
-    let handoff = live.handoff(&requests[RESETS - 1]);
-    assert!(handoff.contains(&format!("Prompt, session 1\n```\n{TASK}\n```")), "{handoff}");
-    assert_eq!(handoff.matches("\n### ").count(), 1, "nothing else is taken for the user's words: {handoff}");
-    live.see("All done.");
-    assert_one_chain(&live, &requests);
+    assert_finishes_whole(&live);
 }
 
-fn assert_one_chain(live: &Live, requests: &[Value]) {
-    let status = ctxswitch(&live.sandbox, &["status"]);
-    let [session] = &status["sessions"].as_array().unwrap()[..] else { panic!("{status:#}") };
-    assert_eq!(session["session_id"], requests[RESETS - 1]["new_session_id"]);
-    assert!(session["resets"] == RESETS && session["attention"].is_null(), "{session:#}");
-
-    let history = ctxswitch(&live.sandbox, &["history"]);
-    let [chain] = &history["chains"].as_array().unwrap()[..] else { panic!("{history:#}") };
-    let listed = chain["resets"].as_array().unwrap();
-    assert_eq!(listed.len(), RESETS, "{chain:#}");
-    for (index, (reset, request)) in listed.iter().zip(requests).enumerate() {
-        assert!(reset["number"] == index + 1 && reset["request_id"] == request["request_id"], "{chain:#}");
-    }
+/// Each file with its length.
+fn listing(dir: &Path) -> Vec<(PathBuf, u64)> {
+    let entries =
+        std::fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|it| Some((it.path(), it.metadata().ok()?)));
+    entries.flat_map(|(path, file)| if file.is_dir() { listing(&path) } else { vec![(path, file.len())] }).collect()
 }
 
-#[test]
-fn a_native_chain_survives_an_upgrade_between_resets() {
-    a_chain_survives("native", Moment::BetweenResets);
+fn an_import_can_be_killed(version: &str) {
+    let gate = Gate::default();
+    let live = start(version, "native", Moment::BetweenResets, &gate);
+    gate.hold(|| {
+        await_request(&live, 0, "outcome", "resumed");
+        let (state, before) = (live.sandbox.state(), ctxswitch(&live.sandbox, &["status"]));
+        put_in_place(&live.sandbox, &binary());
+        let mut kills = 0;
+        while !state.join("format.json").exists() {
+            let (unchanged, mut command) = (listing(&state), live.sandbox.command(installed(&live.sandbox)));
+            let mut import = command.arg("status").stdout(Stdio::null()).spawn().unwrap();
+            while listing(&state) == unchanged && import.try_wait().unwrap().is_none() {}
+            import.kill().unwrap();
+            kills += u32::from(!import.wait().unwrap().success());
+        }
+        let after = ctxswitch(&live.sandbox, &["status"]);
+        for part in ["requests/0/request_id", "requests/0/stages", "requests/0/outcome", "sessions/0/tokens"] {
+            assert_eq!(after.pointer(&format!("/{part}")), before.pointer(&format!("/{part}")), "after {kills} kills");
+        }
+        let cost = |status: &Value| status["sessions"][0]["cost_usd"].as_f64();
+        assert!(kills > 0 && cost(&after) >= cost(&before), "{before:#} {after:#}");
+    });
+    assert_finishes_whole(&live);
 }
 
-#[test]
-fn a_native_chain_survives_an_upgrade_before_a_clear() {
-    a_chain_survives("native", Moment::BeforeTheClear);
+macro_rules! tests_of {
+    ($name:ident, $version:literal) => {
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn a_chain_survives_between_resets() {
+                a_chain_survives($version, "tmux", Moment::BetweenResets);
+            }
+
+            #[test]
+            fn a_chain_survives_before_a_clear() {
+                ["native", "tmux"]
+                    .iter()
+                    .for_each(|backend| a_chain_survives($version, backend, Moment::BeforeTheClear));
+            }
+
+            #[test]
+            fn a_chain_survives_after_a_clear() {
+                ["native", "tmux"]
+                    .iter()
+                    .for_each(|backend| a_chain_survives($version, backend, Moment::AfterTheClear));
+            }
+
+            #[test]
+            fn an_import_that_is_killed_at_each_change_loses_nothing() {
+                an_import_can_be_killed($version);
+            }
+        }
+    };
 }
 
-#[test]
-fn a_native_chain_survives_an_upgrade_after_a_clear() {
-    a_chain_survives("native", Moment::AfterTheClear);
-}
-
-#[test]
-fn a_chain_in_tmux_survives_an_upgrade_between_resets() {
-    a_chain_survives("tmux", Moment::BetweenResets);
-}
-
-#[test]
-fn a_chain_in_tmux_survives_an_upgrade_before_a_clear() {
-    a_chain_survives("tmux", Moment::BeforeTheClear);
-}
-
-#[test]
-fn a_chain_in_tmux_survives_an_upgrade_after_a_clear() {
-    a_chain_survives("tmux", Moment::AfterTheClear);
-}
+tests_of!(from_0_1, "0.1.0");
+tests_of!(from_0_2, "0.2.0");

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod bench;
+mod growth;
 #[allow(dead_code)]
 #[path = "../live/harness/mod.rs"]
 mod harness;
@@ -24,7 +25,8 @@ fn main() {
             "resets" => resets::run(),
             "memory" => memory::run(),
             "recall" => recall::run(),
-            "status" => processes::status(),
+            "status" => growth::status(),
+            "growth" => growth::run(),
             "showcase" => showcase::run(),
             "night" => night::run(),
             "soak-mock" => soak::mock(),

@@ -1,11 +1,10 @@
 //! Whole processes, from spawn to exit, each run alternating with its baseline.
 
-use std::path::Path;
 use std::process::Command;
 
 use crate::bench::{Bench, Job};
 use crate::compare;
-use crate::harness::{agent, binary, wait_for};
+use crate::harness::binary;
 
 const RUNS: usize = 1000;
 const CAT: [&str; 1] = ["/bin/cat"];
@@ -73,31 +72,5 @@ fn handlers() {
     match with_library.hook("PreToolUse", 10).under(&["/bin/sh", "-c", r#""$@" >&2"#, "sh"]).unwrap().trim() {
         "" => race_calls("one matching library / none", &with_library, &none),
         complaint => println!("one matching library: not measured: {complaint}"),
-    }
-}
-
-pub fn status() {
-    let mut bench = Bench::new("", 0);
-    bench.session.stop().unwrap();
-    bench.session.prompt("/handoff").unwrap();
-    bench.session.checkpoint(&agent::checkpoint().to_string()).unwrap();
-    bench.session.stop().unwrap();
-    let request = bench.rig.finished_request().unwrap();
-    let record = wait_for("the record", || {
-        std::fs::read(Path::new(request["folder"].as_str().unwrap()).join("request.json")).ok()
-    });
-    let (record, own_id) = (String::from_utf8(record).unwrap(), request["request_id"].as_str().unwrap());
-    for id in (0..10_000).map(|n| format!("0{n:013}")) {
-        let folder = bench.rig.state().join("requests").join(&id);
-        std::fs::create_dir_all(&folder).unwrap();
-        std::fs::write(folder.join("request.json"), record.replace(own_id, &id)).unwrap();
-    }
-    let _sessions: Vec<_> = (1..50).map(|_| bench.rig.start().unwrap()).collect();
-    for arguments in [&["status"][..], &["status", "--json"], &["history"], &["history", "--json"], &["report"]] {
-        let job = bench.job(
-            [binary().to_str().unwrap()].iter().chain(arguments).map(|word| word.to_string()).collect(),
-            String::new(),
-        );
-        race(&format!("{}, 50 live, 10,000 requests / cat", arguments.join(" ")), 30, &job, &job.instead(&CAT), || ());
     }
 }

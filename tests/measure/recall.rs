@@ -13,7 +13,7 @@ const BYTES_EACH: usize = 32 << 20;
 
 /// Tool calls whose results are this project's own source, in pieces of up to 12 KB.
 fn fill(path: &std::path::Path, rng: &mut fastrand::Rng) {
-    let source = Vec::from_iter(include_str!("../../core/src/reset/engine.rs").lines());
+    let source = Vec::from_iter(include_str!("../../rules/src/reset/engine.rs").lines());
     let (mut file, mut written) = (BufWriter::new(std::fs::File::create(path).unwrap()), 0);
     while written < BYTES_EACH {
         let (id, from) = (format!("toolu_{:x}", rng.u64(..)), rng.usize(..source.len() - 250));

@@ -5,9 +5,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use ctxswitch_mock::{Rig, Screen, Sent, Session};
-use ctxswitch_rules::reset::{Outcome, Stage};
+use ctxswitch_rules::reset::Stage;
 use ctxswitch_rules::texts;
-use ctxswitch_store::Store;
+use ctxswitch_store::{Logs, Seats, Storage, Store};
 use ctxswitch_sys::{clock, env, os};
 use serde_json::json;
 
@@ -65,7 +65,7 @@ fn report(name: &str, store: &Store, clears: usize, mut harm: Harm) {
     assert_eq!(harm, Harm::default());
 }
 
-fn size(path: &Path) -> u64 {
+pub fn size(path: &Path) -> u64 {
     std::fs::read_dir(path).map_or_else(
         |_| path.metadata().map_or(0, |file| file.len()),
         |entries| entries.flatten().map(|entry| size(&entry.path())).sum(),
@@ -75,16 +75,15 @@ fn size(path: &Path) -> u64 {
 pub fn live() {
     let resets = setting("SOAK_RESETS", 200) as u32;
     let chain = |backend: &'static str| {
-        let live = Setup::new(backend, "").start(move |heard| heard.work(resets));
+        let setup = Setup::new(backend, "[budget]\nno_progress = \"off\"").lifelike(setting("SOAK_SEED", 0));
+        let live = setup.start(move |heard| heard.work_until(heard.resets() >= resets));
         let store = Store::locate(Some(live.sandbox.root.join("home/.local/state/ctxswitch")));
         live.submit(TASK);
-        for index in 0..resets as usize {
-            let end = wait_for("the next reset", || store.receipt(store.request_ids().ok()?.get(index)?).ok()?.end);
-            assert_eq!(end.outcome, Outcome::Resumed, "{backend}, reset {index}: {}", end.reason);
-        }
+        (1..=resets).for_each(|reset| drop(live.told(&format!("this is reset {reset};"))));
         live.see("All done.");
         let (clears, stray_keystrokes) = live.api.heard(|all| {
-            let openings: Vec<_> = all.iter().filter(|heard| heard.replies == 0).skip(1).collect();
+            let openings: Vec<_> =
+                all.iter().filter(|heard| heard.replies == 0 && !heard.is_subagents()).skip(1).collect();
             let is_stray = |heard: &&Conversation| {
                 heard.replies > 0 && (heard.news.contains("/clear") || heard.news.contains("] Read all of"))
             };
@@ -182,7 +181,7 @@ fn live_through(rig: &Rig, store: &Store, seed: u64, resets: u64) -> Life {
         }
         // This returns once the turn that the line started has ended.
         session.fire("Notification", json!({})).unwrap();
-        let request = store.claimant(&old).unwrap();
+        let request = store.chain(&store.chain_of(&old)).unwrap().claimant_of(&old).map(|it| it.request.id.clone());
         request.iter().for_each(|id| drop(wait_for("the request to end", || store.receipt(id).unwrap().end)));
         tokens = if session.id().unwrap() == old { asked_at + 1 } else { OVER_THE_LIMIT };
     }

@@ -21,7 +21,7 @@ impl World {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
             Message::Announcement(_) | Message::Pointer(_) | Message::AckRefused(_) | Message::TasksLost(_) => {}
-            Message::AfterCompaction | Message::AfterPlan => {}
+            Message::AfterCompaction | Message::AfterPlan | Message::HandoffOutdated => {}
             _ if self.is_heedless() => {}
             _ if self.setup.temper == Temper::Deaf && *message != Message::ReadHandoff => {}
             Message::Ask { carried_workers, .. } if self.claude.subagent && carried_workers.is_empty() => {
@@ -90,8 +90,8 @@ impl World {
         }
         self.end_turn();
         let failure = ApiFailure { kind: String::new(), message: String::new(), outlook };
-                self.claude.failure = Some(failure.clone());
-self.hook(heard(Fact::Failed(failure)));
+        self.claude.failure = Some(failure.clone());
+        self.hook(heard(Fact::Failed(failure)));
     }
 
     fn stop(&mut self) {

@@ -59,7 +59,7 @@ impl World {
     /// The moment at which we can no longer take a send back.
     pub fn note_send(&mut self, is_clear: bool) {
         self.check_user_wins();
-        let is_unbidden = self.claude.awaits_usage_limit  && !self.ledger.user_ran_now && !self.ledger.is_blind;
+        let is_unbidden = self.claude.awaits_usage_limit && !self.ledger.user_ran_now && !self.ledger.is_blind;
         self.require(!is_unbidden, "usage limit: something was sent while Claude Code waits");
         if let Some(latest) = self.requests.last_mut().filter(|_| is_clear) {
             latest.clear_entered = true;
@@ -141,7 +141,7 @@ impl World {
         self.claude.mod_moves += u32::from(hook.is_some());
         // A typed prompt fires its hook when it is queued. Anything else does when its turn comes.
         let joins_turn = self.claude.in_turn && hook == Some((Sender::User, PromptKind::Other));
-        let passes_for_opening = joins_turn && self.claude.hooked_turn != self.claude.turn;
+        let passes_for_opening = joins_turn && (self.claude.hooked_turn != self.claude.turn || self.ledger.is_blind);
         // One that waits behind a clear fires it again in the next session.
         let is_behind_clear = self.has_clear_queued();
         if let Some((sender, kind)) =
@@ -149,7 +149,8 @@ impl World {
         {
             self.prompt_hook(sender, kind, None);
         }
-                let (joins_turn, passes_for_opening) = (joins_turn && !is_behind_clear, passes_for_opening || self.ledger.is_blind);
+        let (joins_turn, passes_for_opening) =
+            (joins_turn && !is_behind_clear, passes_for_opening || self.ledger.is_blind);
         self.claude.queue.push_back(Queued { at: self.now, hook, bootstrap, joins_turn, passes_for_opening });
         if !self.claude.busy {
             self.happen(Happening::TurnBegins);
@@ -237,8 +238,10 @@ impl World {
                 }
             }
             LocalCommand | ManualClear | Esc | GoBack | Rewind | Fork | Crash | Reboot => {}
-            // No command finds a process of which there is no record.
-            Pause(_) | Now | NowGivesUp | Tear if !self.has_record() => {}
+            // It takes no key before its first hook, and no command finds it.
+            Pause(_) | Now | NowGivesUp | Tear | Mode(_) if !self.has_record() => {}
+            // What could be neither logged nor kept is lost.
+            Tear if self.ledger.has_disk_failed => {}
             Pause(paused) => {
                 (self.ledger.user_halted, self.ledger.is_paused) = (paused || self.ledger.pressed_esc, paused);
                 (!self.breaks(Guard::Pause)).then(|| self.command(Command::Pause(paused)));
@@ -318,8 +321,8 @@ impl World {
             SessionStarts(start) => {
                 self.ledger.has_missed_start =
                     start == Start::Clear && std::mem::take(&mut self.claude.fails_next_start_hook);
-                                self.ledger.is_blind |= self.ledger.has_missed_start;
-if !self.ledger.has_missed_start {
+                self.ledger.is_blind |= self.ledger.has_missed_start;
+                if !self.ledger.has_missed_start {
                     self.hook(heard(Fact::Started(start)));
                     (start != Start::Clear).then(|| self.report_mode());
                 }
@@ -361,7 +364,7 @@ if !self.ledger.has_missed_start {
         let claude = &mut self.claude;
         (claude.busy, claude.in_turn, claude.blocks_in_a_row, claude.interrupted_at) = (true, true, 0, None);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
-                (claude.awaits_usage_limit, claude.failure, self.ledger.awaits_retry) = (false, None, false);
+        (claude.awaits_usage_limit, claude.failure, self.ledger.awaits_retry) = (false, None, false);
         claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
         // No hook could tell that a line was blocked if other input opens the same turn.
         claude.blocks_next_line &= claude.queue.len() == 1;

@@ -76,7 +76,7 @@ impl World {
         let hook = Hook {
             place: &place,
             session: self.session(),
-                        kind,
+            kind,
             is_workers: !is_agents,
             continues_block: self.claude.blocks_in_a_row > 0,
             read,
@@ -87,8 +87,8 @@ impl World {
             return Reply::default();
         };
         self.trace(|| format!("    {:?} {:?} {:?} {:?}", reply.to_model, reply.to_user, reply.end_turn, reply.refusal));
-                self.ledger.is_blind &= !shows_turn;
-// It could not be asked, and has that on record.
+        self.ledger.is_blind &= !shows_turn;
+        // It could not be asked, and has that on record.
         if let Some(now @ ResetState::Backoff { .. }) = reply.seat.as_ref().map(|seat| seat.watcher.reset_state()) {
             (Some(now) != before.as_ref()).then(|| self.ledger.asked_at = self.agent.tokens);
         }
@@ -102,10 +102,10 @@ impl World {
     fn note_killed_hook(&mut self, kind: HookKind) {
         self.trace(|| "    the hook is killed".into());
         self.ledger.states.insert("hook killed");
-                self.ledger.is_blind = true;
+        self.ledger.is_blind = true;
         self.ledger.is_esc_in_doubt |= kind == HookKind::Prompt || (kind == HookKind::Other && self.ledger.pressed_esc);
         self.ledger.steps_over_budget = self.ledger.steps_over_budget.saturating_sub(1);
-        self.ledger.has_missed_start |= matches!(kind, HookKind::Start(Start::Clear | Start::Fork));
+        self.ledger.has_missed_start |= matches!(kind, HookKind::Start(Start::Clear | Start::Fork | Start::Resume));
         (self.ledger.asked_at, self.ledger.forced_at) = (self.agent.tokens, self.agent.tokens);
     }
 
@@ -136,7 +136,8 @@ impl World {
             Event::Request(id, RequestEvent::Progressed(progress)) => {
                 self.trace(|| format!("    {id} {:?} {:?}", progress.stages.last().map(|it| it.stage), progress.end));
                 let (tracked, outcome) = (self.tracked(id), progress.end.as_ref().map(|end| end.outcome));
-                (progress.stage() == Stage::ClearIntent).then(|| (tracked.intends_clear, tracked.corrupt_at_intent) = (true, tracked.corrupt));
+                (progress.stage() == Stage::ClearIntent)
+                    .then(|| (tracked.intends_clear, tracked.corrupt_at_intent) = (true, tracked.corrupt));
                 let is_kept = tracked.outcome.is_none() || tracked.outcome == outcome;
                 let is_true = tracked.was_read || outcome != Some(Outcome::Resumed) || tracked.made.launch.is_some();
                 tracked.outcome = outcome;
@@ -165,7 +166,10 @@ impl World {
         let is_blocked = sender == Sender::Own && std::mem::take(&mut self.claude.blocks_next_line);
         if is_blocked {
             self.agent = unaware;
-            self.requests.iter_mut().filter(|_| bootstrap.is_some() && reply.seat.is_none()).for_each(|it| it.bootstraps = 0);
+            self.requests
+                .iter_mut()
+                .filter(|_| bootstrap.is_some() && reply.seat.is_none())
+                .for_each(|it| it.bootstraps = 0);
         }
         !self.is_refused(&reply) && !is_blocked
     }
@@ -181,8 +185,14 @@ impl World {
     }
 
     pub fn read_hook(&mut self) {
+        let lacks_turn = self.ledger.has_lost_turn && !self.is_untraceable();
         self.check_handoff();
-        self.hook(Heard { reading: whole_read(), ..heard(Fact::Other) });
+        let reply = self.hook(Heard { reading: whole_read(), ..heard(Fact::Other) });
+        let is_told = reply.to_model.contains(&Message::HandoffOutdated) || self.ledger.is_blind;
+        self.require(
+            !lacks_turn || is_told,
+            "no wrong clear: a turn was erased, and the new session is not told of it",
+        );
     }
 
     /// Returns whether the turn goes on.

@@ -30,18 +30,20 @@ impl World {
         (self.ledger.asked_at, self.ledger.forced_at, self.ledger.has_missed_start) =
             (self.agent.tokens, self.agent.tokens, false);
         self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
-                (self.claude.awaits_usage_limit, self.claude.failure, self.ledger.awaits_retry) = (false, None, false);
+        (self.claude.awaits_usage_limit, self.claude.failure, self.ledger.awaits_retry) = (false, None, false);
         self.soon(0, Happening::SessionStarts(start));
     }
 
     /// `is_ours` says whether the new session is to go on with the work.
     pub fn clear(&mut self, is_ours: bool) {
         self.ledger.cleared_from = Some(self.seat().session.id.clone());
-                // The user's own clear cannot be told from ours while that is on its way, and is then followed by the handoff.
-        let is_awaited = |latest: &&Tracked| latest.made.session == self.seat().session.id && latest.intends_clear;
+        // The user's own clear cannot be told from ours while that is on its way, and is then followed by the handoff.
+        let is_awaited = |latest: &&Tracked| {
+            latest.made.session == self.seat().session.id && (latest.intends_clear || latest.outcome.is_none())
+        };
         let handoff = self.requests.last().filter(|it| is_ours || is_awaited(it)).map(|latest| latest.made.id.clone());
-                self.is_untraceable().then(|| self.agent.earlier_words.clear());
-let earlier_words =
+        self.is_untraceable().then(|| self.agent.earlier_words.clear());
+        let earlier_words =
             if is_ours { [&self.agent.earlier_words[..], &self.agent.own_words].concat() } else { Vec::new() };
         let (has_unread_handoff, has_no_task, session) = (is_ours, !is_ours, self.new_session_id());
         let agent = Agent {
@@ -110,11 +112,14 @@ let earlier_words =
     /// `ending` is what its SessionEnd hook says, if that runs.
     pub fn exit(&mut self, ending: Option<Ending>) {
         ending.map(|ending| self.hook(heard(Fact::Ending(ending))));
-                // A turn that another hook has sent on from its Stop is not known to run until its next hook.
-        let is_in_turn = self.claude.in_turn && self.claude.hooked_turn == self.claude.turn && self.claude.blocks_in_a_row == 0;
+        // A turn that another hook has sent on from its Stop is not known to run until its next hook.
+        let is_in_turn =
+            self.claude.in_turn && self.claude.hooked_turn == self.claude.turn && self.claude.blocks_in_a_row == 0;
         let is_in_mid_work = is_in_turn || !(self.agent.chose_to_stop || self.ledger.reported);
-        self.ledger.was_cut_short =
-            ending.is_none() && is_in_mid_work && self.agent.tokens > 0 && !(self.ledger.is_braked || self.ledger.is_blind);
+        self.ledger.was_cut_short = ending.is_none()
+            && is_in_mid_work
+            && self.agent.tokens > 0
+            && !(self.is_braked() || self.ledger.is_blind || self.disk.is_full);
         self.agent.chose_to_stop &= !self.claude.in_turn;
         (self.claude.exited, self.claude.replaced, self.claude.in_turn, self.rung) =
             (true, true, false, self.supervised.is_some());
@@ -153,9 +158,9 @@ let earlier_words =
         // The user has asked for it, or has asked for that to be done for them.
         (self.ledger.user_halted, self.ledger.pressed_esc, self.ledger.effort) = (false, false, 0);
         (self.ledger.was_clear_queued, self.ledger.is_paused, self.ledger.steps_over_budget) = (false, false, 0);
-                // A session that is resumed has its own last turn.
+        // A session that is resumed has its own last turn.
         self.ledger.has_lost_turn &= agent.tokens == 0;
-self.agenda.retain(|_, happening| !happening.belongs_to_process());
+        self.agenda.retain(|_, happening| !happening.belongs_to_process());
         let start = if self.saved.contains_key(&session) || session == self.claude.session {
             Start::Resume
         } else {

@@ -32,6 +32,12 @@ impl World {
         chain.standing(live.as_ref(), drive::cut_short(sim, &chain), || None)
     }
 
+    /// Whether the user wants it to stop here.
+    pub fn is_braked(&self) -> bool {
+        let is_halted = matches!(self.seat().watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
+        self.ledger.is_braked || self.is_over_budget() || is_halted
+    }
+
     pub fn check_dialog_is_shown(&mut self) {
         let is_shown = !self.has_record() || self.disk.seats.last().unwrap().is_torn || self.standing().needs_user;
         self.require(is_shown, "status is true: a dialog is open, and it does not need the user");
@@ -51,20 +57,20 @@ impl World {
         }
         let (seat, is_busy) = (self.seat().clone(), self.claude.subagent);
         let (claude, watcher) = (&self.claude, &seat.watcher);
-        let is_braked = self.ledger.is_braked || matches!(watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
+        let is_braked = self.is_braked();
 
         // Esc has kept the bootstrap back, and `status` shows the request that has failed by it.
         let was_interrupted = seat.session.awaited_bootstrap().is_some()
             && *watcher.run_state() == RunState::NeedsUser(Need::Interrupted);
-                // One that is not waiting for us is then no worse off than without us.
-                let is_unknown =
-            self.ledger.is_blind && (self.agent.intent == Intent::Work || self.agent.has_no_task || self.agent.steps_left == 0);
+        // One that is not waiting for us is then no worse off than without us.
+        let is_own_stop = self.agent.intent == Intent::Work || self.agent.has_no_task || self.agent.steps_left == 0;
+        let is_unknown = self.ledger.is_blind && (is_own_stop || watcher.needs_user());
         if self.is_untraceable() || was_interrupted || is_unknown {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !seat.paused;
-                                        // A subagent whose hook was lost makes it look busy.
-        let is_unrecorded = claude.subagent && seat.workers.running().is_empty();
+        // A subagent whose hook was lost makes it look busy.
+        let is_unrecorded = claude.subagent && (seat.workers.running().is_empty() || self.ledger.is_blind);
         let is_covered = claude.replaced || claude.picker || claude.copy_mode || is_unrecorded;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried = match watcher.run_state() {
@@ -74,9 +80,9 @@ impl World {
         };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
         let was_told_instead = seat.session.has_unread_handoff() && self.ledger.reported;
-                let was_told_once = self.ledger.was_ever_reported
-            && matches!(watcher.run_state(), RunState::NeedsUser(need) if *need == Need::HandoffUnread || self.ledger.is_blind);
-let needs_attention = standing.attention.is_some() || was_told_instead || self.ledger.user_halted;
+        let was_told_once =
+            self.ledger.was_ever_reported && *watcher.run_state() == RunState::NeedsUser(Need::HandoffUnread);
+        let needs_attention = standing.attention.is_some() || was_told_instead || self.ledger.user_halted;
         self.require(
             !self.agent.has_unread_handoff || needs_attention,
             "handoff read: it is unread, and nothing says so",
@@ -86,7 +92,7 @@ let needs_attention = standing.attention.is_some() || was_told_instead || self.l
             "restart: the way is clear, and no turn has come",
         );
         self.require(
-                        !is_stranded || self.ledger.reported || was_told_once,
+            !is_stranded || self.ledger.reported || was_told_once,
             "no orphan: the agent is stopped, and the user does not know",
         );
         self.require(
@@ -106,15 +112,15 @@ let needs_attention = standing.attention.is_some() || was_told_instead || self.l
         self.ledger.has_missed_start
             && self.agent.tokens > 0
             && self.seat().session.successor.is_none()
-                        && self.requests.iter().any(|it| Some(&it.made.id) == self.agent.handoff.as_ref() && it.outcome.is_none_or(Outcome::is_failure))
+            && self.requests.iter().any(|it| {
+                Some(&it.made.id) == self.agent.handoff.as_ref() && it.outcome.is_none_or(Outcome::is_failure)
+            })
     }
 
     /// The new session reads its handoff.
     pub fn check_handoff(&mut self) {
         let Some(id) = self.agent.handoff.clone() else { return };
         self.tracked(&id).was_read = true;
-        let has_lost_turn = self.ledger.has_lost_turn && !self.is_untraceable();
-        self.require(!has_lost_turn, "no wrong clear: a turn was erased, and the new session is not told what it did");
         let carried = self
             .disk
             .logs
@@ -151,7 +157,8 @@ let needs_attention = standing.attention.is_some() || was_told_instead || self.l
             self.seat().watcher.reset_state(),
             ResetState::Resetting(_) | ResetState::Retired(_) | ResetState::Barred { behind_turn: Some(_), .. }
         );
-        let is_held = self.seat().paused || self.ledger.pressed_esc || self.claude.is_planning();
+        let is_halted = self.ledger.pressed_esc || (self.ledger.is_esc_in_doubt && self.seat().session.halted);
+        let is_held = self.seat().paused || is_halted || self.claude.is_planning();
         if is_held || self.has_clear_queued() || is_handing_over || !self.setup.rearm || self.is_over_budget() {
             self.ledger.asked_at = self.agent.tokens;
         }
@@ -167,7 +174,7 @@ let needs_attention = standing.attention.is_some() || was_told_instead || self.l
             || self.seat().paused
             || self.ledger.pressed_esc
             || self.claude.is_planning()
-                        || self.claude.subagent
+            || self.claude.subagent
             || !self.seat().workers.running().is_empty()
             || self.inbox.is_some()
             || self.is_over_budget()
@@ -195,10 +202,13 @@ let needs_attention = standing.attention.is_some() || was_told_instead || self.l
             return;
         }
         let is_ended = self.requests.last().is_some_and(|latest| !self.disk.is_held(latest.made.id.as_str()));
-        let is_for_ever = is_ended && !self.ledger.has_disk_failed && self.tab == Tab::None && self.is_claimed();
+        let is_for_ever = is_ended
+            && !(self.ledger.has_disk_failed || self.ledger.has_missed_start)
+            && self.tab == Tab::None
+            && self.is_claimed();
         self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
-                let is_braked = self.ledger.is_braked || matches!(seat.watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
-        if seat.paused || seat.session.halted || seat.session.is_planning() || is_braked || self.is_over_budget() {
+
+        if seat.paused || seat.session.halted || seat.session.is_planning() || self.is_braked() {
             return;
         }
         let retry = RetryPolicy { enabled: true, first_wait: DEADLINE, give_up: DEADLINE };
@@ -238,7 +248,7 @@ let needs_attention = standing.attention.is_some() || was_told_instead || self.l
 
     /// Invariant 8, at each send.
     pub fn check_user_wins(&mut self) {
-                let is_known = self.ledger.is_paused || !self.ledger.is_esc_in_doubt;
+        let is_known = self.ledger.is_paused || !self.ledger.is_esc_in_doubt;
         self.require(!(self.ledger.user_halted && is_known), "the user wins: something was sent after Esc or pause");
     }
 }

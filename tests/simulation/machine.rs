@@ -111,7 +111,7 @@ impl Clock for Sim<'_> {
 
 fn checkpoint(status: Status) -> Checkpoint {
     static ALL: LazyLock<[Checkpoint; 3]> = LazyLock::new(|| {
-                ["continue", "waiting", "done"].map(|status| {
+        ["continue", "waiting", "done"].map(|status| {
             let preparation = json!({"quiescent": true, "active_tools": [], "workers": [], "waits": []});
             let json = json!({"task": "a", "next_action": "b", "status": status, "preparation": preparation});
             Checkpoint::parse(&json.to_string()).unwrap()
@@ -192,9 +192,7 @@ impl drive::World for Sim<'_> {
 
     fn original_of(&self, fork: &SessionId, seat: SeatId, _: &Place) -> Option<Original> {
         let original = drive::recall_seat(self, seat, self.now()).ok();
-        original
-            .filter(|it| it.session.id != *fork && it.session.has_past())
-            .map(|seat| Original::Moved(seat.into()))
+        original.filter(|it| it.session.id != *fork && it.session.has_past()).map(|seat| Original::Moved(seat.into()))
     }
 
     fn labels(&self, _: &Seat) -> Labels {
@@ -246,20 +244,20 @@ impl drive::World for Sim<'_> {
         None
     }
 
-    /// A position in the transcript is kept as a time.
+    /// A position in the transcript is kept as a time. For the supervisor, only hooks are a sign of life.
     fn transcript_length(&self, _: &Session) -> Option<u64> {
-        Some(self.step().now as u64)
+        Some(self.step().now as u64).filter(|_| matches!(self.actor, Actor::Brief))
     }
 
     fn unanswered(&self, _: &Place, _: &SessionId) -> Option<Option<PathBuf>> {
         (self.step().agent.tokens == 0).then_some(None)
     }
 
-        fn is_copy(&self, _: &SessionId, of: &Session) -> bool {
+    fn is_copy(&self, _: &SessionId, of: &Session) -> bool {
         self.step().agent.copy_of.as_ref() == Some(&of.id)
     }
 
-fn is_clear_queued(&self, request: &Request) -> bool {
+    fn is_clear_queued(&self, request: &Request) -> bool {
         let world = self.step();
         // The old session's transcript goes on showing one that has run.
         let has_run = world.ledger.was_clear_queued && world.ledger.cleared_from.as_ref() == Some(&request.session);
@@ -276,14 +274,15 @@ fn is_clear_queued(&self, request: &Request) -> bool {
         !self.step().agent.has_unread_handoff
     }
 
-        fn has_prompt(&self, _: &Session, _: &Line) -> bool {
+    fn has_prompt(&self, _: &Session, _: &Line) -> bool {
         self.step().agent.has_bootstrap
     }
 
-        fn end_of_turn(&self, _: &Session) -> Option<Fact> {
+    fn end_of_turn(&self, _: &Session) -> Option<Fact> {
         let world = self.step();
-        let is_interrupted = world.claude.interrupted_at.is_some_and(|at| at + LAG <= world.now) && !world.breaks(Guard::Esc);
-        
+        let is_interrupted =
+            world.claude.interrupted_at.is_some_and(|at| at + LAG <= world.now) && !world.breaks(Guard::Esc);
+
         is_interrupted.then_some(Fact::Interrupted).or(world.claude.failure.clone().map(Fact::Failed))
     }
 

@@ -258,7 +258,7 @@ pub struct Queued {
     /// Whether the next tool boundary delivers it.
     pub joins_turn: bool,
     /// Whether its hook was the first of a turn that a `!command` began, which hooks cannot tell from a prompt that
-        /// opens a turn, or was killed. The checkpoint can then lack it, and only the handoff has it. The docs name this limit.
+    /// opens a turn, or was killed. The checkpoint can then lack it, and only the handoff has it. The docs name this limit.
     pub passes_for_opening: bool,
 }
 
@@ -274,8 +274,8 @@ pub struct Tracked {
     pub outcome: Option<Outcome>,
     pub corrupt: bool,
     pub corrupt_at_intent: bool,
-        pub intends_clear: bool,
-pub clear_entered: bool,
+    pub intends_clear: bool,
+    pub clear_entered: bool,
     pub is_taken_back: bool,
     pub bootstraps: u32,
     pub was_read: bool,
@@ -285,7 +285,17 @@ impl Tracked {
     pub fn new(made: Request) -> Self {
         let (outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read) =
             Default::default();
-                Self { made, intends_clear: false, outcome, corrupt, corrupt_at_intent, clear_entered, is_taken_back, bootstraps, was_read }
+        Self {
+            made,
+            intends_clear: false,
+            outcome,
+            corrupt,
+            corrupt_at_intent,
+            clear_entered,
+            is_taken_back,
+            bootstraps,
+            was_read,
+        }
     }
 }
 
@@ -317,9 +327,9 @@ pub struct Claude {
     pub keyed_at_wall: Time,
     /// When Esc ended its latest turn.
     pub interrupted_at: Option<i64>,
-        /// The error that ended it.
+    /// The error that ended it.
     pub failure: Option<ApiFailure>,
-pub asks_next_tool: bool,
+    pub asks_next_tool: bool,
     pub has_dialog: bool,
     pub pasted: Option<String>,
     pub queue: VecDeque<Queued>,
@@ -367,8 +377,8 @@ impl Claude {
             keyed_at: 0,
             keyed_at_wall: Time::default(),
             interrupted_at: None,
-                        failure: None,
-asks_next_tool: false,
+            failure: None,
+            asks_next_tool: false,
             has_dialog: false,
             pasted: None,
             queue: VecDeque::new(),
@@ -416,9 +426,9 @@ pub struct Agent {
     pub tokens: u64,
     /// Whether its last turn ended because it had nothing more to do.
     pub chose_to_stop: bool,
-        pub has_bootstrap: bool,
+    pub has_bootstrap: bool,
     pub copy_of: Option<SessionId>,
-pub has_unread_handoff: bool,
+    pub has_unread_handoff: bool,
     /// Whether the user has cleared it, and it has done no work since.
     pub has_no_task: bool,
     /// Whether input has reached it since it wrote its last checkpoint.
@@ -430,12 +440,12 @@ pub has_unread_handoff: bool,
 pub struct Ledger {
     /// Whether the user has been notified since the last turn that fired any hook began.
     pub reported: bool,
-        pub was_ever_reported: bool,
+    pub was_ever_reported: bool,
     /// Whether the agent's latest hook was killed, or failed. What only that hook would have said is unknown.
     pub is_blind: bool,
-        /// Whether the hook of the last Esc was killed, or that of a prompt since, whose turn then passes for a `!command`'s.
+    /// Whether the hook of the last Esc was killed, or that of a prompt since, whose turn then passes for a `!command`'s.
     pub is_esc_in_doubt: bool,
-/// Whether Esc or `pause` is the user's last word.
+    /// Whether Esc or `pause` is the user's last word.
     pub user_halted: bool,
     pub pressed_esc: bool,
     /// Counted from the request that opened the new tab.
@@ -569,7 +579,7 @@ impl World {
 
     /// Whether anything is still to happen. A look with nothing at stake is not played after that.
     pub fn is_lively(&self) -> bool {
-        !self.agenda.is_empty() || (self.seat().session.turn == Turn::Running && !self.claude.subagent)
+        !self.agenda.is_empty() || self.seat().session.turn == Turn::Running
     }
 
     /// What Claude Code's process registry says.

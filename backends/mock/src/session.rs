@@ -133,7 +133,8 @@ impl Session {
     /// The agent writes its checkpoint to the inbox.
     pub fn checkpoint(&mut self, json: &str) -> io::Result<Value> {
         let inbox = self.host.site.state().join(format!("inbox/{}.json", self.id()?));
-                let [before, after, batch] = events::tool_call("Write", &json!({"file_path": inbox, "content": json}), &Value::Null);
+        let [before, after, batch] =
+            events::tool_call("Write", &json!({"file_path": inbox, "content": json}), &Value::Null);
         self.fire(before.0, before.1)?;
         fs_err::create_dir_all(self.host.site.state().join("inbox"))?;
         fs_err::write(&inbox, json)?;

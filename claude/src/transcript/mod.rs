@@ -71,7 +71,7 @@ pub fn skip_to_end(session: &mut Session) {
 /// Esc before any reply leaves no row either, so a line of ours that was never answered counts too.
 pub fn end_of_turn(path: &Path, is_in_turn: bool) -> Option<Fact> {
     let read = |row: Row<'_>| match row::text_of(row.message.content)? {
-                text if row.is_api_error_message => Some(Fact::Failed(failure::read(lossy::text(row.error), Some(text), None))),
+        text if row.is_api_error_message => Some(Fact::Failed(failure::read(lossy::text(row.error), Some(text), None))),
         text => (row.kind == Kind::User
             && (text.starts_with(inputs::INTERRUPTED) || (is_in_turn && texts::is_own_line(&text))))
         .then_some(Fact::Interrupted),
@@ -81,7 +81,8 @@ pub fn end_of_turn(path: &Path, is_in_turn: bool) -> Option<Fact> {
 
 /// Whether a prompt with this line in it has reached the model.
 pub fn has_prompt(path: &Path, line: &str) -> bool {
-    let look = |row: Row<'_>| row::text_of(row.message.content).filter(|text| row.kind == Kind::User && text.contains(line));
+    let look =
+        |row: Row<'_>| row::text_of(row.message.content).filter(|text| row.kind == Kind::User && text.contains(line));
     find_first(path, &["\"user\""], look).is_some()
 }
 
@@ -178,7 +179,8 @@ pub fn has_conversation(path: &Path) -> bool {
 
 /// Whether one is a copy of the other, as a fork's is.
 pub fn begin_alike(one: &Path, other: &Path) -> bool {
-    let first = |path| find_first(path, &REPLY_MARKERS, |row| row.message.id.filter(|_| row.is_from_model()).map(String::from));
+    let first =
+        |path| find_first(path, &REPLY_MARKERS, |row| row.message.id.filter(|_| row.is_from_model()).map(String::from));
     first(one).is_some_and(|id| Some(id) == first(other))
 }
 

@@ -64,7 +64,7 @@ pub struct Row<'a> {
     timestamp: Option<&'a str>,
     pub is_sidechain: bool,
     pub is_meta: bool,
-        pub is_api_error_message: bool,
+    pub is_api_error_message: bool,
     /// The kind of an API error. Other rows have other things here.
     pub error: Option<&'a RawValue>,
     pub quota_limits: Option<Quota>,

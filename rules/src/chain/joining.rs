@@ -28,7 +28,8 @@ impl Seat {
         let has_own_line =
             request.launch.as_ref().is_some_and(|launch| !matches!(launch.prompt, FirstPrompt::Given(_)));
         let submitted = !(has_own_line && request.progress.end.is_none());
-                let is_outdated = *is_overtaken && ack.is_none();
-        self.session.successor = Some(HandoffProgress { submitted, has_been_read: true, is_outdated, ..HandoffProgress::of(request) });
+        let is_outdated = *is_overtaken && ack.is_none();
+        self.session.successor =
+            Some(HandoffProgress { submitted, has_been_read: true, is_outdated, ..HandoffProgress::of(request) });
     }
 }

@@ -15,10 +15,20 @@ fn is_at_work(seat: &Seat) -> Option<bool> {
     let will_be_woken = || !(seat.workers.running().is_empty() && seat.shells.is_empty() && seat.schedules.is_empty());
     Some(match (seat.watcher.run_state(), seat.watcher.reset_state()) {
         (RunState::Gone, _) => return None,
-        (RunState::Working | RunState::Owed(_) | RunState::NeedsUser(Need::ApiError | Need::Restart(_) | Need::HandoffUnread), _) => true,
+        (
+            RunState::Working
+            | RunState::Owed(_)
+            | RunState::NeedsUser(Need::ApiError | Need::Restart(_) | Need::HandoffUnread),
+            _,
+        ) => true,
         (RunState::Idle, ResetState::Resetting(_) | ResetState::Retired(_)) => true,
         (RunState::Idle, ResetState::Resting(..)) | (RunState::NeedsUser(_), _) => false,
-        (RunState::Idle, _) => will_be_woken() || seat.session.awaited_bootstrap().is_some() || seat.is_stopping_for_us() || seat.watcher.awaits_turn_end(),
+        (RunState::Idle, _) => {
+            will_be_woken()
+                || seat.session.awaited_bootstrap().is_some()
+                || seat.is_stopping_for_us()
+                || seat.watcher.awaits_turn_end()
+        }
     })
 }
 
@@ -34,10 +44,11 @@ impl Chain {
         if known.is_none_or(|known| known.parentage == Parentage::default() && created_by.is_some()) {
             news.push(of_session(SessionEvent::Began(Parentage { created_by, ..Parentage::default() })));
         }
-                let outdated = live.successor.as_ref().filter(|it| it.is_outdated).and_then(|it| self.requests.get(&it.request));
+        let outdated =
+            live.successor.as_ref().filter(|it| it.is_outdated).and_then(|it| self.requests.get(&it.request));
         let unlogged = outdated.filter(|record| !record.is_overtaken);
         news.extend(unlogged.map(|record| Event::Request(record.request.id.clone(), RequestEvent::Overtaken)));
-let transcript =
+        let transcript =
             live.transcript.clone().filter(|_| known.is_none_or(|known| known.transcript != live.transcript));
         news.extend(transcript.map(SessionEvent::TranscriptFound).map(of_session));
 

@@ -47,7 +47,9 @@ impl Phase {
             RunState::NeedsUser(Need::Answer) => Self::Question,
             RunState::NeedsUser(_) => Self::Stopped,
             RunState::Owed(owed) if owed.errand == Errand::Retry && session.turn == Turn::Failed => Self::Retrying,
-            RunState::Owed(owed) if (session.turn != Turn::Running || owed.overdue) && (seat.paused || owed.is_held_back()) => {
+            RunState::Owed(owed)
+                if (session.turn != Turn::Running || owed.overdue) && (seat.paused || owed.is_held_back()) =>
+            {
                 Self::Stopped
             }
             RunState::Working | RunState::Owed(_) => Self::Working,

@@ -16,9 +16,9 @@ pub enum RequestEvent {
     Progressed(Box<Progress>),
     Stopped(StopRecord),
     WorkMarked(WorkMark),
-        /// Its clear waited behind a turn, of which the handoff must tell.
+    /// Its clear waited behind a turn, of which the handoff must tell.
     Overtaken,
-/// The hash of a handoff that was written again after the clear.
+    /// The hash of a handoff that was written again after the clear.
     Rewritten(Sha256),
     /// From inside a launch's new tab: Claude Code's process, or why there is none.
     TabStarted(Result<SeatId, String>),
@@ -87,8 +87,8 @@ pub struct RequestRecord {
     pub tab: Option<Result<SeatId, String>>,
     pub ack: Option<Ack>,
     pub recoveries: Vec<Recovery>,
-        pub is_overtaken: bool,
-pub is_announced: bool,
+    pub is_overtaken: bool,
+    pub is_announced: bool,
     pub is_taken_over: bool,
     pub never_cleared: bool,
 }
@@ -128,8 +128,8 @@ impl RequestRecord {
             RequestEvent::Rewritten(hash) => self.rewritten = Some(hash),
             RequestEvent::TabStarted(seat) => self.tab = Some(seat),
             RequestEvent::Acknowledged(ack) => _ = self.ack.get_or_insert(ack),
-                        RequestEvent::Overtaken => self.is_overtaken = true,
-RequestEvent::Announced => self.is_announced = true,
+            RequestEvent::Overtaken => self.is_overtaken = true,
+            RequestEvent::Announced => self.is_announced = true,
             RequestEvent::Recovered(entry)
                 if self.recoveries.last().is_some_and(|last| last.finding == entry.finding) => {}
             RequestEvent::Recovered(entry) => self.recoveries.push(entry),
@@ -144,6 +144,11 @@ RequestEvent::Announced => self.is_announced = true,
         let is_refused = progress.end.as_ref().is_some_and(|end| end.outcome == Outcome::NotCleared);
         // A session that was only stopped can be resumed, and then reset like any other.
         progress.stage() >= Stage::ClearIntent && !is_refused && !self.request.is_stop() && !self.never_cleared
+    }
+
+    /// Whether its clear may have been sent, and no new session is known.
+    pub fn is_clear_in_doubt(&self) -> bool {
+        self.may_have_cleared() && self.created.is_none() && self.request.launch.is_none()
     }
 
     /// False while it runs, and after a failure that nobody has dealt with.

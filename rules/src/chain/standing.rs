@@ -108,15 +108,15 @@ impl Chain {
 }
 
 impl Live {
-        fn has_dialog(&self) -> bool {
+    fn has_dialog(&self) -> bool {
         self.activity.map_or(self.seat.session.dialog, |activity| activity == Activity::Waiting)
     }
 
-pub fn state(&self) -> State {
+    pub fn state(&self) -> State {
         let Seat { session, watcher, paused, .. } = &self.seat;
         match watcher.reset_state() {
             _ if self.receipt.as_ref().is_some_and(|it| it.end.is_none()) && !watcher.is_retrying() => State::Resetting,
-                        _ if self.has_dialog() => State::Dialog,
+            _ if self.has_dialog() => State::Dialog,
             _ if session.failure.is_some() => State::ApiError,
             _ if *paused => State::Paused,
             ResetState::Due(_) | ResetState::Draining { .. } | ResetState::Asked(_) => State::Asked,
@@ -132,7 +132,7 @@ pub fn state(&self) -> State {
             || session.has_unread_handoff()
             || matches!(watcher.reset_state(), ResetState::Barred { .. });
         let attention = match (self.state(), &self.receipt, self.seat.attention(self.limit)) {
-                        _ if self.has_dialog() => Some(Attention::for_answer("a dialog is waiting", "Answer it in the session.")),
+            _ if self.has_dialog() => Some(Attention::for_answer("a dialog is waiting", "Answer it in the session.")),
             (State::Resetting, Some(latest), said) => {
                 about(latest).map(|it| Attention::new(it, latest.advice())).or(said)
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::driver::{Driver, creator, log_for};
-use super::{revival, schedule};
+use super::revival;
 use super::storage::{Logs, Seats, Sought, Storage};
 use super::world::{Opening, Original, Waker, World};
 use crate::chain::{Chain, ChainId, Event, Parentage, RequestEvent, RequestRecord, SaidKind, SessionEvent};
@@ -16,13 +16,16 @@ use crate::watcher::{Errand, Input, Message};
 use crate::{RequestId, SessionId};
 
 impl<W: World> Driver<'_, W> {
-        /// The seat runs this session now. `start` is what its SessionStart says, if that is how we know.
+    /// The seat runs this session now. `start` is what its SessionStart says, if that is how we know.
     pub(super) fn arrive(&mut self, session: SessionId, start: Option<Start>, mut original: Option<Original>) {
         let interactive = self.seat.place.interactive;
         if self.seat.session.id != session {
-                        // A fork's original begins alike too, and the user can go back to that.
+            // A fork's original begins alike too, and the user can go back to that.
             let is_older = |chain: Arc<Chain>| {
-                chain.sessions.get(&session).is_some_and(|it| it.parentage.copy_of.as_ref() != Some(&self.seat.session.id))
+                chain
+                    .sessions
+                    .get(&session)
+                    .is_some_and(|it| it.parentage.copy_of.as_ref() != Some(&self.seat.session.id))
             };
             let is_fork = start.is_none() && interactive && self.world.is_copy(&session, &self.seat.session);
             if is_fork && !self.store.find_chain(Sought::Session(&session)).is_some_and(is_older) {
@@ -44,7 +47,7 @@ impl<W: World> Driver<'_, W> {
             (creator(self.store, &chain, &self.seat), chain.sessions.contains_key(&self.seat.session.id));
         match creator.as_deref().filter(|creator| !is_known && !creator.request.continues_chain()) {
             // A launch that leaves its caller running begins a chain of its own.
-                        Some(record @ RequestRecord { request, .. }) => {
+            Some(record @ RequestRecord { request, .. }) => {
                 self.seat.note_creator(record);
                 let memory = (!request.is_foreign()).then(|| chain.memory_at(Some(&request.id)));
                 let _ = self.inherit(Some(&request.id).zip(memory.as_ref()), Vec::new());
@@ -74,7 +77,9 @@ impl<W: World> Driver<'_, W> {
             [SessionEvent::Began(parentage)].into_iter().chain(said).map(|it| Event::Session(id.clone(), it)),
         );
         // A hook that was killed may have got this far.
-        self.store.append(&chain.id, |chain| Ok(if chain.sessions.contains_key(&id) { Vec::new() } else { events.clone() }))?;
+        self.store.append(&chain.id, |chain| {
+            Ok(if chain.sessions.contains_key(&id) { Vec::new() } else { events.clone() })
+        })?;
         let chain = self.store.chain(&chain.id)?;
         self.seat.join(&chain, creator(self.store, &chain, &self.seat).as_deref());
         self.must_wake = true;
@@ -82,7 +87,7 @@ impl<W: World> Driver<'_, W> {
     }
 
     /// Gives a fork the past of its original.
-        fn follow_fork(&mut self, original: Original) -> Result<()> {
+    fn follow_fork(&mut self, original: Original) -> Result<()> {
         let original = match original {
             Original::Moved(original) => original,
             Original::Copied(of) => {
@@ -101,7 +106,7 @@ impl<W: World> Driver<'_, W> {
             }
         };
         let of = &original.session;
-                let moved = log_for(self.world, &original, |_| Ok(Vec::new())).and_then(|()| {
+        let moved = log_for(self.world, &original, |_| Ok(Vec::new())).and_then(|()| {
             let (chain, copy_of) = (self.store.chain(&of.chain)?, Some(of.id.clone()));
             self.move_to(&chain, Parentage { created_by: chain.creator_of(&of.id).cloned(), copy_of, planned_in: None })
         });
@@ -112,7 +117,7 @@ impl<W: World> Driver<'_, W> {
         session.note_cost(of.cost_usd);
         Essentials::of(&original).restore(&mut self.seat);
         self.world.pass_tasks(&original.place.project, original.id, self.seat.id)?;
-                moved.and(Ok(self.world.wake(original.id, Waker::Anyone)?))
+        moved.and(Ok(self.world.wake(original.id, Waker::Anyone)?))
     }
 
     /// "Yes, clear context" on a plan looks like the user's own clear, until the new transcript shows the plan. The
@@ -171,11 +176,15 @@ impl<W: World> Driver<'_, W> {
         };
         let latest =
             self.seat.request.as_ref().filter(|_| *present != self.seat.session.id && !self.seat.has_left(present));
-        let unanswered = self
-            .own_request(latest)
-            .filter(|record| is_waiting(record))
-            .and_then(|_| self.world.unanswered(&self.seat.place, present));
-        let Some(transcript) = unanswered else { return false };
+        // A hook that was killed may have logged it.
+        let is_its = |record: Arc<RequestRecord>| {
+            self.world
+                .unanswered(&self.seat.place, present)
+                .or((record.created.as_ref() == Some(present)).then_some(None))
+        };
+        let Some(transcript) = self.own_request(latest).filter(|record| is_waiting(record)).and_then(is_its) else {
+            return false;
+        };
         self.seat.enter(present.clone(), Some(Start::Clear));
         self.seat.apply(&Report { transcript, ..Report::of(Fact::Started(Start::Clear)) }, self.world.now());
         self.seat.session.has_begun = true;
@@ -187,7 +196,12 @@ impl<W: World> Driver<'_, W> {
     /// A session has been started or resumed.
     pub(super) fn after_resume(&mut self) -> Result<()> {
         let (chain, id) = (self.chain()?, &self.seat.session.id);
-                if let Some(record) = chain.claimant_of(id).filter(|record| schedule::has_outlived_its_clear(self.store, record)) {
+        // A clear that was in doubt can no longer come, once its process has ended or has been in another session.
+        let has_been_away = |it: &RequestRecord| it.request.seat == self.seat.id && it.request.progress.end.is_some();
+        let is_void = |it: &&Arc<RequestRecord>| {
+            it.is_clear_in_doubt() && (has_been_away(it) || !self.store.is_alive(it.request.seat))
+        };
+        if let Some(record) = chain.claimant_of(id).filter(is_void) {
             self.store.log_of_request(&record.request.id, RequestEvent::NeverCleared)?;
         }
         if let Some((latest, request)) = chain.last_successor_of(id) {
@@ -218,7 +232,7 @@ impl<W: World> Driver<'_, W> {
         let cost = before.as_ref().filter(|before| before.session.id == id).and_then(|before| before.session.cost_usd);
         self.seat.session.note_cost(cost);
         let Some(cut) = revival::cut_short_after(self.store, &chain, || before.clone()) else { return Ok(()) };
-                if let Some(essentials) = chain.seats.get(&chain.launched.seat) {
+        if let Some(essentials) = chain.seats.get(&chain.launched.seat) {
             self.seat.paused |= essentials.is_paused();
             (essentials.session == id).then(|| self.seat.watcher.outlive(&essentials.watcher));
         }

@@ -13,9 +13,9 @@ pub struct Hook<'a> {
     pub place: &'a Place,
     pub session: SessionId,
     pub kind: HookKind,
-        /// Whether it is a subagent's, which outlives a change of session and says nothing of one.
+    /// Whether it is a subagent's, which outlives a change of session and says nothing of one.
     pub is_workers: bool,
-/// At a Stop: whether a hook blocked the one before.
+    /// At a Stop: whether a hook blocked the one before.
     pub continues_block: bool,
     /// Reads the payload. It is shown the record as it was before this event, so that it reads no more than matters.
     pub read: &'a dyn Fn(&Seat) -> Heard,

@@ -42,9 +42,9 @@ pub(super) struct Driver<'w, W: World> {
     pub checkpoint: Option<Checkpoint>,
     /// Whether the supervisor has something new to do, or to wait for.
     pub must_wake: bool,
-        /// What has come of a hook's latest try to wake it.
+    /// What has come of a hook's latest try to wake it.
     pub woken: Option<std::io::Result<()>>,
-/// Whether a request is at work that alone may send.
+    /// Whether a request is at work that alone may send.
     pub is_request_sending: bool,
 }
 
@@ -146,7 +146,7 @@ impl<'w, W: World> Driver<'w, W> {
             reply,
             stop,
             checkpoint,
-                        must_wake,
+            must_wake,
             woken: None,
             is_request_sending,
         }
@@ -196,16 +196,12 @@ impl<'w, W: World> Driver<'w, W> {
         let Some(mut lock) = self.lock.take().filter(|_| self.stored.as_ref() != Some(&self.seat)) else {
             return Ok(());
         };
-        let (id, essentials) = (self.seat.id, Essentials::of(&self.seat));
-        if self.seat.place.interactive && essentials.is_news_after(self.stored.as_ref().map(Essentials::of).as_ref()) {
-            
-            let is_news = |chain: &Chain| essentials.is_news_after(chain.seats.get(&id));
-            let _ = self
-                .log(|chain| Vec::from_iter(is_news(chain).then(|| Event::SeatChanged(id, essentials.clone().into()))));
-        }
-                // The supervisor then waits for the lock, so a kill cannot come between the change and the word of it.
+        let is_news = Essentials::of(&self.seat).is_news_after(self.stored.as_ref().map(Essentials::of).as_ref());
+        // The supervisor makes it good if this fails.
+        (self.seat.place.interactive && is_news).then(|| self.log_essentials());
+        // The supervisor then waits for the lock, so a kill cannot come between the change and the word of it.
         (self.must_wake && self.role == Role::Hook).then(|| self.wake_for_hook());
-match self.store.save_seat(&mut lock, &self.seat) {
+        match self.store.save_seat(&mut lock, &self.seat) {
             Ok(()) => self.stored = Some(self.seat.clone()),
             Err(_) if self.role == Role::Supervisor => {}
             Err(error) => return Err(error.into()),
@@ -213,14 +209,26 @@ match self.store.save_seat(&mut lock, &self.seat) {
         Ok(())
     }
 
-        /// One that has been started and is not yet at its post will see all that has been saved by then.
+    /// For a caller that has let the lock go. If a hook has changed the record since, it has logged that itself.
+    pub fn log_essentials_if_current(&self) -> Result<()> {
+        let (_lock, stored) = self.store.lock_seat(self.seat.id)?;
+        if stored.ok().flatten() == self.stored { self.log_essentials() } else { Ok(()) }
+    }
+
+    fn log_essentials(&self) -> Result<()> {
+        let (id, essentials) = (self.seat.id, Essentials::of(&self.seat));
+        let is_news = |chain: &Chain| essentials.is_news_after(chain.seats.get(&id));
+        self.log(|chain| Vec::from_iter(is_news(chain).then(|| Event::SeatChanged(id, essentials.clone().into()))))
+    }
+
+    /// One that has been started and is not yet at its post will see all that has been saved by then.
     pub fn wake_for_hook(&mut self) {
         if self.woken.is_none() || self.store.is_supervised(self.seat.id) {
             self.woken = Some(self.world.wake(self.seat.id, Waker::Hook));
         }
     }
 
-/// Ends a command's call.
+    /// Ends a command's call.
     pub fn close(mut self, done: Result<()>) -> Result<Reply> {
         done.and_then(|()| self.release())?;
         self.must_wake.then(|| self.world.wake(self.seat.id, Waker::Anyone)).transpose()?;

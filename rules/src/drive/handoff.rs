@@ -54,14 +54,18 @@ impl<W: World> Driver<'_, W> {
         }
     }
 
-        fn bootstrap(&self) -> Option<Line> {
+    fn bootstrap(&self) -> Option<Line> {
         let id = &self.seat.session.successor.as_ref()?.request;
         let record = self.own_request(Some(id)).or_else(|| self.store.request(id).ok())?;
         record.request.bootstrap(&self.store.handoff_path(id)).ok()
     }
 
     fn is_awaited_bootstrap(&self, prompt: &Prompt) -> bool {
-        self.seat.session.successor.as_ref().is_some_and(|it| !it.submitted && prompt.text.contains(it.request.as_str()))
+        self.seat
+            .session
+            .successor
+            .as_ref()
+            .is_some_and(|it| !it.submitted && prompt.text.contains(it.request.as_str()))
             && self.bootstrap().is_some_and(|line| line.as_str() == prompt.unwrapped)
     }
 
@@ -124,6 +128,7 @@ impl<W: World> Driver<'_, W> {
             return Ok(());
         }
         successor.has_been_read = true;
+        self.reply.to_model.extend(successor.is_outdated.then_some(Message::HandoffOutdated));
         let id = successor.request.clone();
         let Some(record) = self.own_request(Some(&id)).filter(|it| it.request.policy.ack == AckBy::Read) else {
             return Ok(());

@@ -71,7 +71,7 @@ fn open<'w, W: World>(world: &'w W, id: SeatId, hook: &Hook<'_>) -> Result<Optio
     let seat = known.unwrap_or_else(|| Seat::new(id, hook.place.clone(), hook.session.clone(), world.now()));
     // A headless run that is not told apart by its process must not speak for the seat.
     let is_anothers = hook.place.interactive != seat.place.interactive;
-        // The user can have gone back to that session, and its SessionStart been killed.
+    // The user can have gone back to that session, and its SessionStart been killed.
     let has_come_back = || {
         matches!(hook.kind, HookKind::Prompt | HookKind::Tool)
             && world.registered(&seat).is_some_and(|entry| entry.session == hook.session)
@@ -89,12 +89,12 @@ impl<W: World> Driver<'_, W> {
         let start = if let HookKind::Start(start) = hook.kind { Some(start) } else { None };
         self.seat.place.clone_from(hook.place);
         self.seat.follow_wall_clock(now, self.world.uptime());
-                let session = if hook.is_workers { self.seat.session.id.clone() } else { hook.session.clone() };
+        let session = if hook.is_workers { self.seat.session.id.clone() } else { hook.session.clone() };
         let was_cleared = start.is_none() && interactive && self.adopt_unreported_clear(&session);
-                let is_new_session = is_afresh || self.seat.session.id != session;
+        let is_new_session = is_afresh || self.seat.session.id != session;
         (is_new_session || original.is_some()).then(|| self.arrive(session, start, original));
         (start.is_none() && hook.kind != HookKind::Prompt).then(|| self.note_unreported_bootstrap());
-let mut heard = (hook.read)(&self.seat);
+        let mut heard = (hook.read)(&self.seat);
         if let Fact::Input(sender) = &mut heard.report.fact {
             *sender = if self.is_own_line(&heard.prompt) { Sender::Own } else { *sender };
         }
@@ -121,7 +121,7 @@ let mut heard = (hook.read)(&self.seat);
         let warned = fault.map_or(Ok(()), |error| self.warn_once(&error.in_full()));
         // What happened is recorded even if acting on it failed.
         let saved = self.release();
-                (self.must_wake && self.woken.is_none()).then(|| self.wake_for_hook());
+        (self.must_wake && self.woken.is_none()).then(|| self.wake_for_hook());
         if let Some(Err(error)) = self.woken.take() {
             self.tell_once(&format!("the supervisor could not start, so this session cannot be reset: {error}"));
         }
@@ -130,7 +130,7 @@ let mut heard = (hook.read)(&self.seat);
 
     fn act(&mut self, heard: Heard, hook: &Hook<'_>) -> Result<()> {
         heard.question.iter().for_each(|question| self.keep(SessionEvent::DialogOpened(question.clone())));
-                if hook.is_workers {
+        if hook.is_workers {
             self.look_at_budget();
             return if matches!(heard.report.fact, Fact::ToolBegan(_)) {
                 self.feed(Input::WorkerToolBegan)
@@ -138,7 +138,7 @@ let mut heard = (hook.read)(&self.seat);
                 Ok(())
             };
         }
-        
+
         let taken_up = self.take_up_chain(&heard.report.fact);
         let answered = heard.answer.map_or(Ok(()), |(kind, text)| self.keep_said(kind, &text, self.seat.updated_at));
         let read = heard.reading.map_or(Ok(()), |reading| self.note_reading(reading));

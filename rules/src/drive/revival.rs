@@ -189,9 +189,10 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
             events.extend([Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]);
             return Ok(events);
         }
-        let keyed = |restart: &Restart| Restart {
-            keys: restart.keys.at_end(last_input, seat.mode_named_at),
-            ..restart.clone()
+        let keyed = |restart: &Restart| {
+            let (keys, followed_mode) =
+                (restart.keys.at_end(last_input, seat.mode_named_at), seat.followed_mode.clone());
+            Restart { keys, followed_mode, ..restart.clone() }
         };
         events.extend(chain.restart.as_ref().map(|restart| Event::StartedAs(keyed(restart).into())));
         events.extend([Event::CutShort(cut), Event::Happened(Happening::Phase { phase: Phase::Died })]);

@@ -27,8 +27,8 @@ pub fn check_claim(store: &impl Storage, chain: &Chain, seat: &Seat, retry: &Ret
     let (id, see) = (&record.request.id, format!("See `ctxswitch status --request-id {}`.", record.request.id));
     match store.receipt_of(record)?.outcome() {
         Some(_) if has_come_back(seat, record) => Ok(None),
-                Some(_) if has_outlived_its_clear(store, record) => Ok(Some(id.clone())),
-Some(_) if !record.may_have_cleared() && *retry == Retry::None => Err(Error::refused(
+        Some(_) if record.is_clear_in_doubt() && !store.is_alive(record.request.seat) => Ok(Some(id.clone())),
+        Some(_) if !record.may_have_cleared() && *retry == Retry::None => Err(Error::refused(
             format!("this session already had request {id}, which cleared nothing"),
             format!("Write a fresh checkpoint and add --retry-of {id}."),
         )),
@@ -38,13 +38,6 @@ Some(_) if !record.may_have_cleared() && *retry == Retry::None => Err(Error::ref
         }
         None => Err(Error::refused(format!("request {id} for this session is still running"), see)),
     }
-}
-
-/// Whether the request's process ended while its clear was in doubt, so that this can no longer come.
-pub(super) fn has_outlived_its_clear(store: &impl Storage, record: &RequestRecord) -> bool {
-    let request = &record.request;
-    let is_in_doubt = record.may_have_cleared() && record.created.is_none() && request.progress.stage() < Stage::Cleared;
-    is_in_doubt && request.launch.is_none() && !store.is_alive(request.seat)
 }
 
 /// Whether the request's work went on in a new session, and the user has since returned to the old one.

@@ -35,9 +35,9 @@ pub struct Vigil {
     /// Whether the Watcher had set a time, which means that something is at stake.
     is_waiting: bool,
     looks_over_since: Option<Uptime>,
-        /// Since when the registry has shown another session than the record.
+    /// Since when the registry has shown another session than the record.
     differs_since: Option<Uptime>,
-failing_since: Option<Uptime>,
+    failing_since: Option<Uptime>,
     has_reported_failure: bool,
     /// The requests whose outcome has been announced, in case the log cannot say so.
     announced: Vec<RequestId>,
@@ -65,17 +65,18 @@ impl Vigil {
         // Asked first, so that the last look comes after the last hook.
         let is_alive = world.store().is_alive(id);
         let mut driver = Driver::open(world, id, Role::Supervisor)?;
-                let states = |seat: &Seat| (seat.watcher.reset_state().name(), seat.watcher.run_state().name());
+        let states = |seat: &Seat| (seat.watcher.reset_state().name(), seat.watcher.run_state().name());
         let before = self.seat().map(states);
-if let Some((unsaved, _)) = self.last.take().filter(|(_, stored)| stored.is_some() && *stored == driver.stored)
+        if let Some((unsaved, _)) = self.last.take().filter(|(_, stored)| stored.is_some() && *stored == driver.stored)
         {
             driver.seat = unsaved;
         }
         let looked = self.serve(&mut driver, is_alive, started_as);
         let released = driver.release();
-                let (reset, run) = states(&driver.seat);
-        (before != Some((reset, run))).then(|| tracing::info!(seat = %id, session = %driver.seat.session.id, reset, run));
-self.last = Some((driver.seat.clone(), driver.stored));
+        let (reset, run) = states(&driver.seat);
+        (before != Some((reset, run)))
+            .then(|| tracing::info!(seat = %id, session = %driver.seat.session.id, reset, run));
+        self.last = Some((driver.seat.clone(), driver.stored));
         looked.and(released)?;
         (self.is_waiting, self.failing_since, self.has_reported_failure) =
             (driver.reply.wake_at.is_some(), None, false);
@@ -97,20 +98,21 @@ self.last = Some((driver.seat.clone(), driver.stored));
         driver.locked(|driver| self.tick(driver, has_exited))?;
         driver.reply.wake_at = self.looks_over_since.map(|since| since + END_PROOF).or(driver.reply.wake_at);
 
-                (is_alive && !self.is_running_request).then(|| driver.update_handoff()).transpose().unwrap_or_default();
-        driver.reply.wake_at = driver.reply.wake_at.into_iter().chain(self.differs_since.map(|since| since + START_WAIT)).min();
-// A reset is not kept waiting for the disk. A process that is starting has still to take over from the one that
+        (is_alive && !self.is_running_request).then(|| driver.update_handoff()).transpose().unwrap_or_default();
+        driver.reply.wake_at =
+            driver.reply.wake_at.into_iter().chain(self.differs_since.map(|since| since + START_WAIT)).min();
+        // A reset is not kept waiting for the disk. A process that is starting has still to take over from the one that
         // the log names.
         if !self.is_request_sending(&driver.seat) && !driver.seat.session.is_starting() {
             let restart = is_alive.then(|| started_as(&driver.seat)).flatten();
-            if driver.keep_log_up(restart, &mut self.costed) {
+            if driver.keep_log_up(restart, &mut self.costed) | driver.log_essentials_if_current().is_err() {
                 driver.reply.look_at = Some(driver.world.uptime() + RETRY_EVERY);
             }
         }
         Ok(())
     }
 
-        /// A SessionStart hook can fail, and only Claude Code's registry then shows the new session.
+    /// A SessionStart hook can fail, and only Claude Code's registry then shows the new session.
     fn follow_registry<W: World>(&mut self, driver: &mut Driver<'_, W>) {
         let (seat, now, since) = (&driver.seat, driver.world.uptime(), self.differs_since.take());
         let is_other = |session: &SessionId| *session != seat.session.id && !seat.has_left(session);
@@ -127,9 +129,9 @@ self.last = Some((driver.seat.clone(), driver.stored));
         }
     }
 
-fn tick<W: World>(&mut self, driver: &mut Driver<'_, W>, has_exited: bool) -> Result<()> {
+    fn tick<W: World>(&mut self, driver: &mut Driver<'_, W>, has_exited: bool) -> Result<()> {
         let (world, now) = (driver.world, driver.world.uptime());
-                self.follow_registry(driver);
+        self.follow_registry(driver);
 
         // Some versions of Claude Code fire no hook on Esc, and any hook can be killed. In a session that is idle, a turn
         // that is on record as running, or one that a Stop hook has sent on, may have ended so. Only the transcript tells.
@@ -137,9 +139,11 @@ fn tick<W: World>(&mut self, driver: &mut Driver<'_, W>, has_exited: bool) -> Re
         let may_have_ended = (self.is_waiting || seat.watcher.owed().is_some() || seat.session.turn == Turn::Running)
             && matches!(activity, Some(Activity::Idle | Activity::Shell))
             && !seat.session.halted;
-                // The error that a resumed session ends with is of an earlier process.
-        let is_news = |fact: &Fact| matches!(fact, Fact::Interrupted) || seat.session.turn == Turn::Running || seat.session.counts.stops > 0;
-let since = self.looks_over_since.take().unwrap_or(now);
+        // The error that a resumed session ends with is of an earlier process.
+        let is_news = |fact: &Fact| {
+            matches!(fact, Fact::Interrupted) || seat.session.turn == Turn::Running || seat.session.counts.stops > 0
+        };
+        let since = self.looks_over_since.take().unwrap_or(now);
         let input = match may_have_ended.then(|| world.end_of_turn(&seat.session)).flatten().filter(is_news) {
             _ if has_exited => Input::Exited,
             None => Input::Tick,

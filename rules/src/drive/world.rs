@@ -82,13 +82,13 @@ pub trait World: Clock {
     fn transcript_length(&self, session: &Session) -> Option<u64>;
     /// Whether the model has yet to speak in `session`, with the transcript if there is one.
     fn unanswered(&self, place: &Place, session: &SessionId) -> Option<Option<PathBuf>>;
-        fn is_copy(&self, id: &SessionId, of: &Session) -> bool;
-/// Whether Claude Code has queued the request's clear behind a turn, and nobody has taken it back.
+    fn is_copy(&self, id: &SessionId, of: &Session) -> bool;
+    /// Whether Claude Code has queued the request's clear behind a turn, and nobody has taken it back.
     fn is_clear_queued(&self, request: &Request) -> bool;
     /// How a session began that may follow an approved plan. `None` while that does not show yet.
     fn opening(&self, session: &Session) -> Option<Opening>;
     fn has_tool_result_since(&self, session: &Session, at: Time) -> bool;
-        fn has_prompt(&self, session: &Session, line: &Line) -> bool;
+    fn has_prompt(&self, session: &Session, line: &Line) -> bool;
     /// The Esc or the API error that it ends with.
     fn end_of_turn(&self, session: &Session) -> Option<Fact>;
     fn usage_limit(&self, session: &Session) -> Option<UsageLimit>;

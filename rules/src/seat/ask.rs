@@ -41,7 +41,7 @@ pub(crate) struct Progress {
 /// What the agent knew when it wrote the inbox file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Written {
-        stamp: FileStamp,
+    stamp: FileStamp,
     at: Progress,
     /// Whether other work ran in the same batch, so that its results were not yet known.
     beside_work: bool,
@@ -56,7 +56,7 @@ pub struct OpenAsk {
     pub(crate) reminded: bool,
     pub(crate) rejections: u8,
     pub(crate) written: Option<Written>,
-        /// The session as it was when a hook last looked at the inbox.
+    /// The session as it was when a hook last looked at the inbox.
     pub(crate) looked: Progress,
     /// Whether the agent had stopped by itself when it was asked.
     pub after_stop: bool,
@@ -93,7 +93,7 @@ impl OpenAsk {
         self.written.is_some_and(|written| written.at.work == now.work)
     }
 
-        /// Records the inbox file at a hook. If it has changed, it was written by the `batch` of tools that has just ended.
+    /// Records the inbox file at a hook. If it has changed, it was written by the `batch` of tools that has just ended.
     /// With no batch, that one's hook was lost, and the agent knew no more than at the last look.
     pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, now: Progress, batch: Option<(u64, bool)>) {
         let looked = std::mem::replace(&mut self.looked, now);

@@ -10,7 +10,7 @@ use crate::{Counts, SessionId, Turn};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Essentials {
     pub session: SessionId,
-        pub watcher: WatcherGist,
+    pub watcher: WatcherGist,
     turn: Turn,
     counts: Counts,
     flags: Flags,
@@ -37,15 +37,22 @@ impl Essentials {
             awaits_bootstrap: session.awaited_bootstrap().is_some(),
             has_unread_handoff: session.has_unread_handoff(),
         };
-        
-        Self { session: session.id.clone(), watcher: watcher.gist(), turn: session.turn, counts: session.counts, flags, workers: flags.has_workers.then(|| workers.clone()) }
+
+        Self {
+            session: session.id.clone(),
+            watcher: watcher.gist(),
+            turn: session.turn,
+            counts: session.counts,
+            flags,
+            workers: flags.has_workers.then(|| workers.clone()),
+        }
     }
 
     pub fn is_paused(&self) -> bool {
         self.flags.paused
     }
 
-        /// Whether it says more than `earlier` did. Counts alone are not worth a line, and nor is a session that has only begun.
+    /// Whether it says more than `earlier` did. Counts alone are not worth a line, and nor is a session that has only begun.
     pub fn is_news_after(&self, earlier: Option<&Self>) -> bool {
         let untouched = || (Watcher::new(self.session.clone()).gist().outline(), Flags::default());
         let earlier = earlier.filter(|earlier| earlier.session == self.session);
@@ -62,7 +69,8 @@ impl Essentials {
             successor.has_been_read = !(self.flags.awaits_bootstrap || self.flags.has_unread_handoff);
             successor.queued_prompts = self.counts.user_inputs;
         }
-                (seat.paused, seat.workers) = (self.flags.paused, self.workers.clone().unwrap_or_default());
+        (seat.paused, seat.workers) = (self.flags.paused, self.workers.clone().unwrap_or_default());
         seat.watcher = Watcher::restored(session.id.clone(), self.watcher.clone());
+        seat.paused.then(|| seat.watcher.paused());
     }
 }

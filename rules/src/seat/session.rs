@@ -175,12 +175,12 @@ impl Session {
         !self.has_begun && self.turns == 0 && self.inputs() == 0
     }
 
-        /// Whether there is anything that a fork could take over.
+    /// Whether there is anything that a fork could take over.
     pub fn has_past(&self) -> bool {
         self.counts != Counts::default() || self.successor.is_some()
     }
 
-pub fn is_planning(&self) -> bool {
+    pub fn is_planning(&self) -> bool {
         self.mode.as_ref().is_some_and(|mode| mode.is("plan"))
     }
 

@@ -160,6 +160,9 @@ pub fn is_own_line(prompt: &str) -> bool {
     prompt.starts_with("[ctxswitch")
 }
 
+pub const HANDOFF_OUTDATED: &str = "[ctxswitch] The previous session had one more turn after this handoff was written, \
+    and that could not be added. Check the files before you repeat any step.";
+
 pub const RETIRED: &str = "[ctxswitch] A session in another tab has taken over this task. Do no more work on it here, \
     and end your turn.";
 

@@ -77,7 +77,11 @@ impl Watcher {
     pub(super) fn ask_at_boundary(&mut self, batch: Batch, step: &mut Step<'_>) {
         let seen = step.seen;
         if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset {
-            ask.note_inbox(seen.around.inbox, seen.session.progress(), Some((batch.delivered, batch.several_with_work)));
+            ask.note_inbox(
+                seen.around.inbox,
+                seen.session.progress(),
+                Some((batch.delivered, batch.several_with_work)),
+            );
             if let Some(result) = batch.write_result.filter(|_| !ask.is_written()) {
                 (ask.failed_writes, ask.write_error) = (ask.failed_writes + 1, Some(result));
             }
@@ -108,7 +112,7 @@ impl Watcher {
     pub(super) fn ask_at_stop(&mut self, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
         let wants_nudge = self.wants_nudge(seen);
-        
+
         if self.cancel_if_held(step) || self.drain(step) {
             return;
         }
@@ -165,7 +169,7 @@ impl Watcher {
         self.prepare_ask(because, step);
     }
 
-        /// Once more, in case that could not be written when it was found out.
+    /// Once more, in case that could not be written when it was found out.
     pub(super) fn release_claim(&self, step: &mut Step<'_>) {
         step.effects.extend(self.never_cleared.clone().map(Effect::ReleaseClaim));
     }
@@ -203,7 +207,11 @@ impl Watcher {
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
                 let is_at_rest = after_stop && seen.workers.is_empty() && seen.around.finished_tasks.is_none();
                 self.was_at_rest = is_at_rest.then_some(seen.session.counts);
-                let ask = OpenAsk { after_stop, in_process: reach.in_process, ..OpenAsk::new(because, seen.tokens(), seen.session.progress()) };
+                let ask = OpenAsk {
+                    after_stop,
+                    in_process: reach.in_process,
+                    ..OpenAsk::new(because, seen.tokens(), seen.session.progress())
+                };
                 (self.reset, self.was_asked, self.pending_cancellation, self.idle_since) =
                     (ResetState::Asked(ask), true, None, None);
                 self.begin_draining(step);

@@ -32,7 +32,7 @@ impl Watcher {
         }
     }
 
-        /// This runs before every input, so the end of a request cannot be missed, whoever was killed when.
+    /// This runs before every input, so the end of a request cannot be missed, whoever was killed when.
     pub(super) fn follow_request(&mut self, input: &Input, step: &mut Step<'_>) {
         let (ResetState::Resetting(id), Some(request)) = (&self.reset, &step.seen.around.request) else { return };
         let id = id.clone();

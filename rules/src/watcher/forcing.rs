@@ -14,8 +14,8 @@ impl Watcher {
         let is_held = seen.paused || seen.session.is_halted_by_user() || seen.session.is_planning();
         let is_tried =
             step.policy.watches_limit && is_free && !is_held && (seen.workers.is_empty() || self.carries_workers);
-                is_tried.then(|| self.release_claim(step));
-step.effects.extend(is_tried.then(|| Effect::Force { why, carried_workers: self.carried_workers(seen) }));
+        is_tried.then(|| self.release_claim(step));
+        step.effects.extend(is_tried.then(|| Effect::Force { why, carried_workers: self.carried_workers(seen) }));
         is_tried
     }
 

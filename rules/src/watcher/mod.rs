@@ -23,4 +23,4 @@ mod step;
 pub use attention::{Attention, Concern};
 pub use sending::Sending;
 pub use signals::*;
-pub use state::{WatcherGist, Errand, Need, Owed, ResetState, RunState, Watcher};
+pub use state::{Errand, Need, Owed, ResetState, RunState, Watcher, WatcherGist};

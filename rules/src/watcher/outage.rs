@@ -24,7 +24,7 @@ impl Watcher {
 
     /// Whether an error is being retried, with nothing else in the way.
     pub fn waits_only_for_api(&self) -> bool {
-                let held = self.owed().filter(|owed| owed.is_held_back()).and_then(|owed| owed.held.as_ref());
+        let held = self.owed().filter(|owed| owed.is_held_back()).and_then(|owed| owed.held.as_ref());
         self.outage.is_some() && held.is_none_or(|held| held.cause == Cause::ApiError)
     }
 

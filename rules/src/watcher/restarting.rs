@@ -66,7 +66,7 @@ impl Watcher {
     }
 
     /// A pause is the user's latest word, and overrules what they asked for before it.
-    pub(super) fn paused(&mut self) {
+    pub(crate) fn paused(&mut self) {
         self.requested = false;
         if let RunState::Owed(owed) = &mut self.run {
             owed.by_user = false;
@@ -163,7 +163,9 @@ impl Watcher {
 
     /// Whether only its Stop hook would tell it to read its handoff.
     pub(super) fn awaits_nudge(&self, seen: &Seen<'_>) -> bool {
-        self.run == RunState::Working && seen.session.has_unread_handoff() && !seen.session.halted
+        let is_in_hand = matches!(self.reset, ResetState::Resetting(_) | ResetState::Retired(_));
+        let is_left_alone = self.run == RunState::Working || (self.run == RunState::Idle && !is_in_hand);
+        is_left_alone && seen.session.has_unread_handoff() && !seen.session.halted
     }
 
     /// What becomes of the agent at a Stop, once the ask has had its say.

@@ -275,6 +275,8 @@ pub enum Message {
     /// To one in which the user has spoken first: where its handoff is.
     Pointer(RequestId),
     AckRefused(String),
+    /// The handoff that it has read could not be brought up to date.
+    HandoffOutdated,
     /// The user's words again.
     AfterCompaction,
     AfterPlan,

@@ -60,7 +60,7 @@ pub struct Watcher {
 pub struct WatcherGist {
     reset: ResetState,
     run: RunState,
-        was_asked: bool,
+    was_asked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cancellation: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -70,10 +70,17 @@ pub struct WatcherGist {
 }
 
 impl WatcherGist {
-        /// A change of this is worth a line of the log.
+    /// A change of this is worth a line of the log.
     pub(crate) fn outline(&self) -> impl PartialEq + use<> {
         let failures = self.outage.as_ref().map(|outage| outage.failures);
-        (self.reset.name(), self.run.name(), self.was_asked, self.cancellation.is_some(), failures, self.braking.is_some())
+        (
+            self.reset.name(),
+            self.run.name(),
+            self.was_asked,
+            self.cancellation.is_some(),
+            failures,
+            self.braking.is_some(),
+        )
     }
 }
 
@@ -170,7 +177,7 @@ pub struct Owed {
     /// Whether a blocked Stop should have continued the turn already. Another hook can overrule that.
     pub after_block: bool,
     /// Whether no turn has shown for so long that only running agents can be keeping Claude Code busy.
-        pub overdue: bool,
+    pub overdue: bool,
     /// Whether the user has asked for it, so that it goes out in spite of Esc or `pause`.
     pub by_user: bool,
     /// Whether the user knows that the agent is stopped.
@@ -246,8 +253,8 @@ impl Watcher {
         Self { keep_going: self.keep_going, ..Self::new(session) }
     }
 
-        pub(crate) fn gist(&self) -> WatcherGist {
-                let unconfirmed = || Some(self.delivery_unconfirmed.as_ref()?.why.clone());
+    pub(crate) fn gist(&self) -> WatcherGist {
+        let unconfirmed = || Some(self.delivery_unconfirmed.as_ref()?.why.clone());
         WatcherGist {
             reset: self.reset.clone(),
             run: self.run.clone(),
@@ -265,10 +272,10 @@ impl Watcher {
             ResetState::Asked(ask) | ResetState::Draining { ask, .. } => ResetState::Due(ask.because),
             other => other,
         };
-                // How many replies it has had since is unknown, so the next is its last.
+        // How many replies it has had since is unknown, so the next is its last.
         let braking = braking.map(|braking| Braking { replies: u8::MAX - 1, ..braking });
-let requested = reset == ResetState::Due(AskReason::Requested);
-                let run = match run {
+        let requested = reset == ResetState::Due(AskReason::Requested);
+        let run = match run {
             RunState::Gone => RunState::Idle,
             RunState::Owed(owed) => RunState::Owed(Owed { reported: false, ..owed }),
             other => other,
@@ -276,13 +283,13 @@ let requested = reset == ResetState::Due(AskReason::Requested);
         Self { reset, run, requested, was_asked, pending_cancellation, outage, braking, ..Self::new(session) }
     }
 
-        /// For a session that goes on in a new process. Its agent may still expect the reset that was under way in the old one.
+    /// For a session that goes on in a new process. Its agent may still expect the reset that was under way in the old one.
     pub(crate) fn outlive(&mut self, old: &WatcherGist) {
         let cut_short = || old.was_asked.then(|| "Claude Code ended before it".into());
         self.pending_cancellation = old.cancellation.clone().or_else(cut_short);
     }
 
-pub fn reset_state(&self) -> &ResetState {
+    pub fn reset_state(&self) -> &ResetState {
         &self.reset
     }
 
@@ -294,11 +301,11 @@ pub fn reset_state(&self) -> &ResetState {
         if let RunState::Owed(owed) = &self.run { Some(owed) } else { None }
     }
 
-        pub fn needs_user(&self) -> bool {
+    pub fn needs_user(&self) -> bool {
         matches!(self.run, RunState::NeedsUser(_))
     }
 
-pub fn is_retrying(&self) -> bool {
+    pub fn is_retrying(&self) -> bool {
         self.outage.is_some()
     }
 

@@ -19,12 +19,12 @@ impl Watcher {
     pub fn step(&mut self, input: Input, seen: &Seen<'_>, policy: &Policy, now: Uptime) -> Effects {
         let step = &mut Step { seen, policy, now, effects: Vec::new() };
         let braked = matches!(self.run, RunState::NeedsUser(Need::Braked(_))).then(|| self.run.clone());
-                if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset
+        if let ResetState::Asked(ask) | ResetState::Draining { ask, .. } = &mut self.reset
             && matches!(input, Input::Prompt(..) | Input::ToolBegan | Input::Stop { .. } | Input::Failed(_))
         {
             ask.note_inbox(seen.around.inbox, seen.session.progress(), None);
         }
-self.follow_request(&input, step);
+        self.follow_request(&input, step);
         // However a request has ended, only the user ends a brake.
         if let Some(braked) = braked {
             self.run = braked;
@@ -71,7 +71,7 @@ self.follow_request(&input, step);
                 self.check_for_life(step);
             }
             Input::Exited => self.run = RunState::Gone,
-                        Input::ToolBegan if self.run == RunState::Idle || (self.needs_user() && !seen.session.halted) => {
+            Input::ToolBegan if self.run == RunState::Idle || (self.needs_user() && !seen.session.halted) => {
                 self.run = RunState::Working
             }
             Input::ToolBegan | Input::WorkerToolBegan | Input::Look => {}

@@ -33,7 +33,14 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
     };
     let read = &|seat: &_| payload::read(context, seat, payload);
     let continues_block = kind == HookKind::Stop && payload.continues_a_blocked_stop();
-    let hook = Hook { place: &caller.place, session: session.clone(), kind, is_workers: payload.is_from_subagent(), continues_block, read };
+    let hook = Hook {
+        place: &caller.place,
+        session: session.clone(),
+        kind,
+        is_workers: payload.is_from_subagent(),
+        continues_block,
+        read,
+    };
 
     let drive = || drive::drive(context, caller.seat, Call::Hook(&hook));
     let imported =

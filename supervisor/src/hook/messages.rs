@@ -56,6 +56,7 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
         Message::Announcement(id) => texts::announcement(id, &store.handoff_path(id)),
         Message::Pointer(id) => texts::pointer(id, &store.handoff_path(id)),
         Message::AckRefused(why) => texts::ack_refused(why),
+        Message::HandoffOutdated => texts::HANDOFF_OUTDATED.into(),
         Message::AfterCompaction => return users_words(context, seat, texts::AFTER_COMPACTION, false),
         Message::AfterPlan => return users_words(context, seat, texts::AFTER_PLAN, true),
         Message::TasksLost(names) => texts::tasks_lost(names),

@@ -27,7 +27,7 @@ pub fn if_due(store: &Store) -> Result<()> {
 
 /// A chain is left as it is while an earlier release still answers its hooks. Those of `caller` are known to be ours.
 pub fn run(store: &Store, caller: Option<SeatId>) -> Result<()> {
-        if !["seats", "requests"].iter().any(|dir| store.root().join(dir).is_dir()) {
+    if !["seats", "requests"].iter().any(|dir| store.root().join(dir).is_dir()) {
         return Ok(());
     }
     let _lock = file::lock_dir(store.root())?;

@@ -17,8 +17,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-
-
 /// The files of each session, by their folder and what follows the id.
 const OF_SESSION: [(&str, &str); 8] = [
     ("prompts", "jsonl"),
@@ -128,7 +126,7 @@ impl<'a> OldFolder<'a> {
         names.iter().filter_map(|name| name.strip_suffix(ending)?.parse().ok()).collect()
     }
 
-        /// `seated` are the sessions that have a seat's record.
+    /// `seated` are the sessions that have a seat's record.
     pub fn read(store: &'a Store, seated: impl Iterator<Item = SessionId>) -> Result<Self> {
         let requests = store
             .request_ids()
@@ -167,7 +165,7 @@ impl<'a> OldFolder<'a> {
             .ids_in("prompts", ".jsonl")
             .into_iter()
             .filter(|id| !this.lines::<Said>("prompts", id, "jsonl").is_empty());
-                let others = Vec::from_iter(spoken_to.chain(seated));
+        let others = Vec::from_iter(spoken_to.chain(seated));
         this.sessions.extend(others);
         if !this.sessions.is_empty() {
             for chain in store.chains_since(Time::default(), drop)? {

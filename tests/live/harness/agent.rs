@@ -38,6 +38,8 @@ pub struct Conversation {
     pub told: String,
     /// The part of that since its last reply.
     pub news: String,
+    /// Whether that includes the result of a tool.
+    pub has_tool_results: bool,
     /// Its tool calls so far.
     pub calls: Vec<(String, Value)>,
     pub replies: u64,
@@ -73,6 +75,7 @@ impl Conversation {
             parsed: Instant::now(),
             told: String::new(),
             news: String::new(),
+            has_tool_results: false,
             calls: Vec::new(),
             replies: 0,
             model: text_of(&request["model"]).trim().into(),
@@ -91,9 +94,12 @@ impl Conversation {
                 this.calls.extend(calls.map(|call| (call["name"].as_str().unwrap().into(), call["input"].clone())));
                 this.replies += 1;
                 this.news.clear();
+                this.has_tool_results = false;
             } else {
                 this.told += &text_of(&message["content"]);
                 this.news += &text_of(&message["content"]);
+                let mut blocks = message["content"].as_array().into_iter().flatten();
+                this.has_tool_results |= blocks.any(|block| block["type"] == "tool_result");
             }
         }
         this

@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod api;
+mod habits;
 mod observe;
 mod terminal;
 
@@ -189,6 +190,8 @@ pub struct Setup {
     /// The size of the context that the API reports.
     pub tokens: api::Meter,
     pub reporting: Reporting,
+    /// The seed of the habits that the model has, if it has any.
+    pub habits: Option<u64>,
 }
 
 impl Setup {
@@ -207,7 +210,13 @@ impl Setup {
             install: |sandbox| assert_eq!(sandbox.ctxswitch(&["install", "60k"])["changed"], true),
             tokens: Conversation::tokens,
             reporting: Reporting::AtOnce,
+            habits: None,
         }
+    }
+
+    /// In Claude Code's default mode, with a model that is slow and not always obedient.
+    pub fn lifelike(self, seed: u64) -> Self {
+        Self { program: "claude", habits: Some(seed), ..self }
     }
 
     /// Makes the files and starts the API, for a test that runs `claude -p` itself.
@@ -217,6 +226,11 @@ impl Setup {
         assert!(claude_bin.join("claude").exists(), "Claude Code {} is not installed", self.version);
         // A socket's path must be short.
         let folder = tempfile::Builder::new().prefix("live").tempdir_in("/tmp").unwrap();
+        let habits = self.habits.map(habits::Habits::new);
+        let model = move |heard: &Conversation| match &habits {
+            Some(habits) => habits.reply(heard, || model(heard)),
+            None => model(heard),
+        };
         let api = Api::start(Arc::new(model), (self.tokens, self.reporting));
         let sandbox =
             Sandbox { root: ctxswitch_sys::file::canonicalize(folder.path()).unwrap(), port: api.port, claude_bin };

@@ -89,6 +89,21 @@ impl Live {
         wait_for(&format!("a notice of {part:?}"), || self.notices().contains(part).then_some(()));
     }
 
+    /// The log of the only chain.
+    pub fn log_file(&self) -> PathBuf {
+        std::fs::read_dir(self.sandbox.state().join("chains"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path()
+            .join("log.jsonl")
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log_file()).unwrap()
+    }
+
     pub fn notices(&self) -> String {
         let days = std::fs::read_dir(self.sandbox.state().join("audit")).into_iter().flatten().flatten();
         days.map(|day| std::fs::read_to_string(day.path()).unwrap()).collect()

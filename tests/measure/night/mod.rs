@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use ctxswitch_rules::reset::Outcome;
-use ctxswitch_store::Store;
+use ctxswitch_store::{Storage, Store};
 use faults::Fault;
 use site::{CHAINS, Site};
 
@@ -94,7 +94,7 @@ fn has_two_workers(steps: &[String]) -> bool {
 
 /// Returns, for each kind of fault, how many of them the work did not outlive.
 fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
-    let (site, began) = (Site::start(is_installed, steps), Instant::now());
+    let (site, began) = (Site::start(is_installed, seed, steps), Instant::now());
     let new = |index| Chain {
         plan: faults::plan(seed * 100 + index, steps),
         steps: Vec::new(),

@@ -24,10 +24,10 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn start(is_installed: bool, steps: u64) -> Self {
+    pub fn start(is_installed: bool, seed: u64, steps: u64) -> Self {
         let weather = Arc::<Weather>::default();
-        let settings = json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "1"}, "permissions": {"allow": ["Bash"]}});
-        let setup = Setup { settings, install: |_| (), ..Setup::new("auto", CONFIG) };
+        let settings = json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "1"}, "permissions": {"allow": ["Bash(sh step.sh)", "Bash(sleep *)"]}});
+        let setup = Setup { settings, install: |_| (), ..Setup::new("auto", CONFIG).lifelike(seed) };
         let seen = weather.clone();
         let (_api, sandbox, _folder) = setup.prepare(move |heard| seen.answer(heard, steps));
         let site = Self { sandbox, weather, is_installed, _api, _folder };
@@ -54,7 +54,7 @@ impl Site {
     fn open(&self, chain: usize, arguments: &[&str]) {
         let tree = self.tree(chain);
         let new = ["-u", "new-session", "-d", "-x", "120", "-y", "40", "-c", tree.to_str().unwrap()];
-        self.run("tmux", &[&new[..], &["claude", "--permission-mode", "manual"], arguments].concat());
+        self.run("tmux", &[&new[..], &["claude"], arguments].concat());
     }
 
     pub fn lines(&self, chain: usize, file: &str) -> Vec<String> {

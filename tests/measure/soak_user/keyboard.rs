@@ -1,5 +1,7 @@
 //! The user's hands and eyes. Keys go through an attached tmux client, as a person's do.
 
+use std::process::Command;
+
 use crate::harness::{Live, wait_for};
 
 pub struct Keyboard<'a> {
@@ -22,6 +24,16 @@ impl<'a> Keyboard<'a> {
 
     pub fn press(&self, keys: &str) {
         self.live.terminal.run(&["send-keys", "-l", "-t", &self.client, "--", keys]);
+    }
+
+    /// Kills this session's processes that run these hidden commands, all at once. Without the mod nothing of ours is left
+    /// after that, until a hook fires or the user looks.
+    pub fn kill(&self, commands: &str) {
+        let pattern = format!("^[^ ]*ctxswitch ({commands}) {}-", self.live.registry()[0]["pid"]);
+        let found = Command::new("pgrep").args(["-f", &pattern]).output().unwrap().stdout;
+        let pids = String::from_utf8(found).unwrap();
+        ["-STOP", "-KILL"].iter().for_each(|signal| drop(Command::new("kill").arg(signal).args(pids.lines()).output()));
+        (commands.contains('|') && self.live.bridge().is_none()).then(|| self.live.session());
     }
 
     pub fn screen(&self) -> String {

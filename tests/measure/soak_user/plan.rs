@@ -34,6 +34,9 @@ pub enum Kind {
     EscThenGoOn,
     Handoff,
     ShellCommand,
+    KillSupervisor,
+    /// Its watchdog too.
+    KillBoth,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -60,6 +63,8 @@ pub fn actions(seed: u64, count: usize) -> Vec<Action> {
         EscThenGoOn,
         Handoff,
         ShellCommand,
+        KillSupervisor,
+        KillBoth,
     ];
     // Each with the latest offset in milliseconds, which reaches past the next moment.
     let moments = [

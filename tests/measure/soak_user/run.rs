@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ctxswitch_rules::reset::Stage;
 use ctxswitch_rules::{Time, text};
-use ctxswitch_store::Store;
+use ctxswitch_store::{Logs, Store};
 use serde_json::{Value, json};
 
 use super::agent::{self, Agent, Progress};
@@ -47,11 +47,11 @@ pub fn run(seed: u64, count: usize) -> Outcome {
         IDLE_DEADLINE.as_secs()
     );
     // A compaction would hide a limit that is off, and would look like a clear without a handoff.
-    let settings = json!({"permissions": {"allow": ["Bash"]}, "autoCompactEnabled": false});
+    let settings = json!({"permissions": {"allow": ["Bash(sleep *)", "Bash(echo *)"]}, "autoCompactEnabled": false});
     let preferences = json!({"autoCompactEnabled": false});
     let agent = Arc::new(Agent::new());
     let model = agent.clone();
-    let setup = Setup { settings, preferences, tokens: agent::tokens, ..Setup::new(backend, &config) };
+    let setup = Setup { settings, preferences, tokens: agent::tokens, ..Setup::new(backend, &config).lifelike(seed) };
     let live = setup.start(move |heard| model.reply(heard));
     let store = Store::locate(Some(live.sandbox.root.join("home/.local/state/ctxswitch")));
     let (run, mut user) = (Run { live: &live, agent: &agent, store }, User::new(Keyboard::attach(&live)));
@@ -59,13 +59,15 @@ pub fn run(seed: u64, count: usize) -> Outcome {
 
     let mut done = Vec::new();
     let ending = run.play(&mut user, &plan::actions(seed, count), backend == "native", &mut done);
-    let mut findings = live.api.heard(|all| harms::judge(all, &user.record, ending.is_ok()));
+    let all = live.api.heard(|all| Vec::from_iter(all.iter().filter(|heard| !heard.is_subagents()).cloned()));
+    let mut findings = harms::judge(&all, &user.record, ending.is_ok());
     findings.extend(ending.err());
     if !findings.is_empty() {
         println!("{}", run.describe(seed, backend, &done, &findings));
     }
     let end = |request: &Value| request["outcome"].as_str().unwrap_or("running").to_owned();
-    let requests = live.requests().iter().map(end).collect();
+    let requests =
+        live.sandbox.ctxswitch(&["history"])["chains"][0]["resets"].as_array().unwrap().iter().map(end).collect();
     Outcome { backend, actions: done.iter().map(|(_, action)| action.kind).collect(), requests, findings }
 }
 
@@ -97,7 +99,7 @@ impl Run<'_> {
         let what = format!("the next {moment:?}");
         if moment == Moment::Clear {
             let latest = || {
-                let request = self.store.request(self.store.request_ids().ok()?.last()?).ok()?;
+                let request = self.store.request(self.store.request_ids().ok()?.last()?).ok()?.request.clone();
                 request.progress.reached(Stage::ClearIntent).map(|_| request.id)
             };
             let before = latest();

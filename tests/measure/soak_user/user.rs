@@ -70,6 +70,8 @@ impl<'a> User<'a> {
             Kind::CopyMode => self.scroll(hold),
             Kind::EscThenGoOn => self.interrupt(&mark, hold),
             Kind::ShellCommand => self.run_command(number),
+            Kind::KillSupervisor => self.keyboard.kill("supervise"),
+            Kind::KillBoth => self.keyboard.kill("supervise|watchdog"),
         }
     }
 
