@@ -20,7 +20,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The upgrade tests build the baseline commit.
+          fetch-depth: 0 # The upgrade tests build earlier releases.
       - name: Let the live tests make their own network
         if: runner.os == 'Linux'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
@@ -32,7 +32,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The upgrade tests build the baseline commit.
+          fetch-depth: 0 # The upgrade tests build earlier releases.
       - name: Let the live tests make their own network
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq tmux faketime
@@ -63,7 +63,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The API is compared with the baseline commit's.
+          fetch-depth: 0 # The API is compared with that of earlier releases.
       - uses: actions/cache@v4
         with:
           path: target/cargo-semver-checks
@@ -86,7 +86,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The live tests build the baseline commit.
+          fetch-depth: 0 # The live tests build earlier releases.
       - run: packaging/release
       - name: Let the live tests make their own network
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0

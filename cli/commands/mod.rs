@@ -103,7 +103,7 @@ enum Command {
     Checkin(checkin::Checkin),
     Digest(digest::Digest),
     Preflight(preflight::Preflight),
-    Request(request::Request),
+    Request(request::RequestReset),
     Ack(ack::Ack),
     Hooks(hooks::Hooks),
     /// Handle one hook event from standard input (Claude Code calls this)

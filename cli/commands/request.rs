@@ -13,7 +13,7 @@ use crate::output::Exit;
 /// Schedule a reset of the calling session, for when its turn has ended
 #[derive(Args)]
 #[command(after_help = "Example:\n  ctxswitch request --checkpoint /tmp/checkpoint.json")]
-pub struct Request {
+pub struct RequestReset {
     #[command(flatten)]
     target: Preflight,
     /// A note for the next session. It goes in the handoff as the agent's, and is never submitted
@@ -38,7 +38,7 @@ struct Report {
     next: &'static str,
 }
 
-impl Request {
+impl RequestReset {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let (context, examined) = self.target.examine(globals)?;
         let configured = context.config.reset;

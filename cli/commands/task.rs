@@ -30,7 +30,7 @@ pub struct Task {
     /// The folder with TODO.md [default: the nearest one upwards]
     #[arg(long, global = true, value_name = "DIR")]
     project: Option<PathBuf>,
-    /// The same, and `status` and `stats` answer with context-reset's JSON
+    /// Like --project, and `status` and `stats` answer with context-reset's JSON
     #[arg(long, global = true, value_name = "DIR", conflicts_with = "project")]
     project_dir: Option<OsString>,
     /// Act for this session, or under this name, and answer with context-reset's JSON

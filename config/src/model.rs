@@ -70,7 +70,7 @@ pub(crate) struct Update {
 pub enum Source {
     Default,
     File(PathBuf, usize),
-    /// The same in the copy that was last sound, or that was trusted.
+    /// A line of the copy that was last sound, or that was trusted.
     Copy(PathBuf, usize),
     /// A flag that `install` wrote into the hook's command line.
     Flag,

@@ -133,7 +133,7 @@ fn is_bare_number(text: &str) -> bool {
     text.trim().parse::<f64>().is_ok()
 }
 
-/// The same for what usually lasts hours. A small bare number is more likely meant as hours or minutes than as seconds.
+/// A duration that usually lasts hours. A small bare number is more likely meant as hours or minutes than as seconds.
 pub fn parse_long_duration(text: &str) -> Option<Duration> {
     parse_duration(text).filter(|duration| !is_bare_number(text) || duration.as_secs() >= 3600)
 }

@@ -36,7 +36,7 @@ pub struct Chart {
     pub compactions: Vec<f32>,
     /// The context, as the points of a line.
     pub points: String,
-    /// The same, closed along the foot of the chart.
+    /// The context's line, closed along the foot of the chart.
     pub area: String,
     /// With its distance from the top.
     pub limit: Option<(Tokens, f32)>,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Forced {
     /// The API refuses the context as too long.
     ContextFull,
-    /// The same, when the agent had written its checkpoint and could not end its turn.
+    /// The context became too long after the agent had written its checkpoint, and before it could end its turn.
     FullAfterCheckpoint,
     /// It has reached `limit.hard`.
     HardLimit,

@@ -24,7 +24,7 @@ pub fn abridge(text: &str, max: usize) -> String {
     if text.len() <= max { text.into() } else { format!("{} … {}", head(text, max / 2), tail(text, max / 2)) }
 }
 
-/// The same words on one inert line.
+/// Its words on one inert line.
 pub fn one_line(text: &str) -> String {
     sanitize_line(&Vec::from_iter(text.split_whitespace()).join(" "))
 }

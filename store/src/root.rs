@@ -43,7 +43,7 @@ impl Store {
         Self { root: std::path::absolute(&root).unwrap_or(root), logs: Arc::default() }
     }
 
-    /// The same folder by its real path, which is what permission rules are matched against.
+    /// This folder by its real path, which is what permission rules are matched against.
     pub fn resolved(&self) -> Self {
         Self { root: file::resolved(&self.root), logs: Arc::default() }
     }

@@ -8,7 +8,7 @@ use crate::file;
 pub struct Checkout {
     /// The folder with `.git` in it.
     pub top: PathBuf,
-    /// The same for the main checkout, if this is a linked worktree. For a bare repository, that repository.
+    /// The top of the main checkout, if this is a linked worktree. For a bare repository, that repository.
     pub main: PathBuf,
 }
 

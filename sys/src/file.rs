@@ -35,7 +35,7 @@ pub fn canonicalize(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     dunce::canonicalize(&path).map(spelling::plain).map_err(|error| naming("find", path.as_ref(), &error))
 }
 
-/// The same as far as the path exists. The rest stays as it is written.
+/// Resolves the links of a path as far as it exists. The rest stays as it is written.
 pub fn resolved(path: &Path) -> PathBuf {
     let real = path.ancestors().find_map(|ancestor| {
         let rest = path.strip_prefix(ancestor).ok()?;
@@ -60,7 +60,7 @@ pub fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// The same, but `None` as soon as the lock is found held and `give_up` says so.
+/// Locks `path`, or returns `None` as soon as the lock is found held and `give_up` says so.
 pub fn lock_unless(path: &Path, give_up: impl Fn() -> bool) -> io::Result<Option<File>> {
     let file = open(path, OpenOptions::new().read(true).write(true))?;
     let locked = clock::poll(LOCK_WAIT, || {
@@ -101,12 +101,12 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write_together(&[(path, bytes)])
 }
 
-/// The same for several files of one folder, which is then synced only once. They appear in the order given.
+/// Durably replaces several files of one folder, which is synced only once. They appear in the order given.
 pub fn write_together(files: &[(&Path, &[u8])]) -> io::Result<()> {
     replace(files, None)
 }
 
-/// The same for a file of the user's, which keeps its mode and owner.
+/// Durably replaces a file of the user's, which keeps its mode and owner.
 pub fn write_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(&[(path, bytes)], optional(fs_err::metadata(path))?)
 }

@@ -10,8 +10,7 @@ pub use crate::platform::child::{
     spawn_dependent, terminate,
 };
 pub use crate::platform::desktop::{
-    close_tab, keeping_focus, may_run_under, open_console, reads_from, share_console, stored_certificates, tab_of,
-    terminal_number,
+    close_tab, keeping_focus, may_run_under, open_console, reads_from, share_console, tab_of, terminal_number,
 };
 pub use crate::platform::files::{is_executable, is_owned_by_user};
 pub use crate::platform::run::run;

@@ -103,8 +103,7 @@ pub struct Board {
     list: PathBuf,
     /// The worktrees of one repository share it.
     record: PathBuf,
-    /// Where release 0.1.0 keeps a worktree's claims.
-    own_record: Option<PathBuf>,
+
     store: Store,
 }
 
@@ -116,13 +115,21 @@ impl Board {
         let list = folder.join(LIST);
         let real = file::canonicalize(&list).unwrap_or_else(|_| list.clone());
         let shared = Checkout::of(&real).map_or_else(|| real.clone(), |checkout| checkout.in_main(&real));
-        let record = |list: &Path| store.root().join(format!("tasks/{}.json", Sha256::of_path(list).short()));
-        Self {
-            record: record(&shared),
-            own_record: (shared != real).then(|| record(&real)),
-            list,
-            store: store.clone(),
-        }
+        let record = store.root().join(format!("tasks/{}.json", Sha256::of_path(&shared).short()));
+        Self { record, list, store: store.clone() }
+    }
+
+    /// Takes over the claims in another record, and removes that.
+    pub fn absorb(&self, other: &Path) -> Result<()> {
+        let Some(Claims { claims, .. }) = store::read_record(other)?.filter(|_| other != self.record) else {
+            return Ok(());
+        };
+        self.change(|record| {
+            let new = Vec::from_iter(claims.into_iter().filter(|claim| !record.claims.contains(claim)));
+            record.claims.extend(new);
+            Ok(())
+        })?;
+        Ok(std::fs::remove_file(other)?)
     }
 
     /// The nearest list upwards in the checkout, or else the main checkout's, which git may not track.
@@ -138,8 +145,6 @@ impl Board {
 
     fn live_claims(&self) -> Result<Claims> {
         let mut record: Claims = store::read_record(&self.record)?.unwrap_or_default();
-        let earlier = self.own_record.as_deref().map(store::read_record::<Claims>).transpose()?.flatten();
-        record.claims.extend(earlier.into_iter().flat_map(|earlier| earlier.claims));
         record.lapsed.extend(record.claims.extract_if(.., |(_, seat)| !os::is_alive(*seat)));
         record.lapsed.drain(..record.lapsed.len().saturating_sub(MAX_LAPSED));
         Ok(record)
@@ -214,7 +219,6 @@ impl Board {
         let result = change(&mut record)?;
         if record != before {
             store::write_record(&self.record, &record)?;
-            self.own_record.iter().try_for_each(|earlier| optional(std::fs::remove_file(earlier)).map(drop))?;
         }
         Ok(result)
     }
@@ -341,7 +345,7 @@ impl Board {
     /// Moves a seat's claims to the one that takes its work over, also if they have lapsed. Returns those that another
     /// has taken since.
     pub fn hand_over(&self, from: SeatId, to: SeatId) -> Result<Vec<TaskName>> {
-        if !self.record.exists() && self.own_record.iter().all(|earlier| !earlier.exists()) {
+        if !self.record.exists() {
             return Ok(Vec::new());
         }
         self.change(|record| {

@@ -34,6 +34,10 @@ fn format_1_opens_whole() {
     let folder = tempfile::tempdir().unwrap();
     let root = ctxswitch_sys::file::canonicalize(folder.path()).unwrap();
     let rig = Rig::new(Path::new(BINARY), &root, "", "").unwrap();
+    // Release 0.1.0 kept the claims of each worktree apart.
+    let git = "git init -q main && cd main && git -c user.name=a -c user.email=a@example.invalid commit -q --allow-empty -m a \
+               && git worktree add -q ../project";
+    run(std::process::Command::new("sh").args(["-c", git]).current_dir(&root), "").ok();
     let cli =
         |arguments: &[&str]| run(rig.command().env("PATH", "/nowhere").args(arguments).arg("--json"), "").ok().json();
     let mut live = rig.start().unwrap();

@@ -74,7 +74,8 @@ fn each_task_starts_afresh_and_one_that_fails_its_check_three_times_is_set_aside
     let live = setup.start(task_worker);
     live.submit(TASK);
     live.await_notice("T2 has failed its check 3 times");
-    let is_ticked = || std::fs::read_to_string(live.sandbox.project().join("TODO.md")).unwrap().contains("[x] T3");
+    let is_ticked =
+        || std::fs::read_to_string(live.sandbox.project().join("TODO.md")).is_ok_and(|it| it.contains("[x] T3"));
     wait_for("the last task", || is_ticked().then_some(()));
     live.await_rest();
     assert_eq!(live.told("After 1 more failure").told.matches("| it is broken").count(), 2);

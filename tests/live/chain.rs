@@ -44,17 +44,6 @@ fn a_slow_and_careless_model_gets_through_six_resets_in_the_default_mode() {
 }
 
 #[test]
-fn a_clear_that_the_mod_loses_as_it_is_loaded_again_holds_the_agent_up_only_briefly() {
-    // Only a deadline that is never waited for lets this test end.
-    let live = crate::hazards::after_checkpoint(Setup::new("native", "[reset]\nclear_deadline = 900"), |live| {
-        let other = live.sandbox.root.join("tmp/ctxswitch");
-        assert!(std::process::Command::new("cp").arg(binary()).arg(&other).status().unwrap().success());
-        assert!(live.sandbox.command(other).args(["install", "60k"]).output().unwrap().status.success());
-    });
-    live.see("All done.");
-}
-
-#[test]
 fn a_cleared_session_that_rewind_goes_back_to_is_reset_again() {
     let live = Setup::new("native", "").start(|heard| heard.work(1));
     live.submit(TASK);

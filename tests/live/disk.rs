@@ -36,7 +36,18 @@ fn on_a_disk_that_is_full_from_the_start_supervisors_do_not_pile_up() {
 
 #[test]
 fn a_full_or_read_only_disk_gives_a_clear_error_and_no_clear() {
-    let fill: fn(&Rig) = |rig| drop(std::fs::write(rig.state().join("filler"), vec![0; 2 << 20]));
+    let fill: fn(&Rig) = |rig| {
+        // The log's last page would still have room.
+        let chain = std::fs::read_dir(rig.state().join("chains")).unwrap().next().unwrap().unwrap().path();
+        let (_lock, log) = (ctxswitch_sys::file::lock_dir(&chain).unwrap(), chain.join("log.jsonl"));
+        let text = std::fs::read_to_string(&log).unwrap();
+        std::fs::write(
+            log,
+            format!("{}{}\n", text.trim_end(), " ".repeat(text.len().next_multiple_of(4096) - text.len())),
+        )
+        .unwrap();
+        drop(std::fs::write(rig.state().join("filler"), vec![0; 2 << 20]))
+    };
     // The supervisor has a file open for writing, so a remount would be refused. A read-only view goes on top instead.
     let freeze: fn(&Rig) = |rig| mount(&["-o", "bind,ro", rig.state().to_str().unwrap()], rig);
     for (spoil, error, while_waiting) in

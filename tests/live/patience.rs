@@ -89,14 +89,21 @@ fn a_hand_over_never_ends_a_process_that_holds_a_draft() {
 
 #[test]
 fn a_reset_survives_an_install_from_a_new_path() {
-    let mut first = None;
-    let live = after_checkpoint(plain(""), |live| {
+    let (mut first, gate) = (None, Gate::default());
+    let held = gate.clone();
+    // The mod is loaded again just as we clear, and that clear may be lost. Its deadline must not be waited for.
+    let live = plain("[reset]\nclear_deadline = 600").start(move |heard| {
+        heard.has_just_checkpointed().then(|| held.pass());
+        heard.work_on(1)
+    });
+    live.submit(TASK);
+    gate.hold(|| {
         first = live.bridge();
         let moved = live.sandbox.root.join("tmp/ctxswitch");
         assert!(Command::new("cp").arg(binary()).arg(&moved).status().unwrap().success());
         assert!(live.sandbox.command(moved).args(["install", "60k"]).output().unwrap().status.success());
     });
-    assert_eq!(live.resumed(0)["backend"], "native");
+    assert_eq!(live.first_resumed()["backend"], "native");
     wait_for("the reload", || live.bridge().filter(|bridge| Some(*bridge) != first));
 }
 

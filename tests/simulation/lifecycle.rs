@@ -119,7 +119,7 @@ impl World {
         self.ledger.was_cut_short = ending.is_none()
             && is_in_mid_work
             && self.agent.tokens > 0
-            && !(self.is_braked() || self.ledger.is_blind || self.disk.is_full);
+            && !(self.is_braked() || self.ledger.is_blind || self.ledger.has_disk_failed);
         self.agent.chose_to_stop &= !self.claude.in_turn;
         (self.claude.exited, self.claude.replaced, self.claude.in_turn, self.rung) =
             (true, true, false, self.supervised.is_some());

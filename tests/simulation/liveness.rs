@@ -7,7 +7,7 @@ use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::reset::Outcome;
 use ctxswitch_rules::seat::{ContextSize, Fact, Report, Seat, Start};
 use ctxswitch_rules::watcher::*;
-use ctxswitch_rules::{Sender, Uptime};
+use ctxswitch_rules::{Sender, Turn, Uptime};
 
 use super::machine::{Actor, Sim};
 use super::world::{DEADLINE, GROWTH, Guard, HARD_LIMIT, Intent, LIMIT, NO_PROGRESS, Route, Tab, World};
@@ -69,8 +69,9 @@ impl World {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !seat.paused;
-        // A subagent whose hook was lost makes it look busy.
-        let is_unrecorded = claude.subagent && (seat.workers.running().is_empty() || self.ledger.is_blind);
+        // A subagent that never reports makes it look busy, unless both it and the end of the turn are on record.
+        let is_unrecorded = claude.subagent
+            && (seat.workers.running().is_empty() || self.ledger.is_blind || seat.session.turn == Turn::Running);
         let is_covered = claude.replaced || claude.picker || claude.copy_mode || is_unrecorded;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried = match watcher.run_state() {

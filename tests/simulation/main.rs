@@ -1,5 +1,6 @@
 //! Seeded schedules in virtual time, from SessionStart to a calm in which faults stop. An agent and a user play
 //! against the real driver, with the real typist as its backend. `SCHEDULES` sets how many.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod agent;
 mod claude;

@@ -452,7 +452,7 @@ pub struct Ledger {
     pub user_spoke_since_request: bool,
     /// The size of the context when the agent was last asked, or could not be.
     pub asked_at: u64,
-    /// The same for a reset without a checkpoint.
+    /// The size of the context when a reset without a checkpoint was last tried.
     pub forced_at: u64,
     /// Lines, clears and blocked Stops since the last work or input.
     pub effort: u32,

@@ -143,13 +143,13 @@ pub struct Client<'a> {
 impl Client<'_> {
     pub fn call<T: DeserializeOwned>(&self, call: Method<'_>) -> Result<T, CallFailure> {
         #[derive(Serialize)]
-        struct Request<'a> {
+        struct Call<'a> {
             id: &'a str,
             #[serde(flatten)]
             call: Method<'a>,
         }
         let unanswered = |error: &dyn std::fmt::Display| CallFailure::Unanswered(format!("Herdr: {error}"));
-        let request = serde_json::to_string(&Request { id: "ctxswitch", call }).map_err(|error| unanswered(&error))?;
+        let request = serde_json::to_string(&Call { id: "ctxswitch", call }).map_err(|error| unanswered(&error))?;
         let budget = self.deadline.saturating_duration_since(Instant::now());
         let line = os::exchange(Path::new(self.socket), &request, budget).map_err(|error| match error {
             ExchangeError::NotSent(error) => {

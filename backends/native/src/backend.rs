@@ -13,7 +13,7 @@ use ctxswitch_sys::clock;
 use ctxswitch_sys::os::{self, ExchangeError};
 
 use crate::socket;
-use crate::wire::{self, BridgeCall, Permission, Reply, Request, State, Terms, Usage};
+use crate::wire::{self, BridgeCall, Order, Permission, Reply, State, Terms, Usage};
 
 /// How long a probe waits for a mod that was running to come back. A reload usually takes a tenth of a second.
 const RELOAD_WAIT: Duration = Duration::from_secs(3);
@@ -65,7 +65,7 @@ impl Native {
 
     /// `None` if nothing inside Claude Code answers, or it is too old to.
     pub fn usage(&self, with_cost: bool) -> Option<Usage> {
-        if let Ok(Reply::Usage(usage)) = self.call(Request::Usage { with_cost }, QUESTION_BUDGET) {
+        if let Ok(Reply::Usage(usage)) = self.call(Order::Usage { with_cost }, QUESTION_BUDGET) {
             Some(usage)
         } else {
             None
@@ -74,11 +74,11 @@ impl Native {
 
     /// Likewise.
     pub fn permission(&self, tool: &str, file: PathBuf) -> Option<Permission> {
-        let reply = self.call(Request::Access { tool: tool.into(), file }, QUESTION_BUDGET);
+        let reply = self.call(Order::Access { tool: tool.into(), file }, QUESTION_BUDGET);
         if let Ok(Reply::Access(permission)) = reply { Some(permission) } else { None }
     }
 
-    fn call(&self, request: Request, budget: Duration) -> Result<Reply, ExchangeError> {
+    fn call(&self, request: Order, budget: Duration) -> Result<Reply, ExchangeError> {
         os::check_private(&self.socket).map_err(ExchangeError::NotSent)?;
         let call = BridgeCall { version: wire::VERSION, expires: Time::now() + budget, request };
         let line = serde_json::to_string(&call).map_err(|error| ExchangeError::NotSent(error.into()))?;
@@ -90,7 +90,7 @@ impl Native {
     fn ask_state(&self, budget: Duration) -> Result<State, BackendError> {
         let (start, marker) = (Instant::now(), socket::marker(&self.socket));
         let patience = if marker.exists() { RELOAD_WAIT.min(budget / 4 * 3) } else { Duration::ZERO };
-        let ask = || self.call(Request::Probe, budget.saturating_sub(start.elapsed()));
+        let ask = || self.call(Order::Probe, budget.saturating_sub(start.elapsed()));
         let Some(reply) = clock::poll(patience, || Some(ask()).filter(|reply| !is_gone(reply))) else {
             if patience == RELOAD_WAIT {
                 let _ = std::fs::remove_file(marker);
@@ -107,7 +107,7 @@ impl Native {
         }
     }
 
-    fn send(&self, request: Request, budget: Duration) -> Delivery {
+    fn send(&self, request: Order, budget: Duration) -> Delivery {
         match self.call(request, budget) {
             Ok(Reply::Done {}) => Delivery::Sent,
             Ok(Reply::Refused(why)) => Delivery::Refused(why),
@@ -134,8 +134,8 @@ impl Native {
             expires_clock_ms: state.clock_ms.map(|then| then.saturating_add((expires - *probed).as_millis() as u64)),
         };
         let request = match line {
-            Some(line) => Request::Submit { session, token: token.clone(), text: line.to_string(), terms },
-            None => Request::Clear { session, token: token.clone(), terms },
+            Some(line) => Order::Submit { session, token: token.clone(), text: line.to_string(), terms },
+            None => Order::Clear { session, token: token.clone(), terms },
         };
         let delivery = self.send(request, budget);
         self.unanswered = matches!(delivery, Delivery::Unknown(_)).then_some(unanswered);
@@ -171,11 +171,11 @@ impl Backend for Native {
 
     fn set_goal(&mut self, condition: &str, budget: Duration) -> Delivery {
         let Some((state, _)) = &self.last else { return never_probed() };
-        self.send(Request::Goal { session: state.session.clone(), text: condition.into() }, budget)
+        self.send(Order::Goal { session: state.session.clone(), text: condition.into() }, budget)
     }
 
     fn notify(&mut self, message: &Line, budget: Duration) {
         // A toast has the mod's name as its title.
-        let _ = self.call(Request::Notify { text: message.as_str().trim_start_matches("ctxswitch: ").into() }, budget);
+        let _ = self.call(Order::Notify { text: message.as_str().trim_start_matches("ctxswitch: ").into() }, budget);
     }
 }

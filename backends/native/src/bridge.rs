@@ -13,7 +13,7 @@ use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
 
 use crate::server;
-use crate::wire::{self, FromMod, Reply, Request, ToMod};
+use crate::wire::{self, FromMod, Order, Reply, ToMod};
 
 #[derive(Default)]
 struct Relay {
@@ -68,7 +68,7 @@ impl Relay {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner).remove(&id)
     }
 
-    fn forward(&self, request: Request, expires: Time) -> Reply {
+    fn forward(&self, request: Order, expires: Time) -> Reply {
         let (id, (client, reply)) = (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner).insert(id, client);
         let asked = tell_mod(&ToMod::Ask { id, expires, request }).ok();

@@ -12,7 +12,7 @@ use ctxswitch_store::Store;
 use ctxswitch_sys::os::{Connection, Listener};
 
 use crate::socket;
-use crate::wire::{self, BridgeCall, Reply, Request};
+use crate::wire::{self, BridgeCall, Order, Reply};
 
 const MAX_LINE: u64 = 64 << 10;
 const MAX_CONNECTIONS: usize = 16;
@@ -21,7 +21,7 @@ const MAX_CONNECTIONS: usize = 16;
 pub fn serve(
     store: &Store,
     seat: SeatId,
-    answer: impl Fn(Request, Time) -> Reply + Send + Sync + 'static,
+    answer: impl Fn(Order, Time) -> Reply + Send + Sync + 'static,
 ) -> io::Result<Arc<Listener>> {
     let listener = Arc::new(socket::listen(store, seat)?);
     let shared = listener.clone();
@@ -29,7 +29,7 @@ pub fn serve(
     Ok(listener)
 }
 
-fn accept(listener: &Listener, answer: &Arc<impl Fn(Request, Time) -> Reply + Send + Sync + 'static>) {
+fn accept(listener: &Listener, answer: &Arc<impl Fn(Order, Time) -> Reply + Send + Sync + 'static>) {
     loop {
         let Ok(stream) = listener.accept(CALL_BUDGET) else {
             thread::sleep(Duration::from_millis(100));

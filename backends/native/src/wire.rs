@@ -13,7 +13,7 @@ pub const VERSION: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
-pub enum Request {
+pub enum Order {
     Probe,
     Clear {
         session: SessionId,
@@ -65,7 +65,7 @@ pub struct BridgeCall {
     pub version: u32,
     /// The mod does not act after this, when the client has stopped listening.
     pub expires: Time,
-    pub request: Request,
+    pub request: Order,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,7 +141,7 @@ pub enum ToMod {
     Ask {
         id: u64,
         expires: Time,
-        request: Request,
+        request: Order,
     },
     Say(String),
 }

@@ -104,7 +104,7 @@ pub fn call_of(path: &Path, offset: u64, id: &str) -> Option<(String, String)> {
     }
 }
 
-/// The same, if this row makes that call.
+/// The tool and the input of the call with this id, if this row makes it.
 pub fn call_in(line: &[u8], id: &str) -> Option<(String, String)> {
     let row = Row::parse_any(line, &[id])?;
     let call = row.blocks().into_iter().find(|block| block.kind == "tool_use" && block.id == id)?;

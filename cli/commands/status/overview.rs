@@ -118,7 +118,7 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     for chain in &chains {
         let (name, lines) = (names.of(chain), chain.damaged_lines);
         warnings.extend((lines > 0).then(|| {
-            let log = output::path(&store.log_path(&chain.id));
+            let log = crate::output::path(&store.log_path(&chain.id));
             format!("{lines} line(s) of {log} are damaged, so {name}'s handoffs may lack some of your words.")
         }));
         let standing = || Summary::of(store, chain, None, name.clone());

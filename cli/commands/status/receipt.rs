@@ -88,7 +88,7 @@ impl Shown {
             warning: receipt.warning(),
             project: request.place.project.clone(),
             session_id: request.session.clone(),
-            new_session_id: progress.new_session.clone(),
+            new_session_id: chain.requests.get(&request.id).and_then(|record| record.created.clone()),
             backend: request.route.backend.clone(),
             launcher: request
                 .launch

@@ -217,9 +217,11 @@ impl<W: World> Driver<'_, W> {
     /// Goes on from the process that ran this chain before, if that has ended. SessionStart and the first prompt can
     /// come in either order, and the first of them wakes the supervisor, which puts this process in the other's place.
     pub(super) fn take_up_chain(&mut self, fact: &Fact) -> Result<()> {
-        let is_first = matches!(fact, Fact::Started(_) | Fact::Input(_))
+        // Both can be killed.
+        let shows_turn = matches!(fact, Fact::Input(_) | Fact::ToolBegan(_) | Fact::Stopped(_) | Fact::Failed(_));
+        let is_first = (shows_turn || matches!(fact, Fact::Started(_)))
             && !std::mem::replace(&mut self.seat.session.has_begun, true);
-        if !(is_first && matches!(fact, Fact::Started(Start::Startup | Start::Resume) | Fact::Input(_))) {
+        if !(is_first && (shows_turn || matches!(fact, Fact::Started(Start::Startup | Start::Resume)))) {
             return Ok(());
         }
         let (chain, id) = (self.chain()?, self.seat.session.id.clone());

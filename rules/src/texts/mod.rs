@@ -171,7 +171,7 @@ pub const KEEP_GOING: &str = "[ctxswitch] The user wants this session to work th
     --status done --task ID`. Then run `{{ctxswitch}} task claim` and do the task that it gives you, and no other. If \
     you are stuck, check in with `--status blocked --detail WHY` and end your turn.";
 
-/// The same, where a finished task must be checked, or the next must start afresh.
+/// Sends the agent on where a finished task must be checked, or the next must start afresh.
 pub const KEEP_GOING_STEPWISE: &str = "[ctxswitch] The user wants this session to work through TODO.md. If you hold a \
     task that is not finished, carry on with it. Otherwise run `{{ctxswitch}} task claim` and do the task that it gives \
     you, and no other. When it is finished, tick it in TODO.md, run `{{ctxswitch}} checkin --status done --task ID` and \

@@ -36,7 +36,7 @@ impl Watcher {
         if let Some(why) =
             self.braking.as_ref().map(|braking| braking.why).or(seen.around.budget_reached).filter(|_| has_failed)
         {
-            step.effects.extend(self.braking.is_none().then(|| Effect::NotifyOfBrake(why)));
+            step.effects.extend(self.braking.is_none().then_some(Effect::NotifyOfBrake(why)));
             if self.was_asked && !self.may_yet_be_cleared() {
                 self.pending_cancellation = Some("an API error came first".into());
             }

@@ -2,7 +2,7 @@
 
 use ctxswitch_claude::commands;
 use ctxswitch_claude::stream::{ContextUsage, CostUsage, MessageId, Question};
-use ctxswitch_native::wire::{Reply, Request, State, Usage};
+use ctxswitch_native::wire::{Order, Reply, State, Usage};
 use ctxswitch_rules::place::Place;
 use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_rules::{Activity, SessionId, Token};
@@ -15,27 +15,25 @@ fn token(conversation: &Conversation) -> Token {
     Token(format!("run:{}", conversation.prompts))
 }
 
-pub(super) fn answer(link: &Link, place: &Place, request: Request) -> Reply {
+pub(super) fn answer(link: &Link, place: &Place, request: Order) -> Reply {
     let refused = |why: &str| Reply::Refused(why.into());
     match request {
-        Request::Probe => {
-            state(&link.conversation()).map_or_else(|| refused("the session has not begun"), Reply::State)
-        }
-        Request::Clear { session, token, .. } => match commands::clear_command(&place.project, &place.claude_dir) {
+        Order::Probe => state(&link.conversation()).map_or_else(|| refused("the session has not begun"), Reply::State),
+        Order::Clear { session, token, .. } => match commands::clear_command(&place.project, &place.claude_dir) {
             Some(command) => clear(link, &session, &token, command.as_str()),
             None => refused("custom commands replace /clear, /new and /reset"),
         },
-        Request::Submit { session, token, text, .. } => send(link, &session, Some(&token), &text, false),
-        Request::Goal { session, text } => send(link, &session, None, &format!("/goal {text}"), false),
-        Request::Notify { text } => {
+        Order::Submit { session, token, text, .. } => send(link, &session, Some(&token), &text, false),
+        Order::Goal { session, text } => send(link, &session, None, &format!("/goal {text}"), false),
+        Order::Notify { text } => {
             progress(&text);
             Reply::Done {}
         }
-        Request::Usage { with_cost } => {
+        Order::Usage { with_cost } => {
             let cost = with_cost.then(|| link.ask::<CostUsage>(&Question::Cost)).flatten();
             link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), |said| usage(said, cost))
         }
-        Request::Access { .. } => refused("Claude Code does not say"),
+        Order::Access { .. } => refused("Claude Code does not say"),
     }
 }
 

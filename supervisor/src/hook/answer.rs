@@ -2,7 +2,7 @@
 
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::reply::Reply;
-use ctxswitch_rules::chain::ChainId;
+
 use ctxswitch_rules::drive::{self, Call, Hook, HookKind};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::place::{Place, SeatId};
@@ -68,8 +68,7 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
         }
     }
     if *event == Event::PreToolUse {
-        let chain = answer.seat.map_or_else(|| ChainId(session.clone()), |seat| seat.session.chain);
-        own_files::judge(store, payload, &session, &chain, &mut reply);
+        own_files::judge(store, payload, &session, answer.seat.as_ref(), &mut reply);
     }
     let has_started = matches!(kind, HookKind::Start(Start::Startup | Start::Resume | Start::Fork));
     if has_started && caller.place.interactive && store.take_gc_turn() {

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use ctxswitch_claude::event::Payload;
 use ctxswitch_claude::reply::{Permission, Reply};
 use ctxswitch_claude::tool::FileUse;
-use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::{SessionId, texts};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::{env, file};
@@ -48,14 +49,23 @@ fn is_own(store: &Store, session: &SessionId, chain: &Chain, inner: &Path, used:
 }
 
 /// For a PreToolUse. A call that names no file of ours is left to Claude Code.
-pub(super) fn judge(store: &Store, payload: &Payload<'_>, session: &SessionId, chain: &ChainId, reply: &mut Reply) {
+pub(super) fn judge(store: &Store, payload: &Payload<'_>, session: &SessionId, seat: Option<&Seat>, reply: &mut Reply) {
     let mark = store.root().file_name().unwrap_or_default().to_string_lossy();
     let Some(used) = payload.tool().file_use(&mark) else { return };
     let cwd = payload.cwd().unwrap_or_default();
     let inner = Vec::from_iter(used.paths.iter().filter_map(|path| within_state(store, path, &cwd)));
-    let chain = || store.chain(chain).unwrap_or_else(|_| Chain::new(chain.clone()).into());
+    // Under `run`, the installed hooks have no record of their own.
+    let chain = || {
+        let id = seat.map_or_else(|| store.chain_of(session), |seat| seat.session.chain.clone());
+        store.chain(&id).unwrap_or_else(|_| Chain::new(id).into())
+    };
+    // It must be able to read its handoff, also when the log cannot be read.
+    let handoff = seat.and_then(|seat| seat.session.parent()).map(|id| Path::new("requests").join(id.as_str()));
+    let is_handoff = |path: &Path| {
+        !used.writes && path.file_name().is_some() && handoff.as_deref().is_some_and(|it| path.parent() == Some(it))
+    };
     let specific = &mut reply.specific;
-    if let Some(other) = inner.iter().find(|path| !is_own(store, session, &chain(), path, &used)) {
+    if let Some(other) = inner.iter().find(|path| !is_handoff(path) && !is_own(store, session, &chain(), path, &used)) {
         specific.permission_decision = Some(Permission::Deny);
         specific.permission_decision_reason = Some(texts::not_own_file(&store.root().join(other)));
     } else if used.does_no_more && !inner.is_empty() && inner.len() == used.paths.len() {

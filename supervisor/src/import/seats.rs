@@ -5,11 +5,13 @@ use std::time::Duration;
 use ctxswitch_claude::settings;
 use ctxswitch_rules::chain::ChainId;
 use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::place::{Place, SeatId};
 use ctxswitch_rules::seat::{HandoffProgress, Seat};
 use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_store::{Seats, Store};
 use ctxswitch_sys::{clock, file, os};
+use ctxswitch_tasks::Board;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -144,6 +146,10 @@ impl OldSeat {
 
     pub fn replace(&self, store: &Store, chain: ChainId) -> Result<()> {
         let json = self.converted(chain).map(|seat| json!(seat).to_string()).unwrap_or_default();
+        // Release 0.1.0 kept the claims of each worktree apart.
+        let board = Board::find(store, &self.place.project);
+        let own = Sha256::of_path(&file::resolved(board.list()));
+        let _ = board.absorb(&store.root().join(format!("tasks/{}.json", own.short())));
         // In place, since others may be waiting for this very file's lock.
         let file = file::lock(&store.seat_path(self.id))?;
         let length = (file.metadata()?.len() as usize).saturating_sub(json.len());

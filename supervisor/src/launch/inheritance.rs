@@ -31,7 +31,7 @@ pub struct Inheritance {
     pub(crate) variables: Vec<(OsString, OsString)>,
     /// Whether they stand in for all of the tab's own, and not only for those of the same names.
     pub(crate) is_whole: bool,
-    /// The same for those that choose the account.
+    /// Whether they stand in for the tab's variables that choose the account.
     pub(crate) has_account: bool,
     /// What held the old process.
     pub(crate) confinement: Confinement,

@@ -9,7 +9,7 @@ use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::{Time, text};
 use ctxswitch_sys::{env, os};
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
 const LIMIT: Duration = Duration::from_secs(5);
@@ -108,15 +108,8 @@ fn post(url: &str, body: &str, token: Option<&str>) -> Result<(), String> {
     }
 }
 
-/// The system's bundle of certificates, or the one that `SSL_CERT_FILE` names. Windows has a store instead.
 fn system_roots() -> RootCerts {
-    let bundle = openssl_probe::probe().cert_file.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
-    let certificates = ureq::tls::parse_pem(&bundle).filter_map(|item| match item {
-        Ok(PemItem::Certificate(certificate)) => Some(certificate),
-        _ => None,
-    });
-    let stored = os::stored_certificates().into_iter().map(|der| Certificate::from_der(&der).to_owned());
-    certificates.chain(stored).into()
+    rustls_native_certs::load_native_certs().certs.iter().map(|der| Certificate::from_der(der).to_owned()).into()
 }
 
 /// The proxy for this URL's own scheme. Left to itself, ureq would take any that is set, and for loopback too.

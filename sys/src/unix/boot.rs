@@ -6,7 +6,7 @@ use ctxswitch_rules::Uptime;
 use ctxswitch_rules::chain::BootId;
 use rustix::time::ClockId;
 
-/// The same in every process, and counting while the machine sleeps.
+/// A clock that all processes share, and that counts while the machine sleeps.
 pub fn uptime() -> Uptime {
     #[cfg(target_os = "linux")]
     let now = rustix::time::clock_gettime(ClockId::Boottime);

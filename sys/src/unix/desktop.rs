@@ -15,7 +15,7 @@ pub fn reads_from(pid: Pid, tty: &Path) -> bool {
         .is_some_and(|it| it.foreground && std::fs::metadata(tty).is_ok_and(|device| device.rdev() == it.terminal))
 }
 
-/// The same for all the processes in one terminal.
+/// A number that all the processes in one terminal share.
 pub fn terminal_number(pid: Pid) -> Option<u64> {
     process(pid).map(|process| process.terminal)
 }
@@ -38,12 +38,6 @@ pub fn open_console(_words: &[String], _dir: &Path, _title: &str) -> io::Result<
 /// Afterwards, the window that had the focus has it again, where the system allows that.
 pub fn keeping_focus<T>(act: impl FnOnce() -> T) -> T {
     act()
-}
-
-/// The roots of trust that the system keeps elsewhere than in a PEM file, as DER. The keychain of macOS is not asked,
-/// because every hook would then have to load its libraries.
-pub fn stored_certificates() -> Vec<Vec<u8>> {
-    Vec::new()
 }
 
 /// There are no consoles here. [`reads_from`] has the proof that a terminal gives.

@@ -21,7 +21,7 @@ pub fn posix(path: &Path) -> PathBuf {
     path.into()
 }
 
-/// The same for any two spellings that the system takes for one. Links are not followed.
+/// One form for any two spellings that the system takes for one path. Links are not followed.
 pub fn folded(path: &Path) -> PathBuf {
     path.into()
 }

@@ -101,7 +101,3 @@ pub fn keeping_focus<T>(act: impl FnOnce() -> T) -> T {
     }
     result
 }
-
-pub fn stored_certificates() -> Vec<Vec<u8>> {
-    rustls_native_certs::load_native_certs().certs.iter().map(|certificate| certificate.to_vec()).collect()
-}

@@ -24,7 +24,7 @@ pub(super) fn open(pid: Pid, rights: u32) -> io::Result<OwnedHandle> {
     unsafe { owned(OpenProcess(rights | PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE, 0, pid.0)) }
 }
 
-/// The same, unless its pid has gone to another.
+/// Opens a seat's process, unless its pid has gone to another.
 pub(super) fn open_seat(seat: SeatId, rights: u32) -> io::Result<OwnedHandle> {
     Some(open(seat.pid, rights)?)
         .filter(|found| start_of(found) == Some(seat.start))

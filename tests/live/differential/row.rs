@@ -63,7 +63,7 @@ pub fn says(event: Event, fields: Value) -> Script {
     says_with(event, fields, json!({}))
 }
 
-/// The same, beside the top-level fields of `reply`.
+/// Prints these fields as its `hookSpecificOutput`, beside the top-level fields of `reply`.
 pub fn says_with(event: Event, mut fields: Value, mut reply: Value) -> Script {
     fields["hookEventName"] = event.to_string().into();
     reply["hookSpecificOutput"] = fields;
@@ -127,7 +127,7 @@ pub enum Step {
     Restart(&'static [&'static str]),
     /// The user runs this in the project, in another terminal.
     Shell(&'static str),
-    /// The same, again and again until the scripts have run: a file is not watched from the first instant.
+    /// The user runs this again and again until the scripts have run: a file is not watched from the first instant.
     ShellUntilNoticed(&'static str),
     /// Turns go by until the model has been told this word.
     TurnsUntilTold(&'static str),

@@ -158,7 +158,7 @@ impl Conversation {
         self.work_until(gives_up || self.resets() >= resets)
     }
 
-    /// The same, but it works on after a reset that failed.
+    /// Like `work`, but it works on after a reset that failed.
     pub fn work_on(&self, resets: u32) -> Move {
         self.work_until(self.replies > 30 || self.resets() >= resets)
     }

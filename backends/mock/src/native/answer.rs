@@ -8,7 +8,7 @@ use ctxswitch_core::{Activity, Time, Token};
 use ctxswitch_sys::clock;
 
 use super::obey;
-use super::wire::{Ask, Reply, Request, State, Terms};
+use super::wire::{Ask, Order, Reply, State, Terms};
 use crate::activity::ModMemory;
 use crate::events;
 use crate::host::Host;
@@ -29,14 +29,14 @@ enum Decision {
 /// Plays one request to the mod of this `load`. `reply` is called at most once, and before any turn that follows.
 pub fn answer(host: &Host, load: &str, ask: &Ask, reply: &dyn Fn(Reply)) -> io::Result<()> {
     let call = match &ask.request {
-        Request::Probe => Call::Probe,
-        Request::Clear { .. } => Call::Clear,
-        Request::Submit { .. } => Call::Submit,
-        Request::Goal { .. } => Call::Goal,
-        Request::Notify { text } => {
+        Order::Probe => Call::Probe,
+        Order::Clear { .. } => Call::Clear,
+        Order::Submit { .. } => Call::Submit,
+        Order::Goal { .. } => Call::Goal,
+        Order::Notify { text } => {
             return host.update(|state| state.sent.push(Sent::Notice(text.clone()))).map(|()| reply(Reply::Done {}));
         }
-        Request::Unknown => {
+        Order::Unknown => {
             reply(Reply::Refused("this mod is older than ctxswitch; restart Claude Code"));
             return Ok(());
         }
@@ -87,7 +87,7 @@ fn decide(host: &Host, state: &mut PaneState, load: &str, ask: &Ask, faults: &Fa
     if faults.has(Effect::Reload) {
         state.doing.mod_memory = ModMemory::loaded_after(faults.time(Effect::Reload));
     }
-    let is_probe = matches!(ask.request, Request::Probe);
+    let is_probe = matches!(ask.request, Order::Probe);
     Ok(if state.doing.mod_memory.load != load || (is_probe && faults.has(Effect::Drop)) {
         Decision::Silence
     } else if faults.has(Effect::Refuse) {
@@ -99,7 +99,7 @@ fn decide(host: &Host, state: &mut PaneState, load: &str, ask: &Ask, faults: &Fa
     } else if faults.has(Effect::Drop) {
         Decision::Reply(Reply::Done {})
     } else {
-        state.obeying_mod |= !matches!(ask.request, Request::Goal { .. });
+        state.obeying_mod |= !matches!(ask.request, Order::Goal { .. });
         Decision::Obey
     })
 }
@@ -144,26 +144,26 @@ fn objection(host: &Host, state: &PaneState, ask: &Ask) -> Option<&'static str> 
         objections.into_iter().find_map(|(holds, why)| holds.then_some(why))
     };
     match &ask.request {
-        Request::Goal { .. } if expired => Some(TOO_LATE),
-        Request::Goal { session, .. } => (now.session.as_ref() != Some(session)).then_some(CHANGED),
-        Request::Clear { terms, past_draft } => {
+        Order::Goal { .. } if expired => Some(TOO_LATE),
+        Order::Goal { session, .. } => (now.session.as_ref() != Some(session)).then_some(CHANGED),
+        Order::Clear { terms, past_draft } => {
             unmet(terms).or((now.draft && now.draft_mark != *past_draft).then_some("the input box holds a draft"))
         }
-        Request::Submit { terms, .. } => {
+        Order::Submit { terms, .. } => {
             unmet(terms).or(state.doing.drops_submits.then_some("Claude Code dropped the prompt after Esc"))
         }
-        Request::Probe | Request::Notify { .. } | Request::Unknown => None,
+        Order::Probe | Order::Notify { .. } | Order::Unknown => None,
     }
 }
 
 /// Returns the reply, unless it was given early because a turn followed.
-fn obey(host: &Host, request: &Request, reply: &dyn Fn(Reply)) -> io::Result<Option<Reply>> {
+fn obey(host: &Host, request: &Order, reply: &dyn Fn(Reply)) -> io::Result<Option<Reply>> {
     let prompt = match request {
-        Request::Submit { text, .. } if obey::submit(host, text)? => text.as_str(),
-        Request::Submit { .. } => return Ok(Some(Reply::Refused("a hook blocked the prompt"))),
-        Request::Goal { text, .. } => obey::set_goal(host, text).map(|()| "")?,
-        Request::Clear { .. } => return obey::clear(host).map(|()| Some(Reply::Done {})),
-        Request::Probe | Request::Notify { .. } | Request::Unknown => return Ok(None),
+        Order::Submit { text, .. } if obey::submit(host, text)? => text.as_str(),
+        Order::Submit { .. } => return Ok(Some(Reply::Refused("a hook blocked the prompt"))),
+        Order::Goal { text, .. } => obey::set_goal(host, text).map(|()| "")?,
+        Order::Clear { .. } => return obey::clear(host).map(|()| Some(Reply::Done {})),
+        Order::Probe | Order::Notify { .. } | Order::Unknown => return Ok(None),
     };
     reply(Reply::Done {});
     obey::take_turn(host, prompt).map(|()| None)

@@ -17,12 +17,12 @@ pub enum ToMod {
 pub struct Ask {
     pub id: u64,
     pub expires: Time,
-    pub request: Request,
+    pub request: Order,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
-pub enum Request {
+pub enum Order {
     Probe,
     Clear {
         #[serde(flatten)]

@@ -47,7 +47,7 @@ impl Scripted {
         self.reset_with(&mut self.clone(), &mut self.clone(), &mut self.clone())
     }
 
-    /// The same with parts of your own in front of the session. Pass a clone of it for each part that you keep.
+    /// Runs one reset with parts of your own in front of the session. Pass a clone of it for each part that you keep.
     ///
     /// The session still keeps the time, and reads the handoff only if `backend` passes the submitted line on to it.
     pub fn reset_with(
