@@ -103,9 +103,13 @@ impl Role {
 
     /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.
     pub fn given_name(&self) -> Option<&str> {
-        self.name
-            .as_deref()
-            .filter(|name| !name.trim().is_empty() && !matches!(self.name_source.as_deref(), Some("derived" | "auto")))
+        // `/branch` makes one up from the first prompt, and passes it off as the user's.
+        let is_of_branch = |name: &str| name.rsplit_once(" (").is_some_and(|(_, end)| end.starts_with("Branch"));
+        self.name.as_deref().filter(|name| {
+            !name.trim().is_empty()
+                && !is_of_branch(name)
+                && !matches!(self.name_source.as_deref(), Some("derived" | "auto"))
+        })
     }
 
     pub fn is_headless(&self) -> bool {

@@ -177,7 +177,6 @@ impl Install {
         if !dry_run {
             let (receipt, folders) = plan.traces(&context.store);
             let undo = Undo::prepare(&[package.files(), vec![receipt]].concat(), &folders);
-            ctxswitch_native::expect_reloads(&context.store);
             // The settings come last, because they change in one step.
             let written = package
                 .install(&file, ctxswitch_supervisor::binary(), with_mod)

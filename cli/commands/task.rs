@@ -212,10 +212,12 @@ fn claimant(store: &Store, session: Option<String>, pid: Option<Pid>) -> Result<
     };
     let named = || pid.map(|pid| os::seat_of(pid).unwrap_or_else(|| lapsed(pid)));
     let seat = running.or_else(named).or_else(|| manual::calling_process().ok()).or_else(calling_shell);
-    Ok(Claimant {
-        seat: seat.ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?,
-        name: session.map(if running.is_some() { ClaimantName::Session } else { ClaimantName::Label }),
-    })
+    let seat = seat.ok_or_else(|| Error::refused("the caller has gone", "Run it again."))?;
+    Ok(Claimant::new(
+        store,
+        seat,
+        session.map(if running.is_some() { ClaimantName::Session } else { ClaimantName::Label }),
+    ))
 }
 
 /// A pipeline runs in a copy of its shell, which has the same arguments and ends at once.
@@ -229,8 +231,7 @@ fn calling_shell() -> Option<SeatId> {
 /// The process that runs this session, or the session that has taken its work over.
 fn process_of(store: &Store, session: &SessionId) -> Option<SeatId> {
     let chain = store.find_chain(Sought::Session(session));
-    let latest =
-        chain.as_ref().and_then(|chain| chain.last_successor_of(session)).map_or(session, |(latest, _)| latest).clone();
+    let latest = chain.as_ref().and_then(|chain| chain.last_successor_of(session)).unwrap_or(session).clone();
     let watched = store.live_seats().into_iter().flatten().flatten().find(|seat| seat.session.id == latest);
     let claude_dir = process::config_dir();
     let runs_it = |seat: &SeatId| {

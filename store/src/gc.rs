@@ -86,10 +86,13 @@ impl Store {
 
         let mut gone = HashSet::new();
         for chain in chains {
-            let is_over =
-                |id: &RequestId| !requests.contains(id) && keep.records.is_over(&self.folder(id).checkpoint());
+            let is_over = |id: &RequestId| {
+                !requests.contains(id)
+                    && keep.records.is_over(&self.folder(id).checkpoint())
+                    && !self.is_running(id).unwrap_or(true)
+            };
             let (over, kept): (Vec<_>, Vec<_>) =
-                chain.requests.values().partition(|it| it.is_resolved() && is_over(&it.request.id));
+                chain.requests.values().partition(|it| chain.is_done_with(it) && is_over(&it.request.id));
             expiry.paths.extend(over.iter().filter_map(|record| self.unedited_copy(&record.request)));
             requests.extend(kept.iter().map(|record| record.request.id.clone()));
             let over = HashSet::from_iter(over.iter().map(|record| record.request.id.clone()));

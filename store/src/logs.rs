@@ -13,6 +13,9 @@ use ctxswitch_sys::file;
 use crate::log::{self, Log};
 use crate::root::Store;
 
+/// More than can be added to while a tab opens.
+const RECENT_LOGS: usize = 100;
+
 impl Store {
     pub(crate) fn chain_dir(&self, id: &ChainId) -> PathBuf {
         self.root.join("chains").join(id.0.as_str())
@@ -72,7 +75,7 @@ impl Logs for Store {
     fn find_chain(&self, sought: Sought<'_>) -> Option<Arc<Chain>> {
         let holding = |id: &ChainId| self.chain(id).ok().filter(|chain| sought.is_in(chain));
         let (own, mention) = match sought {
-            Sought::Session(id) => (Some(ChainId(id.clone())), format!("\"{id}\"")),
+            Sought::Session(id) | Sought::NewSession(id) => (Some(ChainId(id.clone())), format!("\"{id}\"")),
             Sought::Request(id) => (None, format!("\"{id}\"")),
             Sought::Seat(id) => (None, serde_json::to_string(&id).ok()?),
         };
@@ -84,8 +87,9 @@ impl Logs for Store {
             std::fs::read(self.log_path(id))
                 .is_ok_and(|bytes| memchr::memmem::find(&bytes, mention.as_bytes()).is_some())
         };
-        let by_search =
-            || self.chain_ids().ok()?.into_iter().map(|(id, _)| id).filter(mentions_it).find_map(|id| holding(&id));
+        let most = if matches!(sought, Sought::NewSession(_)) { RECENT_LOGS } else { usize::MAX };
+        let latest = || self.chain_ids().into_iter().flatten().take(most).map(|(id, _)| id);
+        let by_search = || latest().filter(mentions_it).find_map(|id| holding(&id));
         own.and_then(|own| holding(&own)).or_else(|| holding(&read_already()?)).or_else(by_search)
     }
 

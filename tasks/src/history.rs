@@ -3,6 +3,7 @@
 use ctxswitch_rules::Time;
 use ctxswitch_rules::chain::ChainId;
 use ctxswitch_rules::place::SeatId;
+use ctxswitch_store::{Seats, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::list::TaskName;
@@ -29,6 +30,8 @@ pub struct Claimant {
     /// The claim lapses when this process ends.
     pub seat: SeatId,
     pub name: Option<ClaimantName>,
+    /// The seat's. It is looked up before the board is locked, because a hook takes the two locks in that order.
+    pub chain: Option<ChainId>,
 }
 
 /// What `--session` gave.
@@ -41,6 +44,10 @@ pub enum ClaimantName {
 }
 
 impl Claimant {
+    pub fn new(store: &Store, seat: SeatId, name: Option<ClaimantName>) -> Self {
+        Self { seat, name, chain: store.seat(seat).ok().map(|seat| seat.session.chain) }
+    }
+
     pub fn name(&self) -> Option<&str> {
         self.name.as_ref().map(|(ClaimantName::Session(name) | ClaimantName::Label(name))| name.as_str())
     }

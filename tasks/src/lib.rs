@@ -17,7 +17,7 @@ use ctxswitch_rules::error::{Error, Result, optional};
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::place::SeatId;
-use ctxswitch_store::{self as store, Seats, Store};
+use ctxswitch_store::{self as store, Store};
 use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{file, os};
 use serde::{Deserialize, Serialize};
@@ -225,11 +225,12 @@ impl Board {
 
     /// Claims the named task, or else the first free one. `None` if none is free.
     pub fn claim(&self, seat: SeatId, id: Option<&str>) -> Result<Option<Entry>> {
+        let claimant = &Claimant::new(&self.store, seat, None);
         self.change(|record| {
             let entries = self.join(record)?;
             let chosen = id.map(|id| available_to(seat, find(&entries, id)?)).transpose()?;
             let Some(entry) = chosen.or_else(|| entries.iter().find(|entry| entry.is_free())) else { return Ok(None) };
-            self.take(record, &entries, entry, &Claimant { seat, name: None })?;
+            self.take(record, &entries, entry, claimant)?;
             Ok(Some(Entry { claimed_by: Some(seat), blocked: false, ..entry.clone() }))
         })
     }
@@ -283,7 +284,7 @@ impl Board {
         let (seat, session) = (claimant.seat, claimant.name().map(String::from));
         let lapsed = record.history.open().filter(|earlier| earlier.id == id && !os::is_alive(earlier.seat));
         lapsed.for_each(|earlier| earlier.end = Some(AttemptEnd::Lapsed));
-        let chain = self.store.seat(seat).ok().map(|seat| seat.session.chain);
+        let chain = claimant.chain.clone();
         record.history.begin(Attempt { id: id.clone(), seat, session, chain, began: Time::now(), end: None });
         record.claims.push((id, seat));
     }

@@ -90,6 +90,21 @@ fn a_chain_that_died_is_kept_with_its_words_until_it_is_dealt_with() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn a_chain_whose_request_was_cut_off_by_a_power_cut_expires_once_it_is_dismissed() {
+    let world = World::new("draft = 'wait'", "[keep]\nrecords = \"1h\"");
+    let mut session = world.scheduled();
+    world.await_request(0, |request| request["reason_code"] == "draft");
+    let ours = format!("$(pgrep -f '^[^ ]*ctxswitch (supervise|watchdog) {}-')", session.pid());
+    session.sh(&format!("all={ours}; kill -STOP $all; kill -9 $all")).ok();
+    drop(session);
+    wait_for("the crash", || world.status()["interrupted"].get(0).cloned());
+    world.cli(&["resume", "--all", "--dismiss"]).ok();
+    world.gc_years_later().ok();
+    assert_eq!(files_holding(&world.rig.state(), PROMPT), Vec::<std::path::PathBuf>::new());
+}
+
+#[test]
 fn a_checkpoint_that_led_to_no_request_expires() {
     let world = World::new("", "[keep]\nrecords = \"1h\"");
     let mut session = world.asked();

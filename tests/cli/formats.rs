@@ -62,6 +62,15 @@ fn format_1_opens_whole() {
     };
     (0..2).for_each(|it| assert_eq!(successors_in(&requests[it]["session_id"]), json!([requests[it]["request_id"]])));
 
+    // A hook of the old release that comes late cannot read the seat's record, and begins it afresh.
+    let seat = files_under(&rig.state().join("seats")).remove(0);
+    let place = serde_json::from_str::<Value>(&read(&seat)).unwrap()["place"].take();
+    let lock = ctxswitch_sys::file::lock(&seat).unwrap();
+    write(&seat, json!({"format": 1, "place": place, "session": {"id": session["session_id"]}}).to_string());
+    drop(lock);
+    live.fire("Notification", json!({"session_id": session["session_id"]})).unwrap();
+    assert_eq!(cli(&["status"])["sessions"][0]["resets"], 1);
+
     let mut resume = |id: &Value| {
         live.fire("SessionStart", json!({"source": "resume", "session_id": id})).unwrap();
         live.work_at(400_000)

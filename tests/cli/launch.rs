@@ -345,3 +345,12 @@ fn a_digest_renders_conversation_and_passes_over_everything_else() {
             && (head.len() * 3).abs_diff(tail.len()) < 800
     );
 }
+
+#[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn a_prompt_that_is_given_for_a_new_session_is_not_stored_without_keep_prompts() {
+    let world = world("keep_prompts = false", REPLIES);
+    world.cli(&["new-session", "--prompt", "a secret task", "--trust"]).ok();
+    assert_has(read(world.rig.project().join("arguments")), "a secret task");
+    assert_eq!(files_holding(&world.rig.state(), "a secret task"), Vec::<std::path::PathBuf>::new());
+}

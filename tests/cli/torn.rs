@@ -18,6 +18,7 @@ fn handoff_after(is_torn: impl Fn(&Path) -> bool, tear: impl Fn(&str) -> String)
     session.prompt(LATER).unwrap();
     session.again();
     let (chain, latest) = (world.resumed(0)["session_id"].take(), world.resumed(1)["new_session_id"].take());
+    world.await_session(|session| session["run_state"] == "idle");
     drop(session);
     let state = world.rig.state();
     wait_for("the supervisor to end", || files_under(&state.join("run")).is_empty().then_some(()));
@@ -58,6 +59,16 @@ fn a_torn_last_line_of_the_log_is_dropped_in_silence() {
         assert!(is_whole(&handoff), "{handoff}");
         assert_eq!(world.status()["warnings"], json!([]));
     }
+}
+
+#[test]
+fn a_log_that_was_emptied_is_told() {
+    let world = World::new("", "");
+    let mut session = world.scheduled();
+    let chain = world.resumed(0)["session_id"].take();
+    write(world.log_file(&chain), "");
+    session.prompt(LATER).unwrap();
+    assert_has(&world.status()["warnings"], "log.jsonl");
 }
 
 #[test]

@@ -112,6 +112,10 @@ fn a_plan_that_is_approved_with_a_clear_keeps_the_chain_and_its_prompts() {
     let told = live.told("cleared when the plan was approved").news;
     assert!(told.contains(TASK) && told.contains("@plan it well"), "{told}");
     live.await_rest();
+    // A fork of it has those of the session in which the plan was made, too.
+    let planned = live.session()["session_id"].take();
+    live.submit("/branch");
+    live.await_session("the fork", |session| session["session_id"] != planned);
     let handoff = reset(&live, 1);
     assert!(handoff.contains(TASK) && handoff.contains("Prompt, session 2\n```\n@plan it well"), "{handoff}");
     assert!(handoff.contains("(the agent wrote it), session 2\n```\nCount by twos"), "{handoff}");

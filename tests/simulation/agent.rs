@@ -6,7 +6,8 @@ use ctxswitch_rules::seat::{ApiFailure, Fact, Outlook};
 use ctxswitch_rules::watcher::{Batch, Errand, Message, PromptKind};
 
 use super::hooks::heard;
-use super::world::{Checkpoint, GROWTH, Happening, Intent, Tab, Temper, Tool, World};
+use super::script::{Happening, Temper, Tool};
+use super::world::{Checkpoint, GROWTH, Intent, Tab, World};
 
 impl World {
     fn is_heedless(&mut self) -> bool {

@@ -8,7 +8,8 @@ use ctxswitch_rules::watcher::PromptKind;
 use ctxswitch_rules::{QueuedClear, Sender, texts};
 
 use super::hooks::{heard, of_subagent};
-use super::world::{Guard, Happening, LAG, Queued, Route, Tab, World};
+use super::script::{Guard, Happening, Route};
+use super::world::{LAG, Queued, Tab, World};
 
 impl World {
     /// Lets time pass until `until`, or until `stops` says so after a happening.
@@ -307,6 +308,7 @@ impl World {
             Exit => self.exit(Some(Ending::Quit)),
             Tear => {
                 self.ledger.states.insert("torn");
+                self.claude.queue.iter_mut().for_each(|queued| queued.passes_for_opening = true);
                 self.disk.seats.last_mut().unwrap().is_torn = true;
             }
             Corrupt => self.requests.iter_mut().for_each(|tracked| tracked.corrupt = true),

@@ -16,7 +16,7 @@ use ctxswitch_rules::seat::{FileStamp, Seat};
 use ctxswitch_rules::{RequestId, SessionId};
 
 use super::machine::{Actor, Sim};
-use super::world::Guard;
+use super::script::Guard;
 
 pub struct Log {
     entries: Vec<Entry>,

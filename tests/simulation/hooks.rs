@@ -13,7 +13,8 @@ use ctxswitch_rules::{Activity, Obstacle, Probe, Sender, Token, Turn, texts};
 
 use super::machine::{Actor, Killed, Sim};
 use super::schedule::trouble;
-use super::world::{Guard, Happening, Route, Ruling, Tab, Tool, Tracked, World};
+use super::script::{Guard, Happening, Route, Ruling, Tool};
+use super::world::{Tab, Tracked, World};
 
 fn call(tool: Tool) -> ToolUse {
     ToolUse { id: CallId::default(), name: String::new(), is_work: tool != Tool::WriteCheckpoint }

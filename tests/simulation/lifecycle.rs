@@ -12,7 +12,8 @@ use ctxswitch_rules::{Pid, SessionId};
 
 use super::hooks::heard;
 use super::machine::Sim;
-use super::world::{Agent, Claude, Guard, Happening, Intent, MODES, Route, Tracked, World};
+use super::script::{Guard, Happening, Route};
+use super::world::{Agent, Claude, Intent, MODES, Tracked, World};
 
 impl World {
     pub fn new_session_id(&mut self) -> SessionId {
@@ -30,7 +31,8 @@ impl World {
         (self.ledger.asked_at, self.ledger.forced_at, self.ledger.has_missed_start) =
             (self.agent.tokens, self.agent.tokens, false);
         self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
-        (self.claude.awaits_usage_limit, self.claude.failure, self.ledger.awaits_retry) = (false, None, false);
+        self.claude.failure.take_if(|_| start != Start::Fork);
+        (self.claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
         self.soon(0, Happening::SessionStarts(start));
     }
 
@@ -78,6 +80,7 @@ impl World {
             return;
         };
         self.ledger.states.insert("went back");
+        self.user_acts();
         (self.ledger.was_clear_queued, self.ledger.has_lost_turn) = (false, false);
         self.switch_to(
             id,
@@ -90,6 +93,7 @@ impl World {
     pub fn fork(&mut self) {
         if self.agent.tokens > 0 {
             self.ledger.states.insert("forked");
+            self.agent.was_untraceable = self.is_untraceable();
             let session = self.new_session_id();
             self.switch_to(session, Agent { copy_of: Some(self.session()), ..self.agent.clone() }, Start::Fork);
         }
@@ -111,6 +115,7 @@ impl World {
 
     /// `ending` is what its SessionEnd hook says, if that runs.
     pub fn exit(&mut self, ending: Option<Ending>) {
+        self.agent.was_untraceable = self.is_untraceable();
         ending.map(|ending| self.hook(heard(Fact::Ending(ending))));
         // A turn that another hook has sent on from its Stop is not known to run until its next hook.
         let is_in_turn =
@@ -119,7 +124,7 @@ impl World {
         self.ledger.was_cut_short = ending.is_none()
             && is_in_mid_work
             && self.agent.tokens > 0
-            && !(self.is_braked() || self.ledger.is_blind || self.ledger.has_disk_failed);
+            && !(self.is_braked() || self.agent.was_untraceable || self.ledger.is_blind || self.ledger.has_disk_failed);
         self.agent.chose_to_stop &= !self.claude.in_turn;
         (self.claude.exited, self.claude.replaced, self.claude.in_turn, self.rung) =
             (true, true, false, self.supervised.is_some());
@@ -152,12 +157,18 @@ impl World {
     pub fn start_process(&mut self, session: SessionId, agent: Agent, mode: &'static str) {
         let old = &self.claude;
         let seat = SeatId { pid: Pid(old.seat.pid.0 + 1), start: 0 };
-        let new =
-            Claude { turn: old.turn + 1, is_api_down: old.is_api_down, mode, ..Claude::new(seat, old.session.clone()) };
+        let new = Claude {
+            turn: old.turn + 1,
+            is_api_down: old.is_api_down,
+            keyed_at_wall: old.keyed_at_wall,
+            mode,
+            ..Claude::new(seat, old.session.clone())
+        };
         (self.claude, self.is_starting, self.ledger.was_cut_short) = (new, false, false);
         // The user has asked for it, or has asked for that to be done for them.
         (self.ledger.user_halted, self.ledger.pressed_esc, self.ledger.effort) = (false, false, 0);
         (self.ledger.was_clear_queued, self.ledger.is_paused, self.ledger.steps_over_budget) = (false, false, 0);
+        self.ledger.resets_in_vain = 0;
         // A session that is resumed has its own last turn.
         self.ledger.has_lost_turn &= agent.tokens == 0;
         self.agenda.retain(|_, happening| !happening.belongs_to_process());

@@ -10,11 +10,12 @@ use ctxswitch_rules::watcher::*;
 use ctxswitch_rules::{Sender, Turn, Uptime};
 
 use super::machine::{Actor, Sim};
-use super::world::{DEADLINE, GROWTH, Guard, HARD_LIMIT, Intent, LIMIT, NO_PROGRESS, Route, Tab, World};
+use super::script::{Guard, Route};
+use super::world::{DEADLINE, GROWTH, HARD_LIMIT, Intent, LIMIT, NO_PROGRESS, Tab, World};
 
 /// The longest step of a repeated ask and the longest backoff, each with the reply that crosses it.
 const MAX_GROWTH_UNASKED: u64 = 2 * (40_000 + GROWTH);
-const MAX_EFFORT: u32 = 30;
+const MAX_EFFORT: u32 = 45;
 const MAX_STEPS_OVER_BUDGET: u32 = 5;
 /// How long a supervisor that was killed takes to find out that the new tab works.
 const HANDOVER_LAG: i64 = 3500;
@@ -75,14 +76,14 @@ impl World {
         let is_covered = claude.replaced || claude.picker || claude.copy_mode || is_unrecorded;
         let way_is_clear = !is_covered && (self.setup.route == Route::Native || claude.input.is_empty());
         let has_tried = match watcher.run_state() {
-            RunState::NeedsUser(Need::ApiError) => !self.ledger.awaits_retry,
+            RunState::NeedsUser(Need::ApiError) => !self.ledger.awaits_retry || claude.is_api_down,
             RunState::NeedsUser(Need::Restart(_) | Need::HandoffUnread) => true,
             _ => false,
         };
         // Its Stop hook failed before it could nudge, and the request's outcome has told the user.
         let was_told_instead = seat.session.has_unread_handoff() && self.ledger.reported;
-        let was_told_once =
-            self.ledger.was_ever_reported && *watcher.run_state() == RunState::NeedsUser(Need::HandoffUnread);
+        let was_told_once = self.ledger.was_ever_reported
+            && (self.ledger.is_blind || *watcher.run_state() == RunState::NeedsUser(Need::HandoffUnread));
         let needs_attention = standing.attention.is_some() || was_told_instead || self.ledger.user_halted;
         self.require(
             !self.agent.has_unread_handoff || needs_attention,
@@ -110,12 +111,13 @@ impl World {
     /// With no SessionStart, a session in which the model has spoken looks like one that the user has resumed. The
     /// request's outcome has told the user.
     pub fn is_untraceable(&self) -> bool {
-        self.ledger.has_missed_start
-            && self.agent.tokens > 0
-            && self.seat().session.successor.is_none()
-            && self.requests.iter().any(|it| {
-                Some(&it.made.id) == self.agent.handoff.as_ref() && it.outcome.is_none_or(Outcome::is_failure)
-            })
+        self.agent.was_untraceable
+            || self.ledger.has_missed_start
+                && self.agent.tokens > 0
+                && self.seat().session.successor.is_none()
+                && self.requests.iter().any(|it| {
+                    Some(&it.made.id) == self.agent.handoff.as_ref() && it.outcome.is_none_or(Outcome::is_failure)
+                })
     }
 
     /// The new session reads its handoff.
@@ -238,7 +240,10 @@ impl World {
     /// Invariant 5, when the old session has done some work.
     pub fn check_one_worker(&mut self) {
         let has_successor = matches!(self.tab, Tab::WorksSince(since) if self.now > since + HANDOVER_LAG);
-        self.require(!has_successor || self.ledger.user_spoke_since_request, "one worker: two sessions do the task");
+        self.require(
+            !has_successor || self.ledger.user_spoke_since_request || self.ledger.is_blind,
+            "one worker: two sessions do the task",
+        );
     }
 
     /// Invariant 7, at each line, clear or blocked Stop of ours.

@@ -29,7 +29,8 @@ use ctxswitch_rules::*;
 use serde_json::json;
 
 use super::play::Supervisor;
-use super::world::{DEADLINE, Guard, HARD_LIMIT, Happening, LAG, LIMIT, NO_PROGRESS, Route, TAB, Tab, World};
+use super::script::{Guard, Happening, Route};
+use super::world::{DEADLINE, HARD_LIMIT, LAG, LIMIT, NO_PROGRESS, TAB, Tab, World};
 
 /// A process is ended after so many calls, so that a schedule which would go on for ever fails.
 const MAX_STEPS: u32 = 400_000;

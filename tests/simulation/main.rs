@@ -12,6 +12,7 @@ mod machine;
 mod play;
 mod ports;
 mod schedule;
+mod script;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +20,8 @@ use std::sync::Mutex;
 
 use ctxswitch_sys::env;
 use play::play;
-use world::{Guard, SEED};
+use script::Guard;
+use world::SEED;
 
 #[test]
 fn no_schedule_breaks_an_invariant() {

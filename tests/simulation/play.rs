@@ -11,7 +11,8 @@ use ctxswitch_rules::{Pid, Uptime};
 
 use super::machine::{Actor, Killed, Sim};
 use super::schedule::schedule;
-use super::world::{Guard, World};
+use super::script::Guard;
+use super::world::World;
 
 /// A session that is still not at rest so long into the calm never will be.
 const CALM_LASTS: i64 = 400_000;

@@ -9,7 +9,8 @@ use ctxswitch_rules::screen::{self, Draft, InputBox};
 use ctxswitch_rules::*;
 
 use super::machine::Sim;
-use super::world::{Guard, Happening, LAG, Queued, Route, World};
+use super::script::{Guard, Happening, Route};
+use super::world::{LAG, Queued, World};
 
 /// 0 if the call goes well, else one of `kinds` ways to fail.
 fn mishap(world: &mut World, kinds: u32) -> u32 {

@@ -3,8 +3,9 @@
 use ctxswitch_rules::seat::{Fact, Outlook, Start};
 
 use super::hooks::heard;
-use super::world::Happening::{self, *};
-use super::world::{Guard, MODES, Route, Ruling, Setup, Temper, World};
+use super::script::Happening::{self, *};
+use super::script::{Guard, Route, Ruling, Setup, Temper};
+use super::world::{MODES, World};
 
 /// An undisturbed session asks for its first checkpoint after about three seconds.
 const TROUBLES_END: i64 = 9000;

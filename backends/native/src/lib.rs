@@ -9,4 +9,3 @@ mod socket;
 pub mod wire;
 
 pub use backend::Native;
-pub use socket::expect_reloads;

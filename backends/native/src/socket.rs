@@ -16,15 +16,6 @@ pub fn marker(socket: &Path) -> PathBuf {
     socket.with_extension("seen")
 }
 
-/// Leaves the marker for every bridge that is listening, since one from an older release leaves none.
-pub fn expect_reloads(store: &Store) {
-    let names = file::names_in(&store.socket_dir()).unwrap_or_default();
-    let sockets = names.iter().filter(|name| name.ends_with(".sock")).map(|name| store.socket_dir().join(name));
-    sockets
-        .filter(|socket| os::check_private(socket).is_ok())
-        .for_each(|socket| drop(std::fs::write(marker(&socket), "")));
-}
-
 /// Listens for a seat, and removes the sockets that killed bridges have left.
 pub fn listen(store: &Store, seat: SeatId) -> io::Result<os::Listener> {
     let listener = os::Listener::bind(&path(store, seat))?;
@@ -35,6 +26,6 @@ pub fn listen(store: &Store, seat: SeatId) -> io::Result<os::Listener> {
             let _ = std::fs::remove_file(store.socket_dir().join(name));
         }
     }
-    let _ = std::fs::write(marker(&path(store, seat)), "");
+    let _ = file::write_private(&marker(&path(store, seat)), b"");
     Ok(listener)
 }

@@ -116,10 +116,10 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
 
     let (mut ended, mut interrupted) = (Vec::new(), Vec::new());
     for chain in &chains {
-        let (name, lines) = (names.of(chain), chain.damaged_lines);
-        warnings.extend((lines > 0).then(|| {
+        let name = names.of(chain);
+        warnings.extend((chain.damaged_lines > 0 || !chain.sessions.contains_key(&chain.id.0)).then(|| {
             let log = crate::output::path(&store.log_path(&chain.id));
-            format!("{lines} line(s) of {log} are damaged, so {name}'s handoffs may lack some of your words.")
+            format!("lines of {log} are damaged or gone, so {name} may lack some of your words and of its cost.")
         }));
         let standing = || Summary::of(store, chain, None, name.clone());
         if let Some(cut) = drive::cut_short(store, chain) {

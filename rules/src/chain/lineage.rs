@@ -42,18 +42,23 @@ impl Chain {
         self.sessions.get(session).map_or(self.promised.get(session), |known| known.parentage.created_by.as_ref())
     }
 
+    /// The sessions whose approved plans have led to `session` with no reset between, oldest first.
+    pub fn planned_before(&self, session: &SessionId) -> Vec<&SessionId> {
+        let planned_in = |later: &SessionId| self.sessions.get(later)?.parentage.planned_in.as_ref();
+        let earlier = std::iter::successors(planned_in(session), |later| planned_in(later)).take(self.sessions.len());
+        Vec::from_iter(earlier).into_iter().rev().collect()
+    }
+
     /// The latest request for a session, until that expires.
     pub fn claimant_of(&self, session: &SessionId) -> Option<&Arc<RequestRecord>> {
         self.requests.get(self.sessions.get(session)?.claimant.as_ref()?)
     }
 
-    /// The last of the sessions that have followed `session` through resets, with the request that created it.
-    pub fn last_successor_of(&self, session: &SessionId) -> Option<(&SessionId, &Request)> {
-        let next = |session: &SessionId| {
-            let record = self.claimant_of(session).filter(|record| record.request.continues_chain())?;
-            Some((record.created.as_ref()?, &record.request))
-        };
-        std::iter::successors(next(session), |(session, _)| next(session)).take(self.requests.len()).last()
+    /// The last of the sessions that have followed `session` through resets.
+    pub fn last_successor_of(&self, session: &SessionId) -> Option<&SessionId> {
+        let next =
+            |session: &SessionId| self.claimant_of(session).filter(|it| it.request.continues_chain())?.created.as_ref();
+        std::iter::successors(next(session), |session| next(session)).take(self.requests.len()).last()
     }
 
     /// A fork names the same request as its original, and the one that began a chain was made in another.
@@ -125,12 +130,20 @@ impl Chain {
         self.memories.values().flat_map(MemoryChange::images)
     }
 
+    /// Whether nobody has anything left to do about a request that no process runs.
+    pub fn is_done_with(&self, record: &RequestRecord) -> bool {
+        let is_superseded = self.requests.keys().next_back() != Some(&record.request.id);
+        // After a reboot, no supervisor is left to record its end.
+        record.is_resolved() || is_superseded || (record.request.progress.end.is_none() && !self.is_unfinished())
+    }
+
     /// Tells which events stay when these requests expire. The sessions that they replaced keep only the words that a
     /// handoff has carried on.
     pub fn outliving(&self, expired: HashSet<RequestId>) -> impl Fn(&Event) -> bool + use<> {
         let carried = HashSet::<_>::from_iter(self.memories.values().flat_map(MemoryChange::heard).cloned());
         let replaced = expired.iter().filter_map(|id| self.requests.get(id)).filter(|record| record.created.is_some());
-        let replaced = replaced.map(|record| &record.request).filter(|request| request.continues_chain());
+        let has_gone_on = |it: &Request| self.said_in(&it.session).last().is_some_and(|said| said.at > it.created_at);
+        let replaced = replaced.map(|record| &record.request).filter(|it| it.continues_chain() && !has_gone_on(it));
         let replaced = HashSet::<_>::from_iter(replaced.map(|it| it.session.clone()).filter(|id| *id != self.current));
         move |event| match event {
             Event::Requested(request) => !expired.contains(&request.id),

@@ -76,8 +76,12 @@ impl Chain {
         let phase = match live {
             Some(live) => match Phase::of(&live.seat, live.has_dialog(), last_words.as_deref()) {
                 // A prompt that was blocked, and a turn whose last hook failed, are on record as running for ever.
-                Phase::Working if live.activity.is_some_and(|it| it != Activity::Busy) && !live.has_wake_up => {
-                    Phase::Idle
+                Phase::Working if live.activity.is_some_and(|it| it != Activity::Busy) => {
+                    match live.seat.watcher.owed() {
+                        Some(owed) if owed.is_held_back() => Phase::Stopped,
+                        _ if live.has_wake_up => Phase::Working,
+                        _ => Phase::Idle,
+                    }
                 }
                 phase => phase,
             },
@@ -152,7 +156,8 @@ impl Live {
         let Seat { watcher, paused, .. } = &self.seat;
         let asks_again =
             matches!(watcher.reset_state(), ResetState::Draining { .. } | ResetState::Backoff { until: Some(_), .. });
-        (phase == Phase::Working && asks_again) || (phase == Phase::Retrying && watcher.waits_only_for_api() && !paused)
+        (phase == Phase::Working && asks_again && !watcher.is_silent())
+            || (phase == Phase::Retrying && watcher.waits_only_for_api() && !paused)
     }
 }
 

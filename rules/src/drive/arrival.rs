@@ -34,15 +34,19 @@ impl<W: World> Driver<'_, W> {
             self.seat.enter(session, start);
         }
         // Nothing can be on record of a session that a clear has just begun.
-        (interactive && start != Some(Start::Clear)).then(|| self.find_chain());
+        (interactive && start != Some(Start::Clear)).then(|| self.find_chain(start == Some(Start::Startup)));
         if let Err(error) = original.map_or(Ok(()), |original| self.follow_fork(original)) {
             self.tell_user(format!("this fork may lack your earlier words at its next reset: {error}"));
         }
     }
 
     /// Puts the session in the chain that the logs have it in.
-    fn find_chain(&mut self) {
-        let Some(chain) = self.store.find_chain(Sought::Session(&self.seat.session.id)) else { return };
+    fn find_chain(&mut self, is_new: bool) {
+        let id = &self.seat.session.id;
+        let Some(chain) = self.store.find_chain(if is_new { Sought::NewSession(id) } else { Sought::Session(id) })
+        else {
+            return;
+        };
         let (creator, is_known) =
             (creator(self.store, &chain, &self.seat), chain.sessions.contains_key(&self.seat.session.id));
         match creator.as_deref().filter(|creator| !is_known && !creator.request.continues_chain()) {
@@ -94,7 +98,9 @@ impl<W: World> Driver<'_, W> {
                 let Some(chain) = self.store.find_chain(Sought::Session(&of)) else { return Ok(()) };
                 let (id, created_by) = (self.seat.session.id.clone(), chain.creator_of(&of));
                 let began = SessionEvent::Began(Parentage { created_by: created_by.cloned(), ..Parentage::default() });
-                let events = [began].into_iter().chain(chain.said_in(&of).iter().cloned().map(SessionEvent::UserSaid));
+                let said =
+                    chain.planned_before(&of).into_iter().chain([&of]).flat_map(|session| chain.said_in(session));
+                let events = [began].into_iter().chain(said.cloned().map(SessionEvent::UserSaid));
                 let memory = created_by.filter(|id| chain.remembers(id)).zip(Some(chain.memory_at(created_by)));
                 self.inherit(
                     memory.as_ref().map(|(id, it)| (*id, it)),
@@ -107,8 +113,9 @@ impl<W: World> Driver<'_, W> {
         };
         let of = &original.session;
         let moved = log_for(self.world, &original, |_| Ok(Vec::new())).and_then(|()| {
-            let (chain, copy_of) = (self.store.chain(&of.chain)?, Some(of.id.clone()));
-            self.move_to(&chain, Parentage { created_by: chain.creator_of(&of.id).cloned(), copy_of, planned_in: None })
+            let chain = self.store.chain(&of.chain)?;
+            let parentage = chain.sessions.get(&of.id).map(|original| original.parentage.clone()).unwrap_or_default();
+            self.move_to(&chain, Parentage { copy_of: Some(of.id.clone()), ..parentage })
         });
         // It takes the work over even if the log cannot say so yet.
         let session = &mut self.seat.session;
@@ -204,11 +211,12 @@ impl<W: World> Driver<'_, W> {
         if let Some(record) = chain.claimant_of(id).filter(is_void) {
             self.store.log_of_request(&record.request.id, RequestEvent::NeverCleared)?;
         }
-        if let Some((latest, request)) = chain.last_successor_of(id) {
+        if let Some(successor) = chain.last_successor_of(id) {
+            let latest = if chain.current == *id { successor } else { &chain.current };
             self.tell_user(format!(
                 "a reset has superseded this session, so it knows nothing of the later work. The latest, after reset {}, is \
                  {latest}: `claude --resume {latest}`.",
-                request.number
+                                chain.resets()
             ));
         }
         Ok(())

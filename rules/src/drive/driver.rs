@@ -170,6 +170,13 @@ impl<'w, W: World> Driver<'w, W> {
             Some(stored) if self.role == Role::Hook && stored.session.id != self.seat.session.id => return Ok(false),
             Some(_) if self.role == Role::Supervisor && stored == self.stored => {}
             Some(stored) => self.seat.clone_from(stored),
+            // Others may have changed it before it was lost.
+            None if self.stored.is_some() => {
+                let logged = rebuilt(self.store, self.seat.id, self.world.now());
+                if let Some(seat) = logged.filter(|it| it.session.id == self.seat.session.id) {
+                    self.seat = seat;
+                }
+            }
             None => {}
         }
         (self.stored, self.lock) = (stored, lock);
@@ -209,10 +216,15 @@ impl<'w, W: World> Driver<'w, W> {
         Ok(())
     }
 
-    /// For a caller that has let the lock go. If a hook has changed the record since, it has logged that itself.
-    pub fn log_essentials_if_current(&self) -> Result<()> {
+    /// For a caller that has let the lock go. A hook may since have moved the session to another chain, and removed this one.
+    pub fn if_in_same_chain(&self, log: impl FnOnce() -> Result<()>) -> Result<()> {
         let (_lock, stored) = self.store.lock_seat(self.seat.id)?;
-        if stored.ok().flatten() == self.stored { self.log_essentials() } else { Ok(()) }
+        let stored = stored.ok().flatten();
+        if stored.as_ref().is_some_and(|now| now.session.chain != self.seat.session.chain) {
+            return Ok(());
+        }
+        // If a hook has changed the record, it has logged that itself.
+        log().and_then(|()| if stored == self.stored { self.log_essentials() } else { Ok(()) })
     }
 
     fn log_essentials(&self) -> Result<()> {

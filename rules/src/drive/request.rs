@@ -70,8 +70,10 @@ pub(super) fn write_handoff(
     request: &Request,
     is_late: bool,
 ) -> Result<(Sha256, Option<String>)> {
-    let (store, id, parent) = (world.store(), &request.id, request.parent.as_ref());
+    let (store, id) = (world.store(), &request.id);
     let chain = store.chain_with(id)?;
+    // The seat's record is only a cache, and may have forgotten it.
+    let parent = request.parent.as_ref().or(chain.creator_of(&request.session).filter(|id| chain.remembers(id)));
     let before = chain.memory_at(parent);
     let collected = job.collect(&chain, &before, is_late)?;
     let hash = Sha256::of(collected.files.last().map_or("", |(_, handoff)| handoff));

@@ -56,6 +56,8 @@ pub trait Seats {
 #[derive(Debug, Clone, Copy)]
 pub enum Sought<'a> {
     Session(&'a SessionId),
+    /// One that has just started. Only a log that has lately been added to can have promised it.
+    NewSession(&'a SessionId),
     Request(&'a RequestId),
     /// The process that runs it now.
     Seat(SeatId),
@@ -64,7 +66,9 @@ pub enum Sought<'a> {
 impl Sought<'_> {
     pub fn is_in(self, chain: &Chain) -> bool {
         match self {
-            Self::Session(id) => chain.sessions.contains_key(id) || chain.promised.contains_key(id),
+            Self::Session(id) | Self::NewSession(id) => {
+                chain.sessions.contains_key(id) || chain.promised.contains_key(id)
+            }
             Self::Request(id) => chain.requests.contains_key(id),
             Self::Seat(id) => chain.seats.contains_key(&id) && chain.left_at.is_none(),
         }

@@ -60,9 +60,10 @@ impl<W: World> Driver<'_, W> {
         let (seat, id) = (&self.seat, &self.seat.session.chain);
         let is_gone = *seat.watcher.run_state() == RunState::Gone;
         let is_own = |chain: &Chain| chain.launched.seat == seat.id && chain.current == seat.session.id;
-        let logged = self.log(|_| Vec::new()).and_then(|()| {
+        let labels = (!is_gone).then(|| self.world.labels(seat));
+        let logged = self.if_in_same_chain(|| {
+            self.log(|_| Vec::new())?;
             self.store.append(id, |chain| Ok(Vec::from_iter(chain.takeover_by(seat, self.store.boot_id()))))?;
-            let labels = (!is_gone).then(|| self.world.labels(seat));
             self.log(|chain| {
                 let started_as = restart.clone().filter(|it| is_own(chain) && chain.restart.as_ref() != Some(it));
                 let named = |labels: Labels| Labels {

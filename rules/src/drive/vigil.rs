@@ -105,7 +105,7 @@ impl Vigil {
         // the log names.
         if !self.is_request_sending(&driver.seat) && !driver.seat.session.is_starting() {
             let restart = is_alive.then(|| started_as(&driver.seat)).flatten();
-            if driver.keep_log_up(restart, &mut self.costed) | driver.log_essentials_if_current().is_err() {
+            if driver.keep_log_up(restart, &mut self.costed) {
                 driver.reply.look_at = Some(driver.world.uptime() + RETRY_EVERY);
             }
         }

@@ -52,11 +52,12 @@ impl Essentials {
         self.flags.paused
     }
 
-    /// Whether it says more than `earlier` did. Counts alone are not worth a line, and nor is a session that has only begun.
+    /// Whether it says more than `earlier` did. Counts alone are not worth a line, and nor is a process that has only begun.
     pub fn is_news_after(&self, earlier: Option<&Self>) -> bool {
         let untouched = || (Watcher::new(self.session.clone()).gist().outline(), Flags::default());
-        let earlier = earlier.filter(|earlier| earlier.session == self.session);
-        (self.watcher.outline(), self.flags) != earlier.map_or_else(untouched, |it| (it.watcher.outline(), it.flags))
+        earlier.is_some_and(|earlier| earlier.session != self.session)
+            || (self.watcher.outline(), self.flags)
+                != earlier.map_or_else(untouched, |it| (it.watcher.outline(), it.flags))
     }
 
     /// Puts these into a new record of the same session, or of a fork that takes its work over. What happened after they were noted is unknown, and so counts

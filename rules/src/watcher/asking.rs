@@ -21,6 +21,9 @@ const REALLY_IDLE: Duration = Duration::from_secs(2);
 /// How long the last agent's report gets to start a turn. One that was stopped sends none.
 const REPORT_WAIT: Duration = Duration::from_secs(10);
 
+/// How long a prompt, a blocked Stop or somebody else's bootstrap gets to show as a turn.
+pub(super) const TURN_GRACE: Duration = Duration::from_secs(3);
+
 /// Whether input or work has come since the session had these counts.
 pub(super) fn has_moved_on(then: &Counts, now: &Counts) -> bool {
     (now.user_inputs, now.other_inputs, now.work) != (then.user_inputs, then.other_inputs, then.work)
@@ -194,6 +197,10 @@ impl Watcher {
                 let why = why.trim_end_matches(['.', ' ']).to_owned();
                 if expects_reset || seen.at(Occasion::Prompt) {
                     self.carry_on(why.clone(), step);
+                }
+                // Another hook can block this prompt.
+                if self.was_asked && seen.at(Occasion::Prompt) && self.owed().is_none() {
+                    self.owe(Errand::CarryOn, TURN_GRACE, step).after_block = true;
                 }
                 self.leave_ask(ResetState::Backoff { until, trouble: Some(why) });
             }

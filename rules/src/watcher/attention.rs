@@ -85,7 +85,7 @@ impl Watcher {
         Some(match &self.run {
             RunState::NeedsUser(Need::Braked(why)) => braked(why),
             _ if self.braking.is_some() => braked(&self.braking.as_ref()?.why),
-            _ if self.life.is_some_and(|life| life.is_reported) => Attention::new(
+            _ if self.is_silent() => Attention::new(
                 "its turn has shown no sign of life for a long time",
                 "Look at it. It is not interrupted.",
             ),

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::asking::has_moved_on;
-use super::restarting::TURN_GRACE;
+use super::asking::{TURN_GRACE, has_moved_on};
 use super::signals::{Message, Occasion, Seen, Step};
 use super::state::{Errand, Owed, ResetState, RunState, Told, Watcher};
 
@@ -60,6 +59,7 @@ impl Watcher {
     }
 
     pub(super) fn forget_what_was_heard(&mut self, continues_block: bool, step: &Step<'_>) {
-        self.delivery_unconfirmed.take_if(|told| continues_block || told.turn == step.seen.session.turn_id);
+        self.delivery_unconfirmed
+            .take_if(|told| told.turn == step.seen.session.turn_id || (continues_block && told.turn.is_none()));
     }
 }

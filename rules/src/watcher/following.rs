@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::asking::TURN_GRACE;
 use super::signals::{Effect, Input, Occasion, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::reset::{Cause, FirstPrompt, Outcome, Receipt, Stage};
@@ -9,8 +10,7 @@ use crate::seat::{AskReason, Session};
 use crate::{RequestId, Sender, Turn, texts};
 
 const MAX_REPEATED_ASKS: u8 = 3;
-/// After a refusal that input or work has caused, the turn that it starts needs this long to show.
-const TURN_GRACE: Duration = Duration::from_secs(3);
+
 /// A clear that may have been sent gets this long to arrive before a line could overtake it.
 const CLEAR_GRACE: Duration = Duration::from_secs(5);
 

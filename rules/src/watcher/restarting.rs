@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::asking::has_moved_on;
+use super::asking::{TURN_GRACE, has_moved_on};
 use super::signals::{Effect, Message, PromptKind, Seen, SendResult, Step};
 use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
 use crate::Activity;
@@ -16,8 +16,7 @@ const MAX_NUDGES: u8 = 3;
 const MAX_STOPS_WITHOUT_PROGRESS: u8 = 3;
 /// Claude Code overrides the ninth block of a Stop in a row. Some are left for the reset to use.
 const MAX_BLOCKS_FOR_TASKS: u8 = 5;
-/// How long a prompt, a blocked Stop or somebody else's bootstrap gets to show as a turn.
-pub(super) const TURN_GRACE: Duration = Duration::from_secs(3);
+
 /// How long a line that was sent gets to arrive.
 const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 /// The user is told once something has been in the way for this long.
@@ -116,9 +115,8 @@ impl Watcher {
             _ => {}
         }
         let RunState::Owed(owed) = &mut self.run else { return self.run = RunState::Working };
-        (owed.next_try, owed.held) = (owed.next_try.max(step.now + TURN_GRACE), None);
-        // Whoever sent it may think that all is well now.
-        owed.reported &= kind != PromptKind::Other;
+        // Whoever sees it may think that all is well now.
+        (owed.next_try, owed.held, owed.reported) = (owed.next_try.max(step.now + TURN_GRACE), None, false);
     }
 
     /// A tool boundary or a Stop proves a turn, and so settles what was owed.

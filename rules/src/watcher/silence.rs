@@ -15,6 +15,10 @@ impl Policy {
 }
 
 impl Watcher {
+    pub fn is_silent(&self) -> bool {
+        self.life.is_some_and(|life| life.is_reported)
+    }
+
     fn is_in_turn(&self, step: &Step<'_>) -> bool {
         matches!(self.run, RunState::Working | RunState::Owed(_)) && step.seen.session.turn == Turn::Running
     }

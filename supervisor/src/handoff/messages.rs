@@ -16,8 +16,6 @@ use super::blocked;
 /// A prompt of this many characters needs the reply before it. One of the second length does if that reply asks.
 const BARE_ANSWER: usize = 40;
 const SHORT_ANSWER: usize = 300;
-/// Plans that follow one another without a reset are followed no further back.
-const MAX_PLANS: usize = 100;
 
 /// The session whose words are gathered.
 pub struct Source<'a> {
@@ -33,9 +31,7 @@ pub struct Source<'a> {
 
 /// Adds the words of a session to those that its handoff has carried.
 pub fn gather(store: &Store, mut chain: UserMessages, source: Source<'_>) -> Result<UserMessages> {
-    let planned_in = |later: &SessionId| source.chain.sessions.get(later)?.parentage.planned_in.as_ref();
-    let planned = std::iter::successors(planned_in(source.session), |later| planned_in(later));
-    for session in Vec::from_iter(planned.take(MAX_PLANS)).iter().rev() {
+    for session in source.chain.planned_before(source.session) {
         let mut inputs = TranscriptInputs::new(source.inputs.path().with_file_name(format!("{session}.jsonl")));
         inputs.refresh();
         add_session(store, &mut chain, &Source { session, inputs: &inputs, ..source })?;

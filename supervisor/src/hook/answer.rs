@@ -46,7 +46,9 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
     let imported =
         if caller.place.interactive && !store.has_seat(caller.seat) { import::if_due(store) } else { Ok(()) };
     let answer = match drive() {
-        Err(Error::EarlierFormat(_)) => import::run(store, Some(caller.seat)).and_then(|()| drive()),
+        Err(Error::EarlierFormat(_)) if caller.place.interactive => {
+            import::run(store, Some(caller.seat)).and_then(|()| drive())
+        }
         answer => answer,
     };
     // A `run` of an earlier release answers its hooks itself.

@@ -176,7 +176,7 @@ impl Writer<'_> {
     /// torn, so what is lacking is gathered again.
     fn add_memory(&mut self, id: &RequestId, request: Option<&Request>) {
         let folder = self.store.folder(id);
-        if self.chain.remembers(id) || !folder.handoff().exists() {
+        if self.chain.remembers(id) || !(folder.handoff().exists() || folder.path().join("words.json").exists()) {
             return;
         }
         let base = request.and_then(|request| request.parent.as_ref());
@@ -211,9 +211,7 @@ impl Writer<'_> {
             (self.folder, self.chain.id.clone(), self.chain.sessions.last().map(|(id, _)| id.clone()));
         let session = session.unwrap_or(id.0.clone());
         for JournalLine { at, happening } in folder.lines("journals", &id.0, "jsonl") {
-            let repeats_error =
-                matches!(&happening, Happening::Notice { text, .. } if text.contains("is being retried"));
-            (!repeats_error).then(|| self.add(at, Event::Happened(happening)));
+            self.add(at, Event::Happened(happening));
         }
         record(&folder.path("links", &id, "commit.json"))
             .into_iter()

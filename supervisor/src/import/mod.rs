@@ -42,7 +42,9 @@ pub fn run(store: &Store, caller: Option<SeatId>) -> Result<()> {
         (!entries.is_empty()).then(|| store.import(id, &entries)).transpose()?;
     }
     taken.iter().try_for_each(|old| old.replace(store, folder.chain_of(&old.session)))?;
-    chains.iter().try_for_each(|(id, sessions)| folder.remove(id, sessions))?;
+    // A session that is left may have been forked or launched from a chain that is not.
+    let needed = HashSet::from_iter(left.iter().filter_map(|old| folder.creators.get(&old.session)));
+    chains.iter().try_for_each(|(id, sessions)| folder.remove(id, sessions, &needed))?;
     if left.is_empty() {
         folder.remove_the_rest()?;
         store.keep_out_of_git();

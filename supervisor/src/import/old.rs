@@ -18,7 +18,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The files of each session, by their folder and what follows the id.
-const OF_SESSION: [(&str, &str); 8] = [
+const OF_SESSION: [(&str, &str); 10] = [
+    ("journals", "jsonl"),
+    ("chains", "json"),
     ("prompts", "jsonl"),
     ("said", "json"),
     ("said", "checkpoints.jsonl"),
@@ -200,13 +202,10 @@ impl<'a> OldFolder<'a> {
         chains
     }
 
-    pub fn remove(&self, id: &ChainId, sessions: &[SessionId]) -> io::Result<()> {
-        [("journals", "jsonl"), ("chains", "json")]
-            .iter()
-            .try_for_each(|(dir, ending)| remove(&self.path(dir, id, ending)))?;
-        for session in sessions {
+    pub fn remove(&self, id: &ChainId, sessions: &[SessionId], needed: &HashSet<&RequestId>) -> io::Result<()> {
+        for session in [&id.0].into_iter().chain(sessions) {
             OF_SESSION.iter().try_for_each(|(dir, ending)| remove(&self.path(dir, session, ending)))?;
-            for request in self.requests_of.get(session).into_iter().flatten() {
+            for request in self.requests_of.get(session).into_iter().flatten().filter(|id| !needed.contains(id)) {
                 OF_REQUEST
                     .split_whitespace()
                     .try_for_each(|name| remove(&self.store.folder(request).path().join(name)))?;

@@ -9,7 +9,7 @@ use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::place::{Place, SeatId};
 use ctxswitch_rules::seat::{HandoffProgress, Seat};
 use ctxswitch_rules::{SessionId, Time};
-use ctxswitch_store::{Seats, Store};
+use ctxswitch_store::{Logs, Seats, Store};
 use ctxswitch_sys::{clock, file, os};
 use ctxswitch_tasks::Board;
 use serde::Deserialize;
@@ -145,7 +145,10 @@ impl OldSeat {
     }
 
     pub fn replace(&self, store: &Store, chain: ChainId) -> Result<()> {
-        let json = self.converted(chain).map(|seat| json!(seat).to_string()).unwrap_or_default();
+        let (log, mut seat) = (store.chain(&chain)?, self.converted(chain));
+        // A hook of the earlier release that comes just after an import begins the record afresh.
+        seat.iter_mut().filter(|seat| seat.session.successor.is_none()).for_each(|seat| seat.join(&log, None));
+        let json = seat.map(|seat| json!(seat).to_string()).unwrap_or_default();
         // Release 0.1.0 kept the claims of each worktree apart.
         let board = Board::find(store, &self.place.project);
         let own = Sha256::of_path(&file::resolved(board.list()));

@@ -5,12 +5,14 @@ use std::time::Duration;
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::settings::{Access, Layers, folder_trust};
 use ctxswitch_claude::{process, screen, transcript};
+use ctxswitch_rules::chain::Event;
+use ctxswitch_rules::error::Error;
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_rules::reset::{
     CALL_BUDGET, Cause, FirstPrompt, Launch, Reached, Reason, Records, Request, Stage, tab_for,
 };
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::{Time, Turn, texts};
+use ctxswitch_rules::{RequestId, Time, Turn, texts};
 use ctxswitch_store::{Logs, Seats, Store};
 use ctxswitch_sys::{boot, clock, os};
 
@@ -51,7 +53,21 @@ pub(crate) fn start(context: &Context, request: &mut Request, records: &mut dyn 
     {
         return Err(failed(format!("{}. {}", barrier.problem, barrier.remedy.trim_end_matches('.'))));
     }
-    inheritance.offer(store, id.as_str(), |_| open_tab(context, request, launch, records)).map_err(failed)?
+    let started = inheritance.offer(store, id.as_str(), |_| open_tab(context, request, launch, records));
+    (matches!(launch.prompt, FirstPrompt::Given(_)) && !context.config.keep_prompts).then(|| forget_prompt(store, &id));
+    started.map_err(failed)?
+}
+
+/// It was in the log only for the tab to read.
+fn forget_prompt(store: &Store, id: &RequestId) -> Result<(), Error> {
+    store.erase(&store.chain_with(id)?.id, |entry| {
+        if let Event::Requested(request) = &mut entry.event
+            && let Some(launch) = request.launch.as_mut().filter(|_| request.id == *id)
+        {
+            launch.prompt = FirstPrompt::Given(String::new());
+        }
+        true
+    })
 }
 
 fn open_tab(

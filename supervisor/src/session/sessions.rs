@@ -8,12 +8,12 @@ use ctxswitch_backends::RELOAD;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::settings::{self, Access, Layers};
 use ctxswitch_claude::transcript;
-use ctxswitch_rules::error::Result;
+use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::place::Place;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::Attention;
-use ctxswitch_rules::{Counts, Pid, SessionId, Time};
-use ctxswitch_store::{Seats, Store};
+use ctxswitch_rules::{Counts, Pid, SessionId, Time, drive};
+use ctxswitch_store::Store;
 use ctxswitch_sys::os;
 use serde::Serialize;
 
@@ -68,7 +68,10 @@ pub struct Unwatched {
 pub fn unwatched(store: &Store, claude_dir: &Path) -> Vec<Unwatched> {
     let examine = |pid| {
         let (id, role) = (os::seat_of(pid)?, Role::of(claude_dir, pid));
-        let is_watched = store.seat(id).is_ok_and(|seat| seat.place.interactive);
+        // One that an earlier release still serves is named in a warning.
+        let is_earlier = |error| matches!(error, Error::EarlierFormat(_));
+        let is_watched =
+            drive::recall_seat(store, id, Time::now()).map_or_else(is_earlier, |seat| seat.place.interactive);
         (role.describes(id) && role.is_session() && !is_watched).then_some(())?;
         let attention = match role.is_headless() {
             true => Attention::new("a plain `claude -p` or SDK session is never reset", "`ctxswitch run` does that."),
