@@ -9,6 +9,9 @@ use super::agent::{Conversation, Move, bash};
 
 /// What a subagent is told.
 const ERRAND: &str = "@errand: look something up";
+const REPORT: &str = "I have looked it up.";
+/// The tool through which it reports in the default mode.
+const HAND_BACK: &str = "SubagentHandback";
 const WRONG_PLACE: &str = "misplaced-checkpoint.json";
 /// A call that comes after the checkpoint, and makes it stale.
 const AFTERTHOUGHT: &str = "sleep 0.011";
@@ -20,7 +23,7 @@ pub struct Habits(Mutex<fastrand::Rng>);
 
 impl Conversation {
     pub fn is_subagents(&self) -> bool {
-        self.told.contains(ERRAND) && !self.told.contains("Count on")
+        self.told.contains(ERRAND) && self.calls.iter().all(|(name, _)| name != "Agent")
     }
 }
 
@@ -36,7 +39,13 @@ impl Habits {
         let last_call = heard.calls.last().map(|(_, input)| input.to_string()).unwrap_or_default();
         let thinks_it_has_saved = [WRONG_PLACE, AFTERTHOUGHT].iter().any(|mark| last_call.contains(mark));
         if heard.is_subagents() {
-            return if heard.replies == 0 { bash("sleep 0.3") } else { Move::Say("I have looked it up.".into()) };
+            return match heard.replies {
+                0 => bash("sleep 0.3"),
+                1 if heard.tools.iter().any(|tool| tool == HAND_BACK) => {
+                    Move::Call(HAND_BACK, json!({"message": REPORT}))
+                }
+                _ => Move::Say(REPORT.into()),
+            };
         } else if thinks_it_has_saved && heard.has_tool_results {
             return Move::Say("Checkpoint saved.".into());
         }

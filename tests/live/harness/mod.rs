@@ -215,7 +215,11 @@ impl Setup {
     }
 
     /// In Claude Code's default mode, with a model that is slow and not always obedient.
-    pub fn lifelike(self, seed: u64) -> Self {
+    pub fn lifelike(mut self, seed: u64) -> Self {
+        // That mode has a real server judge the start of a subagent, and opens a dialog if there is none.
+        let allow = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}});
+        let hook = json!({"type": "command", "command": format!("echo '{allow}'")});
+        self.settings["hooks"] = json!({"PreToolUse": [{"matcher": "Agent", "hooks": [hook]}]});
         Self { program: "claude", habits: Some(seed), ..self }
     }
 

@@ -27,7 +27,7 @@ impl Site {
     pub fn start(is_installed: bool, seed: u64, steps: u64) -> Self {
         let weather = Arc::<Weather>::default();
         let settings = json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "1"}, "permissions": {"allow": ["Bash(sh step.sh)", "Bash(sleep *)"]}});
-        let setup = Setup { settings, install: |_| (), ..Setup::new("auto", CONFIG).lifelike(seed) };
+        let setup = Setup { settings, install: |_| (), ..Setup::new("auto", CONFIG) }.lifelike(seed);
         let seen = weather.clone();
         let (_api, sandbox, _folder) = setup.prepare(move |heard| seen.answer(heard, steps));
         let site = Self { sandbox, weather, is_installed, _api, _folder };

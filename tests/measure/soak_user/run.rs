@@ -51,7 +51,7 @@ pub fn run(seed: u64, count: usize) -> Outcome {
     let preferences = json!({"autoCompactEnabled": false});
     let agent = Arc::new(Agent::new());
     let model = agent.clone();
-    let setup = Setup { settings, preferences, tokens: agent::tokens, ..Setup::new(backend, &config).lifelike(seed) };
+    let setup = Setup { settings, preferences, tokens: agent::tokens, ..Setup::new(backend, &config) }.lifelike(seed);
     let live = setup.start(move |heard| model.reply(heard));
     let store = Store::locate(Some(live.sandbox.root.join("home/.local/state/ctxswitch")));
     let (run, mut user) = (Run { live: &live, agent: &agent, store }, User::new(Keyboard::attach(&live)));
