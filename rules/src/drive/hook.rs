@@ -139,7 +139,7 @@ impl<W: World> Driver<'_, W> {
             };
         }
 
-        let (world, taken_up) = (self.world, self.take_up_chain(&heard.report.fact));
+                let taken_up = self.take_up_chain(&heard.report.fact);
         let answered = heard.answer.map_or(Ok(()), |(kind, text)| self.keep_said(kind, &text, self.seat.updated_at));
         let read = heard.reading.map_or(Ok(()), |reading| self.note_reading(reading));
         let acted = match heard.report.fact {
@@ -150,8 +150,11 @@ impl<W: World> Driver<'_, W> {
             Fact::Stopped(_) => self.stopped(heard.stop, hook.continues_block),
             Fact::Interrupted => self.feed(Input::Interrupted),
             Fact::Failed(failure) => {
-                self.settings.budget.usd.map(|_| self.survey()).transpose()?;
-                self.change(|seat| world.measure(&mut seat.session))?;
+                                // The lock is kept: a record that had the error, and a Watcher that had not, would retry nothing.
+                if self.settings.budget.usd.is_some() {
+                    self.seat.note_survey(&self.world.survey(&self.seat), self.world.now());
+                }
+                self.world.measure(&mut self.seat.session);
                 self.happened(Happening::Error { text: format!("{}: {}", failure.kind, failure.message) });
                 self.around.is_over = failure.outlook == Outlook::ContextFull;
                 self.look_at_budget();

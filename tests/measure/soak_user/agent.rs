@@ -129,9 +129,7 @@ fn decide(heard: &Conversation, progress: &mut Progress) -> (Move, Option<Moment
         progress.is_limit_off = true;
         return (say("My context is far over the limit."), None);
     }
-        // After Esc, nothing is asked until the user's next prompt, even if a queued command sets the agent to work.
-    let is_held = last(&["[Request interrupted"]) > last(&[MARK]);
-    progress.unasked_tokens += if tokens(heard) >= LIMIT && !is_held { TOKENS_PER_REPLY } else { 0 };
+    progress.unasked_tokens += if tokens(heard) >= LIMIT { TOKENS_PER_REPLY } else { 0 };
     let step = numbers(told, STEP).last().map_or(1, |done| done + 1);
     // The sleep lets the transcript catch up.
     (bash(&format!("sleep 0.15; echo {STEP}{step}.")), None)

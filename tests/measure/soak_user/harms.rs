@@ -11,6 +11,8 @@ pub enum Harm {
     Stranded,
     /// The context went far over the limit, with no further ask.
     LimitOff,
+    /// It did so because Claude Code took no line from the mod after Esc, and the user was told. That fails no run.
+    HeldAfterEsc,
     /// A clear erased input or work that the handoff does not hold.
     WrongClear,
     /// A submitted prompt did not reach the last session, or a draft was altered or sent.
@@ -20,7 +22,8 @@ pub enum Harm {
 }
 
 impl Harm {
-    pub const ALL: [Self; 5] = [Self::Stranded, Self::LimitOff, Self::WrongClear, Self::LostPrompt, Self::MixedKeys];
+    pub const ALL: [Self; 6] =
+        [Self::Stranded, Self::LimitOff, Self::HeldAfterEsc, Self::WrongClear, Self::LostPrompt, Self::MixedKeys];
 }
 
 pub type Finding = (Harm, String);

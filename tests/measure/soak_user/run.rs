@@ -114,7 +114,11 @@ impl Run<'_> {
         loop {
             let progress = self.agent.progress();
             if progress.is_limit_off {
-                return Err((Harm::LimitOff, format!("the agent was not asked again before {what}")));
+                let is_held = self.live.session()["attention"].to_string().contains("after Esc");
+                return Err((
+                    if is_held { Harm::HeldAfterEsc } else { Harm::LimitOff },
+                    format!("the agent was not asked again before {what}"),
+                ));
             } else if has_come(&progress) {
                 return Ok(());
             } else if progress.last_heard.max(start).elapsed() > LONGEST_SILENCE || start.elapsed() > LONGEST_WAIT {
