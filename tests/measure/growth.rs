@@ -72,6 +72,8 @@ fn command(bench: &Bench, arguments: &str) -> Job {
 fn age(bench: &Bench) {
     let touch = ["-exec", "touch", "-c", "-t", "200001010000", "{}", "+"];
     assert!(std::process::Command::new("find").arg(bench.rig.state()).args(touch).status().unwrap().success());
+    // A file that has not reached the disk is far quicker to remove.
+    assert!(std::process::Command::new("sync").status().unwrap().success());
 }
 
 fn compare(what: &str, big: &Bench, small: &Bench) {

@@ -88,7 +88,7 @@ impl World {
             return Reply::default();
         };
         self.trace(|| format!("    {:?} {:?} {:?} {:?}", reply.to_model, reply.to_user, reply.end_turn, reply.refusal));
-        self.ledger.is_blind &= !shows_turn;
+        self.ledger.is_blind &= !shows_turn || kind == HookKind::Start(Start::Fork);
         // It could not be asked, and has that on record.
         if let Some(now @ ResetState::Backoff { .. }) = reply.seat.as_ref().map(|seat| seat.watcher.reset_state()) {
             (Some(now) != before.as_ref()).then(|| self.ledger.asked_at = self.agent.tokens);

@@ -139,7 +139,7 @@ impl<W: World> Driver<'_, W> {
             };
         }
 
-                let taken_up = self.take_up_chain(&heard.report.fact);
+        let taken_up = self.take_up_chain(&heard.report.fact);
         let answered = heard.answer.map_or(Ok(()), |(kind, text)| self.keep_said(kind, &text, self.seat.updated_at));
         let read = heard.reading.map_or(Ok(()), |reading| self.note_reading(reading));
         let acted = match heard.report.fact {
@@ -150,7 +150,7 @@ impl<W: World> Driver<'_, W> {
             Fact::Stopped(_) => self.stopped(heard.stop, hook.continues_block),
             Fact::Interrupted => self.feed(Input::Interrupted),
             Fact::Failed(failure) => {
-                                // The lock is kept: a record that had the error, and a Watcher that had not, would retry nothing.
+                // The lock is kept: a record that had the error, and a Watcher that had not, would retry nothing.
                 if self.settings.budget.usd.is_some() {
                     self.seat.note_survey(&self.world.survey(&self.seat), self.world.now());
                 }
