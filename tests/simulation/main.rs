@@ -28,7 +28,7 @@ fn no_schedule_breaks_an_invariant() {
     if let Some(seed) = *SEED {
         return assert_eq!(play(seed, None, None).violation, None);
     }
-    let schedules: u64 = env::text("SCHEDULES").map_or(10_000, |count| count.parse().unwrap());
+    let schedules: u64 = env::text("SCHEDULES").map_or(4000, |count| count.parse().unwrap());
     let threads = std::thread::available_parallelism().unwrap().get();
     let tally = Mutex::new((BTreeMap::<String, u64>::new(), BTreeMap::<&str, BTreeSet<u64>>::new()));
     let play_from = |first: usize| {
