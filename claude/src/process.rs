@@ -101,15 +101,22 @@ impl Role {
             .is_none_or(|start| start == seat.start)
     }
 
-    /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.
-    pub fn given_name(&self) -> Option<&str> {
+        /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.
+    pub fn given_name(&self, claude_dir: &Path) -> Option<&str> {
         // `/branch` makes one up from the first prompt, and passes it off as the user's.
         let is_of_branch = |name: &str| name.rsplit_once(" (").is_some_and(|(_, end)| end.starts_with("Branch"));
-        self.name.as_deref().filter(|name| {
-            !name.trim().is_empty()
-                && !is_of_branch(name)
-                && !matches!(self.name_source.as_deref(), Some("derived" | "auto"))
-        })
+        let is_users = match self.name_source.as_deref() {
+            Some("derived" | "auto") => false,
+            Some("user") => true,
+            // A background job is first named after its prompt, and only the job's own file tells that from `--name`.
+            _ if self.is_background() => self.job(claude_dir).is_some_and(|job| job.name_source == "user"),
+            _ => true,
+        };
+        self.name.as_deref().filter(|name| is_users && !name.trim().is_empty() && !is_of_branch(name))
+    }
+
+    fn job(&self, claude_dir: &Path) -> Option<Job> {
+        store::read_record(&claude_dir.join(format!("jobs/{}/state.json", self.job_id.as_ref()?))).ok()?
     }
 
     pub fn is_headless(&self) -> bool {
@@ -130,15 +137,18 @@ impl Role {
     }
 }
 
+/// What the background service keeps of a session.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Job {
+    respawn_flags: Option<Vec<String>>,
+    #[serde(default)]
+    name_source: String,
+}
+
 /// The options that a session runs with. Those of a background session are kept with its job.
 pub fn options(claude_dir: &Path, pid: Pid) -> Options {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Job {
-        respawn_flags: Vec<String>,
-    }
-    let job = |id| store::read_record::<Job>(&claude_dir.join(format!("jobs/{id}/state.json"))).ok()?;
-    let of_job = Role::of(claude_dir, pid).job_id.and_then(job).map(|job| job.respawn_flags);
+    let of_job = Role::of(claude_dir, pid).job(claude_dir).and_then(|job| job.respawn_flags);
     Options::parse(of_job.unwrap_or_else(|| os::started_with(pid).unwrap_or_default().arguments))
 }
 

@@ -125,7 +125,7 @@ impl World for Context {
 
     fn labels(&self, seat: &Seat) -> Labels {
         Labels {
-            given_name: role(seat).given_name().map(String::from),
+            given_name: role(seat).given_name(&seat.place.claude_dir).map(String::from),
             branch: git::branch_of(seat),
             terminal: alert::terminal_of(seat.id.pid),
         }

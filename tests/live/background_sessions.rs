@@ -71,7 +71,7 @@ fn assert_chain_went_on(live: &Live, before: &Value, kind: &str) -> String {
         (&session["chain_id"], &session["kind"], &status["unwatched"]),
         (&before["chain_id"], &json!(kind), &json!([]))
     );
-    assert_eq!(session["name"], before["name"]);
+    assert_eq!(session["name"], before["name"], "{:#?}", live.registry());
     let report = live.sandbox.ctxswitch(&["report"]);
     assert!(report["chains"].as_array().unwrap().len() == 1 && report["chains"][0]["resets"] == 2, "{report:#}");
     handoff
