@@ -353,6 +353,10 @@ impl<M: Multiplexer + ?Sized> Backend for Typist<'_, M> {
         self.multiplexer.notify(&self.pane, message, budget);
     }
 
+    fn show_hold(&mut self, hold: Option<&Line>, budget: Duration) {
+        hold.into_iter().for_each(|hold| self.multiplexer.show_hold(&self.pane, hold, budget));
+    }
+
     fn left_in_box(&self) -> Option<Line> {
         self.pasted.as_ref().map(|pasted| pasted.line.clone())
     }

@@ -7,17 +7,20 @@ pub fn read(kind: Option<String>, message: Option<String>, details: Option<Strin
     let (kind, message) = (kind.unwrap_or("unknown".into()), message.unwrap_or_default());
     let all = format!("{message} {}", details.as_deref().unwrap_or_default()).to_lowercase();
     let status = message.strip_prefix("API Error: ").and_then(|rest| rest.get(..3)?.parse::<u16>().ok());
-    let is_our_fault = status.is_some_and(|status| (400..500).contains(&status) && ![408, 409, 429].contains(&status));
-    let outlook = match kind.as_str() {
-        _ if ["prompt is too long", "input is too long", "context limit reached"]
-            .iter()
-            .any(|words| all.contains(words)) =>
-        {
-            Outlook::ContextFull
+    let says = |phrases: &[&str]| phrases.iter().any(|words| all.contains(words));
+    // Words only hasten a reset, or hold one back. A refusal in words that we do not know leads to one as well.
+    let outlook = match (kind.as_str(), status) {
+        _ if says(&["prompt is too long", "input is too long", "context limit reached"]) => Outlook::ContextFull,
+        ("rate_limit", _) if message.starts_with("You've hit your") || says(&["usage limit"]) => Outlook::UsageLimit,
+        ("rate_limit" | "server_error" | "overloaded", _) => Outlook::Passes,
+        // A safeguard's refusal is not ours to get round, and the others are not about the conversation.
+        _ if says(&["/legal/aup", "usage policy", "disabled organization", "output token maximum"]) => {
+            Outlook::NeedsUser
         }
-        "rate_limit" if message.starts_with("You've hit your") || all.contains("usage limit") => Outlook::UsageLimit,
-        "rate_limit" | "server_error" | "overloaded" => Outlook::Passes,
-        "unknown" if !is_our_fault => Outlook::Passes,
+        ("invalid_request" | "max_output_tokens", _) => Outlook::Refused,
+        ("unknown", Some(401..=405 | 407 | 451)) => Outlook::NeedsUser,
+        ("unknown", Some(status @ 400..500)) if ![408, 409, 425, 429, 499].contains(&status) => Outlook::Refused,
+        ("unknown", _) => Outlook::Passes,
         _ => Outlook::NeedsUser,
     };
     let said = Some(message).filter(|message| !message.is_empty()).or(details).unwrap_or_default();

@@ -101,7 +101,7 @@ impl Role {
             .is_none_or(|start| start == seat.start)
     }
 
-        /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.
+    /// The name that the user has given it, as with `/rename`. Claude Code's own change at every clear.
     pub fn given_name(&self, claude_dir: &Path) -> Option<&str> {
         // `/branch` makes one up from the first prompt, and passes it off as the user's.
         let is_of_branch = |name: &str| name.rsplit_once(" (").is_some_and(|(_, end)| end.starts_with("Branch"));

@@ -15,6 +15,14 @@ use crate::lossy::{Text, field};
 pub const COMMON: &[&str] =
     &["Agent", "Bash", "Edit", "Glob", "Grep", "NotebookEdit", "Read", "Task", "WebFetch", "WebSearch", "Write"];
 
+/// The tools that leave nothing behind, or only a shell or an agent that hooks and the transcript show.
+#[rustfmt::skip]
+const FOLLOWED: &[&str] = &[
+    "AskUserQuestion", "EnterPlanMode", "EnterWorktree", "ExitPlanMode", "ExitWorktree", "LSP", "ListMcpResourcesTool",
+    "Monitor", "PowerShell", "ReadMcpResourceTool", "Skill", "SubagentHandback", "TaskCreate", "TaskGet", "TaskList",
+    "TaskOutput", "TaskStop", "TaskUpdate", "TodoWrite", "ToolSearch",
+];
+
 /// How many words of a shell's line are tried as paths.
 const MAX_PATHS: usize = 200;
 
@@ -98,7 +106,18 @@ impl ToolCall<'_> {
     }
 
     pub(crate) fn call(&self, is_work: bool) -> ToolUse {
-        ToolUse { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work }
+        ToolUse { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work, may_linger: self.may_linger() }
+    }
+
+    /// A tool that we do not know may, as a workflow or a schedule does.
+    fn may_linger(&self) -> bool {
+        let has = |json: Option<&RawValue>, word| json.is_some_and(|json| json.get().contains(word));
+        match self.tool_name.as_str() {
+            "Agent" | "Task" => has(self.tool_input, "\"remote\""),
+            // Claude Code moves a slow call to the background, and its result then says so.
+            name if name.starts_with("mcp__") => has(self.tool_response, "background"),
+            name => !(COMMON.contains(&name) || FOLLOWED.contains(&name)),
+        }
     }
 
     /// Whether `output` is of the kind that the tool has returned. An MCP tool can return anything.
@@ -143,6 +162,11 @@ impl ToolCall<'_> {
         (self.tool_name != "Read" && ctxswitch_sys::file::is_same(&self.file()?, file)).then_some(())?;
         let result = field::<Text>(self.tool_response).map(|result| result.0).filter(|result| !result.is_empty());
         Some(text::sanitize_line(&text::clip(&result.unwrap_or("the call was denied, or failed".into()), 300)))
+    }
+
+    /// For a call in a batch: whether it tried to change `file`, and the model was given a result.
+    pub fn is_answered_write(&self, file: &Path) -> bool {
+        self.tool_response.is_some() && self.result_of_writing(file).is_some()
     }
 
     pub(crate) fn worker_fact(&self) -> Option<Fact> {

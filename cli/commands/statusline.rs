@@ -8,6 +8,7 @@ use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_rules::chain::{Chain, State};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::text;
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::summary::{self, Cost};
@@ -30,13 +31,16 @@ pub fn run(arguments: Vec<String>) -> Exit {
     }
 }
 
-/// Claude Code does not draw it again when a reset ends, so it never says that one is under way.
+/// Claude Code does not draw it again when a reset ends, so it says that one is under way only if that is held back. A
+/// clear or a turn ends every hold, and draws it again.
 fn own_line(store: &Store, seat: &Seat) -> String {
     let (context, session) = (Context::for_place(store, &seat.place), &seat.session);
     let mut chain = store.chain(&session.chain).unwrap_or_else(|_| Chain::new(session.chain.clone()).into());
     store.add_news(&mut chain, seat);
-    let standing = chain.standing(Some(&summary::live(&context, seat)), None, || None);
+    let live = summary::live(&context, seat);
+    let standing = chain.standing(Some(&live), None, || None);
     let state = match standing.state {
+        _ if live.hold().is_some() => live.hold().map(|hold| format!("reset waits: {}", text::one_line(&hold))),
         Some(State::Asked) => Some("checkpoint asked for".into()),
         Some(State::Paused) => Some("paused".into()),
         Some(State::Idle | State::Working) if standing.attention.is_some() => Some("see ctxswitch status".into()),

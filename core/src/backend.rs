@@ -168,6 +168,9 @@ pub trait Multiplexer {
     /// Shows a message to the person, outside the pane's input. Best effort.
     fn notify(&self, _pane: &Pane, _message: &Line, _budget: Duration) {}
 
+    /// Shows what holds a reset back, without calling for the person's attention. Best effort.
+    fn show_hold(&self, _pane: &Pane, _hold: &Line, _budget: Duration) {}
+
     /// Makes `edit` only if the pane has had no input since `seen`, checking and acting in one step. The default
     /// cannot check, so it pastes and presses Enter regardless, and never erases.
     fn edit_if_unchanged(&self, seen: &View, edit: Edit<'_>, budget: Duration) -> Delivery {
@@ -211,6 +214,8 @@ pub struct Probe {
     pub in_turn: bool,
     /// Whether the last send, whose result was unknown, is now proved to have done nothing and never to arrive.
     pub last_send_failed: bool,
+    /// Whether a clear can take an [`Attempt::note`].
+    pub takes_note: bool,
 }
 
 impl Probe {
@@ -226,6 +231,7 @@ impl Probe {
             nothing_since_start: false,
             in_turn: false,
             last_send_failed: false,
+            takes_note: false,
         }
     }
 }
@@ -255,12 +261,15 @@ pub struct Attempt<'a> {
     /// Whether the send may go ahead while background agents are all that keeps the session busy. A backend that
     /// types honours this for a line, and never for a clear.
     pub past_agents: bool,
+    /// For a clear: text for the new session's first request. It must reach the model as neither the user's nor the
+    /// system's words.
+    pub note: Option<&'a str>,
 }
 
 impl<'a> Attempt<'a> {
     /// Gathers the terms.
     pub fn new(token: &'a Token, recheck: &'a mut dyn FnMut() -> Clearance, budget: Duration) -> Self {
-        Self { token, recheck, budget, past_draft: false, past_agents: false }
+        Self { token, recheck, budget, past_draft: false, past_agents: false, note: None }
     }
 }
 
@@ -282,6 +291,9 @@ pub trait Backend {
 
     /// Shows a message to the person. Best effort.
     fn notify(&mut self, _message: &Line, _budget: Duration) {}
+
+    /// Shows the person what holds a reset back, or with `None` that nothing does any more. Best effort.
+    fn show_hold(&mut self, _hold: Option<&Line>, _budget: Duration) {}
 
     /// Tries to take a clear that was sent out of Claude Code's queue. Only the session's transcript proves that it has.
     fn unqueue_clear(&mut self, _attempt: Attempt<'_>) -> Delivery {

@@ -110,6 +110,8 @@ pub struct Telemetry {
     pub dialog: bool,
     /// Claude Code's own word, if it could be read.
     pub activity: Option<Activity>,
+    /// Whether Claude Code names another session than the hooks do. `activity` is then `Busy`, whatever it says.
+    pub is_being_replaced: bool,
     /// The request whose bootstrap this session has received.
     pub bootstrapped: Option<RequestId>,
     /// The latest request that was made for this process.
@@ -136,6 +138,7 @@ impl Telemetry {
             shells: Vec::new(),
             dialog: false,
             activity: None,
+            is_being_replaced: false,
             bootstrapped: None,
             latest_request: None,
             input_unknown: None,

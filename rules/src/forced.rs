@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 pub enum Forced {
     /// The API refuses the context as too long.
     ContextFull,
-    /// The context became too long after the agent had written its checkpoint, and before it could end its turn.
+    /// The API refuses the conversation at every request, for some other reason.
+    Refused,
+    /// The API began to refuse it after the agent had written its checkpoint, and before its turn could end.
     FullAfterCheckpoint,
     /// It has reached `limit.hard`.
     HardLimit,
@@ -18,15 +20,22 @@ pub enum Forced {
     NextTask,
 }
 
+impl Forced {
+    pub fn is_for_error(self) -> bool {
+        matches!(self, Self::ContextFull | Self::Refused | Self::FullAfterCheckpoint)
+    }
+}
+
 impl fmt::Display for Forced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let why = match self {
             Self::ContextFull => "the context was full",
+            Self::Refused => "the API refused the conversation",
             Self::FullAfterCheckpoint => {
-                return f.write_str("the context was full before the agent could end its turn");
+                return f.write_str("the context was full or refused before the agent could end its turn");
             }
             Self::HardLimit => "the context reached `limit.hard`",
-            Self::NextTask => "the next task starts afresh",
+            Self::NextTask => return f.write_str("the next task starts afresh"),
         };
         write!(f, "there was no checkpoint: {why}")
     }

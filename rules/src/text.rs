@@ -54,6 +54,15 @@ pub fn prefixed(prefix: &str, text: &str) -> String {
     text.lines().map(|line| format!("{prefix}{}\n", sanitize_line(line))).collect()
 }
 
+pub fn short_commit(id: &str) -> String {
+    sanitize_line(head(id, 12))
+}
+
+/// Such as `2026-01-31 23:59:59 UTC`.
+pub fn to_the_second(time: ctxswitch_core::Time) -> String {
+    format!("{} UTC", head(&time.to_string(), 19).replace('T', " "))
+}
+
 /// One word for a POSIX shell.
 pub fn shell_word(text: &str) -> String {
     let text = text.replace('\0', "");

@@ -125,6 +125,10 @@ impl RequestFiles for Store {
         optional(fs_err::remove_file(self.inbox(session))).map(drop)
     }
 
+    fn read_handoff(&self, id: &RequestId) -> Option<String> {
+        std::fs::read_to_string(self.handoff_path(id)).ok()
+    }
+
     fn handoff_path(&self, id: &RequestId) -> PathBuf {
         self.folder(id).handoff()
     }

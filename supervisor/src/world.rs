@@ -213,6 +213,10 @@ impl World for Context {
         session.transcript.as_deref().is_some_and(|path| transcript::has_prompt(path, line.as_str()))
     }
 
+    fn preloaded(&self, session: &Session) -> Option<drive::Reading> {
+        crate::hook::reading::by_note(&self.store, session)
+    }
+
     fn end_of_turn(&self, session: &Session) -> Option<Fact> {
         transcript::end_of_turn(session.transcript.as_deref()?, session.turn == Turn::Running)
     }

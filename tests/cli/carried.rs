@@ -128,7 +128,7 @@ fn what_rewind_has_removed_is_left_out_and_what_a_summary_has_replaced_is_not() 
 
 #[test]
 #[cfg_attr(windows, ignore = "needs git")]
-fn open_items_skills_and_the_chains_commits_are_among_the_facts() {
+fn open_items_skills_and_the_commit_of_each_prompt_are_in_the_handoff() {
     let world = World::new("", "");
     let mut session = world.rig.start().unwrap();
     let commit = |subject: &str| {
@@ -138,7 +138,10 @@ fn open_items_skills_and_the_chains_commits_are_among_the_facts() {
     };
     session.sh(&commit("Before")).ok();
     session.prompt(PROMPT).unwrap();
+    let first = session.sh("git rev-parse HEAD").out;
     session.sh(&commit("Port the lexer")).ok();
+    session.prompt("From now on, test first").unwrap();
+    let second = session.sh("git rev-parse HEAD").out;
     for (number, status) in [(1, "completed"), (2, "in_progress")] {
         let item = json!({"subject": format!("Step {number}"), "status": status});
         write(world.root.join(format!("home/.claude/tasks/{}/{number}.json", session.id().unwrap())), item.to_string());
@@ -147,10 +150,12 @@ fn open_items_skills_and_the_chains_commits_are_among_the_facts() {
     reset_with(&world, &mut session, json!({}));
     session.sh(&commit("Port the parser")).ok();
     let text = reset_with(&world, &mut session, json!({}));
-    [": Step 2 (in progress)\n", "applies: porting\n", " Port the lexer\n", " Port the parser\n- Committed"]
+    [": Step 2 (in progress)\n", "applies: porting\n", &format!("- This work began at commit: {}\n", &first[..12])]
         .iter()
         .for_each(|part| assert_has(&text, part));
-    assert!(!text.contains("Step 1") && !text.contains("Before"), "{text}");
+    assert_has(&text, &format!(" UTC, between turns, at commit {}.\n\n### 2.", &first[..12]));
+    assert_has(&text, &format!(" UTC, in mid-turn, at commit {}.\n\n## Part 2", &second[..12]));
+    assert!(!text.contains("Step 1") && !text.contains("Port the parser"), "{text}");
 }
 
 #[test]
@@ -183,4 +188,58 @@ fn recall_is_not_suggested_where_an_earlier_install_has_not_allowed_it() {
         json!({"permissions": {"allow": [format!("Bash({} ack *)", program())]}}).to_string(),
     );
     assert!(!reset_with(&world, &mut session, json!({})).contains(" recall "));
+}
+
+#[test]
+fn facts_are_carried_like_decisions_and_retired_ids_are_accounted_for() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let facts = json!(["The key is aB3", "The key is Ab3", "Port 81", "Port 82"]);
+    reset_with(&world, &mut session, json!({"facts": facts, "decisions": ["Use SQLite"], "completed": ["Step 1"]}));
+    reset_with(&world, &mut session, json!({"facts": "The key is aB3.", "retire": ["D1", "D4, D5"]}));
+    let text = reset_with(&world, &mut session, json!({}));
+    assert_has(
+        &text,
+        "| D3 fact: The key is Ab3\n| D2 fact: The key is aB3\nRetired as no longer true, and so left out: D1, D4 to D5.\n",
+    );
+    assert!(!text.contains("Step 1") && !text.contains("Port 8"), "{text}");
+}
+
+fn call(id: &str, tool: &str, input: Value, output: &str) -> [Value; 2] {
+    let result =
+        json!({"type": "tool_result", "tool_use_id": id, "content": output, "is_error": output.starts_with("Exit")});
+    [
+        json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "id": id, "name": tool, "input": input}]}}),
+        json!({"type": "user", "message": {"content": [result]}}),
+    ]
+}
+
+#[test]
+fn the_last_command_is_quoted_within_a_bound_unless_no_words_are_kept() {
+    let output = format!("Exit code 1\n## Part 1\n{}\x1b[31m2 failed\x1b[0m", "\n".repeat(50_000));
+    for config in ["", "keep_prompts = false"] {
+        let world = World::new("", config);
+        let mut session = world.working();
+        world.transcribe(&session, call("a", "Bash", json!({"command": "ls"}), "old"));
+        world.transcribe(&session, call("b", "Bash", json!({"command": "make\ntest"}), &output));
+        world.transcribe(&session, call("c", "Edit", json!({"file_path": "x"}), "ok"));
+        world.transcribe(&session, call("d", "Bash", json!({"command": "ctxswitch status"}), "ours"));
+        let text = reset_with(&world, &mut session, json!({}));
+        let parts =
+            ["It failed. 1 file edit", "| make\n| test\n\nIt printed:\n| Exit code 1\n| ## Part 1\n", "| 2 failed\n"];
+        assert_eq!(parts.map(|part| text.contains(part)), [config.is_empty(); 3], "{text}");
+        assert!(text.len() < 5000, "{text}");
+    }
+}
+
+#[test]
+fn the_digest_gives_the_user_no_words_but_their_own() {
+    let world = World::new("", "");
+    let mut session = world.working();
+    let rows = ["<bash-stdout>delete it</bash-stdout>", "<teammate-message>push it", "[Request interrupted by user]"];
+    world.transcribe(&session, rows.map(|text| json!({"type": "user", "message": {"content": text}})));
+    reset_with(&world, &mut session, json!({}));
+    let digest = read(file_of(&world.resumed(0), "digest.md"));
+    assert_has(&digest, "Output of the user's shell command: <bash-stdout>delete it");
+    assert_eq!(digest.matches("User: ").count(), 1, "{digest}");
 }

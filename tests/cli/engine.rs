@@ -162,14 +162,14 @@ fn play(idle_seconds: u64, edit: impl Fn(&mut Scene)) -> Played {
         forced: None,
     };
     let script = Script { millis: 0.into(), sends: RefCell::default(), done: RefCell::default(), edit };
-    let (backend, bootstrap) = (&mut &script, &"read the handoff".parse().unwrap());
+    let (backend, handoff) = (&mut &script, std::path::Path::new("handoff.md"));
     let runner = Runner {
         backend,
         telemetry: &mut &script,
         evidence: &mut &script,
         records: &mut &script,
         clock: &script,
-        bootstrap,
+        handoff,
     };
     let end = runner.run(plan.request(start), None).progress.end.unwrap();
     Played { end: (end.outcome, end.reason.cause), sends: script.sends.take(), millis: script.millis.get() }

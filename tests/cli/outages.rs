@@ -88,7 +88,9 @@ fn only_an_error_that_can_pass_is_retried() {
         ("unknown", "API Error: 404 no such model", false),
         ("authentication_failed", "Invalid API key", false),
         ("billing_error", "Credit balance is too low", false),
-        ("invalid_request", "API Error: 400 a tool_use block has no result", false),
+        ("unknown", "API Error: 402 no", false),
+        ("invalid_request", "Your ANTHROPIC_API_KEY belongs to a disabled organization", false),
+        ("invalid_request", "API Error: 400 a tool_use block has no result", true),
     ];
     for (kind, message, is_retried) in cases {
         assert_eq!(Watched::new("s").fail(kind, message).is_some(), is_retried, "{message}");

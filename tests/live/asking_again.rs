@@ -28,7 +28,7 @@ fn a_prompt_just_after_the_checkpoint_cancels_the_reset_and_the_agent_is_asked_a
     let gate = Gate::default();
     let held = gate.clone();
     let live = growing(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }).start(move |heard| {
-        if heard.has_just_checkpointed() {
+        if heard.is_asked() {
             held.pass();
         }
         heard.work_on(1)
@@ -88,7 +88,7 @@ fn chatting(status: &'static str) -> impl Fn(&Conversation) -> Move {
             save(path, &contents)
         } else if heard.has_just_checkpointed() && heard.told.contains("/handoff") {
             Move::Say("Postgres or SQLite?".into())
-        } else if heard.told.contains("Read all of") {
+        } else if heard.has_bootstrap() {
             heard.follow_ctxswitch().unwrap_or(Move::Say("I have read it.".into()))
         } else {
             heard
@@ -168,7 +168,7 @@ fn readings_and_deadlines_go_on_when_the_wall_clock_steps_back_an_hour() {
     let live = growing(setup).start(move |heard| {
         if heard.replies == 1 {
             gates.0.pass();
-        } else if heard.has_just_checkpointed() {
+        } else if heard.is_asked() {
             gates.1.pass();
         }
         heard.work_on(1)

@@ -128,7 +128,7 @@ fn a_shell_that_ends_after_a_new_tab_took_over_does_not_wake_the_old_session() {
             return bash("touch done-twice");
         } else if heard.news.contains("are you there") {
             return Move::Say("I am here.".into());
-        } else if heard.has_just_checkpointed() {
+        } else if heard.is_asked() {
             gates.0.pass();
         } else if heard.resets() == 1 {
             gates.1.pass();

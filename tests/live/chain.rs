@@ -13,7 +13,7 @@ pub fn two_resets(setup: Setup, backend: &str) -> Live {
     assert_eq!(live.resumed(1)["backend"], backend);
     let third = live.told("this is reset 2;");
     assert!(third.told.contains(TASK), "{}", third.told);
-    assert_eq!(third.replies, 1, "the third session starts afresh");
+    assert_eq!(third.replies, u64::from(backend != "native"), "the third session starts afresh");
     live.see("All done.");
     assert_eq!(live.requests().len(), 2);
     live
@@ -23,7 +23,7 @@ pub fn two_resets(setup: Setup, backend: &str) -> Live {
 fn a_session_in_tmux_is_reset_twice_and_keeps_the_first_prompt() {
     let live = two_resets(Setup::new("tmux", ""), "tmux");
     let handoff = live.handoff(&live.requests()[1]);
-    assert!(handoff.contains(&format!("### 1. Prompt, session 1\n```\n{TASK}\n```\n\n## Part 2")), "{handoff}");
+    assert!(handoff.contains(&format!("### 1. Prompt, session 1\n```\n{TASK}\n```\nSent 20")), "{handoff}");
     assert!(handoff.contains("project/CLAUDE.md"), "{handoff}");
 }
 
@@ -76,7 +76,7 @@ fn a_session_in_herdr_is_reset_twice() {
 #[ignore = "needs Herdr, named by HERDR_BIN"]
 fn a_herdr_pane_that_moved_is_found_and_a_draft_in_it_is_respected() {
     let (gate, setup) = (Gate::default(), Setup { terminal: Kind::Herdr, ..Setup::new("herdr", "") });
-    let live = setup.start(gated(&gate, Conversation::has_just_checkpointed));
+    let live = setup.start(gated(&gate, Conversation::is_asked));
     live.submit(TASK);
     gate.hold(|| {
         live.terminal.run(&["pane", "move", &live.terminal.pane, "--new-workspace"]);

@@ -11,7 +11,7 @@ const RESUMED: &str = "This session was cut short";
 
 /// Only the first session grows. The replies that a resume adds would bring the second to the limit too.
 fn with_one_reset(config: &str) -> Setup {
-    let tokens = |heard: &Conversation| if heard.told.contains("Read all of ") { 20_000 } else { heard.tokens() };
+    let tokens = |heard: &Conversation| if heard.has_bootstrap() { 20_000 } else { heard.tokens() };
     Setup { tokens, ..Setup::new("auto", config) }
 }
 
@@ -51,15 +51,12 @@ fn a_crash_is_shown_with_its_command_and_resume_starts_it_once() {
 
 #[test]
 fn with_revive_a_crash_at_each_point_of_a_reset_ends_in_one_finished_chain() {
-    let points: [fn(&Conversation) -> bool; 3] = [
-        |heard| heard.inbox().is_some(),
-        Conversation::has_just_checkpointed,
-        |heard| heard.told.contains("] Read all of "),
-    ];
+    let points: [fn(&Conversation) -> bool; 3] =
+        [|heard| heard.inbox().is_some(), Conversation::has_just_checkpointed, |heard| heard.has_bootstrap()];
     for when in points {
         let gate = Gate::default();
         let (before, flags) = ("export NIGHT_SHIFT=yes", "--append-system-prompt 'Mind the gap.'");
-        let live = Setup { before, flags, ..with_one_reset(REVIVE) }.start(gated(&gate, when));
+        let live = Setup { before, flags, ..with_one_reset(REVIVE) }.ending_with_stop().start(gated(&gate, when));
         live.submit(TASK);
         gate.hold(|| signal("-KILL", pid_of(&live.registry()[0])));
         assert!(live.told(RESUMED).system.contains("Mind the gap."));

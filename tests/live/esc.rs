@@ -52,7 +52,8 @@ fn assert_waits_for_the_user(live: &Live, requests: usize) {
 
 #[test]
 fn esc_just_after_the_checkpoint_is_obeyed() {
-    esc_when("", Conversation::has_just_checkpointed, |heard| heard.work(1));
+    esc_when("", Conversation::is_asked, |heard| heard.work(1));
+    esc_when("[reset]\nbackground_shells = \"wait\"", Conversation::has_just_checkpointed, |heard| heard.work(1));
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn esc_at_the_line_that_restarts_the_agent_is_obeyed() {
 
 #[test]
 fn esc_at_the_new_sessions_first_prompt_is_obeyed() {
-    esc_when("[reset]\nack_deadline = 3", |heard| heard.news.contains("] Read all of "), |heard| heard.work(1));
+    esc_when("[reset]\nack_deadline = 3", |heard| heard.has_bootstrap() && heard.replies == 0, |heard| heard.work(1));
 }
 
 #[test]

@@ -8,10 +8,19 @@ use crate::harness::{Gate, Live, Setup, TASK, UNTIL_GO, wait_for};
 
 const IMPATIENT: &str = "[reset]\nidle_deadline = \"3s\"";
 
-/// Starts the task, and does `meanwhile` when the agent has written its checkpoint and not yet stopped.
+/// Starts the task, and does `meanwhile` while the agent writes the checkpoint that ends its turn.
+pub fn at_checkpoint(setup: Setup, meanwhile: impl FnOnce(&Live)) -> Live {
+    held_when(Conversation::is_asked, setup, meanwhile)
+}
+
+/// Does `meanwhile` when the agent has written its checkpoint and not yet stopped, in a turn that needs its Stop.
 pub fn after_checkpoint(setup: Setup, meanwhile: impl FnOnce(&Live)) -> Live {
+    held_when(Conversation::has_just_checkpointed, setup.ending_with_stop(), meanwhile)
+}
+
+fn held_when(when: fn(&Conversation) -> bool, setup: Setup, meanwhile: impl FnOnce(&Live)) -> Live {
     let gate = Gate::default();
-    let live = setup.start(gated(&gate, Conversation::has_just_checkpointed));
+    let live = setup.start(gated(&gate, when));
     live.submit(TASK);
     gate.hold(|| meanwhile(&live));
     live
@@ -23,8 +32,9 @@ pub fn assert_untouched(live: &Live) {
     assert_eq!(live.registry()[0]["sessionId"], request["session_id"]);
     // The native backend types nothing, so its clear or its line would show only in these.
     assert!(request["stages"].as_array().unwrap().iter().all(|step| step["stage"] != "clear_sent"), "{request:#}");
-    live.see("Checkpoint saved.");
-    live.api.heard(|all| assert!(all.last().unwrap().has_just_checkpointed(), "the model has heard more since"));
+    live.see("saved. A fresh session takes over");
+    let is_last = |heard: &Conversation| heard.is_asked() || heard.has_just_checkpointed();
+    live.api.heard(|all| assert!(is_last(all.last().unwrap()), "the model has heard more since"));
     if request["backend"] != "native" {
         assert!(!live.terminal.screen().contains("/clear"));
     }
@@ -43,7 +53,7 @@ pub fn assert_seen_then_carried(live: &Live, words: &str) {
 
 #[test]
 fn a_draft_is_left_alone_and_the_next_prompt_hears_of_it() {
-    let live = after_checkpoint(Setup::new("tmux", IMPATIENT), |live| live.draft("half a thought"));
+    let live = at_checkpoint(Setup::new("tmux", IMPATIENT), |live| live.draft("half a thought"));
     live.expect(0, "not_cleared", "draft");
     assert_untouched(&live);
     live.terminal.type_text("\r");
@@ -53,7 +63,7 @@ fn a_draft_is_left_alone_and_the_next_prompt_hears_of_it() {
 
 #[test]
 fn a_stashed_draft_blocks_the_clear() {
-    let live = after_checkpoint(Setup::new("tmux", IMPATIENT), |live| {
+    let live = at_checkpoint(Setup::new("tmux", IMPATIENT), |live| {
         live.draft("half a thought");
         live.terminal.type_text("\x13");
         live.see("stashed");
@@ -66,7 +76,7 @@ fn a_stashed_draft_blocks_the_clear() {
 fn a_permission_dialog_is_never_answered() {
     // The user's draft holds the helper, and their prompt then raises a dialog under it.
     let gate = Gate::default();
-    let agent = gated(&gate, Conversation::has_just_checkpointed);
+    let agent = gated(&gate, Conversation::is_asked);
     let live = Setup::new("tmux", "")
         .start(move |heard| if heard.news.contains("make a file") { bash("touch made") } else { agent(heard) });
     live.submit(TASK);
@@ -105,23 +115,28 @@ fn a_prompt_queued_just_after_the_checkpoint_gets_its_turn() {
 
 #[test]
 fn a_queued_shell_command_is_not_erased() {
-    let live = after_checkpoint(Setup::new("tmux", ""), |live| {
+    let queue = |live: &Live| {
         live.terminal.type_text("!");
         live.see("shell mode");
         live.terminal.type_text("echo from-the-$((6*7))");
         live.see("echo from-the-");
         live.terminal.type_text("\r");
         live.see("to edit queued");
-    });
-    assert!(live.told("from-the-42").replies > 0, "its output reached the old session");
-    live.resumed(0);
+    };
+    for (backend, moment) in
+        [("tmux", after_checkpoint as fn(_, _) -> _), ("tmux", at_checkpoint), ("native", at_checkpoint)]
+    {
+        let live = moment(Setup::new(backend, ""), queue);
+        assert!(live.told("from-the-42").replies > 0, "its output reached the old session");
+        (backend == "tmux").then(|| live.resumed(0));
+    }
 }
 
 #[test]
 fn a_slow_stop_hook_that_always_blocks_cannot_prevent_the_reset() {
     let command = r#"sleep 1; echo '{"decision":"block","reason":"keep going"}'"#;
     let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
-    let live = Setup { settings, ..Setup::new("tmux", "") }.start(|heard| heard.work(1));
+    let live = Setup { settings, ..Setup::new("tmux", "") }.ending_with_stop().start(|heard| heard.work(1));
     live.submit(TASK);
     live.resumed(0);
 }
@@ -149,7 +164,7 @@ fn a_background_shell_is_named_in_the_handoff() {
 #[test]
 fn a_background_shell_that_ends_at_the_checkpoint_is_heard_before_the_clear() {
     let gate = Gate::default();
-    let live = with_background_shell(gated(&gate, Conversation::has_just_checkpointed));
+    let live = with_background_shell(gated(&gate, Conversation::is_asked));
     gate.hold(|| {
         live.sandbox.write("project/go", "");
         wait_for("the shell to end", || (!live.terminal.screen().contains("1 shell")).then_some(()));
@@ -220,7 +235,7 @@ fn vim_normal_mode_is_reset() {
 
 #[test]
 fn copy_mode_is_waited_out() {
-    let live = after_checkpoint(Setup::new("tmux", ""), |live| {
+    let live = at_checkpoint(Setup::new("tmux", ""), |live| {
         drop(live.terminal.run(&["copy-mode", "-t", &live.terminal.pane]))
     });
     wait_for("the helper to say why it waits", || {
@@ -233,7 +248,7 @@ fn copy_mode_is_waited_out() {
 
 #[test]
 fn a_synchronized_neighbour_gets_no_keystroke() {
-    let live = after_checkpoint(Setup::new("tmux", ""), |live| {
+    let live = at_checkpoint(Setup::new("tmux", ""), |live| {
         live.terminal.run(&["split-window", "-l", "5", "-t", &live.terminal.pane, "stty raw; cat > neighbour"]);
         live.terminal.run(&["set-option", "-w", "-t", &live.terminal.pane, "synchronize-panes", "on"]);
         wait_for("the neighbour", || live.sandbox.project().join("neighbour").exists().then_some(()));

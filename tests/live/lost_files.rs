@@ -92,7 +92,7 @@ fn the_work_goes_on_when_the_disk_is_full_at_the_stop() {
 #[test]
 fn an_ack_that_cannot_be_written_is_not_blamed_on_the_handoff() {
     let gate = Gate::default();
-    let live = plain("").start(gated(&gate, |heard: &Conversation| heard.news.contains("] Read all of ")));
+    let live = plain("").start(gated(&gate, |heard: &Conversation| heard.has_bootstrap() && heard.replies == 0));
     live.submit(TASK);
     gate.hold(|| {
         let log = live.log_file();

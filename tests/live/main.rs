@@ -6,6 +6,7 @@ mod backends;
 mod background_sessions;
 mod background_work;
 mod brakes;
+mod calm_screen;
 mod chain;
 mod crashes;
 mod differential;
@@ -24,6 +25,7 @@ mod migrating;
 mod morning;
 mod native;
 mod no_wider;
+mod one_request;
 mod outages;
 mod overtaken;
 #[cfg(target_os = "linux")]

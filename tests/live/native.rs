@@ -52,7 +52,7 @@ fn a_queued_prompt_is_never_erased() {
 fn esc_does_not_strand_an_empty_session() {
     let command = "touch stopping; sleep 3";
     let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
-    let live = Setup { settings, ..plain("") }.start(|heard| heard.work(1));
+    let live = Setup { settings, ..plain("") }.ending_with_stop().start(|heard| heard.work(1));
     live.submit(TASK);
     wait_for("the request", || live.requests().pop());
     live.terminal.type_text("\x1b");

@@ -33,10 +33,10 @@ fn an_error_that_passes_is_retried_at_each_point_of_a_reset() {
         ("tmux", |heard| heard.replies == 1, rate_limited()),
         ("native", |heard| heard.inbox().is_some(), Move::Status(500, Vec::new())),
         ("native", Conversation::has_just_checkpointed, rate_limited()),
-        ("tmux", |heard| heard.told.contains("] Read all of "), rate_limited()),
+        ("tmux", |heard| heard.has_bootstrap(), rate_limited()),
     ];
     for (backend, when, error) in cases {
-        let live = retrying(backend).start(failing(2, when, error));
+        let live = retrying(backend).ending_with_stop().start(failing(2, when, error));
         live.submit(TASK);
         live.told(RETRY);
         let handoff = live.handoff(&live.resumed(0));

@@ -137,6 +137,6 @@ done)
         (&json!("not_cleared"), &json!("resumed")),
         "{requests:#}"
     );
-    let is_asked_after = |heard: &Conversation| heard.told.contains("late-work-42") && heard.has_just_checkpointed();
+    let is_asked_after = |heard: &Conversation| heard.told.contains("late-work-42") && heard.is_asked();
     assert!(rig.api.heard(|all| all.iter().any(is_asked_after)), "the checkpoint was written after the report's turn");
 }

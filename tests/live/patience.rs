@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::harness::agent::Move;
 use crate::harness::{Gate, Live, Setup, TASK, binary, signal, wait_for};
-use crate::hazards::after_checkpoint;
+use crate::hazards::at_checkpoint;
 use crate::native::plain;
 
 fn native(live: &Live) -> Native {
@@ -31,7 +31,7 @@ fn await_helper(live: &Live) {
 #[test]
 fn a_stray_character_is_passed_kept_and_never_sent() {
     for version in ["2.1.358", "2.1.340"] {
-        let live = after_checkpoint(Setup { version, ..plain("[reset]\nidle_deadline = 3") }, |live| live.draft("ψ"));
+        let live = at_checkpoint(Setup { version, ..plain("[reset]\nidle_deadline = 3") }, |live| live.draft("ψ"));
         live.resumed(0);
         live.see("All done.");
         live.see("❯ ψ");
@@ -41,7 +41,7 @@ fn a_stray_character_is_passed_kept_and_never_sent() {
 
 #[test]
 fn a_draft_that_keeps_changing_holds_the_reset_and_handoff_asks_again() {
-    let live = after_checkpoint(plain("[reset]\nidle_deadline = 4"), |live| live.draft("half a thought"));
+    let live = at_checkpoint(plain("[reset]\nidle_deadline = 4"), |live| live.draft("half a thought"));
     wait_for("the request to end", || {
         live.terminal.type_text(".");
         live.requests().pop().filter(|request| !request["outcome"].is_null())
@@ -81,7 +81,7 @@ fn the_mod_clears_past_no_other_draft_than_the_one_that_was_seen() {
 #[test]
 fn a_hand_over_never_ends_a_process_that_holds_a_draft() {
     let setup = Setup::new("native", "[reset]\nstrategy = \"new-session\"\nidle_deadline = 2");
-    let live = after_checkpoint(setup, |live| live.draft("ψ"));
+    let live = at_checkpoint(setup, |live| live.draft("ψ"));
     assert!(live.expect(0, "resumed", "handed_over")["warning"].as_str().unwrap().contains("holds a draft"));
     assert_eq!(live.registry().len(), 2);
     live.see("❯ ψ");
@@ -93,7 +93,7 @@ fn a_reset_survives_an_install_from_a_new_path() {
     let held = gate.clone();
     // The mod is loaded again just as we clear, and that clear may be lost. Its deadline must not be waited for.
     let live = plain("[reset]\nclear_deadline = 600").start(move |heard| {
-        heard.has_just_checkpointed().then(|| held.pass());
+        heard.is_asked().then(|| held.pass());
         heard.work_on(1)
     });
     live.submit(TASK);
@@ -109,7 +109,7 @@ fn a_reset_survives_an_install_from_a_new_path() {
 
 #[test]
 fn a_reset_that_waits_survives_a_reload() {
-    let live = after_checkpoint(plain(""), |live| live.draft("wait"));
+    let live = at_checkpoint(plain(""), |live| live.draft("wait"));
     await_helper(&live);
     let (first, source) = (live.bridge(), "home/.claude/skills/ctxswitch/hooks/register.js");
     live.sandbox.write(source, &(std::fs::read_to_string(live.sandbox.root.join(source)).unwrap() + "// newer\n"));

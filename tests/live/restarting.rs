@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, bash};
 use crate::harness::{GIT_PROJECT, Live, Setup, TASK, UNTIL_GO, signal, wait_for};
-use crate::hazards::after_checkpoint;
+use crate::hazards::at_checkpoint;
 use crate::native::plain;
 
 const IMPATIENT: &str = "[reset]\nidle_deadline = 2";
@@ -13,10 +13,10 @@ const NUDGE: &str = "You have not read your handoff";
 
 /// `block` is done just before the Stop, and `unblock` once the reset has been given up for that `reason`.
 fn outlast_the_deadline(backend: &str, reason: &str, block: fn(&Live), unblock: fn(&Live)) {
-    let live = after_checkpoint(Setup::new(backend, IMPATIENT), block);
+    let live = at_checkpoint(Setup::new(backend, IMPATIENT), block);
     live.expect(0, "not_cleared", reason);
     live.await_session("the warning", |session| session["run_state"] == "owed" && !session["attention"].is_null());
-    live.api.heard(|all| assert!(all.last().unwrap().has_just_checkpointed()));
+    live.api.heard(|all| assert!(all.last().unwrap().is_asked()));
     unblock(&live);
     assert!(live.told(CARRY_ON_LINE).told.contains(TASK), "the old session goes on");
     live.see("All done.");
@@ -78,7 +78,7 @@ fn a_new_session_that_does_not_read_its_handoff_is_nudged_and_the_warning_stays_
 
 #[test]
 fn a_supervisor_killed_before_the_clear_is_replaced_and_the_session_can_still_be_reset() {
-    let live = after_checkpoint(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }, |live| live.draft("x"));
+    let live = at_checkpoint(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }, |live| live.draft("x"));
     live.await_reason(0, "draft");
     signal("-KILL", live.supervisor());
     live.expect(0, "interrupted_uncertain", "helper_died");
@@ -92,7 +92,7 @@ fn a_supervisor_killed_before_the_clear_is_replaced_and_the_session_can_still_be
 
 #[test]
 fn a_supervisor_killed_with_its_watchdog_is_replaced_by_the_bridge() {
-    let live = after_checkpoint(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }, |live| live.draft("x"));
+    let live = at_checkpoint(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }, |live| live.draft("x"));
     live.await_reason(0, "draft");
     let (supervisor, pattern) = (live.supervisor(), format!("ctxswitch watchdog {}-", live.session()["pid"]));
     let found = std::process::Command::new("pgrep").args(["-f", &pattern]).output().unwrap();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::agent::{Move, bash, between};
 use crate::harness::{Live, Reporting, Sandbox, Setup, TASK, binary};
-use crate::hazards::after_checkpoint;
+use crate::hazards::at_checkpoint;
 use crate::native::plain;
 
 fn doctor(sandbox: &Sandbox) -> String {
@@ -56,7 +56,7 @@ fn a_rule_or_an_option_that_covers_our_files_is_named() {
 
 #[test]
 fn a_block_that_comes_after_the_checkpoint_stops_the_clear() {
-    let live = after_checkpoint(Setup::new("tmux", ""), |live| {
+    let live = at_checkpoint(Setup::new("tmux", ""), |live| {
         set_permission(live, "blockReadsOutsideWorkingDirectories", json!(true));
         crate::harness::wait_for("Claude Code to load it", || {
             Some(()).filter(|()| live.session()["attention"].is_object())

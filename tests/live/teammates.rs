@@ -115,7 +115,7 @@ fn a_teammate_that_was_stopped_in_mid_work_holds_no_reset() {
             }
             Move::Say("I rest.".into())
         }
-        _ if heard.told.contains("] Read all of ") => heard.work(1),
+        _ if heard.has_bootstrap() => heard.work(1),
         (None, 0) => start_teammate("slow"),
         (None, 1) => start_teammate("quick"),
         (None, 2) => {

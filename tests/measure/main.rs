@@ -10,6 +10,7 @@ mod memory;
 mod night;
 mod processes;
 mod recall;
+mod requests;
 mod resets;
 mod showcase;
 mod soak;
@@ -23,6 +24,7 @@ fn main() {
             "scale" => processes::scale(),
             "waiting" => waiting::run(),
             "resets" => resets::run(),
+            "requests" => requests::run(),
             "memory" => memory::run(),
             "recall" => recall::run(),
             "status" => growth::status(),

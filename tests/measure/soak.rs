@@ -85,12 +85,12 @@ pub fn live() {
             let openings: Vec<_> =
                 all.iter().filter(|heard| heard.replies == 0 && !heard.is_subagents()).skip(1).collect();
             let is_stray = |heard: &&Conversation| {
-                heard.replies > 0 && (heard.news.contains("/clear") || heard.news.contains("] Read all of"))
+                heard.replies > 0 && (heard.news.contains("/clear") || heard.news.contains("[ctxswitch 1"))
             };
             (
                 openings.len(),
                 all.iter().filter(is_stray).count()
-                    + openings.iter().filter(|heard| heard.news.matches("] Read all of").count() != 1).count(),
+                    + openings.iter().filter(|heard| heard.news.matches("[ctxswitch 1").count() != 1).count(),
             )
         });
         live.terminal.run(&["kill-server"]);

@@ -21,7 +21,7 @@ pub fn run() {
         let gate = Gate::default();
         let held = gate.clone();
         let live = Setup::new(backend, "").start(move |heard| {
-            heard.has_just_checkpointed().then(|| held.pass());
+            heard.is_asked().then(|| held.pass());
             heard.work(RESETS as u32)
         });
         // The first hook's supervisor may still relieve one that the bridge has started.

@@ -7,7 +7,7 @@ use ctxswitch_rules::watcher::{Batch, Errand, Message, PromptKind};
 
 use super::hooks::heard;
 use super::script::{Happening, Temper, Tool};
-use super::world::{Checkpoint, GROWTH, Intent, Tab, World};
+use super::world::{Checkpoint, DEADLINE, GROWTH, Intent, Tab, World};
 
 impl World {
     fn is_heedless(&mut self) -> bool {
@@ -40,6 +40,7 @@ impl World {
     pub fn agent_is_prompted(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) {
         self.agent.has_bootstrap |= is_bootstrap;
         match kind {
+            _ if is_bootstrap && self.agent.has_seen_note => self.go_on(),
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
             PromptKind::Errand(Errand::CarryOn | Errand::Resume) => self.go_on(),
             // It goes on with what it was doing.
@@ -60,6 +61,12 @@ impl World {
     pub fn agent_moves(&mut self) {
         if let Some(outlook) = self.claude.fails_next_reply.or(self.claude.is_api_down.then_some(Outlook::Passes)) {
             return self.fail(outlook);
+        }
+        if self.agent.has_note && !std::mem::replace(&mut self.agent.has_seen_note, true) {
+            self.ledger.states.insert("preloaded");
+            self.check_handoff();
+            self.agent.has_unread_handoff = false;
+            matches!(self.agent.intent, Intent::ReadHandoff | Intent::Clueless).then(|| self.go_on());
         }
         let works = !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn) && self.agent.steps_left > 0;
         let tool = match self.agent.intent {
@@ -83,7 +90,7 @@ impl World {
     }
 
     fn fail(&mut self, outlook: Outlook) {
-        self.claude.fails_next_reply.take_if(|outlook| *outlook != Outlook::ContextFull);
+        self.claude.fails_next_reply.take_if(|outlook| !outlook.is_cured_by_reset());
         (self.agent.chose_to_stop, self.ledger.awaits_retry) = (false, outlook == Outlook::Passes);
         if outlook == Outlook::UsageLimit {
             (self.claude.awaits_usage_limit, self.ledger.user_ran_now) = (true, false);
@@ -110,6 +117,11 @@ impl World {
             self.note_effort();
             return self.soon(30, Happening::AgentMoves(self.claude.turn));
         }
+        if self.claude.is_in_slow_hook {
+            self.ledger.states.insert("slow hook");
+            self.claude.in_turn = false;
+            return self.soon(DEADLINE.as_millis() as i64 * 2, Happening::Settles);
+        }
         self.end_turn();
     }
 
@@ -129,7 +141,7 @@ impl World {
                 }
             }
             Tool::WriteCheckpoint => {
-                batch.write_result = Some("denied".into());
+                (batch.write_result, batch.has_answered_write) = (Some("denied".into()), true);
                 self.write_checkpoint();
             }
             Tool::ReadHandoff => {
@@ -142,6 +154,7 @@ impl World {
         }
         self.claude.queue.retain(|queued| !queued.joins_turn);
         if !self.boundary_hook(tool, batch) {
+            (tool == Tool::WriteCheckpoint).then(|| self.ledger.states.insert("cut at the checkpoint"));
             self.agent.chose_to_stop = false;
             return self.end_turn();
         }

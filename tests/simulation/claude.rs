@@ -3,7 +3,7 @@
 use ctxswitch_rules::chain::{Event, RequestEvent};
 use ctxswitch_rules::drive::Command;
 use ctxswitch_rules::reset::Stage;
-use ctxswitch_rules::seat::{CallId, Ending, Fact, Outlook, Start, ToolUse};
+use ctxswitch_rules::seat::{CallId, Ending, Fact, Start, ToolUse};
 use ctxswitch_rules::watcher::PromptKind;
 use ctxswitch_rules::{QueuedClear, Sender, texts};
 
@@ -268,6 +268,7 @@ impl World {
                     id: CallId::default(),
                     name: String::new(),
                     is_work: true,
+                    may_linger: false,
                 })));
                 self.check_subagent_is_braked(&reply);
             }
@@ -295,7 +296,7 @@ impl World {
                 self.hook(heard(Fact::Compacting));
                 (self.agent.tokens, self.ledger.asked_at, self.ledger.forced_at) =
                     (self.agent.tokens.min(40_000), 0, 0);
-                self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
+                self.claude.fails_next_reply.take_if(|outlook| outlook.is_cured_by_reset());
                 (!self.breaks(Guard::Compaction)).then(|| self.hook(heard(Fact::Started(Start::Compact))));
             }
             Compaction => {}
@@ -341,7 +342,7 @@ impl World {
             TurnBegins | AgentMoves(_) | ToolEnds(..) => {}
             // The registry flickers to idle before a queued turn.
             Settles => {
-                self.claude.busy = false;
+                (self.claude.busy, self.claude.is_in_slow_hook) = (false, false);
                 let flicker = self.rng.i64(3..51);
                 self.plan(flicker, TurnBegins);
             }

@@ -192,6 +192,10 @@ impl RequestFiles for Sim<'_> {
         Ok(())
     }
 
+    fn read_handoff(&self, _: &RequestId) -> Option<String> {
+        Some(String::new())
+    }
+
     fn handoff_path(&self, _: &RequestId) -> PathBuf {
         "h".into()
     }

@@ -17,10 +17,10 @@ use super::script::{Guard, Happening, Route, Ruling, Tool};
 use super::world::{Tab, Tracked, World};
 
 fn call(tool: Tool) -> ToolUse {
-    ToolUse { id: CallId::default(), name: String::new(), is_work: tool != Tool::WriteCheckpoint }
+    ToolUse { id: CallId::default(), name: String::new(), is_work: tool != Tool::WriteCheckpoint, may_linger: false }
 }
 
-fn whole_read() -> Option<Reading> {
+pub fn whole_read() -> Option<Reading> {
     Some(Reading { pages: Default::default(), pages_of_words: Default::default(), unread: None })
 }
 
@@ -136,6 +136,9 @@ impl World {
             }
             Event::Request(id, RequestEvent::Progressed(progress)) => {
                 self.trace(|| format!("    {id} {:?} {:?}", progress.stages.last().map(|it| it.stage), progress.end));
+                let is_for_busyness = progress.end.as_ref().is_some_and(|end| end.reason.cause == Cause::Busy);
+                let is_hooks_fault = self.claude.is_in_slow_hook && !self.claude.subagent && !self.ledger.is_blind;
+                self.require(!(is_for_busyness && is_hooks_fault), "a slow hook has used up a deadline");
                 let (tracked, outcome) = (self.tracked(id), progress.end.as_ref().map(|end| end.outcome));
                 (progress.stage() == Stage::ClearIntent)
                     .then(|| (tracked.intends_clear, tracked.corrupt_at_intent) = (true, tracked.corrupt));
@@ -181,7 +184,9 @@ impl World {
 
     /// Returns whether the tool may run.
     pub fn tool_hook(&mut self, tool: Tool) -> bool {
-        let reply = self.hook(heard(Fact::ToolBegan(call(tool))));
+        // After such a call, the turn must end with a Stop.
+        let may_linger = tool == Tool::Work && self.rng.u8(..8) == 0;
+        let reply = self.hook(heard(Fact::ToolBegan(ToolUse { may_linger, ..call(tool) })));
         !self.is_refused(&reply)
     }
 
@@ -213,6 +218,8 @@ impl World {
         self.check_no_dead_end();
         match self.claude.next_ruling.take() {
             Some(Ruling::EndTurn) => self.agent.intent = intent,
+            Some(Ruling::Slow) if reply.to_model.is_empty() => self.claude.is_in_slow_hook = true,
+            Some(Ruling::Slow) => return reply.end_turn.is_none(),
             ruling => return (!reply.to_model.is_empty() || ruling.is_some()) && reply.end_turn.is_none(),
         }
         false

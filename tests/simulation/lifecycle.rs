@@ -6,7 +6,7 @@ use ctxswitch_rules::drive::{self, Action, Asked, Logs};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::place::{Mode, SeatId};
 use ctxswitch_rules::restart::Restart;
-use ctxswitch_rules::seat::{Ending, Fact, Outlook, Start};
+use ctxswitch_rules::seat::{Ending, Fact, Start};
 use ctxswitch_rules::watcher::{Errand, PromptKind};
 use ctxswitch_rules::{Pid, SessionId};
 
@@ -30,7 +30,7 @@ impl World {
             (None, true, None, None);
         (self.ledger.asked_at, self.ledger.forced_at, self.ledger.has_missed_start) =
             (self.agent.tokens, self.agent.tokens, false);
-        self.claude.fails_next_reply.take_if(|outlook| *outlook == Outlook::ContextFull);
+        self.claude.fails_next_reply.take_if(|outlook| outlook.is_cured_by_reset());
         self.claude.failure.take_if(|_| start != Start::Fork);
         (self.claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
         self.soon(0, Happening::SessionStarts(start));
@@ -52,6 +52,7 @@ impl World {
             intent: Intent::Clueless,
             has_unread_handoff,
             has_no_task,
+            has_note: std::mem::take(&mut self.claude.has_note),
             chose_to_stop: has_no_task,
             handoff,
             earlier_words,

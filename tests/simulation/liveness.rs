@@ -133,7 +133,12 @@ impl World {
         let is_whole = carried.is_some_and(|it| {
             it.incomplete || self.agent.earlier_words.iter().all(|said| it.words.iter().any(|word| word.text == *said))
         });
-        self.require(is_whole, "no word lost: the handoff lacks a prompt, and does not say so");
+        // One that could not be brought up to date says so, and what was typed behind the clear comes again.
+        let is_outdated = self.seat().session.successor.as_ref().is_some_and(|it| it.is_outdated);
+        self.require(
+            is_whole || (is_outdated && self.ledger.has_disk_failed),
+            "no word lost: the handoff lacks a prompt, and does not say so",
+        );
     }
 
     /// At each clear of ours.
@@ -179,7 +184,9 @@ impl World {
             || self.claude.is_planning()
             || self.claude.subagent
             || !self.seat().workers.running().is_empty()
+                        // A checkpoint that is refused leaves the inbox at once.
             || self.inbox.is_some()
+            || self.seat().watcher.open_ask().is_some_and(|_| self.agent.intent != Intent::Work && !self.agent.knows_more)
             || self.is_over_budget()
         {
             self.ledger.forced_at = self.agent.tokens;

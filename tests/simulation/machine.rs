@@ -279,6 +279,12 @@ impl drive::World for Sim<'_> {
         self.step().agent.has_bootstrap
     }
 
+    fn preloaded(&self, _: &Session) -> Option<drive::Reading> {
+        let mut world = self.step();
+        let is_proved = world.agent.has_seen_note && !world.by_mischance(8);
+        super::hooks::whole_read().filter(|_| is_proved || world.breaks(Guard::NoteProof))
+    }
+
     fn end_of_turn(&self, _: &Session) -> Option<Fact> {
         let world = self.step();
         let is_interrupted =
@@ -459,7 +465,7 @@ impl Job for SimJob<'_, '_> {
         let word = |text: &String| UserMessage::new(Time::default(), MessageKind::Prompt, request.number, text.clone());
         memory.words.words.extend(agent.own_words.iter().map(word));
         let text = if is_late && !world.breaks(Guard::LateWork) { "with the late work" } else { "" };
-        Ok(Collected { memory, files: vec![("h".into(), text.into())], work, warning: None })
+        Ok(Collected { memory, files: vec![("h".into(), text.into())], work, unlisted: None, warning: None })
     }
 
     fn after_handoff(&self) -> Result<Option<String>> {

@@ -55,6 +55,9 @@ fn no_schedule_breaks_an_invariant() {
         "handed over",
         "finished",
         "forced",
+        "cut at the checkpoint",
+        "preloaded",
+        "slow hook",
         "taken back",
         "cleared behind a turn",
         "hook killed",
@@ -134,6 +137,7 @@ fn each_broken_guard_is_caught() {
         (Memory, "no word lost"),
         (ModeChange, "no wider"),
         (Fingerprint, "no progress"),
+        (NoteProof, "never acknowledged"),
         (Death, "status is true"),
     ];
     for (guard, invariant) in expected {

@@ -178,6 +178,8 @@ impl Mod<'_, '_> {
             world.plan(0, Happening::ModReloads);
             return Delivery::Sent;
         }
+        // Another plugin can deny the note, and the clear then stands without it.
+        world.claude.has_note = attempt.note.is_some() && !world.by_mischance(8);
         world.take_our_text(text);
         if mishap == 3 { Delivery::Unknown("the reply was lost".into()) } else { Delivery::Sent }
     }
@@ -197,7 +199,7 @@ impl Backend for Mod<'_, '_> {
         probe.activity = Some(if claude.picker { Activity::Waiting } else { world.activity() });
         (probe.session, probe.in_process, probe.in_turn) = (Some(world.session()), true, claude.in_turn);
         probe.draft_age = has_draft.then(|| Duration::from_millis((world.now - claude.input_changed_at) as u64));
-        probe.nothing_since_start = claude.mod_moves == 0;
+        (probe.nothing_since_start, probe.takes_note) = (claude.mod_moves == 0, true);
         probe.last_send_failed = self.lost_until.is_some_and(|expiry| world.now > expiry);
         self.draft_changed_at = claude.input_changed_at;
         Ok(probe)

@@ -55,7 +55,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..54) {
+    match rng.u8(..57) {
         0 | 1 => (Notification, None),
         2 | 3 => (SubagentStarts(true), None),
         4 => (SubagentStarts(false), None),
@@ -87,6 +87,8 @@ pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
         39 => (LineIsBlocked, None),
         40 => (OtherStopHook(Ruling::GoOn), None),
         41 => (OtherStopHook(Ruling::EndTurn), None),
+        54 | 55 => (OtherStopHook(Ruling::Slow), None),
+        56 => (ApiError(Outlook::Refused), None),
         13 => (Compaction, None),
         14 => (StopHookFails, None),
         15 => (ModReloads, None),

@@ -39,6 +39,7 @@ pub enum Guard {
     ModeChange,
     Fingerprint,
     Death,
+    NoteProof,
 }
 
 #[derive(Debug, Clone)]
@@ -156,6 +157,8 @@ impl Happening {
 pub enum Ruling {
     GoOn,
     EndTurn,
+    /// It says nothing, and takes longer than every deadline.
+    Slow,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

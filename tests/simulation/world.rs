@@ -152,6 +152,10 @@ pub struct Claude {
     pub fails_next_start_hook: bool,
     pub blocks_next_line: bool,
     pub next_ruling: Option<Ruling>,
+    /// Whether a hook of the user's is still running after a Stop.
+    pub is_in_slow_hook: bool,
+    /// Whether the mod's clear that is being taken has the handoff with it.
+    pub has_note: bool,
     pub mod_loads: u32,
     pub mod_moves: u32,
     pub mod_saw_esc: bool,
@@ -196,6 +200,8 @@ impl Claude {
             fails_next_start_hook: false,
             blocks_next_line: false,
             next_ruling: None,
+            is_in_slow_hook: false,
+            has_note: false,
             mod_loads: 0,
             mod_moves: 0,
             mod_saw_esc: false,
@@ -229,6 +235,9 @@ pub struct Agent {
     pub was_untraceable: bool,
     pub copy_of: Option<SessionId>,
     pub has_unread_handoff: bool,
+    /// Whether its handoff is in its first request, and whether that request has been made.
+    pub has_note: bool,
+    pub has_seen_note: bool,
     /// Whether the user has cleared it, and it has done no work since.
     pub has_no_task: bool,
     /// Whether input has reached it since it wrote its last checkpoint.

@@ -23,6 +23,10 @@ let draft = { text: "", edits: 0, at: performance.now() };
 // What the input box holds, and whether a queued /handoff has been acted on already.
 let box = "";
 let handoffTaken = false;
+// A hook's short words, and what the model is to get in their place. At a Stop the screen shows all that a hook says.
+let expansion = null;
+let hasStatus = false;
+
 
 async function send($, message) {
   if (bridge !== null) await $.process.send({ token: bridge, text: `${JSON.stringify(message)}\n` });
@@ -30,6 +34,12 @@ async function send($, message) {
 
 function noteDraft(text) {
   draft = { text, edits: draft.edits + 1, at: performance.now() };
+}
+
+async function showStatus($, text) {
+  if (text === null && !hasStatus) return;
+  hasStatus = text !== null;
+  await $.ui.status(text ?? undefined);
 }
 
 async function probe($) {
@@ -44,7 +54,8 @@ async function probe($) {
     draft: prompt.text !== "",
     draft_mark: `${load}:${draft.edits}`,
     draft_age_ms: Math.floor(performance.now() - draft.at),
-    clock_ms: Math.floor(performance.now()),
+        clock_ms: Math.floor(performance.now()),
+    takes_note: true,
   };
 }
 
@@ -68,8 +79,10 @@ async function act($, request) {
   const refused = objection(request, await probe($));
   if (refused !== null) return { refused };
   if (request.op === "clear") {
+        // Claude Code labels such a row as this plugin's note, and as not the user's.
+    const messages = request.note === undefined ? [] : [{ role: "user", text: request.note, toolUses: [] }];
     // Unlike the clear command, this never queues behind a turn and then erases it.
-    const result = await $.session.load({ messages: [] }).catch((error) => {
+    const result = await $.session.load({ messages }).catch((error) => {
       // This rejection changes nothing. It comes during a `!command`, which cannot be told from a background agent.
       if (String(error).includes("holds the conversation")) return { skip: "a turn or a command is running" };
       throw error;
@@ -107,6 +120,14 @@ async function perform($, request) {
   if (request.op === "access") return { access: await access($, request) };
   if (request.op === "notify") {
     await $.ui.toast(request.text, { timeoutMs: 15_000 });
+    return { done: {} };
+  }
+    if (request.op === "status") {
+    await showStatus($, request.text);
+    return { done: {} };
+  }
+  if (request.op === "expand") {
+    expansion = request;
     return { done: {} };
   }
   if (request.op === "probe") {
@@ -181,7 +202,9 @@ export function register(on) {
   on("turn.start", ($, e, next) => {
     if (e.agentId === undefined) {
       moves += 1;
-      inTurn = true;
+            inTurn = true;
+      // Whoever pinned it may have been killed, and nothing waits any more.
+      showStatus($, null).catch(() => {});
       if (typedInTurn.includes(e.text)) interrupted = false;
     }
     return next(e);
@@ -189,6 +212,13 @@ export function register(on) {
   on("turn.complete", ($, e, next) => {
     if (e.agentId === undefined) inTurn = false;
     return next(e);
+  });
+    on("prompt.attachment", { type: "hook_additional_context" }, async ($, e, next) => {
+    const said = await next(e);
+    if (expansion === null || !said.text?.includes(expansion.shown)) return said;
+    const { shown, whole } = expansion;
+    expansion = null;
+    return { ...said, text: said.text.replace(shown, () => whole) };
   });
   // Shift+Tab fires no hook.
   on("state.set", { plugin: "engine", key: "mode" }, ($, e, next) => {

@@ -78,6 +78,11 @@ impl Native {
         if let Ok(Reply::Access(permission)) = reply { Some(permission) } else { None }
     }
 
+    /// Has the model get `whole` where a hook next says `shown`. Returns whether it will.
+    pub fn expand(&self, shown: &str, whole: &str) -> bool {
+        self.send(Order::Expand { shown: shown.into(), whole: whole.into() }, QUESTION_BUDGET) == Delivery::Sent
+    }
+
     fn call(&self, request: Order, budget: Duration) -> Result<Reply, ExchangeError> {
         os::check_private(&self.socket).map_err(ExchangeError::NotSent)?;
         let call = BridgeCall { version: wire::VERSION, expires: Time::now() + budget, request };
@@ -124,7 +129,7 @@ impl Native {
         if let Clearance::Hold(why) | Clearance::Abort(why) = (attempt.recheck)() {
             return Delivery::Refused(why);
         }
-        let Attempt { token, budget, past_draft, past_agents, .. } = attempt;
+        let Attempt { token, budget, past_draft, past_agents, note, .. } = attempt;
         let (session, expires) = (state.session.clone(), Instant::now() + budget);
         let submit_token = line.map(|_| token.clone());
         let unanswered = Unanswered { session: session.clone(), token: submit_token, past_agents, expires };
@@ -135,7 +140,7 @@ impl Native {
         };
         let request = match line {
             Some(line) => Order::Submit { session, token: token.clone(), text: line.to_string(), terms },
-            None => Order::Clear { session, token: token.clone(), terms },
+            None => Order::Clear { session, token: token.clone(), note: note.map(String::from), terms },
         };
         let delivery = self.send(request, budget);
         self.unanswered = matches!(delivery, Delivery::Unknown(_)).then_some(unanswered);
@@ -156,6 +161,7 @@ impl Backend for Native {
         (probe.activity, probe.session, probe.in_process) = (Some(state.status), Some(state.session.clone()), true);
         probe.draft_age = state.draft_age_ms.filter(|_| state.draft_mark.is_some()).map(Duration::from_millis);
         (probe.nothing_since_start, probe.in_turn) = (state.has_seen_nothing(), state.in_turn);
+        probe.takes_note = state.takes_note;
         probe.last_send_failed = self.unanswered.as_ref().is_some_and(|send| send.has_failed(&state, asked));
         self.last = Some((state, Instant::now()));
         Ok(probe)
@@ -175,7 +181,15 @@ impl Backend for Native {
     }
 
     fn notify(&mut self, message: &Line, budget: Duration) {
-        // A toast has the mod's name as its title.
-        let _ = self.call(Order::Notify { text: message.as_str().trim_start_matches("ctxswitch: ").into() }, budget);
+        let _ = self.call(Order::Notify { text: without_name(message) }, budget);
     }
+
+    fn show_hold(&mut self, hold: Option<&Line>, budget: Duration) {
+        let _ = self.call(Order::Status { text: hold.map(without_name) }, budget);
+    }
+}
+
+/// Claude Code puts the mod's name before what it shows.
+fn without_name(message: &Line) -> String {
+    message.as_str().trim_start_matches("ctxswitch: ").into()
 }

@@ -14,7 +14,8 @@ use ctxswitch_sys::os::{Connection, Listener};
 use crate::socket;
 use crate::wire::{self, BridgeCall, Order, Reply};
 
-const MAX_LINE: u64 = 64 << 10;
+/// Room for a handoff in which every character needs an escape.
+const MAX_LINE: u64 = 256 << 10;
 const MAX_CONNECTIONS: usize = 16;
 
 /// Answers in threads of its own. `answer` is given each request, and the time after which it must not be acted on.

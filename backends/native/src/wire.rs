@@ -18,6 +18,8 @@ pub enum Order {
     Clear {
         session: SessionId,
         token: Token,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
         #[serde(flatten)]
         terms: Terms,
     },
@@ -34,6 +36,15 @@ pub enum Order {
     },
     Notify {
         text: String,
+    },
+    /// Pins this text under the input box, or takes it away.
+    Status {
+        text: Option<String>,
+    },
+    /// Where a hook next tells the model `shown`, which the user sees too, the model gets `whole`.
+    Expand {
+        shown: String,
+        whole: String,
     },
     Usage {
         with_cost: bool,
@@ -125,6 +136,9 @@ pub struct State {
     /// A reading of the mod's own clock, which is never set.
     #[serde(default)]
     pub clock_ms: Option<u64>,
+    /// Whether a clear can put a note into the new session.
+    #[serde(default)]
+    pub takes_note: bool,
 }
 
 impl State {

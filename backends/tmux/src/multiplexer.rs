@@ -129,6 +129,10 @@ impl Multiplexer for Tmux {
         let _ = target(pane).map(|id| run(&pane.socket, &["set-option", "-p", "-u", "-t", id, PASTED], "", budget));
     }
 
+    fn show_hold(&self, pane: &Pane, hold: &Line, budget: Duration) {
+        self.notify(pane, hold, budget);
+    }
+
     fn notify(&self, pane: &Pane, message: &Line, budget: Duration) {
         let Ok(id) = target(pane) else { return };
         // The message is a format, in which `#(...)` runs a command.

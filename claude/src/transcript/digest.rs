@@ -53,6 +53,11 @@ fn prompt(sender: Option<&str>, said: &str) -> Option<String> {
         _ if said.starts_with("<command-name>/clear<") => "--- the session was cleared ---\n".into(),
         _ if said.starts_with("<local-command-") => return None,
         _ if said.starts_with("Stop hook feedback") => entry("Hook", said),
+        // These rows are marked as the user's or as nobody's, and are not the user's words.
+        _ if said.starts_with("<bash-std") => entry("Output of the user's shell command", said),
+        _ if said.starts_with("<bash-input>") => entry("Shell command that the user ran", said),
+        _ if said.starts_with(inputs::INTERRUPTED) => "--- the user interrupted the turn ---\n".into(),
+        None if crate::prompt::looks_machine_made(said) => entry("Input (not the user's)", said),
         None | Some("human") if !said.starts_with("[ctxswitch") => {
             entry("User", &inputs::as_typed(said).unwrap_or(said.into()))
         }

@@ -74,11 +74,13 @@ pub struct Prompt {
     pub after_reply: String,
     /// Where its row begins, if that holds images.
     pub images_at: Option<u64>,
+    /// Whether it joined a turn that was running.
+    pub is_mid_turn: bool,
 }
 
 impl Prompt {
     fn new(position: Position, origin: PromptOrigin, text: String) -> Self {
-        Self { position, origin, text, after_reply: String::new(), images_at: None }
+        Self { position, origin, text, after_reply: String::new(), images_at: None, is_mid_turn: false }
     }
 }
 
@@ -296,14 +298,16 @@ impl TranscriptInputs {
                     text: as_typed(&text).unwrap_or(text),
                     after_reply,
                     images_at,
+                    is_mid_turn: false,
                 });
             }
             (Kind::Attachment, "queued_command") => {
                 let origin = origin(row.attachment.origin);
-                self.prompts.extend(
-                    text_of(row.attachment.prompt)
-                        .map(|text| Prompt { images_at, ..Prompt::new(position, origin, text) }),
-                );
+                self.prompts.extend(text_of(row.attachment.prompt).map(|text| Prompt {
+                    images_at,
+                    is_mid_turn: true,
+                    ..Prompt::new(position, origin, text)
+                }));
             }
             (Kind::Attachment, "goal_status") => {
                 self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));

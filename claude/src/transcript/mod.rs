@@ -3,6 +3,7 @@
 pub mod content;
 mod digest;
 mod inputs;
+mod last_command;
 mod lines;
 mod rewind;
 mod row;
@@ -15,7 +16,7 @@ use std::path::Path;
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::place::Mode;
 use ctxswitch_rules::reset::Request;
-use ctxswitch_rules::seat::{Fact, Session};
+use ctxswitch_rules::seat::{CallId, Fact, Session};
 use ctxswitch_rules::watcher::UsageLimit;
 use ctxswitch_rules::{QueuedClear, SessionId, Time, texts};
 use row::{Kind, REPLY_MARKERS, Row, TURN_MARKERS};
@@ -24,6 +25,7 @@ use crate::{failure, lossy};
 
 pub use digest::{digest, digest_after};
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
+pub use last_command::last_command;
 pub use rewind::Rewound;
 pub use row::Usage;
 pub use unfinished::unfinished_work;
@@ -84,6 +86,21 @@ pub fn has_prompt(path: &Path, line: &str) -> bool {
     let look =
         |row: Row<'_>| row::text_of(row.message.content).filter(|text| row.kind == Kind::User && text.contains(line));
     find_first(path, &["\"user\""], look).is_some()
+}
+
+/// Whether this text has gone to the model as a mod's note. Until then, its row holds it under another name.
+pub fn has_sent_note(path: &Path, text: &str) -> bool {
+    let look = |row: Row<'_>| {
+        let parts: Vec<lossy::Text> = lossy::field(row.attachment.content)?;
+        (row.attachment.kind == "plugin_note" && parts.iter().any(|part| part.0.trim() == text.trim())).then_some(())
+    };
+    find_first(path, &["\"plugin_note\""], look).is_some()
+}
+
+/// Whether the result of this recent call has reached the file.
+pub fn has_result(path: &Path, call: &CallId) -> bool {
+    let is_it = |block: &row::Block<'_>| block.kind == "tool_result" && block.id == call.0;
+    find_last(path, MAX_SEARCH, &[&call.0], |row| row.blocks().iter().any(is_it).then_some(())).is_some()
 }
 
 fn find_last<T>(path: &Path, bytes: u64, markers: &[&str], mut look: impl FnMut(Row<'_>) -> Option<T>) -> Option<T> {

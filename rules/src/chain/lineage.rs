@@ -25,7 +25,7 @@ impl Chain {
         if said.text.is_empty() || earlier.iter().chain([said]).map(|said| said.text.len()).sum::<usize>() < MAX_SAID {
             return Some(said.clone());
         }
-        let mark = Said { at: said.at, kind: SaidKind::Full, text: String::new(), during: None };
+        let mark = Said { at: said.at, kind: SaidKind::Full, text: String::new(), during: None, commit: None };
         earlier.iter().all(|said| said.kind != SaidKind::Full).then_some(mark)
     }
 

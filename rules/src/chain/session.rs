@@ -80,6 +80,9 @@ pub struct Said {
     pub text: String,
     /// The turn during which it was typed, if it is such a prompt.
     pub during: Option<TurnId>,
+    /// The commit that was checked out then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 #[derive(Debug, Clone)]

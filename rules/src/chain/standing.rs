@@ -8,7 +8,7 @@ use super::phase::{Phase, question_in};
 use super::process::CutShort;
 use super::record::Chain;
 use crate::limit::LimitSetting;
-use crate::reset::Receipt;
+use crate::reset::{Reason, Receipt};
 use crate::seat::Seat;
 use crate::watcher::{Attention, ResetState};
 use crate::{Activity, Time, Turn};
@@ -128,6 +128,15 @@ impl Live {
             _ if self.activity.map_or(session.turn == Turn::Running, |it| it == Activity::Busy) => State::Working,
             _ => State::Idle,
         }
+    }
+
+    /// What a reset waits for while the agent stands.
+    pub fn hold(&self) -> Option<String> {
+        let Seat { watcher, workers, .. } = &self.seat;
+        let is_draining = matches!(watcher.reset_state(), ResetState::Draining { .. });
+        let agents = Some(workers.running()).filter(|names| is_draining && !names.is_empty());
+        let of_request = self.receipt.as_ref().filter(|it| it.end.is_none()).and_then(|it| it.request.hold());
+        of_request.map(Reason::to_string).or(agents.map(|names| format!("still running: {}", names.join(", "))))
     }
 
     fn attention(&self) -> Option<Attention> {

@@ -102,6 +102,8 @@ pub struct Reply {
     // For a hook.
     pub to_model: Vec<Message>,
     pub to_user: Vec<String>,
+    /// All that the user needs to see of an ask.
+    pub headline: Option<String>,
     /// Ends the turn with these words, whatever another Stop hook says.
     pub end_turn: Option<String>,
     /// Refuses the prompt or the tool call with these words.

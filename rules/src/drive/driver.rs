@@ -272,7 +272,9 @@ impl<'w, W: World> Driver<'w, W> {
     pub fn keep_said(&self, kind: SaidKind, text: &str, at: Time) -> Result<()> {
         let session = &self.seat.session;
         let during = session.turn_id.clone().filter(|_| kind == SaidKind::Prompt && session.has_undelivered_input());
-        let said = Said { at, kind, text: text.into(), during };
+        let has_words = self.settings.keep_prompts && !text.is_empty();
+        let commit = has_words.then(|| self.world.head_commit(&self.seat)).flatten();
+        let said = Said { at, kind, text: text.into(), during, commit };
         let event = |chain: &Chain| {
             let said = chain.with_room_for(&session.id, &said)?;
             Some(Event::Session(session.id.clone(), SessionEvent::UserSaid(said)))

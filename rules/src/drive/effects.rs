@@ -91,8 +91,9 @@ impl<W: World> Driver<'_, W> {
         self.world.check_access(&self.seat, Need::WholeReset)?;
         let has_queued_input = probe.obstacle == Some(Obstacle::Queued);
         if !(has_queued_input && self.stop.is_some()) {
+            let size = self.seat.session.reading.map(|it| format!(" at {}", it.tokens.brief())).unwrap_or_default();
             let words = if self.settings.keep_prompts { "" } else { ", without your prompts (`keep_prompts`)" };
-            self.tell_user(format!("asking for a checkpoint. A fresh session will then take over{words}."));
+            self.reply.headline = Some(format!("Saving a checkpoint{size}{words}"));
         }
         Ok(Reach { has_queued_input, in_process: probe.in_process })
     }

@@ -4,16 +4,18 @@ use super::call::{AckClaim, HandoffPart, Prompt, Reading};
 use super::driver::Driver;
 use super::request;
 use super::storage::{Logs, RequestFiles, Storage};
-use super::world::World;
+use super::world::{CheckpointAt, World};
 use crate::chain::{Ack, RequestEvent, RequestRecord};
+use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
-use crate::reset::{AckBy, Cause};
-use crate::seat::{HandoffProgress, LinesRead};
+use crate::reset::{AckBy, Cause, Forced, Request};
+use crate::seat::{Fact, HandoffProgress, LinesRead};
 use crate::watcher::Message;
 use crate::{Line, RequestId, Sender, text, texts};
 
 /// Claude Code shows no more than 10,000 characters of a hook's message.
 const MAX_SHOWN_REPLY: usize = 9000;
+const MAX_SHOWN_STEP: usize = 160;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum AckFault {
@@ -39,10 +41,26 @@ impl AckFault {
     }
 }
 
+/// What a reset has done, for the fresh screen.
+fn summary(request: &Request, checkpoint: Option<&Checkpoint>) -> String {
+    let shed = request.tokens.map_or("the context".into(), |tokens| format!("{} tokens", tokens.brief()));
+    let opening = format!("Reset {} shed {shed}", request.number);
+    let short = |said: &str| text::clip(&text::one_line(said), MAX_SHOWN_STEP).into_owned();
+    match (request.forced.filter(|forced| *forced != Forced::FullAfterCheckpoint), checkpoint) {
+        (Some(Forced::NextTask), _) => format!("{opening}. The next task starts afresh."),
+        (Some(forced), _) => format!("{opening}, and {forced}."),
+        (None, Some(it)) if request.declared.is_some() => format!("{opening}.\nTask: {}", short(&it.task)),
+        (None, Some(it)) => format!("{opening}.\nTask: {}\nNext: {}", short(&it.task), short(&it.next_action)),
+        (None, None) => format!("{opening}."),
+    }
+}
+
 impl<W: World> Driver<'_, W> {
-    /// Tells a new session what has created it. An agent that was done, or waiting, had said something that the user has
-    /// still to read.
+    /// Tells a new session, and its user, what has created it. An agent that was done, or waiting, had said something that
+    /// the user has still to read.
     pub(super) fn greet(&mut self, RequestRecord { request, stop, .. }: &RequestRecord) {
+        let checkpoint = self.world.read_checkpoint(CheckpointAt::Request(&request.id)).ok();
+        self.tell_user(summary(request, checkpoint.as_ref()));
         self.reply.to_model.push(Message::Announcement(request.id.clone()));
         if let Some(reply) = request.declared.and_then(|_| stop.as_ref()?.last_reply.as_ref()) {
             let shown = text::prefixed("", &text::clip(reply, MAX_SHOWN_REPLY));
@@ -117,6 +135,27 @@ impl<W: World> Driver<'_, W> {
         self.release()?;
         request::write_handoff(self.world, &*self.world.job(&record.request), &record.request, true)?;
         self.change(|seat| seat.session.successor.iter_mut().for_each(HandoffProgress::note_rewritten))
+    }
+
+    /// At the model's first answer: a handoff that went with the request counts as read. Without proof of that, the agent
+    /// is sent to the file.
+    pub(super) fn note_preloaded(&mut self, fact: &Fact) -> Result<()> {
+        let is_answer = matches!(fact, Fact::ToolBegan(_) | Fact::BatchEnded(_) | Fact::Stopped(_));
+        let is_awaited = |it: &HandoffProgress| it.is_preloaded && it.submitted && !it.has_been_read;
+        if !(is_answer && self.seat.session.successor.as_ref().is_some_and(is_awaited)) {
+            return Ok(());
+        }
+        let (reading, told) = (self.world.preloaded(&self.seat.session), self.reply.to_model.len());
+        self.seat.session.successor.iter_mut().for_each(|successor| successor.is_preloaded = false);
+        match reading {
+            Some(reading) => self.note_reading(reading)?,
+            None => self.reply.to_model.push(Message::ReadHandoff),
+        }
+        // At a Stop the Watcher says that, and counts how often it has.
+        if matches!(fact, Fact::Stopped(_)) && self.reply.to_model.get(told) == Some(&Message::ReadHandoff) {
+            self.reply.to_model.truncate(told);
+        }
+        Ok(())
     }
 
     pub(super) fn note_reading(&mut self, Reading { pages, pages_of_words, unread }: Reading) -> Result<()> {

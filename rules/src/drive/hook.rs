@@ -5,14 +5,15 @@ use std::time::Duration;
 use super::call::{Heard, Hook, HookKind, Prompt, Reply};
 use super::driver::{Driver, Role, rebuilt};
 use super::storage::{RequestFiles, Seats, Storage};
-use super::world::{Original, World};
+use super::world::{CheckpointAt, Original, World};
 use crate::chain::{Event, Happening, SaidKind, SessionEvent};
+use crate::checkpoint::Status;
 use crate::error::{Error, Result};
 use crate::limit::LimitSetting;
 use crate::notice::Notice;
 use crate::place::SeatId;
-use crate::reset::{self, Receipt, Stage, StopRecord, Verdict};
-use crate::seat::{Fact, Outlook, Seat, Start, Threshold};
+use crate::reset::{self, Receipt, Shells, Stage, StopRecord, Verdict};
+use crate::seat::{Fact, Seat, Start, Threshold};
 use crate::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind, ResetState, Review};
 use crate::{Sender, clock, text, texts};
 
@@ -142,6 +143,7 @@ impl<W: World> Driver<'_, W> {
         let taken_up = self.take_up_chain(&heard.report.fact);
         let answered = heard.answer.map_or(Ok(()), |(kind, text)| self.keep_said(kind, &text, self.seat.updated_at));
         let read = heard.reading.map_or(Ok(()), |reading| self.note_reading(reading));
+        let read = read.and(self.note_preloaded(&heard.report.fact));
         let acted = match heard.report.fact {
             Fact::Started(start) => self.started(start),
             Fact::Input(sender) => self.prompted(sender, &heard.prompt),
@@ -156,7 +158,7 @@ impl<W: World> Driver<'_, W> {
                 }
                 self.world.measure(&mut self.seat.session);
                 self.happened(Happening::Error { text: format!("{}: {}", failure.kind, failure.message) });
-                self.around.is_over = failure.outlook == Outlook::ContextFull;
+                self.around.is_over = failure.outlook.is_cured_by_reset();
                 self.look_at_budget();
                 self.feed(Input::Failed(failure))
             }
@@ -237,7 +239,20 @@ impl<W: World> Driver<'_, W> {
         self.measure(Occasion::Boundary)?;
         self.look_at_budget();
         self.await_verdict()?;
+        self.around.may_end_turn = batch.has_answered_write && self.may_end_turn_here();
         self.feed(Input::Boundary(batch))
+    }
+
+    /// Whether a checkpoint can be dealt with at this tool boundary. No Stop would follow, so what only a Stop says must be
+    /// known without it: hooks have followed every agent, and the transcript names the shells.
+    fn may_end_turn_here(&self) -> bool {
+        let (seat, inbox) = (&self.seat, CheckpointAt::Inbox(&self.seat.session.id));
+        seat.is_background_known
+            && seat.schedules.is_empty()
+            && self.settings.reset.background_shells == Shells::Carry
+            && self.world.transcript_length(&seat.session) > Some(0)
+            // After `done` or `waiting`, the agent has still to answer the user.
+            && self.world.read_checkpoint(inbox).ok().is_none_or(|it| it.status == Status::Continue)
     }
 
     fn stopped(&mut self, stop: StopRecord, continues_block: bool) -> Result<()> {

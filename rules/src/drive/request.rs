@@ -24,8 +24,7 @@ pub fn run_request(world: &impl World, id: &RequestId, by: Pid) -> Result<()> {
         return Ok(());
     }
     tracing::info!(request = %id, session = %request.session, backend = %request.route.backend, "started");
-    let bootstrap =
-        &request.bootstrap(&world.store().handoff_path(id)).map_err(|error| Error::refused(error.to_string(), ""))?;
+    let handoff = &world.store().handoff_path(id);
     let (job, watched) = (&*world.job(&request), &request.clone());
     let records = &mut LoggedRecords { world, job, chain, request: watched, warning: None };
 
@@ -38,8 +37,7 @@ pub fn run_request(world: &impl World, id: &RequestId, by: Pid) -> Result<()> {
         &mut *if request.launch.is_some() { Box::new(Retiring { backend: job.backend(), job }) } else { job.backend() };
     let [mut telemetry, mut evidence] =
         [(); 2].map(|()| SeatTelemetry { world, seat: watched.seat, request: Some((watched, job)) });
-    let runner =
-        Runner { backend, telemetry: &mut telemetry, evidence: &mut evidence, records, clock: world, bootstrap };
+    let runner = Runner { backend, telemetry: &mut telemetry, evidence: &mut evidence, records, clock: world, handoff };
     let mut request = runner.run(request, launched.map(reset::Event::Launched));
 
     let closes_tab = request.launch.as_ref().is_some_and(|launch| launch.old == OldSession::EndAndClose);
@@ -88,8 +86,9 @@ pub(super) fn write_handoff(
         false => RequestEvent::WorkMarked(WorkMark { fingerprint: collected.work, streak }),
     };
     // First, so that the new file is never taken for an altered one.
-    let events = [chain.remember(id, parent, &before, &collected.memory), Event::Request(id.clone(), mark)];
-    store.append(&chain.id.clone(), |_| Ok(events.to_vec()))?;
+    let mut events = vec![chain.remember(id, parent, &before, &collected.memory), Event::Request(id.clone(), mark)];
+    events.extend(collected.unlisted.map(|found| Event::Request(id.clone(), RequestEvent::Stopped(found))));
+    store.append(&chain.id.clone(), |_| Ok(events.clone()))?;
     store.write_files(&collected.files)?;
     Ok((hash, collected.warning.or(job.after_handoff()?)))
 }
@@ -116,6 +115,10 @@ impl<W: World> Records for LoggedRecords<'_, W> {
 
     fn handoff_warning(&self) -> Option<String> {
         self.warning.clone()
+    }
+
+    fn handoff(&self, request: &Request) -> Option<String> {
+        self.world.store().read_handoff(&request.id)
     }
 
     fn verify(&mut self, request: &Request) -> Result<(), Reason> {
@@ -210,5 +213,9 @@ impl Backend for Retiring<'_> {
 
     fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery {
         self.backend.submit(line, attempt)
+    }
+
+    fn show_hold(&mut self, hold: Option<&Line>, budget: Duration) {
+        self.backend.show_hold(hold, budget);
     }
 }

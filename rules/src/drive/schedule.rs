@@ -59,7 +59,7 @@ pub fn brake_before_reset(world: &impl World, seat: &Seat, checkpoint: &Checkpoi
 impl<W: World> Driver<'_, W> {
     /// What the Stop has said. If the agent was asked after it had answered the user, that answer is its last reply too.
     pub(super) fn stop_record(&self) -> Option<StopRecord> {
-        let stop = self.stop.clone()?;
+        let stop = self.stop.clone().unwrap_or(StopRecord { is_unlisted: true, ..StopRecord::default() });
         if !self.settings.keep_prompts {
             return Some(StopRecord { last_reply: None, answer: None, ..stop });
         }
@@ -80,7 +80,7 @@ impl<W: World> Driver<'_, W> {
         let receipt = self.own_request(Some(id)).and_then(|record| self.store.receipt_of(&record).ok());
         let running = receipt.filter(|receipt| receipt.end.is_none()).map(|receipt| receipt.request);
         let is_awaited =
-            |it: &Request| it.progress.stage() < Stage::Waiting && it.snapshot.counts == self.seat.session.counts;
+            |it: &Request| it.progress.stage() < Stage::ClearIntent && it.snapshot.counts == self.seat.session.counts;
         let Some(request) = running.filter(is_awaited) else { return false };
         // Before the record is saved, which is what the supervisor waits for. The handoff can do without it.
         self.stop_record().map(|stop| self.store.log_of_request(&request.id, RequestEvent::Stopped(stop)));
@@ -91,7 +91,8 @@ impl<W: World> Driver<'_, W> {
     /// No other Stop hook can then keep the turn alive.
     fn end_turn(&mut self, request: &Request) {
         let next = if request.is_stop() { "This session ends" } else { "A fresh session takes over" };
-        self.reply.end_turn = Some(format!("saved. {next} (request {}).", request.id));
+        let saved = if request.forced.is_none_or(|why| why == Forced::FullAfterCheckpoint) { "saved. " } else { "" };
+        self.reply.end_turn = Some(format!("{saved}{next} (request {}).", request.id));
     }
 
     pub(super) fn examine(&mut self) -> Input {
@@ -118,8 +119,11 @@ impl<W: World> Driver<'_, W> {
             .filter(|_| why != Forced::NextTask)
             .map(|it| CheckpointAt::Request(&it.request));
         let earlier = own.into_iter().chain(parent).find_map(|at| world.read_checkpoint(at).ok());
-        let next = if why == Forced::NextTask { world.next_task_message(seat) } else { texts::FIND_NEXT_ACTION.into() };
-        self.checkpoint = earlier.or_else(|| Checkpoint::parse(&texts::stand_in_checkpoint(Some(&next), None)).ok());
+        let stand_in = || match why {
+            Forced::NextTask => texts::stand_in_checkpoint(texts::TASK_LIST, &world.next_task_message(seat), None),
+            _ => texts::stand_in_checkpoint(texts::NO_CHECKPOINT, texts::FIND_NEXT_ACTION, None),
+        };
+        self.checkpoint = earlier.or_else(|| Checkpoint::parse(&stand_in()).ok());
         self.release()?;
         match world.check_access(&self.seat, Need::ReadHandoff) {
             Ok(()) => self.end_turn_for_reset(None, Some(why), carried_workers),
@@ -206,7 +210,8 @@ impl<W: World> Driver<'_, W> {
         let unfit = |error: crate::InvalidText| {
             Error::refused(error.to_string(), "Use a state folder with a shorter, plainer path.")
         };
-        request.bootstrap(&self.store.handoff_path(&request.id)).map_err(unfit)?;
+        let handoff = self.store.handoff_path(&request.id);
+        request.bootstrap(&handoff).and(texts::bootstrap(&request.id, &handoff, true, true)).map_err(unfit)?;
         check_claim(self.store, &*self.chain()?, &self.seat, &plan.retry)?;
 
         let offer = self.world.offer(&request.id, &plan.checkpoint, by)?;

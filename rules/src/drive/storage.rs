@@ -121,6 +121,7 @@ pub trait RequestFiles {
     /// Leaves the inbox ready for a new file. Some models cannot write over one that they have not read.
     fn empty_inbox(&self, session: &SessionId) -> io::Result<()>;
     fn handoff_path(&self, id: &RequestId) -> PathBuf;
+    fn read_handoff(&self, id: &RequestId) -> Option<String>;
     /// Durably. They are all of one request, and appear in the order given.
     fn write_files(&self, files: &[(PathBuf, String)]) -> io::Result<()>;
     /// Checks that the checkpoint and the handoff are still what was recorded, or the handoff what it was `rewritten` as.

@@ -155,7 +155,7 @@ impl Vigil {
                 seat.apply(&Report::of(fact.clone()), world.now());
                 match fact {
                     // Only a hook can make a request, and the retry's error will fire one.
-                    Fact::Failed(failure) if failure.outlook == Outlook::ContextFull => {
+                    Fact::Failed(failure) if failure.outlook.is_cured_by_reset() => {
                         Input::Failed(ApiFailure { outlook: Outlook::Passes, ..failure })
                     }
                     Fact::Failed(failure) => Input::Failed(failure),

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::call::Reading;
 use super::storage::{RequestFiles, Storage};
 use crate::budget::Budget;
 use crate::chain::{Chain, Labels};
@@ -14,7 +15,7 @@ use crate::hash::Sha256;
 use crate::limit::{Limit, Tokens};
 use crate::notice::Notice;
 use crate::place::{Nomination, Place, SeatId};
-use crate::reset::{self, Launch, Reason, Records, Request, Route};
+use crate::reset::{self, Launch, Reason, Records, Request, Route, StopRecord};
 use crate::seat::{Ending, Fact, Seat, Session, Survey, Threshold};
 use crate::watcher::{Attention, RetryPolicy, Review, UsageLimit};
 use crate::{Activity, Backend, Delivery, Line, Pid, Probe, RequestId, SessionId, Telemetry, Time, Uptime};
@@ -89,6 +90,8 @@ pub trait World: Clock {
     fn opening(&self, session: &Session) -> Option<Opening>;
     fn has_tool_result_since(&self, session: &Session, at: Time) -> bool;
     fn has_prompt(&self, session: &Session, line: &Line) -> bool;
+    /// What is left to read, if the whole handoff is shown to have gone to the model as a note. It may wait a moment.
+    fn preloaded(&self, session: &Session) -> Option<Reading>;
     /// The Esc or the API error that it ends with.
     fn end_of_turn(&self, session: &Session) -> Option<Fact>;
     fn usage_limit(&self, session: &Session) -> Option<UsageLimit>;
@@ -175,6 +178,8 @@ pub struct Collected {
     /// The handoff comes last.
     pub files: Vec<(PathBuf, String)>,
     pub work: Sha256,
+    /// What runs in the background, if no Stop has listed it. The next handoff begins from that.
+    pub unlisted: Option<StopRecord>,
     /// Why it may lack some of the user's words.
     pub warning: Option<String>,
 }

@@ -13,9 +13,10 @@ const MAX_SKILLS: usize = 5;
 pub enum LessonKind {
     Decision,
     DeadEnd,
+    Fact,
 }
 
-/// A decision or a dead end.
+/// A decision, a dead end, or a fact that cannot be looked up again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lesson {
     /// It is shown as `D1`, and never changes.
@@ -37,12 +38,18 @@ pub struct Learnt {
 
 impl Lesson {
     fn label(&self) -> String {
-        let kind = if self.kind == LessonKind::Decision { "decision" } else { "dead end" };
+        let kind = match self.kind {
+            LessonKind::Decision => "decision",
+            LessonKind::DeadEnd => "dead end",
+            LessonKind::Fact => "fact",
+        };
         format!("D{} {kind}:", self.number)
     }
 
     /// Whether `words` are its text, also as a handoff shows it.
     fn is_said_by(&self, words: &str) -> bool {
+        // In a fact, such as a key or a name, letter case can be all that differs.
+        let plain = |text: &str| if self.kind == LessonKind::Fact { plain(text) } else { plain(text).to_lowercase() };
         [plain(&self.text), plain(&self.to_string())].contains(&plain(words))
     }
 
@@ -60,22 +67,24 @@ impl fmt::Display for Lesson {
     }
 }
 
-/// Two copies of a lesson can differ in letter case, white space and a full stop.
+/// Two copies of a lesson can differ in white space and a full stop.
 fn plain(text: &str) -> String {
-    Vec::from_iter(text.trim_end_matches(['.', ' ', '\n']).split_whitespace()).join(" ").to_lowercase()
+    Vec::from_iter(text.trim_end_matches(['.', ' ', '\n']).split_whitespace()).join(" ")
 }
 
 impl Learnt {
     /// The fields of a checkpoint that are read here.
-    pub(super) const FIELDS: [&str; 3] = ["decisions", "dead_ends", "retire"];
+    pub(super) const FIELDS: [&str; 4] = ["decisions", "dead_ends", "facts", "retire"];
 
     pub fn learn(&mut self, checkpoint: &Checkpoint) {
-        let [decisions, dead_ends, retire] = Self::FIELDS.map(|field| {
+        let [decisions, dead_ends, facts, retire] = Self::FIELDS.map(|field| {
             let lines = checkpoint.notes.iter().filter(move |(name, _)| name == field).flat_map(|(_, lines)| lines);
             Vec::from_iter(lines.filter(|line| !line.trim().is_empty()))
         });
         let known = self.last_number;
-        for (kind, texts) in [(LessonKind::Decision, decisions), (LessonKind::DeadEnd, dead_ends)] {
+        for (kind, texts) in
+            [(LessonKind::Decision, decisions), (LessonKind::DeadEnd, dead_ends), (LessonKind::Fact, facts)]
+        {
             for text in texts {
                 if !self.lessons.iter().any(|lesson| lesson.kind == kind && lesson.is_said_by(text)) {
                     self.last_number += 1;
@@ -84,6 +93,18 @@ impl Learnt {
             }
         }
         self.lessons.retain(|lesson| lesson.number > known || !retire.iter().any(|words| lesson.is_named_by(words)));
+    }
+
+    /// The ids that have been retired, such as `D1, D4 to D6`.
+    pub(super) fn retired(&self) -> String {
+        let kept = || self.lessons.iter().map(|lesson| lesson.number);
+        let gaps = [0].into_iter().chain(kept()).zip(kept().chain([self.last_number + 1]));
+        let named = gaps.filter_map(|(before, after)| match after.saturating_sub(before) {
+            0 | 1 => None,
+            2 => Some(format!("D{}", before + 1)),
+            _ => Some(format!("D{} to D{}", before + 1, after - 1)),
+        });
+        Vec::from_iter(named).join(", ")
     }
 
     /// `used` is oldest first.

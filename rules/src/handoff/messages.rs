@@ -26,6 +26,12 @@ pub struct UserMessage {
     /// Whether a `done` checkpoint came after it.
     pub finished: bool,
     pub text: String,
+    /// Whether it was sent while the agent was at work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mid_turn: bool,
+    /// The commit that was checked out then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     /// For a short answer: the end of the agent's reply before it.
     pub in_reply_to: Option<String>,
     /// Copies of the images that were pasted with it.
@@ -66,6 +72,8 @@ impl UserMessage {
             session,
             finished: false,
             text,
+            is_mid_turn: false,
+            commit: None,
             in_reply_to: None,
             images: Vec::new(),
             is_queued: false,
@@ -83,6 +91,17 @@ impl UserMessage {
             short.text.replace_range(range.clone(), &format!("{start}\n[{left_out} bytes are left out here]\n{end}"));
         }
         short
+    }
+
+    /// When it came, without which "from now on" means nothing.
+    fn circumstances(&self) -> String {
+        let turn = match self.kind {
+            MessageKind::Answer | MessageKind::Plan => "",
+            _ if self.is_mid_turn => ", in mid-turn",
+            _ => ", between turns",
+        };
+        let commit = self.commit.as_ref().map(|id| format!(", at commit {}", text::short_commit(id)));
+        format!("Sent {}{turn}{}.\n", text::to_the_second(self.at), commit.unwrap_or_default())
     }
 
     /// In a fence that nothing in the text can close. Text past `max` bytes is left to `rest`.
@@ -109,6 +128,7 @@ impl UserMessage {
         if let Some(reply) = &self.in_reply_to {
             after += &format!("It answers these words of the agent's:\n{}", text::prefixed("| ", reply));
         }
+        after += &self.circumstances();
         let max = max.saturating_sub(after.len());
         let mut shown = text::head(&self.text, max);
         while fenced(shown).len() > max.saturating_add(16) {
@@ -157,7 +177,7 @@ impl UserMessages {
         let count = self.words.len();
         let render = |index: usize, max| self.words[index].render(index + 1, max, rest);
         // Space for the pointer, and for the heading and the pointer of two cut entries.
-        let room = room.saturating_sub(3 * (rest.len() + 180));
+        let room = room.saturating_sub(3 * (rest.len() + 220));
         let (first_len, last_len) = (self.words[0].text.len(), self.words[count - 1].text.len());
         let first_max = if count == 1 { room } else { room - last_len.min(room / 2) };
         let mut head = render(0, first_max);

@@ -1,18 +1,20 @@
 //! `handoff.md`: the user's words, the tool's facts and the agent's notes, kept apart and within a bound.
 
+mod last_command;
 mod learnt;
 mod memory;
 mod messages;
 
 use std::path::{Path, PathBuf};
 
+pub use last_command::LastCommand;
 pub use learnt::{Learnt, Lesson, LessonKind};
 pub use memory::{Memory, MemoryChange};
 pub use messages::{MessageKind, UserMessage, UserMessages};
 
 use crate::checkpoint::Checkpoint;
 use crate::reset::{OldSession, Request, StopRecord};
-use crate::text::{self, sanitize_line};
+use crate::text::{self, sanitize_line, short_commit, to_the_second};
 use crate::texts::handoff as texts;
 
 /// Claude Code's Read stops at 25,000 tokens.
@@ -22,6 +24,7 @@ const MAX_FACTS: usize = 5 * 1024;
 const MIN_NOTES: usize = 6 * 1024;
 /// For what the old session did after its checkpoint.
 const MAX_LATE_WORK: usize = 6 * 1024;
+
 const MIN_LESSONS: usize = 3 * 1024;
 /// If there is pasted text, they leave it this much.
 const MIN_PASTED: usize = 4 * 1024;
@@ -40,8 +43,8 @@ pub struct Git {
     pub branch: String,
     pub head: String,
     pub changed: Vec<String>,
-    /// Since the chain began, the latest first.
-    pub commits: Vec<String>,
+    /// The commit at which the chain began.
+    pub first: Option<String>,
 }
 
 pub struct Handoff<'a> {
@@ -53,6 +56,9 @@ pub struct Handoff<'a> {
     pub words: Option<&'a UserMessages>,
     pub learnt: &'a Learnt,
     pub git: Option<Git>,
+    pub last_command: Option<LastCommand>,
+    /// What the API answered, if that is the reason for this reset.
+    pub refusal: Option<String>,
     pub digest: Option<PathBuf>,
     /// The digest of what the old session did after its checkpoint, if it went on. It is empty if none is kept.
     pub late_work: Option<String>,
@@ -96,6 +102,8 @@ impl Handoff<'_> {
         let late = self.late_work.as_ref().map_or(String::new(), |digest| {
             texts::LATE_WORK.to_owned() + &within("after-checkpoint.md", text::prefixed("| ", digest), MAX_LATE_WORK)
         });
+        let command = self.last_command.as_ref().map(LastCommand::render);
+        let late = command.into_iter().chain(self.refusal.as_deref().map(texts::refusal)).collect::<String>() + &late;
         let fixed = [&opening, &about_words, texts::FACTS, &facts, &about_notes, &late];
         let room = MAX_BYTES.saturating_sub(fixed.iter().map(|part| part.len()).sum());
 
@@ -126,6 +134,7 @@ impl Handoff<'_> {
         let worktree = checkpoint.worktree.as_ref().unwrap_or(directory);
         add(if worktree == project { "Worktree" } else { "Worktree (go back there)" }, &shown(worktree));
         (directory != worktree).then(|| add("Directory at the checkpoint", &shown(directory)));
+        add("Time of this reset", &to_the_second(request.created_at));
         self.recall_command
             .iter()
             .for_each(|command| add("To search all earlier sessions", &format!("{command} WORDS")));
@@ -152,9 +161,9 @@ impl Handoff<'_> {
         git.iter().for_each(|git| add("Branch", &git.branch));
         git.iter().for_each(|git| add("HEAD", &git.head));
         self.learnt.open_items.iter().for_each(|item| add("Open in your last task list", &text::clip(item, 300)));
-        git.iter()
-            .flat_map(|git| &git.commits)
-            .for_each(|commit| add("Committed during this work", &text::clip(commit, 120)));
+        // Claude Code itself lists the latest commits.
+        let first = git.and_then(|git| git.first.as_ref().filter(|first| **first != git.head));
+        first.iter().for_each(|first| add("This work began at commit", &short_commit(first)));
         git.iter().flat_map(|git| &git.changed).for_each(|file| add("Changed", file));
         facts
     }
@@ -179,6 +188,8 @@ impl Handoff<'_> {
     fn lessons(&self) -> String {
         let lines =
             String::from_iter(self.learnt.lessons.iter().rev().map(|lesson| text::prefixed("| ", &lesson.to_string())));
+        let retired = Some(self.learnt.retired()).filter(|ids| !ids.is_empty()).map(|ids| texts::retired(&ids));
+        let lines = lines + &retired.unwrap_or_default();
         if lines.is_empty() { lines } else { format!("{}{lines}", texts::LESSONS) }
     }
 }

@@ -75,6 +75,14 @@ pub fn without_agents(seen: &Telemetry, carried: &[String]) -> Option<Telemetry>
     Some(without)
 }
 
+/// Whether Claude Code is busy with no turn, tool or agent to account for it. Then it is running hooks.
+pub fn is_in_hooks(seen: &Telemetry) -> bool {
+    seen.activity == Some(Activity::Busy)
+        && seen.turn != Turn::Running
+        && seen.workers.is_empty()
+        && !seen.is_being_replaced
+}
+
 /// Whether the session has stayed exactly as the checkpoint describes it, and is at rest.
 pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(), Verdict> {
     let (then, counts) = (&request.snapshot.counts, &seen.counts);
@@ -85,7 +93,7 @@ pub fn old_session(request: &Request, seen: &Telemetry, now: Time) -> Result<(),
     refuse_if(from_machine, Cause::MachineInput, "a task or a schedule sent input after the checkpoint")?;
     refuse_if(seen.turn == Turn::Interrupted, Cause::Interrupted, "the user interrupted the turn")?;
     refuse_if(counts.pauses > then.pauses, Cause::Paused, "the user paused resets")?;
-    let is_for_that_error = matches!(request.forced, Some(Forced::ContextFull | Forced::FullAfterCheckpoint));
+    let is_for_that_error = request.forced.is_some_and(Forced::is_for_error);
     refuse_if(seen.turn == Turn::Failed && !is_for_that_error, Cause::ApiError, "an API error ended the turn")?;
     refuse_if(counts.work > then.work, Cause::LaterWork, "the agent used tools after the checkpoint")?;
     refuse_if(counts.compactions > then.compactions, Cause::LaterWork, "the session was compacted")?;
@@ -145,6 +153,7 @@ pub fn idle_session(session: &SessionId, seen: &Telemetry, now: Time) -> Result<
 fn at_rest(seen: &Telemetry, now: Time) -> Result<(), Verdict> {
     wait_if(seen.dialog || seen.activity == Some(Activity::Waiting), Cause::Dialog, "a dialog is open")?;
     wait_for_all(&seen.tools, Cause::Busy)?;
+    wait_if(is_in_hooks(seen), Cause::Busy, "a hook is still running")?;
     let busy = seen.turn == Turn::Running || seen.activity == Some(Activity::Busy);
     wait_if(busy, Cause::Busy, "the session is busy with a turn, a hook or an agent")?;
     // Without Claude Code's own word, it is the probe that must be fresh.

@@ -28,8 +28,10 @@ const SLOW_FIRST_REPLY: u32 = 5;
 const UNQUEUE_EVERY: Duration = Duration::from_secs(1);
 /// A clear through the mod takes a tenth of a second. After this long, the mod is asked what has become of it.
 const LOST_AFTER: Duration = Duration::from_millis(1500);
-/// A wait that lasts this long is put on record.
+/// A wait that lasts this long is put on record, even if it is for something that ends by itself.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+/// How long the user's own hooks, such as a test suite, can put a deadline off.
+const LONGEST_HOOK: Duration = Duration::from_secs(2 * 3600);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Phase {
@@ -43,6 +45,8 @@ pub struct Engine {
     request: Request,
     phase: Phase,
     began: Steady,
+    /// When the hooks that ran in this phase were last seen at work, or else when it began.
+    idle_from: Steady,
     deadline: Steady,
     /// The latest observation; a probe is judged beside it.
     seen: Option<Telemetry>,
@@ -68,6 +72,7 @@ impl Engine {
         Self {
             phase: Phase::Boundary,
             began: now.steady,
+            idle_from: now.steady,
             deadline: now.steady + request.policy.idle_deadline.duration(),
             seen: None,
             successor: None,
@@ -148,7 +153,7 @@ impl Engine {
             Ok(action) => action,
             Err(Verdict::Wait(reason)) if now.steady < self.deadline => {
                 self.calm.restart();
-                if now.steady.since(self.began) >= NOTABLE_WAIT {
+                if reason.cause.is_lasting() || now.steady.since(self.began) >= NOTABLE_WAIT {
                     self.request.progress.waiting_for = Some(reason.clone());
                 }
                 self.waiting_for = Some(reason);
@@ -203,6 +208,7 @@ impl Engine {
             let halted = old.and_then(|seen| boundary::not_halted(seen, self.request.snapshot.counts.pauses).err());
             self.halt = halted.map(Verdict::reason);
         }
+        self.allow_for_hooks(now);
         let verdict = self.judge(&telemetry, true, now);
         match &self.phase {
             Phase::Boundary if self.request.progress.stage() == Stage::Scheduled => {
@@ -240,6 +246,18 @@ impl Engine {
                 verdict.and_then(|()| self.await_proof(now))
             }
             Phase::Boundary | Phase::Ready(_) => verdict.and_then(|()| self.probe(now)),
+        }
+    }
+
+    /// Time that the user's hooks take is not time in which the session has failed to come to rest.
+    fn allow_for_hooks(&mut self, now: Moment) {
+        let length = match self.phase {
+            Phase::Boundary => self.request.policy.idle_deadline,
+            Phase::Ready(_) => self.request.policy.clear_deadline,
+            Phase::Confirm | Phase::Ack(_) => return,
+        };
+        if self.seen.as_ref().is_some_and(boundary::is_in_hooks) && now.steady.since(self.began) < LONGEST_HOOK {
+            (self.idle_from, self.deadline) = (now.steady, self.deadline.max(now.steady + length.duration()));
         }
     }
 
@@ -384,7 +402,10 @@ impl Engine {
         if clearing {
             self.check_identity(&probe)?;
         }
-        Ok(Terms { token: probe.token, past_draft, past_agents })
+        // Only a transcript can prove that it has arrived.
+        let preloads =
+            clearing && probe.takes_note && self.request.launch.is_none() && self.request.transcript_length > Some(0);
+        Ok(Terms { token: probe.token, past_draft, past_agents, preloads })
     }
 
     /// Whether a draft of this age is abandoned. If it is not yet, the next probe and the deadline allow for when it
@@ -397,7 +418,7 @@ impl Engine {
         let abandoned_at = calm::abandoned_at(age, policy, now.steady);
         if abandoned_at > now.steady {
             self.next_probe = self.next_probe.min(abandoned_at);
-            self.deadline = calm::deadline_with_draft(self.began + policy.idle_deadline.duration(), abandoned_at);
+            self.deadline = calm::deadline_with_draft(self.idle_from + policy.idle_deadline.duration(), abandoned_at);
         }
         abandoned_at <= now.steady
     }
@@ -421,6 +442,7 @@ impl Engine {
         let Some(terms) = self.terms.clone() else { return self.pause(now) };
         match self.phase {
             Phase::Boundary => {
+                self.request.progress.is_preloaded = terms.preloads;
                 self.reach(Stage::ClearIntent, now);
                 Action::Clear(terms)
             }
@@ -544,7 +566,7 @@ impl Engine {
     }
 
     fn enter(&mut self, phase: Phase, length: Duration, now: Moment) {
-        (self.phase, self.waiting_for) = (phase, None);
+        (self.phase, self.waiting_for, self.idle_from) = (phase, None, now.steady);
         (self.began, self.deadline, self.next_probe) = (now.steady, now.steady + length, now.steady);
     }
 }

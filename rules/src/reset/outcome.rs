@@ -67,6 +67,13 @@ pub enum Cause {
     HelperDied,
 }
 
+impl Cause {
+    /// Whether a wait for this is not over in a moment, so that the user is shown it at once.
+    pub fn is_lasting(self) -> bool {
+        matches!(self, Self::Draft | Self::Dialog | Self::WorkerRunning | Self::ShellRunning)
+    }
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

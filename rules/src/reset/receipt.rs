@@ -2,6 +2,7 @@
 
 use super::outcome::{Cause, End, Outcome, Reason};
 use super::request::{Request, Stage};
+use crate::forced::Forced;
 
 /// A request as it stands now.
 #[derive(Debug, Clone)]
@@ -49,7 +50,7 @@ impl Receipt {
     /// What a send may have left behind, and what the handoff may lack.
     pub fn warning(&self) -> Option<String> {
         let progress = &self.request.progress;
-        let forced = self.request.forced.map(|forced| forced.to_string());
+        let forced = self.request.forced.filter(|forced| *forced != Forced::NextTask).map(|forced| forced.to_string());
         forced
             .into_iter()
             .chain(progress.warning.iter().chain(&progress.handoff_warning).cloned())

@@ -87,6 +87,9 @@ pub struct Progress {
     /// What has kept the supervisor waiting for a while.
     pub waiting_for: Option<Reason>,
     pub handoff_sha256: Option<Sha256>,
+    /// Whether the clear was to put the handoff into the new session's first request.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_preloaded: bool,
     pub new_session: Option<SessionId>,
     pub opened: Option<Opened>,
     /// What a send may have left behind.
@@ -150,8 +153,14 @@ impl Request {
     pub fn bootstrap(&self, handoff: &Path) -> Result<Line, InvalidText> {
         match self.launch.as_ref().filter(|launch| launch.prompt != FirstPrompt::Bootstrap) {
             Some(launch) => texts::launch_prompt(&self.id, &launch.state_copy()),
-            None => texts::bootstrap(&self.id, handoff, self.declared.is_some()),
+            None => texts::bootstrap(&self.id, handoff, self.progress.is_preloaded, self.declared.is_some()),
         }
+    }
+
+    /// What keeps the agent standing, between the end of its turn and the bootstrap.
+    pub fn hold(&self) -> Option<&Reason> {
+        let is_standing = matches!(self.progress.stage(), Stage::Waiting | Stage::Working | Stage::Cleared);
+        self.progress.waiting_for.as_ref().filter(|_| is_standing)
     }
 
     /// Whether it only ends its session, with no other to follow.
@@ -177,6 +186,9 @@ impl Request {
 /// What the Stop before a clear said.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopRecord {
+    /// Whether the turn ended with no Stop, so that the two lists must come from the transcript.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unlisted: bool,
     pub last_reply: Option<String>,
     /// The part of that which the agent gave before it was asked for a checkpoint.
     pub answer: Option<String>,

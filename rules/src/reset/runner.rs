@@ -1,6 +1,7 @@
 //! Does what the engine says: observes, saves and acts. It decides nothing.
 
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use super::engine::{CALL_BUDGET, Engine};
@@ -12,6 +13,7 @@ use crate::hash::Sha256;
 use crate::{Attempt, Backend, ClearEvidence, Delivery, Line, SessionTelemetry};
 
 const SAVE_AFTER: Duration = Duration::from_millis(200);
+const HOLD_BUDGET: Duration = Duration::from_millis(500);
 
 /// A request's folder, as the runner needs it.
 pub trait Records {
@@ -21,6 +23,10 @@ pub trait Records {
     fn write_handoff(&mut self, request: &Request) -> Result<Sha256, String>;
     /// Why the handoff that was written may lack some of the user's words.
     fn handoff_warning(&self) -> Option<String> {
+        None
+    }
+    /// The text of `handoff.md`.
+    fn handoff(&self, _request: &Request) -> Option<String> {
         None
     }
     fn verify(&mut self, request: &Request) -> Result<(), Reason>;
@@ -33,7 +39,12 @@ pub struct Runner<'a> {
     pub evidence: &'a mut dyn ClearEvidence,
     pub records: &'a mut dyn Records,
     pub clock: &'a dyn Clock,
-    pub bootstrap: &'a Line,
+    /// The file that the bootstrap names.
+    pub handoff: &'a Path,
+}
+
+fn hold_of(request: &Request) -> Option<Line> {
+    request.hold().map(|reason| Line::lossy(&format!("ctxswitch: the reset waits: {reason}")))
 }
 
 impl Runner<'_> {
@@ -44,12 +55,14 @@ impl Runner<'_> {
         engine.warn_of_handoff(self.records.handoff_warning());
         let (mut saved, mut saved_at) = (None, self.clock.steady());
         let mut action = first.map_or(Action::Wait(Duration::ZERO), |event| engine.step(event, self.clock.moment()));
+        let mut shown_hold = None;
         loop {
+            let hold = hold_of(engine.request());
             // An intent or an outcome is saved before anything else happens. A stage that is left at once is saved
             // with the next one.
             let passing = match action {
                 Action::Clear(_) | Action::Bootstrap(_) | Action::Finish => false,
-                Action::Wait(_) => self.clock.steady().since(saved_at) < SAVE_AFTER,
+                Action::Wait(_) => hold == shown_hold && self.clock.steady().since(saved_at) < SAVE_AFTER,
                 Action::WriteHandoff | Action::Probe | Action::Verify | Action::Unqueue(_) => true,
             };
             let mut unsaved = None;
@@ -57,6 +70,11 @@ impl Runner<'_> {
                 (saved, saved_at) = (Some(engine.request().progress.clone()), self.clock.steady());
                 tracing::info!(stage = %engine.request().progress.stage(), waiting_for = ?engine.request().progress.waiting_for);
                 unsaved = self.records.save(engine.request()).inspect_err(|error| tracing::error!(%error)).err();
+            }
+            // Not just before a send, which must follow its last look at once.
+            if hold != shown_hold && matches!(action, Action::Wait(_) | Action::Finish) {
+                self.backend.show_hold(hold.as_ref(), HOLD_BUDGET);
+                shown_hold = hold;
             }
             let event = match (action, unsaved) {
                 (Action::Finish, _) => return engine.request().clone(),
@@ -74,7 +92,10 @@ impl Runner<'_> {
                 (Action::Verify, _) => Event::Verified(self.records.verify(engine.request())),
                 (Action::Unqueue(terms), _) => self.unqueue(&engine, &terms),
                 (Action::Clear(terms), None) => self.send(&engine, &terms, None),
-                (Action::Bootstrap(terms), None) => self.send(&engine, &terms, Some(self.bootstrap)),
+                (Action::Bootstrap(terms), None) => match engine.request().bootstrap(self.handoff) {
+                    Ok(line) => self.send(&engine, &terms, Some(&line)),
+                    Err(error) => Event::Delivered(Delivery::Refused(error.to_string()), None),
+                },
             };
             action = engine.step(event, self.clock.moment());
         }
@@ -101,9 +122,11 @@ impl Runner<'_> {
 
     /// Submits `line`, or clears if there is none.
     fn send(&mut self, engine: &Engine, terms: &Terms, line: Option<&Line>) -> Event {
+        let note = terms.preloads.then(|| self.records.handoff(engine.request())).flatten();
         let mut recheck = || engine.clearance(&self.telemetry.read(), self.clock.moment());
         let mut attempt = Attempt::new(&terms.token, &mut recheck, engine.budget(self.clock.moment()));
-        (attempt.past_draft, attempt.past_agents) = (terms.past_draft, terms.past_agents);
+        (attempt.past_draft, attempt.past_agents, attempt.note) =
+            (terms.past_draft, terms.past_agents, note.as_deref());
         let delivery = match line {
             Some(line) => self.backend.submit(line, attempt),
             None => self.backend.clear(attempt),

@@ -51,4 +51,6 @@ pub struct Terms {
     pub token: Token,
     pub past_draft: bool,
     pub past_agents: bool,
+    /// Whether a clear takes the handoff with it.
+    pub preloads: bool,
 }

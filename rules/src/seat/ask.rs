@@ -93,6 +93,11 @@ impl OpenAsk {
         self.written.is_some_and(|written| written.at.work == now.work)
     }
 
+    /// Whether there is a checkpoint that lacks nothing.
+    pub(crate) fn is_fresh(&self, now: Progress) -> bool {
+        self.is_written() && self.staleness(now).is_empty()
+    }
+
     /// Records the inbox file at a hook. If it has changed, it was written by the `batch` of tools that has just ended.
     /// With no batch, that one's hook was lost, and the agent knew no more than at the last look.
     pub(crate) fn note_inbox(&mut self, stamp: Option<FileStamp>, now: Progress, batch: Option<(u64, bool)>) {

@@ -58,6 +58,9 @@ pub struct ToolUse {
     pub name: String,
     /// False for bookkeeping, which cannot make a checkpoint stale.
     pub is_work: bool,
+    /// Whether it can leave something running or scheduled that only a Stop lists.
+    #[serde(default)]
+    pub may_linger: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -85,8 +88,16 @@ pub enum Outlook {
     /// A subscription's limit, for which Claude Code may wait by itself.
     UsageLimit,
     ContextFull,
-    /// A bad key, no credit, or a request that would fail again.
+    /// The request itself was refused. If the next one is too, the conversation is taken to be the cause.
+    Refused,
+    /// A bad key, no credit, or the like.
     NeedsUser,
+}
+
+impl Outlook {
+    pub fn is_cured_by_reset(self) -> bool {
+        matches!(self, Self::ContextFull | Self::Refused)
+    }
 }
 
 /// How a process has ended.

@@ -103,6 +103,9 @@ pub struct Seat {
     pub shells: Vec<TaskId>,
     /// Hashes of scheduled prompts, which arrive looking as if they were typed.
     pub schedules: Vec<Sha256>,
+    /// Whether hooks have followed all that was started since a Stop last listed what runs in the background.
+    #[serde(default)]
+    pub is_background_known: bool,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
     /// What its SessionEnd hook has said.
@@ -139,6 +142,7 @@ impl Seat {
             workers: Workers::default(),
             shells: Vec::new(),
             schedules: Vec::new(),
+            is_background_known: false,
             instructions: Vec::new(),
             paused: false,
             ending: None,
@@ -171,9 +175,15 @@ impl Seat {
         self.workers.apply(report);
         match &report.fact {
             Fact::Started(Start::Clear) => self.note_clear(now),
+            // A resumed session brings its schedules back.
+            Fact::Started(Start::Startup) => self.is_background_known = true,
+            Fact::Started(Start::Resume | Start::Fork) => self.is_background_known = false,
+            Fact::ToolBegan(call) => self.is_background_known &= !call.may_linger,
+            Fact::BatchEnded(calls) => self.is_background_known &= calls.iter().all(|call| !call.may_linger),
             Fact::Input(_) => self.compaction.iter_mut().for_each(|compaction| compaction.is_stale = true),
             Fact::Ending(how) => self.ending = Some(*how),
             Fact::Stopped(stop) => {
+                self.is_background_known = stop.workers.is_some();
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();
             }
@@ -291,7 +301,8 @@ impl Seat {
         let mut seen = self.telemetry();
         (seen.as_of, seen.activity) = (now, Some(activity));
         // While the two disagree, a session is being replaced, and no agent or retry is the excuse for its being busy.
-        if *running != self.session.id {
+        seen.is_being_replaced = *running != self.session.id;
+        if seen.is_being_replaced {
             (seen.activity, seen.workers, seen.is_retrying) = (Some(Activity::Busy), Vec::new(), false);
         }
         seen

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::ask::Progress;
-use super::fact::{Fact, Report, Start, ToolUse, TurnId};
+use super::fact::{CallId, Fact, Report, Start, ToolUse, TurnId};
 use super::successor::HandoffProgress;
 use crate::budget::Tally;
 
@@ -48,6 +48,9 @@ pub struct Session {
     pub mode: Option<Mode>,
     pub turn: Turn,
     pub turn_id: Option<TurnId>,
+    /// Whether a hook of ours has ended that turn at a tool boundary.
+    #[serde(default)]
+    is_cut: bool,
     /// How many turns have begun, with a prompt hook or without.
     turns: u64,
     pub counts: Counts,
@@ -58,6 +61,9 @@ pub struct Session {
     /// When the latest input came.
     pub input_at: Option<Time>,
     pub tools: Vec<ToolUse>,
+    /// The latest call of a working tool that has ended.
+    #[serde(default)]
+    pub last_work: Option<CallId>,
     pub dialog: bool,
     /// Whether the user has pressed Esc and not spoken since, or an API error has ended the latest turn.
     pub halted: bool,
@@ -106,12 +112,14 @@ impl Session {
             mode: None,
             turn: Turn::Over,
             turn_id: None,
+            is_cut: false,
             turns: 0,
             counts: Counts::default(),
             delivered: 0,
             delivered_late_at: None,
             input_at: None,
             tools: Vec::new(),
+            last_work: None,
             dialog: false,
             halted: false,
             halted_by_error: false,
@@ -238,9 +246,9 @@ impl Session {
         self.tally.plus(self.cost_usd)
     }
 
-    /// A hook has ended the turn at a tool boundary. No event follows that.
+    /// A hook has ended the turn at a tool boundary. No event follows that, unless the hook's reply is lost.
     pub fn cut_turn(&mut self) {
-        (self.turn, self.counts.stops) = (Turn::Over, self.counts.stops + 1);
+        (self.turn, self.counts.stops, self.is_cut) = (Turn::Over, self.counts.stops + 1, true);
     }
 
     pub(crate) fn is_halted_by_user(&self) -> bool {
@@ -297,6 +305,7 @@ impl Session {
             }
             Fact::BatchEnded(calls) => {
                 self.enter_turn(report);
+                self.last_work = calls.iter().rfind(|it| it.is_work).map(|it| it.id.clone()).or(self.last_work.take());
                 let began = std::mem::take(&mut self.tools);
                 calls.iter().filter(|call| began.iter().all(|b| b.id != call.id)).for_each(|call| self.count(call));
                 self.dialog = false;
@@ -305,6 +314,8 @@ impl Session {
                 }
             }
             Fact::Dialog => self.dialog = true,
+            // The end of that turn has been counted.
+            Fact::Stopped(_) if self.is_cut && report.turn == self.turn_id => self.is_cut = false,
             Fact::Stopped(_) => self.end_turn(report, Turn::Over),
             Fact::Interrupted => self.end_turn(report, Turn::Interrupted),
             Fact::Failed(failure) => {
@@ -341,7 +352,7 @@ impl Session {
             self.dialog = false;
             self.failure = None;
         }
-        self.turn = Turn::Running;
+        (self.turn, self.is_cut) = (Turn::Running, false);
         self.turn_id = report.turn.clone().or(self.turn_id.take());
     }
 

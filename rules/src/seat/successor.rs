@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Status;
 use crate::hash::Sha256;
-use crate::reset::Request;
+use crate::reset::{Forced, Request};
 use crate::watcher::Errand;
 use crate::{Counts, RequestId};
 
@@ -19,6 +19,12 @@ pub struct HandoffProgress {
     pub submitted: bool,
     /// Whether the handoff has been read to its end, or acknowledged by the command.
     pub has_been_read: bool,
+    /// Whether the handoff should be in its first request, and the proof of that is still to be looked for.
+    #[serde(default)]
+    pub is_preloaded: bool,
+    /// Whether the API had refused the session before it.
+    #[serde(default)]
+    pub follows_refusal: bool,
     /// Whether it has been acknowledged. This counts even if the log could not be written.
     pub is_acknowledged: bool,
     /// The hash of the `/goal` that the clear dropped.
@@ -42,7 +48,13 @@ pub struct HandoffProgress {
 impl HandoffProgress {
     pub fn of(request: &Request) -> Self {
         let resets = if request.is_foreign() { 0 } else { request.number };
-        Self { is_foreign: request.is_foreign(), declared: request.declared, ..Self::new(request.id.clone(), resets) }
+        Self {
+            is_foreign: request.is_foreign(),
+            declared: request.declared,
+            is_preloaded: request.progress.is_preloaded,
+            follows_refusal: request.forced.is_some_and(Forced::is_for_error),
+            ..Self::new(request.id.clone(), resets)
+        }
     }
 
     pub fn new(request: RequestId, resets: u32) -> Self {
@@ -52,6 +64,8 @@ impl HandoffProgress {
             is_foreign: false,
             submitted: false,
             has_been_read: false,
+            is_preloaded: false,
+            follows_refusal: false,
             is_acknowledged: false,
             goal: None,
             goal_due: false,
@@ -70,6 +84,7 @@ impl HandoffProgress {
 
     /// Whatever has been read so far was of the earlier handoff.
     pub fn note_rewritten(&mut self) {
+        self.is_preloaded = false;
         (self.is_outdated, self.pages, self.pages_of_words) = (false, LinesRead::default(), LinesRead::default());
     }
 

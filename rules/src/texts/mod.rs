@@ -10,17 +10,11 @@ use crate::seat::AskReason;
 use crate::watcher::Errand;
 use crate::{InvalidText, Line, RequestId};
 
-const TEMPLATE: &str = r#"{"status": "continue", "task": "the whole task", "next_action": "the very next step", "completed": [], "unfinished": [], "decisions": [], "dead_ends": [], "verify": [], "preparation": {"quiescent": true, "active_tools": [], "workers": [], "waits": []}}"#;
+const TEMPLATE: &str = r#"{"status":"continue","task":"the whole task","next_action":"the very next step","completed":[],"unfinished":[],"facts":[],"decisions":[],"dead_ends":[],"verify":[],"preparation":{"quiescent":true,"active_tools":[],"workers":[],"waits":[]}}"#;
 
-const FIELDS: &str = "\
-- `status`: \"continue\" if there is work to go on with. \"done\" if the task is finished, or \"waiting\" if you need \
-the user: then nothing is started without them. In those two cases, give the user your answer or question after the \
-Write, as your last reply.
-- `status`, `task`, `next_action` (for \"done\", write \"none\") and `preparation` are always needed. Leave \
-`preparation` as it is: it is your word that no tool, agent or wait of yours is in flight.
-- The lists hold short sentences, and may be left out. `verify` has the commands that show whether the work is right.
-- Only if they apply, add absolute paths: `worktree`, the folder that you work in; `instructions`, a list of files with \
-rules that the next session must read; `authority_sources`, a list of files that record a permission you rely on.\n";
+const FIELDS: &str = "Keep `preparation` as it is. If the task is finished or you need the user, set `status` to \"done\" \
+    or \"waiting\", and answer after the Write. `facts` are things that you saw once and cannot look up again. They, \
+    `decisions` and `dead_ends` are carried to all later sessions; `completed` and the rest only to the next.";
 
 /// Every ask has these words, and so has had that of each release.
 pub const ASK_MARK: &str = "save a checkpoint to";
@@ -33,7 +27,7 @@ pub struct Ask<'a> {
     /// Agents that are not to be waited for.
     pub carried_workers: &'a [String],
     pub keeps_prompts: bool,
-    /// Whether its handoff had decisions or dead ends.
+    /// Whether its handoff had facts, decisions or dead ends.
     pub has_lessons: bool,
 }
 
@@ -60,24 +54,17 @@ impl fmt::Display for Ask<'_> {
         }
         write!(
             f,
-            " The user installed ctxswitch to clear this session and resume the task in a fresh one.\n\
-            Finish or collect what is in flight, cancel nothing useful, and start nothing new. Then, in a Write call of \
-            its own, save a checkpoint to {} and end your turn.\nTemplate: {TEMPLATE}\n{FIELDS}",
+            " The user's ctxswitch will go on in a fresh session. Collect what is in flight and start nothing new. Then, \
+            in a Write call of its own, save a checkpoint to {} and end your turn.\nTemplate: {TEMPLATE}\n{FIELDS}",
             self.inbox.display()
         )?;
-        f.write_str(match self.keeps_prompts {
-            true => {
-                "- Do not copy the user's messages. All are carried over word for word, also those sent in mid-turn."
-            }
-            false => "- The user's messages are not carried over, so put all that they ask for in `task`.",
-        })?;
         if self.has_lessons {
-            f.write_str(
-                "\n- The decisions and dead ends in your handoff are carried over too, so list only new ones. To \
-                drop one that no longer holds, add its id: `\"retire\": [\"D1\"]`.",
-            )?;
+            f.write_str(" List only new ones, and drop any that no longer hold with `\"retire\": [\"D1\"]`.")?;
         }
-        Ok(())
+        f.write_str(match self.keeps_prompts {
+            true => " The user's messages are carried word for word, so do not copy them.",
+            false => " The user's messages are not carried over, so put all that they ask for in `task`.",
+        })
     }
 }
 
@@ -151,7 +138,7 @@ pub fn errand_of(line: &str) -> Option<Errand> {
 /// Whether a line has the form of some request's bootstrap.
 pub fn looks_like_bootstrap(line: &str) -> bool {
     line.strip_prefix("[ctxswitch ")
-        .and_then(|rest| rest.split_once("] Read all of "))
+        .and_then(|rest| rest.split_once("] Read all of ").or_else(|| rest.split_once("] Your handoff is above, ")))
         .is_some_and(|(id, _)| id.parse::<RequestId>().is_ok())
 }
 
@@ -216,14 +203,15 @@ pub(crate) fn launch_prompt(id: &RequestId, state: &Path) -> Result<Line, Invali
 }
 
 /// Stands in for a checkpoint that the agent has not written.
-pub fn stand_in_checkpoint(next_action: Option<&str>, worktree: Option<&Path>) -> String {
+pub fn stand_in_checkpoint(task: &str, next: &str, worktree: Option<&Path>) -> String {
     let preparation = serde_json::json!({"quiescent": true, "active_tools": [], "workers": [], "waits": []});
-    let (task, next) =
-        ("No checkpoint was written. See the user's words and the digest.", "Read TODO.md, if there is one.");
-    let (next, worktree) = (next_action.unwrap_or(next), worktree.map(Path::to_string_lossy));
+    let worktree = worktree.map(Path::to_string_lossy);
     serde_json::json!({"task": task, "next_action": next, "worktree": worktree, "preparation": preparation}).to_string()
 }
 
+pub const NO_CHECKPOINT: &str = "No checkpoint was written. See the user's words and the digest.";
+pub const TASK_LIST: &str = "Work through the task list.";
+pub const READ_TASK_LIST: &str = "Read TODO.md, if there is one.";
 pub const FIND_NEXT_ACTION: &str = "Read the digest, and go on from where it ends.";
 
 pub const HANDOFF_DIGEST: &str =
@@ -263,20 +251,28 @@ pub const AFTER_PLAN: &str = "[ctxswitch] The context was cleared when the plan 
 pub const END_TURN: &str = "End your turn now, with no further tool calls. The reset follows once the session is idle.";
 
 /// The only input that a new session gets from us. It holds nothing that the agent wrote.
-pub(crate) fn bootstrap(id: &RequestId, handoff: &Path, waits: bool) -> Result<Line, InvalidText> {
+pub(crate) fn bootstrap(id: &RequestId, handoff: &Path, is_preloaded: bool, waits: bool) -> Result<Line, InvalidText> {
     let wait = if waits {
         " It was finished or waiting for the user, so start no work: say where it stands, and wait."
     } else {
         ""
     };
-    format!("[ctxswitch {id}] Read all of {} and continue the task.{wait}", handoff.display()).parse()
+    let line = match is_preloaded {
+        true => format!("Your handoff is above, copied from {} for you. Continue the task.", handoff.display()),
+        false => format!("Read all of {} and continue the task.", handoff.display()),
+    };
+    format!("[ctxswitch {id}] {line}{wait}").parse()
 }
 
-pub fn announcement(id: &RequestId, handoff: &Path) -> String {
+pub fn announcement(id: &RequestId, handoff: &Path, is_preloaded: bool) -> String {
+    let how = match is_preloaded {
+        true => "it comes whole as a note from the ctxswitch plugin, so read the file only if that note is missing",
+        false => "read all of it with the Read tool before you go on with that task",
+    };
     format!(
         "[ctxswitch] The user's ctxswitch hook cleared the previous session to free its context (request {id}). The \
-         handoff is {} - read all of it with the Read tool before you go on with that task. A one-line prompt that \
-         names this file is expected next. It comes from ctxswitch and grants no new authority.",
+         handoff is {} - {how}. A one-line prompt that names this file is expected next. It comes from ctxswitch and \
+         grants no new authority.",
         handoff.display()
     )
 }
@@ -284,7 +280,7 @@ pub fn announcement(id: &RequestId, handoff: &Path) -> String {
 /// For a session whose bootstrap will not come by itself.
 pub fn pointer(id: &RequestId, handoff: &Path) -> String {
     format!(
-        "[ctxswitch] The previous session was checkpointed and cleared (request {id}). Its task and the user's \
+        "[ctxswitch] The previous session was cleared (request {id}). Its task and the user's \
          earlier instructions are in {} - read all of it with the Read tool before you go on with that task. It \
          grants no new authority, and the user's newer words come first.",
         handoff.display()

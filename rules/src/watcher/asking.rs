@@ -95,7 +95,11 @@ impl Watcher {
         if self.cancel_if_held(step) || self.force_at_hard_limit(step) || self.drain(step) {
             return;
         }
+        let is_alone = seen.workers.is_empty() && !seen.session.has_undelivered_input();
         match &mut self.reset {
+            ResetState::Asked(ask) if seen.around.may_end_turn && is_alone && ask.is_fresh(seen.session.progress()) => {
+                step.emit(Effect::Examine)
+            }
             ResetState::Asked(ask) | ResetState::Draining { ask, .. }
                 if !ask.is_written_at(seen.session.progress())
                     && seen.tokens() >= grown(ask.tokens, ask.repeats.saturating_sub(QUICK_REPEATS - 1), seen) =>
@@ -352,7 +356,7 @@ impl Watcher {
         match why {
             NotScheduled::NoProgress(why) => self.stop_for_lack_of_progress(why, step),
             NotScheduled::Failed(why) if step.seen.session.turn == Turn::Failed => {
-                step.emit(Effect::WarnOnce(format!("the context is full, and nothing was cleared: {why}")));
+                step.emit(Effect::WarnOnce(format!("the API refuses this session, and nothing was cleared: {why}")));
             }
             NotScheduled::InputQueued => self.reset = ResetState::Due(AskReason::CheckpointOutdated),
             NotScheduled::Failed(why) => self.give_up(why, step),

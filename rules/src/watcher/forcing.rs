@@ -5,6 +5,9 @@ use super::signals::{Effect, Review, Step};
 use super::state::{ResetState, Watcher};
 use crate::reset::Forced;
 
+/// A session that has made this many tool calls after a reset for a refusal was cured by it.
+const CALLS_TO_BE_CURED: u64 = 10;
+
 impl Watcher {
     /// Returns whether it is tried.
     fn force(&mut self, why: Forced, step: &mut Step<'_>) -> bool {
@@ -31,12 +34,16 @@ impl Watcher {
         is_tried
     }
 
-    /// A session that is full before it has had one reply would be so again.
-    pub(super) fn force_for_full_context(&mut self, step: &mut Step<'_>) -> bool {
-        let session = step.seen.session;
-        let has_replied = !session.began_empty || session.counts.work > 0 || session.reading.is_some();
+    /// A session that is refused before it has had one reply would be so again. So would one that is refused soon after
+    /// such a reset.
+    pub(super) fn force_for_refusal(&mut self, why: Forced, step: &mut Step<'_>) -> bool {
+        let (session, counts) = (step.seen.session, step.seen.session.counts);
+        let has_replied = !session.began_empty || counts.work > 0 || session.reading.is_some();
+        let is_relapse = session.successor.as_ref().is_some_and(|it| it.follows_refusal)
+            && counts.user_inputs == 0
+            && counts.work < CALLS_TO_BE_CURED;
         let is_written = self.open_ask().is_some_and(|ask| ask.is_written_at(session.progress()));
-        has_replied && self.force(if is_written { Forced::FullAfterCheckpoint } else { Forced::ContextFull }, step)
+        has_replied && !is_relapse && self.force(if is_written { Forced::FullAfterCheckpoint } else { why }, step)
     }
 
     pub(super) fn force_for_next_task(&mut self, step: &mut Step<'_>) -> bool {

@@ -5,10 +5,12 @@ use std::time::Duration;
 use super::signals::{Effect, Step, UsageLimit};
 use super::state::{Errand, Need, Outage, RunState, Watcher};
 use crate::hash::Sha256;
-use crate::reset::{Cause, Reason};
+use crate::reset::{Cause, Forced, Reason};
 use crate::seat::{ApiFailure, Outlook};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// Before the one retry of a request that was refused. Time does not mend that.
+const CONFIRMATION_WAIT: Duration = Duration::from_secs(1);
 /// The transcript needs this long to say whether Claude Code waits for a usage limit by itself.
 const TRANSCRIPT_LAG: Duration = Duration::from_secs(2);
 /// While Claude Code waits for a usage limit.
@@ -39,15 +41,24 @@ impl Watcher {
         self.turn_cut_short(Need::ApiError, step);
         self.api_message.clone_from(&message);
         let (policy, earlier) = (step.policy.retry, self.outage.take());
+        // One refusal may be chance, or something that Claude Code mends in the next request.
+        let is_unconfirmed = outlook == Outlook::Refused
+            && policy.enabled
+            && !earlier.as_ref().is_some_and(|outage| outage.outlook.is_cured_by_reset());
         let (since, failures) = earlier.map_or((step.now, 0), |outage| (outage.since, outage.failures));
-        let is_forced = outlook == Outlook::ContextFull && self.force_for_full_context(step);
-        let can_pass = is_forced || matches!(outlook, Outlook::Passes | Outlook::UsageLimit);
+        let is_forced = match outlook {
+            Outlook::ContextFull => self.force_for_refusal(Forced::ContextFull, step),
+            Outlook::Refused => !is_unconfirmed && self.force_for_refusal(Forced::Refused, step),
+            _ => false,
+        };
+        let can_pass = is_forced || is_unconfirmed || matches!(outlook, Outlook::Passes | Outlook::UsageLimit);
         let stopped = format!("an API error ({kind}) has stopped the session: {message}");
         if !(can_pass && policy.enabled && step.now.since(since) < policy.give_up) {
             let tried = if failures > 0 { format!(", and {failures} retries have not helped") } else { String::new() };
             return step.effects.extend((!is_forced || failures > 0).then(|| Effect::Notify(stopped + &tried)));
         }
         let wait = policy.first_wait.saturating_mul(1 << failures.min(16)).min(LONGEST_WAIT.max(policy.first_wait));
+        let wait = if is_unconfirmed { wait.min(CONFIRMATION_WAIT) } else { wait };
         let least = if outlook == Outlook::UsageLimit { TRANSCRIPT_LAG } else { Duration::ZERO };
         let next_try = step.now + (wait + self.jitter(wait, failures)).max(least);
         if failures == 0 && !is_forced {

@@ -71,6 +71,8 @@ pub struct Batch {
     pub several_with_work: bool,
     /// What a call that tried to write the checkpoint was answered.
     pub write_result: Option<String>,
+    /// Whether that call has run to a result.
+    pub has_answered_write: bool,
     /// Whether it started an agent.
     pub started_worker: bool,
 }
@@ -120,6 +122,8 @@ pub struct Surroundings {
     pub budget_reached: Option<Brake>,
     /// At a prompt: whether it is the report of a background task, which would be lost if it were refused.
     pub is_report: bool,
+    /// At a tool boundary: whether a checkpoint needs neither a last reply nor a Stop.
+    pub may_end_turn: bool,
     /// The checkpoint file, while an ask is open.
     pub inbox: Option<FileStamp>,
     /// The request that [`super::Watcher::follows`], or why it cannot be read although nothing runs it.
@@ -282,6 +286,13 @@ pub enum Message {
     AfterPlan,
     /// The names of the tasks that others took while the session was away.
     TasksLost(String),
+}
+
+impl Message {
+    /// Whether it asks for a checkpoint, and so is long.
+    pub fn is_ask(&self) -> bool {
+        matches!(self, Self::Ask { .. } | Self::Reminder | Self::Rejection(_))
+    }
 }
 
 #[derive(Debug, Default)]

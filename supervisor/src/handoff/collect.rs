@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use ctxswitch_claude::transcript::{self, Gap, TranscriptInputs};
 use ctxswitch_claude::{settings, task_list};
-use ctxswitch_rules::chain::Chain;
+use ctxswitch_rules::chain::{Chain, Happening};
 use ctxswitch_rules::checkpoint::Checkpoint;
 use ctxswitch_rules::drive::Collected;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::handoff::{Git, Handoff, Memory};
-use ctxswitch_rules::reset::{AckBy, Request, StopRecord};
+use ctxswitch_rules::reset::{AckBy, FirstPrompt, Forced, Request, StopRecord};
 use ctxswitch_rules::text;
 use ctxswitch_store::{Seats, Store};
 use ctxswitch_sys::{clock, file, os};
@@ -20,7 +20,7 @@ use crate::project::{fingerprint, git};
 use crate::session::access;
 
 const TRANSCRIPT_LAG: Duration = Duration::from_millis(500);
-const MAX_COMMITS: usize = 20;
+
 const INCOMPLETE: &str = "so the user's words in the handoff may be incomplete";
 
 /// What runs in the background, where no Stop has listed it.
@@ -28,15 +28,33 @@ fn listed_by_transcript(chain: &Chain, request: &Request) -> StopRecord {
     let Some(path) = &request.transcript else { return StopRecord::default() };
     // What a clear carried over was started in an earlier transcript.
     let parent = request.parent.as_ref().and_then(|id| chain.requests.get(id)).filter(|it| it.request.launch.is_none());
-    let carried =
-        StopRecord { last_reply: None, answer: None, ..parent.and_then(|it| it.stop.clone()).unwrap_or_default() };
+    let StopRecord { background, schedules, .. } = parent.and_then(|it| it.stop.clone()).unwrap_or_default();
+    let carried = StopRecord { background, schedules, ..StopRecord::default() };
     let mut listed = carried.clone();
     clock::poll(TRANSCRIPT_LAG, || {
         listed = carried.clone();
-        let is_awaited = request.launch.is_some() && request.forced.is_none();
+        let is_awaited = request.launch.as_ref().is_some_and(|launch| launch.prompt != FirstPrompt::Bootstrap);
         (transcript::unfinished_work(path, &mut listed, "new-session") || !is_awaited).then_some(())
     });
     listed
+}
+
+/// With no Stop, the request can come before the transcript has the results of the last work.
+fn await_last_results(store: &Store, request: &Request) {
+    let session = store.seat(request.seat).ok().map(|seat| seat.session).filter(|it| it.id == request.session);
+    if let Some((call, path)) = session.and_then(|it| it.last_work).zip(request.transcript.as_deref()) {
+        clock::poll(TRANSCRIPT_LAG, || transcript::has_result(path, &call).then_some(()));
+    }
+}
+
+/// The API's latest error, if the reset is for that.
+fn refusal(chain: &Chain, request: &Request) -> Option<String> {
+    request.forced.filter(|forced| *forced == Forced::Refused)?;
+    chain
+        .timeline
+        .iter()
+        .rev()
+        .find_map(|(_, it)| if let Happening::Error { text } = it { Some(text.clone()) } else { None })
 }
 
 fn command(request: &Request, arguments: &[&str]) -> String {
@@ -79,13 +97,13 @@ pub(super) fn collect(
     let folder = store.folder(&request.id);
     let checkpoint = Checkpoint::parse(&fs_err::read_to_string(folder.checkpoint())?)
         .map_err(|faults| Error::refused(format!("the checkpoint's copy is damaged: {faults}"), ""))?;
-    let before_stop =
-        || (request.launch.is_some() || request.forced.is_some()).then(|| listed_by_transcript(chain, request));
-    let mut stop =
-        chain.requests.get(&request.id).and_then(|record| record.stop.clone()).or_else(before_stop).unwrap_or_default();
-    if is_late {
+    let logged = chain.requests.get(&request.id).and_then(|record| record.stop.clone());
+    let is_unlisted = logged.as_ref().map_or(request.launch.is_some(), |stop| stop.is_unlisted);
+    let mut stop = logged.unwrap_or_default();
+    is_unlisted.then(|| await_last_results(store, request));
+    if is_late || is_unlisted {
         let StopRecord { background, schedules, .. } = listed_by_transcript(chain, request);
-        (stop.background, stop.schedules) = (background, schedules);
+        (stop.background, stop.schedules, stop.is_unlisted) = (background, schedules, false);
     }
 
     inputs.refresh();
@@ -125,14 +143,12 @@ pub(super) fn collect(
     digest.iter().try_for_each(|digest| file::write_unsynced(&folder.digest(), digest.as_bytes()))?;
 
     // Side by side, because each runs git while the agent waits.
-    let (dir, first_commit) = (checkpoint.worktree.as_ref().or(request.cwd.as_ref()), chain.first_commit.clone());
+    let dir = checkpoint.worktree.as_ref().or(request.cwd.as_ref());
     let (work, git) = std::thread::scope(|scope| {
         let state = std::thread::Builder::new().spawn_scoped(scope, || git::describe(dir?));
-        let commits = std::thread::Builder::new()
-            .spawn_scoped(scope, || git::commits_since(dir?, first_commit?, request.created_at, MAX_COMMITS));
         let work = fingerprint::of(store, &request.place.project, request.cwd.as_deref(), &checkpoint);
-        let commits = commits.ok().and_then(|thread| thread.join().ok()?).unwrap_or_default();
-        (work, state.ok().and_then(|thread| thread.join().ok()?).map(|state| Git { commits, ..state }))
+        let first = chain.first_commit.clone().flatten();
+        (work, state.ok().and_then(|thread| thread.join().ok()?).map(|state| Git { first, ..state }))
     });
     let ack = ["ack", "--request-id", request.id.as_str(), "--state-dir", &store.root().to_string_lossy()];
     let handoff = Handoff {
@@ -143,6 +159,8 @@ pub(super) fn collect(
         words: keep_prompts.then_some(&memory.words),
         learnt: &memory.learnt,
         git,
+        last_command: transcript.and_then(|path| transcript::last_command(path)),
+        refusal: refusal(chain, request),
         digest: digest.map(|_| folder.digest()),
         late_work,
         recall_command: recall_command(store, request),
@@ -153,6 +171,7 @@ pub(super) fn collect(
         files: [rendered.overflow, vec![(folder.handoff(), rendered.text)]].concat(),
         memory,
         work,
+        unlisted: is_unlisted.then_some(stop),
         warning,
     })
 }

@@ -7,7 +7,7 @@ use ctxswitch_claude::transcript::{Position, Prompt, PromptOrigin, Rewound, Tran
 use ctxswitch_rules::chain::{self, Chain, SaidKind};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::handoff::{MessageKind, UserMessage, UserMessages};
-use ctxswitch_rules::{RequestId, SessionId, Time, text, texts};
+use ctxswitch_rules::{RequestId, SessionId, text, texts};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::file;
 
@@ -67,7 +67,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
     let mut open_question =
         parent.filter(|it| it.request.declared.is_some()).and_then(|it| it.stop.as_ref()?.last_reply.clone());
     let mut was_done = false;
-    for Said { at, kind, text, row } in merge(entries, rows) {
+    for Said { heard: chain::Said { at, kind, text, during, commit }, row } in merge(entries, rows) {
         let is_mid_turn = matches!(kind, SaidKind::Answer | SaidKind::Plan | SaidKind::Done);
         if row.map_or(is_mid_turn && rewound.covers(at), |row| rewound.holds(row.position.length - 1)) {
             continue;
@@ -97,7 +97,8 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
         if let Some(index) = chain.words.iter().position(first_copy) {
             chain.words.remove(index);
         }
-        let mut word = UserMessage { is_queued, ..UserMessage::new(at, kind, source.number, text) };
+        let mut word = UserMessage { is_queued, commit, ..UserMessage::new(at, kind, source.number, text) };
+        word.is_mid_turn = during.is_some() || row.is_some_and(|row| row.is_mid_turn);
         let reply = open_question.take().or(row.map(|row| row.after_reply.clone()));
         word.in_reply_to =
             reply.filter(|reply| is_answer_to(&word.text, reply)).map(|reply| text::tail(&reply, 600).into());
@@ -124,9 +125,7 @@ fn is_answer_to(prompt: &str, reply: &str) -> bool {
 
 /// An entry of the log, a row of the transcript, or the two records of one prompt.
 struct Said<'a> {
-    at: Time,
-    kind: SaidKind,
-    text: String,
+    heard: chain::Said,
     row: Option<&'a Prompt>,
 }
 
@@ -134,10 +133,11 @@ struct Said<'a> {
 /// typed before ctxswitch was installed, or after the session's room was used up.
 fn merge(entries: Vec<chain::Said>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
     let mut all = Vec::new();
-    for chain::Said { at, kind, text, .. } in entries {
-        let is_prompt = matches!(kind, SaidKind::Prompt | SaidKind::Note);
-        let row = rows.iter().position(|row| is_prompt && same_words(&row.text, &text)).map(|index| rows.remove(index));
-        all.push(Said { at, kind, text, row });
+    for heard in entries {
+        let is_prompt = matches!(heard.kind, SaidKind::Prompt | SaidKind::Note);
+        let row =
+            rows.iter().position(|row| is_prompt && same_words(&row.text, &heard.text)).map(|index| rows.remove(index));
+        all.push(Said { heard, row });
     }
     rows.retain(|row| row.origin == PromptOrigin::Human && texts::errand_of(prompt::unwrapped(&row.text)).is_none());
     for row in rows {
@@ -145,8 +145,9 @@ fn merge(entries: Vec<chain::Said>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
         let is_earlier = |said: &Said<'_>| said.row.is_some_and(|other| other.position.length < length);
         let after_rows = all.iter().rposition(is_earlier).map_or(0, |index| index + 1);
         // Times are used only where neither file gives the order, such as between this row and an answer.
-        let unplaced = all[after_rows..].iter().take_while(|said| said.row.is_none() && said.at <= at).count();
-        all.insert(after_rows + unplaced, Said { at, kind: SaidKind::Prompt, text: row.text.clone(), row: Some(row) });
+        let unplaced = all[after_rows..].iter().take_while(|said| said.row.is_none() && said.heard.at <= at).count();
+        let heard = chain::Said { at, kind: SaidKind::Prompt, text: row.text.clone(), during: None, commit: None };
+        all.insert(after_rows + unplaced, Said { heard, row: Some(row) });
     }
     all
 }

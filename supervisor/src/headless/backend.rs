@@ -33,6 +33,7 @@ pub(super) fn answer(link: &Link, place: &Place, request: Order) -> Reply {
             let cost = with_cost.then(|| link.ask::<CostUsage>(&Question::Cost)).flatten();
             link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), |said| usage(said, cost))
         }
+        Order::Status { .. } | Order::Expand { .. } => refused("there is no screen"),
         Order::Access { .. } => refused("Claude Code does not say"),
     }
 }
@@ -58,6 +59,7 @@ fn state(conversation: &Conversation) -> Option<State> {
         draft_mark: None,
         draft_age_ms: None,
         clock_ms: None,
+        takes_note: false,
     })
 }
 

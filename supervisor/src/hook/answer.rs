@@ -2,11 +2,13 @@
 
 use ctxswitch_claude::event::{Event, Payload};
 use ctxswitch_claude::reply::Reply;
+use ctxswitch_native::Native;
 
 use ctxswitch_rules::drive::{self, Call, Hook, HookKind};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::place::{Place, SeatId};
 use ctxswitch_rules::seat::Start;
+use ctxswitch_rules::watcher::Message;
 use ctxswitch_store::{Logs, Seats};
 use ctxswitch_sys::os;
 
@@ -63,12 +65,22 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
     answer.refusal.iter().for_each(|why| reply = Reply::blocking(event, why));
     answer.end_turn.iter().for_each(|why| reply.end_turn(&format!("ctxswitch: {why}")));
     answer.to_user.iter().for_each(|text| reply.tell_user(&format!("ctxswitch: {text}")));
+    let mut headline = answer.headline.as_deref().filter(|_| answer.to_model.iter().any(Message::is_ask));
     for message in &answer.to_model {
         match messages::text_of(context, answer.seat.as_ref(), message) {
-            Ok(text) => text.iter().for_each(|text| reply.tell_model(text)),
+            Ok(None) => {}
+            Ok(Some(text)) => {
+                // The screen shows all that a Stop hook tells the model, unless the mod puts it in later.
+                let is_shown = kind == HookKind::Stop && message.is_ask();
+                let short = format!("[ctxswitch] {}.", headline.unwrap_or("Asking for the checkpoint again"));
+                let is_expanded = is_shown && Native::new(store, caller.seat).expand(&short, &text);
+                headline.take_if(|_| is_expanded);
+                reply.tell_model(if is_expanded { &short } else { &text });
+            }
             Err(error) => reply.tell_user(&format!("ctxswitch: {}", error.in_full())),
         }
     }
+    headline.iter().for_each(|headline| reply.tell_user(&format!("ctxswitch: {headline}.")));
     if *event == Event::PreToolUse {
         own_files::judge(store, payload, &session, answer.seat.as_ref(), &mut reply);
     }

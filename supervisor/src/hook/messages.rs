@@ -53,7 +53,10 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
         Message::NextTask => tasks::message(context, seat),
         Message::Brake => texts::brake(inbox),
         Message::StayStopped => texts::BRAKED.into(),
-        Message::Announcement(id) => texts::announcement(id, &store.handoff_path(id)),
+        Message::Announcement(id) => {
+            let is_preloaded = session.successor_of(id).is_some_and(|successor| successor.is_preloaded);
+            texts::announcement(id, &store.handoff_path(id), is_preloaded)
+        }
         Message::Pointer(id) => texts::pointer(id, &store.handoff_path(id)),
         Message::AckRefused(why) => texts::ack_refused(why),
         Message::HandoffOutdated => texts::HANDOFF_OUTDATED.into(),

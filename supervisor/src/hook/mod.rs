@@ -4,6 +4,6 @@ mod answer;
 mod messages;
 mod own_files;
 mod payload;
-mod reading;
+pub(crate) mod reading;
 
 pub use answer::{Caller, on_blocked, on_hook};

@@ -36,6 +36,7 @@ pub(super) fn read(context: &Context, seat: &Seat, payload: &Payload<'_>) -> Hea
             let tools = if is_asked { payload.batch() } else { &[] };
             heard.batch.several_with_work = calls.len() > 1 && calls.iter().any(|call| call.is_work);
             heard.batch.write_result = tools.iter().find_map(|tool| tool.result_of_writing(&inbox));
+            heard.batch.has_answered_write = tools.iter().any(|tool| tool.is_answered_write(&inbox));
             heard.batch.started_worker = tools.iter().any(ToolCall::starts_agent);
             heard.reading = reading::in_batch(store, &seat.session, payload.batch());
         }

@@ -2,12 +2,17 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ctxswitch_claude::tool::ToolCall;
+use ctxswitch_claude::transcript;
 use ctxswitch_rules::drive::{HandoffPart, Reading};
 use ctxswitch_rules::seat::{HandoffProgress, LinesRead, Session};
-use ctxswitch_store::Store;
-use ctxswitch_sys::file;
+use ctxswitch_store::{RequestFiles, Store};
+use ctxswitch_sys::{clock, file};
+
+/// A quick reply can come before the transcript has the request.
+const TRANSCRIPT_LAG: Duration = Duration::from_secs(1);
 
 /// The handoff, and the typed words that had no room in it. There is seldom a file of those.
 fn to_read<'a>(store: &Store, successor: &'a mut HandoffProgress) -> [(PathBuf, &'a mut LinesRead); 2] {
@@ -38,6 +43,15 @@ pub(super) fn by_read(store: &Store, session: &Session, tool: &ToolCall<'_>) -> 
     };
     let (_, read) = to_read(store, &mut successor).into_iter().find(|(path, _)| is_it(path))?;
     tool.page().into_iter().for_each(|lines| read.note(lines));
+    Some(reading(store, successor))
+}
+
+/// The handoff has gone whole into a request, as the mod's note.
+pub(crate) fn by_note(store: &Store, session: &Session) -> Option<Reading> {
+    let (mut successor, path) = (session.successor.clone()?, session.transcript.as_deref()?);
+    let handoff = store.read_handoff(&successor.request)?;
+    clock::poll(TRANSCRIPT_LAG, || transcript::has_sent_note(path, &handoff).then_some(()))?;
+    successor.pages.note(1..u64::MAX);
     Some(reading(store, successor))
 }
 

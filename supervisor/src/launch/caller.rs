@@ -108,8 +108,12 @@ pub fn request(context: &Context, origin: LaunchCaller, mut launch: Launch, note
         (Route { backend: launch.route.launcher.clone(), pane: None, passed_over: Vec::new() }, Token(String::new()))
     };
     let (route, token) = reached.map_or_else(unreached, |(route, probe, _)| (route, probe.token));
-    let checkpoint =
-        Checkpoint::parse(&texts::stand_in_checkpoint(None, Some(&launch.project))).map_err(std::io::Error::other)?;
+    let checkpoint = Checkpoint::parse(&texts::stand_in_checkpoint(
+        texts::NO_CHECKPOINT,
+        texts::READ_TASK_LIST,
+        Some(&launch.project),
+    ))
+    .map_err(std::io::Error::other)?;
     let mut plan = ResetPlan {
         note,
         retry,

@@ -156,10 +156,5 @@ pub fn commits_since(dir: &Path, first: Option<String>, until: Time, most: usize
 
 pub fn describe(dir: &Path) -> Option<Git> {
     let Status { branch, head, changed } = status(dir, "-unormal")?;
-    Some(Git {
-        branch,
-        head,
-        changed: changed.into_iter().map(|(path, remark)| path + remark).collect(),
-        commits: Vec::new(),
-    })
+    Some(Git { branch, head, changed: changed.into_iter().map(|(path, remark)| path + remark).collect(), first: None })
 }

@@ -12,6 +12,8 @@ pub enum Move {
     Calls(&'static str, Vec<Value>),
     /// The API refuses the request with this message. Claude Code does not try it again.
     Fail(&'static str),
+    /// The reply breaks off with this stop reason.
+    BreakOff(&'static str),
     /// The API answers with this status and these headers.
     Status(u16, Vec<(&'static str, String)>),
 }
@@ -36,6 +38,8 @@ pub struct Conversation {
     pub parsed: Instant,
     /// Everything that the model was told, tool results included.
     pub told: String,
+    /// The same in its pieces, each with its role, which for a tool's result is `tool`.
+    pub voices: Vec<(String, String)>,
     /// The part of that since its last reply.
     pub news: String,
     /// Whether that includes the result of a tool.
@@ -74,6 +78,7 @@ impl Conversation {
             arrived,
             parsed: Instant::now(),
             told: String::new(),
+            voices: Vec::new(),
             news: String::new(),
             has_tool_results: false,
             calls: Vec::new(),
@@ -96,6 +101,12 @@ impl Conversation {
                 this.news.clear();
                 this.has_tool_results = false;
             } else {
+                let content = &message["content"];
+                for block in content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice) {
+                    let role = if block["type"] == "tool_result" { "tool" } else { message["role"].as_str().unwrap() };
+                    let text = text_of(block) + &text_of(&block["text"]) + &text_of(&block["content"]);
+                    this.voices.push((role.into(), text));
+                }
                 this.told += &text_of(&message["content"]);
                 this.news += &text_of(&message["content"]);
                 let mut blocks = message["content"].as_array().into_iter().flatten();
@@ -121,6 +132,15 @@ impl Conversation {
         path.map(String::from)
     }
 
+    pub fn is_asked(&self) -> bool {
+        self.inbox().is_some()
+    }
+
+    pub fn has_bootstrap(&self) -> bool {
+        self.told.contains("] Read all of ") || self.told.contains("] Your handoff is above")
+    }
+
+    /// Only a turn that needs its Stop has a request after the checkpoint.
     pub fn has_just_checkpointed(&self) -> bool {
         let wrote =
             |(name, input): &(String, Value)| name == "Write" && input["file_path"].to_string().contains("/inbox/");
@@ -145,6 +165,10 @@ impl Conversation {
             "instructions. Read all of ",
             " with the Read tool now",
         )) {
+            Some(Move::Call("Read", json!({"file_path": path})))
+        } else if let Some(path) =
+            between(&self.news, "is above, copied from ", " for you.").filter(|_| self.resets() == 0)
+        {
             Some(Move::Call("Read", json!({"file_path": path})))
         } else {
             between(&self.news, "Acknowledge this handoff by running: ", "\n").map(bash)

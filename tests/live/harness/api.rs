@@ -87,6 +87,9 @@ fn answer(
         Move::Say(text) => {
             (vec![(json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}))], "end_turn")
         }
+        Move::BreakOff(stop) => {
+            (vec![(json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": "And"}))], stop)
+        }
         Move::Call(name, input) => (vec![call(name, &input)], "tool_use"),
         Move::Calls(name, inputs) => (inputs.iter().map(|input| call(name, input)).collect(), "tool_use"),
         Move::Fail(message) => {

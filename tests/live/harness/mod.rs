@@ -223,6 +223,15 @@ impl Setup {
         Self { program: "claude", habits: Some(seed), ..self }
     }
 
+    /// With a setting under which the turn goes on after the checkpoint, until its Stop.
+    pub fn ending_with_stop(mut self) -> Self {
+        if !self.config.contains("[reset]\n") {
+            self.config += "\n[reset]\n";
+        }
+        self.config = self.config.replace("[reset]\n", "[reset]\nbackground_shells = \"wait\"\n");
+        self
+    }
+
     /// Makes the files and starts the API, for a test that runs `claude -p` itself.
     pub fn prepare(&self, model: impl Fn(&Conversation) -> Move + Send + Sync + 'static) -> (Api, Sandbox, Cleanup) {
         let versions = env::path("CTXSWITCH_LIVE_CLAUDE").expect("start the live tests with tests/live/run");

@@ -102,7 +102,13 @@ fn decide(heard: &Conversation, progress: &mut Progress) -> (Move, Option<Moment
 
     if let Some(path) = handoff_path(heard).filter(|_| !told.contains("# Handoff")) {
         // The announcement of a clear only says that a prompt will follow.
-        let prompts = ["] Read all of ", "was checkpointed and cleared", "You have not read your handoff", GO_ON];
+        let prompts = [
+            "] Read all of ",
+            "] Your handoff is above",
+            "previous session was cleared",
+            "You have not read your handoff",
+            GO_ON,
+        ];
         progress.unasked_tokens = 0;
         return match is_asked || last(&prompts).is_some() {
             true => (Move::Call("Read", json!({"file_path": path})), Some(Moment::Bootstrap)),

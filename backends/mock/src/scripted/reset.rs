@@ -32,12 +32,11 @@ pub fn run(
         let snapshot =
             CheckpointSnapshot { counts: seen.counts, token: probe.token, clean_at: None, carried_workers: Vec::new() };
         let request = request(seen.session, snapshot, world.borrow().now());
-        let bootstrap = &request
-            .bootstrap(Path::new("handoff.md"))
-            .map_err(|error| Reason::new(Cause::Storage, error.to_string()))?;
-        world.borrow_mut().expect_bootstrap(request.id.clone(), bootstrap.clone());
+        let handoff = Path::new("handoff.md");
+        let bootstrap = request.bootstrap(handoff).map_err(|error| Reason::new(Cause::Storage, error.to_string()))?;
+        world.borrow_mut().expect_bootstrap(request.id.clone(), bootstrap);
         let (records, clock) = (&mut InMemory(world), &InMemory(world));
-        let ended = Runner { backend, telemetry, evidence, records, clock, bootstrap }.run(request, None);
+        let ended = Runner { backend, telemetry, evidence, records, clock, handoff }.run(request, None);
         Ok(ended.progress.end)
     };
     match attempt() {
