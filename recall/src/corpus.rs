@@ -35,6 +35,11 @@ impl Document {
         format!("{:.8}", Sha256::of_path(named).short())
     }
 
+    /// Only a saved output can be plain text.
+    pub fn is_json(&self) -> bool {
+        !matches!(self.shape, Shape::Output(_)) || self.path.extension().is_some_and(|ending| ending == "json")
+    }
+
     pub fn is_one_entry(&self) -> bool {
         matches!(self.shape, Shape::Output(_) | Shape::Checkpoint)
     }

@@ -14,6 +14,7 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{Searcher, sinks};
 
 use crate::corpus::{Corpus, Document, Shape};
+use crate::escapes;
 
 /// No more of one output is read.
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -132,18 +133,21 @@ impl Corpus {
                 if matches!(said.kind, SaidKind::Note | SaidKind::Answer) { Source::User } else { Source::Input };
             (of == *session).then_some((source, Some(said.at), said.text))
         };
-        let parts = match shape {
-            Shape::Transcript => Vec::from_iter(
-                content::said_at(path, offset)
-                    .into_iter()
-                    .map(|said| is_wanted(&said.text).then(|| self.attributed(path, offset, said))?),
-            ),
-            Shape::Prompts => vec![archived()],
-            Shape::Output(_) => vec![whole().map(|text| (Source::Output(String::new()), modified(path), text))],
-            Shape::Checkpoint => {
-                vec![whole().and_then(|json| Some((Source::Checkpoint, modified(path), checkpoint_text(&json)?)))]
-            }
-        };
+        let parts =
+            match shape {
+                Shape::Transcript => Vec::from_iter(content::said_at(path, offset).into_iter().map(|said| {
+                    is_wanted(&escapes::strip(&said.text)).then(|| self.attributed(path, offset, said))?
+                })),
+                Shape::Prompts => vec![archived()],
+                Shape::Output(_) => {
+                    let shown =
+                        |text: String| if document.is_json() { escapes::strip_from_json(&text).into() } else { text };
+                    vec![whole().map(|text| (Source::Output(String::new()), modified(path), shown(text)))]
+                }
+                Shape::Checkpoint => {
+                    vec![whole().and_then(|json| Some((Source::Checkpoint, modified(path), checkpoint_text(&json)?)))]
+                }
+            };
         let entry = |(part, found): (usize, Option<(Source, Option<Time>, String)>)| {
             let ((source, at, text), id) = (found?, format!("{}-{offset:x}-{part}", document.key()));
             Some(Entry {
@@ -153,7 +157,7 @@ impl Corpus {
                 at,
                 source,
                 is_taken_back: false,
-                text,
+                text: escapes::strip_owned(text),
                 document: index,
                 offset,
             })

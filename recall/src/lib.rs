@@ -7,6 +7,7 @@
 
 mod corpus;
 mod entry;
+mod escapes;
 mod query;
 mod rank;
 mod scan;

@@ -5,6 +5,8 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::escapes;
+
 /// One bit for each word of a query.
 pub(crate) type Words = u16;
 
@@ -12,7 +14,9 @@ pub(crate) type Words = u16;
 pub struct Query {
     /// These match text both as it is, and as JSON writes it.
     words: Vec<RegexMatcher>,
-    pub(crate) any: RegexMatcher,
+    /// These find the lines that may hold a word: those that do, and those where an escape sequence could split one.
+    candidate_in_text: RegexMatcher,
+    candidate_in_json: RegexMatcher,
     /// The words side by side, in their order, and not within longer ones.
     phrase: RegexMatcher,
 }
@@ -45,23 +49,30 @@ fn compile(pattern: &str) -> Result<RegexMatcher> {
 
 impl Query {
     pub fn new(arguments: &[String]) -> Result<Self> {
+        let joined = arguments.join("\n");
+        let all = escapes::strip(&joined);
         let bare = |word| {
             Some(str::trim_matches(word, [',', '?', '`', '"', '\''])).filter(|bare| !bare.is_empty()).unwrap_or(word)
         };
-        let patterns =
-            Vec::from_iter(arguments.iter().flat_map(|words| words.split_whitespace()).map(bare).map(pattern));
+        let patterns = Vec::from_iter(all.split_whitespace().map(bare).map(pattern));
+        let any_word = patterns.join("|");
         if !(1..=Words::BITS as usize).contains(&patterns.len()) {
             return Err(Error::refused(format!("give 1 to {} words to search for", Words::BITS), ""));
         }
         Ok(Self {
             words: patterns.iter().map(|pattern| compile(pattern)).collect::<Result<_>>()?,
-            any: compile(&patterns.join("|"))?,
+            candidate_in_text: compile(&format!("{any_word}|{}", escapes::START_IN_TEXT))?,
+            candidate_in_json: compile(&format!("{any_word}|{}", escapes::START_IN_JSON))?,
             phrase: compile(&format!(r"\b{{start-half}}{}\b{{end-half}}", patterns.join(r"[ \t,]+")))?,
         })
     }
 
     pub(crate) fn len(&self) -> usize {
         self.words.len()
+    }
+
+    pub(crate) fn candidates(&self, is_json: bool) -> &RegexMatcher {
+        if is_json { &self.candidate_in_json } else { &self.candidate_in_text }
     }
 
     pub(crate) fn words_in(&self, text: &[u8]) -> Words {

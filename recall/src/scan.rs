@@ -8,6 +8,7 @@ use ctxswitch_claude::transcript::content;
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
 use crate::corpus::{Document, Shape};
+use crate::escapes;
 use crate::query::{Query, Words};
 
 /// Each holds the longest line of its file in memory.
@@ -29,11 +30,28 @@ struct Collector<'a> {
     found: Candidates,
 }
 
+impl Collector<'_> {
+    /// For a line that has a word or an escape sequence. It may name too many, which the second pass finds out.
+    fn words_in(&self, line: &[u8]) -> Words {
+        let is_json = self.document.is_json();
+        if !escapes::is_in(line, is_json) {
+            return if self.query.len() == 1 { 1 } else { self.query.words_in(line) };
+        }
+        let text = String::from_utf8_lossy(line);
+        let shown = if is_json { escapes::strip_from_json(&text) } else { escapes::strip(&text) };
+        // A sequence that is never closed can hide the row's next field, so the raw line counts too.
+        self.query.words_in(shown.as_bytes()) | self.query.words_in(line)
+    }
+}
+
 impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
-        let mut words = if self.query.len() == 1 { 1 } else { self.query.words_in(line.bytes()) };
+        let mut words = self.words_in(line.bytes());
+        if words == 0 {
+            return Ok(true);
+        }
         let is_weighty = match self.document.shape {
             Shape::Transcript => content::may_be_users(line.bytes()),
             Shape::Prompts | Shape::Checkpoint => true,
@@ -57,7 +75,11 @@ pub(crate) fn scan(documents: &[Document], query: &Query) -> Vec<Candidates> {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let search = |index: usize| {
             let mut collector = Collector { query, document: documents.get(index)?, found: Candidates::new() };
-            let _ = searcher.search_path(&query.any, &collector.document.path, &mut collector);
+            let _ = searcher.search_path(
+                query.candidates(collector.document.is_json()),
+                &collector.document.path,
+                &mut collector,
+            );
             Some((index, collector.found))
         };
         Vec::from_iter(indices.map_while(search))

@@ -155,3 +155,62 @@ fn only_a_search_itself_is_left_out_and_capitals_of_any_length_match() {
         assert_eq!(sources(&recall(&world, &[word])), ["Bash"], "{word}");
     }
 }
+
+/// A tool's outputs, each with the phrase that a terminal shows for it.
+const COLOURED: [(&str, &str); 7] = [
+    ("\x1b[1m\x1b[31merror\x1b[0m\x1b[1m: linker\x1b[0m failed", "error: linker failed"),
+    ("load_\x1b[01;31m\x1b[Kinvoice\x1b[m\x1b[Ks()", "load_invoices()"),
+    ("\x1b[38;2;255;0;0mгрёз\x1b(B\x1b[mы 日本\x1b[4:3m語", "грёзы 日本語"),
+    ("src/\x1b]8;;file:///tmp/✓\x1b\\lexer\x1b]8;;\x1b\\.rs:12", "src/lexer.rs:12"),
+    ("E\x1b]8;id=1;https://example.invalid/\x070425\x1b]8;;\x07 unresolved", "E0425 unresolved"),
+    ("C:\\new\\\x1b[1mtable\x1b[0m \"quo\x1b[0mted\"", "C:\\new\\table \"quoted\""),
+    ("\x1b]0;a title that never ends\nsur\x1b[1mvivor", "survivor"),
+];
+
+#[test]
+fn colours_and_links_hide_no_word_and_are_not_shown() {
+    for place in ["transcript", "long.txt", "long.json"] {
+        let world = World::new("", "");
+        let session = world.working();
+        let beside = world.transcript_of(&session).with_extension("").join("tool-results");
+        for (number, (output, _)) in COLOURED.into_iter().enumerate() {
+            let (file, output) = (beside.join(format!("{number}-{place}")), format!("before\n{output}\nafter"));
+            match place {
+                "transcript" => world.transcribe(&session, call(&format!("t{number}"), "Bash", json!({}), &output)),
+                "long.txt" => write(file, output),
+                _ => write(file, format!("{:#}", json!([{"type": "text", "text": output}]))),
+            }
+        }
+        for (output, shown) in COLOURED {
+            let found = recall(&world, &[shown]);
+            assert_eq!((sources(&found).len(), &found["partial"]), (1, &json!(false)), "{shown} in {place}");
+            let whole = recall(&world, &["--show", str_of(&found["results"][0], "id")]);
+            for text in [str_of(&found["results"][0], "text"), str_of(&whole, "text")] {
+                assert!(text.replace("\\\"", "\"").lines().any(|line| line == shown), "{text:?} in {place}");
+                assert!(!text.contains('\x1b') && !text.contains("u001b"), "{text:?} in {place}");
+            }
+            let pasted = output.lines().last().unwrap();
+            assert_eq!(
+                recall(&world, &[pasted])["results"],
+                found["results"],
+                "words that are pasted with their codes"
+            );
+        }
+        assert!(sources(&recall(&world, &["31m"])).is_empty(), "a code is no word");
+    }
+}
+
+#[test]
+fn a_coloured_phrase_ranks_as_a_phrase_and_is_on_the_page_that_is_named() {
+    let world = World::new("", "");
+    let session = world.working();
+    let long = format!("{}\x1b[31mtests\x1b[0m \x1b[1mfailed\x1b[0m", "\x1b[32mok\x1b[0m\n".repeat(2500));
+    world.transcribe(&session, call("t1", "Bash", json!({}), &long));
+    world.transcribe(&session, [says("Nothing failed in those tests")]);
+    let found = recall(&world, &["tests failed"]);
+    assert_eq!((sources(&found), &found["results"][0]["page"]), (vec!["Bash", "agent"], &json!(2)));
+    assert_has(
+        world.cli(&["recall", "--show", str_of(&found["results"][0], "id"), "--page", "2"]).ok().out,
+        "| tests failed",
+    );
+}
