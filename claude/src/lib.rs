@@ -8,6 +8,7 @@ pub mod filter;
 pub mod keybindings;
 mod lossy;
 pub mod options;
+pub mod price;
 pub mod process;
 pub mod project;
 pub mod prompt;

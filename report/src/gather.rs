@@ -84,7 +84,7 @@ fn count_tokens(chain: &mut Chain) -> Option<Tokens> {
         let needs_replies = totals.is_none() || copy_of.is_some() || originals.contains(&id);
         let replies = if needs_replies { spending::replies(path, &mut counted) } else { Vec::new() };
         let by_replies =
-            replies.iter().map(|reply| reply.context.saturating_add(reply.output)).fold(0, u64::saturating_add);
+            replies.iter().map(|reply| reply.context.saturating_add(reply.billed.output)).fold(0, u64::saturating_add);
         let own = by_replies.max(totals.map_or(0, |totals| totals.tokens.saturating_sub(copied)));
         whole.insert(id, own.saturating_add(copied));
         tokens = tokens.saturating_add(own);

@@ -8,21 +8,69 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::lossy::{self, Text};
+use crate::price::{self, Billed, CacheLife, Surcharges};
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Usage {
     input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
-    pub(super) output_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    /// Some gateways leave it out.
+    cache_creation: Option<CacheWrites>,
+    speed: Option<String>,
+    inference_geo: Option<String>,
     /// With these, the counts above are their sum.
     iterations: Option<Vec<Usage>>,
     /// Of an iteration. Any but a `message` is another model's, or a compaction.
     #[serde(rename = "type")]
     kind: Option<String>,
+    /// Of an iteration that is another model's.
+    model: Option<String>,
+}
+
+/// `cache_creation_input_tokens`, split by how long the cache keeps them.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+struct CacheWrites {
+    ephemeral_5m_input_tokens: Option<u64>,
+    ephemeral_1h_input_tokens: Option<u64>,
 }
 
 impl Usage {
+    /// Writes to the cache that are not said to last an hour are billed as lasting five minutes.
+    pub(super) fn billed(&self) -> Billed {
+        let split = self.cache_creation.unwrap_or_default();
+        let cache_write_1h = split.ephemeral_1h_input_tokens.unwrap_or(0);
+        let other_writes = self.cache_creation_input_tokens.map(|all| all.saturating_sub(cache_write_1h));
+        Billed {
+            input: self.input_tokens.unwrap_or(0),
+            output: self.output_tokens.unwrap_or(0),
+            cache_read: self.cache_read_input_tokens.unwrap_or(0),
+            cache_write_5m: other_writes.or(split.ephemeral_5m_input_tokens).unwrap_or(0),
+            cache_write_1h,
+            surcharges: Surcharges {
+                fast_mode: self.speed.as_deref() == Some("fast"),
+                us_only: self.inference_geo.as_deref() == Some("us"),
+            },
+        }
+    }
+
+    /// What a reply of `model` cost, with any advice that it took from another. `None` if a price is not known.
+    pub(super) fn usd(&self, model: &str) -> Option<f64> {
+        let advice = self.iterations.iter().flatten().filter(|it| it.kind.as_deref() == Some("advisor_message"));
+        advice.chain([self]).map(|usage| price::usd(usage.model.as_deref().unwrap_or(model), &usage.billed())).sum()
+    }
+
+    /// The kind of cache that it wrote most to. `None` if it wrote nothing, or does not say.
+    pub(super) fn cache_life(&self) -> Option<CacheLife> {
+        let split = self.cache_creation?;
+        match (split.ephemeral_5m_input_tokens.unwrap_or(0), split.ephemeral_1h_input_tokens.unwrap_or(0)) {
+            (0, 0) => None,
+            (short, long) if long > short => Some(CacheLife::OneHour),
+            _ => Some(CacheLife::FiveMinutes),
+        }
+    }
+
     /// Zero is no reading: an API error is written as a reply that used nothing.
     pub fn context(&self) -> Option<Tokens> {
         let is_own = |iteration: &&Self| iteration.kind.as_ref().is_none_or(|kind| kind == "message");
@@ -99,7 +147,7 @@ pub struct Sender<'a> {
 pub struct Message<'a> {
     pub id: Option<&'a str>,
     pub usage: Option<Usage>,
-    model: Option<&'a str>,
+    pub model: Option<&'a str>,
     #[serde(borrow)]
     pub content: Option<&'a RawValue>,
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::lines;
 use super::row::{Kind, Row};
 use crate::lossy;
+use crate::price::{Billed, CacheLife};
 
 /// The row with a session's totals is among its last.
 const TAIL: u64 = 64 << 10;
@@ -45,7 +46,12 @@ pub fn totals(path: &Path) -> Option<Totals> {
 pub struct Reply {
     pub at: Option<Time>,
     pub context: u64,
-    pub output: u64,
+    pub model: Option<String>,
+    pub billed: Billed,
+    /// At list prices. `None` if its model's price is not known.
+    pub usd: Option<f64>,
+    /// `None` if it wrote nothing to the cache, or does not say for how long.
+    pub cache_life: Option<CacheLife>,
     /// The files that it reads, and those that it writes whole.
     pub reads: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
@@ -93,7 +99,10 @@ pub fn replies(path: &Path, counted: &mut Counted) -> Vec<Reply> {
             Reply {
                 at: row.at(),
                 context,
-                output: 0,
+                model: row.message.model.map(String::from),
+                billed: Billed::default(),
+                usd: None,
+                cache_life: None,
                 reads: Vec::new(),
                 writes: Vec::new(),
                 calls: 0,
@@ -102,7 +111,13 @@ pub fn replies(path: &Path, counted: &mut Counted) -> Vec<Reply> {
                 id,
             }
         });
-        reply.output = reply.output.max(usage.output_tokens.unwrap_or(0));
+        // A row that was written while the reply still streamed has only a part of its output.
+        let billed = usage.billed();
+        if billed.output >= reply.billed.output {
+            reply.billed = billed;
+            reply.usd = row.message.model.and_then(|model| usage.usd(model));
+        }
+        reply.cache_life = usage.cache_life().or(reply.cache_life);
         for call in row.blocks().into_iter().filter(|block| block.kind == "tool_use") {
             let file = || lossy::field::<Input>(call.input).map(|input| input.file_path);
             reply.calls += 1;

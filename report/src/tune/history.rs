@@ -1,6 +1,6 @@
 //! The user's past transcripts, as pieces of work that know nothing of any limit.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_store::Store;
 use serde::Serialize;
 
+use super::tariff::{Pricing, Tariff};
+
 /// One reply that did some of the work.
 pub(super) struct Step {
     /// What it and its tools' results added to the context.
@@ -16,6 +18,7 @@ pub(super) struct Step {
     pub output: f64,
     /// Since the reply before it.
     pub gap: Duration,
+    pub tariff: Tariff,
 }
 
 /// One piece of work, through all of its resets and compactions.
@@ -39,24 +42,43 @@ pub struct Overhead {
     /// The handoff, and the files that an earlier session had read already.
     pub reading_replies: f64,
     pub reading_tokens: f64,
+    /// Those of the reading replies that read only the handoff. A compaction has no need of them.
+    pub handoff_replies: f64,
     pub summary_tokens: f64,
 }
 
-const ASSUMED: Overhead = Overhead {
-    measured_resets: 0,
-    replies_after_ask: 0.0,
-    checkpoint_replies: 2.0,
-    checkpoint_output: 1000.0,
-    checkpoint_growth: 1000.0,
-    reading_replies: 4.0,
-    reading_tokens: 20_000.0,
-    summary_tokens: 8000.0,
-};
+/// How a new session gets its handoff.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HandoffRoute {
+    /// The mod puts it into the first request.
+    Preloaded,
+    /// The agent spends a request on reading it.
+    Read,
+}
+
+impl Overhead {
+    /// For a history with no reset. The turn ends at the Write of the checkpoint, so that takes one reply.
+    fn assumed(route: HandoffRoute) -> Self {
+        let handoff_replies = if route == HandoffRoute::Read { 1.0 } else { 0.0 };
+        Self {
+            measured_resets: 0,
+            replies_after_ask: 0.0,
+            checkpoint_replies: 1.0,
+            checkpoint_output: 1000.0,
+            checkpoint_growth: 0.0,
+            reading_replies: handoff_replies,
+            reading_tokens: 20_000.0,
+            handoff_replies,
+            summary_tokens: 8000.0,
+        }
+    }
+}
 
 pub struct History {
     pub(super) works: Vec<Work>,
     pub sessions: usize,
     pub overhead: Overhead,
+    pub pricing: Pricing,
     /// The largest context that was seen, and the largest that was compacted.
     pub largest: u64,
     pub compacted_at: Option<u64>,
@@ -71,6 +93,7 @@ struct Measured {
     checkpoint_growth: u64,
     reading_replies: usize,
     reading_tokens: u64,
+    handoff_replies: usize,
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -81,7 +104,7 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 /// The sessions in the order of their chains.
 fn chains(store: &Store, paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     let id_of = |path: &Path| path.file_stem()?.to_str()?.parse::<SessionId>().ok();
-    let (known, mut by_chain) = (store.chains().unwrap_or_default(), HashMap::<_, Vec<_>>::new());
+    let (known, mut by_chain) = (store.chains().unwrap_or_default(), BTreeMap::<_, Vec<_>>::new());
     let places =
         known.iter().flat_map(|chain| chain.sessions.keys().zip(0..).map(|(id, number)| (id, (&chain.id.0, number))));
     let places = HashMap::<_, _>::from_iter(places);
@@ -98,11 +121,19 @@ fn chains(store: &Store, paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
 }
 
 impl History {
-    pub fn read(store: &Store, claude_dir: &Path, since: Time) -> Self {
+    pub fn read(store: &Store, claude_dir: &Path, since: Time, route: HandoffRoute) -> Self {
         let is_recent = |path: &PathBuf| {
             path.metadata().and_then(|file| file.modified()).is_ok_and(|time| Time::from(time) >= since)
         };
-        let mut this = Self { works: Vec::new(), sessions: 0, overhead: ASSUMED, largest: 0, compacted_at: None };
+        let assumed = Overhead::assumed(route);
+        let mut this = Self {
+            works: Vec::new(),
+            sessions: 0,
+            overhead: assumed,
+            pricing: Pricing::default(),
+            largest: 0,
+            compacted_at: None,
+        };
         let (mut resets, mut summaries) = (Vec::<Measured>::new(), Vec::new());
         let mut counted = spending::Counted::default();
         for chain in chains(store, transcript::all(claude_dir).into_iter().filter(is_recent).collect()) {
@@ -110,6 +141,8 @@ impl History {
             for (index, path) in chain.iter().enumerate() {
                 let replies = spending::replies(path, &mut counted);
                 let Some(first) = replies.first() else { continue };
+                let tariffs = this.pricing.add_session(&replies);
+                let work = work.get_or_insert_with(|| Work { base: first.context as f64, steps: Vec::new() });
                 // A fork goes on where its original stopped, with no reset.
                 reset.take_if(|_| counted.was_copy);
                 let is_old = |file: &PathBuf| known.contains(file) || file.starts_with(store.requests_dir());
@@ -118,8 +151,14 @@ impl History {
                 };
                 let start = if reset.is_some() { replies.iter().take_while(rereads).count() } else { 0 };
                 if let Some(measured) = reset.take() {
-                    let reading_tokens = replies[start.min(replies.len() - 1)].context.saturating_sub(first.context);
-                    resets.push(Measured { reading_replies: start, reading_tokens, ..measured });
+                    // A preloaded handoff is part of the first request already, so the chain's start is the measure.
+                    let empty = first.context.min(work.base as u64);
+                    let reading_tokens = replies[start.min(replies.len() - 1)].context.saturating_sub(empty);
+                    let reads_handoff = |reply: &&spending::Reply| {
+                        reply.reads.iter().all(|file| file.starts_with(store.requests_dir()))
+                    };
+                    let handoff_replies = replies[..start].iter().filter(reads_handoff).count();
+                    resets.push(Measured { reading_replies: start, reading_tokens, handoff_replies, ..measured });
                 }
                 let writes_checkpoint =
                     |reply: &spending::Reply| reply.writes.iter().any(|file| file.starts_with(store.inbox_dir()));
@@ -138,26 +177,24 @@ impl History {
                         .filter(|_| replies.get(end).is_some_and(|reply| !reply.was_asked))
                         .map_or(0, |back| back + 1),
                     checkpoint_replies: replies.len() - end,
-                    checkpoint_output: replies[end..].iter().map(|reply| reply.output).sum(),
+                    checkpoint_output: replies[end..]
+                        .iter()
+                        .map(|reply| reply.billed.output)
+                        .fold(0, u64::saturating_add),
                     checkpoint_growth: replies
                         .get(end)
                         .zip(replies.last())
                         .map_or(0, |(first, last)| last.context.saturating_sub(first.context)),
                     ..Measured::default()
                 });
-                let work = work.get_or_insert_with(|| Work { base: first.context as f64, steps: Vec::new() });
-                for (reply, next) in
-                    replies.iter().zip(replies.iter().skip(1).map(Some).chain([None])).take(end).skip(start)
-                {
-                    let growth = next
+                for (at, (reply, tariff)) in replies.iter().zip(tariffs).enumerate().take(end).skip(start) {
+                    let growth = replies
+                        .get(at + 1)
                         .filter(|next| next.after_compaction.is_none())
                         .map(|next| next.context as f64 - reply.context as f64);
                     let gap = reply.at.zip(last_at).map_or(Duration::ZERO, |(now, before)| now.since(before));
-                    work.steps.push(Step {
-                        growth: growth.unwrap_or(reply.output as f64),
-                        output: reply.output as f64,
-                        gap,
-                    });
+                    let output = reply.billed.output as f64;
+                    work.steps.push(Step { growth: growth.unwrap_or(output), output, gap, tariff });
                     last_at = reply.at;
                     summaries.extend(reply.after_compaction);
                 }
@@ -167,18 +204,19 @@ impl History {
             }
             this.works.extend(work);
         }
-        let of_resets = |part: fn(&Measured) -> f64, assumed| mean(resets.iter().map(part)).unwrap_or(assumed);
+        let of_resets = |part: fn(&Measured) -> f64, otherwise| mean(resets.iter().map(part)).unwrap_or(otherwise);
         this.compacted_at = summaries.iter().filter_map(|(before, _)| Some(before.as_ref()?.0)).max();
         this.overhead = Overhead {
             measured_resets: resets.len(),
-            replies_after_ask: of_resets(|reset| reset.after_ask as f64, ASSUMED.replies_after_ask),
-            checkpoint_replies: of_resets(|reset| reset.checkpoint_replies as f64, ASSUMED.checkpoint_replies),
-            checkpoint_output: of_resets(|reset| reset.checkpoint_output as f64, ASSUMED.checkpoint_output),
-            checkpoint_growth: of_resets(|reset| reset.checkpoint_growth as f64, ASSUMED.checkpoint_growth),
-            reading_replies: of_resets(|reset| reset.reading_replies as f64, ASSUMED.reading_replies),
-            reading_tokens: of_resets(|reset| reset.reading_tokens as f64, ASSUMED.reading_tokens),
+            replies_after_ask: of_resets(|reset| reset.after_ask as f64, assumed.replies_after_ask),
+            checkpoint_replies: of_resets(|reset| reset.checkpoint_replies as f64, assumed.checkpoint_replies),
+            checkpoint_output: of_resets(|reset| reset.checkpoint_output as f64, assumed.checkpoint_output),
+            checkpoint_growth: of_resets(|reset| reset.checkpoint_growth as f64, assumed.checkpoint_growth),
+            reading_replies: of_resets(|reset| reset.reading_replies as f64, assumed.reading_replies),
+            reading_tokens: of_resets(|reset| reset.reading_tokens as f64, assumed.reading_tokens),
+            handoff_replies: of_resets(|reset| reset.handoff_replies as f64, assumed.handoff_replies),
             summary_tokens: mean(summaries.iter().filter_map(|(_, after)| Some(after.as_ref()?.0 as f64)))
-                .unwrap_or(ASSUMED.summary_tokens),
+                .unwrap_or(assumed.summary_tokens),
         };
         this
     }

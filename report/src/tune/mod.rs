@@ -3,6 +3,8 @@
 
 mod history;
 mod replay;
+mod tariff;
 
-pub use history::{History, Overhead};
-pub use replay::{Bill, CACHE_LIFETIME, CACHE_READ, CACHE_WRITE, OUTPUT, Policy};
+pub use history::{HandoffRoute, History, Overhead};
+pub use replay::{Bill, Policy};
+pub use tariff::{CacheUse, ModelUse, PerMillion, Pricing};
