@@ -69,6 +69,15 @@ impl Output {
         let _ = writeln!(stdout);
     }
 
+    /// Says what a command is about to do. Under `--json` that goes to standard error.
+    pub fn announce(self, text: &str) {
+        if self.json {
+            let _ = write!(anstream::stderr(), "{text}");
+        } else {
+            say(text);
+        }
+    }
+
     pub fn refuse(self, error: &Error) -> Exit {
         #[derive(Serialize)]
         struct Refusal<'a> {

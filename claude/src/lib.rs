@@ -20,5 +20,6 @@ pub mod stream;
 pub mod successor;
 pub mod task_list;
 pub mod tool;
+pub mod traces;
 pub mod transcript;
 pub mod version;

@@ -36,6 +36,11 @@ impl Version {
         self >= Self::WITH_MODS
     }
 
+    /// Whether it has the setting `blockWritesOutsideWorkingDirectories`.
+    pub fn can_confine_writes(self) -> bool {
+        self >= Self::WITH_MODS
+    }
+
     /// Registering an event that Claude Code does not know holds up its start with a dialog.
     pub fn knows(self, event: &Event) -> bool {
         match event {

@@ -6,8 +6,8 @@ pub const IS_WINDOWS: bool = cfg!(windows);
 pub use crate::info::{Process, StartedWith};
 pub use crate::outcomes::{ExchangeError, Finished, MAX_OUTPUT, RunError};
 pub use crate::platform::child::{
-    become_process, begin, command, detach, exit_code, exit_status, outlive_interrupts, pass_signals_to,
-    spawn_dependent, terminate,
+    become_process, begin, command, detach, exit_code, exit_status, kill, on_interrupt, outlive_interrupts,
+    pass_signals_to, spawn_dependent, terminate,
 };
 pub use crate::platform::desktop::{
     close_tab, keeping_focus, may_run_under, open_console, reads_from, share_console, tab_of, terminal_number,

@@ -48,6 +48,7 @@ mod tasks;
 mod team;
 mod torn;
 mod transcript;
+mod trial;
 mod tune;
 mod typing;
 mod users_files;

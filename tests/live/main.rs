@@ -29,11 +29,13 @@ mod overtaken;
 #[cfg(target_os = "linux")]
 mod packages;
 mod patience;
+mod prices;
 mod restarting;
 mod settings;
 mod successor;
 mod team;
 mod teammates;
+mod trial;
 mod typing;
 mod upgrade;
 mod windows;

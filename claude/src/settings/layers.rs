@@ -133,6 +133,12 @@ impl Layers {
         self.all.iter().any(|layer| layer.values.permissions.allow.iter().any(|allowed| allowed == rule))
     }
 
+    /// An allow rule for writing files, whichever files it covers.
+    pub fn rule_allowing_writes(&self) -> Option<&String> {
+        let mut rules = self.all.iter().flat_map(|layer| &layer.values.permissions.allow);
+        rules.find(|rule| matches!(rule.split('(').next(), Some("Write" | "Edit" | "*")))
+    }
+
     pub(super) fn managed(&self) -> impl Iterator<Item = &Layer> {
         self.all.iter().filter(|layer| layer.rank == Rank::Managed)
     }

@@ -24,6 +24,16 @@ pub enum Cutoff {
     Stranded(String),
 }
 
+/// Why a result is an error.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Failure {
+    Turns,
+    Budget,
+    /// With Claude Code's words for it.
+    Api(String),
+    Other(String),
+}
+
 impl RunResult {
     fn field(&self, name: &str) -> &Value {
         self.0.get(name).unwrap_or(&Value::Null)
@@ -35,6 +45,17 @@ impl RunResult {
 
     pub fn is_api_error(&self) -> bool {
         self.is_error() && *self.field("subtype") == "success"
+    }
+
+    /// `None` for a success.
+    pub fn failure(&self) -> Option<Failure> {
+        let said = |value: &Value| value.as_str().unwrap_or("Claude Code gave no reason").to_owned();
+        self.is_error().then(|| match self.field("subtype").as_str() {
+            Some("error_max_turns") => Failure::Turns,
+            Some("error_max_budget_usd") => Failure::Budget,
+            Some("success") => Failure::Api(said(self.field("result"))),
+            _ => Failure::Other(said(&self.field("errors")[0])),
+        })
     }
 
     /// A command such as `/clear` has a result too.

@@ -32,6 +32,11 @@ pub enum Check {
     Backends,
     Limit,
     Sessions,
+    // The rest are those of `--live`.
+    Run,
+    Reset,
+    Rule,
+    Fact,
 }
 
 impl fmt::Display for Check {

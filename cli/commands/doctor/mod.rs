@@ -2,6 +2,7 @@ mod checks;
 mod examination;
 mod finding;
 mod installation;
+mod live;
 mod sessions;
 
 use std::path::Path;
@@ -19,9 +20,19 @@ use crate::output::Exit;
 
 /// Check everything that a reset needs. Exits 3 if resets cannot work
 #[derive(Args)]
+#[command(after_help = "Examples:\n  ctxswitch doctor\n  ctxswitch doctor --live --model sonnet --max-usd 0.50")]
 pub struct Doctor {
     #[command(flatten)]
     project: ProjectArg,
+    /// Instead, take your own Claude Code and account through one small reset in a temporary folder. It costs money, and
+    /// exits 4 if the trial fails
+    #[arg(long)]
+    live: bool,
+    /// The model for that trial [default: your usual one]
+    #[arg(long, requires = "live", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    model: Option<String>,
+    #[command(flatten)]
+    caps: live::Caps,
 }
 
 /// Only what is wrong.
@@ -50,6 +61,10 @@ impl Doctor {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let project = self.project.resolve()?;
         let context = globals.context_for(&project);
+        if self.live {
+            // A mistake in the config could be in the wrapper that confines Claude Code.
+            return live::run(&context.checked()?, self.model.as_deref(), self.caps, globals.output);
+        }
         ctxswitch_supervisor::replace_lost_supervisors(&context.store);
         let findings = checks::all(&context, &project, Version::installed());
         globals

@@ -28,9 +28,17 @@ pub fn spawn_dependent(command: &mut Command) -> io::Result<Child> {
     command.spawn()
 }
 
+const ENDING_SIGNALS: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+
+/// From now on, a signal that would end this process only calls `noticed`.
+pub fn on_interrupt(noticed: impl Fn() + Send + 'static) -> io::Result<()> {
+    let mut signals = Signals::new(ENDING_SIGNALS)?;
+    std::thread::Builder::new().spawn(move || signals.forever().for_each(|_| noticed())).map(drop)
+}
+
 /// From now on, a signal that would end this process goes to `child` instead. `noticed` is called first.
 pub fn pass_signals_to(child: SeatId, noticed: impl Fn() + Send + 'static) -> io::Result<()> {
-    let (mut signals, pid) = (Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?, system_pid(child.pid)?);
+    let (mut signals, pid) = (Signals::new(ENDING_SIGNALS)?, system_pid(child.pid)?);
     let pass_on = move || {
         for signal in signals.forever().filter_map(Signal::from_named_raw) {
             noticed();
@@ -51,6 +59,11 @@ fn system_pid(pid: Pid) -> io::Result<rustix::process::Pid> {
 
 pub fn terminate(pid: Pid) -> io::Result<()> {
     Ok(rustix::process::kill_process(system_pid(pid)?, Signal::TERM)?)
+}
+
+/// For a process that [`terminate`] has not ended.
+pub fn kill(pid: Pid) -> io::Result<()> {
+    Ok(rustix::process::kill_process(system_pid(pid)?, Signal::KILL)?)
 }
 
 /// Starts `command` as nobody's child, in a session of its own.

@@ -89,7 +89,8 @@ fn spawn_in_job(command: &mut Command) -> io::Result<Child> {
     Ok(child)
 }
 
-fn on_interrupt(noticed: impl Fn() + Send + 'static) -> io::Result<()> {
+/// From now on, Ctrl-C only calls `noticed`.
+pub fn on_interrupt(noticed: impl Fn() + Send + 'static) -> io::Result<()> {
     static NOTICED: Mutex<Option<Box<dyn Fn() + Send>>> = Mutex::new(None);
     extern "system" fn handle(_: u32) -> i32 {
         NOTICED.lock().iter().flat_map(|noticed| noticed.iter()).for_each(|noticed| noticed());
@@ -123,6 +124,11 @@ pub(super) fn end(process: &OwnedHandle, code: u32) -> io::Result<()> {
 pub fn terminate(pid: Pid) -> io::Result<()> {
     let process = system::open(pid, PROCESS_TERMINATE)?;
     console::tidying_up_after(pid, || end(&process, 143))
+}
+
+/// No process can ignore [`terminate`] here.
+pub fn kill(pid: Pid) -> io::Result<()> {
+    terminate(pid)
 }
 
 pub fn exit_code(status: ExitStatus) -> u8 {
