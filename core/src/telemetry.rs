@@ -110,8 +110,8 @@ pub struct Telemetry {
     pub dialog: bool,
     /// Claude Code's own word, if it could be read.
     pub activity: Option<Activity>,
-    /// Whether Claude Code names another session than the hooks do. `activity` is then `Busy`, whatever it says.
-    pub is_being_replaced: bool,
+    /// Whether hooks of the last turn, or of the session's start, can still be running.
+    pub may_run_hooks: bool,
     /// The request whose bootstrap this session has received.
     pub bootstrapped: Option<RequestId>,
     /// The latest request that was made for this process.
@@ -138,7 +138,7 @@ impl Telemetry {
             shells: Vec::new(),
             dialog: false,
             activity: None,
-            is_being_replaced: false,
+            may_run_hooks: false,
             bootstrapped: None,
             latest_request: None,
             input_unknown: None,

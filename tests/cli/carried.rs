@@ -77,7 +77,8 @@ fn decisions_and_dead_ends_are_carried_without_repeats_until_they_are_retired() 
     let text = reset_with(&world, &mut session, json!({"retire": ["D2"]}));
     assert!(
         text.ends_with(
-            "first:\n| D4 decision: No async\n| D3 dead end: nom loses columns\n| D1 decision: Use SQLite\n"
+            "first:\n| D4 decision: No async\n| D3 dead end: nom loses columns\n| D1 decision: Use SQLite\n\
+             Retired as no longer true, and so left out: D2.\n"
         ),
         "{text}"
     );

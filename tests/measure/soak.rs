@@ -84,13 +84,14 @@ pub fn live() {
         let (clears, stray_keystrokes) = live.api.heard(|all| {
             let openings: Vec<_> =
                 all.iter().filter(|heard| heard.replies == 0 && !heard.is_subagents()).skip(1).collect();
-            let is_stray = |heard: &&Conversation| {
-                heard.replies > 0 && (heard.news.contains("/clear") || heard.news.contains("[ctxswitch 1"))
+            let bootstraps = |heard: &Conversation| {
+                heard.news.matches("] Read all of").count() + heard.news.matches("] Your handoff is above").count()
             };
+            let is_stray =
+                |heard: &&Conversation| heard.replies > 0 && (heard.news.contains("/clear") || bootstraps(heard) > 0);
             (
                 openings.len(),
-                all.iter().filter(is_stray).count()
-                    + openings.iter().filter(|heard| heard.news.matches("[ctxswitch 1").count() != 1).count(),
+                all.iter().filter(is_stray).count() + openings.iter().filter(|heard| bootstraps(heard) != 1).count(),
             )
         });
         live.terminal.run(&["kill-server"]);

@@ -142,7 +142,9 @@ impl World {
         self.claude.mod_moves += u32::from(hook.is_some());
         // A typed prompt fires its hook when it is queued. Anything else does when its turn comes.
         let joins_turn = self.claude.in_turn && hook == Some((Sender::User, PromptKind::Other));
-        let passes_for_opening = joins_turn && (self.claude.hooked_turn != self.claude.turn || self.ledger.is_blind);
+        let is_torn = self.disk.seats.last().is_some_and(|file| file.is_torn);
+        let passes_for_opening =
+            joins_turn && (self.claude.hooked_turn != self.claude.turn || self.ledger.is_blind || is_torn);
         // One that waits behind a clear fires it again in the next session.
         let is_behind_clear = self.has_clear_queued();
         if let Some((sender, kind)) =

@@ -442,6 +442,7 @@ impl Job for SimJob<'_, '_> {
         let mut inputs =
             claude.heard_at.filter(|at| *at >= since).into_iter().chain(claude.queue.iter().map(|queued| queued.at));
         seen.unseen_input = inputs.any(|at| is_written(&at)).then_some(Sender::User);
+        seen.may_run_hooks &= claude.busy;
         seen.queued_clear = world.queued_clear_as_seen().filter(|_| clear_entered);
         match world.setup.broken {
             Some(Guard::LaterInput) => (seen.counts, seen.unseen_input) = (request.snapshot.counts, None),

@@ -115,6 +115,8 @@ pub struct TranscriptInputs {
     dequeued: Vec<(Position, String)>,
     /// The file's length after the latest Esc.
     interrupted_at: Option<u64>,
+    /// The row that closes the latest turn, once all its hooks have returned.
+    closed_at: Option<Position>,
     /// `None` if no goal was ever set here; else the one that is still active, if any.
     pub goal: Option<Option<String>>,
     /// The skills that were loaded, oldest first.
@@ -142,6 +144,7 @@ impl TranscriptInputs {
             clears: Vec::new(),
             dequeued: Vec::new(),
             interrupted_at: None,
+            closed_at: None,
             goal: None,
             skills: Vec::new(),
             todos: None,
@@ -167,8 +170,15 @@ impl TranscriptInputs {
 
     /// Reads what has been added.
     pub fn refresh(&mut self) {
-        let markers =
-            ["\"user\"", "\"assistant\"", "\"queue-operation\"", "\"queued_command\"", "\"goal_status\"", BLOCKED];
+        let markers = [
+            "\"user\"",
+            "\"assistant\"",
+            "\"queue-operation\"",
+            "\"queued_command\"",
+            "\"goal_status\"",
+            "\"turn_duration\"",
+            BLOCKED,
+        ];
         self.offset = lines::forwards(&self.path.clone(), self.offset, |line, length| {
             self.has_rows |= line.starts_with(b"{");
             Row::parse(line, &markers).into_iter().for_each(|row| self.add(row, length - line.len() as u64..length));
@@ -225,6 +235,11 @@ impl TranscriptInputs {
     /// Whether the user has pressed Esc since `point`. Some versions fire no hook for that.
     pub fn is_interrupted_after(&self, point: Position) -> bool {
         self.interrupted_at.is_some_and(|length| length > point.length)
+    }
+
+    /// Whether a turn's last hook has returned since `point`.
+    pub fn has_closed_turn_after(&self, point: Position) -> bool {
+        self.closed_at.is_some_and(|closed| closed.is_after(point))
     }
 
     pub fn path(&self) -> &Path {
@@ -312,6 +327,7 @@ impl TranscriptInputs {
             (Kind::Attachment, "goal_status") => {
                 self.goal = Some(row.attachment.condition.filter(|_| !row.attachment.met).map(|condition| condition.0));
             }
+            (Kind::System, _) if row.subtype == Some("turn_duration") => self.closed_at = Some(position),
             (Kind::System, _) => {
                 let Some(notice) = text_of(row.content).filter(|notice| notice.starts_with(BLOCKED)) else { return };
                 let text = notice.split_once("\nOriginal prompt: ").map(|(_, text)| text.into());

@@ -8,9 +8,13 @@ use serde::Deserialize;
 
 use super::rewind::Rewound;
 use super::row::{Row, text_of};
-use super::{MAX_SEARCH, lines};
+use super::{inputs, lines};
+
 use crate::lossy::{Text, field};
 use crate::tool;
+
+/// A command that lies further back than this is no news.
+const MAX_SEARCH: u64 = 16 << 20;
 
 #[derive(Deserialize)]
 struct Input {
@@ -19,7 +23,7 @@ struct Input {
 
 /// Commands that only ran ctxswitch do not count, and nor do those that `/rewind` has removed.
 pub fn last_command(path: &Path) -> Option<LastCommand> {
-    let length = super::length(path);
+    let length = inputs::length(path);
     let floor = length.saturating_sub(MAX_SEARCH);
     let (mut lines, rewound) =
         (lines::Backwards::new(std::fs::File::open(path).ok()?, length, floor), Rewound::find(path, floor));

@@ -77,10 +77,7 @@ pub fn without_agents(seen: &Telemetry, carried: &[String]) -> Option<Telemetry>
 
 /// Whether Claude Code is busy with no turn, tool or agent to account for it. Then it is running hooks.
 pub fn is_in_hooks(seen: &Telemetry) -> bool {
-    seen.activity == Some(Activity::Busy)
-        && seen.turn != Turn::Running
-        && seen.workers.is_empty()
-        && !seen.is_being_replaced
+    seen.activity == Some(Activity::Busy) && seen.turn != Turn::Running && seen.workers.is_empty() && seen.may_run_hooks
 }
 
 /// Whether the session has stayed exactly as the checkpoint describes it, and is at rest.

@@ -301,8 +301,8 @@ impl Seat {
         let mut seen = self.telemetry();
         (seen.as_of, seen.activity) = (now, Some(activity));
         // While the two disagree, a session is being replaced, and no agent or retry is the excuse for its being busy.
-        seen.is_being_replaced = *running != self.session.id;
-        if seen.is_being_replaced {
+        seen.may_run_hooks = *running == self.session.id;
+        if *running != self.session.id {
             (seen.activity, seen.workers, seen.is_retrying) = (Some(Activity::Busy), Vec::new(), false);
         }
         seen

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::asking::{TURN_GRACE, has_moved_on};
 use super::signals::{Effect, Message, PromptKind, Seen, SendResult, Step};
 use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
-use crate::Activity;
+
 use crate::checkpoint::Status;
 use crate::reset::Cause;
 use crate::seat::AskReason;
+use crate::{Activity, Turn};
 
 const MAX_SENDS: u8 = 3;
 const MAX_NUDGES: u8 = 3;
@@ -74,7 +75,8 @@ impl Watcher {
 
     pub(super) fn withdraw(&mut self, errand: Errand, step: &Step<'_>) {
         if self.owed().is_some_and(|owed| owed.errand == errand) {
-            self.run = RunState::Idle;
+            // The user's own prompt may have come first.
+            self.run = if step.seen.session.turn == Turn::Running { RunState::Working } else { RunState::Idle };
             self.outage.is_some().then(|| self.await_retry(step));
         } else if let RunState::Owed(owed) = &mut self.run {
             // No command waits to say what becomes of this line.

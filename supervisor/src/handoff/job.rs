@@ -76,6 +76,7 @@ impl Job for RequestJob<'_> {
         if inputs.is_interrupted_after(since) {
             seen.turn = Turn::Interrupted;
         }
+        seen.may_run_hooks &= !inputs.has_closed_turn_after(since);
         seen.queued_clear = inputs.clear_queued_after(since.length);
         // A `/handoff` that has been acted on is no reason to cancel. In the queue it has no text.
         let (spent, mut in_queue) = (seat.session.handoff_spent, seat.session.handoff_spent);

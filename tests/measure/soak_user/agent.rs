@@ -37,11 +37,7 @@ pub fn numbers(text: &str, prefix: &str) -> BTreeSet<usize> {
 
 /// The handoff that this session was told of.
 pub fn handoff_path(heard: &Conversation) -> Option<&str> {
-    between(&heard.told, "The handoff is ", " - read all of it").or(between(
-        &heard.told,
-        "] Read all of ",
-        " and continue the task.",
-    ))
+    between(&heard.told, "The handoff is ", " - ").or(between(&heard.told, "] Read all of ", " and continue the task."))
 }
 
 #[derive(Clone)]
