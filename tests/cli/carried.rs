@@ -141,7 +141,9 @@ fn open_items_skills_and_the_commit_of_each_prompt_are_in_the_handoff() {
     session.prompt(PROMPT).unwrap();
     let first = session.sh("git rev-parse HEAD").out;
     session.sh(&commit("Port the lexer")).ok();
-    session.prompt("From now on, test first").unwrap();
+    session.fire("UserPromptSubmit", json!({"prompt": "From now on, test first"})).unwrap();
+    let queued = json!({"type": "queued_command", "prompt": "From now on, test first", "origin": {"kind": "human"}});
+    world.transcribe(&session, [json!({"type": "attachment", "attachment": queued})]);
     let second = session.sh("git rev-parse HEAD").out;
     for (number, status) in [(1, "completed"), (2, "in_progress")] {
         let item = json!({"subject": format!("Step {number}"), "status": status});
