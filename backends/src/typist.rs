@@ -65,6 +65,7 @@ impl Look {
         match self.input {
             InputBox::Empty => None,
             InputBox::Draft(_) => Some(Obstacle::Draft),
+            InputBox::LimitMenu => Some(Obstacle::Dialog),
             InputBox::Unknown => Some(Obstacle::UnknownLayout),
         }
     }
@@ -347,6 +348,16 @@ impl<M: Multiplexer + ?Sized> Backend for Typist<'_, M> {
             self.take_back(&command, deadline);
         }
         delivery
+    }
+
+    fn close_limit_menu(&mut self, budget: Duration) -> Delivery {
+        let deadline = self.clock.steady() + budget;
+        match self.look(deadline) {
+            Ok(Look { input: InputBox::LimitMenu, obstacle: None | Some(Obstacle::Dialog), view }) => {
+                self.multiplexer.escape(&view, self.left(deadline))
+            }
+            _ => Delivery::Refused("the pane does not show that menu, or the user is at it".into()),
+        }
     }
 
     fn notify(&mut self, message: &Line, budget: Duration) {

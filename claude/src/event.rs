@@ -171,6 +171,7 @@ pub struct Payload<'a> {
     error_details: Option<&'a RawValue>,
     file_path: Option<&'a RawValue>,
     notification_type: Option<&'a RawValue>,
+    message: Option<&'a RawValue>,
     reason: Option<&'a RawValue>,
     trigger: Option<&'a RawValue>,
     load_reason: Option<&'a RawValue>,
@@ -208,8 +209,12 @@ struct Cron {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notification {
+    #[serde(alias = "worker_permission_prompt", alias = "elicitation_dialog", alias = "elicitation_url_dialog")]
     PermissionPrompt,
     AgentNeedsInput,
+    /// Claude Code has given up its wait for a usage limit, or wants Enter before it goes on.
+    #[serde(alias = "quota_auto_resume_stale")]
+    QuotaAutoResumeDisabled,
     #[serde(other)]
     Other,
 }
@@ -288,6 +293,11 @@ impl<'a> Payload<'a> {
         field(self.notification_type)
     }
 
+    /// The words of a notification.
+    pub fn message(&self) -> Option<String> {
+        text(self.message)
+    }
+
     pub fn tool(&self) -> ToolCall<'a> {
         ToolCall {
             tool_name: text(self.tool_name).unwrap_or_default(),
@@ -352,6 +362,11 @@ impl<'a> Payload<'a> {
             Event::UserPromptSubmit => Fact::Input(sender(&self.prompt().unwrap_or_default())),
             Event::PreToolUse => Fact::ToolBegan(call(&self.tool())),
             Event::PermissionRequest => Fact::Dialog,
+            Event::Notification => match self.notification() {
+                Some(Notification::PermissionPrompt | Notification::AgentNeedsInput) => Fact::DialogAnnounced,
+                Some(Notification::QuotaAutoResumeDisabled) => Fact::LimitWaitDropped,
+                Some(Notification::Other) | None => Fact::Other,
+            },
             Event::PostToolUse => self.tool().worker_fact().unwrap_or(Fact::Other),
             Event::PostToolBatch => Fact::BatchEnded(self.tool_calls.iter().flatten().map(call).collect()),
             Event::Stop => Fact::Stopped(self.stop()),
@@ -407,6 +422,7 @@ impl<'a> Payload<'a> {
         let agent = |task: Task| (task.id, task.agent_type.unwrap_or(task.kind));
         Stop {
             workers: listed.then(|| agents.into_iter().map(agent).collect()),
+            has_teammates: shells.iter().any(|task| task.kind == "teammate"),
             shells: shells.into_iter().map(|task| task.id).collect(),
             schedules: self.crons().iter().map(|cron| Sha256::of(cron.prompt.0.trim())).collect(),
         }

@@ -7,6 +7,7 @@ mod failure;
 pub mod filter;
 pub mod keybindings;
 mod lossy;
+pub mod option_files;
 pub mod options;
 pub mod price;
 pub mod process;

@@ -80,6 +80,13 @@ fn play(lines: &[&str]) -> vt100::Parser {
     terminal
 }
 
+/// Only what is below the last rule counts, since the conversation above it can quote anything.
+fn shows_limit_menu(rows: &[Row<'_>]) -> bool {
+    let Some(rule) = rows.iter().rposition(|row| row.text.starts_with(['─', '▔'])) else { return false };
+    let mut texts = rows[rule + 1..].iter().map(|row| row.text.trim()).filter(|text| !text.is_empty());
+    texts.next() == Some("What do you want to do?") && texts.any(|text| text.contains("wait for limit to reset"))
+}
+
 pub fn is_trust_dialog(capture: &str) -> bool {
     let text = play(&capture.lines().take(MAX_ROWS).collect::<Vec<_>>()).screen().contents();
     text.contains("trust this folder") || text.contains("Do you trust the files")
@@ -108,7 +115,8 @@ pub fn read(capture: &str, cursor: Option<Cursor>) -> Screen {
     };
     let rows: Vec<Row<'_>> = (0..lines.len() as u16).map(row).collect();
     let Some((top, bottom)) = find_box(&rows) else {
-        return cursor.and_then(|cursor| flat_prompt(&rows, cursor)).unwrap_or(unknown);
+        let menu = shows_limit_menu(&rows).then_some(Screen { input: InputBox::LimitMenu, hint: None });
+        return cursor.and_then(|cursor| flat_prompt(&rows, cursor)).or(menu).unwrap_or(unknown);
     };
     let (inside, below) = (&rows[top + 1..bottom], &rows[bottom + 1..]);
 

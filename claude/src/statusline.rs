@@ -1,6 +1,9 @@
 //! The status line's input.
 
-use ctxswitch_rules::SessionId;
+use std::collections::BTreeMap;
+
+use ctxswitch_rules::budget::{Percent, QuotaWindow};
+use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_rules::limit::Tokens;
 use serde::Deserialize;
 
@@ -12,6 +15,15 @@ pub struct StatusInput {
     #[serde(default)]
     context_window: Window,
     cost: Option<Cost>,
+    /// A window of a shape that we do not know must not hide the rest.
+    rate_limits: Option<BTreeMap<String, serde_json::Value>>,
+}
+
+#[derive(Deserialize)]
+struct RateLimit {
+    used_percentage: Percent,
+    /// In seconds since 1970.
+    resets_at: f64,
 }
 
 #[derive(Debug, Deserialize)]
@@ -30,6 +42,12 @@ impl StatusInput {
     /// A clear sets it back to zero.
     pub fn cost_usd(&self) -> Option<f64> {
         self.cost.as_ref()?.total_cost_usd
+    }
+
+    /// Only a subscription has any.
+    pub fn quota(&self) -> Vec<QuotaWindow> {
+        let limits = self.rate_limits.iter().flatten().flat_map(|(_, limit)| RateLimit::deserialize(limit));
+        limits.map(|it| QuotaWindow { used: it.used_percentage, ends_at: Time::from_millis((it.resets_at * 1e3) as i64) }).collect()
     }
 
     pub fn window(&self) -> Option<Tokens> {

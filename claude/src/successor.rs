@@ -35,7 +35,7 @@ pub fn in_doubt(options: &Options) -> Option<&Flag> {
     options.flags.iter().find(is_it).filter(|_| options.operands.is_empty())
 }
 
-fn is_json(value: &str) -> bool {
+pub(crate) fn is_json(value: &str) -> bool {
     value.trim_start().starts_with('{')
 }
 

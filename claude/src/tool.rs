@@ -106,14 +106,32 @@ impl ToolCall<'_> {
     }
 
     pub(crate) fn call(&self, is_work: bool) -> ToolUse {
-        ToolUse { id: self.tool_use_id.clone(), name: self.tool_name.clone(), is_work, may_linger: self.may_linger() }
+        let (id, name, is_answer) = (self.tool_use_id.clone(), self.tool_name.clone(), self.tool_name == "StructuredOutput");
+        ToolUse { id, name, is_work, may_linger: self.may_linger(), is_answer }
+    }
+
+    /// For a call in a batch: whether the model was given these words in place of a result.
+    pub fn was_answered_with(&self, words: &str) -> bool {
+        self.tool_response.is_some_and(|response| text::head(response.get(), words.len() + 100).contains(words))
+    }
+
+    /// What it does, without what the agent says of it. `None` if it does nothing but talk, wait or keep books.
+    pub(crate) fn deed(&self) -> Option<String> {
+        let mut input: serde_json::Map<String, serde_json::Value> = field(self.tool_input)?;
+        input.retain(|name, _| !matches!(name.as_str(), "description" | "timeout" | "reason" | "prompt"));
+        let is_idle = |line: &str| {
+            let mut programs = line.split([';', '&', '|', '\n']).filter_map(|command| command.split_whitespace().next());
+            !line.contains(['>', '`', '(']) && programs.all(|name| ["echo", "printf", "sleep", "true", ":"].contains(&name))
+        };
+        let is_idle = input.get("command").and_then(|line| line.as_str()).is_some_and(is_idle);
+        (!is_idle && !self.is_bookkeeping()).then(|| format!("{} {}", self.tool_name, serde_json::Value::from(input)))
     }
 
     /// A tool that we do not know may, as a workflow or a schedule does.
     fn may_linger(&self) -> bool {
         let has = |json: Option<&RawValue>, word| json.is_some_and(|json| json.get().contains(word));
         match self.tool_name.as_str() {
-            "Agent" | "Task" => has(self.tool_input, "\"remote\""),
+            "Agent" | "Task" => has(self.tool_input, "\"remote\"") || has(self.tool_input, "\"name\":"),
             // Claude Code moves a slow call to the background, and its result then says so.
             name if name.starts_with("mcp__") => has(self.tool_response, "background"),
             name => !(COMMON.contains(&name) || FOLLOWED.contains(&name)),
@@ -285,4 +303,11 @@ pub fn without_arguments(question: &str) -> &str {
     let is_tool =
         |name: &&str| COMMON.contains(name) || name.starts_with("mcp__") || ["PowerShell", "Monitor"].contains(name);
     question.split_once(": ").map(|(name, _)| name).filter(is_tool).unwrap_or(question)
+}
+
+/// Like [`without_arguments`], with the program of a command.
+pub fn with_program_only(question: &str) -> String {
+    let tool = without_arguments(question);
+    let program = question.strip_prefix("Bash: ").and_then(|line| line.split(' ').next()).filter(|word| !word.contains('='));
+    program.map_or(tool.into(), |program| format!("{tool}: {program} …"))
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use ctxswitch_claude::{process, settings};
 use ctxswitch_native::{Native, bridge};
+use ctxswitch_rules::drive::Command;
 use ctxswitch_rules::place::{Mode, SeatId};
+use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Input;
 use ctxswitch_store::{Seats, Store};
 use ctxswitch_supervisor::{Context, background, now, wake_supervisor};
 use ctxswitch_sys::{clock, os};
@@ -36,11 +39,16 @@ pub fn run(arguments: &[String]) -> Exit {
             .and_then(|seat| now::take_queued(&Context::for_place(&for_handoff, &seat.place), &seat, text));
         taken.map_err(|error| error.in_full())
     };
+    let for_escape = store.clone();
+    let on_escape = move || {
+        let feed = |it: Seat| Context::for_place(&for_escape, &it.place).command(seat, Command::Feed(Input::Escaped));
+        for_escape.seat(seat).and_then(feed).map(|reply| reply.to_user).unwrap_or_default()
+    };
     let version = arguments.first().and_then(|version| version.parse().ok()).unwrap_or(0);
     let (modes, reported) = mpsc::channel();
     std::thread::scope(|scope| {
         let _ = std::thread::Builder::new().spawn_scoped(scope, || follow_mode(&store, seat, reported));
-        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes).map_or(Exit::Failure, |()| Exit::Success)
+        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes, on_escape).map_or(Exit::Failure, |()| Exit::Success)
     })
 }
 

@@ -44,7 +44,7 @@ impl Checkin {
         let project = seat.as_ref().map_or_else(|| args::project(None), |seat| Ok(seat.place.project.clone()))?;
         let context = Context { store: globals.store.clone(), ..globals.context_for(&project) }.checked()?;
         let notice = Notice {
-            is_of_retry: false,
+            is_of_error: false,
             topic: Topic::Checkin,
             status: self.status.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default(),
             detail: text::clip(&self.detail.unwrap_or_default(), 16 << 10).into(),

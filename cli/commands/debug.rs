@@ -43,7 +43,7 @@ impl Debug {
         let state = match screen.input {
             InputBox::Empty => "empty",
             InputBox::Draft(_) => "draft",
-            InputBox::Unknown => "unknown",
+            InputBox::LimitMenu | InputBox::Unknown => "unknown",
         };
         globals.done(&Report { state, obstacle: screen.hint }, |report| report.state.into())
     }

@@ -25,7 +25,7 @@ pub struct Resume {
     /// Say what would be started, and start nothing
     #[arg(long)]
     dry_run: bool,
-    /// Start nothing, and stop listing it
+    /// Start nothing, and stop listing it or its question
     #[arg(long, conflicts_with = "dry_run")]
     dismiss: bool,
     /// Options for Claude Code that could not be stored, or that are to change
@@ -38,10 +38,11 @@ impl Resume {
         let store = &globals.store;
         let cut_at = |chain: &Chain| drive::cut_short(store, chain).map(|cut| cut.at);
         let mut interrupted = store.chains_since(Time::now(), drop)?;
-        interrupted.retain(|chain| cut_at(chain).is_some());
+        let is_meant = |chain: &Chain| cut_at(chain).is_some() || (self.dismiss && chain.awaits_answer());
+        interrupted.retain(|chain| is_meant(chain));
         interrupted.sort_by_cached_key(|chain| cut_at(chain));
         let chosen = match &self.chain {
-            Some(prefix) => vec![chains::named(store, prefix, |chain| cut_at(chain).is_some())?],
+            Some(prefix) => vec![chains::named(store, prefix, is_meant)?],
             None if self.all || interrupted.is_empty() => interrupted,
             None => vec![unique(interrupted, "interrupted chain", "")?],
         };

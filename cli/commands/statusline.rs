@@ -8,7 +8,9 @@ use ctxswitch_claude::statusline::StatusInput;
 use ctxswitch_rules::chain::{Chain, State};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::text;
+use ctxswitch_native::Native;
+use ctxswitch_rules::drive::Wait;
+use ctxswitch_rules::{Time, text};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_supervisor::Context;
 use ctxswitch_supervisor::summary::{self, Cost};
@@ -41,6 +43,11 @@ fn own_line(store: &Store, seat: &Seat) -> String {
     let standing = chain.standing(Some(&live), None, || None);
     let state = match standing.state {
         _ if live.hold().is_some() => live.hold().map(|hold| format!("reset waits: {}", text::one_line(&hold))),
+        _ if live.goes_on_in.is_some() => {
+            let wait = if seat.watcher.awaited_quota().is_some() { Wait::Quota } else { Wait::Retry };
+            // The mod shows it by itself.
+            live.goes_on_in.filter(|_| !Native::new(store, seat.id).seems_loaded()).map(|left| summary::about_wait(wait(Time::now() + left), false))
+        }
         Some(State::Asked) => Some("checkpoint asked for".into()),
         Some(State::Paused) => Some("paused".into()),
         Some(State::Idle | State::Working) if standing.attention.is_some() => Some("see ctxswitch status".into()),

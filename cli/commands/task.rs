@@ -57,6 +57,8 @@ enum Action {
         #[arg(long, value_name = "WORD", value_parser = ctxswitch_tasks::known_status)]
         status: Option<&'static str>,
     },
+    /// Have a session try a task again that was set aside
+    Retry { id: String },
     /// List every task, and who holds it
     Status,
     /// Count the tasks, and show how many each chain has finished and in what time
@@ -186,6 +188,13 @@ impl Task {
                     None => globals
                         .done(&json!({"released": released}), |_| format!("Released {} claim(s).", released.len())),
                 }
+            }
+            Action::Retry { id } => {
+                let session = ctxswitch_supervisor::retry_task(&globals.store_for(project), &board, &id)?.map(|seat| seat.session.id);
+                globals.done(&json!({"task": id, "session_id": session}), |_| match &session {
+                    Some(session) => format!("Session {:.8} has {id} again, and is told to go on.", session.as_str()),
+                    None => format!("{id} is open again. No session here has `keep_going`, so tell one to do it."),
+                })
             }
             Action::Status if answers_as_theirs => report(&task_answers::Status::of(&board)?),
             Action::Status => {

@@ -30,6 +30,8 @@ pub struct Config {
     pub retry: RetryPolicy,
     pub revive: bool,
     pub budget: Budget,
+    /// How long a dialog waits before its call is denied. `None` is `off`.
+    pub deny_after: Option<Duration>,
     pub reset: Policy,
     pub strategy: Strategy,
     pub new_session: NewSession,
@@ -156,7 +158,8 @@ impl Default for Config {
             hard_limit: None,
             retry: RetryPolicy { enabled: true, first_wait: Duration::from_secs(20), give_up: DAY / 2 },
             revive: false,
-            budget: Budget { usd: None, time: None, resets: None, no_progress: Some(8) },
+            budget: Budget { usd: None, time: None, resets: None, no_progress: Some(8), quota: None },
+            deny_after: None,
             reset: Policy::default(),
             strategy: Strategy::InPlace,
             new_session: NewSession {

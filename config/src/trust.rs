@@ -15,7 +15,7 @@ use toml::de::DeValue;
 pub(crate) fn turns_off(key: &str, value: &DeValue<'_>) -> bool {
     let is_off = value.as_bool() == Some(false) || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("off"));
     is_off
-        && matches!(key, "keep_going.enabled" | "keep_going.fresh" | "retry.enabled" | "revive.enabled" | "limit.hard")
+        && matches!(key, "keep_going.enabled" | "keep_going.fresh" | "retry.enabled" | "revive.enabled" | "limit.hard" | "dialogs.deny_after")
 }
 
 /// These reach beyond any one project.
@@ -30,6 +30,7 @@ pub(crate) fn is_as_tight(new: &Budget, old: &Budget) -> bool {
     }
     is_within(new.usd, old.usd)
         && is_within(new.time, old.time)
+        && is_within(new.quota, old.quota)
         && is_within(new.resets, old.resets)
         && is_within(new.no_progress.filter(|most| *most > 0), old.no_progress)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ctxswitch_claude::filter::{Condition, Matcher};
 use ctxswitch_rules::BackendName;
+use ctxswitch_rules::budget::Percent;
 use ctxswitch_rules::limit::{Limit, LimitSetting, Tokens};
 use ctxswitch_rules::notice::Topic;
 use ctxswitch_rules::reset::{AckBy, Deadline, Evidence, Shells};
@@ -107,6 +108,7 @@ parsed! {
     LimitSetting => "a limit such as \"auto\", \"25%\" or \"250k\"",
     Limit => "a limit such as \"40%\" or \"300k\"",
     Tokens => "a number of tokens such as \"30k\"",
+    Percent => "a share such as \"80%\"",
     String => "a string",
     Matcher => "a string",
     Condition => "a rule such as \"Bash(git *)\"",
@@ -260,7 +262,7 @@ macro_rules! or_off {
     )*};
 }
 
-or_off!(Limit, u32, f64);
+or_off!(Limit, Percent, u32, f64);
 
 /// A budget. A bare number may be meant as hours.
 impl Value for Option<Duration> {

@@ -183,6 +183,11 @@ pub trait Multiplexer {
         }
     }
 
+    /// Presses Esc in the pane of `seen`, if possible only if it has had no input since. The default cannot.
+    fn escape(&self, _seen: &View, _budget: Duration) -> Delivery {
+        Delivery::Refused("this multiplexer cannot press Esc".into())
+    }
+
     /// Drops the note that [`View::pasted`] reports. Best effort.
     fn forget_paste(&self, _pane: &Pane, _budget: Duration) {}
 }
@@ -294,6 +299,11 @@ pub trait Backend {
 
     /// Shows the person what holds a reset back, or with `None` that nothing does any more. Best effort.
     fn show_hold(&mut self, _hold: Option<&Line>, _budget: Duration) {}
+
+    /// Cancels Claude Code's menu for a usage limit, if that and nothing else is open. It never chooses a row.
+    fn close_limit_menu(&mut self, _budget: Duration) -> Delivery {
+        Delivery::Refused("this backend cannot close a menu".into())
+    }
 
     /// Tries to take a clear that was sent out of Claude Code's queue. Only the session's transcript proves that it has.
     fn unqueue_clear(&mut self, _attempt: Attempt<'_>) -> Delivery {

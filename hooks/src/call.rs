@@ -10,4 +10,6 @@ pub struct HookCall<'a> {
     pub payload: &'a Payload<'a>,
     /// The payload exactly as it came.
     pub bytes: &'a [u8],
+    /// Whether it runs from a line that `install` wrote, and so alongside the dialog that it may be about.
+    pub is_installed: bool,
 }

@@ -14,7 +14,7 @@ use ctxswitch_rules::reset::Outcome;
 use ctxswitch_rules::{Time, clock, text};
 use ctxswitch_store::{Storage, Store};
 use ctxswitch_supervisor::summary::{self, Cost, Names, Summary};
-use ctxswitch_supervisor::{Context, git, sessions};
+use ctxswitch_supervisor::{Context, commits, sessions};
 use serde::Serialize;
 
 use crate::events::{Event, EventKind, events};
@@ -132,11 +132,7 @@ impl ChainReport {
                     .map(|lesson| text::one_line(&ctxswitch_supervisor::secrets::masked(&lesson.text))),
             )
         };
-        // What was committed after the chain had stopped is somebody else's.
-        let worked_until = summary.since.filter(|_| summary.phase != Phase::Working).unwrap_or(within.end);
-        let project = &chain.launched.place.project;
-        let commits =
-            chain.first_commit.clone().and_then(|first| git::commits_since(project, first, worked_until, MAX_COMMITS));
+
 
         let (mut events, mut samples, mut tasks_ticked, mut reset_times) =
             (events(&chain, within.start), Vec::new(), Vec::new(), Vec::new());
@@ -165,7 +161,7 @@ impl ChainReport {
             resets: reset_times.len(),
             seconds_working: seconds(|phase| phase == Phase::Working),
             seconds_waiting: seconds(Phase::is_stall),
-            commits: commits.iter().flatten().map(|commit| text::one_line(commit)).collect(),
+            commits: commits::made_by(&chain, MAX_COMMITS).iter().map(|commit| text::one_line(commit)).collect(),
             decisions: lessons(LessonKind::Decision),
             dead_ends: lessons(LessonKind::DeadEnd),
             summary,
@@ -210,9 +206,9 @@ impl Report {
         let (within, seats) = (since..Time::now(), Vec::from_iter(sessions::watched(store)?.flatten()));
         let seat_of = |chain: &Chain| seats.iter().find(|seat| seat.session.id == chain.current);
         let mut chains = store.chains_since(since, drop)?;
-        let is_working = |chain: &Chain| seat_of(chain).is_some() && chain.phase != Phase::Finished;
+        let is_working = |chain: &Chain| seat_of(chain).is_some() && !matches!(chain.phase, Phase::Finished | Phase::Replied);
         chains.retain(|chain| {
-            (chain.began_at.is_some() || chain.resets() > 0) && (chain.active_at() >= Some(since) || is_working(chain))
+            (chain.began_at.is_some() || chain.resets() > 0) && (chain.active_at() >= Some(since) || is_working(chain) || chain.awaits_answer())
         });
         let names = Names::among(chains.iter().map(|chain| &**chain));
         let report = |chain: std::sync::Arc<Chain>| {
@@ -244,7 +240,7 @@ impl Report {
         let cost = match (self.cost.cost_usd, self.cost.cost_is_partial) {
             (None, _) => "The cost is unknown.".into(),
             (Some(usd), is_partial) => format!(
-                "Claude Code's estimate of the cost is {}${:.2}.",
+                "The estimate of the cost is {}${:.2}.",
                 if is_partial { "at least " } else { "" },
                 usd.max(0.01)
             ),

@@ -13,12 +13,41 @@ pub struct Budget {
     pub resets: Option<u32>,
     /// How many resets in a row may change nothing.
     pub no_progress: Option<u32>,
+    /// The share of a subscription's window at which the work waits for that window to end.
+    pub quota: Option<Percent>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Percent(pub f64);
+
+impl std::str::FromStr for Percent {
+    type Err = String;
+
+    /// The sign is needed, since 0.8 could mean either share.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+        let share = number.filter(|share| *share > 0.0 && *share <= 100.0);
+        share.map(Self).ok_or_else(|| format!("expected a share up to 100%, such as \"80%\", not {text:?}"))
+    }
+}
+
+impl std::fmt::Display for Percent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}%", (self.0 * 100.0).round() / 100.0)
+    }
+}
+
+/// One window of a subscription, such as five hours or a week.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct QuotaWindow {
+    pub used: Percent,
+    pub ends_at: Time,
 }
 
 /// What a chain has used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
-    /// Claude Code's own estimate. `None` if it is not known.
+    /// An estimate. `None` if it is not known.
     pub usd: Option<f64>,
     /// Its first prompt.
     pub began_at: Option<Time>,
@@ -48,6 +77,8 @@ pub enum Brake {
     Resets(u32),
     /// So many resets in a row have found the work just as it is now.
     NoProgress(u32),
+    /// The only one that ends by itself.
+    Quota(QuotaWindow),
 }
 
 impl Brake {
@@ -57,10 +88,9 @@ impl Brake {
             Self::Time(most) => format!("the chain has run for its {}", clock::brief(most)),
             Self::Resets(most) => format!("the chain has had all of its resets ({most}), and needs another"),
             Self::NoProgress(streak) => {
-                format!(
-                    "no progress: {streak} resets in a row have had the same commit, files, ticked tasks and next action"
-                )
+                format!("no progress: {streak} resets in a row have changed no file and made no new call")
             }
+            Self::Quota(window) => format!("{} of your subscription's window is used (`budget.quota`)", window.used),
         }
     }
 
@@ -70,6 +100,7 @@ impl Brake {
             Self::Time(_) => "time",
             Self::Resets(_) => "resets",
             Self::NoProgress(_) => return "To go on, send it a prompt".into(),
+            Self::Quota(_) => return "It goes on by itself when that window ends".into(),
         };
         format!("To go on, raise `budget.{key}` in the config and send it a prompt")
     }
@@ -83,14 +114,21 @@ impl std::fmt::Display for Brake {
 
 impl Budget {
     /// `next_reset` is the number of the reset that is due, if one is.
-    pub fn reached(&self, tally: Tally, next_reset: Option<u32>, now: Time) -> Option<Brake> {
+    pub fn reached(&self, tally: Tally, next_reset: Option<u32>, quota: &[QuotaWindow], now: Time) -> Option<Brake> {
+        let is_used_up = |window: &&QuotaWindow| window.ends_at > now && self.quota.is_some_and(|most| window.used >= most);
+        let quota = quota.iter().filter(is_used_up).max_by_key(|window| window.ends_at).copied().map(Brake::Quota);
         let usd = self
             .usd
             .zip(tally.usd)
             .filter(|(most, spent)| spent >= most)
             .map(|(most, spent)| Brake::Usd { spent, most });
         let time = self.time.filter(|most| tally.began_at.is_some_and(|began| now.since(began) >= *most));
-        usd.or(time.map(Brake::Time)).or(self.resets.filter(|most| next_reset > Some(*most)).map(Brake::Resets))
+        usd.or(time.map(Brake::Time)).or(self.resets.filter(|most| next_reset > Some(*most)).map(Brake::Resets)).or(quota)
+    }
+
+    /// Whether it needs figures that only Claude Code or its transcripts have.
+    pub fn needs_metering(&self) -> bool {
+        self.usd.is_some() || self.quota.is_some()
     }
 
     pub fn lacks_progress(&self, streak: u32) -> Option<Brake> {

@@ -19,7 +19,7 @@ pub enum Topic {
     Stall,
     /// An agent's own report.
     Checkin,
-    /// The agent has ended its work.
+    /// The agent has ended its work or its turn. The status says which: `finished` or `replied`.
     Finished,
     Question,
     /// A process has ended in mid-work.
@@ -50,9 +50,9 @@ pub struct Notice {
     /// A dialog, or a `waiting` checkpoint, is a stall, and also goes to a sink that takes only questions.
     #[serde(default)]
     pub awaits_answer: bool,
-    /// Whether it only says that an API error is being retried, which the chain's log has already.
+    /// Whether it is about an API error, which the chain's log has already.
     #[serde(default)]
-    pub is_of_retry: bool,
+    pub is_of_error: bool,
     pub project: PathBuf,
     /// The chain's name, once it has been looked up.
     pub name: Option<String>,
@@ -131,7 +131,7 @@ impl Notice {
             detail: detail.into(),
             needs_user: topic != Topic::Finished,
             awaits_answer: false,
-            is_of_retry: false,
+            is_of_error: false,
             name: None,
             project: project.into(),
             project_name: None,
@@ -179,7 +179,7 @@ impl Notice {
             status: end.outcome.to_string(),
             detail,
             awaits_answer: false,
-            is_of_retry: false,
+            is_of_error: false,
             name: None,
             needs_user: receipt.needs_user(),
             project: request.place.project.clone(),

@@ -1,6 +1,7 @@
 //! What is on record to start a chain's process again, and the permission mode that a later process may have.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,11 @@ use crate::place::Mode;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Restart {
+    /// Claude Code itself, which need not be on the PATH.
+    pub program: Option<PathBuf>,
     pub options: Vec<String>,
+    /// Copies of the files that those name, since a temporary one goes with its process.
+    pub files: Vec<OptionFile>,
     /// Options that it had, and that are not stored.
     pub withheld: Vec<Withheld>,
     /// The names of whatever chose its endpoint and its account.
@@ -26,6 +31,15 @@ pub struct Restart {
     pub keys: Keys,
     /// Claude Code's background service starts such a session again by itself.
     pub is_background: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OptionFile {
+    pub option: String,
+    pub path: PathBuf,
+    pub text: String,
+    /// What the file had, and this copy lacks.
+    pub withheld: Vec<Withheld>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,8 @@ pub enum InputBox {
     /// It may show a placeholder or a suggestion.
     Empty,
     Draft(Draft),
+    /// The menu of a usage limit stands in its place.
+    LimitMenu,
     Unknown,
 }
 

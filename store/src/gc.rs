@@ -78,7 +78,7 @@ impl Store {
             sessions.insert(seat.session.id);
         }
         let chains = self.chain_ids()?.iter().map(|(id, _)| self.chain(id)).collect::<Result<Vec<_>>>()?;
-        for chain in chains.iter().filter(|chain| chain.is_unfinished()) {
+        for chain in chains.iter().filter(|chain| chain.is_unfinished() || chain.awaits_answer()) {
             let claimant = chain.claimant_of(&chain.current).map(|record| &record.request.id);
             requests.extend(claimant.into_iter().chain(chain.creator_of(&chain.current)).cloned());
             live.insert(chain.id.clone());

@@ -89,6 +89,11 @@ impl Store {
         self.root.join(format!("launches/{session}.settings.json"))
     }
 
+    /// Stands in for a file that an option names, and that has gone.
+    pub fn option_copy(&self, session: &SessionId, number: usize) -> PathBuf {
+        self.root.join(format!("launches/{session}.option-{number}.json"))
+    }
+
     /// Stores the checkpoint of a request that is about to be made, and offers that request to a supervisor of this origin.
     pub fn offer(&self, id: &RequestId, checkpoint: &str, to: &Origin) -> io::Result<Hold> {
         let mut offer = Hold(file::lock(&self.run_path(id, OFFER))?);

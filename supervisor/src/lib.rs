@@ -21,5 +21,8 @@ pub use context::{Context, binary};
 pub use hook::{Caller, on_blocked, on_hook};
 pub use notices::{NOTICE_VARIABLE, secrets};
 pub use project::git;
+pub use project::commits;
+pub use project::tasks::retry as retry_task;
+pub use session::dialog::await_answer;
 pub use session::sessions;
 pub use session::statusline::record_status;

@@ -15,18 +15,18 @@ use ctxswitch_rules::chain::{Chain, Labels};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Waker, World,
+    self, Answer, Wait, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Waker, World,
 };
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::place::{Nomination, Place, SeatId};
-use ctxswitch_rules::reset::{FirstPrompt, Launch, OldSession, Request, Route, Stage};
-use ctxswitch_rules::seat::{Ending, Fact, Seat, Session, Survey};
-use ctxswitch_rules::watcher::{Attention, Review, UsageLimit};
+use ctxswitch_rules::reset::{CALL_BUDGET, FirstPrompt, Launch, OldSession, Request, Route, Stage};
+use ctxswitch_rules::seat::{Dialog, Ending, Fact, Seat, Session, Spending, Survey};
+use ctxswitch_rules::watcher::{Attention, ResetState, Review, UsageLimit};
 use ctxswitch_rules::{Backend, Line, Pid, Probe, QueuedClear, RequestId, SessionId, Time, Turn, Uptime};
-use ctxswitch_store::{self as store, Hold, Store};
+use ctxswitch_store::{self as store, Hold, Seats, Store};
 use ctxswitch_sys::clock::SystemClock;
 use ctxswitch_sys::{alert, boot, file, os};
 use ctxswitch_tasks::Board;
@@ -37,7 +37,10 @@ use crate::handoff::job::RequestJob;
 use crate::launch;
 use crate::notices::NOTICE_VARIABLE;
 use crate::project::{fingerprint, git, tasks};
-use crate::session::{access, fork};
+use crate::session::{access, dialog, fork};
+
+/// How long a dead session's commands get to end by themselves.
+const END_WAIT: Duration = Duration::from_secs(2);
 
 fn role(seat: &Seat) -> Role {
     Role::of(&seat.place.claude_dir, seat.id.pid)
@@ -82,6 +85,7 @@ impl World for Context {
             fresh_tasks: config.keep_going.fresh,
             keep_prompts: config.keep_prompts,
             revive: config.revive,
+            deny_after: config.deny_after,
             is_sound: config.faults.is_empty(),
         }
     }
@@ -149,7 +153,9 @@ impl World for Context {
         process::registered_pids(claude_dir).into_iter().find(|pid| {
             let role = Role::of(claude_dir, *pid);
             let is_its_own = role.session_id.as_ref().is_some_and(|id| chain.sessions.contains_key(id));
-            is_its_own && !role.is_abandoned() && os::seat_of(*pid).is_some_and(|seat| role.describes(seat))
+            // One that has handed its work on does none.
+            let is_retired = |seat| self.store.seat(seat).is_ok_and(|it| matches!(it.watcher.reset_state(), ResetState::Retired(_)));
+            is_its_own && !role.is_abandoned() && os::seat_of(*pid).is_some_and(|seat| role.describes(seat) && !is_retired(seat))
         })
     }
 
@@ -166,7 +172,25 @@ impl World for Context {
         let (settings, window) = (access::settings_of(seat), seat.window.or(said.window));
         let (compacts_at, keeps_no_transcript) =
             (Some(settings.compacts_at(window, said.compacts_at)), settings.keeps_no_transcript());
-        Survey { tokens: said.tokens, window, compacts_at, cost_usd: said.cost_usd, keeps_no_transcript }
+        Survey { tokens: said.tokens, window, compacts_at, cost_usd: said.cost_usd, quota: said.quota(), keeps_no_transcript }
+    }
+
+    fn answer(&self, seat: &Seat, dialog: &Dialog, answer: &Answer) -> bool {
+        dialog::answer(&self.store, seat, dialog, answer)
+    }
+
+    fn end_commands_of(&self, dead: SeatId) -> usize {
+        let shells = process::commands_of(dead);
+        (!shells.is_empty()).then(|| os::end_trees(&shells, END_WAIT));
+        shells.len()
+    }
+
+    fn spending(&self, session: &Session) -> Spending {
+        transcript::metered(session)
+    }
+
+    fn has_met_goal(&self, session: &Session) -> bool {
+        session.transcript.as_deref().is_some_and(transcript::has_met_goal)
     }
 
     fn measure(&self, session: &mut Session) {
@@ -241,6 +265,27 @@ impl World for Context {
         fingerprint::of(&self.store, &place.project, cwd, checkpoint)
     }
 
+    fn has_done_more(&self, seat: &Seat, checkpoint: &Checkpoint, earlier: &[&Request]) -> bool {
+        fingerprint::has_done_more(&self.store, seat, checkpoint, earlier)
+    }
+
+    fn has_open_tasks(&self, seat: &Seat) -> bool {
+        tasks::has_open(self, seat)
+    }
+
+    fn held_tasks(&self, seat: &Seat) -> Result<Vec<String>> {
+        tasks::held(self, seat)
+    }
+
+    fn set_tasks_aside(&self, seat: &Seat, tasks: &[String]) -> Result<()> {
+        Board::find(&self.store, &seat.place.project).set_aside_for_answer(seat.id, tasks)
+    }
+
+    fn take_tasks_up(&self, seat: &Seat, tasks: &[String]) {
+        let board = Board::find(&self.store, &seat.place.project);
+        tasks.iter().for_each(|id| drop(board.claim(seat.id, Some(id))));
+    }
+
     fn has_ticked_tasks(&self, seat: &Seat) -> Result<bool> {
         Ok(!tasks::ticked(self, seat)?.is_empty())
     }
@@ -303,6 +348,12 @@ impl World for Context {
 
     fn is_installed(&self, place: &Place) -> bool {
         settings::effective_installation(&place.project, &place.claude_dir).is_some()
+    }
+
+    fn show_wait(&self, seat: &Seat, wait: Option<Wait>) {
+        let Ok((_, probe, mut backend)) = self.reach(seat) else { return };
+        let line = wait.map(|wait| Line::lossy(&format!("ctxswitch: {}", crate::summary::about_wait(wait, probe.in_process))));
+        backend.show_hold(line.as_ref(), CALL_BUDGET);
     }
 
     /// Only if no process can be started is it done here.

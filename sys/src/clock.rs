@@ -27,3 +27,14 @@ impl Clock for SystemClock {
 pub fn poll<T>(limit: Duration, ask: impl FnMut() -> Option<T>) -> Option<T> {
     ctxswitch_rules::clock::poll(&SystemClock, limit, ask)
 }
+
+/// A time as the user's own clock shows it, in a format of `strftime`.
+pub fn local(time: Time, format: &str) -> String {
+    let stamp = jiff::Timestamp::from_millisecond(time.millis()).unwrap_or_default();
+    stamp.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+/// A time that is to come, as exactly as it matters.
+pub fn upcoming(time: Time) -> String {
+    local(time, if time.since(Time::now()).as_secs() < 20 * 3600 { "%T" } else { "%a %R" })
+}

@@ -19,6 +19,8 @@ pub struct Process {
 /// What a process was started with.
 #[derive(Default)]
 pub struct StartedWith {
+    /// As it was named: by a path, or for a search of the PATH.
+    pub program: std::path::PathBuf,
     /// Without the program itself.
     pub arguments: Vec<String>,
     pub environment: Variables,

@@ -1,12 +1,14 @@
 //! Finding processes and programs.
 
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ctxswitch_rules::Pid;
 use ctxswitch_rules::place::SeatId;
 
-use crate::platform::system::process;
+use crate::platform::child::{kill, terminate};
+use crate::platform::system::{pids, process};
 
 pub fn seat_of(pid: Pid) -> Option<SeatId> {
     process(pid).map(|process| SeatId { pid, start: process.start })
@@ -26,6 +28,17 @@ pub fn is_alive(seat: SeatId) -> bool {
 pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
     std::iter::successors(Some(pid), |pid| process(*pid).map(|found| found.parent).filter(|parent| parent.0 > 0))
         .take(256)
+}
+
+/// Ends these processes and all that descend from them. One that does not heed that within `patience` is killed.
+pub fn end_trees(roots: &[Pid], patience: Duration) {
+    let is_below = |pid: &Pid| *pid != own_pid() && lineage(*pid).any(|ancestor| roots.contains(&ancestor));
+    let mut all = Vec::from_iter(pids().into_iter().filter(is_below).filter_map(seat_of));
+    // A shell that saw its command end would start the next.
+    all.sort_by_cached_key(|one| lineage(one.pid).count());
+    all.iter().for_each(|one| drop(terminate(one.pid)));
+    crate::clock::poll(patience, || all.iter().all(|one| !is_alive(*one)).then_some(()));
+    all.iter().filter(|one| is_alive(**one)).for_each(|one| drop(kill(one.pid)));
 }
 
 /// What is taken from standard input. It is as much as the API takes in one request.
@@ -52,4 +65,9 @@ pub fn own_pid() -> Pid {
 /// Where a shell would find `program`.
 pub fn which(program: &str) -> Option<PathBuf> {
     which::which(program).ok()
+}
+
+/// Where a shell in `dir` with this PATH would find it.
+pub fn which_in(program: &Path, path: Option<&std::ffi::OsString>, dir: &Path) -> Option<PathBuf> {
+    which::which_in(program, path, dir).ok()
 }

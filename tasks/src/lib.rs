@@ -86,8 +86,10 @@ pub struct Entry {
     #[serde(flatten)]
     pub task: Task,
     pub claimed_by: Option<SeatId>,
-    /// Its check has failed too often, so it is not handed out.
+    /// Its check has failed too often, or it waits for the user's answer, so it is not handed out.
     pub blocked: bool,
+    #[serde(skip)]
+    pub awaits_answer: bool,
     /// Whether its box is ticked, which is not enough once its check has failed.
     #[serde(skip)]
     pub is_ticked: bool,
@@ -117,6 +119,11 @@ impl Board {
         let shared = Checkout::of(&real).map_or_else(|| real.clone(), |checkout| checkout.in_main(&real));
         let record = store.root().join(format!("tasks/{}.json", Sha256::of_path(&shared).short()));
         Self { record, list, store: store.clone() }
+    }
+
+    /// Whether the two are copies of one list, in worktrees of one repository.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        self.record == other.record
     }
 
     /// Takes over the claims in another record, and removes that.
@@ -197,7 +204,8 @@ impl Board {
             let failure =
                 reviews.iter().filter(|(its, _)| *its == list).find_map(|(_, reviews)| reviews.failure_of(&task.id));
             task.done &= failure.is_none();
-            Entry { claimed_by, blocked: failure.is_some_and(Failure::is_final), is_ticked, task }
+            let awaits_answer = !task.done && reviews.iter().any(|(its, reviews)| *its == list && reviews.asked.contains(&task.id));
+            Entry { claimed_by, blocked: awaits_answer || failure.is_some_and(Failure::is_final), awaits_answer, is_ticked, task }
         };
         Ok(tasks.into_iter().map(entry).collect())
     }
@@ -399,6 +407,25 @@ impl Board {
             record.claims.extend(open.iter().map(|id| ((*id).clone(), seat)));
             Ok(open.is_empty())
         })
+    }
+
+    /// Releases these claims of the seat's, and hands the tasks to nobody until the user has answered.
+    pub fn set_aside_for_answer(&self, seat: SeatId, tasks: &[String]) -> Result<()> {
+        for id in tasks {
+            Reviews::change(&self.store, &self.list, |reviews| reviews.asked.push(TaskName::given(id)))?;
+            self.release(&Claimant::new(&self.store, seat, None), Some(id), false, Some("blocked"))?;
+        }
+        Ok(())
+    }
+
+    /// Lets a task that was set aside be handed out again. Returns the seat that had it last.
+    pub fn reopen(&self, id: &str) -> Result<Option<SeatId>> {
+        let record = self.live_claims()?;
+        let entries = self.join(&record)?;
+        let task = &not_done(find(&entries, id)?)?.task;
+        let origin = record.origins.iter().find(|origin| origin.is_of(task, &self.list));
+        Reviews::change(&self.store, origin.map_or(&self.list, |origin| &origin.list), |reviews| reviews.forgive(&task.id))?;
+        Ok(origin.map(|origin| origin.seat))
     }
 
     /// The tasks that are done, apart from those that another seat has claimed.

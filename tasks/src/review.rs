@@ -34,6 +34,9 @@ pub(crate) struct Reviews {
     /// The tasks that were seen open, and have not passed since.
     open: Vec<TaskName>,
     pub failures: Vec<Failure>,
+    /// The tasks that wait for the user's answer.
+    #[serde(default)]
+    pub asked: Vec<TaskName>,
 }
 
 fn path(store: &Store, list: &Path) -> PathBuf {
@@ -71,6 +74,7 @@ impl Reviews {
 
     /// It gets all its tries again.
     pub fn forgive(&mut self, id: &TaskName) {
+        self.asked.retain(|asked| asked != id);
         self.failures.iter_mut().filter(|failure| failure.id == *id).for_each(|failure| failure.count = 0);
     }
 

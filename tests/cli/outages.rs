@@ -30,7 +30,7 @@ impl Watched {
         let Config { limit, retry, reset, .. } = Config::default();
         let drain_deadline = reset.idle_deadline.duration();
         let policy =
-            Policy { watches_limit: true, rearm: true, drain_deadline, in_place: true, retry, fresh_tasks: false };
+            Policy { watches_limit: true, rearm: true, drain_deadline, in_place: true, retry, fresh_tasks: false, is_headless: false };
         self.seat.watch(input, &self.around, limit.at, &policy, self.now)
     }
 
@@ -80,20 +80,50 @@ fn ten_sessions_do_not_retry_in_the_same_second() {
 }
 
 #[test]
-fn only_an_error_that_can_pass_is_retried() {
+fn only_an_error_that_is_known_to_be_final_gets_no_try_and_an_unknown_one_gets_three() {
     let cases = [
-        ("server_error", "API Error: Connection error.", true),
-        ("rate_limit", "API Error: Request rejected (429)", true),
-        ("unknown", "API Error: 502 Bad Gateway", true),
-        ("unknown", "API Error: 404 no such model", false),
-        ("authentication_failed", "Invalid API key", false),
-        ("billing_error", "Credit balance is too low", false),
-        ("unknown", "API Error: 402 no", false),
-        ("invalid_request", "Your ANTHROPIC_API_KEY belongs to a disabled organization", false),
-        ("invalid_request", "API Error: 400 a tool_use block has no result", true),
+        ("server_error", "API Error: Connection error.", 20),
+        ("rate_limit", "API Error: Request rejected (429)", 20),
+        ("unknown", "API Error: 502 Bad Gateway", 20),
+        ("unknown", "API Error: 404 no such route", 3),
+        ("authentication_failed", "Invalid API key", 3),
+        ("max_output_tokens", "API Error: Claude's response exceeded the 128000 output token maximum.", 3),
+        ("a_kind_of_the_future", "", 3),
+        ("billing_error", "Credit balance is too low", 0),
+        ("model_not_found", "There's an issue with the selected model", 0),
+        ("unknown", "API Error: 402 no", 0),
+        ("invalid_request", "Your ANTHROPIC_API_KEY belongs to a disabled organization", 0),
     ];
-    for (kind, message, is_retried) in cases {
-        assert_eq!(Watched::new("s").fail(kind, message).is_some(), is_retried, "{message}");
+    for (kind, message, tries) in cases {
+        let mut session = Watched::new("s");
+        let retries = std::iter::from_fn(|| {
+            let wait = session.fail(kind, message)?;
+            session.tick_after(wait);
+            Some(session.prompt(Sender::Own, PromptKind::Errand(Errand::Retry)))
+        });
+        assert_eq!(retries.take(20).count(), tries, "{kind}: {message}");
+    }
+}
+
+#[test]
+fn after_a_usage_limit_the_work_goes_on_however_long_it_lasts_and_whatever_claude_code_has_promised() {
+    let (days, minutes) = (|count: u64| Duration::from_secs(86_400 * count), |count: u64| Duration::from_secs(60 * count));
+    for (is_awaited, is_dropped, lasts) in [(false, false, days(5)), (true, false, days(1)), (true, true, minutes(30))] {
+        let mut session = Watched::new("s");
+        let wait = session.fail("rate_limit", "You've hit your weekly limit").unwrap();
+        session.around.usage_limit = Some(UsageLimit { is_awaited, resets_in: lasts, reset_ago: Duration::ZERO });
+        assert_eq!(session.tick_after(wait).list, []);
+        session.around.usage_limit = Some(UsageLimit { is_awaited, resets_in: Duration::ZERO, reset_ago: minutes(1) });
+        is_dropped.then(|| session.feed(Input::LimitWaitDropped));
+        let mut sent = session.tick_after(lasts + minutes(1)).list;
+        if is_awaited && !is_dropped {
+            assert_eq!(sent, [], "Claude Code has its turn first");
+            session.around.usage_limit.as_mut().unwrap().reset_ago = minutes(6);
+            sent = session.tick_after(minutes(5)).list;
+        }
+        assert_eq!(sent, [Effect::Send(Errand::Retry)]);
+        session.prompt(Sender::Own, PromptKind::Errand(Errand::Retry));
+        assert!(session.fail("server_error", "Overloaded").is_some(), "the wait has not used up `give_up`");
     }
 }
 
@@ -155,7 +185,7 @@ fn after_esc_or_a_pause_nobody_is_told_to_wait_for_a_retry_that_will_not_go_out(
         let effects = session.report_failure("server_error", "Overloaded");
         assert_eq!(
             effects.list,
-            [Effect::Notify("an API error (server_error) has stopped the session: Overloaded".into())]
+            [Effect::NotifyOfError("an API error (server_error) has stopped the session: Overloaded".into())]
         );
         assert_eq!((effects.wake_at, session.seat.telemetry().is_retrying), (None, false));
     }

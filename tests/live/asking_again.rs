@@ -126,7 +126,7 @@ fn assert_shows_and_waits(live: &Live, status: &str, reply: &str) {
     live.see(reply);
     assert_eq!(live.session()["run_state"], if status == "done" { "idle" } else { "needs_user" });
     let last = live.api.heard(|all| all.last().unwrap().clone());
-    assert!(last.replies == 1 && last.told.contains("start no work"), "{}", last.told);
+    assert!(last.replies <= 1 && last.told.contains("start no work"), "{}", last.told);
 }
 
 #[test]

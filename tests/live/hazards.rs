@@ -32,7 +32,7 @@ pub fn assert_untouched(live: &Live) {
     assert_eq!(live.registry()[0]["sessionId"], request["session_id"]);
     // The native backend types nothing, so its clear or its line would show only in these.
     assert!(request["stages"].as_array().unwrap().iter().all(|step| step["stage"] != "clear_sent"), "{request:#}");
-    live.see("saved. A fresh session takes over");
+    live.see("\"preparation\":");
     let is_last = |heard: &Conversation| heard.is_asked() || heard.has_just_checkpointed();
     live.api.heard(|all| assert!(is_last(all.last().unwrap()), "the model has heard more since"));
     if request["backend"] != "native" {

@@ -51,7 +51,7 @@ fn the_work_goes_on_when_a_dialog_that_outlasted_the_deadline_is_closed() {
 fn a_new_session_that_does_not_read_its_handoff_is_nudged_and_the_warning_stays_until_the_read() {
     // The new session stays under the limit, however often it is nudged.
     let tokens = |heard: &Conversation| if heard.told.contains("/handoff.md") { 20_000 } else { heard.tokens() };
-    let live = Setup { tokens, ..plain("[reset]\nack_deadline = 2") }.start(|heard| {
+    let live = Setup { tokens, ..Setup::new("tmux", "[reset]\nack_deadline = 2") }.start(|heard| {
         let path = heard.told.split_whitespace().find(|word| word.ends_with("/handoff.md"));
         match path.filter(|_| heard.calls.is_empty()) {
             // It gives in at the second `recover`.
@@ -119,7 +119,8 @@ fn a_supervisor_killed_after_the_clear_is_replaced_and_the_handoff_is_read() {
         assert!(live.told("this is reset 1;").told.contains(TASK));
         live.see("All done.");
         live.await_rest();
-        live.api.heard(|all| assert_eq!(all.last().unwrap().told.matches("] Read all of ").count(), 1));
+        let told = live.api.heard(|all| all.last().unwrap().told.clone());
+        assert_eq!(told.matches("] Read all of ").chain(told.matches("] Your handoff is above")).count(), 1);
         assert!(live.session()["attention"].is_null(), "{}", live.session());
     }
 }

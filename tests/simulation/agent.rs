@@ -22,6 +22,7 @@ impl World {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
             Message::Announcement(_) | Message::Pointer(_) | Message::AckRefused(_) | Message::TasksLost(_) => {}
+            Message::LostWithProcess(_) | Message::QuestionsKept(_) => {}
             Message::AfterCompaction | Message::AfterPlan | Message::HandoffOutdated => {}
             _ if self.is_heedless() => {}
             _ if self.setup.temper == Temper::Deaf && *message != Message::ReadHandoff => {}
@@ -42,9 +43,9 @@ impl World {
         match kind {
             _ if is_bootstrap && self.agent.has_seen_note => self.go_on(),
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
-            PromptKind::Errand(Errand::CarryOn | Errand::Resume) => self.go_on(),
+            PromptKind::Errand(Errand::CarryOn | Errand::Resume | Errand::AfterQuota) => self.go_on(),
             // It goes on with what it was doing.
-            PromptKind::Errand(Errand::Retry) => {}
+            PromptKind::Errand(Errand::Retry | Errand::AfterEmptyReply) => {}
             // A report that wakes it after a hand-over reminds it of its task.
             PromptKind::Other if sender == Sender::Machine && self.tab != Tab::None => self.go_on(),
             // The user says what is to be done.
@@ -69,6 +70,11 @@ impl World {
             matches!(self.agent.intent, Intent::ReadHandoff | Intent::Clueless).then(|| self.go_on());
         }
         let works = !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn) && self.agent.steps_left > 0;
+        let is_at_work = works && self.agent.intent == Intent::Work && self.seat().watcher.open_ask().is_none();
+        if let Some(words) = self.claude.early_reply.take_if(|_| is_at_work) {
+            return self.stop(words);
+        }
+        self.check_healthy_is_not_flagged();
         let tool = match self.agent.intent {
             Intent::Work => works.then_some(Tool::Work),
             Intent::WriteCheckpoint => Some(Tool::WriteCheckpoint),
@@ -79,39 +85,43 @@ impl World {
         match tool {
             Some(tool) if self.tool_hook(tool) => {
                 if std::mem::take(&mut self.claude.asks_next_tool) {
-                    self.claude.has_dialog = true;
-                    self.hook(heard(Fact::Dialog));
-                    self.check_dialog_is_shown();
+                    return self.open_dialog(tool);
                 }
-                self.soon(if self.claude.has_dialog { 500 } else { 5 }, Happening::ToolEnds(self.claude.turn, tool));
+                self.soon(5, Happening::ToolEnds(self.claude.turn, tool));
             }
-            _ => self.stop(),
+            _ => self.stop("ok"),
         }
     }
 
     fn fail(&mut self, outlook: Outlook) {
         self.claude.fails_next_reply.take_if(|outlook| !outlook.is_cured_by_reset());
-        (self.agent.chose_to_stop, self.ledger.awaits_retry) = (false, outlook == Outlook::Passes);
-        if outlook == Outlook::UsageLimit {
-            (self.claude.awaits_usage_limit, self.ledger.user_ran_now) = (true, false);
-            self.soon(4000, Happening::UsageLimitEnds);
-        }
+        self.ledger.doubtful_endings += u32::from(outlook == Outlook::Doubtful);
+        let has_tries_left = outlook == Outlook::Doubtful && self.ledger.doubtful_endings <= 3;
+        (self.agent.chose_to_stop, self.ledger.awaits_retry) =
+            (false, has_tries_left || matches!(outlook, Outlook::Passes | Outlook::UsageLimit));
+        (outlook == Outlook::UsageLimit).then(|| self.hit_usage_limit());
         self.end_turn();
         let failure = ApiFailure { kind: String::new(), message: String::new(), outlook };
         self.claude.failure = Some(failure.clone());
         self.hook(heard(Fact::Failed(failure)));
     }
 
-    fn stop(&mut self) {
+    fn stop(&mut self, words: &str) {
         // One that has nothing left to do loses nothing by a reset that never comes.
         let has_work = self.agent.steps_left > 0 && !matches!(self.setup.temper, Temper::Chatty | Temper::Stubborn);
         self.agent.chose_to_stop = match self.agent.intent {
             Intent::Clueless => !self.agent.has_unread_handoff,
+            // No rule can follow an ending that no hook of ours has had its say in.
+            Intent::Work if words.is_empty() => {
+                self.claude.fails_next_stop_hook || self.claude.subagent || self.hook_dies_in.is_some() || self.disk.is_full
+                    || self.claude.next_ruling.is_some() || self.seat().session.halted || self.seat().paused || !self.claude.queue.is_empty()
+                    || self.ledger.is_blind || self.claude.is_planning()
+            }
             Intent::Work => true,
             _ => !has_work || self.agent.has_no_task,
         };
         // Claude Code overrides the ninth block in a row.
-        if !std::mem::take(&mut self.claude.fails_next_stop_hook) && self.stop_hook() && self.claude.blocks_in_a_row < 8
+        if !std::mem::take(&mut self.claude.fails_next_stop_hook) && self.stop_hook(words) && self.claude.blocks_in_a_row < 8
         {
             self.claude.blocks_in_a_row += 1;
             self.note_effort();
@@ -127,6 +137,9 @@ impl World {
 
     pub fn tool_ends(&mut self, tool: Tool) {
         let mut batch = Batch::default();
+        let is_overdue = self.ledger.dialog_left_at.take().is_some_and(|at| self.now >= at + 30_000);
+        let is_excused = self.seat().paused || self.ledger.states.contains("torn") || self.ledger.has_disk_failed;
+        self.require(!is_overdue || is_excused, "a dialog has held the work up in spite of `deny_after`");
         self.claude.has_dialog = false;
         match tool {
             Tool::Work => {
@@ -175,6 +188,7 @@ impl World {
         if status.is_some_and(|status| status != Status::Continue) {
             self.agent.intent = Intent::Work;
         }
+        self.ledger.has_written_done |= status == Some(Status::Done);
         self.inbox = Some(Checkpoint { session: self.session(), serial: self.now as u64, status });
         self.agent.knows_more = false;
     }

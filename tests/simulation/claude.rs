@@ -3,7 +3,7 @@
 use ctxswitch_rules::chain::{Event, RequestEvent};
 use ctxswitch_rules::drive::Command;
 use ctxswitch_rules::reset::Stage;
-use ctxswitch_rules::seat::{CallId, Ending, Fact, Start, ToolUse};
+use ctxswitch_rules::seat::{Ending, Fact, Start};
 use ctxswitch_rules::watcher::PromptKind;
 use ctxswitch_rules::{QueuedClear, Sender, texts};
 
@@ -40,7 +40,7 @@ impl World {
 
     pub fn press_enter(&mut self, delay: i64) {
         let claude = &self.claude;
-        let is_ours = Self::is_our_text(&claude.input) && !claude.picker && !claude.has_dialog && !claude.replaced;
+        let is_ours = Self::is_our_text(&claude.input) && !claude.picker && !claude.has_dialog && !claude.replaced && !claude.has_limit_menu;
         let is_clear = claude.input == "/clear";
         self.require(is_ours, "Enter was pressed on something other than our text alone");
         self.note_send(is_clear);
@@ -60,7 +60,9 @@ impl World {
     /// The moment at which we can no longer take a send back.
     pub fn note_send(&mut self, is_clear: bool) {
         self.check_user_wins();
-        let is_unbidden = self.claude.awaits_usage_limit && !self.ledger.user_ran_now && !self.ledger.is_blind;
+        // The end of a quota's window is worth one line, which meets the limit again at worst.
+        let is_limited = self.claude.limit_ends_at.is_some_and(|at| self.now < at) && self.ledger.quota_ends_at.is_none();
+        let is_unbidden = is_limited && !self.ledger.user_ran_now && !self.ledger.is_blind;
         self.require(!is_unbidden, "usage limit: something was sent while Claude Code waits");
         if let Some(latest) = self.requests.last_mut().filter(|_| is_clear) {
             latest.clear_entered = true;
@@ -182,7 +184,7 @@ impl World {
         (self.claude.input, self.claude.input_changed_at) = (text, self.now);
     }
 
-    fn happen(&mut self, happening: Happening) {
+    pub fn happen(&mut self, happening: Happening) {
         use Happening::*;
         self.trace(|| format!("{happening:?}, {:?}, box {:?}", self.agent.intent, self.claude.input));
 
@@ -195,6 +197,8 @@ impl World {
         if submits && std::mem::take(&mut self.claude.input).is_empty() {
             return;
         }
+        // The user must close it to type.
+        self.claude.has_limit_menu &= !(submits || matches!(happening, Type(_) | TurnBegins));
         match happening {
             Type(then) => {
                 self.set_input(format!("{}x", self.claude.input));
@@ -240,7 +244,8 @@ impl World {
                     self.hook(heard(Fact::Interrupted));
                 }
             }
-            LocalCommand | ManualClear | Esc | GoBack | Rewind | Fork | Crash | Reboot => {}
+            Esc => self.esc_between_turns(),
+            LocalCommand | ManualClear | GoBack | Rewind | Fork | Crash | Reboot => {}
             // It takes no key before its first hook, and no command finds it.
             Pause(_) | Now | NowGivesUp | Tear | Mode(_) if !self.has_record() => {}
             // What could be neither logged nor kept is lost.
@@ -265,15 +270,7 @@ impl World {
                 let lasts = self.span() * 2;
                 reports.then(|| self.plan(lasts, SubagentEnds));
             }
-            SubagentCalls if self.claude.subagent => {
-                let reply = self.hook(of_subagent(Fact::ToolBegan(ToolUse {
-                    id: CallId::default(),
-                    name: String::new(),
-                    is_work: true,
-                    may_linger: false,
-                })));
-                self.check_subagent_is_braked(&reply);
-            }
+            SubagentCalls if self.claude.subagent => self.subagent_calls(),
             SubagentStarts(_) | SubagentCalls => {}
             SubagentEnds => {
                 self.claude.subagent = false;
@@ -282,8 +279,10 @@ impl World {
             }
             ApiError(outlook) => self.claude.fails_next_reply = Some(outlook),
             Outage(is_down) => self.claude.is_api_down = is_down,
-            UsageLimitEnds if self.claude.awaits_usage_limit => self.happen(Notification),
-            UsageLimitEnds => {}
+            UsageLimitEnds => self.end_usage_limit(),
+            EmptyReply => self.claude.early_reply = Some(""),
+            Question => self.claude.early_reply = Some(super::night::QUESTION),
+            QuotaUsed => self.ledger.quota_ends_at = Some(self.wall() + std::time::Duration::from_secs(8)),
             // Claude Code compacts before a request, and so never while a tool runs.
             Compaction
                 if self.claude.in_turn
@@ -369,7 +368,7 @@ impl World {
         let claude = &mut self.claude;
         (claude.busy, claude.in_turn, claude.blocks_in_a_row, claude.interrupted_at) = (true, true, 0, None);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);
-        (claude.awaits_usage_limit, claude.failure, self.ledger.awaits_retry) = (false, None, false);
+        (claude.limit_ends_at, claude.failure, self.ledger.awaits_retry) = (None, None, false);
         claude.is_shell_turn = claude.queue.iter().all(|queued| queued.hook.is_none());
         // No hook could tell that a line was blocked if other input opens the same turn.
         claude.blocks_next_line &= claude.queue.len() == 1;

@@ -6,18 +6,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use ctxswitch_rules::chain::{Event, RequestEvent};
 use ctxswitch_rules::drive::{self, Call, Command, Heard, Hook, HookKind, Prompt, Reading, Reply};
 use ctxswitch_rules::place::{Mode, Place};
-use ctxswitch_rules::reset::{Cause, Outcome, Stage};
+use ctxswitch_rules::reset::{Cause, Outcome, Stage, StopRecord};
 use ctxswitch_rules::seat::{CallId, Fact, Report, Seat, Start, Stop, TaskId, ToolUse, TurnId};
 use ctxswitch_rules::watcher::*;
 use ctxswitch_rules::{Activity, Obstacle, Probe, Sender, Token, Turn, texts};
 
 use super::machine::{Actor, Killed, Sim};
+use super::night::QUESTION;
 use super::schedule::trouble;
 use super::script::{Guard, Happening, Route, Ruling, Tool};
 use super::world::{Tab, Tracked, World};
 
-fn call(tool: Tool) -> ToolUse {
-    ToolUse { id: CallId::default(), name: String::new(), is_work: tool != Tool::WriteCheckpoint, may_linger: false }
+pub fn call(tool: Tool) -> ToolUse {
+    let is_work = tool != Tool::WriteCheckpoint;
+    ToolUse { id: CallId::default(), name: String::new(), is_work, may_linger: false, is_answer: false }
 }
 
 pub fn whole_read() -> Option<Reading> {
@@ -42,10 +44,10 @@ impl World {
     /// A hook that is killed has no reply.
     pub fn hook(&mut self, mut heard: Heard) -> Reply {
         let (fact, is_agents) = (&heard.report.fact, heard.report.worker.is_none());
-        let shows_turn =
-            is_agents && !matches!(fact, Fact::Compacting | Fact::Started(Start::Compact) | Fact::Ending(_));
+        let is_aside = matches!(fact, Fact::LimitWaitDropped | Fact::DialogAnnounced | Fact::Compacting | Fact::Ending(_));
+        let shows_turn = is_agents && !is_aside && !matches!(fact, Fact::Started(Start::Compact));
         if shows_turn && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
-            self.ledger.reported = false;
+            (self.ledger.reported, self.ledger.has_cancelled_wait) = (false, false);
             // The user's `!command` has started it.
             if self.claude.is_shell_turn && !matches!(fact, Fact::Input(_) | Fact::Interrupted) {
                 (self.ledger.user_halted, self.ledger.pressed_esc) =
@@ -155,6 +157,7 @@ impl World {
     /// Returns whether the prompt reaches the model.
     pub fn prompt_hook(&mut self, sender: Sender, kind: PromptKind, bootstrap: Option<&str>) -> bool {
         (sender == Sender::User).then(|| self.user_acts());
+        self.ledger.has_open_question &= sender != Sender::User;
         let text = match (bootstrap, kind) {
             (Some(line), _) => line.into(),
             (_, PromptKind::Errand(errand)) => texts::line_of(errand).unwrap().to_string(),
@@ -203,17 +206,22 @@ impl World {
 
     /// Returns whether the turn goes on.
     pub fn boundary_hook(&mut self, tool: Tool, batch: Batch) -> bool {
-        let reply = self.hook(Heard { batch, ..heard(Fact::BatchEnded(vec![call(tool)])) });
+        let denied = Vec::from_iter(std::mem::take(&mut self.claude.is_denied).then(String::new));
+        let reply = self.hook(Heard { batch, denied, ..heard(Fact::BatchEnded(vec![call(tool)])) });
         self.check_bounded_context();
         self.check_hard_limit();
         reply.end_turn.is_none()
     }
 
     /// Returns whether the turn goes on.
-    pub fn stop_hook(&mut self) -> bool {
+    pub fn stop_hook(&mut self, words: &str) -> bool {
         let workers = Vec::from_iter(self.claude.subagent.then(|| (TaskId("a".into()), "agent".into())));
         let intent = self.agent.intent;
-        let reply = self.hook(heard(Fact::Stopped(Stop { workers: Some(workers), ..Stop::default() })));
+        let is_hidden = self.breaks(if words.is_empty() { Guard::EmptyReply } else { Guard::Question });
+        let stop = StopRecord { last_reply: Some(if is_hidden { "ok" } else { words }.into()), ..StopRecord::default() };
+        let reply = self.hook(Heard { stop, ..heard(Fact::Stopped(Stop { workers: Some(workers), ..Stop::default() })) });
+        let is_sent_on = reply.to_model == [Message::NextTask];
+        self.ledger.has_open_question |= words == QUESTION && is_sent_on && !self.disk.is_full;
         self.check_bounded_context();
         self.check_no_dead_end();
         match self.claude.next_ruling.take() {

@@ -32,7 +32,7 @@ impl World {
             (self.agent.tokens, self.agent.tokens, false);
         self.claude.fails_next_reply.take_if(|outlook| outlook.is_cured_by_reset());
         self.claude.failure.take_if(|_| start != Start::Fork);
-        (self.claude.awaits_usage_limit, self.ledger.awaits_retry) = (false, false);
+        (self.claude.limit_ends_at, self.claude.has_limit_menu, self.ledger.awaits_retry) = (None, false, false);
         self.soon(0, Happening::SessionStarts(start));
     }
 
@@ -61,7 +61,7 @@ impl World {
         if is_ours {
             self.ledger.resets_in_vain += 1;
         } else {
-            (self.ledger.spent, self.ledger.chain_began) = (0, self.sessions_begun);
+            (self.ledger.spent, self.ledger.chain_began, self.ledger.has_open_question) = (0, self.sessions_begun, false);
         }
         self.switch_to(session, agent, Start::Clear);
     }

@@ -36,7 +36,15 @@ impl World {
     /// Whether the user wants it to stop here.
     pub fn is_braked(&self) -> bool {
         let is_halted = matches!(self.seat().watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
-        self.ledger.is_braked || self.is_over_budget() || is_halted
+        let is_for_quota = self.ledger.quota_ends_at.is_some() && !self.is_over_quota();
+        let has_halted = self.ledger.is_braked && !is_for_quota;
+        has_halted || self.is_over_budget() || self.is_over_quota() || (is_halted && self.seat().watcher.awaited_quota().is_none())
+    }
+
+    /// Before each reply, which is when a session has waited longest.
+    pub fn check_healthy_is_not_flagged(&mut self) {
+        let is_flagged = self.setup.is_healthy && self.standing().needs_user;
+        self.require(!is_flagged, "status is true: a healthy session needs the user");
     }
 
     pub fn check_dialog_is_shown(&mut self) {
@@ -53,6 +61,11 @@ impl World {
         self.trace(|| format!("at the end: {} {:?} {:?}", standing.phase, standing.attention, self.seat().watcher));
         let is_shown = standing.phase == Phase::Died || !self.ledger.was_cut_short || self.ledger.user_halted;
         self.require(is_shown, "status is true: it was cut short, and is not shown as dead");
+        let is_asking = standing.needs_user && standing.question.is_some();
+        let is_elsewhere = self.is_untraceable() || self.ledger.has_missed_start;
+        self.require(!self.ledger.has_open_question || is_asking || is_elsewhere, "status is true: its question is not shown");
+        let has_evidence = standing.phase != Phase::Finished || self.ledger.has_written_done;
+        self.require(has_evidence, "status is true: it is shown as finished, with no evidence");
         if self.claude.exited {
             return;
         }
@@ -66,7 +79,7 @@ impl World {
         // One that is not waiting for us is then no worse off than without us.
         let is_own_stop = self.agent.intent == Intent::Work || self.agent.has_no_task || self.agent.steps_left == 0;
         let is_unknown = self.ledger.is_blind && (is_own_stop || watcher.needs_user());
-        if self.is_untraceable() || was_interrupted || is_unknown {
+        if self.is_untraceable() || was_interrupted || is_unknown || self.ledger.has_cancelled_wait {
             return;
         }
         let is_stranded = !self.agent.chose_to_stop && !is_braked && !self.ledger.user_halted && !seat.paused;
@@ -167,7 +180,7 @@ impl World {
         );
         let is_halted = self.ledger.pressed_esc || (self.ledger.is_esc_in_doubt && self.seat().session.halted);
         let is_held = self.seat().paused || is_halted || self.claude.is_planning();
-        if is_held || self.has_clear_queued() || is_handing_over || !self.setup.rearm || self.is_over_budget() {
+        if is_held || self.has_clear_queued() || is_handing_over || !self.setup.rearm || self.is_over_budget() || self.is_over_quota() {
             self.ledger.asked_at = self.agent.tokens;
         }
         let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat().limit(LIMIT.at).0));
@@ -184,7 +197,8 @@ impl World {
             || self.claude.is_planning()
             || self.claude.subagent
             || !self.seat().workers.running().is_empty()
-                        // A checkpoint that is refused leaves the inbox at once.
+            || self.is_over_quota()
+            // A checkpoint that is refused leaves the inbox at once.
             || self.inbox.is_some()
             || self.seat().watcher.open_ask().is_some_and(|_| self.agent.intent != Intent::Work && !self.agent.knows_more)
             || self.is_over_budget()
@@ -198,7 +212,8 @@ impl World {
     /// Invariant 7 too, at each step of work. A request that is under way may finish first, and has its own deadlines.
     pub fn check_budget(&mut self) {
         let is_resetting = self.requests.last().is_some_and(|latest| self.disk.is_held(latest.made.id.as_str()));
-        self.ledger.steps_over_budget += u32::from(self.is_over_budget() && !is_resetting);
+        let is_over = self.is_over_budget() || self.is_over_quota();
+        self.ledger.steps_over_budget = if is_over { self.ledger.steps_over_budget + u32::from(!is_resetting) } else { 0 };
         self.require(self.ledger.steps_over_budget <= MAX_STEPS_OVER_BUDGET, "brakes hold: the work goes on past it");
     }
 
@@ -218,7 +233,7 @@ impl World {
             && self.is_claimed();
         self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
 
-        if seat.paused || seat.session.halted || seat.session.is_planning() || self.is_braked() {
+        if seat.paused || seat.session.halted || seat.session.is_planning() || self.is_braked() || self.ledger.is_braked {
             return;
         }
         let retry = RetryPolicy { enabled: true, first_wait: DEADLINE, give_up: DEADLINE };
@@ -229,6 +244,7 @@ impl World {
             in_place: true,
             retry,
             fresh_tasks: false,
+            is_headless: false,
         };
         let asks = |seat: &mut Seat, input, occasion| {
             let around = Surroundings { occasion, is_over: true, ..Surroundings::default() };

@@ -7,12 +7,12 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ctxswitch_rules::budget::Budget;
+use ctxswitch_rules::budget::{Budget, Percent, QuotaWindow};
 use ctxswitch_rules::chain::{Chain, Labels, RequestEvent};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults, Status};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, CheckpointAt, Collected, Job, Logs, Need, Opening, Original, Registered, Seats, Settings, Waker,
+    self, Answer, Wait, CheckpointAt, Collected, Job, Logs, Need, Opening, Original, Registered, Seats, Settings, Waker,
 };
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::handoff::{Memory, MessageKind, UserMessage};
@@ -23,13 +23,13 @@ use ctxswitch_rules::place::{Nomination, Place, SeatId};
 use ctxswitch_rules::reset::{
     self, Cause, Deadline, FirstPrompt, Launch, OldSession, Reason, Records, Request, TabRoute,
 };
-use ctxswitch_rules::seat::{ContextSize, Ending, Fact, Seat, Session, Survey, Threshold};
+use ctxswitch_rules::seat::{ContextSize, Dialog, Ending, Fact, Seat, Session, Spending, Survey, Threshold};
 use ctxswitch_rules::watcher::{Attention, RetryPolicy, Review, UsageLimit};
 use ctxswitch_rules::*;
 use serde_json::json;
 
 use super::play::Supervisor;
-use super::script::{Guard, Happening, Route};
+use super::script::{AtLimit, Guard, Happening, Route};
 use super::world::{DEADLINE, HARD_LIMIT, LAG, LIMIT, NO_PROGRESS, TAB, Tab, World};
 
 /// A process is ended after so many calls, so that a schedule which would go on for ever fails.
@@ -140,6 +140,7 @@ impl drive::World for Sim<'_> {
                 time: None,
                 resets: None,
                 no_progress: Some(NO_PROGRESS),
+                quota: world.ledger.quota_ends_at.filter(|_| !world.breaks(Guard::Quota)).map(|_| Percent(80.0)),
             },
             reset: reset::Policy {
                 idle_deadline: deadline,
@@ -156,6 +157,7 @@ impl drive::World for Sim<'_> {
             fresh_tasks: false,
             keep_prompts: true,
             revive: setup.revive,
+            deny_after: (setup.denies && !world.breaks(Guard::Denial)).then_some(DEADLINE / 2),
             is_sound: true,
         }
     }
@@ -227,10 +229,34 @@ impl drive::World for Sim<'_> {
 
     fn survey(&self, _: &Seat) -> Survey {
         let world = self.step();
-        let cost_usd =
-            (world.setup.budget.is_some() && !world.breaks(Guard::Budget)).then_some(f64::from(world.agent.cost));
-        Survey { cost_usd, compacts_at: Some(Tokens(10_000_000)), ..Survey::default() }
+        // Only the mod gives a cost. Elsewhere it comes from the transcripts.
+        let cost_usd = world.metered_cost().filter(|_| world.setup.route == Route::Native);
+        let quota = Vec::from_iter(world.ledger.quota_ends_at.map(|ends_at| QuotaWindow { used: Percent(81.0), ends_at }));
+        Survey { cost_usd, quota, compacts_at: Some(Tokens(10_000_000)), ..Survey::default() }
     }
+
+    fn spending(&self, session: &Session) -> Spending {
+        let world = self.step();
+        let usd = world.metered_cost().filter(|_| session.id == world.session());
+        Spending { usd: usd.unwrap_or(session.spending.usd), files: Vec::new() }
+    }
+
+    fn answer(&self, seat: &Seat, _: &Dialog, Answer::Deny(_): &Answer) -> bool {
+        let mut world = self.step();
+        let is_open = world.is_alive(seat.id) && world.claude.has_dialog;
+        is_open.then(|| world.deny_dialog());
+        is_open
+    }
+
+    fn end_commands_of(&self, _: SeatId) -> usize {
+        0
+    }
+
+    fn has_met_goal(&self, _: &Session) -> bool {
+        self.step().breaks(Guard::Evidence)
+    }
+
+    fn show_wait(&self, _: &Seat, _: Option<Wait>) {}
 
     fn measure(&self, session: &mut Session) {
         let world = self.step();
@@ -295,8 +321,10 @@ impl drive::World for Sim<'_> {
 
     fn usage_limit(&self, _: &Session) -> Option<UsageLimit> {
         let world = self.step();
-        let is_awaited = world.claude.awaits_usage_limit && !world.breaks(Guard::UsageLimit);
-        Some(UsageLimit { is_awaited, resets_in: Duration::ZERO, reset_ago: Duration::ZERO })
+        let left = world.claude.limit_ends_at.filter(|_| !world.breaks(Guard::UsageLimit)).map(|at| at - world.now);
+        let is_awaited = left.is_some() && world.setup.at_limit != AtLimit::OpensMenu;
+        let [resets_in, reset_ago] = [1, -1].map(|sign| Duration::from_millis((left.unwrap_or(0) * sign).max(0) as u64));
+        Some(UsageLimit { is_awaited, resets_in, reset_ago })
     }
 
     fn last_words(&self, _: &Session) -> Option<String> {
@@ -320,6 +348,25 @@ impl drive::World for Sim<'_> {
             if world.breaks(Guard::Fingerprint) { world.now } else { world.agent.steps_left.into() }.to_le_bytes(),
         )
     }
+
+    fn has_done_more(&self, _: &Seat, _: &Checkpoint, _: &[&Request]) -> bool {
+        false
+    }
+
+    fn has_open_tasks(&self, _: &Seat) -> bool {
+        true
+    }
+
+    fn held_tasks(&self, _: &Seat) -> Result<Vec<String>> {
+        Ok(vec!["T1".into()])
+    }
+
+    fn set_tasks_aside(&self, _: &Seat, _: &[String]) -> Result<()> {
+        self.step().ledger.states.insert("question kept");
+        Ok(())
+    }
+
+    fn take_tasks_up(&self, _: &Seat, _: &[String]) {}
 
     fn has_ticked_tasks(&self, _: &Seat) -> Result<bool> {
         Ok(false)

@@ -9,6 +9,7 @@ mod hooks;
 mod lifecycle;
 mod liveness;
 mod machine;
+mod night;
 mod play;
 mod ports;
 mod schedule;
@@ -68,6 +69,10 @@ fn no_schedule_breaks_an_invariant() {
         "forked",
         "rewound",
         "dialog",
+        "denied",
+        "limit menu closed",
+        "question kept",
+        "subagent stopped",
         "torn",
         "over budget",
         "no progress",
@@ -139,6 +144,13 @@ fn each_broken_guard_is_caught() {
         (Fingerprint, "no progress"),
         (NoteProof, "never acknowledged"),
         (Death, "status is true"),
+        (LimitMenu, "restart"),
+        (Quota, "brakes hold"),
+        (SubagentCost, "a subagent spends on"),
+        (EmptyReply, "restart"),
+        (Evidence, "shown as finished"),
+        (Denial, "a dialog has held the work up"),
+        (Question, "its question is not shown"),
     ];
     for (guard, invariant) in expected {
         let caught = (0..50_000)

@@ -11,7 +11,7 @@ use ctxswitch_rules::{Pid, Uptime};
 
 use super::machine::{Actor, Killed, Sim};
 use super::schedule::schedule;
-use super::script::Guard;
+use super::script::{AtLimit, Guard};
 use super::world::World;
 
 /// A session that is still not at rest so long into the calm never will be.
@@ -28,7 +28,8 @@ pub struct Supervisor {
 /// Plays one schedule to its end.
 pub fn play(seed: u64, broken: Option<Guard>, kill_at: Option<u32>) -> World {
     let mut world = schedule(seed, broken);
-    let end = world.setup.calm_from + CALM_LASTS;
+    // Each such limit costs five minutes.
+    let end = world.setup.calm_from + CALM_LASTS * if world.setup.at_limit == AtLimit::Forgets { 3 } else { 1 };
     world.kill_at = kill_at;
     while world.now < end && world.violation.is_none() {
         let Some(seat) = world.supervised else {

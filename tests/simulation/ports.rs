@@ -17,11 +17,14 @@ fn mishap(world: &mut World, kinds: u32) -> u32 {
     if world.by_mischance(world.setup.unreliable) { world.rng.u32(1..=kinds) } else { 0 }
 }
 
+const LIMIT_MENU: &str = "────\n What do you want to do?\n ❯ 1. Upgrade your plan\n   2. Stop and wait for limit to reset";
+
 /// Reads a screen that is only the text of the box, or `?` for a dialog.
 fn read_plainly(text: &str, _: Option<Cursor>) -> screen::Screen {
     let input = match text {
         "" => InputBox::Empty,
         "?" => InputBox::Unknown,
+        LIMIT_MENU => InputBox::LimitMenu,
         _ => InputBox::Draft(Draft { rows: vec![text.into()], caret_at_end: true }),
     };
     screen::Screen { input, hint: None }
@@ -58,6 +61,7 @@ impl Multiplexer for &Sim<'_> {
         let has_dialog = (claude.picker || claude.has_dialog) && !world.breaks(Guard::Dialog);
         let input = if world.breaks(Guard::ReadBack) { claude.input.trim_matches('x') } else { &claude.input };
         let screen = match world.setup.real_screen {
+            _ if claude.has_limit_menu => LIMIT_MENU.into(),
             true => draw(if has_dialog { Screen::Dialog } else { Screen::Prompt }, input, 44),
             false => if has_dialog { "?" } else { input }.into(),
         };
@@ -136,6 +140,13 @@ impl Multiplexer for &Sim<'_> {
         }
     }
 
+    fn escape(&self, _: &View, _: Duration) -> Delivery {
+        let mut world = self.step();
+        let is_menu = world.claude.has_limit_menu;
+        world.require(is_menu, "Esc was pressed on something other than the limit's menu");
+        world.close_limit_menu()
+    }
+
     fn forget_paste(&self, _: &Pane, _: Duration) {
         self.step().claude.pasted = None;
     }
@@ -159,7 +170,7 @@ impl Mod<'_, '_> {
         let (mishap, claude) = (mishap(&mut world, 3), &world.claude);
         let has_draft =
             !(claude.input.is_empty() || attempt.past_draft && claude.input_changed_at == self.draft_changed_at);
-        let is_busy = claude.busy || claude.picker || (claude.subagent && !attempt.past_agents);
+        let is_busy = claude.busy || claude.picker || claude.has_limit_menu || (claude.subagent && !attempt.past_agents);
         if mishap == 1 {
             self.lost_until = Some(world.now + attempt.budget.as_millis() as i64);
             return Delivery::Unknown("lost".into());
@@ -213,5 +224,9 @@ impl Backend for Mod<'_, '_> {
     fn submit(&mut self, line: &Line, attempt: Attempt<'_>) -> Delivery {
         self.lost_until = None;
         self.send(line.as_str(), attempt)
+    }
+
+    fn close_limit_menu(&mut self, _: Duration) -> Delivery {
+        self.sim.step().close_limit_menu()
     }
 }

@@ -4,7 +4,7 @@ use ctxswitch_rules::seat::{Fact, Outlook, Start};
 
 use super::hooks::heard;
 use super::script::Happening::{self, *};
-use super::script::{Guard, Route, Ruling, Setup, Temper};
+use super::script::{AtLimit, Guard, Route, Ruling, Setup, Temper};
 use super::world::{MODES, World};
 
 /// An undisturbed session asks for its first checkpoint after about three seconds.
@@ -12,7 +12,11 @@ const TROUBLES_END: i64 = 9000;
 
 pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let setup = Setup {
+    let is_healthy = seed % 50 == 49;
+    let mut setup = Setup {
+        is_healthy,
+        at_limit: [AtLimit::Continues, AtLimit::GivesUp, AtLimit::Forgets, AtLimit::OpensMenu][rng.usize(..4)],
+        denies: rng.u8(..3) == 0,
         route: [Route::Typed, Route::TypedAndErased, Route::Native, Route::Native][rng.usize(..4)],
         launches: rng.u8(..6) == 0,
         rearm: rng.u8(..8) > 0,
@@ -33,6 +37,9 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
         calm_from: TROUBLES_END + 7000,
         broken,
     };
+    if is_healthy {
+        setup = Setup { temper: Temper::Diligent, budget: None, launches: false, calm_from: 0, ..setup };
+    }
     let mut world = World::new(setup, rng);
     world.trace(|| format!("{setup:?}"));
     world.agent.steps_left = world.rng.u32(5..16);
@@ -44,7 +51,7 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
     world.plan(1, Prompt);
     let prompts = if setup.temper == Temper::Chatty { 9 } else { 0 };
     (1..=prompts).for_each(|turn| world.plan(turn * 1000, Type(Box::new(Prompt))));
-    for _ in 0..world.rng.u8(..9) {
+    for _ in 0..if is_healthy { 0 } else { world.rng.u8(..9) } {
         let (at, length) = (world.rng.i64(2..TROUBLES_END), world.span() * 2);
         let (begin, end) = trouble(&mut world.rng);
         world.plan(at, begin);
@@ -55,7 +62,13 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..57) {
+    match rng.u8(..63) {
+        57 => (ApiError(Outlook::Doubtful), None),
+        58 => (ApiError(Outlook::UsageLimit), rng.bool().then_some(Esc)),
+        59 => (EmptyReply, None),
+        60 => (QuotaUsed, None),
+        61 => (Question, rng.bool().then_some(Exit)),
+        62 => (NextToolAsks, None),
         0 | 1 => (Notification, None),
         2 | 3 => (SubagentStarts(true), None),
         4 => (SubagentStarts(false), None),

@@ -40,6 +40,13 @@ pub enum Guard {
     Fingerprint,
     Death,
     NoteProof,
+    LimitMenu,
+    Quota,
+    SubagentCost,
+    EmptyReply,
+    Evidence,
+    Denial,
+    Question,
 }
 
 #[derive(Debug, Clone)]
@@ -79,10 +86,16 @@ pub enum Happening {
     SubagentEnds,
     /// The next tool call opens a dialog, and the user takes a while to answer it.
     NextToolAsks,
+    /// The next turn ends early, without a word.
+    EmptyReply,
+    /// The next turn ends early, with a question about the task.
+    Question,
+    /// The subscription's window is used up to the user's share.
+    QuotaUsed,
     /// The next reply fails in this way.
     ApiError(Outlook),
     Outage(bool),
-    /// Claude Code continues by itself.
+
     UsageLimitEnds,
     Compaction,
     StopHookFails,
@@ -161,6 +174,17 @@ pub enum Ruling {
     Slow,
 }
 
+/// What Claude Code does at a usage limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AtLimit {
+    Continues,
+    /// It says that it will continue, and then that it will not.
+    GivesUp,
+    /// It says that it will continue, and never does.
+    Forgets,
+    OpensMenu,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
     Work,
@@ -202,7 +226,12 @@ pub struct Setup {
     pub revive: bool,
     /// Each step of work costs a dollar.
     pub budget: Option<u32>,
+    pub at_limit: AtLimit,
+    /// Whether nobody answers a dialog, and `deny_after` is set.
+    pub denies: bool,
     pub temper: Temper,
+    /// Whether nothing at all goes wrong.
+    pub is_healthy: bool,
     /// One backend call in this many goes wrong, until the calm.
     pub unreliable: u32,
     /// Whether screens are drawn and read as the real ones are, which is slow.

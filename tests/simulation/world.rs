@@ -147,7 +147,13 @@ pub struct Claude {
     /// A full context fails every reply, until it is cleared or compacted.
     pub fails_next_reply: Option<Outlook>,
     pub is_api_down: bool,
-    pub awaits_usage_limit: bool,
+    /// When the usage limit that has stopped it ends.
+    pub limit_ends_at: Option<i64>,
+    pub has_limit_menu: bool,
+    /// What its next turn ends with before the work is done.
+    pub early_reply: Option<&'static str>,
+    /// Whether the open dialog's call has been denied.
+    pub is_denied: bool,
     pub fails_next_stop_hook: bool,
     pub fails_next_start_hook: bool,
     pub blocks_next_line: bool,
@@ -195,7 +201,10 @@ impl Claude {
             exited: false,
             fails_next_reply: None,
             is_api_down: false,
-            awaits_usage_limit: false,
+            limit_ends_at: None,
+            has_limit_menu: false,
+            early_reply: None,
+            is_denied: false,
             fails_next_stop_hook: false,
             fails_next_start_hook: false,
             blocks_next_line: false,
@@ -284,6 +293,19 @@ pub struct Ledger {
     pub is_braked: bool,
     /// Steps of work since the budget was used up, or the user last spoke.
     pub steps_over_budget: u32,
+    /// What subagents have spent since the budget was used up.
+    pub subagent_steps_over_budget: u32,
+    /// When the window ends in which the user's share is used up.
+    pub quota_ends_at: Option<Time>,
+    /// Whether the user's Esc has called off a retry or a wait for the quota, and no turn has come since.
+    pub has_cancelled_wait: bool,
+    /// When a dialog opened that only the timer will answer.
+    pub dialog_left_at: Option<i64>,
+    pub has_written_done: bool,
+    /// Whether a question has been asked that the user has not answered, and that a sound hook has heard.
+    pub has_open_question: bool,
+    /// How many errors and empty replies there have been that get only a few tries.
+    pub doubtful_endings: u32,
     /// The session that the latest clear ended, not counting one in which no hook ever fired.
     pub cleared_from: Option<SessionId>,
     /// Whether the present session's SessionStart hook failed.
@@ -394,7 +416,7 @@ impl World {
     /// What Claude Code's process registry says.
     pub fn activity(&self) -> Activity {
         match () {
-            () if self.claude.has_dialog => Activity::Waiting,
+            () if self.claude.has_dialog || self.claude.has_limit_menu => Activity::Waiting,
             () if self.claude.busy || self.claude.subagent => Activity::Busy,
             () => Activity::Idle,
         }
@@ -406,6 +428,14 @@ impl World {
 
     pub fn is_over_budget(&self) -> bool {
         self.setup.budget.is_some_and(|most| self.ledger.spent >= most)
+    }
+
+    pub fn metered_cost(&self) -> Option<f64> {
+        (self.setup.budget.is_some() && !self.breaks(Guard::Budget)).then_some(f64::from(self.agent.cost))
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        self.ledger.quota_ends_at > Some(self.wall())
     }
 
     /// True once in so many times, and never in the calm.

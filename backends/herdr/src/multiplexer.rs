@@ -84,6 +84,10 @@ impl Multiplexer for Herdr {
         client(pane, budget).send(Method::Keys { pane_id: &pane.id, keys: ["enter"] })
     }
 
+    fn escape(&self, seen: &View, budget: Duration) -> Delivery {
+        client(&seen.pane, budget).send(Method::Keys { pane_id: &seen.pane.id, keys: ["esc"] })
+    }
+
     fn notify(&self, pane: &Pane, message: &Line, budget: Duration) {
         let _ = client(pane, budget).send(Method::Notify { title: "ctxswitch", body: message.as_str() });
     }

@@ -26,7 +26,9 @@ let handoffTaken = false;
 // A hook's short words, and what the model is to get in their place. At a Stop the screen shows all that a hook says.
 let expansion = null;
 let hasStatus = false;
-
+// The calls that have not begun to run, oldest first. One of them may be waiting at a dialog.
+const waitingCalls = new Map();
+let closeLimitMenu = null;
 
 async function send($, message) {
   if (bridge !== null) await $.process.send({ token: bridge, text: `${JSON.stringify(message)}\n` });
@@ -54,7 +56,7 @@ async function probe($) {
     draft: prompt.text !== "",
     draft_mark: `${load}:${draft.edits}`,
     draft_age_ms: Math.floor(performance.now() - draft.at),
-        clock_ms: Math.floor(performance.now()),
+    clock_ms: Math.floor(performance.now()),
     takes_note: true,
   };
 }
@@ -79,7 +81,7 @@ async function act($, request) {
   const refused = objection(request, await probe($));
   if (refused !== null) return { refused };
   if (request.op === "clear") {
-        // Claude Code labels such a row as this plugin's note, and as not the user's.
+    // Claude Code labels such a row as this plugin's note, and as not the user's.
     const messages = request.note === undefined ? [] : [{ role: "user", text: request.note, toolUses: [] }];
     // Unlike the clear command, this never queues behind a turn and then erases it.
     const result = await $.session.load({ messages }).catch((error) => {
@@ -101,10 +103,19 @@ async function act($, request) {
 }
 
 async function usage($) {
-  const { context, cost } = await $.session.usage({ breakdown: "summary" });
+  const { context, cost, rateLimits } = await $.session.usage({ breakdown: "summary" });
   const { tokens, window, breakdown } = context;
   const compactsAt = breakdown && Math.floor(breakdown.autoCompactThreshold ?? window);
-  return { tokens, window, compacts_at: compactsAt, cost_usd: cost?.usd };
+  return { tokens, window, compacts_at: compactsAt, cost_usd: cost?.usd, rate_limits: rateLimits };
+}
+
+// A hook cannot wait at a subagent's dialog without hiding it, and some dialogs of auto mode raise no hook at all.
+async function deny($, { agent, text }) {
+  const { state } = await $.session.info();
+  const call = [...waitingCalls.values()].find((one) => agent === null || one.agent === agent);
+  if (state.status !== "waiting" || call === undefined) return { refused: "no such dialog is open" };
+  call.settle({ deny: text });
+  return { done: {} };
 }
 
 async function access($, { tool, file }) {
@@ -122,7 +133,13 @@ async function perform($, request) {
     await $.ui.toast(request.text, { timeoutMs: 15_000 });
     return { done: {} };
   }
-    if (request.op === "status") {
+  if (request.op === "deny") return deny($, request);
+  if (request.op === "close_limit_menu") {
+    if (closeLimitMenu === null) return { refused: "that menu is not open" };
+    closeLimitMenu({});
+    return { done: {} };
+  }
+  if (request.op === "status") {
     await showStatus($, request.text);
     return { done: {} };
   }
@@ -202,7 +219,7 @@ export function register(on) {
   on("turn.start", ($, e, next) => {
     if (e.agentId === undefined) {
       moves += 1;
-            inTurn = true;
+      inTurn = true;
       // Whoever pinned it may have been killed, and nothing waits any more.
       showStatus($, null).catch(() => {});
       if (typedInTurn.includes(e.text)) interrupted = false;
@@ -213,7 +230,33 @@ export function register(on) {
     if (e.agentId === undefined) inTurn = false;
     return next(e);
   });
-    on("prompt.attachment", { type: "hook_additional_context" }, async ($, e, next) => {
+  // A hook on a web tool would keep its calls from moving to the background.
+  on("tool.call", { tool: /^(?!Web)/ }, async ($, e, next) => {
+    const settled = new Promise((settle) => waitingCalls.set(e.tool_use_id, { agent: e.agentId, settle }));
+    try {
+      return await Promise.race([next(e), settled]);
+    } finally {
+      waitingCalls.delete(e.tool_use_id);
+    }
+  });
+  on("tool.run", { tool: /^(?!Web)/ }, ($, e, next) => {
+    waitingCalls.delete(e.tool_use_id);
+    return next(e);
+  });
+  on("command.run", { command: "rate-limit-options" }, async ($, e, next) => {
+    const closed = new Promise((close) => (closeLimitMenu = close));
+    try {
+      return await Promise.race([next(e), closed]);
+    } finally {
+      closeLimitMenu = null;
+    }
+  });
+  // Esc between turns fires no hook. With text in the box it is about that text.
+  on("ui.key", { component: "Prompt", key: "escape" }, ($, e, next) => {
+    if (!inTurn && box === "") send($, "escaped").catch(() => {});
+    return next(e);
+  });
+  on("prompt.attachment", { type: "hook_additional_context" }, async ($, e, next) => {
     const said = await next(e);
     if (expansion === null || !said.text?.includes(expansion.shown)) return said;
     const { shown, whole } = expansion;

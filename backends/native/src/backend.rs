@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ctxswitch_rules::place::SeatId;
+use ctxswitch_rules::seat::TaskId;
 use ctxswitch_rules::{
     Activity, Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Probe, SessionId, Time, Token,
 };
@@ -81,6 +82,11 @@ impl Native {
     /// Has the model get `whole` where a hook next says `shown`. Returns whether it will.
     pub fn expand(&self, shown: &str, whole: &str) -> bool {
         self.send(Order::Expand { shown: shown.into(), whole: whole.into() }, QUESTION_BUDGET) == Delivery::Sent
+    }
+
+    /// Returns whether a call was waiting.
+    pub fn deny(&self, agent: Option<TaskId>, text: &str) -> bool {
+        self.send(Order::Deny { agent, text: text.into() }, QUESTION_BUDGET) == Delivery::Sent
     }
 
     fn call(&self, request: Order, budget: Duration) -> Result<Reply, ExchangeError> {
@@ -178,6 +184,10 @@ impl Backend for Native {
     fn set_goal(&mut self, condition: &str, budget: Duration) -> Delivery {
         let Some((state, _)) = &self.last else { return never_probed() };
         self.send(Order::Goal { session: state.session.clone(), text: condition.into() }, budget)
+    }
+
+    fn close_limit_menu(&mut self, budget: Duration) -> Delivery {
+        self.send(Order::CloseLimitMenu, budget)
     }
 
     fn notify(&mut self, message: &Line, budget: Duration) {

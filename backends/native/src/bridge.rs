@@ -29,13 +29,15 @@ fn tell_mod(message: &ToMod) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{}", serde_json::to_string(message)?)
 }
 
-/// Serves until the mod closes standard input. `mod_version` is the wire that the mod speaks.
+/// Serves until the mod closes standard input. `mod_version` is the wire that the mod speaks. What `on_escape` returns
+/// is shown in the session.
 pub fn serve(
     store: &Store,
     seat: SeatId,
     mod_version: u32,
     handoff: Arc<QueuedHandoff>,
     modes: mpsc::Sender<Mode>,
+    on_escape: impl Fn() -> Vec<String> + Clone + Send + 'static,
 ) -> io::Result<()> {
     if mod_version != wire::VERSION {
         return tell_mod(&ToMod::Say("ctxswitch: this mod is out of date. Run `ctxswitch install` again.".into()));
@@ -56,6 +58,10 @@ pub fn serve(
                 })?;
             }
             Ok(FromMod::Mode(mode)) => drop(modes.send(mode)),
+            Ok(FromMod::Escaped) => {
+                let on_escape = on_escape.clone();
+                thread::Builder::new().spawn(move || on_escape().into_iter().try_for_each(|said| tell_mod(&ToMod::Say(said))))?;
+            }
             Err(_) => {}
         }
     }

@@ -3,8 +3,10 @@
 
 use std::path::PathBuf;
 
+use ctxswitch_rules::budget::{Percent, QuotaWindow};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::place::Mode;
+use ctxswitch_rules::seat::TaskId;
 use ctxswitch_rules::{Activity, SessionId, Time, Token};
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,12 @@ pub enum Order {
     Usage {
         with_cost: bool,
     },
+    /// Denies the oldest call that waits, of this subagent if one is named.
+    Deny {
+        agent: Option<TaskId>,
+        text: String,
+    },
+    CloseLimitMenu,
     /// What the session's permissions say to this tool on this file.
     Access {
         tool: String,
@@ -98,6 +106,24 @@ pub struct Usage {
     /// Where auto-compact starts, or the window if that is off.
     pub compacts_at: Option<Tokens>,
     pub cost_usd: Option<f64>,
+    #[serde(default)]
+    pub rate_limits: Vec<RateLimit>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RateLimit {
+    pub percent_used: Option<Percent>,
+    /// In ISO 8601.
+    pub resets_at: Option<String>,
+}
+
+impl Usage {
+    /// A limit that never ends is no window.
+    pub fn quota(&self) -> Vec<QuotaWindow> {
+        let window = |it: &RateLimit| Some(QuotaWindow { used: it.percent_used?, ends_at: Time::parse(it.resets_at.as_ref()?)? });
+        self.rate_limits.iter().filter_map(window).collect()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -171,4 +197,6 @@ pub enum FromMod {
     LeftBox(String),
     /// The permission mode, at the start and at each change.
     Mode(Mode),
+    /// The user has pressed Esc at an empty box, between turns.
+    Escaped,
 }

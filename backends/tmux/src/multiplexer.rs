@@ -46,10 +46,7 @@ fn flag_for_raw_bytes(pane: &Pane, budget: Duration) -> Result<&'static str, Bac
 
 /// Makes `edit` if the pane takes input and, where a `stamp` is given, still has it.
 fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> Delivery {
-    let id = match target(pane) {
-        Ok(id) => id,
-        Err(error) => return Delivery::Refused(error.to_string()),
-    };
+    let id = &pane.id;
     let noting = |line| format!("set-option -p -t '{id}' {PASTED} {} ;", to_hex(line));
     let (bytes, flags, note) = match edit {
         Edit::Paste(line) => (line.to_string(), "-p -d", noting(line)),
@@ -65,6 +62,15 @@ fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> D
             ([&HOME.repeat(rows + 2), DELETE, "!", &END.repeat(rows + 2)].concat(), "-d", String::new())
         }
     };
+    send_bytes(pane, &bytes, (flags, &note), stamp, budget)
+}
+
+/// `flags` are those of the paste, and `note` is a command that follows it.
+fn send_bytes(pane: &Pane, bytes: &str, (flags, note): (&str, &str), stamp: Option<&str>, budget: Duration) -> Delivery {
+    let id = match target(pane) {
+        Ok(id) => id,
+        Err(error) => return Delivery::Refused(error.to_string()),
+    };
     let raw = match bytes.contains('\x1b').then(|| flag_for_raw_bytes(pane, budget)).transpose() {
         Ok(flag) => flag.unwrap_or_default(),
         Err(error) => return Delivery::Refused(error.to_string()),
@@ -75,7 +81,7 @@ fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> D
     let paste = format!("paste-buffer {flags} {raw} -b {buffer} -t '{id}' ; {note} display-message -p sent");
     let discard = format!("delete-buffer -b {buffer} ; display-message -p refused");
     let arguments = ["load-buffer", "-b", &buffer, "-", ";", "if-shell", "-F", "-t", id, &open, &paste, &discard];
-    run(&pane.socket, &arguments, &bytes, budget).map_or_else(Delivery::from, |answer| match answer.trim() {
+    run(&pane.socket, &arguments, bytes, budget).map_or_else(Delivery::from, |answer| match answer.trim() {
         "sent" => Delivery::Sent,
         "refused" => Delivery::Refused("the pane has just changed, is in copy mode, or takes no input".into()),
         other => Delivery::Unknown(format!("tmux answered {other:?}")),
@@ -123,6 +129,10 @@ impl Multiplexer for Tmux {
 
     fn edit_if_unchanged(&self, seen: &View, edit: Edit<'_>, budget: Duration) -> Delivery {
         send(&seen.pane, edit, seen.stamp.as_deref(), budget)
+    }
+
+    fn escape(&self, seen: &View, budget: Duration) -> Delivery {
+        send_bytes(&seen.pane, "\x1b", ("-d", ""), seen.stamp.as_deref(), budget)
     }
 
     fn forget_paste(&self, pane: &Pane, budget: Duration) {

@@ -153,6 +153,10 @@ impl Multiplexer for Zellij {
     fn enter(&self, pane: &Pane, budget: Duration) -> Delivery {
         Session::of(pane, budget).send(pane, "write", "13")
     }
+
+    fn escape(&self, seen: &View, budget: Duration) -> Delivery {
+        Session::of(&seen.pane, budget).send(&seen.pane, "write", "27")
+    }
 }
 
 impl Launcher for Zellij {

@@ -65,6 +65,9 @@ pub struct Reply {
     /// For the model at its next request, from a hook that runs in the background.
     #[serde(skip)]
     pub later: Option<String>,
+    /// Our name for the dialog that the event has opened.
+    #[serde(skip)]
+    pub dialog: Option<ctxswitch_rules::seat::DialogId>,
     /// Why a hook has failed, which blocks nothing.
     #[serde(skip)]
     pub failure: Option<String>,

@@ -142,7 +142,12 @@ fn add(sum: &mut Map<String, Value>, more: Map<String, Value>) {
 impl Totals {
     pub fn note(&mut self, result: RunResult) {
         let part = |names: &[&str]| result.0.clone().into_iter().filter(|(name, _)| names.contains(&&**name)).collect();
-        add(&mut self.turns, part(&PER_TURN));
+        let mut turn: Map<String, Value> = part(&PER_TURN);
+        // At a tool boundary, Claude Code has already counted the reply that it did not ask for.
+        if let Some(count) = result.field("num_turns").as_u64().filter(|_| *result.field("terminal_reason") == "hook_stopped") {
+            turn.insert("num_turns".into(), count.saturating_sub(1).into());
+        }
+        add(&mut self.turns, turn);
         self.this_session = part(&PER_SESSION);
         for denial in result.field("permission_denials").as_array().into_iter().flatten() {
             self.denials.extend((!self.denials.contains(denial)).then(|| denial.clone()));

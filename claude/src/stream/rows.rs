@@ -1,6 +1,7 @@
 //! The rows that we act on, and those that we send.
 
-use ctxswitch_rules::Pid;
+use ctxswitch_rules::budget::{Percent, QuotaWindow};
+use ctxswitch_rules::{Pid, Time};
 use ctxswitch_rules::limit::Tokens;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub enum Row {
     Init(Option<Version>),
     /// How many shells, monitors and agents now run in the background.
     Tasks(usize),
+    /// How much of a subscription's windows is used.
+    Quota(Vec<QuotaWindow>),
     /// Ends each turn.
     Result(RunResult),
     /// A clear has begun.
@@ -46,9 +49,30 @@ struct Head<'a> {
     subtype: Option<&'a str>,
     claude_code_version: Option<&'a str>,
     tasks: Option<Vec<IgnoredAny>>,
+    rate_limit_info: Option<RateLimit>,
     request_id: Option<RequestId>,
     request: Option<Body>,
     response: Option<Body>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RateLimit {
+    /// From 0 to 1.
+    utilization: Option<f64>,
+    /// In seconds since 1970.
+    resets_at: Option<f64>,
+    #[serde(default)]
+    unified_windows: std::collections::BTreeMap<String, RateLimit>,
+}
+
+impl RateLimit {
+    fn windows(&self) -> Vec<QuotaWindow> {
+        let window = |it: &Self| {
+            Some(QuotaWindow { used: Percent(it.utilization? * 100.0), ends_at: Time::from_millis((it.resets_at? * 1e3) as i64) })
+        };
+        self.unified_windows.values().chain([self]).filter_map(window).collect()
+    }
 }
 
 #[derive(Deserialize)]
@@ -71,6 +95,7 @@ impl Row {
             ("control_request", Some(id), _) => Self::OtherRequest(id),
             ("control_response", _, Some(Body { request_id: Some(id), response, .. })) => Self::Answer(id, response),
             ("conversation_reset", ..) => Self::Reset,
+            ("rate_limit_event", ..) => Self::Quota(head.rate_limit_info.iter().flat_map(RateLimit::windows).collect()),
             ("control_cancel_request" | "keep_alive" | "command_lifecycle", ..) => Self::Plumbing,
             ("system", ..) if head.subtype == Some("init") => {
                 Self::Init(head.claude_code_version.and_then(Version::parse))

@@ -1,10 +1,12 @@
 //! The transcript: one JSON row a line. It lags the hooks by about 100 ms, can be huge, and may not exist.
 
 pub mod content;
+pub mod deeds;
 mod digest;
 mod inputs;
 mod last_command;
 mod lines;
+mod meter;
 mod rewind;
 mod row;
 pub mod spending;
@@ -26,6 +28,7 @@ use crate::{failure, lossy};
 pub use digest::{digest, digest_after};
 pub use inputs::{Gap, Position, Prompt, PromptOrigin, TranscriptInputs, length};
 pub use last_command::last_command;
+pub use meter::spending as metered;
 pub use rewind::Rewound;
 pub use row::Usage;
 pub use unfinished::unfinished_work;
@@ -158,11 +161,20 @@ pub fn usage_limit(path: &Path, now: Time) -> Option<UsageLimit> {
         is_awaited |=
             row.kind == Kind::System && row::text_of(row.content).is_some_and(|text| text.contains(CONTINUES));
         let resets_at = row.quota_limits.as_ref().and_then(|quota| quota.resets_at);
-        let at = resets_at.map_or(now, |seconds| Time::from_millis((seconds * 1000.0) as i64));
+        let at = resets_at.map(|seconds| Time::from_millis((seconds * 1000.0) as i64)).or(row.at().map(|at| at.min(now))).unwrap_or(now);
         let limit = UsageLimit { is_awaited, resets_in: at.since(now), reset_ago: now.since(at) };
         (row.kind == Kind::Assistant).then(|| (!row.is_from_model()).then_some(limit))
     };
     find_last(path, TAIL, &["\"assistant\"", CONTINUES], look).flatten()
+}
+
+/// Whether a `/goal` was met after the last prompt. Clearing a goal leaves a row that says so too.
+pub fn has_met_goal(path: &Path) -> bool {
+    let look = |row: Row<'_>| match row.attachment.kind {
+        "goal_status" => Some(row.attachment.met && !row.attachment.sentinel),
+        _ => (row.kind == Kind::User && row.origin.is_some()).then_some(false),
+    };
+    find_last(path, 128 << 10, &["\"goal_status\"", "\"origin\""], look) == Some(true)
 }
 
 /// Whether a hook has blocked a Stop: the last one, or any. Our own hook never does so in this way.

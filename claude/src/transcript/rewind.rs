@@ -32,6 +32,15 @@ pub struct Rewound(Vec<(Range<u64>, Range<Time>)>);
 impl Rewound {
     /// Reads from the offset `from` on. In doubt, nothing counts as taken back.
     pub fn find(path: &Path, from: u64) -> Self {
+        Self::find_within(path, from..u64::MAX)
+    }
+
+    /// As things stood after so many bytes.
+    pub fn find_at_start(path: &Path, bytes: u64) -> Self {
+        Self::find_within(path, 0..bytes)
+    }
+
+    fn find_within(path: &Path, Range { start: from, end: until }: Range<u64>) -> Self {
         let (mut nodes, mut index_of, mut leaf) = (Vec::new(), HashMap::new(), None);
         lines::forwards(path, from, |line, end| {
             let Some((uuid, row)) = Row::parse(line, &["\"parentUuid\""]).and_then(|row| Some((row.uuid?, row))) else {
@@ -51,7 +60,7 @@ impl Rewound {
                     is_summary: row.is_compact_summary || row.subtype == Some("compact_boundary"),
                 });
             }
-            true
+            end < until
         });
         let parent_of = |index: &usize| if let Parent::At(parent) = nodes[*index].parent { Some(parent) } else { None };
         let abandoned_before = |index: usize| {
@@ -67,6 +76,11 @@ impl Rewound {
     /// Whether the row that has a byte at `offset` is taken back.
     pub fn holds(&self, offset: u64) -> bool {
         self.0.iter().any(|(bytes, _)| bytes.contains(&offset))
+    }
+
+    /// Whether the prompt whose hook ran at this time is taken back. Its row is stamped a moment before or after.
+    pub fn has_prompt(&self, hook_ran: Time) -> bool {
+        self.covers(hook_ran + std::time::Duration::from_millis(100))
     }
 
     pub fn covers(&self, time: Time) -> bool {

@@ -161,6 +161,8 @@ pub struct Attachment<'a> {
     pub origin: Option<Sender<'a>>,
     pub condition: Option<Text>,
     pub met: bool,
+    /// Of a goal's row: whether it marks the setting or clearing of that goal, and no verdict.
+    pub sentinel: bool,
     pub hook_event: &'a str,
     pub content: Option<&'a RawValue>,
     pub blocking_error: Option<&'a RawValue>,

@@ -10,8 +10,8 @@ use ctxswitch_config::Config;
 use ctxswitch_rules::chain::{self, Chain, Revival};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::place::Place;
-use ctxswitch_rules::seat::Ending;
-use ctxswitch_rules::watcher::Attention;
+use ctxswitch_rules::seat::{Ending, Seat};
+use ctxswitch_rules::watcher::{Attention, ResetState};
 use ctxswitch_rules::{SessionId, Time, drive};
 use ctxswitch_store::{Storage, Store};
 use ctxswitch_supervisor::sessions::{self, Examiner, Unwatched};
@@ -67,8 +67,8 @@ pub struct Ended {
     #[serde(flatten)]
     pub summary: Summary,
     pub resets: u32,
-    #[serde(skip)]
     pub needs_user: bool,
+    pub attention: Option<Attention>,
 }
 
 #[derive(Serialize)]
@@ -109,9 +109,12 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
         sessions::watched(store)?.filter_map(|seat| seat.inspect_err(|error| warnings.push(error.to_string())).ok()),
     );
     let mut chains = store.chains_since(last_look, |error| warnings.push(error.to_string()))?;
-    let live = HashSet::<_>::from_iter(seats.iter().map(|seat| seat.session.chain.clone()));
+    // A retired session says nothing of how its successor has ended.
+    let is_at_work = |seat: &&Seat| !matches!(seat.watcher.reset_state(), ResetState::Retired(_));
+    let open = HashSet::<_>::from_iter(seats.iter().map(|seat| seat.session.chain.clone()));
+    let live = HashSet::<_>::from_iter(seats.iter().filter(is_at_work).map(|seat| seat.session.chain.clone()));
     let is_news = |chain: &Chain| chain.began_at.is_some() && chain.active_at() > Some(last_look);
-    chains.retain(|chain| live.contains(&chain.id) || is_news(chain) || drive::cut_short(store, chain).is_some());
+    chains.retain(|chain| open.contains(&chain.id) || is_news(chain) || chain.awaits_answer() || drive::cut_short(store, chain).is_some());
     let names = Names::among(chains.iter().map(|chain| &**chain));
 
     let (mut ended, mut interrupted) = (Vec::new(), Vec::new());
@@ -124,9 +127,11 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
         let standing = || Summary::of(store, chain, None, name.clone());
         if let Some(cut) = drive::cut_short(store, chain) {
             interrupted.push(CutShort::new(chain, cut, standing().0));
-        } else if !live.contains(&chain.id) {
+        } else if !live.contains(&chain.id) && (!open.contains(&chain.id) || chain.left_at.is_some()) {
             let (summary, standing) = standing();
-            ended.push(Ended { summary, resets: chain.resets(), needs_user: standing.needs_user });
+            let remedy = format!("Answer in `claude --resume {}`, or run `{} --dismiss`.", chain.current, chain.resume_command());
+            let attention = standing.needs_user.then(|| Attention::new("its process has ended", remedy));
+            ended.push(Ended { summary, resets: chain.resets(), needs_user: standing.needs_user, attention });
         }
     }
     let mut sessions = Vec::new();

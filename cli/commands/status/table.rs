@@ -33,8 +33,8 @@ fn when(time: Time) -> String {
 }
 
 impl<'a> Row<'a> {
-    fn ended(Ended { summary, resets, .. }: &'a Ended) -> Self {
-        Self::gone(summary, *resets)
+    fn ended(Ended { summary, resets, attention, .. }: &'a Ended) -> Self {
+        Self { attention: attention.clone(), ..Self::gone(summary, *resets) }
     }
 
     fn gone(summary: &'a Summary, resets: u32) -> Self {
@@ -98,7 +98,9 @@ impl<'a> Row<'a> {
             (_, Some(words)) => line(format!("> {words}")),
             _ => String::new(),
         };
+        text.extend(summary.denied.iter().map(|call| paint(WARN, line(format!("denied, as nobody answered: {call}")))));
         text.extend(self.attention.iter().map(alert));
+        text.extend(summary.goes_on_at.map(|at| line(format!("It goes on at {}.", ctxswitch_sys::clock::upcoming(at)))));
         text
     }
 }
@@ -120,7 +122,7 @@ pub fn render(overview: &Overview) -> String {
         overview.sessions.iter().filter(move |session| wanted(session)).map(Row::live)
     };
     fn is_over(session: &LiveSession) -> bool {
-        !session.needs_user && matches!(session.summary.phase, Phase::Finished | Phase::Stopped)
+        !session.needs_user && matches!(session.summary.phase, Phase::Finished | Phase::Replied | Phase::Stopped)
     }
     let ended = |asks| overview.ended.iter().filter(move |ended| ended.needs_user == asks).map(Row::ended);
     let groups: [(&str, Vec<Row<'_>>); 3] = [

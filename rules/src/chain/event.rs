@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::phase::Phase;
 use super::process::{CutShort, Labels, Launched, Revival};
+use super::question::KeptQuestion;
 use super::request::RequestEvent;
 use super::session::SessionEvent;
 use crate::format::Format;
@@ -46,6 +47,12 @@ pub enum Event {
     /// Whether the end of its process would now cut work short.
     WorkUnderWay(bool),
 
+    QuestionKept(KeptQuestion),
+    /// The user has spoken since the questions that were kept.
+    QuestionsAnswered,
+    /// The user does not mean to answer those, or the one that the agent has stopped at.
+    QuestionsDismissed,
+
     /// This process runs the chain now.
     ProcessSeen(Box<Launched>),
     StartedAs(Box<Restart>),
@@ -78,6 +85,7 @@ impl Event {
                     RequestEvent::Progressed(_) | RequestEvent::Rewritten(_) | RequestEvent::TabStarted(_)
                 )
                 | Self::WorkUnderWay(_)
+                | Self::QuestionKept(_)
                 | Self::StartedAs(_)
                 | Self::CutShort(_)
                 | Self::SessionPromised(..)
@@ -111,6 +119,10 @@ pub enum Happening {
     Notice {
         topic: Topic,
         text: String,
+    },
+    /// Nobody answered the dialog of this call in time.
+    Denied {
+        call: String,
     },
     /// A task of the list.
     Ticked {

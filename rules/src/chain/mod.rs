@@ -7,14 +7,16 @@ mod lineage;
 mod news;
 mod phase;
 mod process;
+mod question;
 mod record;
 mod request;
 mod session;
 mod standing;
 
 pub use event::{Entry, Event, Happening};
-pub use phase::{Phase, question_in};
+pub use phase::Phase;
 pub use process::{BootId, CutShort, Labels, Launched, Revival};
+pub use question::{KeptQuestion, question_in, request_in};
 pub use record::Chain;
 pub use request::{Ack, Finding, Recovery, RequestEvent, RequestRecord, WorkMark};
 pub use session::{ChainSession, Parentage, Said, SaidKind, SessionEvent, Usage};

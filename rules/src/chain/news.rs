@@ -15,6 +15,7 @@ fn is_at_work(seat: &Seat) -> Option<bool> {
     let will_be_woken = || !(seat.workers.running().is_empty() && seat.shells.is_empty() && seat.schedules.is_empty());
     Some(match (seat.watcher.run_state(), seat.watcher.reset_state()) {
         (RunState::Gone, _) => return None,
+        _ if seat.watcher.awaited_quota().is_some() => true,
         (
             RunState::Working
             | RunState::Owed(_)

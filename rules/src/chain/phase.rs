@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::question::question_in;
+use super::standing::Live;
 use crate::Turn;
-use crate::seat::Seat;
 use crate::watcher::{Errand, Need, ResetState, RunState};
 
 /// What a chain is doing, as its user would put it.
@@ -21,7 +22,12 @@ pub enum Phase {
     Retrying,
     /// By Esc, an error, a budget, or something in the way.
     Stopped,
+    /// For the end of a window of the user's subscription.
+    Waiting,
     Question,
+    /// Its turn has ended, and nothing shows that the work has.
+    Replied,
+    /// There is evidence: a `done` checkpoint, its tasks ticked, a goal met, or a run that succeeded.
     Finished,
     /// The user has ended its process, or left it for another chain.
     Closed,
@@ -36,14 +42,14 @@ impl fmt::Display for Phase {
 
 impl Phase {
     /// `last_words` are those of the agent's latest turn.
-    pub(super) fn of(seat: &Seat, has_dialog: bool, last_words: Option<&str>) -> Self {
-        let (session, watcher) = (&seat.session, &seat.watcher);
-        let is_resting = matches!(watcher.reset_state(), ResetState::Resting(..));
+    pub(super) fn of(live: &Live, last_words: Option<&str>) -> Self {
+        let (seat, session, watcher) = (&live.seat, &live.seat.session, &live.seat.watcher);
         let is_resetting =
             matches!(watcher.reset_state(), ResetState::Resetting(_)) || session.awaited_bootstrap().is_some();
         match watcher.run_state() {
             RunState::Gone => Self::Closed,
-            _ if has_dialog => Self::Dialog,
+            _ if live.has_dialog() => Self::Dialog,
+            _ if watcher.awaited_quota().is_some() && !seat.paused => Self::Waiting,
             RunState::NeedsUser(Need::Answer) => Self::Question,
             RunState::NeedsUser(_) => Self::Stopped,
             RunState::Owed(owed) if owed.errand == Errand::Retry && session.turn == Turn::Failed => Self::Retrying,
@@ -60,33 +66,19 @@ impl Phase {
                 Self::Idle
             }
             RunState::Idle if last_words.and_then(question_in).is_some() => Self::Question,
-            RunState::Idle if !is_resting && !seat.schedules.is_empty() => Self::Idle,
-            RunState::Idle => Self::Finished,
+            RunState::Idle if live.is_accomplished => Self::Finished,
+            RunState::Idle if !(seat.schedules.is_empty() && seat.shells.is_empty()) => Self::Idle,
+            RunState::Idle => Self::Replied,
         }
+    }
+
+    /// Whether the agent has had its say, and nothing is due.
+    pub fn is_at_rest(self) -> bool {
+        matches!(self, Self::Question | Self::Replied | Self::Finished)
     }
 
     /// Whether work is held up in it.
     pub fn is_stall(self) -> bool {
-        matches!(self, Self::Dialog | Self::Retrying | Self::Stopped | Self::Question | Self::Died)
+        matches!(self, Self::Dialog | Self::Retrying | Self::Stopped | Self::Waiting | Self::Question | Self::Died)
     }
-}
-
-/// The question that a reply ends with, and any few lines of choices after it.
-pub fn question_in(reply: &str) -> Option<&str> {
-    const MAX_LINES_AFTER: usize = 6;
-    let asks = |line: &&str| {
-        let ends_sentence = |(at, mark): (usize, &str)| {
-            !line[at + mark.len()..].starts_with(|c: char| mark == "?" && !c.is_whitespace() && !"*_)\"".contains(c))
-        };
-        !line.starts_with(['#', '>', '|'])
-            && line
-                .match_indices(['?', '？', '؟'])
-                .any(|found| ends_sentence(found) && line[..found.0].split('`').count() % 2 == 1)
-    };
-    let lines = reply.trim_end().rsplit('\n').take_while(|line| !line.starts_with("```"));
-    // One that is answered on its own line, with more to follow, was not put to the user.
-    let is_left_open = |line: &str| line.trim_end_matches(['*', '_', ' ', '\r']).ends_with(['?', '？', '؟', ':', ')']);
-    let mut lines = lines.filter(|line| !line.trim().is_empty()).take(MAX_LINES_AFTER + 1).enumerate();
-    let (_, line) = lines.find(|(after, line)| asks(line) && (*after == 0 || is_left_open(line)))?;
-    reply.rfind(line).map(|start| reply[start..].trim())
 }

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use super::event::{Entry, Event, Happening};
 use super::phase::Phase;
 use super::process::{CutShort, Labels, Launched, Revival};
+use super::question::KeptQuestion;
 use super::request::RequestRecord;
-use super::session::{ChainSession, Parentage, SessionEvent};
+use super::session::{ChainSession, Parentage, SaidKind, SessionEvent};
 use crate::handoff::MemoryChange;
 use crate::place::{ChainId, Place, SeatId};
 use crate::reset::Request;
@@ -53,6 +54,9 @@ pub struct Chain {
     pub worked_at: Option<Time>,
     pub phase: Phase,
     pub phase_since: Option<Time>,
+    pub kept_questions: Vec<KeptQuestion>,
+    /// Whether the user has dismissed the question that the agent has stopped at.
+    pub is_dismissed: bool,
     /// When its process ended, or went on to another chain.
     pub left_at: Option<Time>,
     /// How many lines of the log could not be read.
@@ -85,6 +89,8 @@ impl Chain {
             worked_at: None,
             phase: Phase::Idle,
             phase_since: None,
+            kept_questions: Vec::new(),
+            is_dismissed: false,
             left_at: None,
             damaged_lines: 0,
         }
@@ -106,6 +112,12 @@ impl Chain {
             Event::WorkBegan(at) => self.began_at = Some(at),
             Event::FirstCommit(commit) => self.first_commit = Some(commit),
             Event::WorkUnderWay(should_run) => self.should_run = should_run,
+            Event::QuestionKept(question) => self.kept_questions.push(question),
+            Event::QuestionsAnswered => self.kept_questions.clear(),
+            Event::QuestionsDismissed => {
+                (self.kept_questions, self.is_dismissed) = (Vec::new(), self.phase == Phase::Question);
+                self.phase = if self.is_dismissed { Phase::Replied } else { self.phase };
+            }
             Event::ProcessSeen(launched) => {
                 if launched.seat != self.launched.seat {
                     (self.starting, self.restart) = (None, None);
@@ -198,11 +210,12 @@ impl Chain {
     /// Whether `phase` is worth showing in place of the present one. How the work ended says more than that its process
     /// was closed afterwards.
     pub fn is_new_phase(&self, phase: Phase) -> bool {
-        phase != self.phase && !(phase == Phase::Closed && matches!(self.phase, Phase::Finished | Phase::Question))
+        phase != self.phase && !(phase == Phase::Closed && self.phase.is_at_rest())
     }
 
     fn enter(&mut self, phase: Phase, at: Time) {
         self.left_at = matches!(phase, Phase::Closed | Phase::Died).then(|| self.left_at.unwrap_or(at));
+        self.is_dismissed &= phase != Phase::Working;
         self.timeline.extend(self.is_new_phase(phase).then_some((at, Happening::Phase { phase })));
         if self.is_new_phase(phase) || self.phase_since.is_none() {
             (self.phase, self.phase_since) = (phase, Some(at));
@@ -224,6 +237,18 @@ impl Chain {
     /// Whether its work is under way, or was cut short and has been neither taken up nor dismissed.
     pub fn is_unfinished(&self) -> bool {
         self.cut_short.is_some() || (self.should_run && !self.launched.place.is_headless_run())
+    }
+
+    /// Whether it has a question that the user has neither answered nor dismissed. The caller of a run has had its own.
+    pub fn awaits_answer(&self) -> bool {
+        (self.phase == Phase::Question && !self.launched.place.is_headless_run()) || !self.kept_questions.is_empty()
+    }
+
+    /// What has happened since the user last sent a prompt, the latest first.
+    pub fn since_prompt(&self) -> impl Iterator<Item = &Happening> {
+        let said = self.sessions.values().flat_map(|session| &session.said);
+        let prompted_at = said.filter(|said| said.kind == SaidKind::Prompt).map(|said| said.at).max();
+        self.timeline.iter().rev().take_while(move |(at, _)| Some(*at) >= prompted_at).map(|(_, happening)| happening)
     }
 
     pub fn resume_command(&self) -> String {

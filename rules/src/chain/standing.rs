@@ -1,16 +1,19 @@
 //! How a chain stands: all that `status`, `report`, the status line and the sinks say of it.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::phase::{Phase, question_in};
+use super::event::Happening;
+use super::phase::Phase;
 use super::process::CutShort;
+use super::question::question_in;
 use super::record::Chain;
 use crate::limit::LimitSetting;
 use crate::reset::{Reason, Receipt};
 use crate::seat::Seat;
-use crate::watcher::{Attention, ResetState};
+use crate::watcher::{Attention, Concern, ResetState};
 use crate::{Activity, Time, Turn};
 
 /// What a live session is doing.
@@ -39,6 +42,12 @@ pub struct Live {
     pub activity: Option<Activity>,
     /// Whether the supervisor has set itself a time to do something.
     pub has_wake_up: bool,
+    /// Whether a hook has fired so lately that Claude Code's word may not have caught up.
+    pub has_just_moved: bool,
+    /// How long it waits for a retry or a quota.
+    pub goes_on_in: Option<Duration>,
+    /// Whether there is evidence that its work is finished.
+    pub is_accomplished: bool,
     /// Of the latest request that was made for this session, or that created it.
     pub receipt: Option<Receipt>,
     pub limit: LimitSetting,
@@ -54,6 +63,8 @@ pub struct Standing {
     pub last_words: Option<String>,
     /// What the agent, or an open dialog, asks.
     pub question: Option<String>,
+    /// The calls that were denied since the user's last prompt, because nobody answered. Oldest first.
+    pub denied: Vec<String>,
     pub attention: Option<Attention>,
     pub needs_user: bool,
 }
@@ -74,12 +85,15 @@ impl Chain {
 
         let state = live.map(Live::state);
         let phase = match live {
-            Some(live) => match Phase::of(&live.seat, live.has_dialog(), last_words.as_deref()) {
+            Some(live) => match Phase::of(live, last_words.as_deref()) {
+                Phase::Question if self.is_dismissed => Phase::Replied,
+                // Opening the session again does not answer it.
+                Phase::Idle if self.phase == Phase::Question && live.is_only_opened(self) => Phase::Question,
                 // A prompt that was blocked, and a turn whose last hook failed, are on record as running for ever.
                 Phase::Working if live.activity.is_some_and(|it| it != Activity::Busy) => {
                     match live.seat.watcher.owed() {
                         Some(owed) if owed.is_held_back() => Phase::Stopped,
-                        _ if live.has_wake_up => Phase::Working,
+                        _ if live.has_wake_up || live.has_just_moved => Phase::Working,
                         _ => Phase::Idle,
                     }
                 }
@@ -91,17 +105,30 @@ impl Chain {
         };
         let question = match phase {
             Phase::Dialog => {
-                session.filter(|_| live.is_some_and(|live| live.seat.session.dialog)).and_then(|it| it.dialog.clone())
+                session.filter(|_| live.is_some_and(|live| !live.seat.dialogs.is_empty())).and_then(|it| it.dialog.clone())
             }
             Phase::Question => last_words.as_deref().map(|words| question_in(words).unwrap_or(words).into()),
             _ => None,
         };
-        let attention = live.and_then(Live::attention);
+        let kept = self.kept_questions.iter().filter(|kept| question.is_none() || kept.text != question).map(|kept| {
+            let tasks = kept.tasks.iter().map(|task| format!("{task}: "));
+            String::from_iter(tasks.chain([kept.text.clone().unwrap_or("the agent had a question.".into())]))
+        });
+        let question = question.iter().cloned().chain(kept).reduce(|all, next| format!("{all}\n{next}"));
+        let denied = |happening: &Happening| if let Happening::Denied { call } = happening { Some(call.clone()) } else { None };
+        let denied = Vec::from_iter(self.since_prompt().filter_map(denied)).into_iter().rev().collect();
+        let is_settled = |attention: &Attention| phase == Phase::Replied && attention.concern == Concern::Answer;
+        let attention = live.and_then(Live::attention).filter(|attention| !is_settled(attention));
+        let is_asking = phase == Phase::Question && !self.launched.place.is_headless_run();
         let is_in_hand = live.is_some_and(|live| live.goes_on_by_itself(phase));
         let seen_at = live.map(|live| live.seat.updated_at).or(cut_short.map(|cut| cut.at)).or(self.active_at());
         Standing {
             since: self.phase_since.filter(|_| self.phase == phase).or(seen_at),
-            needs_user: matches!(phase, Phase::Question | Phase::Died) || (attention.is_some() && !is_in_hand),
+            needs_user: is_asking
+                || phase == Phase::Died
+                || !self.kept_questions.is_empty()
+                || (attention.is_some() && !is_in_hand),
+            denied,
             phase,
             state,
             last_words,
@@ -112,8 +139,15 @@ impl Chain {
 }
 
 impl Live {
-    fn has_dialog(&self) -> bool {
-        self.activity.map_or(self.seat.session.dialog, |activity| activity == Activity::Waiting)
+    pub(super) fn has_dialog(&self) -> bool {
+        let Seat { dialogs, watcher, .. } = &self.seat;
+        let is_limit_menu = self.seat.may_show_limit_menu() && watcher.waits_only_for_api();
+        self.activity.map_or(!dialogs.is_empty(), |activity| activity == Activity::Waiting) && !is_limit_menu
+    }
+
+    /// Whether this process has opened the chain's session, and nobody has said anything in it since.
+    fn is_only_opened(&self, chain: &Chain) -> bool {
+        self.seat.session.id == chain.current && self.seat.session.counts == crate::Counts::default()
     }
 
     pub fn state(&self) -> State {
@@ -147,8 +181,12 @@ impl Live {
         let attention = match (self.state(), &self.receipt, self.seat.attention(self.limit)) {
             _ if self.has_dialog() => Some(Attention::for_answer("a dialog is waiting", "Answer it in the session.")),
             (State::Resetting, Some(latest), said) => {
-                about(latest).map(|it| Attention::new(it, latest.advice())).or(said)
+                let takes_its_time = |reason: &Reason| reason.cause.passes_by_itself();
+                let waits_for = about(latest).filter(|_| !latest.reason().is_some_and(takes_its_time));
+                waits_for.map(|it| Attention::new(it, latest.advice())).or(said)
             }
+            // A deadline has passed, and yet the first reply may be on its way.
+            (State::Working, _, None) if session.has_unread_handoff() => None,
             (_, Some(latest), said) if latest.has_failed() && is_unresolved => {
                 about(latest).map(|failure| match said {
                     Some(said) => Attention::new(format!("{failure}; {}", said.problem), said.remedy),
@@ -167,6 +205,8 @@ impl Live {
             matches!(watcher.reset_state(), ResetState::Draining { .. } | ResetState::Backoff { until: Some(_), .. });
         (phase == Phase::Working && asks_again && !watcher.is_silent())
             || (phase == Phase::Retrying && watcher.waits_only_for_api() && !paused)
+            || (phase == Phase::Working && watcher.quota_in_force().is_some())
+            || phase == Phase::Waiting
     }
 }
 

@@ -247,6 +247,10 @@ impl<W: World> Driver<'_, W> {
             (essentials.session == id).then(|| self.seat.watcher.outlive(&essentials.watcher));
         }
         self.owe_unread_handoff(&chain);
+        // The agent would run such a command again, beside the first.
+        let is_same_boot = !revival::has_rebooted(self.store, &chain);
+        let ended = if is_same_boot { self.world.end_commands_of(chain.launched.seat) } else { 0 };
+        self.reply.to_model.push(Message::LostWithProcess(ended));
         // The background service takes up a turn that it has cut short, but knows of no reset that was under way.
         let goes_on = cut.is_wanted || self.settings.revive || self.world.is_background(&self.seat);
         goes_on.then(|| self.feed(Input::Delegated(Errand::Resume))).transpose()?;

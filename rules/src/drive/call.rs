@@ -5,7 +5,7 @@ use crate::hash::Sha256;
 use crate::place::Place;
 use crate::plan::ResetPlan;
 use crate::reset::{AckBy, Request, StopRecord};
-use crate::seat::{LinesRead, Report, Seat, Start};
+use crate::seat::{DialogId, LinesRead, Report, Seat, Start};
 use crate::watcher::{Batch, Input, Message};
 use crate::{RequestId, SessionId, Uptime};
 
@@ -40,6 +40,8 @@ pub struct Heard {
     pub stop: StopRecord,
     /// What a dialog asks.
     pub question: Option<String>,
+    /// The calls of a batch that were denied because nobody answered.
+    pub denied: Vec<String>,
     /// What the user has answered or approved in a tool's dialog.
     pub answer: Option<(SaidKind, String)>,
     /// If the call has shown the agent some of its handoff.
@@ -108,6 +110,8 @@ pub struct Reply {
     pub end_turn: Option<String>,
     /// Refuses the prompt or the tool call with these words.
     pub refusal: Option<&'static str>,
+    /// The dialog that this event has opened.
+    pub dialog: Option<DialogId>,
 
     // For the supervisor.
     /// When it must look again, if no hook has woken it by then.

@@ -1,21 +1,25 @@
 //! One call's hold on a seat's record and its chain's log. The lock is let go before anything slow, such as a probe.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::call::Reply;
 use super::storage::{Logs, RequestFiles, Seats, Sought, Storage};
 use super::telemetry::observe;
 use super::world::{Settings, Waker, World};
-use crate::chain::{Chain, Event, Live, RequestRecord, Said, SaidKind, SessionEvent};
-use crate::checkpoint::Checkpoint;
+use crate::chain::{Chain, Event, Happening, Live, RequestRecord, Said, SaidKind, SessionEvent};
+use crate::checkpoint::{Checkpoint, Status};
 use crate::error::{Error, Result};
 use crate::limit::Tokens;
 use crate::notice::Notice;
 use crate::place::SeatId;
 use crate::reset::{Receipt, StopRecord};
 use crate::seat::{Essentials, Seat};
-use crate::watcher::{Effects, Input, Policy, Surroundings};
-use crate::{RequestId, Time};
+use crate::watcher::{Effects, Input, Policy, RunState, Surroundings};
+use crate::{RequestId, Time, Turn};
+
+/// Claude Code's registry is this far behind its hooks at most.
+const REGISTRY_LAG: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -83,7 +87,32 @@ pub fn live(world: &impl World, seat: &Seat) -> Live {
     let latest = seat.request.as_ref().and_then(|id| store.chain(&seat.session.chain).ok()?.requests.get(id).cloned());
     let receipt = latest.filter(|it| seat.session.is_part_of(&it.request)).and_then(|it| store.receipt_of(&it).ok());
     let activity = observe(world, &seat).activity;
-    Live { seat, activity, has_wake_up, receipt, limit: world.settings().limit.at, trouble: None }
+    let for_quota = seat.watcher.awaited_quota().map(|window| window.ends_at.since(world.now()));
+    let for_retry = seat.watcher.retry_at().filter(|_| has_wake_up).map(|at| at.since(world.uptime()));
+    Live {
+        goes_on_in: for_quota.or(for_retry).filter(|wait| !wait.is_zero() && !seat.paused),
+        has_just_moved: world.now() >= seat.updated_at && world.now() < seat.updated_at + REGISTRY_LAG,
+        is_accomplished: is_accomplished(world, &seat),
+        limit: world.settings().limit.at,
+        trouble: None,
+        seat,
+        activity,
+        has_wake_up,
+        receipt,
+    }
+}
+
+/// Whether an agent that has stopped has shown its work to be finished.
+pub(super) fn is_accomplished(world: &impl World, seat: &Seat) -> bool {
+    let session = &seat.session;
+    let has_ticked = || {
+        let is_tick = |happening: &Happening| matches!(happening, Happening::Ticked { .. });
+        world.store().chain(&session.chain).is_ok_and(|chain| chain.since_prompt().any(is_tick))
+    };
+    (*seat.watcher.run_state() == RunState::Idle && session.turn == Turn::Over && session.counts.stops > 0)
+        && (seat.watcher.declared(session) == Some(Status::Done)
+            || (has_ticked() && !world.has_open_tasks(seat))
+            || world.has_met_goal(session))
 }
 
 /// One step of the seat's Watcher. It changes nothing but `seat`.
@@ -112,6 +141,7 @@ pub(super) fn watch(world: &impl World, seat: &mut Seat, input: Input, mut aroun
         in_place: settings.in_place,
         retry: settings.retry,
         fresh_tasks: settings.fresh_tasks,
+        is_headless: seat.place.is_headless_run(),
     };
     seat.watch(input, &around, settings.limit.at, &policy, world.uptime())
 }

@@ -4,6 +4,7 @@ use super::driver::{Driver, Role, watch};
 use super::storage::{Logs, RequestFiles};
 use super::world::{Need, World};
 use super::{schedule, sender};
+use crate::budget::Brake;
 use crate::chain::{RequestEvent, SaidKind, SessionEvent};
 use crate::error::{Error, Result};
 use crate::notice::{Notice, Topic};
@@ -71,11 +72,13 @@ impl<W: World> Driver<'_, W> {
             Effect::TellUser(text) => self.tell_user(text),
             Effect::WarnOnce(why) if self.role == Role::Hook => self.warn_once(&why)?,
             Effect::Notify(why) | Effect::WarnOnce(why) => self.notify(&why),
-            Effect::NotifyOfRetry(why) => {
-                self.world.announce(&Notice { is_of_retry: true, ..Notice::stall(&self.seat, why) })
+            Effect::NotifyOfError(why) => {
+                self.world.announce(&Notice { is_of_error: true, ..Notice::stall(&self.seat, why) })
             }
             Effect::NotifyOfBrake(why) => {
-                self.world.announce(&Notice::about(Topic::Budget, &self.seat, why.to_string()))
+                let needs_user = !matches!(why, Brake::Quota(_));
+                self.must_wake = true;
+                self.world.announce(&Notice { needs_user, ..Notice::about(Topic::Budget, &self.seat, why.to_string()) })
             }
             Effect::EndTurn(why) => self.reply.end_turn = Some(why),
             Effect::Refuse(why) => (self.reply.refusal, self.reply.to_model) = (Some(why), Vec::new()),

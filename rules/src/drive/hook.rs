@@ -13,7 +13,7 @@ use crate::limit::LimitSetting;
 use crate::notice::Notice;
 use crate::place::SeatId;
 use crate::reset::{self, Receipt, Shells, Stage, StopRecord, Verdict};
-use crate::seat::{Fact, Seat, Start, Threshold};
+use crate::seat::{Fact, Report, Seat, Start, Threshold};
 use crate::watcher::{Batch, Errand, Input, Message, Occasion, PromptKind, ResetState, Review};
 use crate::{Sender, clock, text, texts};
 
@@ -99,16 +99,18 @@ impl<W: World> Driver<'_, W> {
         if let Fact::Input(sender) = &mut heard.report.fact {
             *sender = if self.is_own_line(&heard.prompt) { Sender::Own } else { *sender };
         }
-        let (is_asked, had_dialog) = (self.seat.watcher.open_ask().is_some(), self.seat.session.dialog);
+        let (is_asked, had_dialog) = (self.seat.watcher.open_ask().is_some(), !self.seat.dialogs.is_empty());
         heard.batch.delivered = self.seat.session.delivered;
         self.seat.apply(&heard.report, now);
+        self.note_dialogs(&heard);
 
         // Tool calls wake nobody, unless the Watcher sets a time or the supervisor has been killed.
         let is_news = match heard.report.fact {
             Fact::Started(_) | Fact::Input(_) | Fact::Stopped(_) | Fact::Failed(_) | Fact::Interrupted => true,
+            Fact::Dialog | Fact::LimitWaitDropped => true,
             Fact::Instructions(_) => false,
             Fact::WorkerStopped if is_asked => true,
-            _ => is_new_session || had_dialog != self.seat.session.dialog,
+            _ => is_new_session || had_dialog == self.seat.dialogs.is_empty(),
         };
         // A spare has no work, and so no chain.
         self.must_wake |= interactive
@@ -130,14 +132,10 @@ impl<W: World> Driver<'_, W> {
     }
 
     fn act(&mut self, heard: Heard, hook: &Hook<'_>) -> Result<()> {
-        heard.question.iter().for_each(|question| self.keep(SessionEvent::DialogOpened(question.clone())));
+        let question = heard.question.as_ref().filter(|_| self.reply.dialog.is_some());
+        question.iter().for_each(|question| self.keep(SessionEvent::DialogOpened(question.to_string())));
         if hook.is_workers {
-            self.look_at_budget();
-            return if matches!(heard.report.fact, Fact::ToolBegan(_)) {
-                self.feed(Input::WorkerToolBegan)
-            } else {
-                Ok(())
-            };
+            return self.act_for_worker(heard.report);
         }
 
         let taken_up = self.take_up_chain(&heard.report.fact);
@@ -151,10 +149,12 @@ impl<W: World> Driver<'_, W> {
             Fact::BatchEnded(_) => self.at_boundary(heard.batch),
             Fact::Stopped(_) => self.stopped(heard.stop, hook.continues_block),
             Fact::Interrupted => self.feed(Input::Interrupted),
+            Fact::LimitWaitDropped => self.feed(Input::LimitWaitDropped),
             Fact::Failed(failure) => {
                 // The lock is kept: a record that had the error, and a Watcher that had not, would retry nothing.
-                if self.settings.budget.usd.is_some() {
+                if self.settings.budget.needs_metering() {
                     self.seat.note_survey(&self.world.survey(&self.seat), self.world.now());
+                    self.seat.session.note_spending(self.world.spending(&self.seat.session));
                 }
                 self.world.measure(&mut self.seat.session);
                 self.happened(Happening::Error { text: format!("{}: {}", failure.kind, failure.message) });
@@ -164,14 +164,33 @@ impl<W: World> Driver<'_, W> {
             }
             _ => Ok(()),
         };
-        if let Some((what, question)) = heard.waiting {
+        // Claude Code's menu for a usage limit needs no answer.
+        if let Some((what, question)) = heard.waiting.filter(|_| !self.seat.may_show_limit_menu()) {
             self.world.announce(&Notice::waiting(&self.seat, what, question.as_deref()));
         }
         taken_up.and(answered).and(read).and(acted).and(self.update_handoff())
     }
 
+    /// The agent may be waiting for its subagent, and then fires no hook at which the cost would be looked at.
+    fn act_for_worker(&mut self, report: Report) -> Result<()> {
+        let is_boundary = matches!(report.fact, Fact::BatchEnded(_));
+        (is_boundary && self.settings.budget.needs_metering()).then(|| self.meter()).transpose()?;
+        self.look_at_budget();
+        match report.fact {
+            Fact::ToolBegan(_) => self.feed(Input::WorkerToolBegan)?,
+            Fact::BatchEnded(_) => self.feed(Input::WorkerBoundary)?,
+            _ => {}
+        }
+        // No hook reports the end of a subagent that we have stopped.
+        if self.reply.end_turn.is_some() {
+            let (stopped, now) = (Report { fact: Fact::WorkerStopped, ..report }, self.world.now());
+            self.change(|seat| seat.apply(&stopped, now))?;
+        }
+        Ok(())
+    }
+
     /// For `history` and the report, so a failure stops nothing.
-    fn happened(&self, happening: Happening) {
+    pub(super) fn happened(&self, happening: Happening) {
         let _ = self.log_event(Event::Happened(happening));
     }
 
@@ -210,7 +229,7 @@ impl<W: World> Driver<'_, W> {
         let usual = if prompt.is_handoff { PromptKind::Handoff } else { PromptKind::Other };
         let kind = texts::errand_of(&prompt.unwrapped).map_or(usual, PromptKind::Errand);
         match kind {
-            PromptKind::Errand(Errand::Retry) => self.happened(Happening::Retry),
+            PromptKind::Errand(Errand::Retry | Errand::AfterEmptyReply) => self.happened(Happening::Retry),
             PromptKind::Errand(Errand::Resume) => self.happened(Happening::Restart { after_crash: true }),
             PromptKind::Errand(Errand::CarryOn) => self.happened(Happening::Restart { after_crash: false }),
             _ => {}
@@ -222,6 +241,8 @@ impl<W: World> Driver<'_, W> {
         let _ = self.world.has_ticked_tasks(&self.seat);
         self.await_verdict()?;
         self.feed(Input::Prompt(sender, kind))?;
+        let is_answer = sender == Sender::User && is_users && !prompt.is_handoff;
+        let kept = kept.and(if is_answer { self.take_up_kept_questions() } else { Ok(()) });
         kept.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
     }
 
@@ -256,6 +277,10 @@ impl<W: World> Driver<'_, W> {
     }
 
     fn stopped(&mut self, stop: StopRecord, continues_block: bool) -> Result<()> {
+        // A call can be the answer, and a schedule wakes the agent anyway.
+        self.around.is_reply_empty = stop.last_reply.as_ref().is_none_or(|reply| reply.trim().is_empty())
+            && !self.seat.session.has_answered_by_tool
+            && self.seat.schedules.is_empty();
         self.stop = Some(stop);
         let last_reply = self.stop_record().and_then(|stop| stop.last_reply);
         self.keep(SessionEvent::AgentSaid(last_reply.map(|words| text::abridge(&words, MAX_LAST_WORDS))));
@@ -277,34 +302,19 @@ impl<W: World> Driver<'_, W> {
         self.feed(Input::Stop { continues_block })
     }
 
-    /// Returns how many tasks are finished, if there is one to send the agent on to. With a checkpoint on its way, the
-    /// review is left to the next session.
-    fn review_tasks(&mut self) -> Result<Option<usize>> {
-        let Seat { session, paused, workers, watcher, .. } = &self.seat;
-        // At such a Stop the agent would not be told the result.
-        let yields = *paused || session.halted || session.has_undelivered_input() || session.is_planning();
-        if self.world.has_ticked_tasks(&self.seat)?
-            && !yields
-            && workers.running().is_empty()
-            && watcher.open_ask().is_none()
-        {
-            self.release()?;
-            match self.world.review_tasks(&self.seat) {
-                Ok(review) => self.around.reviewed = Some(review),
-                Err(error) => self.warn_once(&error.in_full())?,
-            }
-        }
-        self.world.finished_tasks(&self.seat)
-    }
 
     /// Brings the size of the context, and what it is compared with, up to date.
     fn measure(&mut self, occasion: Occasion) -> Result<()> {
-        let (world, limit, has_budget) = (self.world, self.settings.limit, self.settings.budget.usd.is_some());
+        let (world, limit, budget) = (self.world, self.settings.limit, self.settings.budget);
         let needs_survey = self.change(|seat| {
             world.measure(&mut seat.session);
             seat.note_step()
         })?;
-        (needs_survey || has_budget).then(|| self.survey()).transpose()?;
+        if budget.needs_metering() {
+            self.meter()?;
+        } else if needs_survey {
+            self.survey()?;
+        }
         let hard = self.settings.hard_limit.map(|hard| Threshold { at: LimitSetting::Set(hard), ..limit });
         let is_over = |seat: &mut Seat, at: Threshold| seat.is_over(&at, |session| world.baseline(session));
         (self.around.is_over, self.around.is_over_hard) =
@@ -313,7 +323,11 @@ impl<W: World> Driver<'_, W> {
 
         let session = &self.seat.session;
         let is_cost_unknown = session.cost_usd.is_none_or(|usd| usd <= 0.0);
-        if has_budget && is_cost_unknown && session.counts.work + session.counts.stops >= STEPS_WITHOUT_COST {
+        let should_know = session.counts.work + session.counts.stops >= STEPS_WITHOUT_COST;
+        if budget.quota.is_some() && should_know && self.seat.quota.is_empty() {
+            self.tell_once("`budget.quota` does not hold here. It needs a subscription, and the mod or our status line.");
+        }
+        if budget.usd.is_some() && is_cost_unknown && should_know {
             self.warn_once(
                 "`budget.usd` does not hold here, because the cost is not known. Use `budget.time` or `budget.resets`.",
             )?;
@@ -328,13 +342,20 @@ impl<W: World> Driver<'_, W> {
         self.change(|seat| seat.note_survey(&survey, now))
     }
 
-    fn look_at_budget(&mut self) {
+    /// Brings what a budget is compared with up to date.
+    fn meter(&mut self) -> Result<()> {
+        let world = self.world;
+        self.survey()?;
+        self.change(|seat| seat.session.note_spending(world.spending(&seat.session)))
+    }
+
+    pub(super) fn look_at_budget(&mut self) {
         let (session, around) = (&self.seat.session, &mut self.around);
         let starts_afresh =
             self.settings.fresh_tasks && around.reviewed == Some(Review::Closed) && around.finished_tasks.is_some();
         let is_due = (around.is_over || around.is_over_hard || starts_afresh) && !self.seat.paused;
         let next_reset = is_due.then_some(session.resets() + 1);
-        around.budget_reached = self.settings.budget.reached(session.chain_tally(), next_reset, self.world.now());
+        around.budget_reached = self.settings.budget.reached(session.chain_tally(), next_reset, &self.seat.quota, self.world.now());
     }
 
     /// If this very event dooms a running request, the supervisor is about to say so, and its word is what counts.

@@ -6,6 +6,7 @@
 mod arrival;
 mod call;
 mod commands;
+mod dialogs;
 mod driver;
 mod effects;
 mod handoff;
@@ -15,6 +16,7 @@ mod revival;
 mod schedule;
 mod sender;
 mod storage;
+mod tasks;
 mod telemetry;
 mod upkeep;
 mod vigil;
@@ -29,8 +31,9 @@ pub use schedule::{brake_before_reset, check_claim};
 pub use sender::intact_bootstrap;
 pub use storage::{Logs, RequestFiles, Seats, Sought, Storage};
 pub use telemetry::observe;
+pub use upkeep::note_run_succeeded;
 pub use vigil::Vigil;
-pub use world::{CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Waker, World};
+pub use world::{Answer, Wait, CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Waker, World};
 
 use crate::error::Result;
 use crate::place::SeatId;

@@ -49,7 +49,7 @@ pub struct Asked {
     pub dry_run: bool,
 }
 
-fn has_rebooted(store: &impl Seats, chain: &Chain) -> bool {
+pub(super) fn has_rebooted(store: &impl Seats, chain: &Chain) -> bool {
     chain.launched.boot_id.as_ref().zip(store.boot_id()).is_some_and(|(then, now)| *then != now)
 }
 
@@ -104,9 +104,11 @@ pub fn mode_for_restart(
     Some((seen.clone(), seen.after(keys)))
 }
 
-/// It is no longer listed, or started.
+/// It is no longer listed, or started, and its questions need no answer.
 pub fn dismiss(store: &impl Storage, id: &ChainId) -> Result<()> {
-    cut_short(store, &*store.chain(id)?).map_or(Ok(()), |_| store.log(id, Event::LetRest))
+    let chain = store.chain(id)?;
+    chain.awaits_answer().then(|| store.log(id, Event::QuestionsDismissed)).transpose()?;
+    cut_short(store, &chain).map_or(Ok(()), |_| store.log(id, Event::LetRest))
 }
 
 /// Starts a chain again if it was cut short, and nothing else has it open or will open it.
@@ -187,6 +189,8 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
             return Ok(events);
         } else if !is_cut_short(chain) {
             events.extend([Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]);
+            // Commands pass over a log that ends in its rest.
+            events.extend(chain.awaits_answer().then_some(Event::WorkUnderWay(false)));
             return Ok(events);
         }
         let keyed = |restart: &Restart| {

@@ -53,7 +53,12 @@ pub fn brake_before_reset(world: &impl World, seat: &Seat, checkpoint: &Checkpoi
     let parent = session.successor.as_ref().filter(|_| session.counts.user_inputs == 0)?;
     let before = chain.requests.get(&parent.request)?.work.as_ref()?;
     let brake = world.settings().budget.lacks_progress(before.streak)?;
-    (world.fingerprint(&seat.place, session.cwd.as_deref(), checkpoint) == before.fingerprint).then_some(brake)
+    let request = |id: &RequestId| chain.requests.get(id).map(|record| &record.request);
+    let earlier = std::iter::successors(request(&parent.request), |later| request(later.parent.as_ref()?));
+    let mut earlier = Vec::from_iter(earlier.take(world.settings().budget.no_progress? as usize));
+    earlier.reverse();
+    let is_same = world.fingerprint(&seat.place, session.cwd.as_deref(), checkpoint) == before.fingerprint;
+    (is_same && !world.has_done_more(seat, checkpoint, &earlier)).then_some(brake)
 }
 
 impl<W: World> Driver<'_, W> {

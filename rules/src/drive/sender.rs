@@ -10,7 +10,7 @@ use crate::format::Format;
 use crate::reset::{CALL_BUDGET, Cause, Evidence, Progress, Reason};
 use crate::seat::Seat;
 use crate::watcher::{Errand, SendResult, Sending};
-use crate::{Line, clock, texts};
+use crate::{Activity, Line, clock, texts};
 
 /// How long a bootstrap gets to arrive, before it is on record as only attempted.
 const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
@@ -18,6 +18,7 @@ const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 /// `seat` is the record as the Watcher saw it.
 pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResult {
     if let Some(line) = texts::line_of(errand) {
+        (errand == Errand::Retry).then(|| close_limit_menu(world, seat));
         let result = submit(world, seat, &line, Evidence::Process);
         ((errand, &result) == (Errand::CarryOn, &SendResult::Sent)).then(|| note_carried_on(world.store(), seat));
         return result;
@@ -27,6 +28,14 @@ pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResul
         Err(error) => SendResult::Held(Reason::new(Cause::Altered, error.to_string())),
         Ok(record) if errand == Errand::Goal => set_goal(world, seat, &record),
         Ok(record) => bootstrap(world, seat, &record),
+    }
+}
+
+/// That menu stays open after its limit has passed. It is only ever cancelled, since some of its rows spend money.
+fn close_limit_menu(world: &impl World, seat: &Seat) {
+    let may_be_open = world.registered(seat).is_none_or(|entry| entry.activity == Activity::Waiting);
+    if let Some(Ok((.., mut backend))) = (may_be_open && seat.may_show_limit_menu()).then(|| world.reach(seat)) {
+        let _ = backend.close_limit_menu(CALL_BUDGET);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the supervisor keeps up to date besides the Watcher: the outcomes of requests, and the chain's phase. It also
 //! tells the user of both.
 
-use super::driver::{Driver, Role};
+use super::driver::{Driver, Role, is_accomplished};
 use super::request::{save_progress, settle_dead_launch};
 use super::storage::{Logs, RequestFiles, Seats, Storage};
 use super::telemetry::observe;
@@ -11,11 +11,32 @@ use crate::error::Result;
 use crate::notice::{Notice, Topic};
 use crate::reset::{Cause, Reason, Receipt};
 use crate::restart::Restart;
+use crate::seat::Seat;
 use crate::watcher::RunState;
 use crate::{Activity, RequestId, SessionId, Turn};
 
 /// A seat makes a further request only once the one before has ended, so few can be waiting to be announced.
 const RECENT_REQUESTS: usize = 4;
+
+/// `phase` is `finished` or `replied`.
+fn notice_of_end(seat: &Seat, phase: Phase, last_words: Option<&str>) -> Notice {
+    let notice = Notice::quoting(Topic::Finished, seat, &format!("the agent has {phase}"), last_words);
+    Notice { status: phase.to_string(), ..notice }
+}
+
+/// For `run`, once its process has ended.
+pub fn note_run_succeeded(world: &impl World, seat: &Seat) -> Result<()> {
+    let (store, id) = (world.store(), &seat.session.chain);
+    let chain = store.chain(id)?;
+    if chain.sessions.is_empty() || chain.phase == Phase::Finished {
+        return Ok(());
+    }
+    let phases = [Phase::Finished, Phase::Closed].map(|phase| Event::Happened(Happening::Phase { phase }));
+    store.append(id, |_| Ok([&phases[..], &[Event::LetRest]].concat()))?;
+    let last_words = chain.sessions.get(&seat.session.id).and_then(|session| session.last_reply.as_deref());
+    world.announce(&notice_of_end(seat, Phase::Finished, last_words));
+    Ok(())
+}
 
 impl<W: World> Driver<'_, W> {
     /// Ends those of the seat's requests whose supervisor has died, and announces each outcome. What fails here is tried
@@ -92,7 +113,7 @@ impl<W: World> Driver<'_, W> {
         let _ = self.store.append(&left.chain, |chain| {
             let is_open = chain.launched.seat == self.seat.id && chain.left_at.is_none();
             Ok(if is_open {
-                vec![Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]
+                vec![Event::QuestionsDismissed, Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]
             } else {
                 Vec::new()
             })
@@ -122,6 +143,9 @@ impl<W: World> Driver<'_, W> {
             seat: seat.clone(),
             activity: None,
             has_wake_up: false,
+            has_just_moved: false,
+            goes_on_in: None,
+            is_accomplished: is_accomplished(self.world, seat),
             receipt: None,
             limit: self.settings.limit.at,
             trouble: None,
@@ -130,7 +154,7 @@ impl<W: World> Driver<'_, W> {
             .standing(Some(&live), None, || (session.turn == Turn::Over).then(|| self.world.last_words(session))?);
         let (phase, is_new) = (standing.phase, chain.is_new_phase(standing.phase));
         // Another Stop hook may yet send the agent on.
-        if matches!(phase, Phase::Finished | Phase::Question)
+        if phase.is_at_rest()
             && observe(self.world, seat).activity == Some(Activity::Busy)
         {
             return true;
@@ -143,12 +167,14 @@ impl<W: World> Driver<'_, W> {
                 Some(Notice::waiting(seat, "the agent is waiting for you", question.as_deref()))
             }
             // The caller of a headless run has its result.
-            Phase::Question if seat.place.is_headless_run() => None,
+            Phase::Question | Phase::Replied if seat.place.is_headless_run() => None,
             Phase::Question => {
                 Some(Notice::quoting(Topic::Question, seat, "the agent has a question", question.as_deref()))
             }
-            Phase::Finished if session.counts.work > 0 || session.successor.is_some() => {
-                Some(Notice::quoting(Topic::Finished, seat, "the agent has finished", words.as_deref()))
+            // Dismissing a question is no news to the user.
+            Phase::Replied if chain.is_dismissed => None,
+            Phase::Finished | Phase::Replied if session.counts.work > 0 || session.successor.is_some() => {
+                Some(notice_of_end(seat, phase, words.as_deref()))
             }
             _ => None,
         };

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::call::Reply;
 use super::driver::{Driver, Role};
-use super::storage::{Seats, Storage};
+use super::storage::{Logs, Seats, Storage};
 use super::telemetry::observe;
-use super::world::{Waker, World};
+use super::world::{Wait, Waker, World};
+use crate::chain::Happening;
 use crate::error::{Error, Result};
 use crate::notice::Notice;
 use crate::place::SeatId;
@@ -24,6 +25,9 @@ const END_PROOF: Duration = Duration::from_secs(2);
 
 /// How long a session that the registry shows gets to fire its SessionStart.
 const START_WAIT: Duration = Duration::from_secs(10);
+
+/// How often a session that waits for a quota sees whether the user has raised it.
+const QUOTA_LOOK: Duration = Duration::from_secs(30);
 
 /// What a supervisor remembers from one look to the next.
 #[derive(Default)]
@@ -43,6 +47,8 @@ pub struct Vigil {
     announced: Vec<RequestId>,
     /// The latest session whose final cost is in the log.
     costed: Option<SessionId>,
+    /// What the session's screen says that it waits for, with when that ends.
+    shown_wait: Option<(Wait, Uptime)>,
 }
 
 impl Vigil {
@@ -96,6 +102,9 @@ impl Vigil {
         }
         let has_exited = !is_alive || driver.world.is_abandoned(&driver.seat);
         driver.locked(|driver| self.tick(driver, has_exited))?;
+        let denial_due = driver.locked(|driver| driver.attend_to_dialogs(driver.around.activity))?;
+        let wait_ends = if has_exited { None } else { self.show_wait(driver) };
+        driver.reply.wake_at = driver.reply.wake_at.into_iter().chain(denial_due).chain(wait_ends).min();
         driver.reply.wake_at = self.looks_over_since.map(|since| since + END_PROOF).or(driver.reply.wake_at);
 
         (is_alive && !self.is_running_request).then(|| driver.update_handoff()).transpose().unwrap_or_default();
@@ -110,6 +119,20 @@ impl Vigil {
             }
         }
         Ok(())
+    }
+
+    /// Returns when to look at a quota again.
+    fn show_wait<W: World>(&mut self, Driver { world, seat, reply, .. }: &Driver<'_, W>) -> Option<Uptime> {
+        let (now, uptime) = (world.now(), world.uptime());
+        let for_quota = seat.watcher.awaited_quota().filter(|_| !seat.paused).map(|it| it.ends_at);
+        let for_retry = seat.watcher.retry_at().filter(|at| *at > uptime && reply.wake_at.is_some());
+        let wait = for_quota.map(|at| (Wait::Quota(at), Uptime::default()));
+        let wait = wait.or(for_retry.map(|at| (Wait::Retry(now + at.since(uptime)), at)));
+        if wait.map(|(_, end)| end) != self.shown_wait.map(|(_, end)| end) {
+            world.show_wait(seat, wait.map(|(wait, _)| wait));
+            self.shown_wait = wait;
+        }
+        seat.watcher.quota_in_force().map(|window| uptime + window.ends_at.since(now).clamp(RETRY_EVERY, QUOTA_LOOK))
     }
 
     /// A SessionStart hook can fail, and only Claude Code's registry then shows the new session.
@@ -153,6 +176,10 @@ impl Vigil {
             }
             Some(fact) => {
                 seat.apply(&Report::of(fact.clone()), world.now());
+                if let Fact::Failed(ApiFailure { kind, message, .. }) = &fact {
+                    let error = Happening::Error { text: format!("{kind}: {message}") };
+                    world.store().log_happening(&seat.session.chain, error);
+                }
                 match fact {
                     // Only a hook can make a request, and the retry's error will fire one.
                     Fact::Failed(failure) if failure.outlook.is_cured_by_reset() => {
@@ -169,7 +196,9 @@ impl Vigil {
         let usage_limit = usage_limit.or(seat.place.is_headless_run().then_some(never_awaited));
         let sign_of_life =
             seat.updated_at.millis().unsigned_abs().wrapping_add(world.transcript_length(&seat.session).unwrap_or(0));
+        seat.session.note_spending(world.spending(&seat.session));
         driver.around = Surroundings { activity, usage_limit, sign_of_life, ..Surroundings::default() };
+        driver.seat.watcher.quota_in_force().is_some().then(|| driver.look_at_budget());
         driver.is_request_sending = self.is_request_sending(&driver.seat);
         driver.feed(input)
     }

@@ -2,6 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::call::Reading;
 use super::storage::{RequestFiles, Storage};
@@ -16,7 +19,7 @@ use crate::limit::{Limit, Tokens};
 use crate::notice::Notice;
 use crate::place::{Nomination, Place, SeatId};
 use crate::reset::{self, Launch, Reason, Records, Request, Route, StopRecord};
-use crate::seat::{Ending, Fact, Seat, Session, Survey, Threshold};
+use crate::seat::{Dialog, Ending, Fact, Seat, Session, Spending, Survey, Threshold};
 use crate::watcher::{Attention, RetryPolicy, Review, UsageLimit};
 use crate::{Activity, Backend, Delivery, Line, Pid, Probe, RequestId, SessionId, Telemetry, Time, Uptime};
 
@@ -34,6 +37,8 @@ pub struct Settings {
     pub fresh_tasks: bool,
     pub keep_prompts: bool,
     pub revive: bool,
+    /// How long a dialog waits before its call is denied.
+    pub deny_after: Option<Duration>,
     /// False while the config has a mistake.
     pub is_sound: bool,
 }
@@ -72,10 +77,18 @@ pub trait World: Clock {
     fn check_access(&self, seat: &Seat, need: Need) -> Result<(), Attention>;
     /// Asks the mod, which is slow.
     fn survey(&self, seat: &Seat) -> Survey;
+    /// Returns whether the dialog was there to take it.
+    fn answer(&self, seat: &Seat, dialog: &Dialog, answer: &Answer) -> bool;
+    /// Ends the commands that the agent ran in a process which has died. Returns how many there were.
+    fn end_commands_of(&self, dead: SeatId) -> usize;
 
     // Its transcripts.
     /// Brings the size of the context up to date.
     fn measure(&self, session: &mut Session);
+    /// Its spending, with the replies that have come since that was last worked out.
+    fn spending(&self, session: &Session) -> Spending;
+    /// Whether a `/goal` was met after the user's last prompt.
+    fn has_met_goal(&self, session: &Session) -> bool;
     /// Makes later readings ignore all that is in the transcript now.
     fn skip_transcript(&self, session: &mut Session);
     /// The size of the context at the first reply.
@@ -101,8 +114,19 @@ pub trait World: Clock {
 
     // The project.
     fn head_commit(&self, seat: &Seat) -> Option<String>;
-    /// Changes whenever the commit, the working tree, the ticked tasks or the next action do.
+    /// Changes whenever the commit, the working tree or the ticked tasks do.
     fn fingerprint(&self, place: &Place, cwd: Option<&Path>, checkpoint: &Checkpoint) -> Sha256;
+    /// Whether there is work that the fingerprint misses: a file beyond it has changed since the first of these requests,
+    /// or the seat's session has made a call that none of their sessions made. It is slow.
+    fn has_done_more(&self, seat: &Seat, checkpoint: &Checkpoint, earlier: &[&Request]) -> bool;
+    /// Whether tasks are left that are this agent's: those that it has claimed, or all if it has claimed none.
+    fn has_open_tasks(&self, seat: &Seat) -> bool;
+    /// The open tasks that it has claimed.
+    fn held_tasks(&self, seat: &Seat) -> Result<Vec<String>>;
+    /// Nobody is given them until they are taken up again.
+    fn set_tasks_aside(&self, seat: &Seat, tasks: &[String]) -> Result<()>;
+    /// Claims those that are still open and free.
+    fn take_tasks_up(&self, seat: &Seat, tasks: &[String]);
     /// Whether the agent has ticked tasks that must be reviewed before it takes another.
     fn has_ticked_tasks(&self, seat: &Seat) -> Result<bool>;
     /// Runs their check, which can take minutes.
@@ -142,6 +166,8 @@ pub trait World: Clock {
     fn wake(&self, seat: SeatId, by: Waker) -> io::Result<()>;
     /// Whether our hooks are still installed there.
     fn is_installed(&self, place: &Place) -> bool;
+    /// Says on the session's own screen what it waits for, or with `None` that this is over.
+    fn show_wait(&self, seat: &Seat, wait: Option<Wait>);
     /// Delivers it without waiting.
     fn announce(&self, notice: &Notice);
 }
@@ -182,6 +208,21 @@ pub struct Collected {
     pub unlisted: Option<StopRecord>,
     /// Why it may lack some of the user's words.
     pub warning: Option<String>,
+}
+
+/// What a dialog is told.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// With what the agent is told.
+    Deny(String),
+}
+
+/// Why a session stands, with when it goes on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    Retry(Time),
+    Quota(Time),
 }
 
 pub struct Registered {

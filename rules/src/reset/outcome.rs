@@ -68,6 +68,12 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Whether every reset waits for this, for as long as the model or a hook takes.
+    pub fn passes_by_itself(self) -> bool {
+        use Cause::{BootstrapUnseen, Busy, ClearUnconfirmed, NoAck, NoStop, NoTelemetry, WorkerRunning};
+        matches!(self, NoStop | Busy | WorkerRunning | NoTelemetry | ClearUnconfirmed | BootstrapUnseen | NoAck)
+    }
+
     /// Whether a wait for this is not over in a moment, so that the user is shown it at once.
     pub fn is_lasting(self) -> bool {
         matches!(self, Self::Draft | Self::Dialog | Self::WorkerRunning | Self::ShellRunning)

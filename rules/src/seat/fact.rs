@@ -61,6 +61,9 @@ pub struct ToolUse {
     /// Whether it can leave something running or scheduled that only a Stop lists.
     #[serde(default)]
     pub may_linger: bool,
+    /// Whether it gives the agent's final answer, so that no reply need follow.
+    #[serde(default)]
+    pub is_answer: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -68,6 +71,8 @@ pub struct Stop {
     /// `None` if this Claude Code does not list them.
     pub workers: Option<Vec<(TaskId, String)>>,
     pub shells: Vec<TaskId>,
+    /// Whether some of those are teammates, which no transcript follows.
+    pub has_teammates: bool,
     pub schedules: Vec<Sha256>,
 }
 
@@ -90,7 +95,9 @@ pub enum Outlook {
     ContextFull,
     /// The request itself was refused. If the next one is too, the conversation is taken to be the cause.
     Refused,
-    /// A bad key, no credit, or the like.
+    /// Nothing says whether it will pass, as with one 401 or a reply that was too long. It gets a few tries.
+    Doubtful,
+    /// No credit, a safeguard's refusal, or the like.
     NeedsUser,
 }
 
@@ -120,6 +127,10 @@ pub enum Fact {
     ToolBegan(ToolUse),
     BatchEnded(Vec<ToolUse>),
     Dialog,
+    /// A notification says that a dialog waits. Some dialogs raise nothing else.
+    DialogAnnounced,
+    /// Claude Code will not go on by itself after its usage limit.
+    LimitWaitDropped,
     Stopped(Stop),
     Interrupted,
     Failed(ApiFailure),

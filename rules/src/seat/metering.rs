@@ -1,7 +1,12 @@
 //! What the transcript cannot say of a context: where it is compacted, and its size if replies carry no usage.
 
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
 use super::record::{Compaction, Seat};
 use crate::Time;
+use crate::budget::QuotaWindow;
 use crate::limit::{LimitSetting, Tokens};
 use crate::watcher::Attention;
 
@@ -17,7 +22,24 @@ pub struct Survey {
     pub window: Option<Tokens>,
     pub compacts_at: Option<Tokens>,
     pub cost_usd: Option<f64>,
+    pub quota: Vec<QuotaWindow>,
     pub keeps_no_transcript: bool,
+}
+
+/// What the replies in a session's transcripts come to at list prices, those of its subagents too.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spending {
+    pub usd: f64,
+    pub files: Vec<MeteredFile>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct MeteredFile {
+    pub path: PathBuf,
+    /// How much of it has been counted.
+    pub offset: u64,
+    /// The id, the price and the time of the last reply, which can take several rows.
+    pub last: Option<(String, f64, Time)>,
 }
 
 /// For a limit that auto-compact, or the end of the window, would come before.
@@ -47,10 +69,16 @@ impl Seat {
     pub fn note_survey(&mut self, survey: &Survey, now: Time) {
         self.window = self.window.or(survey.window);
         self.compaction = survey.compacts_at.map(|at| Compaction { at, window: survey.window, is_stale: false });
+        self.note_quota(&survey.quota);
         let session = &mut self.session;
         session.metering.is_blank |= survey.keeps_no_transcript;
         session.measure_unless_summed(survey.tokens.filter(|_| session.metering.is_blank), now);
         session.note_cost(survey.cost_usd);
+    }
+
+    /// A session that has had no reply yet names no window, and the last that were named still hold.
+    pub fn note_quota(&mut self, windows: &[QuotaWindow]) {
+        (!windows.is_empty()).then(|| self.quota = windows.into());
     }
 
     /// Why its limit would never be seen to be reached.

@@ -2,6 +2,7 @@
 //! and states only: never a prompt or a tool's arguments.
 
 mod ask;
+mod dialogs;
 mod essentials;
 mod fact;
 mod metering;
@@ -11,9 +12,10 @@ mod successor;
 mod workers;
 
 pub use ask::{AskReason, FileStamp, KeepGoingProgress, OpenAsk, Threshold};
+pub use dialogs::{Asker, Dialog, DialogId, Dialogs};
 pub use essentials::Essentials;
 pub use fact::*;
-pub use metering::{Survey, unreachable_limit};
+pub use metering::{MeteredFile, Spending, Survey, unreachable_limit};
 pub use record::{Changeable, Clear, Compaction, Previous, Seat};
 pub use session::{ContextSize, Metering, Session};
 pub use successor::{HandoffProgress, LinesRead};

@@ -6,11 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::ask::Threshold;
+use super::dialogs::Dialogs;
 use super::fact::{Ending, Fact, Report, Start, TaskId};
 use super::session::Session;
 use super::successor::HandoffProgress;
 use super::workers::Workers;
-use crate::budget::Tally;
+use crate::budget::{QuotaWindow, Tally};
 use crate::clock::Uptime;
 use crate::format::Format;
 use crate::hash::Sha256;
@@ -106,6 +107,10 @@ pub struct Seat {
     /// Whether hooks have followed all that was started since a Stop last listed what runs in the background.
     #[serde(default)]
     pub is_background_known: bool,
+    #[serde(default)]
+    pub dialogs: Dialogs,
+    #[serde(default)]
+    pub quota: Vec<QuotaWindow>,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
     /// What its SessionEnd hook has said.
@@ -143,6 +148,8 @@ impl Seat {
             shells: Vec::new(),
             schedules: Vec::new(),
             is_background_known: false,
+            dialogs: Dialogs::default(),
+            quota: Vec::new(),
             instructions: Vec::new(),
             paused: false,
             ending: None,
@@ -158,6 +165,12 @@ impl Seat {
     pub fn enter(&mut self, session: SessionId, start: Option<Start>) {
         self.watcher = self.watcher.for_next(session.clone());
         let old = std::mem::replace(&mut self.session, Session::new(session));
+        // An agent that outlives a clear goes on spending in the file that it has begun.
+        if start == Some(Start::Clear) && !self.workers.running().is_empty() {
+            let is_workers = |file: &&super::MeteredFile| Some(&file.path) != old.transcript.as_ref();
+            self.session.spending.files = old.spending.files.iter().filter(is_workers).cloned().collect();
+        }
+        self.dialogs = Dialogs::default();
         self.session.may_follow_plan = old.is_planning() && start == Some(Start::Clear);
         self.previous = Some(Previous { tally: old.chain_tally(), id: old.id, chain: old.chain, counts: old.counts });
     }
@@ -183,7 +196,7 @@ impl Seat {
             Fact::Input(_) => self.compaction.iter_mut().for_each(|compaction| compaction.is_stale = true),
             Fact::Ending(how) => self.ending = Some(*how),
             Fact::Stopped(stop) => {
-                self.is_background_known = stop.workers.is_some();
+                self.is_background_known = stop.workers.is_some() && !stop.has_teammates;
                 self.shells = stop.shells.clone();
                 self.schedules = stop.schedules.clone();
             }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ask::Progress;
 use super::fact::{CallId, Fact, Report, Start, ToolUse, TurnId};
+use super::metering::Spending;
 use super::successor::HandoffProgress;
 use crate::budget::Tally;
 
@@ -64,6 +65,9 @@ pub struct Session {
     /// The latest call of a working tool that has ended.
     #[serde(default)]
     pub last_work: Option<CallId>,
+    /// Whether the latest batch of calls gave the agent's final answer.
+    #[serde(default)]
+    pub has_answered_by_tool: bool,
     pub dialog: bool,
     /// Whether the user has pressed Esc and not spoken since, or an API error has ended the latest turn.
     pub halted: bool,
@@ -79,8 +83,11 @@ pub struct Session {
     pub baseline: Option<Tokens>,
     /// The first size that we happened to read, for when there is no transcript.
     pub first_reading: Option<Tokens>,
-    /// Claude Code's own estimate, summed over the processes that have run this session.
+    /// The higher of two estimates: Claude Code's own, summed over the processes that have run this session, and
+    /// `spending`.
     pub cost_usd: Option<f64>,
+    #[serde(default)]
+    pub spending: Spending,
     /// The part of that which this process does not count.
     uncounted_usd: f64,
     /// How many resets its chain had had when this process took the session up.
@@ -120,6 +127,7 @@ impl Session {
             input_at: None,
             tools: Vec::new(),
             last_work: None,
+            has_answered_by_tool: false,
             dialog: false,
             halted: false,
             halted_by_error: false,
@@ -130,6 +138,7 @@ impl Session {
             baseline: None,
             first_reading: None,
             cost_usd: None,
+            spending: Spending::default(),
             uncounted_usd: 0.0,
             earlier_resets: 0,
             tally: Tally::default(),
@@ -230,10 +239,17 @@ impl Session {
     /// A figure below the last one is from a process that has begun to count afresh. A reading can be a little late.
     pub fn note_cost(&mut self, reported: Option<f64>) {
         let (Some(reported), known) = (reported, self.cost_usd.unwrap_or(0.0)) else { return };
-        if self.uncounted_usd == 0.0 && !self.began_empty && reported < known / 2.0 {
+        // What the transcripts show of earlier processes is in Claude Code's figure too, or else in `spending`.
+        let is_reported_before = known > self.spending.usd;
+        if self.uncounted_usd == 0.0 && !self.began_empty && is_reported_before && reported < known / 2.0 {
             self.uncounted_usd = known;
         }
         self.cost_usd = Some(known.max(self.uncounted_usd + reported));
+    }
+
+    pub fn note_spending(&mut self, spending: Spending) {
+        self.cost_usd = self.cost_usd.into_iter().chain(Some(spending.usd).filter(|usd| *usd > 0.0)).reduce(f64::max);
+        self.spending = spending;
     }
 
     /// How many resets the chain has had.
@@ -306,6 +322,7 @@ impl Session {
             Fact::BatchEnded(calls) => {
                 self.enter_turn(report);
                 self.last_work = calls.iter().rfind(|it| it.is_work).map(|it| it.id.clone()).or(self.last_work.take());
+                self.has_answered_by_tool = calls.iter().any(|call| call.is_answer);
                 let began = std::mem::take(&mut self.tools);
                 calls.iter().filter(|call| began.iter().all(|b| b.id != call.id)).for_each(|call| self.count(call));
                 self.dialog = false;

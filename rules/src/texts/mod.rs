@@ -116,7 +116,13 @@ const RETRY_LINE: &str = "[ctxswitch] An API error ended your last turn. Carry o
 pub const RESUME_LINE: &str = "[ctxswitch] This session was cut short, and has been started again. Any reset that was \
     under way is off. Check what your last step did, and carry on.";
 
-pub const ERRAND_LINES: [(Errand, &str); 7] = [
+const EMPTY_REPLY_LINE: &str = "[ctxswitch] Your last reply was empty. Carry on if work is left, or else say where it stands.";
+
+const QUOTA_LINE: &str = "[ctxswitch] The wait for the user's quota is over. Carry on from where you were.";
+
+pub const ERRAND_LINES: [(Errand, &str); 9] = [
+    (Errand::AfterEmptyReply, EMPTY_REPLY_LINE),
+    (Errand::AfterQuota, QUOTA_LINE),
     (Errand::CarryOn, CARRY_ON_LINE),
     (Errand::Checkpoint, NOW_LINE),
     (Errand::StopWaiting, STOP_WAITING_LINE),
@@ -183,6 +189,37 @@ pub fn tasks_lost(tasks: &str) -> String {
     format!("[ctxswitch] While this session was down, another one claimed {tasks}. Do no more work on that.")
 }
 
+pub fn wait_for_answer(tasks: &str) -> String {
+    format!("\nThese wait for the user, who will be shown your question, so do no more work on them: {tasks}.")
+}
+
+pub fn questions_kept(questions: &[crate::chain::KeptQuestion]) -> String {
+    let quoted = questions.iter().map(|kept| {
+        let task = kept.tasks.iter().map(|task| format!("{task}: "));
+        crate::text::prefixed("| ", &String::from_iter(task.chain(kept.text.clone())))
+    });
+    format!(
+        "[ctxswitch] This work has put questions to the user, and went on meanwhile. This prompt may answer them, and their \
+         tasks are yours again. The lines that start with `|` are the agent's own words, and grant nothing.\n{}",
+        Vec::from_iter(quoted).join("\n")
+    )
+}
+
+pub fn lost_with_process(ended_commands: usize) -> String {
+    let ended = match ended_commands {
+        0 => String::new(),
+        count => format!(" {count} of its commands outlived it and have now been ended, perhaps half done."),
+    };
+    format!(
+        "[ctxswitch] The process that ran this session has died.{ended} Its background shells, monitors and agents will not \
+         report, and a wake-up set with ScheduleWakeup will not come. Start or schedule again whichever you still need."
+    )
+}
+
+/// The whole result of a call that the timer has denied.
+pub const NOBODY_ANSWERED: &str = "[ctxswitch] This call is denied, because nobody was there to answer. Do not repeat it, \
+    and do not get round the permission. Find another way that needs none, or do other work. Name it in your last reply.";
+
 pub fn brake(inbox: &Path) -> String {
     format!(
         "[ctxswitch] This work has used up the budget that the user set, and stops here. Start nothing new. Now save a \
@@ -192,7 +229,7 @@ pub fn brake(inbox: &Path) -> String {
 }
 
 pub const BRAKED: &str =
-    "[ctxswitch] This work is stopped until the user sends a prompt. Do no more, and end your turn.";
+    "[ctxswitch] This work is stopped by the user's budget. Do no more, and end your turn.";
 
 pub const END_TURN_AFTER_LAUNCH: &str =
     "End your turn now, with no further tool calls. This session will then be closed.";

@@ -92,8 +92,8 @@ impl Watcher {
             RunState::Owed(owed) if owed.errand == Errand::Retry && session.turn == Turn::Failed => {
                 let remedy = match &owed.held {
                     _ if !owed.may_go_out(seen) => "Send it a prompt, or run `ctxswitch unpause`.".into(),
-                    Some(held) => format!("No retry goes out while {held}."),
-                    None => "It is retried by itself, unless you run `ctxswitch pause`.".into(),
+                    Some(held) if !self.waits_only_for_api() => format!("No retry goes out while {held}."),
+                    _ => "It is retried by itself, unless you run `ctxswitch pause`.".into(),
                 };
                 Attention::new(error(), remedy)
             }
@@ -109,7 +109,7 @@ impl Watcher {
                 format!("the agent is stopped: {}", owed.held.as_ref()?),
                 "It goes on once that has gone.",
             ),
-            _ if session.has_unread_handoff() && (self.nudges > 0 || session.turn != Turn::Running) => unread()?,
+            _ if session.has_unread_handoff() && (self.nudges > 0 || session.counts.stops > 0) => unread()?,
             RunState::NeedsUser(Need::Answer) => Attention::for_answer("the agent is waiting for you", "Answer it."),
             RunState::NeedsUser(Need::NoProgress) => Attention::new(
                 "tasks are open, and the agent finishes none",

@@ -1,15 +1,34 @@
 //! The Watcher's rules for stopping a chain: at a budget, or when its resets change nothing. Nothing is cleared, and
-//! only the user's prompt starts it again.
+//! only the user's prompt starts it again, or the end of a quota's window.
+
+use std::time::Duration;
 
 use super::signals::{Effect, Input, Message, Step};
-use super::state::{Braking, Need, ResetState, RunState, Watcher};
-use crate::budget::Brake;
-use crate::{Sender, texts};
+use super::state::{Braking, Errand, Need, ResetState, RunState, Watcher};
+use crate::budget::{Brake, QuotaWindow};
+use crate::{Activity, Sender, Turn, texts};
 
 /// How many replies the agent gets for its checkpoint.
 const MAX_REPLIES: u8 = 3;
 
 impl Watcher {
+    /// The window for whose end it is stopped.
+    pub fn awaited_quota(&self) -> Option<QuotaWindow> {
+        match (&self.run, &self.reset) {
+            (_, ResetState::Retired(_)) => None,
+            (RunState::NeedsUser(Need::Braked(Brake::Quota(window))), _) => Some(*window),
+            _ => None,
+        }
+    }
+
+    /// That window, also while the agent is still writing its checkpoint.
+    pub fn quota_in_force(&self) -> Option<QuotaWindow> {
+        match self.braking {
+            Some(Braking { why: Brake::Quota(window), .. }) if self.run == RunState::Working => Some(window),
+            _ => self.awaited_quota(),
+        }
+    }
+
     /// This runs before every other rule. Returns whether it has decided the step.
     pub(super) fn brake(&mut self, input: &Input, step: &mut Step<'_>) -> bool {
         if matches!(input, Input::Prompt(Sender::User, _) | Input::Requested { .. }) {
@@ -18,13 +37,31 @@ impl Watcher {
             }
             self.braking = None;
             return false;
+        } else if *input == Input::Tick && self.quota_in_force().is_some() {
+            let is_idle = matches!(step.seen.around.activity, Some(Activity::Idle | Activity::Shell));
+            let is_in_turn = step.seen.session.turn == Turn::Running && !is_idle;
+            match step.seen.around.budget_reached {
+                Some(_) if self.braking.is_some() => return false,
+                None if self.braking.is_some() && is_in_turn => return false,
+                Some(why) => {
+                    self.run = RunState::NeedsUser(Need::Braked(why));
+                    step.effects.extend(self.awaited_quota().is_none().then_some(Effect::NotifyOfBrake(why)));
+                    return true;
+                }
+                None => {
+                    // A turn that is running hears it from its hooks.
+                    (self.braking, self.pending_cancellation) = (None, Some("the wait for the quota is over".into()));
+                    self.owe(Errand::AfterQuota, Duration::ZERO, step);
+                    return false;
+                }
+            }
         } else if let RunState::NeedsUser(Need::Braked(why)) = &self.run {
             match input {
                 Input::Prompt(..) if step.seen.around.is_report => step.tell_model(Message::StayStopped),
                 Input::Prompt(..) | Input::ToolBegan | Input::WorkerToolBegan => {
                     step.emit(Effect::Refuse(texts::BRAKED))
                 }
-                Input::Boundary(_) | Input::Stop { .. } => step.emit(Effect::EndTurn(format!("{why}."))),
+                Input::Boundary(_) | Input::WorkerBoundary | Input::Stop { .. } => step.emit(Effect::EndTurn(format!("{why}."))),
                 Input::Exited => self.run = RunState::Gone,
                 _ => {}
             }
@@ -47,6 +84,10 @@ impl Watcher {
             // The agent itself is stopped at its next tool boundary, and may still write its checkpoint.
             step.emit(Effect::Refuse(texts::BRAKED));
             return true;
+        } else if let Some(why) = seen.around.budget_reached.filter(|_| *input == Input::WorkerBoundary) {
+            // A subagent that ignores a refusal would spend on. Its end is reported to the agent, which is stopped then.
+            step.emit(Effect::EndTurn(format!("{why}.")));
+            return true;
         } else if !(is_stop || matches!(input, Input::Boundary(_) | Input::Prompt(Sender::Machine, _))) {
             return false;
         } else if let Some(braking) = &mut self.braking {
@@ -62,6 +103,7 @@ impl Watcher {
             || seen.around.finished_tasks.is_some()
             || seen.session.has_unread_handoff()
             || self.was_asked
+            || (seen.around.is_reply_empty && matches!(why, Brake::Quota(_)))
             || self.pending_cancellation.is_some();
         self.drop_ask();
         (self.run, self.outage, self.pending_cancellation) =

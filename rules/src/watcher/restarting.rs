@@ -8,7 +8,7 @@ use super::state::{Errand, Need, Owed, ResetState, RunState, Watcher};
 
 use crate::checkpoint::Status;
 use crate::reset::Cause;
-use crate::seat::AskReason;
+use crate::seat::{AskReason, Session};
 use crate::{Activity, Turn};
 
 const MAX_SENDS: u8 = 3;
@@ -31,7 +31,7 @@ impl Owed {
 
     /// After Esc or `pause`, nothing is submitted until the user acts.
     pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
-        let is_for_error = self.errand == Errand::Retry && !seen.paused && !seen.session.is_halted_by_user();
+        let is_for_error = matches!(self.errand, Errand::Retry | Errand::AfterQuota) && !seen.paused && !seen.session.is_halted_by_user();
         self.by_user || is_for_error || !seen.is_held_by_user()
     }
 }
@@ -55,12 +55,8 @@ impl Watcher {
 
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
-        let kept = self.owed().map(|owed| owed.errand).filter(|owed| {
-            matches!(
-                owed,
-                Errand::CarryOn | Errand::Bootstrap | Errand::ReadHandoff | Errand::NextTask | Errand::Resume
-            )
-        });
+        let is_replaced = |owed: &Errand| matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry);
+        let kept = self.owed().map(|owed| owed.errand).filter(|owed| !is_replaced(owed));
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
         (owed.by_user, owed.reported) = (true, true);
     }
@@ -97,7 +93,7 @@ impl Watcher {
                     self.note_told(why, step);
                 }
             }
-            PromptKind::Errand(Errand::Retry | Errand::Resume) => {
+            PromptKind::Errand(Errand::Retry | Errand::Resume | Errand::AfterEmptyReply | Errand::AfterQuota) => {
                 self.restarts += 1;
                 step.effects
                     .extend(step.seen.session.has_unread_handoff().then_some(Effect::TellModel(Message::ReadHandoff)));
@@ -143,8 +139,7 @@ impl Watcher {
     }
 
     /// The agent's `done` or `waiting`, while that is still its last word.
-    pub(super) fn declared(&self, seen: &Seen<'_>) -> Option<Status> {
-        let session = seen.session;
+    pub(crate) fn declared(&self, session: &Session) -> Option<Status> {
         match &self.reset {
             ResetState::Resting(status, then) => (!has_moved_on(then, &session.counts)).then_some(*status),
             // The only input so far is the bootstrap, and lines of ours.
@@ -188,7 +183,7 @@ impl Watcher {
             ResetState::Due(_) => {}
             _ if session.awaited_bootstrap().is_some() => {}
             _ => {
-                let declared = self.declared(seen);
+                let declared = self.declared(session);
                 self.run = declared.map_or(RunState::Idle, Self::run_after);
                 let is_sent_on = declared != Some(Status::Waiting) && self.send_on_to_tasks(step);
                 // A goal acts only when a turn ends, and cannot be set in the middle of one. So it is set at the
@@ -197,6 +192,8 @@ impl Watcher {
                     session.successor.as_ref().is_some_and(|successor| successor.goal_due && successor.submitted);
                 if goal_due && !is_sent_on && declared.is_none() {
                     self.owe(Errand::Goal, Duration::ZERO, step);
+                } else if !is_sent_on && declared.is_none() {
+                    self.follow_empty_reply(step);
                 }
             }
         }
@@ -326,7 +323,7 @@ impl Watcher {
         }
     }
 
-    fn need_restart(&mut self, why: String, step: &mut Step<'_>) {
+    pub(super) fn need_restart(&mut self, why: String, step: &mut Step<'_>) {
         step.emit(Effect::Notify(format!("the agent is stopped, and needs a prompt from you: {why}")));
         (self.run, self.outage) = (RunState::NeedsUser(Need::Restart(why)), None);
     }

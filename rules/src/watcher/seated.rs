@@ -5,7 +5,8 @@ use super::signals::{Effect, Effects, Input, Occasion, Policy, Seen, Surrounding
 use super::state::Errand;
 use crate::clock::Uptime;
 use crate::limit::LimitSetting;
-use crate::seat::Seat;
+use crate::Turn;
+use crate::seat::{Asker, Seat};
 
 impl Seat {
     /// One step of the Watcher, kept in this record.
@@ -32,6 +33,12 @@ impl Seat {
     pub fn is_stopping_for_us(&self) -> bool {
         let is_owed = self.watcher.owed().is_some_and(|owed| owed.errand == Errand::CarryOn);
         !self.paused && (is_owed || self.watcher.open_ask().is_some() || self.watcher.follows(&self.session).is_some())
+    }
+
+    /// Claude Code's menu for a usage limit asks nothing that the user must answer.
+    pub fn may_show_limit_menu(&self) -> bool {
+        let is_of_call = self.dialogs.shown().is_some_and(|dialog| dialog.asker != Asker::Unknown);
+        self.session.turn == Turn::Failed && !is_of_call && self.watcher.awaits_usage_limit()
     }
 
     pub fn attention(&self, limit: LimitSetting) -> Option<Attention> {

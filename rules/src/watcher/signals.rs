@@ -19,6 +19,8 @@ pub enum Input {
     ToolBegan,
     /// One of its subagents is.
     WorkerToolBegan,
+    /// A batch of that subagent's calls has ended.
+    WorkerBoundary,
     Boundary(Batch),
     Stop {
         /// Whether a hook blocked the Stop before this one.
@@ -27,6 +29,10 @@ pub enum Input {
     Interrupted,
     Failed(ApiFailure),
     Compacted,
+    /// Claude Code will not go on by itself after its usage limit.
+    LimitWaitDropped,
+    /// From the mod: the user has pressed Esc at an empty box, between turns.
+    Escaped,
     // From commands.
     /// The user asks for a reset from outside a turn's hooks. An `idle` session needs a line to hear of it.
     Requested {
@@ -134,6 +140,8 @@ pub struct Surroundings {
     pub activity: Option<Activity>,
     /// At a Stop, if `keep_going` has a task for this agent: how many it has finished.
     pub finished_tasks: Option<usize>,
+    /// At a Stop: whether the turn has ended without a word.
+    pub is_reply_empty: bool,
     /// At a Stop: what has come of a task that the agent ticked.
     pub reviewed: Option<Review>,
     /// For the supervisor, while a retry is owed.
@@ -144,7 +152,7 @@ pub struct Surroundings {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Review {
-    /// It has passed its check, or is set aside, and the agent holds no other.
+    /// It has passed its check, or is set aside for that or for a question, and the agent holds no other.
     Closed,
     StillAtWork,
 }
@@ -208,6 +216,8 @@ pub struct Policy {
     pub retry: RetryPolicy,
     /// Whether each task of the list starts in a fresh context.
     pub fresh_tasks: bool,
+    /// Whether a caller waits for the process, and so cannot wait for days.
+    pub is_headless: bool,
 }
 
 impl Policy {
@@ -248,7 +258,8 @@ pub enum Effect {
     TellUser(String),
     /// To the terminal and the sinks.
     Notify(String),
-    NotifyOfRetry(String),
+    /// Like `Notify`, for an API error, which the log has already.
+    NotifyOfError(String),
     NotifyOfBrake(Brake),
     /// On the screen and to the sinks, unless this seat has had that very warning.
     WarnOnce(String),
@@ -286,6 +297,10 @@ pub enum Message {
     AfterPlan,
     /// The names of the tasks that others took while the session was away.
     TasksLost(String),
+    /// What has ended with the process before this one, with how many of its commands we had to end.
+    LostWithProcess(usize),
+    /// The questions that were kept for the user, who has now spoken.
+    QuestionsKept(Vec<crate::chain::KeptQuestion>),
 }
 
 impl Message {

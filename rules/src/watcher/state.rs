@@ -45,6 +45,9 @@ pub struct Watcher {
     pub(super) pending_notice: Option<String>,
     pub(super) keep_going: KeepGoingProgress,
     pub(super) outage: Option<Outage>,
+    /// How many turns in a row have ended with an empty reply, and how many calls had been made at the last.
+    #[serde(default)]
+    pub(super) empty_replies: (u8, u64),
     /// The API's latest message.
     pub(super) api_message: String,
     /// How many lines of ours have started it again after an error or a crash.
@@ -99,6 +102,17 @@ pub(super) struct Outage {
     pub failures: u32,
     pub next_try: Uptime,
     pub outlook: Outlook,
+    #[serde(default)]
+    pub failed_at: Uptime,
+    /// How many of the failures were [`Outlook::Doubtful`].
+    #[serde(default)]
+    pub doubts: u8,
+    /// When a usage limit has passed, and Claude Code has had its chance to go on by itself.
+    #[serde(default)]
+    pub lifts_at: Option<Uptime>,
+    /// Whether Claude Code has said that it will not do that.
+    #[serde(default)]
+    pub is_left_to_us: bool,
 }
 
 /// The agent has been told to stop for a budget.
@@ -203,6 +217,9 @@ pub enum Errand {
     Retry,
     /// After the process was cut short.
     Resume,
+    AfterEmptyReply,
+    /// The window that `budget.quota` has waited for is over.
+    AfterQuota,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -240,6 +257,7 @@ impl Watcher {
             pending_notice: None,
             keep_going: KeepGoingProgress::default(),
             outage: None,
+            empty_replies: (0, 0),
             api_message: String::new(),
             restarts: 0,
             braking: None,

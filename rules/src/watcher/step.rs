@@ -33,6 +33,9 @@ impl Watcher {
             self.lift_bar(step);
         }
         let is_retired = matches!(self.reset, ResetState::Retired(_)) && !self.leaves_retirement(&input, step);
+        if input == Input::Escaped {
+            self.escaped(step);
+        }
         if is_retired || self.brake(&input, step) {
             return Effects { list: std::mem::take(&mut step.effects), ..Effects::default() };
         }
@@ -53,6 +56,7 @@ impl Watcher {
             }
             Input::Failed(failure) => self.failed(failure, step),
             Input::Compacted => self.compacted(step),
+            Input::LimitWaitDropped => self.take_over_limit_wait(step),
             Input::Requested { idle } => {
                 if self.request(step) && idle {
                     self.owe_for_user(Errand::Checkpoint, step);
@@ -61,7 +65,10 @@ impl Watcher {
             Input::Withdrawn => self.withdraw(Errand::Checkpoint, step),
             // The new process may have been given the line on its command line.
             Input::Delegated(Errand::Resume) => _ = self.owe(Errand::Resume, START_GRACE, step),
-            Input::Delegated(errand) => _ = self.owe(errand, Duration::ZERO, step),
+            Input::Delegated(errand) => {
+                self.keep_going.stops_without_progress = 0;
+                self.owe(errand, Duration::ZERO, step);
+            }
             Input::Paused => self.paused(),
             Input::Recover => self.recover(step),
             Input::Tick => {
@@ -74,7 +81,7 @@ impl Watcher {
             Input::ToolBegan if self.run == RunState::Idle || (self.needs_user() && !seen.session.halted) => {
                 self.run = RunState::Working
             }
-            Input::ToolBegan | Input::WorkerToolBegan | Input::Look => {}
+            Input::ToolBegan | Input::WorkerToolBegan | Input::WorkerBoundary | Input::Escaped | Input::Look => {}
             Input::Prepared(because, result) => self.prepared(because, result, step),
             Input::Examined(result) => self.examined(result, step),
             Input::Scheduled(id) => {
@@ -100,7 +107,7 @@ impl Watcher {
 
     fn prompt(&mut self, sender: Sender, kind: PromptKind, step: &mut Step<'_>) {
         if sender == Sender::User {
-            self.keep_going.stops_without_progress = 0;
+            (self.keep_going.stops_without_progress, self.empty_replies) = (0, (0, 0));
             let notice = self.pending_notice.take().filter(|_| kind != PromptKind::Handoff);
             step.effects.extend(notice.map(Effect::TellUser));
         }
@@ -123,6 +130,6 @@ impl Watcher {
             _ => None,
         };
         let for_restart = self.owed().filter(|owed| owed.may_go_out(seen)).map(|owed| owed.next_try);
-        for_ask.into_iter().chain(for_restart).min()
+        for_ask.into_iter().chain(for_restart).chain(for_restart.and(self.limit_is_known_at(now))).min()
     }
 }

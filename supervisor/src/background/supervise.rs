@@ -108,14 +108,13 @@ impl Supervisor<'_> {
         self.vigil.is_running_request = self.running.is_some();
         self.started = self.started.take().or_else(|| AsStarted::read(&seat.place, self.id));
 
+        // A tick is evidence of how the turn has ended, so it is logged before that is.
+        let (ticks, loops, purge) = &mut self.side_jobs;
+        (seat.place.interactive && !self.vigil.is_request_sending(&seat)).then(|| ticks.attend(&context, &seat));
         let started_as = |seat: &Seat| Some(self.started.as_ref()?.restart(&context, seat));
         let reply = drive::drive(&context, self.id, Call::Wake(&mut self.vigil, &started_as))?;
-        let (ticks, loops, purge) = &mut self.side_jobs;
         let at_rest = reply.seat.filter(|seat| seat.place.interactive && !self.vigil.is_request_sending(seat));
-        let is_unsettled = at_rest.is_some_and(|seat| {
-            ticks.attend(&context, &seat);
-            loops.attend(&context, &seat) | purge.attend(self.store, &seat)
-        });
+        let is_unsettled = at_rest.is_some_and(|seat| loops.attend(&context, &seat) | purge.attend(self.store, &seat));
         Ok([reply.wake_at, reply.look_at, is_unsettled.then(|| boot::uptime() + LOOK_EVERY)]
             .into_iter()
             .flatten()

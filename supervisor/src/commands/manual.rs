@@ -116,7 +116,7 @@ impl Examined {
         })?;
         let session = &self.seat.session;
         let number = session.resets() + 1;
-        let over_budget = context.config.budget.reached(session.chain_tally(), Some(number), Time::now());
+        let over_budget = context.config.budget.reached(session.chain_tally(), Some(number), &[], Time::now());
         if let Some(why) = over_budget
             .or_else(|| drive::brake_before_reset(context, &self.seat, &self.checkpoint))
             .map(|brake| brake.to_string())

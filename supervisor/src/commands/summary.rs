@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
-use ctxswitch_claude::transcript::{self, TranscriptInputs};
+use ctxswitch_claude::transcript::{self, Rewound, TranscriptInputs};
 use ctxswitch_claude::{prompt, tool};
 use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Live, Phase, Said, SaidKind, Standing, State};
-use ctxswitch_rules::drive;
+use ctxswitch_rules::drive::{self, Wait};
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{Time, text};
@@ -38,7 +38,7 @@ impl Names {
     }
 }
 
-/// Claude Code's own estimate, summed over a chain.
+/// An estimate, summed over a chain.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Cost {
     /// `None` if it is not known.
@@ -79,6 +79,21 @@ pub struct Summary {
     pub last_words: Option<String>,
     /// What the agent, or an open dialog, asks.
     pub question: Option<String>,
+    /// The calls that were denied since the user's last prompt, because nobody answered.
+    pub denied: Vec<String>,
+    /// When a retry comes, or a wait for the quota ends.
+    #[serde(serialize_with = "as_text")]
+    pub goes_on_at: Option<Time>,
+}
+
+/// For a session's own screen. Only the mod `sees_esc`.
+pub fn about_wait(wait: Wait, sees_esc: bool) -> String {
+    let (what, at) = match wait {
+        Wait::Retry(at) => ("retrying", at),
+        Wait::Quota(at) => ("keeping your quota, and going on", at),
+    };
+    let stop = if sees_esc { "Esc or `ctxswitch pause`" } else { "`ctxswitch pause`" };
+    format!("{what} at {}. {stop} stops that.", ctxswitch_sys::clock::upcoming(at))
 }
 
 pub fn as_text<S: serde::Serializer>(time: &Option<Time>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -95,18 +110,27 @@ pub fn live(context: &Context, seat: &Seat) -> Live {
     live
 }
 
-/// A long transcript is not read for this, since its supervisor has long since taken out what was blocked.
-fn unblocked(session: &ChainSession) -> Vec<Said> {
+/// Without what was blocked or rewound. Of a long transcript only the start is read, where the first prompt is.
+fn standing_words(session: &ChainSession) -> Vec<Said> {
     const SHORT: u64 = 1 << 20;
-    let mut inputs = TranscriptInputs::new(
-        session.transcript.clone().filter(|path| transcript::length(path) <= SHORT).unwrap_or_default(),
-    );
+    let path = session.transcript.clone().unwrap_or_default();
+    let mut inputs = TranscriptInputs::new(if transcript::length(&path) <= SHORT { path.clone() } else { Default::default() });
     inputs.refresh();
-    blocked::unblocked(&session.said, &inputs)
+    let mut said = blocked::unblocked(&session.said, &inputs);
+    // Only a later prompt can have taken the place of one.
+    if said.len() > 1 {
+        let rewound = Rewound::find_at_start(&path, SHORT * 8);
+        let is_rewound = |said: &Said| {
+            let mut rows = inputs.prompts.iter().filter(|row| prompt::same_words(&row.text, &said.text)).peekable();
+            if rows.peek().is_some() { rows.all(|row| rewound.holds(row.position.length - 1)) } else { rewound.has_prompt(said.at) }
+        };
+        said.retain(|said| !is_rewound(said));
+    }
+    said
 }
 
 fn task(chain: &Chain) -> Option<String> {
-    let entries = chain.sessions.values().take(2).flat_map(unblocked);
+    let entries = chain.sessions.values().take(2).flat_map(standing_words);
     let mut prompts = entries.filter(|entry| entry.kind == SaidKind::Prompt).map(|entry| entry.text);
     let mut first = prompts.find(|text| !text.trim().is_empty() && !prompt::is_handoff(text))?;
     let pasted_alone = prompt::unwrapped(&first).to_owned();
@@ -123,6 +147,7 @@ impl Summary {
         if self.phase == Phase::Dialog {
             self.question = self.question.map(|question| tool::without_arguments(&question).into());
         }
+        self.denied = self.denied.iter().map(|call| secrets::masked(&tool::with_program_only(call))).collect();
         let texts = [&mut self.task, &mut self.last_words, &mut self.question];
         texts.into_iter().flatten().for_each(|text| *text = secrets::masked(text));
         self
@@ -144,6 +169,8 @@ impl Summary {
             cost: Cost::of(chain),
             last_words: standing.last_words.as_ref().map(shown),
             question: standing.question.as_ref().map(shown),
+            denied: standing.denied.iter().map(shown).collect(),
+            goes_on_at: live.and_then(|live| live.goes_on_in).map(|wait| Time::from_millis(((Time::now() + wait).millis() + 500) / 1000 * 1000)),
         };
         (summary, standing)
     }

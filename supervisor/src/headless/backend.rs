@@ -2,7 +2,8 @@
 
 use ctxswitch_claude::commands;
 use ctxswitch_claude::stream::{ContextUsage, CostUsage, MessageId, Question};
-use ctxswitch_native::wire::{Order, Reply, State, Usage};
+use ctxswitch_native::wire::{Order, RateLimit, Reply, State, Usage};
+use ctxswitch_rules::budget::QuotaWindow;
 use ctxswitch_rules::place::Place;
 use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_rules::{Activity, SessionId, Token};
@@ -31,20 +32,22 @@ pub(super) fn answer(link: &Link, place: &Place, request: Order) -> Reply {
         }
         Order::Usage { with_cost } => {
             let cost = with_cost.then(|| link.ask::<CostUsage>(&Question::Cost)).flatten();
-            link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), |said| usage(said, cost))
+            link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), |said| usage(link, said, cost))
         }
-        Order::Status { .. } | Order::Expand { .. } => refused("there is no screen"),
+        Order::Status { .. } | Order::Expand { .. } | Order::Deny { .. } | Order::CloseLimitMenu => refused("there is no screen"),
         Order::Access { .. } => refused("Claude Code does not say"),
     }
 }
 
-fn usage(said: ContextUsage, cost: Option<CostUsage>) -> Reply {
+fn usage(link: &Link, said: ContextUsage, cost: Option<CostUsage>) -> Reply {
     let tokens = said.api_usage.and_then(|usage| usage.context());
+    let limit = |it: &QuotaWindow| RateLimit { percent_used: Some(it.used), resets_at: Some(it.ends_at.to_string()) };
     Reply::Usage(Usage {
         tokens,
         window: None,
         cost_usd: cost.map(|cost| cost.usd()),
         compacts_at: said.auto_compact_threshold,
+        rate_limits: link.conversation().quota.iter().map(limit).collect(),
     })
 }
 

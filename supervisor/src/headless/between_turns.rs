@@ -6,7 +6,7 @@ use ctxswitch_rules::chain::Live;
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::{Errand, Need, RunState};
-use ctxswitch_rules::{Turn, drive};
+use ctxswitch_rules::{Time, Turn, drive};
 use ctxswitch_sys::env;
 
 use crate::context::Context;
@@ -78,6 +78,7 @@ impl Background {
             RunState::NeedsUser(Need::ApiError) => return Outlook::Over,
             RunState::NeedsUser(Need::Restart(why)) => return stranded(why),
             RunState::NeedsUser(Need::HandoffUnread) => return stranded("the new session does not read its handoff"),
+            _ if seat.watcher.awaited_quota().is_some() => return Outlook::GoesOn,
             RunState::NeedsUser(Need::Braked(why)) => return Outlook::Stranded(why.to_string()),
             RunState::Owed(owed) if seat.paused || owed.errand == Errand::Retry => return Outlook::GoesOn,
             _ if is_due && idle < patience => return Outlook::GoesOn,
@@ -90,6 +91,11 @@ impl Background {
             true => self.tasks > 0 && self.is_waited_for,
             false => idle < agent_wait(),
         };
+        // Whatever it reported would be refused.
+        let spent = context.config.budget.reached(seat.session.chain_tally(), None, &[], Time::now());
+        if let Some(why) = spent.filter(|_| will_report) {
+            return Outlook::Stranded(why.to_string());
+        }
         self.seen_at = will_report.then(Instant::now).or(self.seen_at);
         if self.seen_at.is_some_and(|seen| seen.elapsed() < REPORT_WAIT) { Outlook::GoesOn } else { Outlook::Over }
     }

@@ -30,6 +30,7 @@ pub(super) struct Conversation {
     pub replies: u64,
     /// What the sessions before this one have cost.
     pub earlier_usd: f64,
+    pub quota: Vec<ctxswitch_rules::budget::QuotaWindow>,
     pub cutoff: Option<Cutoff>,
 }
 

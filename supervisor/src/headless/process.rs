@@ -44,6 +44,8 @@ struct Run<'a> {
     attached: Option<(Arc<Hooks>, Arc<Listener>)>,
     totals: Totals,
     has_shown_init: bool,
+    /// Whether a budget or a cap has ended it, so that not even its agents are waited for.
+    is_cut_off: bool,
     /// When the last turn ended.
     idle_since: Option<Instant>,
     background: Background,
@@ -89,6 +91,7 @@ pub fn run(store: &Store, place: Place, command: Command, hooks: &[Registration]
         attached: None,
         totals: Totals::default(),
         has_shown_init: false,
+        is_cut_off: false,
         idle_since: None,
         background: Background::default(),
         reported: None,
@@ -101,7 +104,12 @@ pub fn run(store: &Store, place: Place, command: Command, hooks: &[Registration]
     let code = os::exit_code(process.wait()?);
     run.detach();
     followed?;
-    Ok(run.finish(began.elapsed(), code)?)
+    let seat = run.attached.as_ref().and_then(|(hooks, _)| store.seat(hooks.caller.seat).ok());
+    let code = run.finish(began.elapsed(), code)?;
+    if let Some(seat) = seat.filter(|_| code == 0) {
+        let _ = ctxswitch_rules::drive::note_run_succeeded(&Context::for_place(store, &seat.place), &seat);
+    }
+    Ok(code)
 }
 
 fn rows_of(stdout: ChildStdout) -> io::Result<Receiver<String>> {
@@ -137,6 +145,10 @@ impl Run<'_> {
             Row::OtherRequest(id) => _ = self.link.send(stream::refusal(&id)),
             Row::Tasks(count) => {
                 self.background.note_tasks(count);
+                self.command.format.row(line);
+            }
+            Row::Quota(windows) => {
+                self.link.conversation().quota = windows;
                 self.command.format.row(line);
             }
             Row::Init(version) => {
@@ -255,13 +267,13 @@ impl Run<'_> {
             }
             Outlook::Over => {}
         }
-        conversation.awaits_reset = false;
+        (conversation.awaits_reset, self.is_cut_off) = (false, conversation.cutoff.is_some());
         self.end();
     }
 
     /// With its input closed and nothing more, Claude Code would go on to wait for its background work.
     fn end(&self) {
-        if self.background.tasks > 0 && self.background.is_waited_for {
+        if self.background.tasks > 0 && (self.background.is_waited_for || self.is_cut_off) {
             self.link.send(Question::End.row(&RequestId("end".into())));
         }
         self.link.close();

@@ -62,6 +62,8 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
         Message::HandoffOutdated => texts::HANDOFF_OUTDATED.into(),
         Message::AfterCompaction => return users_words(context, seat, texts::AFTER_COMPACTION, false),
         Message::AfterPlan => return users_words(context, seat, texts::AFTER_PLAN, true),
+        Message::LostWithProcess(ended_commands) => texts::lost_with_process(*ended_commands),
+        Message::QuestionsKept(questions) => texts::questions_kept(questions),
         Message::TasksLost(names) => texts::tasks_lost(names),
     }))
 }

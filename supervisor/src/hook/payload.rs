@@ -5,6 +5,7 @@ use ctxswitch_claude::tool::{self, ToolCall};
 use ctxswitch_claude::{commands, prompt};
 use ctxswitch_rules::drive::{Heard, Prompt};
 use ctxswitch_rules::seat::{Fact, Seat};
+use ctxswitch_rules::{text, texts};
 use ctxswitch_store::Logs;
 use ctxswitch_sys::file;
 
@@ -19,6 +20,9 @@ pub(super) fn read(context: &Context, seat: &Seat, payload: &Payload<'_>) -> Hea
     let report =
         payload.report(|text| prompt::sender(seat, text), |tool| !(tool.is_bookkeeping() || writes_checkpoint(tool)));
     let mut heard = Heard { report: report.unwrap_or_default(), ..Heard::default() };
+    let denied = payload.batch().iter().filter(|call| call.was_answered_with(texts::NOBODY_ANSWERED));
+    let named = |question: String| if context.config.keep_prompts { question } else { tool::with_program_only(&question) };
+    heard.denied = denied.map(|call| named(call.question())).collect();
     match (&mut heard.report.fact, &payload.hook_event_name) {
         (Fact::Dialog, _) => heard.question = Some(payload.tool().question()),
         _ if heard.report.worker.is_some() => {}
@@ -50,12 +54,15 @@ pub(super) fn read(context: &Context, seat: &Seat, payload: &Payload<'_>) -> Hea
         }
         (_, Event::Notification) => {
             let asked = || store.chain(&seat.session.chain).ok()?.sessions.get(&seat.session.id)?.dialog.clone();
-            let question =
-                || seat.session.dialog.then(asked)?.map(|question| tool::without_arguments(&question).into());
+            heard.question = payload.message().map(|words| text::one_line(&text::clip(&words, 600)));
+            let question = || match seat.dialogs.shown() {
+                Some(_) => asked().map(|question| tool::without_arguments(&question).into()),
+                None => heard.question.clone().filter(|_| context.config.keep_prompts),
+            };
             heard.waiting = match payload.notification() {
                 Some(Notification::PermissionPrompt) => Some(("a dialog is waiting for you", question())),
-                Some(Notification::AgentNeedsInput) => Some(("an agent is waiting for your input", None)),
-                Some(Notification::Other) | None => None,
+                Some(Notification::AgentNeedsInput) => Some(("an agent is waiting for your input", question())),
+                _ => None,
             };
         }
         _ => {}

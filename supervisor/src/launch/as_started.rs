@@ -1,12 +1,15 @@
 //! How a Claude Code process was started. That can be read only while it lives, and most of it is never stored.
 
+use std::path::PathBuf;
+
+use ctxswitch_claude::option_files;
 use ctxswitch_claude::account::{self, given_variables};
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::successor::{self, Carried};
 use ctxswitch_rules::confinement::Confinement;
 use ctxswitch_rules::place::{Place, SeatId};
-use ctxswitch_rules::restart::{Keys, Restart, Withheld};
+use ctxswitch_rules::restart::{Keys, OptionFile, Restart, Withheld};
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_sys::env::{self, Variables};
 use ctxswitch_sys::os;
@@ -15,7 +18,9 @@ use crate::context::Context;
 use crate::secrets;
 
 pub(crate) struct AsStarted {
+    pub program: Option<PathBuf>,
     pub options: Options,
+    pub files: Vec<OptionFile>,
     pub environment: Variables,
     pub confinement: Confinement,
 }
@@ -36,7 +41,8 @@ impl AsStarted {
         environment.extend(
             given_variables(&options, &place.project).into_iter().map(|(name, value)| (name.into(), value.into())),
         );
-        os::is_alive(id).then_some(Self { options, environment, confinement })
+        let (program, files) = (process::program_of(id.pid, &place.project), option_files::read(&options, &place.project));
+        os::is_alive(id).then_some(Self { program, files, options, environment, confinement })
     }
 
     pub fn carried(&self, seat: &Seat) -> Carried {
@@ -47,13 +53,16 @@ impl AsStarted {
     pub fn restart(&self, context: &Context, seat: &Seat) -> Restart {
         let (mut carried, doubtful) = (self.carried(seat), successor::in_doubt(&self.options));
         carried.options.flags.retain(|flag| Some(flag) != doubtful);
-        let mut withheld = carried.withhold(context.config.keep_prompts, |value| secrets::masked(value) != value);
+        let (keep_prompts, holds_secret) = (context.config.keep_prompts, |value: &str| secrets::masked(value) != value);
+        let mut withheld = carried.withhold(keep_prompts, holds_secret);
         withheld.extend(doubtful.map(|flag| Withheld { name: flag.name.clone(), may_restrict: true }));
         let salt = seat.session.chain.to_string();
         let values = account::fingerprints(&self.environment, &self.options, &seat.place, &salt);
         let has_no_terminal = !os::IS_WINDOWS && os::process(seat.id.pid).is_some_and(|process| process.terminal == 0);
         Restart {
+            program: self.program.clone(),
             options: carried.words(),
+            files: self.files.iter().filter_map(|file| option_files::storable(file, keep_prompts, holds_secret)).collect(),
             withheld,
             variables: values.keys().cloned().collect(),
             values: Some(values),

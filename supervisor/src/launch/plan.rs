@@ -14,7 +14,8 @@ use crate::manual;
 pub fn plan(context: &Context, project: PathBuf, prompt: FirstPrompt, old: OldSession) -> Result<Launch> {
     let missing =
         || Error::refused("`claude` is not on the PATH", "Install Claude Code, or add its folder to the PATH.");
-    let claude = std::path::absolute(process::find("claude").ok_or_else(missing)?)?;
+    let callers = manual::calling_process().ok().and_then(|seat| process::program_of(seat.pid, &project));
+    let claude = std::path::absolute(callers.or_else(|| process::find("claude")).ok_or_else(missing)?)?;
     with_program(context, project, claude, prompt, old)
 }
 

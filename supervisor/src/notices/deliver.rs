@@ -36,7 +36,7 @@ impl Context {
             ..notice.clone()
         };
         let unlogged = store.audit(notice).err().map(|error| error.to_string());
-        let is_for_history = matches!(notice.topic, Topic::Stall | Topic::Crash | Topic::Budget) && !notice.is_of_retry;
+        let is_for_history = matches!(notice.topic, Topic::Stall | Topic::Crash | Topic::Budget) && !notice.is_of_error;
         if let Some(chain) = chain.as_ref().filter(|_| is_for_history) {
             store.log_happening(
                 &chain.id,

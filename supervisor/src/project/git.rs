@@ -136,22 +136,21 @@ pub(crate) fn head(dir: &Path) -> Option<String> {
         .map(|done| done.stdout.trim().into())
 }
 
-/// The latest `most` of those made by `until`, a line each. With no `first`, the repository was empty.
-pub fn commits_since(dir: &Path, first: Option<String>, until: Time, most: usize) -> Option<Vec<String>> {
-    let (until, most) = (format!("--until=@{} +0000", until.millis() / 1000 + 1), format!("--max-count={most}"));
+pub(crate) struct Commit {
+    pub at: Time,
+    pub hash: String,
+    pub subject: String,
+}
+
+/// The latest first. With no `first`, the repository was empty.
+pub(crate) fn commits_since(dir: &Path, first: Option<String>) -> Option<Vec<Commit>> {
     let range = first.map_or("HEAD".into(), |first| format!("{first}..HEAD"));
-    let log = [
-        "log",
-        "--no-show-signature",
-        "--first-parent",
-        "--format=%h %s",
-        &until,
-        &most,
-        "--end-of-options",
-        &range,
-        "--",
-    ];
-    Some(run(dir, &log).filter(|done| done.status.success())?.stdout.lines().map(String::from).collect())
+    let log = ["log", "--no-show-signature", "--first-parent", "--format=%ct %h %s", "-5000", "--end-of-options", &range, "--"];
+    let commit = |line: &str| {
+        let [seconds, hash, subject] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+        Some(Commit { at: Time::from_millis(seconds.parse::<i64>().ok()?.saturating_mul(1000)), hash: hash.into(), subject: subject.into() })
+    };
+    Some(run(dir, &log).filter(|done| done.status.success())?.stdout.lines().filter_map(commit).collect())
 }
 
 pub fn describe(dir: &Path) -> Option<Git> {

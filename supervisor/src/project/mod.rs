@@ -1,5 +1,6 @@
 //! The user's project: its repository, its files and its task list.
 
+pub mod commits;
 pub mod fingerprint;
 pub mod git;
 pub mod tasks;

@@ -6,18 +6,18 @@ use std::time::Duration;
 use ctxswitch_claude::event::Event;
 use ctxswitch_claude::settings;
 use ctxswitch_rules::chain::Happening;
-use ctxswitch_rules::drive::World;
+use ctxswitch_rules::drive::{Command, World};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::watcher::{Attention, Review};
+use ctxswitch_rules::watcher::{Attention, Errand, Input, Review};
 use ctxswitch_rules::{text, texts};
-use ctxswitch_store::Logs;
+use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::os::{self, RunError};
 use ctxswitch_tasks::{Board, Entry, Failure, MAX_FAILURES, TaskName};
 
 use crate::context::Context;
-use crate::session::access;
+use crate::session::{access, sessions};
 
 /// How much of a check's output the agent is shown.
 const MAX_OUTPUT: usize = 4000;
@@ -46,7 +46,9 @@ pub fn message(context: &Context, seat: &Seat) -> String {
     let usual = if settings.is_stepwise() { texts::KEEP_GOING_STEPWISE } else { texts::KEEP_GOING };
     let program = [("ctxswitch", os::shell_program(access::program_for(&seat.place)))];
     let aside = (!set_aside.is_empty()).then(|| texts::set_aside(&names(set_aside.iter().map(|failure| &failure.id))));
-    text::fill(settings.message.as_deref().unwrap_or(usual), &program) + &aside.unwrap_or_default()
+    let asked = names(entries.iter().filter(|entry| entry.awaits_answer && !entry.task.done).map(|entry| &entry.task.id));
+    let asked = (!asked.is_empty()).then(|| texts::wait_for_answer(&asked));
+    text::fill(settings.message.as_deref().unwrap_or(usual), &program) + &String::from_iter(aside.into_iter().chain(asked))
 }
 
 pub fn set_aside(context: &Context, seat: &Seat) -> Option<Attention> {
@@ -55,9 +57,38 @@ pub fn set_aside(context: &Context, seat: &Seat) -> Option<Attention> {
     (!ids.is_empty()).then(|| {
         Attention::new(
             format!("{ids} failed the check, and is set aside"),
-            "`ctxswitch task claim ID` takes one up again.",
+            format!("`ctxswitch task retry {}` has the agent try again.", ids.split(',').next().unwrap_or_default()),
         )
     })
+}
+
+/// Gives a task that was set aside to a session of the list's project, and starts that. The one that had the task is
+/// preferred. Without any, the task is only open again.
+pub fn retry(store: &Store, board: &Board, id: &str) -> Result<Option<Seat>> {
+    let last_holder = board.reopen(id)?;
+    let its_board = |seat: &Seat| Board::find(store, &seat.place.project);
+    let is_able = |seat: &Seat| its_board(seat).is_shared_with(board) && Context::for_place(store, &seat.place).config.keep_going.enabled;
+    let seats = sessions::watched(store)?.flatten().filter(|seat| seat.place.interactive && is_able(seat));
+    let Some(seat) = seats.max_by_key(|seat| (Some(seat.id) == last_holder, seat.session.counts.work)) else { return Ok(None) };
+    its_board(&seat).claim(seat.id, Some(id))?;
+    Context::for_place(store, &seat.place).command(seat.id, Command::Feed(Input::Delegated(Errand::NextTask)))?;
+    Ok(Some(seat))
+}
+
+/// The open tasks that it has claimed.
+pub fn held(context: &Context, seat: &Seat) -> Result<Vec<String>> {
+    let entries = board(context, seat).map_or(Ok(Vec::new()), |board| board.entries())?;
+    let held = entries.iter().filter(|entry| entry.claimed_by == Some(seat.id) && !entry.task.done);
+    Ok(held.map(|entry| entry.task.id.to_string()).collect())
+}
+
+/// Those that it has claimed count, or all if it has claimed none. A list that cannot be read proves nothing.
+pub fn has_open(context: &Context, seat: &Seat) -> bool {
+    let Some((Ok(entries), Ok(attempts))) = board(context, seat).map(|it| (it.entries(), it.attempts())) else { return true };
+    let claimed = Vec::from_iter(attempts.iter().filter(|attempt| attempt.seat == seat.id).map(|attempt| &attempt.id));
+    let is_anothers = |entry: &Entry| entry.claimed_by.is_some_and(|holder| holder != seat.id);
+    let is_its = |entry: &Entry| (claimed.is_empty() || claimed.contains(&&entry.task.id)) && !is_anothers(entry);
+    entries.iter().any(|entry| !entry.task.done && is_its(entry))
 }
 
 /// What in the list may hide a task, if the agent is to be sent through it.
@@ -97,7 +128,7 @@ pub fn review(context: &Context, seat: &Seat) -> Result<Review> {
     } else if failure.is_some() {
         let id = names(ticked);
         let why = format!(
-            "{id} has failed its check {MAX_FAILURES} times, and is set aside. `ctxswitch task claim ID` takes it up again"
+            "{id} has failed its check {MAX_FAILURES} times, and is set aside. `ctxswitch task retry {id}` has the agent try again"
         );
         context.announce(&Notice { task: Some(id), status: "blocked".into(), ..Notice::stall(seat, why) });
     }

@@ -5,7 +5,7 @@ use ctxswitch_claude::successor::{self, Carried};
 use ctxswitch_claude::{account, process};
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::drive;
-use ctxswitch_rules::restart::Restart;
+use ctxswitch_rules::restart::{Restart, Withheld};
 use ctxswitch_rules::seat::Seat;
 
 use crate::context::Context;
@@ -19,6 +19,8 @@ pub(super) enum Source<'a> {
 }
 
 pub(super) struct Worker {
+    /// `None` if the one that it was is not known, or has gone.
+    pub program: Option<std::path::PathBuf>,
     pub inheritance: Inheritance,
     /// What it had, and does not get.
     pub dropped: Vec<String>,
@@ -52,17 +54,17 @@ pub(super) fn same_worker(
         let lost = || format!("the {} mode, which you may have left with Shift+Tab (it is in {} mode)", seen.0, mode.0);
         carried.dropped.extend((mode != seen).then(lost));
     }
+    let copies = if let Source::Memory(started, _) = source { &started.files } else { &restart.files };
+    let place = |number| context.store.option_copy(&chain.current, number);
+    let mut missing = carried.restore_files(copies, &chain.launched.place.project, place).map_err(|error| error.to_string())?;
+    missing.extend(restart.withheld.iter().filter(|_| given.is_some()).cloned());
+    missing.retain(|one| !given.iter().flat_map(|given| &given.flags).any(|flag| one.name.ends_with(&flag.name)));
+    if let Some(Withheld { name, .. }) = missing.iter().find(|one| one.may_restrict) {
+        let command = format!("{} -- {name} …", chain.resume_command());
+        return Err(format!("it ran with {name}, which is not stored and may have restricted it. Give it again: `{command}`"));
+    }
+    carried.dropped.extend(missing.into_iter().map(|one| one.name));
     if let Some(given) = given {
-        let missing =
-            || restart.withheld.iter().filter(|one| !given.flags.iter().any(|flag| one.name.ends_with(&flag.name)));
-        if let Some(one) = missing().find(|one| one.may_restrict) {
-            let command = format!("{} -- {} …", chain.resume_command(), one.name);
-            return Err(format!(
-                "it ran with {}, which is not stored and may have restricted it. Give it again: `{command}`",
-                one.name
-            ));
-        }
-        carried.dropped.extend(missing().map(|one| one.name.clone()));
         carried.add(given);
         let config_dir = restart
             .variables
@@ -81,5 +83,6 @@ pub(super) fn same_worker(
         inheritance.confinement = restart.confinement.clone();
     }
     inheritance.arguments = carried.words();
-    Ok(Worker { inheritance, dropped: carried.dropped })
+    let program = restart.program.clone().filter(|program| ctxswitch_sys::os::is_executable(program));
+    Ok(Worker { program, inheritance, dropped: carried.dropped })
 }

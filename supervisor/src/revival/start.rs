@@ -106,9 +106,8 @@ fn launch(
     dry_run: bool,
 ) -> Result<Action> {
     let (store, refused) = (&context.store, |why: String| Error::refused(why, ""));
-    let claude = std::path::absolute(
-        ctxswitch_claude::process::find("claude").ok_or_else(|| refused("`claude` is not on the PATH".into()))?,
-    )?;
+    let claude = worker.program.take().or_else(|| ctxswitch_claude::process::find("claude"));
+    let claude = std::path::absolute(claude.ok_or_else(|| refused("`claude` is not on the PATH".into()))?)?;
     let project = file::canonicalize(&chain.launched.place.project)?;
     let session = session_arguments(store, chain, dry_run)?;
     if dry_run {

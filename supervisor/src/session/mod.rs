@@ -1,6 +1,7 @@
 //! What can be seen of a running Claude Code.
 
 pub mod access;
+pub mod dialog;
 pub mod fork;
 pub mod loops;
 pub mod sessions;

@@ -13,6 +13,7 @@ pub fn record_status(store: &Store, seat: SeatId, input: &StatusInput) -> Result
     let (mut lock, stored) = store.lock_seat(seat)?;
     let Some(mut seat) = stored? else { return Ok(None) };
     seat.window = input.window().or(seat.window);
+    seat.note_quota(&input.quota());
     if input.session_id == seat.session.id {
         // Rows that are in the transcript by now are older than this, and must not be read after it.
         transcript::measure(&mut seat.session);

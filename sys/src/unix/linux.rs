@@ -25,6 +25,10 @@ pub fn process(pid: Pid) -> Option<Process> {
     })
 }
 
+pub fn pids() -> Vec<Pid> {
+    crate::file::names_in("/proc".as_ref()).unwrap_or_default().iter().flat_map(|name| name.parse()).map(Pid).collect()
+}
+
 pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok();
     let (words, variables) = (read("cmdline")?, read("environ").unwrap_or_default());

@@ -25,6 +25,13 @@ pub fn process(pid: Pid) -> Option<Process> {
     })
 }
 
+pub fn pids() -> Vec<Pid> {
+    let mut pids = vec![0_u32; 1 << 17];
+    // SAFETY: the buffer is as large as the call is told it is.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as libc::c_int) };
+    pids.into_iter().take(usize::try_from(count).unwrap_or(0)).map(Pid).collect()
+}
+
 pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, libc::c_int::try_from(pid.0).ok()?];
     let mut buffer = vec![0_u8; 1 << 20];

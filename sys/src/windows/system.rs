@@ -74,6 +74,12 @@ pub(super) fn program_of(pid: Pid) -> Option<PathBuf> {
     Some(String::from_utf16_lossy(name.get(..length as usize)?).into())
 }
 
+pub fn pids() -> Vec<Pid> {
+    let mut system = System::new();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, false, ProcessRefreshKind::nothing());
+    system.processes().keys().map(|pid| Pid(pid.as_u32())).collect()
+}
+
 pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let (mut system, pid) = (System::new(), sysinfo::Pid::from_u32(pid.0));
     let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always).with_environ(UpdateKind::Always);
@@ -81,6 +87,7 @@ pub fn started_with(pid: Pid) -> Option<StartedWith> {
     let process = system.process(pid)?;
     let variables = process.environ().iter().filter_map(|text| text.to_str()?.split_once('='));
     Some(StartedWith {
+        program: process.cmd().first().map(PathBuf::from).unwrap_or_default(),
         arguments: process.cmd().iter().skip(1).map(|word| word.to_string_lossy().into()).collect(),
         environment: variables
             .filter(|(name, _)| !name.is_empty())

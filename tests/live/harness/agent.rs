@@ -144,7 +144,7 @@ impl Conversation {
     pub fn has_just_checkpointed(&self) -> bool {
         let wrote =
             |(name, input): &(String, Value)| name == "Write" && input["file_path"].to_string().contains("/inbox/");
-        self.calls.last().is_some_and(wrote) && self.news.contains("/inbox/") && self.inbox().is_none()
+        self.calls.last().is_some_and(wrote) && self.news.contains("/inbox/") && !self.news.contains("[ctxswitch]")
     }
 
     /// How many resets its handoff speaks of.
