@@ -134,9 +134,10 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
         true => ran.push(timed(BUILT_IN, || ctxswitch_supervisor::on_blocked(call.context, call.caller, call.payload))),
         false => ran.push(timed(BUILT_IN, || background::collect(call))),
     }
+    let dialog = ran.first_mut().and_then(|ours| ours.reply.dialog.take());
     let mut reply = merged(call, &ran);
     let is_undecided = call.is_installed && reply.specific.decision.is_none() && reply.proceed.is_none();
-    if let Some(dialog) = ran.first().and_then(|ours| ours.reply.dialog.as_ref()).filter(|_| is_undecided) {
+    if let Some(dialog) = dialog.as_ref().filter(|_| is_undecided) {
         reply.specific.decision = ctxswitch_supervisor::await_answer(call.context, call.caller, call.payload, dialog);
     }
     // Over the cap, the model would get only a fifth of it, and a file that it may not read unasked.

@@ -5,6 +5,7 @@
 
 pub mod checkout;
 pub mod clock;
+mod ending;
 pub mod env;
 pub mod file;
 mod info;

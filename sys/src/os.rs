@@ -3,6 +3,7 @@
 pub const IS_MACOS: bool = cfg!(target_os = "macos");
 pub const IS_WINDOWS: bool = cfg!(windows);
 
+pub use crate::ending::end_trees;
 pub use crate::info::{Process, StartedWith};
 pub use crate::outcomes::{ExchangeError, Finished, MAX_OUTPUT, RunError};
 pub use crate::platform::child::{

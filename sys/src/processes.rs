@@ -2,13 +2,11 @@
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use ctxswitch_rules::Pid;
 use ctxswitch_rules::place::SeatId;
 
-use crate::platform::child::{kill, terminate};
-use crate::platform::system::{pids, process};
+use crate::platform::system::process;
 
 pub fn seat_of(pid: Pid) -> Option<SeatId> {
     process(pid).map(|process| SeatId { pid, start: process.start })
@@ -28,17 +26,6 @@ pub fn is_alive(seat: SeatId) -> bool {
 pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
     std::iter::successors(Some(pid), |pid| process(*pid).map(|found| found.parent).filter(|parent| parent.0 > 0))
         .take(256)
-}
-
-/// Ends these processes and all that descend from them. One that does not heed that within `patience` is killed.
-pub fn end_trees(roots: &[Pid], patience: Duration) {
-    let is_below = |pid: &Pid| *pid != own_pid() && lineage(*pid).any(|ancestor| roots.contains(&ancestor));
-    let mut all = Vec::from_iter(pids().into_iter().filter(is_below).filter_map(seat_of));
-    // A shell that saw its command end would start the next.
-    all.sort_by_cached_key(|one| lineage(one.pid).count());
-    all.iter().for_each(|one| drop(terminate(one.pid)));
-    crate::clock::poll(patience, || all.iter().all(|one| !is_alive(*one)).then_some(()));
-    all.iter().filter(|one| is_alive(**one)).for_each(|one| drop(kill(one.pid)));
 }
 
 /// What is taken from standard input. It is as much as the API takes in one request.

@@ -7,31 +7,51 @@ use crate::common::*;
 
 #[test]
 #[cfg_attr(windows, ignore = "needs a POSIX shell")]
-fn a_changed_file_or_next_action_is_progress() {
-    let world = World::new("", "[budget]\nno_progress = 1");
-    let mut session = world.scheduled();
-    for (index, command, next_action) in
-        [(0, "echo a > notes", "Port lexer.c"), (1, "echo b > notes", "Port lexer.c"), (2, "true", "Read on")]
-    {
-        world.resumed(index);
-        session.sh(command).ok();
-        session.work_at(20_000);
-        session.work_at(300_000);
-        session.finish(json!({"next_action": next_action}));
+fn what_the_agent_does_is_progress_and_what_it_says_is_not() {
+    let in_git = "git init -q && echo out > .gitignore && mkdir out";
+    let large = "mkdir -p z/out && cd z && touch $(seq 2100) && cd .. && ln -s z/out out";
+    for setup in [in_git, large] {
+        let world = World::new("", "[budget]\nno_progress = 1");
+        let mut session = world.asked();
+        session.sh(setup).ok();
+        session.finish(json!({}));
+        let steps = [("echo a > notes", "make"), ("echo b >> out/log", "make"), ("true", "cat lexer.c"), ("true", "echo 2")];
+        for (index, (command, call)) in steps.into_iter().enumerate() {
+            world.resumed(index);
+            session.sh(command).ok();
+            let call = json!({"type": "tool_use", "name": "Bash", "input": {"command": call, "description": index}});
+            world.transcribe(&session, [json!({"type": "assistant", "message": {"content": [call]}})]);
+            session.work_at(20_000);
+            session.work_at(300_000);
+            session.finish(json!({"next_action": format!("Try {index}")}));
+        }
+        session.await_notice("no progress");
+        assert_eq!(world.requests().len(), 4);
     }
-    world.resumed(3);
-    session.work_at(20_000);
-    session.work_at(300_000);
-    session.finish(json!({"next_action": " Read  on"}));
-    session.await_notice("no progress");
-    assert_eq!(world.requests().len(), 4);
+}
+
+#[test]
+fn without_any_reported_cost_the_transcripts_are_metered_and_a_subagent_is_stopped() {
+    let world = World::new("", "[budget]\nusd = 1");
+    let mut session = world.working();
+    let file = world.transcript_of(&session).with_extension("").join("subagents/agent-a1.jsonl");
+    let reply = |id: u32| {
+        let message = json!({"id": id.to_string(), "model": "claude-opus-4-5", "usage": {"input_tokens": 60_000}});
+        format!("{}\n", json!({"type": "assistant", "isSidechain": true, "message": message}))
+    };
+    for (replies, goes_on) in [([1, 1, 2, 2], Value::Null), ([1, 2, 3, 4], json!(false))] {
+        write(&file, String::from_iter([1, 1, 2, 2].into_iter().chain(replies.into_iter().filter(|id| *id > 2)).map(reply)));
+        assert_eq!(session.fire("PostToolBatch", json!({"agent_id": "a1"})).unwrap()["continue"], goes_on);
+    }
+    assert_has(context(&session.work_at(30_000)), "used up the budget");
 }
 
 #[test]
 fn a_budget_in_dollars_says_so_where_the_cost_is_not_known() {
     let world = World::new("", "[budget]\nusd = 5");
-    let mut session = world.working();
-    assert_has(json!([(); 8].map(|()| session.work_at(30_000))), "`budget.usd` does not hold here");
+    let mut session = world.rig.start().unwrap();
+    let work = |()| session.fire("PostToolBatch", json!({"tool_calls": [{"tool_name": "Bash"}]})).unwrap();
+    assert_has(json!([(); 8].map(work)), "`budget.usd` does not hold here");
 }
 
 #[test]

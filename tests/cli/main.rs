@@ -49,6 +49,7 @@ mod team;
 mod torn;
 mod transcript;
 mod trial;
+mod truth;
 mod tune;
 mod typing;
 mod users_files;

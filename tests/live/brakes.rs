@@ -94,3 +94,20 @@ fn a_loop_that_keeps_its_state_by_session_id_is_reported_when_a_reset_ends_it() 
     live.resumed(0);
     live.await_notice("your loop may have ended");
 }
+
+#[test]
+fn a_subagent_that_spends_while_the_agent_waits_is_stopped_within_a_few_replies() {
+    let job = json!({"description": "A side job", "prompt": "Do the side job", "subagent_type": "general-purpose"});
+    for backend in ["native", "tmux"] {
+        let (job, setup) = (job.clone(), Setup { tokens: |_| 50_000, ..Setup::new(backend, "[budget]\nusd = 0.1") });
+        let live = setup.start(move |heard| match heard.told.contains(TASK) {
+            true if heard.replies == 0 => Move::Call("Agent", job.clone()),
+            true => heard.follow_ctxswitch().unwrap_or(Move::Say("I wait.".into())),
+            false => bash("sleep 0.15"),
+        });
+        live.submit(TASK);
+        await_brake(&live, "raise `budget.usd`");
+        // Each costs a cent.
+        assert!(live.api.heard(<[_]>::len) <= 15, "{}", live.api.heard(<[_]>::len));
+    }
+}

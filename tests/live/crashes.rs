@@ -86,7 +86,8 @@ fn a_handoff_is_read_again_only_if_the_crash_kept_it_out_of_the_transcript() {
     const HANDOFF: &str = "this is reset 1;";
     for is_lost in [true, false] {
         let gate = Gate::default();
-        let live = with_one_reset("").start(gated(&gate, |heard| heard.news.contains(HANDOFF)));
+        let setup = Setup { config: "backend = \"tmux\"".into(), ..with_one_reset("") };
+        let live = setup.start(gated(&gate, |heard| heard.news.contains(HANDOFF)));
         live.submit(TASK);
         gate.hold(|| {
             let entry = live.registry().remove(0);
@@ -198,4 +199,32 @@ fn a_mount_that_has_gone_since_the_start_is_not_taken_for_a_sandbox() {
         signal("-KILL", pid_of(&live.registry()[0]));
     });
     assert!(live.told(RESUMED).told.contains(TASK));
+}
+
+#[test]
+fn a_session_comes_back_from_its_own_path_with_its_lost_settings_and_without_its_old_command() {
+    let before = r#"ln -s "$(readlink -f "$(command -v claude)")" ../own-claude; PATH=/usr/bin:/bin
+        echo '{"permissions": {"allow": ["Bash"], "deny": ["WebFetch"]}}' > ../tmp/given.json"#;
+    let (program, flags) = ("../own-claude --permission-mode manual", "--settings ../tmp/given.json");
+    for config in [REVIVE, ""] {
+        let live = Setup { before, program, flags, ..with_one_reset(config) }.start(|heard| match heard.replies {
+            0 => bash(&format!("echo $$ > pid; mv pid shell; {UNTIL_GO}")),
+            _ => Move::Say("All done.".into()),
+        });
+        live.submit(TASK);
+        live.await_file("shell");
+        let shell = std::fs::read_to_string(live.sandbox.project().join("shell")).unwrap().trim().parse().unwrap();
+        wait_for("the call to be saved", || std::fs::read_to_string(live.transcript()?).ok()?.contains("mv pid").then_some(()));
+        std::fs::remove_file(live.sandbox.root.join("tmp/given.json")).unwrap();
+        signal("-KILL", pid_of(&live.registry()[0]));
+        if config.is_empty() {
+            wait_for("the crash", || interrupted(&live).pop());
+            assert_eq!(resume(&live, &[]), "started");
+        }
+        let heard = live.told(RESUMED);
+        assert!(!heard.tools.contains(&"WebFetch".into()) && heard.told.contains("ScheduleWakeup"), "{}", heard.told);
+        assert_eq!(ctxswitch_sys::os::seat_of(ctxswitch_rules::Pid(shell)), None);
+        let started = ctxswitch_sys::os::started_with(pid_of(&live.registry()[0])).unwrap();
+        assert!(started.program.ends_with("own-claude"), "{:?}", started.program);
+    }
 }

@@ -115,6 +115,32 @@ fn a_run_outlives_an_error_that_passes_and_ends_at_a_budget() {
 }
 
 #[test]
+fn a_run_exits_at_its_budget_although_its_background_work_lives() {
+    let shell = Move::Call("Bash", json!({"command": "sleep 600", "run_in_background": true}));
+    for goes_on in [true, false] {
+        let (shell, setup) = (shell.clone(), Setup { tokens: |_| 50_000, ..Setup::new("auto", "[budget]\nusd = 0.015") });
+        let rig = Rig::new(setup, move |heard| if heard.replies == 0 { shell.clone() } else { heard.work_until(!goes_on) });
+        let ran = rig.run(&[TASK]);
+        assert!(ran.code == Some(1) && ran.err.contains("raise `budget.usd`"), "{ran:#?}");
+        rig.await_no_process();
+    }
+}
+
+#[test]
+fn a_run_waits_for_the_quota_and_is_finished_once_it_has_succeeded() {
+    let ends_at = std::sync::OnceLock::new();
+    let rig = Rig::new(Setup::new("auto", "[budget]\nquota = \"80%\""), move |heard| {
+        let at = *ends_at.get_or_init(|| ctxswitch_rules::Time::now().millis() / 1000 + 6);
+        let next = heard.work_until(heard.told.contains("quota is over") || heard.replies > 9);
+        Move::With(crate::harness::agent::quota(0.83, at), next.into())
+    });
+    let script = format!("{}; exec \"$0\" run -- claude -p Count", crate::outages::LOGIN);
+    let output = rig.sandbox.command("sh").args(["-c", &script]).arg(binary()).output().unwrap();
+    assert!(output.status.success() && rig.api.heard(|all| all.last().unwrap().told.contains("quota is over")), "{output:?}");
+    assert_eq!(rig.sandbox.ctxswitch(&["status"])["ended"][0]["phase"], "finished");
+}
+
+#[test]
 fn text_and_streams_look_like_one_session_and_installed_hooks_do_not_interfere() {
     let rig = Rig::new(Setup::new("tmux", "[reset]\nstrategy = \"new-session\""), |heard| heard.work(1));
     assert_eq!(rig.run(&[TASK]).out, "All done.\n");

@@ -9,6 +9,7 @@ mod brakes;
 mod calm_screen;
 mod chain;
 mod crashes;
+mod dialogs;
 mod differential;
 #[cfg(target_os = "linux")]
 mod disk;

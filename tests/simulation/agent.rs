@@ -175,7 +175,9 @@ impl World {
     }
 
     fn write_checkpoint(&mut self) {
-        self.agent.intent = Intent::AwaitReset;
+        // A prompt that ends the brake reaches it only with the result of this call.
+        let is_released = self.ledger.quota_ends_at.is_some() && self.agent.intent == Intent::Work;
+        self.agent.intent = if is_released { Intent::Work } else { Intent::AwaitReset };
         if self.disk.is_full || self.claude.is_planning() || self.is_heedless() {
             return;
         }

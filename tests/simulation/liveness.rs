@@ -233,7 +233,7 @@ impl World {
             && self.is_claimed();
         self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
 
-        if seat.paused || seat.session.halted || seat.session.is_planning() || self.is_braked() || self.ledger.is_braked {
+        if seat.paused || seat.session.halted || seat.session.is_planning() || self.is_braked() || self.ledger.is_braked || seat.watcher.quota_in_force().is_some() {
             return;
         }
         let retry = RetryPolicy { enabled: true, first_wait: DEADLINE, give_up: DEADLINE };

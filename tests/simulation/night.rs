@@ -3,7 +3,7 @@
 use ctxswitch_rules::Delivery;
 use ctxswitch_rules::drive::Command;
 use ctxswitch_rules::seat::Fact;
-use ctxswitch_rules::watcher::Input;
+use ctxswitch_rules::watcher::{Input, Need, RunState};
 
 use super::hooks::{call, heard, of_subagent};
 use super::script::{AtLimit, Guard, Happening, Route, Tool};
@@ -41,10 +41,10 @@ impl World {
         if std::mem::take(&mut self.claude.has_limit_menu) || !is_seen || !self.has_record() || self.disk.is_full {
             return;
         }
-        let is_waiting = |world: &Self| world.seat().watcher.retry_at().is_some() || world.seat().watcher.awaited_quota().is_some();
-        let was_waiting = is_waiting(self) && self.seat().session.turn != ctxswitch_rules::Turn::Running;
+        let is_stopped = |world: &Self| matches!(world.seat().watcher.run_state(), RunState::NeedsUser(Need::Interrupted | Need::ApiError));
+        let was_stopped = is_stopped(self);
         self.command(Command::Feed(Input::Escaped));
-        if was_waiting && !is_waiting(self) {
+        if !was_stopped && is_stopped(self) {
             self.ledger.states.insert("wait cancelled");
             (self.ledger.reported, self.ledger.has_cancelled_wait) = (true, true);
         }

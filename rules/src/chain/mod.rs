@@ -4,6 +4,7 @@
 mod event;
 mod joining;
 mod lineage;
+mod live;
 mod news;
 mod phase;
 mod process;
@@ -20,6 +21,7 @@ pub use question::{KeptQuestion, question_in, request_in};
 pub use record::Chain;
 pub use request::{Ack, Finding, Recovery, RequestEvent, RequestRecord, WorkMark};
 pub use session::{ChainSession, Parentage, Said, SaidKind, SessionEvent, Usage};
-pub use standing::{Live, Standing, State};
+pub use live::{Live, State};
+pub use standing::Standing;
 
 pub use crate::place::ChainId;

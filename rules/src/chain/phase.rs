@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::question::question_in;
-use super::standing::Live;
+use super::live::Live;
 use crate::Turn;
 use crate::watcher::{Errand, Need, ResetState, RunState};
 

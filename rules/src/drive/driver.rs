@@ -91,7 +91,7 @@ pub fn live(world: &impl World, seat: &Seat) -> Live {
     let for_retry = seat.watcher.retry_at().filter(|_| has_wake_up).map(|at| at.since(world.uptime()));
     Live {
         goes_on_in: for_quota.or(for_retry).filter(|wait| !wait.is_zero() && !seat.paused),
-        has_just_moved: world.now() >= seat.updated_at && world.now() < seat.updated_at + REGISTRY_LAG,
+        has_just_moved: seat.session.input_at.is_some_and(|at| (at..at + REGISTRY_LAG).contains(&world.now())),
         is_accomplished: is_accomplished(world, &seat),
         limit: world.settings().limit.at,
         trouble: None,

@@ -1,9 +1,5 @@
 //! What the transcript cannot say of a context: where it is compacted, and its size if replies carry no usage.
 
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
-
 use super::record::{Compaction, Seat};
 use crate::Time;
 use crate::budget::QuotaWindow;
@@ -24,22 +20,6 @@ pub struct Survey {
     pub cost_usd: Option<f64>,
     pub quota: Vec<QuotaWindow>,
     pub keeps_no_transcript: bool,
-}
-
-/// What the replies in a session's transcripts come to at list prices, those of its subagents too.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Spending {
-    pub usd: f64,
-    pub files: Vec<MeteredFile>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct MeteredFile {
-    pub path: PathBuf,
-    /// How much of it has been counted.
-    pub offset: u64,
-    /// The id, the price and the time of the last reply, which can take several rows.
-    pub last: Option<(String, f64, Time)>,
 }
 
 /// For a limit that auto-compact, or the end of the window, would come before.

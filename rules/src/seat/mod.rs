@@ -8,6 +8,7 @@ mod fact;
 mod metering;
 mod record;
 mod session;
+mod spending;
 mod successor;
 mod workers;
 
@@ -15,7 +16,8 @@ pub use ask::{AskReason, FileStamp, KeepGoingProgress, OpenAsk, Threshold};
 pub use dialogs::{Asker, Dialog, DialogId, Dialogs};
 pub use essentials::Essentials;
 pub use fact::*;
-pub use metering::{MeteredFile, Spending, Survey, unreachable_limit};
+pub use metering::{Survey, unreachable_limit};
+pub use spending::{MeteredFile, Spending};
 pub use record::{Changeable, Clear, Compaction, Previous, Seat};
 pub use session::{ContextSize, Metering, Session};
 pub use successor::{HandoffProgress, LinesRead};

@@ -167,7 +167,7 @@ impl Seat {
         let old = std::mem::replace(&mut self.session, Session::new(session));
         // An agent that outlives a clear goes on spending in the file that it has begun.
         if start == Some(Start::Clear) && !self.workers.running().is_empty() {
-            let is_workers = |file: &&super::MeteredFile| Some(&file.path) != old.transcript.as_ref();
+            let is_workers = |file: &&super::spending::MeteredFile| Some(&file.path) != old.transcript.as_ref();
             self.session.spending.files = old.spending.files.iter().filter(is_workers).cloned().collect();
         }
         self.dialogs = Dialogs::default();
@@ -251,7 +251,9 @@ impl Seat {
         // A pause that came during the clear was counted for the old session.
         self.session.counts.pauses += u64::from(old.counts.pauses > request.snapshot.counts.pauses);
         (self.session.chain, self.session.tally) = (old.chain.clone(), old.tally);
-        Some(self.session.successor.insert(HandoffProgress::after_clear(request, &old.counts)))
+        let progress = HandoffProgress::after_clear(request, &old.counts);
+        // It has waited behind a turn, even if every hook of that was lost.
+        Some(self.session.successor.insert(HandoffProgress { is_outdated: progress.is_outdated || was_queued, ..progress }))
     }
 
     /// Moves the recorded times of input with the wall clock if that has been set, since files are stamped by it.

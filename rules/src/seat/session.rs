@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ask::Progress;
 use super::fact::{CallId, Fact, Report, Start, ToolUse, TurnId};
-use super::metering::Spending;
+use super::spending::Spending;
 use super::successor::HandoffProgress;
 use crate::budget::Tally;
 

@@ -67,7 +67,7 @@ impl Watcher {
         // A usage limit always passes, so no time is counted towards giving up until it has.
         let since = |outage: &Outage| match outlook {
             _ if step.policy.is_headless => outage.since,
-            Outlook::UsageLimit => step.now,
+            _ if [outlook, outage.outlook].contains(&Outlook::UsageLimit) => step.now,
             _ => outage.since.max(outage.lifts_at.unwrap_or_default().min(step.now)),
         };
         let (since, failures, doubts) = earlier.map_or((step.now, 0, 0), |it| (since(&it), it.failures, it.doubts));

@@ -263,7 +263,10 @@ impl Watcher {
 
     pub(super) fn send_if_due(&mut self, step: &mut Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
+        // The result of an earlier try can come after the next error.
+        let retry_at = self.retry_at().unwrap_or_default();
         let RunState::Owed(owed) = &mut self.run else { return };
+        owed.next_try = owed.next_try.max(retry_at);
         owed.overdue = step.now.since(owed.since) >= step.policy.long_silence() && session.tools.is_empty();
         let is_moot = match owed.errand {
             Errand::Bootstrap => session.awaited_bootstrap().is_none() && !session.has_unread_handoff(),

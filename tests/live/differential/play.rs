@@ -195,7 +195,7 @@ impl<S: Session> Player<S> {
             Move::Say(text) => Move::Say(mark(text, scene.number)),
             Move::Call(tool, input) => Move::Call(tool, marked_input(input)),
             Move::Calls(tool, inputs) => Move::Calls(tool, inputs.iter().map(marked_input).collect()),
-            Move::Fail(_) | Move::BreakOff(_) | Move::Status(..) => next.clone(),
+            Move::Fail(_) | Move::BreakOff(_) | Move::Status(..) | Move::With(..) => next.clone(),
         };
         let mut model = self.model.lock().unwrap();
         (model.moves, model.requests, model.last_replies) = (moves.iter().map(marked).collect(), 0, 0);

@@ -15,7 +15,30 @@ pub enum Move {
     /// The reply breaks off with this stop reason.
     BreakOff(&'static str),
     /// The API answers with this status and these headers.
-    Status(u16, Vec<(&'static str, String)>),
+    Status(u16, Headers),
+    /// That move, with these headers.
+    With(Headers, Box<Move>),
+}
+
+pub type Headers = Vec<(&'static str, String)>;
+
+/// A subscription's limit, which ends at this second.
+pub fn usage_limit(ends_at: i64) -> Move {
+    let headers = [
+        ("anthropic-ratelimit-unified-status", "rejected".into()),
+        ("anthropic-ratelimit-unified-representative-claim", "five_hour".into()),
+        ("anthropic-ratelimit-unified-reset", ends_at.to_string()),
+    ];
+    Move::Status(429, headers.into())
+}
+
+/// How much is used of a subscription's window, which ends at this second.
+pub fn quota(share: f64, ends_at: i64) -> Headers {
+    vec![
+        ("anthropic-ratelimit-unified-status", "allowed".into()),
+        ("anthropic-ratelimit-unified-5h-utilization", share.to_string()),
+        ("anthropic-ratelimit-unified-5h-reset", ends_at.to_string()),
+    ]
 }
 
 pub const OVERLOADED: Move = Move::Status(529, Vec::new());

@@ -83,7 +83,9 @@ fn answer(
             json!({"type": "input_json_delta", "partial_json": input.to_string()}),
         )
     };
+    let (headers, next) = if let Move::With(headers, next) = next { (headers, *next) } else { (Vec::new(), next) };
     let (blocks, stop) = match next {
+        Move::With(..) => panic!("headers are given once"),
         Move::Say(text) => {
             (vec![(json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}))], "end_turn")
         }
@@ -141,5 +143,7 @@ fn answer(
         return drop(client.write_all(&stream.as_bytes()[end..]).and_then(|()| client.flush()));
     }
     let kind = Header::from_bytes("content-type", "text/event-stream").unwrap();
-    let _ = request.respond(Response::from_string(stream).with_header(kind));
+    let mut response = Response::from_string(stream).with_header(kind);
+    headers.into_iter().for_each(|(name, value)| response.add_header(Header::from_bytes(name, value).unwrap()));
+    let _ = request.respond(response);
 }
