@@ -151,14 +151,14 @@ fn open_items_skills_and_the_commit_of_each_prompt_are_in_the_handoff() {
     }
     world.transcribe(&session, [json!({"type": "user", "isMeta": true, "message": {"content": "Base directory for this skill: /s/porting\n\nPort"}})]);
     reset_with(&world, &mut session, json!({}));
-    session.sh(&commit("Port the parser")).ok();
+    session.sh(&commit("Port the printer")).ok();
     let text = reset_with(&world, &mut session, json!({}));
     [": Step 2 (in progress)\n", "applies: porting\n", &format!("- This work began at commit: {}\n", &first[..12])]
         .iter()
         .for_each(|part| assert_has(&text, part));
     assert_has(&text, &format!(" UTC, between turns, at commit {}.\n\n### 2.", &first[..12]));
     assert_has(&text, &format!(" UTC, in mid-turn, at commit {}.\n\n## Part 2", &second[..12]));
-    assert!(!text.contains("Step 1") && !text.contains("Port the parser"), "{text}");
+    assert!(!text.contains("Step 1") && !text.contains("Port the printer"), "{text}");
 }
 
 #[test]

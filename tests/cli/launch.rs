@@ -100,6 +100,24 @@ fn an_old_session_that_stays_is_retired_until_the_user_speaks_to_it() {
 
 #[test]
 #[cfg_attr(windows, ignore = "needs a POSIX shell")]
+fn a_retired_session_does_not_hide_the_crash_of_its_successor() {
+    let world = world("[reset]\nidle_deadline = 1", REPLIES);
+    let mut old = world.working();
+    old.sh(NEW_SESSION).ok();
+    old.show(Screen::Prompt, "wa").unwrap();
+    old.stop().unwrap();
+    let request = world.expect(0, "resumed", "handed_over");
+    let mut new = world.rig.start().unwrap();
+    new.fire("SessionStart", json!({"source": "resume", "session_id": request["new_session_id"]})).unwrap();
+    new.prompt("go on").unwrap();
+    new.work_at(30_000);
+    drop(new);
+    wait_for("the crash", || (world.status()["interrupted"][0]["session_id"] == request["new_session_id"]).then_some(()));
+    assert!(is_alive(&old));
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs a POSIX shell")]
 fn when_the_supervisor_dies_in_a_launch_exactly_one_session_goes_on() {
     for answers in [false, true] {
         let world = world("[reset]\nstrategy = \"new-session\"", "echo $$ > new.pid");

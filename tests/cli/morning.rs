@@ -29,7 +29,7 @@ fn what_needs_the_user_comes_first_with_its_question_and_fits_80_columns() {
     let world = World::new("", "");
     let mut done = named(&world, "modules", &"Port 日本語 modules. ".repeat(20));
     done.say("All six modules are ported.\x1b[2J");
-    await_phase(&world, "sessions", "modules", "finished");
+    await_phase(&world, "sessions", "modules", "replied");
     world.cli(&["status", "--check"]).ok();
     let mut asking = named(&world, "storage", "Add storage");
     asking.say("Both would do.\n\nPostgres or SQLite?");
@@ -50,10 +50,10 @@ fn a_chain_that_has_ended_is_shown_until_the_user_has_looked() {
     let world = World::new("", "");
     let mut session = named(&world, "modules", "Port the modules");
     session.say("All ported.");
-    await_phase(&world, "sessions", "modules", "finished");
+    await_phase(&world, "sessions", "modules", "replied");
     session.fire("SessionEnd", json!({"reason": "prompt_input_exit"})).unwrap();
     drop(session);
-    await_phase(&world, "ended", "modules", "finished");
+    await_phase(&world, "ended", "modules", "replied");
     assert_has(world.cli(&["status"]).out, "All ported.");
     wait_for("it to be old news", || (!world.cli(&["status"]).out.contains("All ported.")).then_some(()));
     assert_has(world.cli(&["report"]).out, "All ported.");

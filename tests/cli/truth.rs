@@ -72,6 +72,7 @@ fn finished_needs_a_done_checkpoint_ticked_tasks_or_a_goal_that_is_met() {
 
         session.prompt("Explain it").unwrap();
         world.transcribe(&session, [json!({"type": "user", "origin": {"kind": "human"}, "message": {"content": "Explain it"}})]);
+        session.work_at(30_000);
         session.say("It parses.");
         await_phase(&world, "replied");
     }
@@ -147,23 +148,19 @@ fn the_advice_for_a_task_that_was_set_aside_starts_the_agent() {
 #[test]
 fn a_new_session_whose_first_reply_is_slow_does_not_need_the_user() {
     let world = World::new("reads_handoff = false", "");
-    let _session = world.scheduled();
+    let session = world.scheduled();
     world.await_request(0, |request| request["reason_code"] == "no_ack");
+    world.register(&session, "busy");
     let shown = world.session();
     assert_eq!((&shown["needs_user"], &shown["attention"]), (&json!(false), &Value::Null));
 }
 
 #[test]
-fn an_empty_reply_gets_three_lines_and_then_needs_the_user() {
+fn the_agent_is_sent_on_after_an_empty_reply() {
     let world = World::new("", "");
     let mut session = world.working();
-    for count in 1..=3 {
-        session.say("");
-        wait_for("the line", || (session.submitted().len() == count).then_some(()));
-    }
     session.say("");
-    session.await_notice("replies were empty");
-    assert!(session.submitted().iter().all(|line| line.contains("Your last reply was empty")));
+    session.await_line("Your last reply was empty");
 }
 
 #[test]
@@ -178,7 +175,7 @@ fn the_report_has_only_the_chains_own_commits_each_error_once_and_no_rewound_tas
         json!({"type": kind, "uuid": uuid, "parentUuid": parent, "origin": origin, "timestamp": at, "message": {"content": content}})
     };
     for (uuid, text) in [("a", "Delete it all"), ("b", "Port the parser")] {
-        session.prompt(text).unwrap();
+        session.fire("UserPromptSubmit", json!({"prompt": text})).unwrap();
         world.transcribe(&session, [row(uuid, None, "user", text.into())]);
     }
     let call = json!([{"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": commit("Ours")}}]);
@@ -197,7 +194,7 @@ fn the_report_has_only_the_chains_own_commits_each_error_once_and_no_rewound_tas
 fn at_the_quota_the_agent_saves_a_checkpoint_and_goes_on_when_the_window_ends() {
     let world = World::new("", "[budget]\nquota = \"80%\"");
     let mut session = world.working();
-    let mut report = |session: &mut Session, used: u32| {
+    let report = |session: &mut Session, used: u32| {
         let window = json!({"used_percentage": used, "resets_at": (Time::now() + Duration::from_secs(4)).millis() / 1000});
         let input = json!({"session_id": session.id().unwrap(), "rate_limits": {"five_hour": window, "other": 1}});
         session.shell("ctxswitch statusline", &input.to_string()).unwrap();

@@ -10,7 +10,7 @@ fn the_cost_covers_the_chain_and_a_replay_at_its_limit_is_within_5_percent_of_th
     let live = Setup::new("native", "").start(|heard| heard.work(3));
     live.submit(TASK);
     live.resumed(2);
-    live.await_session("the end", |session| session["phase"] == "finished");
+    live.await_session("the end", |session| session["phase"] == "replied");
     let seen = live.api.heard(|all| all.iter().map(|heard| heard.tokens()).sum::<u64>()) as f64;
     let is_near = |tokens: &Value| tokens.as_f64().is_some_and(|tokens| (tokens / seen - 1.0).abs() < 0.05);
     let chain = wait_for("the report's tokens", || {

@@ -66,6 +66,14 @@ fn the_work_goes_on_after_the_output_limit_and_after_an_empty_reply() {
 }
 
 #[test]
+fn replies_that_stay_empty_get_three_lines_and_then_need_the_user() {
+    let live = retrying("native").start(|_| Move::Say(String::new()));
+    live.submit(TASK);
+    live.await_notice("replies were empty");
+    assert_eq!(live.api.heard(|all| all.last().unwrap().told.matches("Your last reply was empty").count()), 3);
+}
+
+#[test]
 fn the_screen_says_when_a_retry_comes_and_esc_calls_it_off() {
     let config = "backend = \"native\"\n[retry]\nfirst_wait = \"1h\"".into();
     let live = Setup { config, ..retrying("native") }.start(|_| OVERLOADED);

@@ -159,7 +159,7 @@ fn a_chain_goes_through_an_api_error_and_three_native_resets() {
         let request = &status["requests"][index];
         assert_eq!((&request["outcome"], &request["backend"]), (&json!("resumed"), &json!("native")), "{request:#}");
     }
-    windows.await_status("the end", |status| status["sessions"][0]["phase"] == "finished");
+    windows.await_status("the end", |status| status["sessions"][0]["phase"] == "replied");
     let told = windows.api.heard(|all| all.last().unwrap().told.clone());
     assert!(told.contains(TASK) && told.contains("HANDLED") && !told.contains(r"\\?\"), "{told}");
 
