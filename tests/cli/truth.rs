@@ -148,9 +148,10 @@ fn the_advice_for_a_task_that_was_set_aside_starts_the_agent() {
 #[test]
 fn a_new_session_whose_first_reply_is_slow_does_not_need_the_user() {
     let world = World::new("reads_handoff = false", "");
-    let session = world.scheduled();
+    let mut session = world.scheduled();
     world.await_request(0, |request| request["reason_code"] == "no_ack");
-    world.register(&session, "busy");
+    // The model is still at its first reply.
+    session.fire("UserPromptSubmit", json!({"prompt": bootstrap_of(&world.requests()[0])})).unwrap();
     let shown = world.session();
     assert_eq!((&shown["needs_user"], &shown["attention"]), (&json!(false), &Value::Null));
 }

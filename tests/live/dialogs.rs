@@ -44,7 +44,7 @@ fn an_answer_on_the_screen_comes_first_and_nothing_is_shown_as_denied() {
 #[test]
 fn a_subagents_dialog_is_denied_too_and_so_is_one_that_raises_only_a_notification() {
     let in_auto_mode = Setup { program: "claude", ..Setup::new("native", IMPATIENT) };
-    for setup in [Setup::new("native", IMPATIENT), in_auto_mode] {
+    for (setup, choice) in [(Setup::new("native", IMPATIENT), None), (in_auto_mode, Some("enter to stay in auto mode"))] {
         let live = setup.start(|heard| match heard.told.contains(TASK) {
             true if heard.replies == 0 => start_agent(),
             true => Move::Say("I wait.".into()),
@@ -52,6 +52,7 @@ fn a_subagents_dialog_is_denied_too_and_so_is_one_that_raises_only_a_notificatio
         });
         live.submit(TASK);
         live.await_session("the dialog", |session| session["phase"] == "dialog" && session["needs_user"] == true);
+        choice.into_iter().for_each(|choice| live.confirm(choice));
         live.told(DENIED);
         live.await_session("the denial", |session| session["denied"][0].is_string() && session["phase"] == "replied");
     }

@@ -113,7 +113,9 @@ async function usage($) {
 async function deny($, { agent, text }) {
   const { state } = await $.session.info();
   const call = [...waitingCalls.values()].find((one) => agent === null || one.agent === agent);
-  if (state.status !== "waiting" || call === undefined) return { refused: "no such dialog is open" };
+  // Any other dialog, such as a choice of mode, is about no call and would stay open.
+  const isAboutCall = state.status === "waiting" && state.waitingFor !== "dialog open";
+  if (!isAboutCall || call === undefined) return { refused: "no such dialog is open" };
   call.settle({ deny: text });
   return { done: {} };
 }
