@@ -134,7 +134,7 @@ fn a_run_waits_for_the_quota_and_is_finished_once_it_has_succeeded() {
         let next = heard.work_until(heard.told.contains("quota is over") || heard.replies > 9);
         Move::With(crate::harness::agent::quota(0.83, at), next.into())
     });
-    let script = format!("{}; exec \"$0\" run -- claude -p Count", crate::outages::LOGIN);
+    let script = format!("{}; exec \"$0\" run -- claude -p Count", crate::harness::LOGIN);
     let output = rig.sandbox.command("sh").args(["-c", &script]).arg(binary()).output().unwrap();
     assert!(output.status.success() && rig.api.heard(|all| all.last().unwrap().told.contains("quota is over")), "{output:?}");
     assert_eq!(rig.sandbox.ctxswitch(&["status"])["ended"][0]["phase"], "finished");

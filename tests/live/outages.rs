@@ -7,7 +7,7 @@ use ctxswitch_rules::Time;
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move, OVERLOADED, quota, rate_limited, usage_limit};
-use crate::harness::{Setup, TASK, wait_for};
+use crate::harness::{LOGIN, Setup, TASK, wait_for};
 
 pub const RETRY: &str = "An API error ended your last turn";
 
@@ -84,10 +84,6 @@ fn the_screen_says_when_a_retry_comes_and_esc_calls_it_off() {
     live.await_session("the stop", |session| session["phase"] == "stopped" && session["goes_on_at"].is_null());
     wait_for("the line to go", || (!live.terminal.screen().contains("stops that")).then_some(()));
 }
-
-pub const LOGIN: &str = r#"unset ANTHROPIC_API_KEY; echo '{"claudeAiOauth": {"accessToken": "sk-ant-oat01-made-up",
-    "refreshToken": "made-up", "expiresAt": 4000000000000, "scopes": ["user:inference", "user:profile"],
-    "subscriptionType": "max"}}' > ~/.claude/.credentials.json"#;
 
 /// A subscription whose limit lasts so long from the first request.
 fn limited_for(seconds: i64) -> impl Fn(&Conversation) -> Move {

@@ -72,6 +72,7 @@ impl Essentials {
         }
         (seat.paused, seat.workers) = (self.flags.paused, self.workers.clone().unwrap_or_default());
         seat.watcher = Watcher::restored(session.id.clone(), self.watcher.clone());
+        seat.note_quota(seat.watcher.quota_in_force().as_slice());
         seat.paused.then(|| seat.watcher.paused());
     }
 }

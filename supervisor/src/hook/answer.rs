@@ -63,7 +63,8 @@ pub fn on_hook(context: &Context, caller: &Caller, payload: &Payload<'_>) -> Rep
     let answer = answer.unwrap_or_default();
 
     answer.refusal.iter().for_each(|why| reply = Reply::blocking(event, why));
-    reply.dialog = answer.dialog;
+    // No other hook can answer a dialog.
+    reply.dialog = answer.dialog.filter(|_| *event == Event::PermissionRequest);
     answer.end_turn.iter().for_each(|why| reply.end_turn(&format!("ctxswitch: {why}")));
     answer.to_user.iter().for_each(|text| reply.tell_user(&format!("ctxswitch: {text}")));
     let mut headline = answer.headline.as_deref().filter(|_| answer.to_model.iter().any(Message::is_ask));

@@ -30,6 +30,10 @@ pub const UNTIL_GO: &str = "for i in $(seq 2400); do [ -e go ] && break; sleep 0
 /// For `Setup::before`: makes the project a git repository with one commit.
 pub const GIT_PROJECT: &str = "git init -q -b counting-branch && git add CLAUDE.md && \
     git -c user.name=Test -c user.email=test@example.invalid commit -qm 'Start counting'";
+/// For `Setup::before`: a made-up subscription.
+pub const LOGIN: &str = r#"unset ANTHROPIC_API_KEY; echo '{"claudeAiOauth": {"accessToken": "sk-ant-oat01-made-up",
+    "refreshToken": "made-up", "expiresAt": 4000000000000, "scopes": ["user:inference", "user:profile"],
+    "subscriptionType": "max"}}' > ~/.claude/.credentials.json"#;
 
 /// A PNG of one pixel.
 pub const PICTURE: &[u8] = b"\

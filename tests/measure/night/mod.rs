@@ -6,14 +6,17 @@
 mod agent;
 mod faults;
 mod site;
+mod truth;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use ctxswitch_rules::reset::Outcome;
 use ctxswitch_store::{Storage, Store};
+use agent::SPENDER;
 use faults::Fault;
 use site::{CHAINS, Site};
+use truth::Audit;
 
 use crate::soak::setting;
 
@@ -30,6 +33,7 @@ struct Chain {
     steps: Vec<Instant>,
     moved_at: Instant,
     hits: Vec<Hit>,
+    is_at_budget: bool,
 }
 
 struct Hit {
@@ -49,6 +53,11 @@ impl Chain {
         after.map(|pair| pair[1] - pair[0]).max().unwrap_or_default()
     }
 
+    fn is_healthy(&self, site: &Site, index: usize) -> bool {
+        let has_recovered = |hit: &Hit| hit.fault != Fault::Runaway && self.steps.len() > hit.step + 2;
+        self.hits.iter().all(has_recovered) && !site.weather.troubles.lock().unwrap().contains_key(&index)
+    }
+
     fn attend(&mut self, site: &Site, index: usize) {
         let done = site.lines(index, "steps").len();
         if done > self.steps.len() {
@@ -59,6 +68,8 @@ impl Chain {
         {
             self.hit(fault);
         }
+        let is_stopped = || site.shown(&site.sandbox.ctxswitch(&["status"]), index).is_some_and(|it| it["phase"] == "stopped");
+        self.is_at_budget = self.hits.iter().any(|hit| hit.fault == Fault::Runaway) && is_stopped();
         let patience = if site.is_installed { STOPPED_AFTER_INSTALLED } else { STOPPED_AFTER };
         let is_busy = || site.entry(index).is_some_and(|entry| entry["status"] == "busy");
         if self.moved_at.elapsed() > patience && !self.hits.is_empty() && (site.is_installed || !is_busy()) {
@@ -74,14 +85,15 @@ impl Chain {
 /// Returns whether it has hit.
 fn strike(site: &Site, chain: usize, fault: Fault) -> bool {
     match fault {
-        Fault::Blip | Fault::Outage | Fault::RateLimit => {
-            site.weather.troubles.lock().unwrap().insert(chain, (fault, Instant::now()));
-            true
-        }
         Fault::KillClaude => site.kill_claude(chain),
         Fault::KillSupervisor => site.kill_supervisor(chain),
         Fault::StrayKey => site.type_into(chain, "ψ"),
         Fault::None | Fault::Reboot => true,
+        Fault::Runaway if !site.set_budget(chain) => false,
+        _ => {
+            let troubles = &mut *site.weather.troubles.lock().unwrap();
+            !troubles.contains_key(&chain) && troubles.insert(chain, (fault, Instant::now())).is_none()
+        }
     }
 }
 
@@ -100,16 +112,21 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
         steps: Vec::new(),
         moved_at: began,
         hits: Vec::new(),
+        is_at_budget: false,
     };
     let (mut chains, mut has_rebooted) = (Vec::from_iter((0..CHAINS as u64).map(new)), false);
-    let is_open = |index: &usize| !site.weather.finished.lock().unwrap().contains(index);
-    while (0..CHAINS).any(|index| is_open(&index)) {
-        (0..CHAINS).filter(is_open).for_each(|index| chains[index].attend(&site, index));
+    // Without a budget it would never end.
+    is_installed.then(|| chains[SPENDER].plan.insert(0, (steps - 4, Fault::Runaway)));
+    let (mut open, mut audit) = (Vec::from_iter(0..CHAINS), Audit::new(seed));
+    while !open.is_empty() {
+        open.iter().for_each(|&index| chains[index].attend(&site, index));
+        open.retain(|index| !site.weather.finished.lock().unwrap().contains(index) && !chains[*index].is_at_budget);
+        is_installed.then(|| audit.look(&site, |index| chains[index].is_healthy(&site, index)));
         if !has_rebooted
             && chains.iter().map(|chain| chain.steps.len() as u64).sum::<u64>() * 2 >= steps * CHAINS as u64
         {
             site.reboot();
-            (0..CHAINS).filter(is_open).for_each(|index| chains[index].hit(Fault::Reboot));
+            open.iter().for_each(|&index| chains[index].hit(Fault::Reboot));
             has_rebooted = true;
         }
         std::thread::sleep(Duration::from_millis(50));
@@ -118,7 +135,7 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
 
     let finished = chains.iter().filter(|chain| chain.hits.iter().all(|hit| !hit.needed_rescue)).count();
     let name = if is_installed { "with" } else { "without" };
-    println!("{name} ctxswitch: {finished} of {CHAINS} tasks finished unattended, in {:.0?}", began.elapsed());
+    println!("{name} ctxswitch: {finished} of {CHAINS} tasks finished or at their budget unattended, in {:.0?}", began.elapsed());
     let mut by_kind = BTreeMap::<Fault, Vec<Option<Duration>>>::new();
     for (chain, hit) in chains.iter().flat_map(|chain| chain.hits.iter().map(move |hit| (chain, hit))) {
         by_kind.entry(hit.fault).or_default().push((!hit.needed_rescue).then(|| chain.pause_after(hit)));
@@ -146,6 +163,11 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
             .iter()
             .for_each(|id| *outcomes.entry(store.receipt(id).unwrap().outcome()).or_insert(0) += 1);
         println!("  requests: {outcomes:?}");
+        let runaway = site.weather.runaway_replies.load(std::sync::atomic::Ordering::Relaxed);
+        println!("  replies of the runaway subagent: {runaway}");
+        println!("  {} comparisons with `status`, {} of them false", audit.comparisons, audit.lies.len());
+        assert!(audit.lies.is_empty(), "{}", audit.lies.join("\n"));
+        assert!(chains[SPENDER].is_at_budget && runaway > 0, "no subagent met the budget");
         assert_eq!((finished, overlaps, lost), (CHAINS, 0, 0), "{}", site.sandbox.root.display());
         assert!(outcomes[&Some(Outcome::Resumed)] * 120 >= steps * 500, "too few resets");
     }

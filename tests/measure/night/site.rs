@@ -9,11 +9,11 @@ use ctxswitch_sys::os;
 use serde_json::{Value, json};
 
 use super::agent::{self, Weather};
-use crate::harness::{Api, Cleanup, GIT_PROJECT, Sandbox, Setup, kill_all, pid_of};
+use crate::harness::{Api, Cleanup, GIT_PROJECT, KEY, LOGIN, Sandbox, Setup, kill_all, pid_of};
 
 pub const CHAINS: usize = 10;
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
-const CONFIG: &str = "[retry]\nfirst_wait = \"1s\"\n[revive]\nenabled = true";
+const CONFIG: &str = "[retry]\nfirst_wait = \"1s\"\n[revive]\nenabled = true\n[dialogs]\ndeny_after = \"3s\"";
 
 pub struct Site {
     pub sandbox: Sandbox,
@@ -26,12 +26,15 @@ pub struct Site {
 impl Site {
     pub fn start(is_installed: bool, seed: u64, steps: u64) -> Self {
         let weather = Arc::<Weather>::default();
-        let settings = json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "1"}, "permissions": {"allow": ["Bash(sh step.sh)", "Bash(sleep *)"]}});
-        let setup = Setup { settings, install: |_| (), ..Setup::new("auto", CONFIG) }.lifelike(seed);
+        let permissions = json!({"allow": ["Bash(sh step.sh)", "Bash(sleep *)"], "ask": [format!("Bash({})", agent::ASKED_FOR)]});
+        let settings = json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "1"}, "permissions": permissions, "autoContinueAtUsageLimit": false});
+        // With its key turned down, it uses the subscription.
+        let preferences = json!({"customApiKeyResponses": {"rejected": [&KEY[KEY.len() - 20..]]}});
+        let setup = Setup { settings, preferences, install: |_| (), ..Setup::new("auto", CONFIG) }.lifelike(seed);
         let seen = weather.clone();
         let (_api, sandbox, _folder) = setup.prepare(move |heard| seen.answer(heard, steps));
         let site = Self { sandbox, weather, is_installed, _api, _folder };
-        site.run("sh", &["-c", GIT_PROJECT]);
+        site.run("sh", &["-c", &format!("{LOGIN}; {GIT_PROJECT}")]);
         is_installed.then(|| site.sandbox.ctxswitch(&["install", "60k"]));
         for chain in 0..CHAINS {
             site.run("git", &["worktree", "add", "-q", &format!("../tree-{chain}")]);
@@ -71,12 +74,20 @@ impl Site {
         self.entry(chain).is_some_and(|entry| self.kill(pid_of(&entry)))
     }
 
+    /// What this output of `status` says of the chain's live session.
+    pub fn shown<'a>(&self, status: &'a Value, chain: usize) -> Option<&'a Value> {
+        status["sessions"].as_array()?.iter().find(|session| session["project"] == self.tree(chain).to_str().unwrap())
+    }
+
+    /// Leaves the chain some twenty replies.
+    pub fn set_budget(&self, chain: usize) -> bool {
+        let cost = self.shown(&self.sandbox.ctxswitch(&["status"]), chain).and_then(|it| it["cost_usd"].as_f64());
+        let write = |usd| self.sandbox.write(&format!("tree-{chain}/.ctxswitch.toml"), &format!("[budget]\nusd = {usd:.2}"));
+        cost.map(|usd| write(usd + 0.3)).is_some()
+    }
+
     pub fn kill_supervisor(&self, chain: usize) -> bool {
-        let of_chain = |session: &&Value| session["project"] == self.tree(chain).to_str().unwrap();
-        let pid = || {
-            self.sandbox.ctxswitch(&["status"])["sessions"].as_array()?.iter().find(of_chain)?["supervisor_pid"]
-                .as_u64()
-        };
+        let pid = || self.shown(&self.sandbox.ctxswitch(&["status"]), chain)?["supervisor_pid"].as_u64();
         !self.is_installed || pid().is_some_and(|pid| self.kill(Pid(pid as u32)))
     }
 
