@@ -6,7 +6,6 @@ use serde_json::json;
 use crate::harness::agent::{Conversation, Move, bash};
 use crate::harness::{GIT_PROJECT, Live, Setup, TASK, UNTIL_GO, signal, wait_for};
 use crate::hazards::at_checkpoint;
-use crate::native::plain;
 
 const IMPATIENT: &str = "[reset]\nidle_deadline = 2";
 const NUDGE: &str = "You have not read your handoff";

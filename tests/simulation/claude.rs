@@ -198,7 +198,7 @@ impl World {
             return;
         }
         // The user must close it to type.
-        self.claude.has_limit_menu &= !(submits || matches!(happening, Type(_) | TurnBegins));
+        self.claude.has_limit_menu &= !(submits || matches!(happening, Type(_)));
         match happening {
             Type(then) => {
                 self.set_input(format!("{}x", self.claude.input));
@@ -365,6 +365,7 @@ impl World {
     }
 
     fn begin_turn(&mut self) {
+        self.claude.has_limit_menu = false;
         let claude = &mut self.claude;
         (claude.busy, claude.in_turn, claude.blocks_in_a_row, claude.interrupted_at) = (true, true, 0, None);
         (claude.turn, claude.mod_moves) = (claude.turn + 1, claude.mod_moves + 1);

@@ -53,7 +53,7 @@ pub struct Live {
 impl Live {
     pub(super) fn has_dialog(&self) -> bool {
         let Seat { dialogs, watcher, .. } = &self.seat;
-        let is_limit_menu = self.seat.may_show_limit_menu() && watcher.waits_only_for_api();
+        let is_limit_menu = self.seat.may_show_limit_menu() && (watcher.waits_only_for_api() || watcher.awaited_quota().is_some());
         self.activity.map_or(!dialogs.is_empty(), |activity| activity == Activity::Waiting) && !is_limit_menu
     }
 

@@ -18,7 +18,7 @@ const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 /// `seat` is the record as the Watcher saw it.
 pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResult {
     if let Some(line) = texts::line_of(errand) {
-        (errand == Errand::Retry).then(|| close_limit_menu(world, seat));
+        close_limit_menu(world, seat);
         let result = submit(world, seat, &line, Evidence::Process);
         ((errand, &result) == (Errand::CarryOn, &SendResult::Sent)).then(|| note_carried_on(world.store(), seat));
         return result;
@@ -32,9 +32,10 @@ pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResul
 }
 
 /// That menu stays open after its limit has passed. It is only ever cancelled, since some of its rows spend money.
+/// The backend closes no other dialog.
 fn close_limit_menu(world: &impl World, seat: &Seat) {
-    let may_be_open = world.registered(seat).is_none_or(|entry| entry.activity == Activity::Waiting);
-    if let Some(Ok((.., mut backend))) = (may_be_open && seat.may_show_limit_menu()).then(|| world.reach(seat)) {
+    let may_be_open = world.registered(seat).map_or(seat.may_show_limit_menu(), |it| it.activity == Activity::Waiting);
+    if let Some(Ok((.., mut backend))) = may_be_open.then(|| world.reach(seat)) {
         let _ = backend.close_limit_menu(CALL_BUDGET);
     }
 }

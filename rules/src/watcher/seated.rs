@@ -38,7 +38,8 @@ impl Seat {
     /// Claude Code's menu for a usage limit asks nothing that the user must answer.
     pub fn may_show_limit_menu(&self) -> bool {
         let is_of_call = self.dialogs.shown().is_some_and(|dialog| dialog.asker != Asker::Unknown);
-        self.session.turn == Turn::Failed && !is_of_call && self.watcher.awaits_usage_limit()
+        let is_limited = self.watcher.awaits_usage_limit() || self.watcher.awaited_quota().is_some();
+        self.session.turn == Turn::Failed && !is_of_call && is_limited
     }
 
     pub fn attention(&self, limit: LimitSetting) -> Option<Attention> {
