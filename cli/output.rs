@@ -72,7 +72,7 @@ impl Output {
     /// Says what a command is about to do. Under `--json` that goes to standard error.
     pub fn announce(self, text: &str) {
         if self.json {
-            let _ = write!(anstream::stderr(), "{text}");
+            let _ = writeln!(anstream::stderr(), "{}", text.trim_end());
         } else {
             say(text);
         }

@@ -19,6 +19,7 @@ use ctxswitch_sys::clock::SystemClock;
 use registry::{ENTER_IS_REBOUND, HERDR, NATIVE};
 use unavailable::UnavailableBackend;
 
+pub use ctxswitch_tmux::PrivateServer;
 pub use registry::{Backends, Terminal};
 pub use survey::Availability;
 pub use tabs::is_pane_variable;

@@ -15,6 +15,7 @@ pub mod project;
 pub mod prompt;
 pub mod reply;
 pub mod screen;
+pub mod service;
 pub mod settings;
 pub mod statusline;
 pub mod stream;

@@ -106,7 +106,8 @@ pub struct Role {
     entrypoint: Option<String>,
     proc_start: Option<String>,
     proc_start_ft: Option<String>,
-    job_id: Option<String>,
+    /// What the background service calls it.
+    pub job_id: Option<String>,
     /// It was started ahead of time, and has no task.
     spare: bool,
     parked_job_id: Option<String>,

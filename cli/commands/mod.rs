@@ -33,6 +33,7 @@ mod report;
 mod request;
 mod resume;
 mod run;
+mod shift;
 mod status;
 pub mod statusline;
 mod supervise;
@@ -80,6 +81,9 @@ enum Command {
     Uninstall(uninstall::Uninstall),
     Demo(demo::Demo),
     Status(status::Status),
+    Start(shift::Start),
+    Review(shift::Review),
+    Undo(shift::Undo),
     Report(report::Report),
     History(history::History),
     Tune(tune::Tune),
@@ -158,6 +162,9 @@ pub fn run() -> Exit {
         Command::Uninstall(command) => command.run(globals),
         Command::Demo(command) => command.run(globals),
         Command::Status(command) => command.run(globals),
+        Command::Start(command) => command.run(globals),
+        Command::Review(command) => command.run(globals),
+        Command::Undo(command) => command.run(globals),
         Command::Recall(command) => command.run(globals),
         Command::Recover(command) => command.run(&here()),
         Command::Config(command) => command.run(globals),

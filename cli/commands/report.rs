@@ -32,13 +32,15 @@ impl Report {
         ctxswitch_supervisor::replace_lost_supervisors(&globals.store);
         let found = report::Report::gather(&globals.store, Time::now() - self.since)?;
         if let Some(path) = self.html {
+            let found = found.with_details(&globals.store)?;
             file::write_private(&path, report::page(&found)?.as_bytes())?;
             let written = json!({"html": path.to_string_lossy(), "chains": found.chains.len()});
             return globals.done(&written, |_| format!("Wrote {}.", output::path(&path)));
         }
         globals.done(&found, |found| match found.chains.is_empty() {
             true => "No session was at work in that time. --since looks further back.".into(),
-            false => wrapped("", &found.headline()) + &String::from_iter(found.chains.iter().map(describe)),
+            false => wrapped("", &found.headline()) + &String::from_iter(found.chains.iter().map(describe))
+                + &String::from_iter(found.shifts.iter().map(|shift| format!("\n{}", super::shift::summary(shift)))),
         })
     }
 }

@@ -1,4 +1,7 @@
+use std::sync::Arc;
+
 use clap::Args;
+use ctxswitch_rules::shift::{Branch, Shift};
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::drive::{self, Action, Asked};
 use ctxswitch_rules::error::{Result, unique};
@@ -6,8 +9,8 @@ use ctxswitch_rules::{Time, text};
 use ctxswitch_supervisor::revival::{self, Resumed};
 use serde_json::json;
 
-use super::chains;
-use super::globals::Globals;
+use super::globals::{Globals, refuse_agents};
+use super::{args, chains, shift};
 use crate::output::{self, Exit};
 
 /// Start chains again that a crash or a reboot has cut short. Exits 4 if one could not be started
@@ -33,22 +36,42 @@ pub struct Resume {
     options: Vec<String>,
 }
 
+#[derive(serde::Serialize)]
+struct ResumedShift {
+    branch: Branch,
+    #[serde(flatten)]
+    action: Action,
+}
+
 impl Resume {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let store = &globals.store;
         let cut_at = |chain: &Chain| drive::cut_short(store, chain).map(|cut| cut.at);
         let mut interrupted = store.chains_since(Time::now(), drop)?;
-        let is_meant = |chain: &Chain| cut_at(chain).is_some() || (self.dismiss && chain.awaits_answer());
+        // A worker is started again by its shift.
+        let is_own = |chain: &Chain| store.desk_at(&chain.launched.place.project).is_none();
+        let is_meant = |chain: &Chain| (cut_at(chain).is_some() && is_own(chain)) || (self.dismiss && chain.awaits_answer());
         interrupted.retain(|chain| is_meant(chain));
         interrupted.sort_by_cached_key(|chain| cut_at(chain));
+        let mut shifts = match &self.chain {
+            Some(name) => Vec::from_iter(shift::named(store, &args::project(None)?, name)),
+            None => store.shifts()?.into_iter().filter(|it| it.is_open() && !store.is_driven(&it.id)).collect(),
+        };
         let chosen = match &self.chain {
-            Some(prefix) => vec![chains::named(store, prefix, is_meant)?],
+            Some(_) if !shifts.is_empty() => Vec::new(),
+            Some(prefix) => {
+                let chain = chains::named(store, prefix, is_meant)?;
+                let of_shift = store.desk_at(&chain.launched.place.project).filter(|_| !self.dismiss);
+                shifts.extend(of_shift.map(|(id, _)| store.shift(&id)).transpose()?);
+                Vec::from_iter(shifts.is_empty().then_some(chain))
+            }
             None if self.all || interrupted.is_empty() => interrupted,
             None => vec![unique(interrupted, "interrupted chain", "")?],
         };
         if self.dismiss {
             let ids = Vec::from_iter(chosen.iter().map(|chain| &chain.id));
             ids.iter().try_for_each(|id| drive::dismiss(store, id))?;
+            shifts.iter().filter(|it| it.is_open()).try_for_each(|it| ctxswitch_supervisor::shift::stop(store, it))?;
             return globals.done(&json!({"dismissed": ids}), |_| format!("Dismissed {} chain(s).", ids.len()));
         }
         let asked = Asked { is_named: self.chain.is_some(), dry_run: self.dry_run };
@@ -71,11 +94,27 @@ impl Resume {
             };
             output::wrapped(&format!("{} ", text::head(chain_id.0.as_str(), 8)), &text::sanitize_line(&what))
         };
-        globals.output.print(&json!({"dry_run": self.dry_run, "chains": done}), |_| match done.is_empty() {
+        let resume_shift = |one: &Arc<Shift>| {
+            let action = refuse_agents(store, "resume", "start other agents")
+                .and_then(|()| ctxswitch_supervisor::shift::resume(store, one, &self.options, self.dry_run));
+            ResumedShift { branch: one.terms.branch.clone(), action: action.unwrap_or_else(|error| Action::Failed(error.in_full())) }
+        };
+        let shifts = Vec::from_iter(shifts.iter().map(resume_shift));
+        let shift_line = |ResumedShift { branch, action }: &ResumedShift| {
+            let what = match action {
+                Action::Started { .. } | Action::Prompted => if self.dry_run { "would go on" } else { "goes on" }.into(),
+                Action::Left(why) => format!("is left alone: {why}"),
+                Action::Failed(why) | Action::Refused(why) => format!("is not started: {why}"),
+            };
+            output::wrapped("", &text::sanitize_line(&format!("The shift {branch} {what}")))
+        };
+        let all = json!({"dry_run": self.dry_run, "chains": done, "shifts": shifts});
+        globals.output.print(&all, |_| match done.is_empty() && shifts.is_empty() {
             true => "No chain is interrupted.".into(),
-            false => done.iter().map(line).collect(),
+            false => done.iter().map(line).chain(shifts.iter().map(shift_line)).collect(),
         });
-        Ok(if done.iter().any(|one| matches!(one.action, Action::Failed(_) | Action::Refused(_))) {
+        let mut actions = done.iter().map(|one| &one.action).chain(shifts.iter().map(|one| &one.action));
+        Ok(if actions.any(|action| matches!(action, Action::Failed(_) | Action::Refused(_))) {
             Exit::Unsuccessful
         } else {
             Exit::Success

@@ -4,7 +4,8 @@ use clap::Subcommand;
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_store::Origin;
-use ctxswitch_supervisor::background;
+use ctxswitch_rules::shift::ShiftId;
+use ctxswitch_supervisor::{background, shift};
 
 use super::globals::Globals;
 use crate::output::Exit;
@@ -26,6 +27,14 @@ pub enum Background {
         deaths: u8,
     },
     #[command(hide = true)]
+    Shift {
+        id: String,
+        #[arg(long)]
+        drive: bool,
+        #[arg(last = true)]
+        options: Vec<String>,
+    },
+    #[command(hide = true)]
     Mock,
 }
 
@@ -36,6 +45,8 @@ impl Background {
         match self {
             Self::Supervise { seat, origin, deaths } => background::supervise(store, seat, origin.map(Origin), deaths)?,
             Self::Watchdog { seat, deaths } => background::stand_by(store, seat, deaths)?,
+            Self::Shift { id, drive: true, options } => shift::drive(store, &ShiftId(id), &options)?,
+            Self::Shift { id, options, .. } => shift::watch_over(store, &ShiftId(id), &options)?,
             Self::Mock => ctxswitch_mock::play()?,
         }
         Ok(Exit::Success)

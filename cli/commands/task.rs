@@ -109,7 +109,8 @@ impl Stats {
             ChainStats { chain, finished: tasks.len(), seconds: took.as_secs_f64(), tasks }
         };
         let (total, chains) = (entries.len(), workers.into_iter().map(of_chain).collect());
-        Self { total, done, claimed, open: total - done - claimed - blocked, blocked, chains }
+        let open = entries.iter().filter(|it| it.task.is_open() && !it.blocked && it.claimed_by.is_none()).count();
+        Self { total, done, claimed, open, blocked, chains }
     }
 
     fn describe(&self) -> String {
@@ -132,6 +133,7 @@ fn line(entry: &Entry) -> String {
     let state = match entry.claimed_by {
         _ if entry.task.done => "done".into(),
         _ if entry.blocked => "blocked".into(),
+        None if entry.task.left_out.is_some() => "left out".into(),
         Some(seat) => format!("pid {}", seat.pid),
         None => "open".into(),
     };

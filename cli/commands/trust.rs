@@ -1,12 +1,8 @@
 use clap::Args;
-use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::project::Project;
 use ctxswitch_config::{Config, trust};
-use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::error::Result;
 use ctxswitch_rules::place::Flags;
-use ctxswitch_store::Seats;
-use ctxswitch_store::Store;
-use ctxswitch_sys::os;
 use serde_json::json;
 
 use super::args::ProjectArg;
@@ -24,10 +20,7 @@ impl Trust {
     pub fn run(self, globals: &Globals) -> Result<Exit> {
         let project = self.project.resolve()?;
         let store = globals.store_for(&project);
-        if is_under_agent(&store) {
-            let why = "an agent could run this, and so lift its own guards";
-            return Err(Error::refused(why, "Read the file, and run `ctxswitch trust` in a terminal of your own."));
-        }
+        super::globals::refuse_agents(&store, "trust", "lift its own guards")?;
         let file = ctxswitch_config::nearest_file(&store, &Project::find(&project));
         let has_left = ctxswitch_config::forget_earlier_project(&store, &Project::find(&project));
         if trust::revoke_if_removed(&store, &file) || (has_left && !file.exists()) {
@@ -45,11 +38,4 @@ impl Trust {
     }
 }
 
-/// By Claude Code's registry, since a command can empty its own environment.
-fn is_under_agent(store: &Store) -> bool {
-    os::lineage(os::own_pid()).filter_map(os::seat_of).any(|seat| {
-        let claude_dir = store.seat(seat).map_or_else(|_| process::config_dir(), |known| known.place.claude_dir);
-        let role = Role::of(&claude_dir, seat.pid);
-        role.session_id.is_some() && role.describes(seat)
-    })
-}
+

@@ -46,7 +46,17 @@ pub enum OnError {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program(pub Vec<String>);
 
+impl std::fmt::Display for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.is_shell_line() { f.write_str(&self.0[2]) } else { f.write_str(&text::shell_line(&self.0)) }
+    }
+}
+
 impl Program {
+    pub fn shell_line(line: &str) -> Self {
+        Self(["/bin/sh", "-c", line].map(String::from).into())
+    }
+
     /// `fill` is applied to each word.
     pub fn command(&self, fill: impl Fn(&str) -> String) -> Command {
         if self.is_shell_line() {

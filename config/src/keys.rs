@@ -60,6 +60,8 @@ keys! {
     "keep_going.fresh" => keep_going.fresh,
     "keep_going.check" => keep_going.check,
     "keep_going.check_timeout" => keep_going.check_timeout,
+    "start.workers" => start.workers,
+    "start.setup" => start.setup by value::program_if_any,
     "keep.records" => keep.records,
     "keep.audit" => keep.audit,
     "backends.mock.script" => mock_script,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,6 +39,7 @@ pub struct Config {
     /// What stands before `claude` whenever we start one.
     pub wrapper: Option<Program>,
     pub keep_going: KeepGoing,
+    pub start: Start,
     pub keep: Retention,
     pub notify: Vec<Sink>,
     /// Whether what needs the user raises a desktop notification, or rings the terminal.
@@ -140,6 +142,13 @@ pub struct KeepGoing {
     pub check_timeout: Duration,
 }
 
+/// The defaults of `ctxswitch start`.
+#[derive(Debug, Clone)]
+pub struct Start {
+    pub workers: NonZeroU8,
+    pub setup: Option<Program>,
+}
+
 impl KeepGoing {
     /// Whether the agent must end its turn after each task.
     pub fn is_stepwise(&self) -> bool {
@@ -158,7 +167,7 @@ impl Default for Config {
             hard_limit: None,
             retry: RetryPolicy { enabled: true, first_wait: Duration::from_secs(20), give_up: DAY / 2 },
             revive: false,
-            budget: Budget { usd: None, time: None, resets: None, no_progress: Some(8), quota: None },
+            budget: Budget { usd: None, time: None, resets: None, no_progress: Some(8), quota: None, share: None },
             deny_after: None,
             reset: Policy::default(),
             strategy: Strategy::InPlace,
@@ -177,6 +186,7 @@ impl Default for Config {
                 check: None,
                 check_timeout: Duration::from_secs(600),
             },
+            start: Start { workers: NonZeroU8::MIN.saturating_add(2), setup: None },
             keep: Retention { records: Lifetime::For(DAY * 30), audit: Lifetime::For(DAY * 7) },
             notify: Vec::new(),
             alerts: true,

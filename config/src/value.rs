@@ -308,10 +308,20 @@ macro_rules! optional {
 
 optional!(String, Program);
 
+impl Value for std::num::NonZeroU8 {
+    fn read(raw: Raw<'_>) -> Result<Self, String> {
+        raw.scalar().and_then(|text| text.trim().parse().ok()).ok_or_else(|| raw.wrong("a number from 1 to 255"))
+    }
+
+    fn show(&self) -> Json {
+        self.get().into()
+    }
+}
+
 impl Value for Program {
     fn read(raw: Raw<'_>) -> Result<Self, String> {
         match raw.value.as_str() {
-            Some(line) => Ok(Self(["/bin/sh", "-c", line].map(String::from).into())),
+            Some(line) => Ok(Self::shell_line(line)),
             None => Value::read(raw).map(Self),
         }
     }

@@ -13,6 +13,7 @@ use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::reset::Outcome;
 use ctxswitch_rules::{Time, clock, text};
 use ctxswitch_store::{Storage, Store};
+use ctxswitch_supervisor::shift::{self, Detail, ShiftReport};
 use ctxswitch_supervisor::summary::{self, Cost, Names, Summary};
 use ctxswitch_supervisor::{Context, commits, sessions};
 use serde::Serialize;
@@ -20,6 +21,11 @@ use serde::Serialize;
 use crate::events::{Event, EventKind, events};
 
 const MAX_COMMITS: usize = 200;
+const MAX_DIFF: usize = 30_000;
+
+fn recent_shifts(store: &Store, since: Time) -> Result<impl Iterator<Item = std::sync::Arc<ctxswitch_rules::shift::Shift>>> {
+    Ok(store.shifts()?.into_iter().filter(move |shift| shift.ended_at.is_none_or(|at| at >= since)))
+}
 
 #[derive(Serialize)]
 pub struct Report {
@@ -29,6 +35,10 @@ pub struct Report {
     pub until: Time,
     #[serde(flatten)]
     pub cost: Cost,
+    pub shifts: Vec<ShiftReport>,
+    /// For each task of each of those.
+    #[serde(skip)]
+    pub(crate) details: Vec<Vec<Detail>>,
     /// Those that need the user come first.
     pub chains: Vec<ChainReport>,
 }
@@ -220,7 +230,22 @@ impl Report {
         let costs = || chains.iter().map(|chain| chain.summary.cost);
         let cost_usd = costs().filter_map(|cost| cost.cost_usd).reduce(|sum, usd| sum + usd);
         let cost_is_partial = cost_usd.is_some() && costs().any(|cost| cost.cost_is_partial || cost.cost_usd.is_none());
-        Ok(Self { since, until: within.end, cost: Cost { cost_usd, cost_is_partial }, chains })
+        let shifts = Vec::from_iter(recent_shifts(store, since)?.map(|shift| ShiftReport::full(store, &shift)));
+        Ok(Self { since, until: within.end, cost: Cost { cost_usd, cost_is_partial }, shifts, details: Vec::new(), chains })
+    }
+
+    /// Adds what only the page shows of each task of a shift.
+    pub fn with_details(mut self, store: &Store) -> Result<Self> {
+        let for_page = |mut detail: Detail| {
+            detail.diff = detail.diff.map(|diff| ctxswitch_supervisor::secrets::masked(&text::clip(&diff, MAX_DIFF)));
+            detail
+        };
+        for (shift, report) in recent_shifts(store, self.since)?.zip(&self.shifts) {
+            let has_begun = |id| shift.tasks.contains_key(id);
+            let detail = |id| if has_begun(id) { for_page(shift::detail(store, &shift, id)) } else { Detail::default() };
+            self.details.push(report.tasks.iter().map(|task| detail(&task.standing.id)).collect());
+        }
+        Ok(self)
     }
 
     /// Such as `3 chains: 2 finished, 1 died.`

@@ -15,6 +15,15 @@ pub struct Budget {
     pub no_progress: Option<u32>,
     /// The share of a subscription's window at which the work waits for that window to end.
     pub quota: Option<Percent>,
+    /// For the worker of a shift.
+    pub share: Option<Share>,
+}
+
+/// What a shift allows one of its workers.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Share {
+    pub usd: Option<f64>,
+    pub ends_at: Option<Time>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -79,9 +88,18 @@ pub enum Brake {
     NoProgress(u32),
     /// The only one that ends by itself.
     Quota(QuotaWindow),
+    /// The shift that it works for is ending.
+    Shift,
+    /// By `ctxswitch stop`.
+    User,
 }
 
 impl Brake {
+    /// Whether the agent gets a few replies to save a checkpoint. Otherwise it is stopped where it is.
+    pub fn asks_for_checkpoint(self) -> bool {
+        !matches!(self, Self::Shift | Self::User)
+    }
+
     pub fn problem(self) -> String {
         match self {
             Self::Usd { spent, most } => format!("the chain has cost about ${spent:.2} of its ${most:.2}"),
@@ -91,6 +109,8 @@ impl Brake {
                 format!("no progress: {streak} resets in a row have changed no file and made no new call")
             }
             Self::Quota(window) => format!("{} of your subscription's window is used (`budget.quota`)", window.used),
+            Self::Shift => "its shift is ending".into(),
+            Self::User => "you have stopped it".into(),
         }
     }
 
@@ -100,6 +120,8 @@ impl Brake {
             Self::Time(_) => "time",
             Self::Resets(_) => "resets",
             Self::NoProgress(_) => return "To go on, send it a prompt".into(),
+            Self::Shift => return "`ctxswitch start` goes on with what is left".into(),
+            Self::User => return "To go on, use `ctxswitch resume` or `ctxswitch reply`, or send it a prompt".into(),
             Self::Quota(_) => return "It goes on by itself when that window ends".into(),
         };
         format!("To go on, raise `budget.{key}` in the config and send it a prompt")
@@ -123,12 +145,18 @@ impl Budget {
             .filter(|(most, spent)| spent >= most)
             .map(|(most, spent)| Brake::Usd { spent, most });
         let time = self.time.filter(|most| tally.began_at.is_some_and(|began| now.since(began) >= *most));
-        usd.or(time.map(Brake::Time)).or(self.resets.filter(|most| next_reset > Some(*most)).map(Brake::Resets)).or(quota)
+        let Share { usd: share, ends_at } = self.share.unwrap_or_default();
+        let is_over = share.is_some_and(|most| tally.usd >= Some(most)) || ends_at.is_some_and(|end| now >= end);
+        is_over.then_some(Brake::Shift).or(usd).or(time.map(Brake::Time)).or(self.resets.filter(|most| next_reset > Some(*most)).map(Brake::Resets)).or(quota)
     }
 
     /// Whether it needs figures that only Claude Code or its transcripts have.
     pub fn needs_metering(&self) -> bool {
-        self.usd.is_some() || self.quota.is_some()
+        self.limits_cost() || self.quota.is_some()
+    }
+
+    pub fn limits_cost(&self) -> bool {
+        self.usd.or(self.share.and_then(|share| share.usd)).is_some()
     }
 
     pub fn lacks_progress(&self, streak: u32) -> Option<Brake> {

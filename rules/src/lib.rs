@@ -23,6 +23,7 @@ pub mod reset;
 pub mod restart;
 pub mod screen;
 pub mod seat;
+pub mod shift;
 pub mod text;
 pub mod texts;
 pub mod watcher;

@@ -94,9 +94,7 @@ impl Notice {
     }
 
     pub fn sentence(&self) -> String {
-        let mut letters = self.detail.chars();
-        let stop = if self.detail.ends_with(['.', '?', '!', '…', '。', '？']) { "" } else { "." };
-        letters.next().map(|first| format!("{}{}{stop}", first.to_uppercase(), letters.as_str())).unwrap_or_default()
+        text::sentence(&self.detail)
     }
 
     pub fn is_for(&self, topics: &[Topic]) -> bool {
@@ -125,6 +123,10 @@ impl Notice {
     }
 
     pub fn in_session(topic: Topic, project: &Path, session: &SessionId, detail: impl Into<String>) -> Self {
+        Self { session: Some(session.clone()), ..Self::in_project(topic, project, detail) }
+    }
+
+    pub fn in_project(topic: Topic, project: &Path, detail: impl Into<String>) -> Self {
         Self {
             topic,
             status: if topic == Topic::Stall { "stalled".into() } else { topic.to_string() },
@@ -137,7 +139,7 @@ impl Notice {
             project_name: None,
             task: None,
             seat: None,
-            session: Some(session.clone()),
+            session: None,
             request_id: None,
         }
     }

@@ -24,6 +24,16 @@ pub fn abridge(text: &str, max: usize) -> String {
     if text.len() <= max { text.into() } else { format!("{} … {}", head(text, max / 2), tail(text, max / 2)) }
 }
 
+/// With a capital at its start and a stop at its end.
+pub fn sentence(text: &str) -> String {
+    let mut letters = text.chars();
+    let stop = if text.ends_with(['.', '?', '!', '…', '。', '？']) { "" } else { "." };
+    // A path or a branch must stay as it is spelt.
+    let is_name = text.split(' ').next().is_some_and(|word| word.contains(['/', '\\']));
+    let capital = |first: char| if is_name { first.to_string() } else { first.to_uppercase().to_string() };
+    letters.next().map(|first| format!("{}{}{stop}", capital(first), letters.as_str())).unwrap_or_default()
+}
+
 /// Its words on one inert line.
 pub fn one_line(text: &str) -> String {
     sanitize_line(&Vec::from_iter(text.split_whitespace()).join(" "))

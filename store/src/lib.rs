@@ -12,6 +12,7 @@ mod record;
 mod requests;
 mod root;
 mod seats;
+mod shifts;
 
 pub use checkpoint::load_checkpoint;
 pub use ctxswitch_rules::drive::{Logs, RequestFiles, Seats, Sought, Storage};

@@ -25,9 +25,9 @@ impl Store {
         self.chain_dir(id).join("log.jsonl")
     }
 
-    fn with_log<T>(&self, id: &ChainId, act: impl FnOnce(&Log) -> Result<T>) -> Result<T> {
+    fn with_log<T>(&self, id: &ChainId, act: impl FnOnce(&Log<Chain>) -> Result<T>) -> Result<T> {
         let mut logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
-        let log = logs.entry(id.clone()).or_insert_with(|| Log::new(self.log_path(id), id.clone()));
+        let log = logs.entry(id.clone()).or_insert_with(|| Log::new(self.log_path(id), Chain::new(id.clone())));
         log.refresh().and_then(|()| act(log))
     }
 
@@ -68,7 +68,7 @@ impl Store {
 
 impl Logs for Store {
     fn chain(&self, id: &ChainId) -> Result<Arc<Chain>> {
-        self.with_log(id, |log| Ok(log.chain.clone()))
+        self.with_log(id, |log| Ok(log.state.clone()))
     }
 
     /// There is no index. A hook knows its chain, and what others look for is most often in a log that has just grown.
@@ -81,7 +81,7 @@ impl Logs for Store {
         };
         let read_already = || {
             let logs = self.logs.lock().unwrap_or_else(PoisonError::into_inner);
-            logs.values().find(|log| sought.is_in(&log.chain)).map(|log| log.chain.id.clone())
+            logs.values().find(|log| sought.is_in(&log.state)).map(|log| log.state.id.clone())
         };
         let mentions_it = |id: &ChainId| {
             std::fs::read(self.log_path(id))

@@ -7,7 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use ctxswitch_rules::chain::ChainId;
+use ctxswitch_rules::chain::{Chain, ChainId};
+use ctxswitch_rules::shift::{Shift, ShiftId};
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::{SessionId, Time};
@@ -19,14 +20,17 @@ use crate::record;
 
 /// All that is at the top of the state folder. The user may have chosen one that holds other things too.
 const ENTRIES: &str = "audit backups chains config format.json gc.json inbox installs launches logs looked.json requests run \
-    seats tasks trust";
+    seats shifts tasks trust";
+/// Agents work in it, so it is none of those.
+pub(crate) const WORKTREES: &str = "worktrees";
 const IGNORE_FILE: &str = ".gitignore";
 
 #[derive(Debug, Clone)]
 pub struct Store {
     pub(crate) root: PathBuf,
     /// Those that this process has read.
-    pub(crate) logs: Arc<Mutex<HashMap<ChainId, Log>>>,
+    pub(crate) logs: Arc<Mutex<HashMap<ChainId, Log<Chain>>>>,
+    pub(crate) shifts: Arc<Mutex<HashMap<ShiftId, Log<Shift>>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,12 +44,12 @@ impl Store {
     pub fn locate(given: Option<PathBuf>) -> Self {
         let root = given.or_else(|| env::path("CTXSWITCH_STATE_DIR"));
         let root = root.unwrap_or_else(|| env::xdg("XDG_STATE_HOME", ".local/state"));
-        Self { root: std::path::absolute(&root).unwrap_or(root), logs: Arc::default() }
+        Self { root: std::path::absolute(&root).unwrap_or(root), logs: Arc::default(), shifts: Arc::default() }
     }
 
     /// This folder by its real path, which is what permission rules are matched against.
     pub fn resolved(&self) -> Self {
-        Self { root: file::resolved(&self.root), logs: Arc::default() }
+        Self { root: file::resolved(&self.root), logs: Arc::default(), shifts: Arc::default() }
     }
 
     pub fn root(&self) -> &Path {

@@ -36,10 +36,21 @@ pub struct Context {
 impl Context {
     /// With the config that applies to a seat.
     pub fn for_place(store: &Store, place: &Place) -> Self {
-        let mut config = Config::load(store, &place.project, &place.flags).keeping_copies(store);
+        Self::with_config(store, place, Config::load(store, &place.project, &place.flags).keeping_copies(store))
+    }
+
+    /// With what the way in which that seat runs overrides.
+    pub fn with_config(store: &Store, place: &Place, mut config: Config) -> Self {
         // Its caller waits for this very process.
         if place.is_headless_run() {
             config.strategy = Strategy::InPlace;
+        }
+        // Its shift gives it its one task, and starts it again after a crash.
+        if let Some(share) = store.share_at(&place.project) {
+            (config.budget.share, config.strategy) = (Some(share), Strategy::InPlace);
+            (config.keep_going.enabled, config.keep_going.fresh, config.revive) = (false, false, false);
+            // It is not in the multiplexer that the user works in.
+            config.backend.take_if(|name| !matches!(name.as_str(), "native" | "tmux"));
         }
         Self { config, store: store.clone() }
     }

@@ -13,6 +13,7 @@ mod notices;
 mod project;
 pub mod revival;
 mod session;
+pub mod shift;
 mod world;
 
 pub use background::wake::{replace_lost_supervisors, wake_supervisor};

@@ -82,6 +82,7 @@ impl World for Context {
             reset: config.reset,
             retry: config.retry,
             in_place: config.strategy == Strategy::InPlace,
+            keep_going: config.keep_going.enabled,
             fresh_tasks: config.keep_going.fresh,
             keep_prompts: config.keep_prompts,
             revive: config.revive,
@@ -168,7 +169,7 @@ impl World for Context {
     }
 
     fn survey(&self, seat: &Seat) -> Survey {
-        let said = Native::new(&self.store, seat.id).usage(self.config.budget.usd.is_some()).unwrap_or_default();
+        let said = Native::new(&self.store, seat.id).usage(self.config.budget.limits_cost()).unwrap_or_default();
         let (settings, window) = (access::settings_of(seat), seat.window.or(said.window));
         let (compacts_at, keeps_no_transcript) =
             (Some(settings.compacts_at(window, said.compacts_at)), settings.keeps_no_transcript());
@@ -271,6 +272,10 @@ impl World for Context {
 
     fn has_open_tasks(&self, seat: &Seat) -> bool {
         tasks::has_open(self, seat)
+    }
+
+    fn has_claimed_tasks(&self, seat: &Seat) -> bool {
+        tasks::has_claimed(self, seat)
     }
 
     fn held_tasks(&self, seat: &Seat) -> Result<Vec<String>> {

@@ -4,16 +4,19 @@
 //! and lapses by itself.
 
 mod checkbox;
+mod heading;
 mod history;
 mod list;
 mod markdown;
+mod order;
+mod plan;
 mod review;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ctxswitch_rules::Time;
-use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::place::SeatId;
@@ -25,10 +28,11 @@ use serde::{Deserialize, Serialize};
 use history::History;
 pub use history::{Attempt, AttemptEnd, COMPLETED, Claimant, ClaimantName, Held, known_status};
 pub use list::{Task, TaskName, parse, warnings};
+use list::MAX_BYTES;
+pub use plan::{done_in, plan, read_list, with_mark};
 use review::Reviews;
 pub use review::{Failure, MAX_FAILURES};
 
-const MAX_BYTES: usize = 4 << 20;
 const MAX_LAPSED: usize = 100;
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -97,7 +101,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn is_free(&self) -> bool {
-        !self.task.done && !self.blocked && !self.task.has_open_parts && self.claimed_by.is_none()
+        self.task.is_open() && !self.blocked && !self.task.has_open_parts && self.claimed_by.is_none()
     }
 }
 
@@ -158,13 +162,7 @@ impl Board {
     }
 
     fn join(&self, record: &Claims) -> Result<Vec<Entry>> {
-        let missing = || {
-            Error::refused(
-                format!("there is no {}", self.list.display()),
-                "Write one, with a `- [ ]` line for each task.",
-            )
-        };
-        let mut tasks = list::parse_unnumbered(&optional(file::read_text(&self.list, MAX_BYTES))?.ok_or_else(missing)?);
+                let mut tasks = list::parse_unnumbered(&read_list(&self.list)?);
         // A claimed task that has been edited keeps the id under which it was claimed.
         for id in record.claims.iter().map(|(id, _)| id.unnumbered()) {
             let were = record.listed.iter().filter(|listed| listed.unnumbered() == id).count().max(1);

@@ -8,7 +8,10 @@ use ctxswitch_rules::text::BOM;
 use serde::{Deserialize, Serialize};
 
 use crate::checkbox::{Checkbox, Mark, after_bullets, checkbox, given_id, is_struck_out};
+use crate::heading::{self, Exclusion};
 use crate::markdown::{Document, Line, Role};
+
+pub(crate) const MAX_BYTES: usize = 4 << 20;
 
 /// The id that the list gives, such as `T034`, or else one made from the text, so that it survives reordering.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,9 +53,40 @@ pub struct Task {
     pub done: bool,
     /// It has subtasks that are not done, and they are handed out first.
     pub has_open_parts: bool,
+    /// The heading, such as "Someday", that keeps it from being handed out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_out: Option<String>,
+    #[serde(skip)]
+    pub(crate) outline: Outline,
+}
+
+/// Where a task stands in its file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Outline {
+    /// Its first line, after the box.
+    pub title: String,
+    /// The line before which all that is written beneath it ends.
+    pub end: usize,
+    /// By its place among the tasks.
+    pub parent: Option<usize>,
+    /// The outermost first.
+    pub headings: Vec<Heading>,
+    pub exclusion: Option<Exclusion>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Heading {
+    level: u8,
+    pub line: usize,
+    pub text: String,
 }
 
 impl Task {
+    /// Whether it is work that the user wants done now.
+    pub fn is_open(&self) -> bool {
+        !self.done && self.left_out.is_none()
+    }
+
     /// Whether this is `other` in another copy of the list. An id alone is no proof, since a new list uses it again.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.was(&other.id)
@@ -72,7 +106,7 @@ impl Task {
     }
 }
 
-fn normalized(text: &str) -> String {
+pub(crate) fn normalized(text: &str) -> String {
     text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n")
 }
 
@@ -115,6 +149,7 @@ pub(crate) fn numbered(mut tasks: Vec<Task>) -> Vec<Task> {
 pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
     let mut tasks: Vec<Task> = Vec::new();
     let mut parents: Vec<Parent> = Vec::new();
+    let mut headings: Vec<Heading> = Vec::new();
     let source = normalized(text);
     let mut lines = Document::parse(&source).lines;
     lines.retain(|line| line.role != Role::Hidden);
@@ -122,7 +157,15 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
     for (place, block) in blocks.iter().enumerate() {
         let [first, rest @ ..] = block else { continue };
         // One stray space is no nesting.
-        parents.retain(|parent| parent.indent + 1 < first.indent);
+        let closed = parents.extract_if(.., |parent| parent.indent + 1 >= first.indent);
+        closed.filter_map(|parent| parent.index).for_each(|index| tasks[index].outline.end = first.number);
+        let is_label = parents.is_empty() && heading::is_label(first.text);
+        let level = first.heading.filter(|_| parents.is_empty()).or(is_label.then_some(u8::MAX));
+        headings.retain(|outer| level.is_none_or(|level| outer.level < level));
+        if let Some(level) = level.filter(|_| checkbox(first.text).is_none()) {
+            let text = first.text.trim_matches(['#', '*', '_', ':', ' ']).into();
+            headings.push(Heading { level, line: first.number, text });
+        }
         let is_in_dropped = parents.last().is_some_and(|parent| parent.is_dropped);
         let joined = |start: &str| rest.iter().fold(start.to_owned(), |whole, line| whole + " " + line.text);
         let Some(Checkbox { mark, text, .. }) = checkbox(first.text) else {
@@ -145,10 +188,14 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
         let is_dropped = is_in_dropped || mark == Mark::Dropped || is_struck_out(&with_notes);
         let done = is_dropped || mark == Mark::Done;
         parents.iter().filter_map(|parent| parent.index).for_each(|index| tasks[index].has_open_parts |= !done);
+        let parent = parents.iter().rev().find_map(|parent| parent.index);
         parents.push(Parent { indent: first.indent, index: Some(tasks.len()), is_dropped });
         let id = given_id(title).map_or_else(|| TaskName::of_text(title), |id| TaskName(id.into()));
         let text = if let Mark::Other(mark) = mark { format!("[{mark}] {whole}") } else { whole };
-        tasks.push(Task { id, text, line: first.number, done, has_open_parts: false });
+        let excluded = headings.iter().find_map(|it| Some((it.text.clone(), heading::exclusion(&it.text)?))).filter(|_| !done);
+        let (left_out, exclusion) = excluded.unzip();
+        let outline = Outline { title: title.into(), end: usize::MAX, parent, headings: headings.clone(), exclusion };
+        tasks.push(Task { id, text, line: first.number, done, has_open_parts: false, left_out, outline });
     }
     tasks
 }

@@ -20,6 +20,8 @@ pub struct Line<'a> {
     /// Without the indentation and the marks of a quotation.
     pub text: &'a str,
     pub role: Role,
+    /// Its level, if it is a heading.
+    pub heading: Option<u8>,
     /// Where `text` starts in the file.
     offset: usize,
 }
@@ -50,7 +52,7 @@ impl<'a> Document<'a> {
             let text = unindented(whole);
             let margin = whole[..whole.len() - text.len()].replace("> ", "").replace('>', "");
             let indent = margin.chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
-            Line { number, indent, text: text.trim_end(), role: Role::Starts, offset: end - text.len() }
+            Line { number, indent, text: text.trim_end(), role: Role::Starts, heading: None, offset: end - text.len() }
         });
         let mut document = Self { lines: lines.filter(|line| !line.text.is_empty()).collect(), warnings: Vec::new() };
         let mut hidden_until = 0;
@@ -64,6 +66,9 @@ impl<'a> Document<'a> {
                     let start = span.start + source[span].find('<').unwrap_or(0);
                     let close = source[start..].find("-->").map(|length| start + length + "-->".len());
                     hidden_until = document.hide("comment", start..close.unwrap_or(source.len()), close.is_some());
+                }
+                Event::Start(Tag::Heading { level, .. }) => {
+                    document.lines_from(span.start).take(1).for_each(|line| line.heading = Some(level as u8));
                 }
                 Event::SoftBreak | Event::HardBreak => {
                     document.lines_from(span.end).take(1).for_each(|line| line.role = Role::Continues);

@@ -44,6 +44,7 @@ mod supervisor;
 mod system;
 mod take_back;
 mod task_list;
+mod shift;
 mod tasks;
 mod team;
 mod torn;

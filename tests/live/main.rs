@@ -35,6 +35,7 @@ mod patience;
 mod prices;
 mod restarting;
 mod settings;
+mod shift;
 mod successor;
 mod team;
 mod teammates;

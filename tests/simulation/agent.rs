@@ -22,7 +22,7 @@ impl World {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
             Message::Announcement(_) | Message::Pointer(_) | Message::AckRefused(_) | Message::TasksLost(_) => {}
-            Message::LostWithProcess(_) | Message::QuestionsKept(_) => {}
+            Message::WorkerBrief | Message::Rework | Message::LostWithProcess(_) | Message::QuestionsKept(_) => {}
             Message::AfterCompaction | Message::AfterPlan | Message::HandoffOutdated => {}
             _ if self.is_heedless() => {}
             _ if self.setup.temper == Temper::Deaf && *message != Message::ReadHandoff => {}

@@ -139,6 +139,7 @@ impl drive::World for Sim<'_> {
                 usd: setup.budget.map(f64::from),
                 time: None,
                 resets: None,
+                share: None,
                 no_progress: Some(NO_PROGRESS),
                 quota: world.ledger.quota_ends_at.filter(|_| !world.breaks(Guard::Quota)).map(|_| Percent(80.0)),
             },
@@ -154,6 +155,7 @@ impl drive::World for Sim<'_> {
                 give_up: DEADLINE * 40,
             },
             in_place: !setup.launches,
+            keep_going: setup.keep_going,
             fresh_tasks: false,
             keep_prompts: true,
             revive: setup.revive,
@@ -354,6 +356,10 @@ impl drive::World for Sim<'_> {
     }
 
     fn has_open_tasks(&self, _: &Seat) -> bool {
+        true
+    }
+
+    fn has_claimed_tasks(&self, _: &Seat) -> bool {
         true
     }
 

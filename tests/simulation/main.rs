@@ -14,6 +14,7 @@ mod play;
 mod ports;
 mod schedule;
 mod script;
+mod shift;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -9,12 +9,12 @@ use crate::client::{run, target};
 use crate::multiplexer::Tmux;
 
 /// tmux ends a command at an argument that ends in a semicolon.
-fn word(text: &str) -> String {
+pub(crate) fn word(text: &str) -> String {
     text.strip_suffix(';').map_or_else(|| text.into(), |rest| format!("{rest}\\;"))
 }
 
 /// Names and folders are formats, in which `#(...)` runs a command.
-fn unexpanded(text: &str) -> String {
+pub(crate) fn unexpanded(text: &str) -> String {
     word(&text.replace('#', "##"))
 }
 

@@ -3,6 +3,8 @@
 mod client;
 mod launcher;
 mod multiplexer;
+mod private;
 
 pub use launcher::Detached;
 pub use multiplexer::Tmux;
+pub use private::PrivateServer;

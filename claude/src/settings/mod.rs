@@ -11,6 +11,7 @@ pub mod managed;
 mod model;
 mod receipt;
 pub mod team;
+mod unattended;
 
 pub use access::Access;
 pub use edit::{Wanted, command_rules};
@@ -19,3 +20,4 @@ pub use layers::{Layers, given_on_command_line};
 pub use lookup::{effective_installation, files, homes, inherited_status_command, installations, is_outranked};
 pub use model::{Group, Hook, Installation, Permissions, Registration, Settings, StatusLine};
 pub use receipt::{Install, Uninstall};
+pub use unattended::unattended;

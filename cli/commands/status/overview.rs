@@ -15,11 +15,15 @@ use ctxswitch_rules::watcher::{Attention, ResetState};
 use ctxswitch_rules::{SessionId, Time, drive};
 use ctxswitch_store::{Storage, Store};
 use ctxswitch_supervisor::sessions::{self, Examiner, Unwatched};
+use ctxswitch_supervisor::shift::ShiftReport;
 use ctxswitch_supervisor::summary::{Names, Summary};
 use serde::Serialize;
 
 use super::receipt::Shown;
 use super::session::LiveSession;
+
+/// A shift that has ended is shown for this long, and until the user has looked.
+const SHIFT_SHOWN: std::time::Duration = std::time::Duration::from_secs(12 * 3600);
 
 #[derive(Serialize)]
 pub struct Installed {
@@ -76,6 +80,8 @@ pub struct Overview {
     pub state_dir: PathBuf,
     pub installations: Vec<Installed>,
     pub warnings: Vec<String>,
+    /// Those that have not ended, or not long ago.
+    pub shifts: Vec<ShiftReport>,
     pub sessions: Vec<LiveSession>,
     pub unwatched: Vec<Unwatched>,
     pub interrupted: Vec<CutShort>,
@@ -115,6 +121,13 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let live = HashSet::<_>::from_iter(seats.iter().filter(is_at_work).map(|seat| seat.session.chain.clone()));
     let is_news = |chain: &Chain| chain.began_at.is_some() && chain.active_at() > Some(last_look);
     chains.retain(|chain| open.contains(&chain.id) || is_news(chain) || chain.awaits_answer() || drive::cut_short(store, chain).is_some());
+    // A shift shows its workers that have ended, and starts those again that have died.
+    let is_workers = |chain: &Chain| store.desk_at(&chain.launched.place.project).is_some();
+    chains.retain(|chain| !is_workers(chain) || open.contains(&chain.id) || chain.awaits_answer());
+    let shifts = store.shifts().inspect_err(|error| warnings.push(error.to_string())).unwrap_or_default();
+    let is_recent = |at: Time| at > last_look.min(Time::now() - SHIFT_SHOWN);
+    let shifts = shifts.iter().filter(|shift| shift.ended_at.is_none_or(is_recent));
+    let shifts = Vec::from_iter(shifts.map(|shift| ShiftReport::brief(store, shift)));
     let names = Names::among(chains.iter().map(|chain| &**chain));
 
     let (mut ended, mut interrupted) = (Vec::new(), Vec::new());
@@ -156,11 +169,13 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let unwatched = sessions::unwatched(store, &process::config_dir());
     Ok(Overview {
         needs_user: !interrupted.is_empty()
+            || shifts.iter().any(|shift| shift.needs_user)
             || ended.iter().any(|ended| ended.needs_user)
             || sessions.iter().any(|session| session.needs_user),
         state_dir: store.root().into(),
         installations,
         warnings,
+        shifts,
         sessions,
         unwatched,
         interrupted,

@@ -122,7 +122,7 @@ pub fn render(overview: &Overview) -> String {
         overview.sessions.iter().filter(move |session| wanted(session)).map(Row::live)
     };
     fn is_over(session: &LiveSession) -> bool {
-        !session.needs_user && matches!(session.summary.phase, Phase::Finished | Phase::Replied | Phase::Stopped)
+        !session.needs_user && session.summary.shift_task.is_none() && matches!(session.summary.phase, Phase::Finished | Phase::Replied | Phase::Stopped)
     }
     let ended = |asks| overview.ended.iter().filter(move |ended| ended.needs_user == asks).map(Row::ended);
     let groups: [(&str, Vec<Row<'_>>); 3] = [
@@ -134,7 +134,8 @@ pub fn render(overview: &Overview) -> String {
                 .collect(),
         ),
         ("ENDED", live(is_over).chain(ended(false)).collect()),
-        ("RUNNING", live(|session| !session.needs_user && !is_over(session)).collect()),
+        // A shift lists its own workers.
+        ("RUNNING", live(|session| !session.needs_user && !is_over(session) && session.summary.shift_task.is_none()).collect()),
     ];
     for (index, (title, rows)) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()).enumerate() {
         let heading = if index == 0 { format!("{title:<25}{COLUMNS}") } else { format!("\n{title}") };
@@ -142,6 +143,10 @@ pub fn render(overview: &Overview) -> String {
         text.extend(rows.into_iter().map(Row::render));
     }
     text.extend(overview.unwatched.iter().map(unwatched_row));
+    for shift in &overview.shifts {
+        text += if text.is_empty() { "" } else { "\n" };
+        text += &crate::commands::shift::summary(shift);
+    }
     text += if text.is_empty() { "No live sessions.\n\n" } else { "\n" };
     text.extend(overview.warnings.iter().map(|warning| paint(WARN, output::wrapped("! ", &sanitize_line(warning)))));
     if overview.installations.is_empty() && !only_runs {

@@ -47,6 +47,8 @@ pub enum Event {
     /// Whether the end of its process would now cut work short.
     WorkUnderWay(bool),
 
+    /// A prompt has named the task list.
+    ListNamed,
     QuestionKept(KeptQuestion),
     /// The user has spoken since the questions that were kept.
     QuestionsAnswered,

@@ -43,6 +43,8 @@ pub struct Live {
     pub goes_on_in: Option<Duration>,
     /// Whether there is evidence that its work is finished.
     pub is_accomplished: bool,
+    /// Whether it works for a shift.
+    pub is_worker: bool,
     /// Of the latest request that was made for this session, or that created it.
     pub receipt: Option<Receipt>,
     pub limit: LimitSetting,
@@ -54,7 +56,9 @@ impl Live {
     pub(super) fn has_dialog(&self) -> bool {
         let Seat { dialogs, watcher, .. } = &self.seat;
         let is_limit_menu = self.seat.may_show_limit_menu() && (watcher.waits_only_for_api() || watcher.awaited_quota().is_some());
-        self.activity.map_or(!dialogs.is_empty(), |activity| activity == Activity::Waiting) && !is_limit_menu
+        // Claude Code makes offers of its own between turns. They say nothing of a worker's task.
+        let is_offer = self.is_worker && dialogs.is_empty() && self.seat.session.turn != Turn::Running;
+        self.activity.map_or(!dialogs.is_empty(), |activity| activity == Activity::Waiting) && !is_limit_menu && !is_offer
     }
 
     pub fn state(&self) -> State {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::question::question_in;
+use super::question::{question_in, request_in};
 use super::live::Live;
 use crate::Turn;
 use crate::watcher::{Errand, Need, ResetState, RunState};
@@ -66,6 +66,8 @@ impl Phase {
                 Self::Idle
             }
             RunState::Idle if last_words.and_then(question_in).is_some() => Self::Question,
+            // A worker that has merely replied has offered its task, so a request for a decision must not pass for that.
+            RunState::Idle if live.is_worker && last_words.and_then(request_in).is_some() => Self::Question,
             RunState::Idle if live.is_accomplished => Self::Finished,
             RunState::Idle if !(seat.schedules.is_empty() && seat.shells.is_empty()) => Self::Idle,
             RunState::Idle => Self::Replied,

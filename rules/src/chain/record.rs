@@ -54,6 +54,7 @@ pub struct Chain {
     pub worked_at: Option<Time>,
     pub phase: Phase,
     pub phase_since: Option<Time>,
+    pub names_list: bool,
     pub kept_questions: Vec<KeptQuestion>,
     /// Whether the user has dismissed the question that the agent has stopped at.
     pub is_dismissed: bool,
@@ -89,6 +90,7 @@ impl Chain {
             worked_at: None,
             phase: Phase::Idle,
             phase_since: None,
+            names_list: false,
             kept_questions: Vec::new(),
             is_dismissed: false,
             left_at: None,
@@ -112,6 +114,7 @@ impl Chain {
             Event::WorkBegan(at) => self.began_at = Some(at),
             Event::FirstCommit(commit) => self.first_commit = Some(commit),
             Event::WorkUnderWay(should_run) => self.should_run = should_run,
+            Event::ListNamed => self.names_list = true,
             Event::QuestionKept(question) => self.kept_questions.push(question),
             Event::QuestionsAnswered => self.kept_questions.clear(),
             Event::QuestionsDismissed => {

@@ -83,6 +83,8 @@ pub enum Command {
     /// queued command is spent by that.
     QueuedHandoff(Option<String>),
     Pause(bool),
+    /// Its process is about to be ended on purpose.
+    Release,
     Schedule(Box<ResetPlan>),
     Acknowledge(RequestId, AckClaim),
 }

@@ -20,6 +20,10 @@ impl<W: World> Driver<'_, W> {
             Command::Acknowledge(id, claim) => {
                 return self.acknowledge(&*self.store.request(&id)?, claim).map_err(|fault| fault.refusal(&id));
             }
+            Command::Release => {
+                self.seat.is_released = true;
+                Input::Look
+            }
             Command::Feed(input) => input,
             Command::QueuedHandoff(spent) => {
                 self.seat.session.handoff_spent = spent.is_some();

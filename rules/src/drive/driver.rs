@@ -16,7 +16,7 @@ use crate::place::SeatId;
 use crate::reset::{Receipt, StopRecord};
 use crate::seat::{Essentials, Seat};
 use crate::watcher::{Effects, Input, Policy, RunState, Surroundings};
-use crate::{RequestId, Time, Turn};
+use crate::{RequestId, SessionId, Time, Turn};
 
 /// Claude Code's registry is this far behind its hooks at most.
 const REGISTRY_LAG: Duration = Duration::from_millis(500);
@@ -68,7 +68,11 @@ pub(super) fn rebuilt(store: &impl Storage, id: SeatId, now: Time) -> Option<Sea
 
 /// The request that created the seat's session. One that has begun a chain is in the log of another.
 pub(super) fn creator(store: &impl Storage, chain: &Chain, seat: &Seat) -> Option<Arc<RequestRecord>> {
-    let id = chain.creator_of(&seat.session.id)?;
+    creator_record(store, chain, &seat.session.id)
+}
+
+pub(super) fn creator_record(store: &impl Storage, chain: &Chain, session: &SessionId) -> Option<Arc<RequestRecord>> {
+    let id = chain.creator_of(session)?;
     chain.requests.get(id).cloned().or_else(|| store.request(id).ok())
 }
 
@@ -93,6 +97,7 @@ pub fn live(world: &impl World, seat: &Seat) -> Live {
         goes_on_in: for_quota.or(for_retry).filter(|wait| !wait.is_zero() && !seat.paused),
         has_just_moved: seat.session.input_at.is_some_and(|at| (at..at + REGISTRY_LAG).contains(&world.now())),
         is_accomplished: is_accomplished(world, &seat),
+        is_worker: world.settings().is_worker(),
         limit: world.settings().limit.at,
         trouble: None,
         seat,
@@ -150,7 +155,10 @@ pub(super) fn watch(world: &impl World, seat: &mut Seat, input: Input, mut aroun
 pub(super) fn log_for(world: &impl World, seat: &Seat, decide: impl Fn(&Chain) -> Result<Vec<Event>>) -> Result<()> {
     let (store, limit): (_, Tokens) = (world.store(), seat.limit(world.settings().limit.at));
     store.append(&seat.session.chain, |chain| {
-        Ok([chain.news_of(seat, || store.boot_id(), Some(limit)), decide(chain)?].concat())
+        let mut news = chain.news_of(seat, || store.boot_id(), Some(limit));
+        // A hook can outlive the process that has crashed, and is no sign that the work goes on.
+        news.retain(|event| !matches!(event, Event::Resumed) || store.is_alive(seat.id));
+        Ok([news, decide(chain)?].concat())
     })
 }
 

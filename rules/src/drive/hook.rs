@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::call::{Heard, Hook, HookKind, Prompt, Reply};
 use super::driver::{Driver, Role, rebuilt};
 use super::storage::{RequestFiles, Seats, Storage};
+use super::tasks::names_task_list;
 use super::world::{CheckpointAt, Original, World};
 use crate::chain::{Event, Happening, SaidKind, SessionEvent};
 use crate::checkpoint::Status;
@@ -210,6 +211,10 @@ impl<W: World> Driver<'_, W> {
     fn started(&mut self, start: Start) -> Result<()> {
         let nominations = self.world.nominate();
         self.change(|seat| seat.nominations = nominations)?;
+        if self.settings.is_worker() {
+            // A line that told of a setback may have gone with an earlier context, or with an earlier process.
+            self.reply.to_model.extend([Message::WorkerBrief, Message::Rework]);
+        }
         match start {
             Start::Clear => self.after_clear(),
             Start::Compact => {
@@ -226,6 +231,7 @@ impl<W: World> Driver<'_, W> {
         let is_users = sender != Sender::Own && !prompt.is_report;
         let kept = if is_users { self.keep_said(SaidKind::Prompt, &prompt.text, self.seat.updated_at) } else { Ok(()) };
         self.note_first_commit();
+        (is_users && names_task_list(&prompt.text)).then(|| self.log_event(Event::ListNamed));
         let usual = if prompt.is_handoff { PromptKind::Handoff } else { PromptKind::Other };
         let kind = texts::errand_of(&prompt.unwrapped).map_or(usual, PromptKind::Errand);
         match kind {
@@ -289,7 +295,6 @@ impl<W: World> Driver<'_, W> {
         }
         self.follow_plan(false)?;
         self.measure(Occasion::Stop)?;
-        self.world.task_warnings(&self.seat).iter().for_each(|warning| self.tell_once(warning));
         self.around.finished_tasks = self.review_tasks().unwrap_or_else(|error| {
             self.tell_user(error.to_string());
             None
@@ -327,7 +332,7 @@ impl<W: World> Driver<'_, W> {
         if budget.quota.is_some() && should_know && self.seat.quota.is_empty() {
             self.tell_once("`budget.quota` does not hold here. It needs a subscription, and the mod or our status line.");
         }
-        if budget.usd.is_some() && is_cost_unknown && should_know {
+        if budget.limits_cost() && is_cost_unknown && should_know {
             self.warn_once(
                 "`budget.usd` does not hold here, because the cost is not known. Use `budget.time` or `budget.resets`.",
             )?;

@@ -137,14 +137,26 @@ pub fn resume(world: &impl World, id: &ChainId, asked: Asked, start: Starter<'_>
         left("Claude Code's background service starts it again; `claude agents` shows it".into())
     } else if let Some(name) = world.restorer_of(&chain).filter(|_| cut.how != Ending::Crash && !asked.is_named) {
         left(format!("{name} opens it again, and it then goes on. If not, name this chain"))
-    } else if let Some(restart) = &chain.restart {
-        start(&chain, restart)
     } else {
-        let session = &chain.current;
-        Ok(Action::Refused(format!(
-            "it ended before its options were on record. Run `claude --resume {session}` with them"
-        )))
+        start_as_before(&chain, start)
     }
+}
+
+/// Starts a chain's process again however that has ended, unless something has the chain open.
+pub fn reopen(world: &impl World, id: &ChainId, start: Starter<'_>) -> Result<Action> {
+    let store = world.store();
+    let Some(_lock) = store.take_start(id)? else { return Ok(Action::Left("it is being started already".into())) };
+    let chain = store.chain(id)?;
+    let own = is_running(store, &chain).then_some(chain.launched.seat).or(chain.starting.filter(|it| store.is_alive(*it)));
+    match own.map(|seat| seat.pid).or_else(|| world.open_in(&chain)) {
+        Some(pid) => Ok(Action::Left(format!("it is open in process {pid}"))),
+        None => start_as_before(&chain, start),
+    }
+}
+
+fn start_as_before(chain: &Chain, start: Starter<'_>) -> Result<Action> {
+    let unknown = || format!("it ended before its options were on record. Run `claude --resume {}` with them", chain.current);
+    chain.restart.as_ref().map_or_else(|| Ok(Action::Refused(unknown())), |restart| start(chain, restart))
 }
 
 /// Whether the seat's work has been ended on purpose by this request of its own.
@@ -171,7 +183,7 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
     let has_handed_over =
         chain.claimant_of(&seat.session.id).is_some_and(|record| has_handed_over(seat, &record.request));
     // The caller of a headless run has its exit code.
-    let how = match is_surplus || has_handed_over || seat.place.is_headless_run() {
+    let how = match is_surplus || has_handed_over || seat.is_released || seat.place.is_headless_run() {
         true => Ending::Quit,
         false => world.ending_of(seat).or(seat.ending).unwrap_or(Ending::Crash),
     };
@@ -187,18 +199,20 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
             Vec::from_iter(is_surplus.then(|| Event::Session(seat.session.id.clone(), SessionEvent::Dropped)));
         if chain.launched.seat != seat.id {
             return Ok(events);
-        } else if !is_cut_short(chain) {
-            events.extend([Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]);
-            // Commands pass over a log that ends in its rest.
-            events.extend(chain.awaits_answer().then_some(Event::WorkUnderWay(false)));
-            return Ok(events);
         }
         let keyed = |restart: &Restart| {
             let (keys, followed_mode) =
                 (restart.keys.at_end(last_input, seat.mode_named_at), seat.followed_mode.clone());
             Restart { keys, followed_mode, ..restart.clone() }
         };
+        // One that has only replied can be started again too, for the user's answer.
         events.extend(chain.restart.as_ref().map(|restart| Event::StartedAs(keyed(restart).into())));
+        if !is_cut_short(chain) {
+            events.extend([Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]);
+            // Commands pass over a log that ends in its rest.
+            events.extend(chain.awaits_answer().then_some(Event::WorkUnderWay(false)));
+            return Ok(events);
+        }
         events.extend([Event::CutShort(cut), Event::Happened(Happening::Phase { phase: Phase::Died })]);
         events.extend(is_revived.then_some(Event::Revival(if seat.paused {
             Revival::Paused
@@ -221,7 +235,8 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
         .filter(|_| is_revived && !seat.paused)
         .for_each(|revival| drop(store.log(id, Event::Revival(revival.clone()))));
     let command = chain.resume_command();
-    let next = revival.map_or_else(|| format!("`{command}` starts it again"), |revival| revival.with_remedy(&command));
+    let starter = if world.settings().is_worker() { "Its shift".into() } else { format!("`{command}`") };
+    let next = revival.map_or_else(|| format!("{starter} starts it again"), |revival| revival.with_remedy(&command));
     let detail = format!("session {} {}. {next}", chain.current, cut.what());
     world.announce(&Notice { seat: None, ..Notice::about(Topic::Crash, seat, detail) });
 }

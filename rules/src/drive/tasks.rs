@@ -1,8 +1,8 @@
 //! What a Stop and a prompt do about the task list: reviewing what is ticked, and keeping a worker's question.
 
-use super::driver::Driver;
+use super::driver::{Driver, creator_record};
 use super::world::World;
-use crate::chain::{Event, KeptQuestion, question_in, request_in};
+use crate::chain::{Chain, Event, KeptQuestion, question_in, request_in};
 use crate::error::Result;
 use crate::notice::{Notice, Topic};
 use crate::seat::Seat;
@@ -11,10 +11,30 @@ use crate::watcher::{Message, Review};
 
 const MAX_QUESTION: usize = 1200;
 
+/// Whether a prompt speaks of `TODO.md`, the todo list or the task list.
+pub(super) fn names_task_list(prompt: &str) -> bool {
+    let words = prompt.to_lowercase().replace(['-', '_'], " ").replace("to do list", "todo list");
+    ["todo.md", "todo list", "task list", "ctxswitch task"].iter().any(|name| words.contains(name))
+        || prompt.contains("the TODO")
+}
+
 impl<W: World> Driver<'_, W> {
+    /// A session in which the user has only asked a quick question is not sent to the list.
+    fn works_through_list(&self) -> bool {
+        let is_told = |chain: &Chain| {
+            let opened_for_it = |session| creator_record(self.store, chain, session).is_some_and(|it| it.request.is_new_session());
+            chain.names_list || chain.sessions.keys().any(opened_for_it)
+        };
+        self.chain().is_ok_and(|chain| is_told(&chain)) || self.world.has_claimed_tasks(&self.seat)
+    }
+
     /// Returns how many tasks are finished, if there is one to send the agent on to. With a checkpoint on its way, the
     /// review is left to the next session.
     pub(super) fn review_tasks(&mut self) -> Result<Option<usize>> {
+        if !(self.settings.keep_going && self.works_through_list()) {
+            return Ok(None);
+        }
+        self.world.task_warnings(&self.seat).iter().for_each(|warning| self.tell_once(warning));
         let Seat { session, paused, workers, watcher, .. } = &self.seat;
         // At such a Stop the agent would not be told the result.
         let yields = *paused || session.halted || session.has_undelivered_input() || session.is_planning();

@@ -146,6 +146,7 @@ impl<W: World> Driver<'_, W> {
             has_just_moved: false,
             goes_on_in: None,
             is_accomplished: is_accomplished(self.world, seat),
+            is_worker: self.settings.is_worker(),
             receipt: None,
             limit: self.settings.limit.at,
             trouble: None,
@@ -171,6 +172,8 @@ impl<W: World> Driver<'_, W> {
             Phase::Question => {
                 Some(Notice::quoting(Topic::Question, seat, "the agent has a question", question.as_deref()))
             }
+            // Its shift tells the user when it has ended.
+            Phase::Replied | Phase::Finished if self.settings.is_worker() => None,
             // Dismissing a question is no news to the user.
             Phase::Replied if chain.is_dismissed => None,
             Phase::Finished | Phase::Replied if session.counts.work > 0 || session.successor.is_some() => {

@@ -198,7 +198,7 @@ impl Vigil {
         let usage_limit = usage_limit.or(seat.place.is_headless_run().then_some(never_awaited));
         let sign_of_life =
             seat.updated_at.millis().unsigned_abs().wrapping_add(world.transcript_length(&seat.session).unwrap_or(0));
-        driver.settings.budget.usd.map(|_| seat.session.note_spending(world.spending(&seat.session)));
+        driver.settings.budget.limits_cost().then(|| seat.session.note_spending(world.spending(&seat.session)));
         driver.around = Surroundings { activity, usage_limit, sign_of_life, ..Surroundings::default() };
         driver.seat.watcher.quota_in_force().is_some().then(|| driver.look_at_budget());
         driver.is_request_sending = self.is_request_sending(&driver.seat);

@@ -33,6 +33,7 @@ pub struct Settings {
     pub retry: RetryPolicy,
     /// Whether a reset keeps the process.
     pub in_place: bool,
+    pub keep_going: bool,
     /// Whether each task of the list starts in a fresh context.
     pub fresh_tasks: bool,
     pub keep_prompts: bool,
@@ -41,6 +42,13 @@ pub struct Settings {
     pub deny_after: Option<Duration>,
     /// False while the config has a mistake.
     pub is_sound: bool,
+}
+
+impl Settings {
+    /// Whether the seat works for a shift.
+    pub fn is_worker(&self) -> bool {
+        self.budget.share.is_some()
+    }
 }
 
 pub trait World: Clock {
@@ -121,6 +129,8 @@ pub trait World: Clock {
     fn has_done_more(&self, seat: &Seat, checkpoint: &Checkpoint, earlier: &[&Request]) -> bool;
     /// Whether tasks are left that are this agent's: those that it has claimed, or all if it has claimed none.
     fn has_open_tasks(&self, seat: &Seat) -> bool;
+    /// Whether its chain has ever claimed one.
+    fn has_claimed_tasks(&self, seat: &Seat) -> bool;
     /// The open tasks that it has claimed.
     fn held_tasks(&self, seat: &Seat) -> Result<Vec<String>>;
     /// Nobody is given them until they are taken up again.

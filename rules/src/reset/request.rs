@@ -168,6 +168,11 @@ impl Request {
         self.launch.as_ref().is_some_and(|launch| launch.opens_nothing)
     }
 
+    /// Whether the `new-session` command has made it, and not the limit.
+    pub fn is_new_session(&self) -> bool {
+        self.launch.as_ref().is_some_and(|launch| launch.prompt != FirstPrompt::Bootstrap)
+    }
+
     /// Whether it means to clear or end its session.
     pub fn replaces_session(&self) -> bool {
         self.launch.as_ref().is_none_or(|launch| launch.old != OldSession::Keep)

@@ -113,6 +113,9 @@ pub struct Seat {
     pub quota: Vec<QuotaWindow>,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
+    /// Whether its shift is ending its process, which is then no crash.
+    #[serde(default)]
+    pub is_released: bool,
     /// What its SessionEnd hook has said.
     pub ending: Option<Ending>,
 
@@ -152,6 +155,7 @@ impl Seat {
             quota: Vec::new(),
             instructions: Vec::new(),
             paused: false,
+            is_released: false,
             ending: None,
 
             notices_shown: Vec::new(),

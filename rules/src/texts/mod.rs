@@ -1,6 +1,7 @@
 //! Everything that ctxswitch says to the model, in one place so that it can be read together.
 
 pub(crate) mod handoff;
+pub mod worker;
 
 use std::fmt;
 use std::path::Path;
@@ -120,7 +121,10 @@ const EMPTY_REPLY_LINE: &str = "[ctxswitch] Your last reply was empty. Carry on 
 
 const QUOTA_LINE: &str = "[ctxswitch] The wait for the user's quota is over. Carry on from where you were.";
 
-pub const ERRAND_LINES: [(Errand, &str); 9] = [
+const REWORK_LINE: &str = "[ctxswitch] Your task has not landed yet.";
+
+pub const ERRAND_LINES: [(Errand, &str); 10] = [
+    (Errand::Rework, REWORK_LINE),
     (Errand::AfterEmptyReply, EMPTY_REPLY_LINE),
     (Errand::AfterQuota, QUOTA_LINE),
     (Errand::CarryOn, CARRY_ON_LINE),
@@ -229,7 +233,7 @@ pub fn brake(inbox: &Path) -> String {
 }
 
 pub const BRAKED: &str =
-    "[ctxswitch] This work is stopped by the user's budget. Do no more, and end your turn.";
+    "[ctxswitch] This work is stopped by the user, or by their budget. Do no more, and end your turn.";
 
 pub const END_TURN_AFTER_LAUNCH: &str =
     "End your turn now, with no further tool calls. This session will then be closed.";

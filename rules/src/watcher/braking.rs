@@ -105,10 +105,15 @@ impl Watcher {
             || self.was_asked
             || (seen.around.is_reply_empty && matches!(why, Brake::Quota(_)))
             || self.pending_cancellation.is_some();
+        let was_asked = self.was_asked || self.pending_cancellation.is_some();
         self.drop_ask();
         (self.run, self.outage, self.pending_cancellation) =
             (if would_go_on { RunState::Working } else { RunState::Idle }, None, None);
-        if would_go_on {
+        if would_go_on && !why.asks_for_checkpoint() {
+            self.pending_cancellation = was_asked.then(|| "the work was stopped first".into());
+            step.effects.extend(matches!(input, Input::Prompt(..)).then_some(Effect::TellModel(Message::StayStopped)));
+            self.halt(why, step);
+        } else if would_go_on {
             step.effects.extend([
                 Effect::DropCheckpoint,
                 Effect::TellModel(Message::Brake),

@@ -84,6 +84,7 @@ impl Watcher {
     pub(super) fn prompt_seen(&mut self, kind: PromptKind, step: &mut Step<'_>) {
         match kind {
             PromptKind::Errand(Errand::NextTask) => step.tell_model(Message::NextTask),
+            PromptKind::Errand(Errand::Rework) => step.tell_model(Message::Rework),
             PromptKind::Errand(Errand::ReadHandoff) if step.seen.session.has_unread_handoff() => {
                 self.nudges = self.nudges.saturating_add(1);
                 step.tell_model(Message::ReadHandoff);

@@ -283,6 +283,10 @@ pub enum Message {
     CarryOn(String),
     ReadHandoff,
     NextTask,
+    /// What a shift expects of its worker.
+    WorkerBrief,
+    /// Why that worker's task has come back, if it has.
+    Rework,
     Brake,
     StayStopped,
     /// To a new session: that this request has created it, and that its bootstrap is coming.

@@ -220,6 +220,8 @@ pub enum Errand {
     AfterEmptyReply,
     /// The window that `budget.quota` has waited for is over.
     AfterQuota,
+    /// A worker's task has not landed.
+    Rework,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

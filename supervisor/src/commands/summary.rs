@@ -8,6 +8,7 @@ use ctxswitch_claude::{prompt, tool};
 use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Live, Phase, Said, SaidKind, Standing, State};
 use ctxswitch_rules::drive::{self, Wait};
 use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::shift::TaskKey;
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{Time, text};
 use ctxswitch_store::Store;
@@ -71,6 +72,8 @@ pub struct Summary {
     pub branch: Option<String>,
     /// The start of the user's first prompt.
     pub task: Option<String>,
+    /// The id of that task, if it is a shift's.
+    pub shift_task: Option<TaskKey>,
     pub phase: Phase,
     #[serde(serialize_with = "as_text")]
     pub since: Option<Time>,
@@ -159,11 +162,16 @@ impl Summary {
         let standing = chain
             .standing(live, drive::cut_short(store, chain), || transcript::last_words(session?.transcript.as_ref()?));
         let shown = |text: &String| text::one_line(&text::clip(text, MAX_TEXT));
+        let of_shift = store.desk_at(&chain.launched.place.project).and_then(|(id, desk)| {
+            store.shift(&id).ok()?.task_at(&desk).map(|(id, task)| (id.clone(), task.title.clone()))
+        });
+        let (shift_task, title) = of_shift.unzip();
         let summary = Self {
             chain_id: chain.id.clone(),
             name,
             branch: live.and_then(|live| git::branch_of(&live.seat)).or(chain.labels.branch.clone()),
-            task: task(chain).as_ref().map(shown),
+            task: title.filter(|title| !title.is_empty()).or_else(|| task(chain)).as_ref().map(shown),
+            shift_task,
             phase: standing.phase,
             since: standing.since,
             cost: Cost::of(chain),

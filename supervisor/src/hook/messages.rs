@@ -14,6 +14,7 @@ use super::reading;
 use crate::context::Context;
 use crate::handoff::messages::{self, Source};
 use crate::project::tasks;
+use crate::shift;
 
 /// In bytes, which are never fewer than characters. It leaves some of Claude Code's cap to the user's handlers.
 const ROOM_FOR_WORDS: usize = 8500;
@@ -51,6 +52,8 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
             }));
         }
         Message::NextTask => tasks::message(context, seat),
+        Message::WorkerBrief => return Ok(shift::brief(store, seat)),
+        Message::Rework => return Ok(shift::rework(store, seat)),
         Message::Brake => texts::brake(inbox),
         Message::StayStopped => texts::BRAKED.into(),
         Message::Announcement(id) => {

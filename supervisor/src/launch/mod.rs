@@ -5,8 +5,9 @@ mod caller;
 mod heir;
 mod inheritance;
 mod plan;
-
 mod start;
+mod tab;
+pub(crate) mod worker_tab;
 
 pub use caller::{LaunchCaller, request};
 pub use inheritance::Inheritance;
@@ -15,3 +16,4 @@ pub use start::arguments;
 pub(crate) use start::{start, successor_behind};
 
 pub(crate) use as_started::AsStarted;
+pub(crate) use tab::{Destination, NewTab};

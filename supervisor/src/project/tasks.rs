@@ -14,7 +14,7 @@ use ctxswitch_rules::watcher::{Attention, Errand, Input, Review};
 use ctxswitch_rules::{text, texts};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::os::{self, RunError};
-use ctxswitch_tasks::{Board, Entry, Failure, MAX_FAILURES, TaskName};
+use ctxswitch_tasks::{Attempt, Board, Entry, Failure, MAX_FAILURES, TaskName};
 
 use crate::context::Context;
 use crate::session::{access, sessions};
@@ -88,7 +88,13 @@ pub fn has_open(context: &Context, seat: &Seat) -> bool {
     let claimed = Vec::from_iter(attempts.iter().filter(|attempt| attempt.seat == seat.id).map(|attempt| &attempt.id));
     let is_anothers = |entry: &Entry| entry.claimed_by.is_some_and(|holder| holder != seat.id);
     let is_its = |entry: &Entry| (claimed.is_empty() || claimed.contains(&&entry.task.id)) && !is_anothers(entry);
-    entries.iter().any(|entry| !entry.task.done && is_its(entry))
+    entries.iter().any(|entry| entry.task.is_open() && is_its(entry))
+}
+
+pub fn has_claimed(context: &Context, seat: &Seat) -> bool {
+    let is_its = |attempt: &Attempt| attempt.seat == seat.id || attempt.chain.as_ref() == Some(&seat.session.chain);
+    let holds = |board: &Board| board.held().is_ok_and(|all| all.iter().any(|held| held.seat == seat.id));
+    board(context, seat).is_some_and(|board| holds(&board) || board.attempts().is_ok_and(|all| all.iter().any(is_its)))
 }
 
 /// What in the list may hide a task, if the agent is to be sent through it.

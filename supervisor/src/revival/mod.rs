@@ -3,5 +3,5 @@
 mod same_worker;
 mod start;
 
-pub(crate) use start::revive;
+pub(crate) use start::{reopen, revive};
 pub use start::{Resumed, resume};

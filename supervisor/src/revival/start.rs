@@ -3,22 +3,24 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 
-use ctxswitch_claude::transcript;
+use ctxswitch_claude::{service, transcript};
 use ctxswitch_rules::chain::{Chain, ChainId, Event};
-use ctxswitch_rules::drive::{self, Action, Asked};
+use ctxswitch_rules::drive::{self, Action, Asked, World};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::notice::{Notice, Topic};
-use ctxswitch_rules::reset::{self, TabRoute};
+use ctxswitch_rules::reset::TabRoute;
+use ctxswitch_rules::watcher::Errand;
 use ctxswitch_rules::restart::Restart;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::{SessionId, texts};
-use ctxswitch_store::{self as store, Logs, Store};
+use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::{clock, file, os};
 use serde::Serialize;
 
 use super::same_worker::{Source, Worker, same_worker};
-use crate::context::{self, Context};
-use crate::launch::AsStarted;
+use crate::context::Context;
+use crate::launch::worker_tab::WorkerTab;
+use crate::launch::{AsStarted, Destination, NewTab};
 
 #[derive(Serialize)]
 pub struct Resumed {
@@ -47,12 +49,22 @@ pub fn resume(store: &Store, chain: &Chain, asked: Asked, options: &[String], wa
                 .filter(|_| !asked.dry_run)
                 .iter()
                 .for_each(|what| warn(&format!("{:.8} {what}", chain.id.to_string())));
-            launch(&context, chain, worker, vec![context.backends().tab_route(os::own_pid())], asked.dry_run)
+            launch(&context, chain, worker, vec![context.backends().tab_route(os::own_pid())], Errand::Resume, asked.dry_run)
         })
     });
     let ((options, dropped_options), action) =
         (given.into_inner(), started.unwrap_or_else(|error| Action::Failed(error.to_string())));
     Resumed { chain_id: chain.id.clone(), project: Some(place.project.clone()), options, dropped_options, action }
+}
+
+/// Starts a chain's process again however that has ended, with the line of this errand as its prompt.
+pub(crate) fn reopen(context: &Context, id: &ChainId, errand: Errand, options: &[String]) -> Result<Action> {
+    context.check_config()?;
+    drive::reopen(context, id, &|chain, restart| {
+        let routes = vec![context.backends().tab_route(os::own_pid())];
+        let worker = same_worker(context, chain, restart, &Source::Record(options));
+        worker.map_or_else(|why| Ok(Action::Refused(why)), |worker| launch(context, chain, worker, routes, errand, false))
+    })
 }
 
 fn lacks(worker: &Worker) -> Option<String> {
@@ -71,7 +83,7 @@ pub(crate) fn revive(
     let routes =
         backends.route_near(&chain.launched.panes).into_iter().chain([backends.tab_route(os::own_pid())]).collect();
     same_worker(context, chain, restart, &source)
-        .map_or_else(|why| Ok(Action::Refused(why)), |worker| launch(context, chain, worker, routes, false))
+        .map_or_else(|why| Ok(Action::Refused(why)), |worker| launch(context, chain, worker, routes, Errand::Resume, false))
 }
 
 /// A session that was cleared and has said nothing since cannot be resumed, so another takes its place.
@@ -103,6 +115,7 @@ fn launch(
     chain: &Chain,
     mut worker: Worker,
     routes: Vec<TabRoute>,
+    errand: Errand,
     dry_run: bool,
 ) -> Result<Action> {
     let (store, refused) = (&context.store, |why: String| Error::refused(why, ""));
@@ -118,33 +131,24 @@ fn launch(
     if let Some(what) = lacks(&worker) {
         context.deliver(&Notice::in_session(Topic::Crash, &project, &chain.current, format!("it {what}")));
     }
-    let environment = &mut worker.inheritance;
-    environment.arguments = [&session[..], &environment.arguments, &["--".into(), texts::RESUME_LINE.into()]].concat();
-    let (offer, patience) =
-        (format!("{:.12}", uuid::Uuid::new_v4().simple().to_string()), context.config.new_session.timeout.duration());
-    let mut command = context::command_line(store, "reenter", &offer);
-    command.extend([&claude, &project].map(|path| path.to_string_lossy().into_owned()));
-    let (opened, pid) = environment.offer(store, &offer, |fetcher| {
-        let mut failure = refused("there is no launcher".into());
-        for route in routes {
-            let tab = reset::tab_for(&project, command.clone(), route.beside);
-            match context.backends().launcher(&route.launcher).and_then(|launcher| launcher.open(&tab, patience)) {
-                Ok(opened) => return Ok((opened, fetcher.recv_timeout(patience).ok())),
-                Err(error) => failure = refused(format!("no tab was opened: {error}")),
-            }
-        }
-        Err(failure)
-    })??;
-    let unstarted = |why: &str| {
-        let left_by_tab = store.run_path(&offer, "refusal");
-        let refusal =
-            store::read_record(&left_by_tab).ok().flatten().inspect(|_| drop(std::fs::remove_file(&left_by_tab)));
-        refusal.map(Action::Refused).ok_or_else(|| refused(why.into()))
-    };
-    let Some(seat) = pid.and_then(os::seat_of) else { return unstarted("Claude Code did not start in the new tab") };
-    let before = chain.launched.seat;
+    let (patience, before) = (context.config.new_session.timeout.duration(), chain.launched.seat);
     // Until its own hooks record it. They need the process before it, to give it that one's claims.
     let is_recorded = || store.chain(&chain.id).ok().filter(|now| now.launched.seat != before).map(drop);
+    let prompt = ["--".into(), texts::line_of(errand).map(|line| line.to_string()).unwrap_or_default()];
+    let mut inheritance = worker.inheritance;
+    if chain.restart.as_ref().is_some_and(|restart| restart.is_background) {
+        // The service has kept its options.
+        let arguments = [&["--bg".into()], &session[..], &prompt].concat();
+        service::call(&mut inheritance.claude(&claude, &arguments, &project).map_err(refused)?).map_err(refused)?;
+        let has_begun = clock::poll(patience, is_recorded).map(|()| Action::Started { attach: None });
+        return has_begun.ok_or_else(|| refused("the background service did not start it in time".into()));
+    }
+    inheritance.arguments = [&session[..], &inheritance.arguments, &prompt].concat();
+    let of_shift = WorkerTab::at(store, &project);
+    let to = of_shift.as_ref().map_or(Destination::Routes(routes), Destination::Worker);
+    let tab = NewTab::open(context, inheritance, &claude, &project, to)?;
+    let unstarted = |why: &str| tab.take_refusal(context).map(Action::Refused).ok_or_else(|| refused(why.into()));
+    let Some(seat) = tab.process else { return unstarted("Claude Code did not start in the new tab") };
     let has_begun = clock::poll(patience, || is_recorded().map(|()| true).or((!os::is_alive(seat)).then_some(false)));
     if has_begun.is_none() {
         store.append(&chain.id, |chain| {
@@ -152,7 +156,7 @@ fn launch(
         })?;
     }
     match has_begun {
-        Some(true) => Ok(Action::Started { attach: opened.attach }),
+        Some(true) => Ok(Action::Started { attach: tab.opened.attach.clone() }),
         Some(false) => unstarted("Claude Code exited at once in the new tab"),
         None => Ok(Action::Left(format!("it was opened in process {}, which may be waiting at a dialog", seat.pid))),
     }

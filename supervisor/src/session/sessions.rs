@@ -13,7 +13,7 @@ use ctxswitch_rules::place::Place;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{Counts, Pid, SessionId, Time, drive};
-use ctxswitch_store::Store;
+use ctxswitch_store::{Seats, Store};
 use ctxswitch_sys::os;
 use serde::Serialize;
 
@@ -53,6 +53,16 @@ impl Kind {
 pub fn watched(store: &Store) -> io::Result<impl Iterator<Item = Result<Seat>>> {
     let is_session = |seat: &Seat| Role::of(&seat.place.claude_dir, seat.id.pid).is_session();
     Ok(store.live_seats()?.filter(move |seat| seat.as_ref().map_or(true, is_session)))
+}
+
+/// Whether a process descends from a session. It goes by Claude Code's registry, since a command can empty its own
+/// environment.
+pub fn is_under_agent(store: &Store, pid: Pid) -> bool {
+    os::lineage(pid).filter_map(os::seat_of).any(|seat| {
+        let claude_dir = store.seat(seat).map_or_else(|_| process::config_dir(), |known| known.place.claude_dir);
+        let role = Role::of(&claude_dir, seat.pid);
+        role.session_id.is_some() && role.describes(seat)
+    })
 }
 
 /// A session that Claude Code lists and that has no seat in this state folder.

@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod api;
+pub mod crew;
 mod habits;
 mod observe;
 mod terminal;

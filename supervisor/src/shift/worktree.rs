@@ -1,0 +1,165 @@
+//! One worktree of a shift's: a worker's, or the one in which tasks land.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use ctxswitch_rules::error::{Result, optional};
+use ctxswitch_rules::hash::Sha256;
+use ctxswitch_rules::shift::{Branch, Commit, Desk, ShiftId, Terms};
+use ctxswitch_store::{self as store, Store};
+use ctxswitch_sys::file;
+use serde::{Deserialize, Serialize};
+
+use super::git::{Git, PLAIN, lock_worktrees, reference};
+
+const INCLUDED: &str = ".worktreeinclude";
+
+pub struct Worktree {
+    pub git: Git,
+    /// The user's own checkout.
+    pub users: Git,
+    /// Where in it the worker and the check run.
+    pub folder: PathBuf,
+    /// How git names the list, if that is in the repository.
+    pub list: Option<String>,
+    /// The one in which tasks land has none.
+    branch: Option<Branch>,
+}
+
+/// It is written once a worktree is set up, beside git's own files for it.
+#[derive(Serialize, Deserialize)]
+pub struct Furnishing {
+    pub base: Commit,
+    /// What was copied in or made by `setup`, and is not ignored. It is part of no task.
+    files: HashSet<String>,
+}
+
+impl Worktree {
+    pub fn of_worker(store: &Store, shift: &ShiftId, terms: &Terms, desk: &Desk) -> Result<Self> {
+        let (users, top) = (Git::around(&terms.project)?, store.worktree(shift, desk));
+        let folder = PathBuf::from_iter(&top.join(terms.project.strip_prefix(&users.0).unwrap_or(Path::new(""))));
+        Ok(Self { list: users.name_of(&terms.list), git: Git(top), users, folder, branch: Some(desk.branch()) })
+    }
+
+    pub fn for_landing(store: &Store, shift: &ShiftId, terms: &Terms) -> Result<Self> {
+        Ok(Self { branch: None, ..Self::of_worker(store, shift, terms, &Self::landing_desk())? })
+    }
+
+    pub fn landing_desk() -> Desk {
+        Desk("landing".into())
+    }
+
+    fn git_dir(&self) -> Result<PathBuf> {
+        Ok(self.git.run(&["rev-parse", "--absolute-git-dir"])?.trim_end_matches('\n').into())
+    }
+
+    /// `None` unless it is there and is set up.
+    pub fn furnishing(&self) -> Option<Furnishing> {
+        store::read_record(&self.git_dir().ok()?.join("ctxswitch.json")).ok()?
+    }
+
+    fn untracked(&self) -> Result<Vec<String>> {
+        self.git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])
+    }
+
+    /// Makes it afresh, with the files of `.worktreeinclude`.
+    pub fn create(&self, base: &Commit) -> Result<()> {
+        self.remove()?;
+        if let Some(all) = self.git.0.parent() {
+            file::create_dir(all)?;
+            // The state folder can lie in a repository.
+            file::write_unsynced(&all.join(".gitignore"), b"*\n")?;
+        }
+        let kind = self.branch.as_ref().map_or(vec!["--detach"], |branch| vec!["--no-track", "-B", &branch.0]);
+        let place = [&*self.git.0.to_string_lossy(), &base.0].map(String::from);
+        let lock = lock_worktrees();
+        self.users.run(&[&["worktree", "add", "--quiet", "--force"][..], &kind, &[&place[0], &place[1]]].concat())?;
+        drop(lock);
+        fs_err::create_dir_all(&self.folder)?;
+        let patterns = self.users.0.join(INCLUDED);
+        let list = ["ls-files", "-z", "--others", "--ignored", &format!("--exclude-from={}", patterns.display())];
+        for name in if patterns.is_file() { self.users.paths(&list)? } else { Vec::new() } {
+            let (from, to) = (self.users.0.join(&name), self.git.0.join(&name));
+            if from.is_file() && to.symlink_metadata().is_err() {
+                to.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+                fs_err::copy(from, to)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows its setup.
+    pub fn note_furnished(&self, base: &Commit) -> Result<()> {
+        let furnishing = Furnishing { base: base.clone(), files: self.untracked()?.into_iter().collect() };
+        Ok(store::write_record(&self.git_dir()?.join("ctxswitch.json"), &furnishing)?)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let _lock = lock_worktrees();
+        let _ = self.users.attempt(&["worktree", "remove", "--force", "--force", &self.git.0.to_string_lossy()], "");
+        Ok(optional(fs_err::remove_dir_all(&self.git.0)).map(drop)?)
+    }
+
+    /// For one in which nothing else runs git. A git that was killed leaves its lock.
+    pub fn unlock(&self) -> Result<()> {
+        let dir = self.git_dir()?;
+        Ok(["index.lock", "HEAD.lock"].iter().try_for_each(|name| optional(fs_err::remove_file(dir.join(name))).map(drop))?)
+    }
+
+    /// Makes it hold this commit. Of all else, only what is ignored and what it was set up with stays.
+    pub fn reset(&self, to: &Commit) -> Result<()> {
+        self.git.run(&["reset", "--quiet", "--hard", &to.0])?;
+        let kept = self.furnishing().map(|it| it.files).unwrap_or_default();
+        for path in self.untracked()?.iter().filter(|name| !kept.contains(*name)).map(|name| self.git.0.join(name)) {
+            fs_err::remove_file(&path).or_else(|_| fs_err::remove_dir_all(&path))?;
+        }
+        Ok(())
+    }
+
+    /// Gives the list, in the index and on disk, what it has at this commit.
+    pub fn restore_list(&self, from: &Commit) -> Result<()> {
+        match self.list.as_deref() {
+            None => Ok(()),
+            Some(list) if self.git.file_at(from, list).is_some() => {
+                self.git.run(&[&PLAIN[..], &["--literal-pathspecs", "checkout", "--quiet", &from.0, "--", list]].concat()).map(drop)
+            }
+            Some(list) => self.git.run(&["update-index", "--force-remove", "--", list]).map(drop),
+        }
+    }
+
+    pub fn conflicts(&self) -> Result<Vec<String>> {
+        self.git.paths(&["diff", "-z", "--name-only", "--diff-filter=U"])
+    }
+
+    /// Changes whenever the worker does anything to it.
+    pub fn fingerprint(&self) -> Result<Sha256> {
+        let changes = self.git.run(&["diff", "--no-ext-diff", "--no-textconv", "--binary", "HEAD", "--"])?;
+        Ok(Sha256::of(format!("{:?}", (self.git.head()?, changes, self.conflicts()?, self.untracked()?))))
+    }
+
+    /// Commits all that the worker has left to the task's own branch, whichever it has checked out. With a `tip`, the list
+    /// is made that commit's, so that what the worker has written there is dropped and nothing conflicts in it.
+    pub fn commit_all(&self, tip: Option<&Commit>) -> Result<Commit> {
+        self.unlock()?;
+        if let Some(own) = self.branch.as_ref().map(reference) {
+            self.git.run(&["update-ref", &own, "HEAD"])?;
+            self.git.run(&["symbolic-ref", "HEAD", &own])?;
+        }
+        self.git.run(&["add", "--all"])?;
+        let mut furnished = self.furnishing().map(|it| it.files).unwrap_or_default();
+        if let Some(tip) = tip.filter(|_| !furnished.is_empty()) {
+            self.git.paths(&["ls-tree", "-rz", "--name-only", &tip.0])?.iter().for_each(|name| _ = furnished.remove(name));
+        }
+        let names = String::from_iter(furnished.iter().map(|name| format!("{name}\0")));
+        (!names.is_empty()).then(|| self.git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &names)).transpose()?;
+        tip.map_or(Ok(()), |tip| self.restore_list(tip))?;
+        let is_merging = self.git.holds(&["rev-parse", "--verify", "--quiet", "MERGE_HEAD"]);
+        if is_merging || !self.git.holds(&["diff", "--cached", "--quiet"]) {
+            self.git.run(&[&PLAIN[..], &["commit", "--quiet", "--message", LEFT_OVER]].concat())?;
+        }
+        self.git.head()
+    }
+}
+
+/// The subject of the commits that we make on a task's own branch.
+pub const LEFT_OVER: &str = "ctxswitch: the worktree as its worker left it";
