@@ -51,7 +51,9 @@ impl Carried {
         let mut lacking = Vec::new();
         for Flag { name, values, .. } in &mut self.options.flags {
             for value in values.iter_mut().filter(|value| names_file(name, value) && !project.join(value).is_file()) {
-                let Some((number, copy)) = copies.iter().enumerate().find(|(_, copy)| copy.path == project.join(&value)) else {
+                let Some((number, copy)) =
+                    copies.iter().enumerate().find(|(_, copy)| copy.path == project.join(&value))
+                else {
                     lacking.push(Withheld { name: name.clone(), may_restrict: name != "--mcp-config" });
                     value.clear();
                     continue;

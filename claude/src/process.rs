@@ -28,7 +28,8 @@ pub fn find(program: &str) -> Option<PathBuf> {
 pub fn program_of(pid: Pid, dir: &Path) -> Option<PathBuf> {
     let started = os::started_with(pid)?;
     let found = os::which_in(&started.program, started.environment.get(std::ffi::OsStr::new("PATH")), dir)?;
-    let is_claude = |path: &Path| path.iter().rev().take(3).any(|part| part.to_string_lossy().to_lowercase().contains("claude"));
+    let is_claude =
+        |path: &Path| path.iter().rev().take(3).any(|part| part.to_string_lossy().to_lowercase().contains("claude"));
     (is_claude(&found) || file::canonicalize(&found).is_ok_and(|real| is_claude(&real))).then_some(found)
 }
 
@@ -43,8 +44,11 @@ pub fn commands_of(dead: SeatId) -> Vec<Pid> {
     };
     // A later process may have been given the same id.
     let is_before_reuse = |start| os::seat_of(dead.pid).is_none_or(|later| start < later.start);
-    let is_in_time = |pid: &Pid| os::seat_of(*pid).is_some_and(|it| it.start >= dead.start && is_before_reuse(it.start));
-    let shells = Vec::from_iter(os::pids().into_iter().filter(is_in_time).filter(|pid| os::started_with(*pid).is_some_and(is_its_shell)));
+    let is_in_time =
+        |pid: &Pid| os::seat_of(*pid).is_some_and(|it| it.start >= dead.start && is_before_reuse(it.start));
+    let shells = Vec::from_iter(
+        os::pids().into_iter().filter(is_in_time).filter(|pid| os::started_with(*pid).is_some_and(is_its_shell)),
+    );
     // A subshell has the arguments of its shell.
     shells.iter().copied().filter(|pid| os::process(*pid).is_some_and(|it| !shells.contains(&it.parent))).collect()
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use ctxswitch_rules::budget::{Percent, QuotaWindow};
-use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::{SessionId, Time};
 use serde::Deserialize;
 
 use crate::transcript::Usage;
@@ -47,7 +47,9 @@ impl StatusInput {
     /// Only a subscription has any.
     pub fn quota(&self) -> Vec<QuotaWindow> {
         let limits = self.rate_limits.iter().flatten().flat_map(|(_, limit)| RateLimit::deserialize(limit));
-        limits.map(|it| QuotaWindow { used: it.used_percentage, ends_at: Time::from_millis((it.resets_at * 1e3) as i64) }).collect()
+        limits
+            .map(|it| QuotaWindow { used: it.used_percentage, ends_at: Time::from_millis((it.resets_at * 1e3) as i64) })
+            .collect()
     }
 
     pub fn window(&self) -> Option<Tokens> {

@@ -106,7 +106,8 @@ impl ToolCall<'_> {
     }
 
     pub(crate) fn call(&self, is_work: bool) -> ToolUse {
-        let (id, name, is_answer) = (self.tool_use_id.clone(), self.tool_name.clone(), self.tool_name == "StructuredOutput");
+        let (id, name, is_answer) =
+            (self.tool_use_id.clone(), self.tool_name.clone(), self.tool_name == "StructuredOutput");
         ToolUse { id, name, is_work, may_linger: self.may_linger(), is_answer }
     }
 
@@ -120,8 +121,10 @@ impl ToolCall<'_> {
         let mut input: serde_json::Map<String, serde_json::Value> = field(self.tool_input)?;
         input.retain(|name, _| !matches!(name.as_str(), "description" | "timeout" | "reason" | "prompt"));
         let is_idle = |line: &str| {
-            let mut programs = line.split([';', '&', '|', '\n']).filter_map(|command| command.split_whitespace().next());
-            !line.contains(['>', '`', '(']) && programs.all(|name| ["echo", "printf", "sleep", "true", ":"].contains(&name))
+            let mut programs =
+                line.split([';', '&', '|', '\n']).filter_map(|command| command.split_whitespace().next());
+            !line.contains(['>', '`', '('])
+                && programs.all(|name| ["echo", "printf", "sleep", "true", ":"].contains(&name))
         };
         let is_idle = input.get("command").and_then(|line| line.as_str()).is_some_and(is_idle);
         (!is_idle && !self.is_bookkeeping()).then(|| format!("{} {}", self.tool_name, serde_json::Value::from(input)))
@@ -308,6 +311,7 @@ pub fn without_arguments(question: &str) -> &str {
 /// Like [`without_arguments`], with the program of a command.
 pub fn with_program_only(question: &str) -> String {
     let tool = without_arguments(question);
-    let program = question.strip_prefix("Bash: ").and_then(|line| line.split(' ').next()).filter(|word| !word.contains('='));
+    let program =
+        question.strip_prefix("Bash: ").and_then(|line| line.split(' ').next()).filter(|word| !word.contains('='));
     program.map_or(tool.into(), |program| format!("{tool}: {program} …"))
 }

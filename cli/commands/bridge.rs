@@ -48,7 +48,8 @@ pub fn run(arguments: &[String]) -> Exit {
     let (modes, reported) = mpsc::channel();
     std::thread::scope(|scope| {
         let _ = std::thread::Builder::new().spawn_scoped(scope, || follow_mode(&store, seat, reported));
-        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes, on_escape).map_or(Exit::Failure, |()| Exit::Success)
+        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes, on_escape)
+            .map_or(Exit::Failure, |()| Exit::Success)
     })
 }
 

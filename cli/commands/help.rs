@@ -6,7 +6,10 @@ use crate::output::{BOLD, paint, wrapped};
 
 /// A command that is not named here comes under the last heading.
 const GROUPS: [(&str, &[&str]); 4] = [
-    ("Every day", &["status", "start", "review", "undo", "report", "recall", "now", "pause", "unpause", "resume", "run"]),
+    (
+        "Every day",
+        &["status", "start", "review", "undo", "report", "recall", "now", "pause", "unpause", "resume", "run"],
+    ),
     ("Setting up", &["install", "uninstall", "doctor", "demo", "tune", "config", "trust", "completions", "man"]),
     ("Looking closer", &["history", "recover", "digest", "gc", "backend", "debug"]),
     ("For agents and hooks", &["new-session", "task", "checkin"]),

@@ -57,7 +57,13 @@ fn handle(invocation: Invocation) -> Result<Exit, String> {
     let (interactive, claude_dir) = (process::is_interactive(), process::config_dir());
     let caller = Caller { seat, place: Place { interactive, project, claude_dir, flags: invocation.flags } };
     let context = Context::with_config(&store, &caller.place, config);
-    let call = HookCall { context: &context, caller: &caller, payload: &payload, bytes: &bytes, is_installed: invocation.installed.is_some() };
+    let call = HookCall {
+        context: &context,
+        caller: &caller,
+        payload: &payload,
+        bytes: &bytes,
+        is_installed: invocation.installed.is_some(),
+    };
     if invocation.explain {
         explain::run(&call, invocation.json);
         return Ok(Exit::Success);

@@ -39,8 +39,11 @@ impl Report {
         }
         globals.done(&found, |found| match found.chains.is_empty() {
             true => "No session was at work in that time. --since looks further back.".into(),
-            false => wrapped("", &found.headline()) + &String::from_iter(found.chains.iter().map(describe))
-                + &String::from_iter(found.shifts.iter().map(|shift| format!("\n{}", super::shift::summary(shift)))),
+            false => {
+                wrapped("", &found.headline())
+                    + &String::from_iter(found.chains.iter().map(describe))
+                    + &String::from_iter(found.shifts.iter().map(|shift| format!("\n{}", super::shift::summary(shift))))
+            }
         })
     }
 }

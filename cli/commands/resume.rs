@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use clap::Args;
-use ctxswitch_rules::shift::{Branch, Shift};
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::drive::{self, Action, Asked};
 use ctxswitch_rules::error::{Result, unique};
+use ctxswitch_rules::shift::{Branch, Shift};
 use ctxswitch_rules::{Time, text};
 use ctxswitch_supervisor::revival::{self, Resumed};
 use serde_json::json;
@@ -50,7 +50,8 @@ impl Resume {
         let mut interrupted = store.chains_since(Time::now(), drop)?;
         // A worker is started again by its shift.
         let is_own = |chain: &Chain| store.desk_at(&chain.launched.place.project).is_none();
-        let is_meant = |chain: &Chain| (cut_at(chain).is_some() && is_own(chain)) || (self.dismiss && chain.awaits_answer());
+        let is_meant =
+            |chain: &Chain| (cut_at(chain).is_some() && is_own(chain)) || (self.dismiss && chain.awaits_answer());
         interrupted.retain(|chain| is_meant(chain));
         interrupted.sort_by_cached_key(|chain| cut_at(chain));
         let mut shifts = match &self.chain {
@@ -97,12 +98,17 @@ impl Resume {
         let resume_shift = |one: &Arc<Shift>| {
             let action = refuse_agents(store, "resume", "start other agents")
                 .and_then(|()| ctxswitch_supervisor::shift::resume(store, one, &self.options, self.dry_run));
-            ResumedShift { branch: one.terms.branch.clone(), action: action.unwrap_or_else(|error| Action::Failed(error.in_full())) }
+            ResumedShift {
+                branch: one.terms.branch.clone(),
+                action: action.unwrap_or_else(|error| Action::Failed(error.in_full())),
+            }
         };
         let shifts = Vec::from_iter(shifts.iter().map(resume_shift));
         let shift_line = |ResumedShift { branch, action }: &ResumedShift| {
             let what = match action {
-                Action::Started { .. } | Action::Prompted => if self.dry_run { "would go on" } else { "goes on" }.into(),
+                Action::Started { .. } | Action::Prompted => {
+                    if self.dry_run { "would go on" } else { "goes on" }.into()
+                }
                 Action::Left(why) => format!("is left alone: {why}"),
                 Action::Failed(why) | Action::Refused(why) => format!("is not started: {why}"),
             };

@@ -5,11 +5,11 @@ use std::io::Write;
 use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Invocation};
 use ctxswitch_claude::statusline::StatusInput;
+use ctxswitch_native::Native;
 use ctxswitch_rules::chain::{Chain, State};
+use ctxswitch_rules::drive::Wait;
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_native::Native;
-use ctxswitch_rules::drive::Wait;
 use ctxswitch_rules::{Time, text};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_supervisor::Context;
@@ -46,7 +46,9 @@ fn own_line(store: &Store, seat: &Seat) -> String {
         _ if live.goes_on_in.is_some() => {
             let wait = if seat.watcher.awaited_quota().is_some() { Wait::Quota } else { Wait::Retry };
             // The mod shows it by itself.
-            live.goes_on_in.filter(|_| !Native::new(store, seat.id).seems_loaded()).map(|left| summary::about_wait(wait(Time::now() + left), false))
+            live.goes_on_in
+                .filter(|_| !Native::new(store, seat.id).seems_loaded())
+                .map(|left| summary::about_wait(wait(Time::now() + left), false))
         }
         Some(State::Asked) => Some("checkpoint asked for".into()),
         Some(State::Paused) => Some("paused".into()),

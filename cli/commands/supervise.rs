@@ -3,8 +3,8 @@
 use clap::Subcommand;
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::place::SeatId;
-use ctxswitch_store::Origin;
 use ctxswitch_rules::shift::ShiftId;
+use ctxswitch_store::Origin;
 use ctxswitch_supervisor::{background, shift};
 
 use super::globals::Globals;

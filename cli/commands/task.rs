@@ -192,7 +192,8 @@ impl Task {
                 }
             }
             Action::Retry { id } => {
-                let session = ctxswitch_supervisor::retry_task(&globals.store_for(project), &board, &id)?.map(|seat| seat.session.id);
+                let session = ctxswitch_supervisor::retry_task(&globals.store_for(project), &board, &id)?
+                    .map(|seat| seat.session.id);
                 globals.done(&json!({"task": id, "session_id": session}), |_| match &session {
                     Some(session) => format!("Session {:.8} has {id} again, and is told to go on.", session.as_str()),
                     None => format!("{id} is open again. No session here has `keep_going`, so tell one to do it."),

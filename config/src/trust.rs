@@ -15,7 +15,15 @@ use toml::de::DeValue;
 pub(crate) fn turns_off(key: &str, value: &DeValue<'_>) -> bool {
     let is_off = value.as_bool() == Some(false) || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("off"));
     is_off
-        && matches!(key, "keep_going.enabled" | "keep_going.fresh" | "retry.enabled" | "revive.enabled" | "limit.hard" | "dialogs.deny_after")
+        && matches!(
+            key,
+            "keep_going.enabled"
+                | "keep_going.fresh"
+                | "retry.enabled"
+                | "revive.enabled"
+                | "limit.hard"
+                | "dialogs.deny_after"
+        )
 }
 
 /// These reach beyond any one project.

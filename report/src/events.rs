@@ -44,9 +44,10 @@ pub fn events(chain: &Chain, since: Time) -> Vec<Event> {
             Happening::Notice { topic: Topic::Crash, text } => (EventKind::Crash, text.clone()),
             Happening::Notice { topic: Topic::Budget, text } => (EventKind::Budget, text.clone()),
             Happening::Notice { text, .. } => (EventKind::Stall, text.clone()),
-            Happening::Denied { call } => {
-                (EventKind::Denied, format!("Denied, since nobody answered: {}", ctxswitch_claude::tool::with_program_only(call)))
-            }
+            Happening::Denied { call } => (
+                EventKind::Denied,
+                format!("Denied, since nobody answered: {}", ctxswitch_claude::tool::with_program_only(call)),
+            ),
             Happening::Retry => (EventKind::Retry, "Retried.".into()),
             Happening::Restart { after_crash: true } => {
                 (EventKind::Restart, "Started again, and told to carry on.".into())

@@ -23,7 +23,10 @@ use crate::events::{Event, EventKind, events};
 const MAX_COMMITS: usize = 200;
 const MAX_DIFF: usize = 30_000;
 
-fn recent_shifts(store: &Store, since: Time) -> Result<impl Iterator<Item = std::sync::Arc<ctxswitch_rules::shift::Shift>>> {
+fn recent_shifts(
+    store: &Store,
+    since: Time,
+) -> Result<impl Iterator<Item = std::sync::Arc<ctxswitch_rules::shift::Shift>>> {
     Ok(store.shifts()?.into_iter().filter(move |shift| shift.ended_at.is_none_or(|at| at >= since)))
 }
 
@@ -143,7 +146,6 @@ impl ChainReport {
             )
         };
 
-
         let (mut events, mut samples, mut tasks_ticked, mut reset_times) =
             (events(&chain, within.start), Vec::new(), Vec::new(), Vec::new());
         for (at, happening) in chain.timeline.iter().filter(|(at, _)| *at >= within.start) {
@@ -216,9 +218,11 @@ impl Report {
         let (within, seats) = (since..Time::now(), Vec::from_iter(sessions::watched(store)?.flatten()));
         let seat_of = |chain: &Chain| seats.iter().find(|seat| seat.session.id == chain.current);
         let mut chains = store.chains_since(since, drop)?;
-        let is_working = |chain: &Chain| seat_of(chain).is_some() && !matches!(chain.phase, Phase::Finished | Phase::Replied);
+        let is_working =
+            |chain: &Chain| seat_of(chain).is_some() && !matches!(chain.phase, Phase::Finished | Phase::Replied);
         chains.retain(|chain| {
-            (chain.began_at.is_some() || chain.resets() > 0) && (chain.active_at() >= Some(since) || is_working(chain) || chain.awaits_answer())
+            (chain.began_at.is_some() || chain.resets() > 0)
+                && (chain.active_at() >= Some(since) || is_working(chain) || chain.awaits_answer())
         });
         let names = Names::among(chains.iter().map(|chain| &**chain));
         let report = |chain: std::sync::Arc<Chain>| {
@@ -231,7 +235,14 @@ impl Report {
         let cost_usd = costs().filter_map(|cost| cost.cost_usd).reduce(|sum, usd| sum + usd);
         let cost_is_partial = cost_usd.is_some() && costs().any(|cost| cost.cost_is_partial || cost.cost_usd.is_none());
         let shifts = Vec::from_iter(recent_shifts(store, since)?.map(|shift| ShiftReport::full(store, &shift)));
-        Ok(Self { since, until: within.end, cost: Cost { cost_usd, cost_is_partial }, shifts, details: Vec::new(), chains })
+        Ok(Self {
+            since,
+            until: within.end,
+            cost: Cost { cost_usd, cost_is_partial },
+            shifts,
+            details: Vec::new(),
+            chains,
+        })
     }
 
     /// Adds what only the page shows of each task of a shift.
@@ -242,7 +253,8 @@ impl Report {
         };
         for (shift, report) in recent_shifts(store, self.since)?.zip(&self.shifts) {
             let has_begun = |id| shift.tasks.contains_key(id);
-            let detail = |id| if has_begun(id) { for_page(shift::detail(store, &shift, id)) } else { Detail::default() };
+            let detail =
+                |id| if has_begun(id) { for_page(shift::detail(store, &shift, id)) } else { Detail::default() };
             self.details.push(report.tasks.iter().map(|task| detail(&task.standing.id)).collect());
         }
         Ok(self)

@@ -137,7 +137,8 @@ impl std::fmt::Display for Brake {
 impl Budget {
     /// `next_reset` is the number of the reset that is due, if one is.
     pub fn reached(&self, tally: Tally, next_reset: Option<u32>, quota: &[QuotaWindow], now: Time) -> Option<Brake> {
-        let is_used_up = |window: &&QuotaWindow| window.ends_at > now && self.quota.is_some_and(|most| window.used >= most);
+        let is_used_up =
+            |window: &&QuotaWindow| window.ends_at > now && self.quota.is_some_and(|most| window.used >= most);
         let quota = quota.iter().filter(is_used_up).max_by_key(|window| window.ends_at).copied().map(Brake::Quota);
         let usd = self
             .usd
@@ -147,7 +148,12 @@ impl Budget {
         let time = self.time.filter(|most| tally.began_at.is_some_and(|began| now.since(began) >= *most));
         let Share { usd: share, ends_at } = self.share.unwrap_or_default();
         let is_over = share.is_some_and(|most| tally.usd >= Some(most)) || ends_at.is_some_and(|end| now >= end);
-        is_over.then_some(Brake::Shift).or(usd).or(time.map(Brake::Time)).or(self.resets.filter(|most| next_reset > Some(*most)).map(Brake::Resets)).or(quota)
+        is_over
+            .then_some(Brake::Shift)
+            .or(usd)
+            .or(time.map(Brake::Time))
+            .or(self.resets.filter(|most| next_reset > Some(*most)).map(Brake::Resets))
+            .or(quota)
     }
 
     /// Whether it needs figures that only Claude Code or its transcripts have.

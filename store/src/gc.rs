@@ -87,7 +87,9 @@ impl Store {
         for shift in self.shifts()? {
             let has_work_left = shift.is_open() || shift.active().next().is_some();
             live.extend(shift.active().flat_map(|(_, task)| task.attempt.chains.clone()));
-            expiry.paths.extend((!has_work_left && keep.records.is_over(&self.shift_log(&shift.id))).then(|| self.shift_dir(&shift.id)));
+            expiry.paths.extend(
+                (!has_work_left && keep.records.is_over(&self.shift_log(&shift.id))).then(|| self.shift_dir(&shift.id)),
+            );
         }
 
         let mut gone = HashSet::new();

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use ctxswitch_rules::chain::{Chain, ChainId};
-use ctxswitch_rules::shift::{Shift, ShiftId};
 use ctxswitch_rules::format::Format;
 use ctxswitch_rules::notice::Notice;
+use ctxswitch_rules::shift::{Shift, ShiftId};
 use ctxswitch_rules::{SessionId, Time};
 use ctxswitch_sys::{env, file, os};
 use serde::{Deserialize, Serialize};

@@ -109,7 +109,11 @@ impl Store {
         let (id, desk) = self.desk_at(folder)?;
         let allowance = record::read_record::<Allowance>(&self.shift_dir(&id).join("allowance.json")).ok().flatten();
         let by_log = || Some(Allowance::by_log(&*self.shift(&id).ok()?));
-        Some(allowance.or_else(by_log).map_or(Share { usd: None, ends_at: Some(Time::default()) }, |it| it.share_of(&desk)))
+        Some(
+            allowance
+                .or_else(by_log)
+                .map_or(Share { usd: None, ends_at: Some(Time::default()) }, |it| it.share_of(&desk)),
+        )
     }
 
     /// Holds the worktrees of every shift.
@@ -123,7 +127,8 @@ impl Store {
 
     /// The worktree of a shift's that this folder is in.
     pub fn desk_at(&self, folder: &Path) -> Option<(ShiftId, Desk)> {
-        let mut names = folder.strip_prefix(self.worktrees_dir()).ok()?.iter().map(|name| name.to_string_lossy().into());
+        let mut names =
+            folder.strip_prefix(self.worktrees_dir()).ok()?.iter().map(|name| name.to_string_lossy().into());
         Some((ShiftId(names.next()?), Desk(names.next()?)))
     }
 }

@@ -15,7 +15,8 @@ use ctxswitch_rules::chain::{Chain, Labels};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, Answer, Wait, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Waker, World,
+    self, Answer, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Wait, Waker,
+    World,
 };
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::hash::Sha256;
@@ -155,8 +156,11 @@ impl World for Context {
             let role = Role::of(claude_dir, *pid);
             let is_its_own = role.session_id.as_ref().is_some_and(|id| chain.sessions.contains_key(id));
             // One that has handed its work on does none.
-            let is_retired = |seat| self.store.seat(seat).is_ok_and(|it| matches!(it.watcher.reset_state(), ResetState::Retired(_)));
-            is_its_own && !role.is_abandoned() && os::seat_of(*pid).is_some_and(|seat| role.describes(seat) && !is_retired(seat))
+            let is_retired =
+                |seat| self.store.seat(seat).is_ok_and(|it| matches!(it.watcher.reset_state(), ResetState::Retired(_)));
+            is_its_own
+                && !role.is_abandoned()
+                && os::seat_of(*pid).is_some_and(|seat| role.describes(seat) && !is_retired(seat))
         })
     }
 
@@ -173,7 +177,14 @@ impl World for Context {
         let (settings, window) = (access::settings_of(seat), seat.window.or(said.window));
         let (compacts_at, keeps_no_transcript) =
             (Some(settings.compacts_at(window, said.compacts_at)), settings.keeps_no_transcript());
-        Survey { tokens: said.tokens, window, compacts_at, cost_usd: said.cost_usd, quota: said.quota(), keeps_no_transcript }
+        Survey {
+            tokens: said.tokens,
+            window,
+            compacts_at,
+            cost_usd: said.cost_usd,
+            quota: said.quota(),
+            keeps_no_transcript,
+        }
     }
 
     fn answer(&self, seat: &Seat, dialog: &Dialog, answer: &Answer) -> bool {
@@ -357,7 +368,8 @@ impl World for Context {
 
     fn show_wait(&self, seat: &Seat, wait: Option<Wait>) {
         let Ok((_, probe, mut backend)) = self.reach(seat) else { return };
-        let line = wait.map(|wait| Line::lossy(&format!("ctxswitch: {}", crate::summary::about_wait(wait, probe.in_process))));
+        let line =
+            wait.map(|wait| Line::lossy(&format!("ctxswitch: {}", crate::summary::about_wait(wait, probe.in_process))));
         backend.show_hold(line.as_ref(), CALL_BUDGET);
     }
 

@@ -18,4 +18,3 @@ pub fn end_trees(roots: &[Pid], patience: Duration) {
     crate::clock::poll(patience, || all.iter().all(|one| !is_alive(*one)).then_some(()));
     all.iter().filter(|one| is_alive(**one)).for_each(|one| drop(kill(one.pid)));
 }
-

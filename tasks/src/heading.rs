@@ -6,8 +6,21 @@ const SETTLED: &str = "done,completed,complete,finished,shipped,archive,archived
 /// They are not meant for now.
 const PUT_OFF: &str = "someday,some day,maybe,someday maybe,later,maybe later,future,ideas,icebox,optional,nice to have,\
     on hold,deferred,postponed,parked,parking lot,not now,not yet,wishlist,wish list";
-const FILLERS: [&str; 13] =
-    ["tasks", "items", "work", "list", "stuff", "things", "already", "recently", "for", "extras", "improvements", "enhancements", "ideas"];
+const FILLERS: [&str; 13] = [
+    "tasks",
+    "items",
+    "work",
+    "list",
+    "stuff",
+    "things",
+    "already",
+    "recently",
+    "for",
+    "extras",
+    "improvements",
+    "enhancements",
+    "ideas",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exclusion {
@@ -41,5 +54,6 @@ pub fn exclusion(heading: &str) -> Option<Exclusion> {
 /// A line that serves as a heading without being one, such as `**Someday**` or `Later:`.
 pub fn is_label(line: &str) -> bool {
     let is_bold = ["**", "__"].iter().any(|mark| line.starts_with(mark) && line.trim_end_matches(':').ends_with(mark));
-    (is_bold || (line.ends_with(':') && line.starts_with(char::is_alphanumeric))) && line.split_whitespace().count() <= 5
+    (is_bold || (line.ends_with(':') && line.starts_with(char::is_alphanumeric)))
+        && line.split_whitespace().count() <= 5
 }

@@ -27,8 +27,8 @@ use serde::{Deserialize, Serialize};
 
 use history::History;
 pub use history::{Attempt, AttemptEnd, COMPLETED, Claimant, ClaimantName, Held, known_status};
-pub use list::{Task, TaskName, parse, warnings};
 use list::MAX_BYTES;
+pub use list::{Task, TaskName, parse, warnings};
 pub use plan::{done_in, plan, read_list, with_mark};
 use review::Reviews;
 pub use review::{Failure, MAX_FAILURES};
@@ -162,7 +162,7 @@ impl Board {
     }
 
     fn join(&self, record: &Claims) -> Result<Vec<Entry>> {
-                let mut tasks = list::parse_unnumbered(&read_list(&self.list)?);
+        let mut tasks = list::parse_unnumbered(&read_list(&self.list)?);
         // A claimed task that has been edited keeps the id under which it was claimed.
         for id in record.claims.iter().map(|(id, _)| id.unnumbered()) {
             let were = record.listed.iter().filter(|listed| listed.unnumbered() == id).count().max(1);
@@ -202,8 +202,15 @@ impl Board {
             let failure =
                 reviews.iter().filter(|(its, _)| *its == list).find_map(|(_, reviews)| reviews.failure_of(&task.id));
             task.done &= failure.is_none();
-            let awaits_answer = !task.done && reviews.iter().any(|(its, reviews)| *its == list && reviews.asked.contains(&task.id));
-            Entry { claimed_by, blocked: awaits_answer || failure.is_some_and(Failure::is_final), awaits_answer, is_ticked, task }
+            let awaits_answer =
+                !task.done && reviews.iter().any(|(its, reviews)| *its == list && reviews.asked.contains(&task.id));
+            Entry {
+                claimed_by,
+                blocked: awaits_answer || failure.is_some_and(Failure::is_final),
+                awaits_answer,
+                is_ticked,
+                task,
+            }
         };
         Ok(tasks.into_iter().map(entry).collect())
     }
@@ -422,7 +429,9 @@ impl Board {
         let entries = self.join(&record)?;
         let task = &not_done(find(&entries, id)?)?.task;
         let origin = record.origins.iter().find(|origin| origin.is_of(task, &self.list));
-        Reviews::change(&self.store, origin.map_or(&self.list, |origin| &origin.list), |reviews| reviews.forgive(&task.id))?;
+        Reviews::change(&self.store, origin.map_or(&self.list, |origin| &origin.list), |reviews| {
+            reviews.forgive(&task.id)
+        })?;
         Ok(origin.map(|origin| origin.seat))
     }
 

@@ -192,7 +192,8 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
         parents.push(Parent { indent: first.indent, index: Some(tasks.len()), is_dropped });
         let id = given_id(title).map_or_else(|| TaskName::of_text(title), |id| TaskName(id.into()));
         let text = if let Mark::Other(mark) = mark { format!("[{mark}] {whole}") } else { whole };
-        let excluded = headings.iter().find_map(|it| Some((it.text.clone(), heading::exclusion(&it.text)?))).filter(|_| !done);
+        let excluded =
+            headings.iter().find_map(|it| Some((it.text.clone(), heading::exclusion(&it.text)?))).filter(|_| !done);
         let (left_out, exclusion) = excluded.unzip();
         let outline = Outline { title: title.into(), end: usize::MAX, parent, headings: headings.clone(), exclusion };
         tasks.push(Task { id, text, line: first.number, done, has_open_parts: false, left_out, outline });

@@ -6,8 +6,18 @@ use crate::checkbox::given_id;
 use crate::list::Task;
 
 const AFTER: [&str; 12] = [
-    "after", "depends on", "depend on", "dependent on", "depending on", "depends", "deps", "dependencies", "blocked by", "blocked on",
-    "requires", "needs",
+    "after",
+    "depends on",
+    "depend on",
+    "dependent on",
+    "depending on",
+    "depends",
+    "deps",
+    "dependencies",
+    "blocked by",
+    "blocked on",
+    "requires",
+    "needs",
 ];
 const BEFORE: [&str; 2] = ["before", "blocks"];
 const JOINERS: [&str; 6] = ["and", "&", "+", "task", "tasks", "both"];
@@ -34,7 +44,9 @@ impl Ids<'_> {
         let words = Vec::from_iter(words.filter(|word| !word.is_empty() && !JOINERS.contains(word)));
         let range = |word: &'_ str| {
             let ends = |(from, to): (&str, &str)| Some([(from.to_owned(), parts(from)?), (to.to_owned(), parts(to)?)]);
-            let mut splits = RANGE_MARKS.iter().flat_map(|mark| word.match_indices(mark).map(|(at, it)| (&word[..at], &word[at + it.len()..])));
+            let mut splits = RANGE_MARKS
+                .iter()
+                .flat_map(|mark| word.match_indices(mark).map(|(at, it)| (&word[..at], &word[at + it.len()..])));
             splits.find_map(ends).or_else(|| ends((word, word)))
         };
         let ranges = Vec::from_iter(words.iter().map_while(|word| range(word)));
@@ -59,7 +71,8 @@ impl Ids<'_> {
 
     /// The tasks that `text` names after one of these phrases.
     fn after_phrases(&self, text: &str, phrases: &[&str]) -> Result<Vec<usize>, String> {
-        let (text, mut found) = (text.to_lowercase().replace("depends-on", "depends on").replace("blocked-by", "blocked by"), Vec::new());
+        let (text, mut found) =
+            (text.to_lowercase().replace("depends-on", "depends on").replace("blocked-by", "blocked by"), Vec::new());
         for (at, phrase) in phrases.iter().flat_map(|phrase| text.match_indices(phrase)) {
             let (before, rest) = (&text[..at], &text[at + phrase.len()..]);
             let is_word = !before.ends_with(char::is_alphanumeric) && !rest.starts_with(char::is_alphanumeric);
@@ -77,17 +90,25 @@ impl Ids<'_> {
 pub fn earlier_tasks(tasks: &[Task]) -> Result<Vec<BTreeSet<usize>>, String> {
     let mut ids = Ids { tasks, places: HashMap::new() };
     for (place, task) in tasks.iter().enumerate() {
-        given_id(&task.outline.title).and_then(parts).into_iter().for_each(|key| ids.places.entry(key).or_default().push(place));
+        given_id(&task.outline.title)
+            .and_then(parts)
+            .into_iter()
+            .for_each(|key| ids.places.entry(key).or_default().push(place));
     }
     let (mut earlier, after) = (by_phases(tasks), [&AFTER[..], &["not before"]].concat());
     for (place, task) in tasks.iter().enumerate().filter(|(_, task)| task.is_open()) {
         let wrong = |why| format!("the task on line {} names {why}", task.line);
         earlier[place].extend(ids.after_phrases(&task.text, &after).map_err(wrong)?);
-        ids.after_phrases(&task.text, &BEFORE).map_err(wrong)?.into_iter().for_each(|later| _ = earlier[later].insert(place));
+        ids.after_phrases(&task.text, &BEFORE)
+            .map_err(wrong)?
+            .into_iter()
+            .for_each(|later| _ = earlier[later].insert(place));
     }
     // A subtask waits for whatever its parent waits for, and the parent for it.
-    let family = Vec::from_iter(tasks.iter().enumerate().filter_map(|(place, task)| Some((place, task.outline.parent?))));
-    let is_within = |place: usize, of: usize| std::iter::successors(Some(place), |it| tasks[*it].outline.parent).any(|it| it == of);
+    let family =
+        Vec::from_iter(tasks.iter().enumerate().filter_map(|(place, task)| Some((place, task.outline.parent?))));
+    let is_within =
+        |place: usize, of: usize| std::iter::successors(Some(place), |it| tasks[*it].outline.parent).any(|it| it == of);
     for &(place, parent) in &family {
         let inherited = Vec::from_iter(earlier[parent].iter().copied().filter(|other| !is_within(*other, parent)));
         earlier[place].extend(inherited);
@@ -98,13 +119,19 @@ pub fn earlier_tasks(tasks: &[Task]) -> Result<Vec<BTreeSet<usize>>, String> {
 
 /// Phases run one after another. In a list of Spec Kit's so do the tasks, except for neighbours that are marked `[P]`.
 fn by_phases(tasks: &[Task]) -> Vec<BTreeSet<usize>> {
-    let is_phase = |text: &str| text.to_lowercase().split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()) == Some("phase");
-    let phase_of = |task: &Task| task.outline.headings.iter().find(|heading| is_phase(&heading.text)).map(|heading| heading.line);
-    let is_parallel = |task: &Task| task.outline.title.split_whitespace().take(3).any(|word| word.eq_ignore_ascii_case("[P]"));
-    let has_long_id = |task: &Task| given_id(&task.outline.title).is_some_and(|id| id.starts_with("T0") && id.len() == 4);
+    let is_phase = |text: &str| {
+        text.to_lowercase().split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()) == Some("phase")
+    };
+    let phase_of =
+        |task: &Task| task.outline.headings.iter().find(|heading| is_phase(&heading.text)).map(|heading| heading.line);
+    let is_parallel =
+        |task: &Task| task.outline.title.split_whitespace().take(3).any(|word| word.eq_ignore_ascii_case("[P]"));
+    let has_long_id =
+        |task: &Task| given_id(&task.outline.title).is_some_and(|id| id.starts_with("T0") && id.len() == 4);
     let is_spec_kit = tasks.iter().any(|task| (is_parallel(task) || has_long_id(task)) && phase_of(task).is_some())
         || tasks.iter().any(|task| is_parallel(task) && has_long_id(task));
-    let is_ordered = |task: &Task| task.is_open() && task.outline.parent.is_none() && (is_spec_kit || phase_of(task).is_some());
+    let is_ordered =
+        |task: &Task| task.is_open() && task.outline.parent.is_none() && (is_spec_kit || phase_of(task).is_some());
     let ordered = Vec::from_iter(tasks.iter().enumerate().filter(|(_, task)| is_ordered(task)));
     let run_together = |(_, one): &(usize, &Task), (_, next): &(usize, &Task)| match is_spec_kit {
         true => is_parallel(one) && is_parallel(next) && one.outline.headings == next.outline.headings,

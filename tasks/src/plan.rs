@@ -16,7 +16,8 @@ use crate::order;
 const MAX_PROSE: usize = 6000;
 
 pub fn read_list(path: &Path) -> Result<String> {
-    let missing = || Error::refused(format!("there is no {}", path.display()), "Write one, with a `- [ ]` line for each task.");
+    let missing =
+        || Error::refused(format!("there is no {}", path.display()), "Write one, with a `- [ ]` line for each task.");
     optional(file::read_text(path, MAX_BYTES))?.ok_or_else(missing)
 }
 
@@ -31,20 +32,31 @@ pub fn plan(source: &str) -> Result<Plan, String> {
     let (tasks, source) = (list::parse(source), list::normalized(source));
     let (lines, earlier) = (Vec::from_iter(source.lines()), order::earlier_tasks(&tasks)?);
     let between = |from: usize, to: usize| lines[from - 1..(to - 1).min(lines.len())].join("\n").trim_end().to_owned();
-    let first_task_after = |line: usize| tasks.get(tasks.partition_point(|task| task.line < line)).map_or(usize::MAX, |it| it.line);
-    let next_heading = |line: usize| (line + 1..=lines.len()).find(|number| lines[number - 1].starts_with('#')).unwrap_or(usize::MAX);
-    let prose_from = |line: usize| text::clip(&between(line, first_task_after(line).min(next_heading(line))), MAX_PROSE).into_owned();
+    let first_task_after =
+        |line: usize| tasks.get(tasks.partition_point(|task| task.line < line)).map_or(usize::MAX, |it| it.line);
+    let next_heading =
+        |line: usize| (line + 1..=lines.len()).find(|number| lines[number - 1].starts_with('#')).unwrap_or(usize::MAX);
+    let prose_from = |line: usize| {
+        text::clip(&between(line, first_task_after(line).min(next_heading(line))), MAX_PROSE).into_owned()
+    };
     let planned = |(place, task): (usize, &Task)| {
-        let has_preamble = task.outline.headings.first().is_none_or(|first| first.line > 1) && !lines[0].starts_with('#');
-        let sections = has_preamble.then_some(1).into_iter().chain(task.outline.headings.iter().map(|heading| heading.line));
-        let parents = Vec::from_iter(std::iter::successors(task.outline.parent, |parent| tasks[*parent].outline.parent));
+        let has_preamble =
+            task.outline.headings.first().is_none_or(|first| first.line > 1) && !lines[0].starts_with('#');
+        let sections =
+            has_preamble.then_some(1).into_iter().chain(task.outline.headings.iter().map(|heading| heading.line));
+        let parents =
+            Vec::from_iter(std::iter::successors(task.outline.parent, |parent| tasks[*parent].outline.parent));
         let parents = parents.into_iter().rev().map(|parent| between(tasks[parent].line, tasks[parent + 1].line));
         let mut context = Vec::<String>::new();
         for part in sections.map(prose_from).chain(parents).filter(|_| task.is_open()) {
-            context.extend((!part.is_empty() && !context.last().is_some_and(|last| last.ends_with(&part))).then_some(part));
+            context.extend(
+                (!part.is_empty() && !context.last().is_some_and(|last| last.ends_with(&part))).then_some(part),
+            );
         }
         let listed = match (&task.left_out, task.outline.exclusion) {
-            (Some(heading), exclusion) => Listed::LeftOut { heading: heading.clone(), is_settled: exclusion == Some(Exclusion::Settled) },
+            (Some(heading), exclusion) => {
+                Listed::LeftOut { heading: heading.clone(), is_settled: exclusion == Some(Exclusion::Settled) }
+            }
             _ if task.done => Listed::Settled,
             _ => Listed::Open,
         };
@@ -60,25 +72,35 @@ pub fn plan(source: &str) -> Result<Plan, String> {
     };
     let plan = Plan { tasks: tasks.iter().enumerate().map(planned).collect() };
     if let Err(cycle) = plan.rounds() {
-        return Err(format!("it has a cycle: {}", Vec::from_iter(cycle.iter().map(|id| id.0.as_str())).join(" comes after ")));
+        return Err(format!(
+            "it has a cycle: {}",
+            Vec::from_iter(cycle.iter().map(|id| id.0.as_str())).join(" comes after ")
+        ));
     }
     Ok(plan)
 }
 
 /// The tasks that are done in this copy of a list, each with its title.
 pub fn done_in(source: &str) -> Vec<(TaskKey, String)> {
-    list::parse(source).iter().filter(|task| task.done).map(|task| (TaskKey(task.id.to_string()), title_of(task))).collect()
+    list::parse(source)
+        .iter()
+        .filter(|task| task.done)
+        .map(|task| (TaskKey(task.id.to_string()), title_of(task)))
+        .collect()
 }
 
 /// The list with this task ticked or opened, and every other byte as it was. `None` if that changes nothing, as when this
 /// copy lacks the task. `title` is the task's in the user's copy, where its id can stand for another task.
 pub fn with_mark(source: &str, id: &TaskKey, title: Option<&str>, is_done: bool) -> Option<String> {
     let is_alike = |task: &Task| {
-        let (own, words) = (title_of(task), |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_lowercase)));
+        let (own, words) =
+            (title_of(task), |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_lowercase)));
         title.is_none_or(|title| own.is_empty() || words(&own).iter().any(|word| words(title).contains(word)))
     };
-    let task = list::parse(source).into_iter().find(|task| task.id.is(&id.0) && task.done != is_done && is_alike(task))?;
-    let ends = source.char_indices().filter(|(at, c)| *c == '\n' || (*c == '\r' && !source[at + 1..].starts_with('\n')));
+    let task =
+        list::parse(source).into_iter().find(|task| task.id.is(&id.0) && task.done != is_done && is_alike(task))?;
+    let ends =
+        source.char_indices().filter(|(at, c)| *c == '\n' || (*c == '\r' && !source[at + 1..].starts_with('\n')));
     let start = [0].into_iter().chain(ends.map(|(at, _)| at + 1)).nth(task.line - 1)?;
     let open = start + source[start..].find('[')? + 1;
     let close = open + source[open..].find([']', '\\'])?;

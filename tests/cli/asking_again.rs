@@ -291,7 +291,9 @@ fn plan_mode_after_a_forced_reset_was_cancelled_starts_no_turn_either() {
 }
 
 fn assert_rests_in_plan_mode(world: &World, session: &mut Session) {
-    let mut stop = || session.fire("Stop", json!({"permission_mode": "plan", "last_assistant_message": "Here is the plan."})).unwrap();
+    let mut stop = || {
+        session.fire("Stop", json!({"permission_mode": "plan", "last_assistant_message": "Here is the plan."})).unwrap()
+    };
     assert_has(context(&stop()), "plan mode");
     assert_eq!(context(&stop()), "");
     assert_eq!((&world.session()["reset_state"], &world.session()["run_state"]), (&json!("watching"), &json!("idle")));

@@ -15,7 +15,8 @@ fn what_the_agent_does_is_progress_and_what_it_says_is_not() {
         let mut session = world.asked();
         session.sh(setup).ok();
         session.finish(json!({}));
-        let steps = [("echo a > notes", "make"), ("echo b >> out/log", "make"), ("true", "cat lexer.c"), ("true", "echo 2")];
+        let steps =
+            [("echo a > notes", "make"), ("echo b >> out/log", "make"), ("true", "cat lexer.c"), ("true", "echo 2")];
         for (index, (command, call)) in steps.into_iter().enumerate() {
             world.resumed(index);
             session.sh(command).ok();
@@ -40,7 +41,10 @@ fn without_any_reported_cost_the_transcripts_are_metered_and_a_subagent_is_stopp
         format!("{}\n", json!({"type": "assistant", "isSidechain": true, "message": message}))
     };
     for (replies, goes_on) in [([1, 1, 2, 2], Value::Null), ([1, 2, 3, 4], json!(false))] {
-        write(&file, String::from_iter([1, 1, 2, 2].into_iter().chain(replies.into_iter().filter(|id| *id > 2)).map(reply)));
+        write(
+            &file,
+            String::from_iter([1, 1, 2, 2].into_iter().chain(replies.into_iter().filter(|id| *id > 2)).map(reply)),
+        );
         assert_eq!(session.fire("PostToolBatch", json!({"agent_id": "a1"})).unwrap()["continue"], goes_on);
     }
     assert_has(context(&session.work_at(30_000)), "used up the budget");

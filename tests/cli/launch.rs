@@ -112,7 +112,9 @@ fn a_retired_session_does_not_hide_the_crash_of_its_successor() {
     new.prompt("go on").unwrap();
     new.work_at(30_000);
     drop(new);
-    wait_for("the crash", || (world.status()["interrupted"][0]["session_id"] == request["new_session_id"]).then_some(()));
+    wait_for("the crash", || {
+        (world.status()["interrupted"][0]["session_id"] == request["new_session_id"]).then_some(())
+    });
     assert!(is_alive(&old));
 }
 

@@ -29,8 +29,15 @@ impl Watched {
     fn feed(&mut self, input: Input) -> Effects {
         let Config { limit, retry, reset, .. } = Config::default();
         let drain_deadline = reset.idle_deadline.duration();
-        let policy =
-            Policy { watches_limit: true, rearm: true, drain_deadline, in_place: true, retry, fresh_tasks: false, is_headless: false };
+        let policy = Policy {
+            watches_limit: true,
+            rearm: true,
+            drain_deadline,
+            in_place: true,
+            retry,
+            fresh_tasks: false,
+            is_headless: false,
+        };
         self.seat.watch(input, &self.around, limit.at, &policy, self.now)
     }
 
@@ -107,8 +114,10 @@ fn only_an_error_that_is_known_to_be_final_gets_no_try_and_an_unknown_one_gets_t
 
 #[test]
 fn after_a_usage_limit_the_work_goes_on_however_long_it_lasts_and_whatever_claude_code_has_promised() {
-    let (days, minutes) = (|count: u64| Duration::from_secs(86_400 * count), |count: u64| Duration::from_secs(60 * count));
-    for (is_awaited, is_dropped, lasts) in [(false, false, days(5)), (true, false, days(1)), (true, true, minutes(30))] {
+    let (days, minutes) =
+        (|count: u64| Duration::from_secs(86_400 * count), |count: u64| Duration::from_secs(60 * count));
+    for (is_awaited, is_dropped, lasts) in [(false, false, days(5)), (true, false, days(1)), (true, true, minutes(30))]
+    {
         let mut session = Watched::new("s");
         let wait = session.fail("rate_limit", "You've hit your weekly limit").unwrap();
         session.around.usage_limit = Some(UsageLimit { is_awaited, resets_in: lasts, reset_ago: Duration::ZERO });

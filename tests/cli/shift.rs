@@ -34,10 +34,17 @@ fn dependencies_are_read_as_people_write_them() {
     for words in spellings {
         assert_eq!(order(&format!("- [ ] T3 Third {words}\n- [ ] T1 One\n- [ ] T2 Two\n")), "T1 T2 | T3", "{words}");
     }
-    let prose = "- [ ] T1 Retry after HTTP2 errors, needs UTF8\n- [ ] T2 Not blocked by T1\n- [ ] T3 Clean up (after lunch)\n";
+    let prose =
+        "- [ ] T1 Retry after HTTP2 errors, needs UTF8\n- [ ] T2 Not blocked by T1\n- [ ] T3 Clean up (after lunch)\n";
     assert_eq!(order(prose), "T1 T2 T3");
-    assert_eq!(order("- [ ] T1 One\n- [ ] T2 Two (blocks T1)\n- [x] T3 Three (after T9)\n- [ ] T4 (after T3)\n"), "T2 T4 | T1");
-    assert_eq!(order("\u{feff}- [ ] T1 One\r\n- [ ] T2 All (after T1)\r\n  - [ ] T3 Part\r\n  - [ ] T4 Part\r\n"), "T1 | T3 T4 | T2");
+    assert_eq!(
+        order("- [ ] T1 One\n- [ ] T2 Two (blocks T1)\n- [x] T3 Three (after T9)\n- [ ] T4 (after T3)\n"),
+        "T2 T4 | T1"
+    );
+    assert_eq!(
+        order("\u{feff}- [ ] T1 One\r\n- [ ] T2 All (after T1)\r\n  - [ ] T3 Part\r\n  - [ ] T4 Part\r\n"),
+        "T1 | T3 T4 | T2"
+    );
 }
 
 #[test]
@@ -47,13 +54,23 @@ fn a_spec_kit_list_runs_by_its_phases_and_marks() {
         ### Tests for User Story 1 (OPTIONAL - only if tests requested)\n- [ ] T004 [P] [US1] D\n- [x] T005 [P] [US1] E\n\
         ### Implementation\n- [ ] T006 [P] [US1] F\n- [ ] T007 [P] [US1] G\n- [ ] T008 [US1] H (depends on T006, T007)\n- [ ] T009 I\n";
     assert_eq!(order(list), "T001 | T002 T003 | T004 | T006 T007 | T008 | T009");
-    assert_eq!(order("# Phase 1\n- [ ] T1 A\n- [ ] T2 B\n# Phase 2\n- [ ] T3 C\n# Chores\n- [ ] T4 D\n"), "T1 T2 T4 | T3");
+    assert_eq!(
+        order("# Phase 1\n- [ ] T1 A\n- [ ] T2 B\n# Phase 2\n- [ ] T3 C\n# Chores\n- [ ] T4 D\n"),
+        "T1 T2 T4 | T3"
+    );
 }
 
 #[test]
 #[cfg_attr(windows, ignore = "needs git")]
 fn tasks_under_some_headings_are_left_out_also_by_task() {
-    let left_out = ["## Won’t do", "## SOMEDAY / maybe", "## ✅ Done (2026-12)", "Later\n-----", "**Nice to have:**", "## Phase 9 (optional)"];
+    let left_out = [
+        "## Won’t do",
+        "## SOMEDAY / maybe",
+        "## ✅ Done (2026-12)",
+        "Later\n-----",
+        "**Nice to have:**",
+        "## Phase 9 (optional)",
+    ];
     for heading in left_out {
         let list = format!("# Plan\n\n{heading}\n\n- [ ] T1 No\n\n## Now\n\n- [ ] T2 Yes\n");
         let shown = dry_run(&list, &[]).ok().out;
@@ -62,14 +79,18 @@ fn tasks_under_some_headings_are_left_out_also_by_task() {
         write(world.rig.project().join("TODO.md"), list);
         assert_has(world.cli(&["task", "next"]).out, "T2");
     }
-    assert_eq!(order("## Optional chaining\n- [ ] T1 A\n## Not done\n- [ ] T2 B\n## Someday\n### Deeper\n- [ ] T3 C\n"), "T1 T2");
+    assert_eq!(
+        order("## Optional chaining\n- [ ] T1 A\n## Not done\n- [ ] T2 B\n## Someday\n### Deeper\n- [ ] T3 C\n"),
+        "T1 T2"
+    );
     assert_eq!(order("- [ ] T1 (after T3)\n- [ ] T2 (after T4)\n## Someday\n- [ ] T3 C\n## Done\n- [ ] T4 D\n"), "T2");
 }
 
 #[test]
 #[cfg_attr(windows, ignore = "needs git")]
 fn a_cycle_or_an_id_that_is_unknown_or_not_unique_is_refused() {
-    dry_run("- [ ] T0 (after T1)\n- [ ] T1 (after T2)\n- [ ] T2 (after T1)\n", &[]).refused("T1 comes after T2 comes after T1");
+    dry_run("- [ ] T0 (after T1)\n- [ ] T1 (after T2)\n- [ ] T2 (after T1)\n", &[])
+        .refused("T1 comes after T2 comes after T1");
     dry_run("- [ ] T1 One\n- [ ] T2 Two, blocked by T7\n", &[]).refused("line 2 names T7");
     dry_run("- [ ] One (after T7)\n", &[]).refused("no such task");
     dry_run("- [ ] T1 One\n- [ ] T1 Two\n- [ ] T2 (after T1)\n", &[]).refused("lines 1 and 2");
@@ -87,7 +108,10 @@ fn a_tick_changes_one_box_and_no_other_byte() {
 #[test]
 fn what_may_have_weakened_the_check_is_flagged() {
     let flags = |check: &str, path: &str, is_deleted, added: &[&str], removed: &[&str]| {
-        flags_of(&[ChangedFile { path, is_new: false, is_deleted, added: added.into(), removed: removed.into() }], check)
+        flags_of(
+            &[ChangedFile { path, is_new: false, is_deleted, added: added.into(), removed: removed.into() }],
+            check,
+        )
     };
     assert_eq!(flags("make test", "Makefile", false, &["true"], &[]), [Flag::ChangesCheck("Makefile".into())]);
     assert_eq!(flags("./ci/run --all", "ci/run", false, &["exit"], &[]), [Flag::ChangesCheck("ci/run".into())]);
@@ -105,6 +129,7 @@ fn keep_going_leaves_a_session_alone_that_has_nothing_to_do_with_the_list() {
     let [mut asking, mut told, mut claiming] = [(); 3].map(|()| world.working());
     told.prompt("Now work through todo.md").unwrap();
     claiming.sh("ctxswitch task claim").ok();
-    let is_sent_on = [&mut asking, &mut told, &mut claiming].map(|session| context(&session.stop().unwrap()).contains("TODO.md"));
+    let is_sent_on =
+        [&mut asking, &mut told, &mut claiming].map(|session| context(&session.stop().unwrap()).contains("TODO.md"));
     assert_eq!(is_sent_on, [false, true, true]);
 }

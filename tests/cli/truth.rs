@@ -71,7 +71,10 @@ fn finished_needs_a_done_checkpoint_ticked_tasks_or_a_goal_that_is_met() {
         await_phase(&world, "finished");
 
         session.prompt("Explain it").unwrap();
-        world.transcribe(&session, [json!({"type": "user", "origin": {"kind": "human"}, "message": {"content": "Explain it"}})]);
+        world.transcribe(
+            &session,
+            [json!({"type": "user", "origin": {"kind": "human"}, "message": {"content": "Explain it"}})],
+        );
         session.work_at(30_000);
         session.say("It parses.");
         await_phase(&world, "replied");
@@ -101,7 +104,9 @@ fn a_dialog_that_raises_only_a_notification_needs_the_user() {
     for kind in ["permission_prompt", "agent_needs_input", "elicitation_dialog"] {
         let world = World::new("", "");
         let mut session = world.working();
-        session.fire("Notification", json!({"notification_type": kind, "message": "Auto mode needs your choice"})).unwrap();
+        session
+            .fire("Notification", json!({"notification_type": kind, "message": "Auto mode needs your choice"}))
+            .unwrap();
         let shown = await_phase(&world, "dialog");
         assert_eq!((&shown["needs_user"], &shown["question"]), (&json!(true), &json!("Auto mode needs your choice")));
         session.work_at(30_000);
@@ -114,7 +119,8 @@ fn a_workers_question_is_kept_with_its_task_set_aside_until_the_user_answers() {
     let world = World::new("", KEEP_GOING);
     list(&world, "- [ ] T1 Storage\n- [ ] T2 Parser\n- [ ] T3 Docs\n");
     let mut session = world.working();
-    let stop = |session: &mut Session, words: &str| session.fire("Stop", json!({"last_assistant_message": words})).unwrap();
+    let stop =
+        |session: &mut Session, words: &str| session.fire("Stop", json!({"last_assistant_message": words})).unwrap();
     assert_has(session.sh("ctxswitch task claim").out, "T1");
     assert_has(context(&stop(&mut session, "Tell me whether to use Postgres or SQLite.")), "no more work on them: T1");
     assert_has(session.sh("ctxswitch task claim").out, "T2");
@@ -169,7 +175,8 @@ fn the_agent_is_sent_on_after_an_empty_reply() {
 fn the_report_has_only_the_chains_own_commits_each_error_once_and_no_rewound_task() {
     let world = World::new("", "");
     let mut session = world.rig.start().unwrap();
-    let commit = |subject| format!("git -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -m '{subject}'");
+    let commit =
+        |subject| format!("git -c user.name=T -c user.email=t@example.invalid commit -q --allow-empty -m '{subject}'");
     session.sh(&format!("git init -q && {}", commit("First"))).ok();
     let row = |uuid: &str, parent: Option<&str>, kind: &str, content: Value| {
         let (origin, at) = (json!({"kind": "human"}), Time::now().to_string());
@@ -187,8 +194,14 @@ fn the_report_has_only_the_chains_own_commits_each_error_once_and_no_rewound_tas
     session.await_notice("No credit");
 
     let chain = world.cli(&["report", "--json"]).ok().json()["chains"][0].take();
-    assert_eq!((&chain["task"], chain["events"].to_string().matches("No credit").count()), (&json!("Port the parser"), 1));
-    assert!(matches!(&chain["commits"].as_array().unwrap()[..], [one] if one.as_str().unwrap().ends_with(" Ours")), "{chain}");
+    assert_eq!(
+        (&chain["task"], chain["events"].to_string().matches("No credit").count()),
+        (&json!("Port the parser"), 1)
+    );
+    assert!(
+        matches!(&chain["commits"].as_array().unwrap()[..], [one] if one.as_str().unwrap().ends_with(" Ours")),
+        "{chain}"
+    );
 }
 
 #[test]
@@ -196,7 +209,8 @@ fn at_the_quota_the_agent_saves_a_checkpoint_and_goes_on_when_the_window_ends() 
     let world = World::new("", "[budget]\nquota = \"80%\"");
     let mut session = world.working();
     let report = |session: &mut Session, used: u32| {
-        let window = json!({"used_percentage": used, "resets_at": (Time::now() + Duration::from_secs(4)).millis() / 1000});
+        let window =
+            json!({"used_percentage": used, "resets_at": (Time::now() + Duration::from_secs(4)).millis() / 1000});
         let input = json!({"session_id": session.id().unwrap(), "rate_limits": {"five_hour": window, "other": 1}});
         session.shell("ctxswitch statusline", &input.to_string()).unwrap();
     };

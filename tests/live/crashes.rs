@@ -214,7 +214,9 @@ fn a_session_comes_back_from_its_own_path_with_its_lost_settings_and_without_its
         live.submit(TASK);
         live.await_file("shell");
         let shell = std::fs::read_to_string(live.sandbox.project().join("shell")).unwrap().trim().parse().unwrap();
-        wait_for("the call to be saved", || std::fs::read_to_string(live.transcript()?).ok()?.contains(r#""type":"assistant""#).then_some(()));
+        wait_for("the call to be saved", || {
+            std::fs::read_to_string(live.transcript()?).ok()?.contains(r#""type":"assistant""#).then_some(())
+        });
         std::fs::remove_file(live.sandbox.root.join("tmp/given.json")).unwrap();
         signal("-KILL", pid_of(&live.registry()[0]));
         if config.is_empty() {

@@ -9,7 +9,10 @@ const IMPATIENT: &str = "[dialogs]\ndeny_after = \"3s\"";
 const DENIED: &str = "nobody was there to answer";
 
 fn start_agent() -> Move {
-    Move::Call("Agent", json!({"description": "A side job", "prompt": "Do the side job", "subagent_type": "general-purpose"}))
+    Move::Call(
+        "Agent",
+        json!({"description": "A side job", "prompt": "Do the side job", "subagent_type": "general-purpose"}),
+    )
 }
 
 fn asking(heard: &Conversation) -> Move {
@@ -38,13 +41,16 @@ fn an_answer_on_the_screen_comes_first_and_nothing_is_shown_as_denied() {
     live.await_session("the end", |session| session["phase"] == "replied" && session["denied"] == json!([]));
     let is_waiting = |entry: std::fs::DirEntry| entry.path().extension().is_some_and(|kind| kind == "dialog");
     let sockets = ctxswitch_store::Store::locate(Some(live.sandbox.state())).socket_dir();
-    crate::harness::wait_for("the hook to end", || (!std::fs::read_dir(&sockets).ok()?.flatten().any(is_waiting)).then_some(()));
+    crate::harness::wait_for("the hook to end", || {
+        (!std::fs::read_dir(&sockets).ok()?.flatten().any(is_waiting)).then_some(())
+    });
 }
 
 #[test]
 fn a_subagents_dialog_is_denied_too_and_so_is_one_that_raises_only_a_notification() {
     let in_auto_mode = Setup { program: "claude", ..Setup::new("native", IMPATIENT) };
-    for (setup, choice) in [(Setup::new("native", IMPATIENT), None), (in_auto_mode, Some("enter to stay in auto mode"))] {
+    for (setup, choice) in [(Setup::new("native", IMPATIENT), None), (in_auto_mode, Some("enter to stay in auto mode"))]
+    {
         let live = setup.start(|heard| match heard.told.contains(TASK) {
             true if heard.replies == 0 => start_agent(),
             true => Move::Say("I wait.".into()),

@@ -84,7 +84,9 @@ fn esc_during_a_slow_stop_hook_cancels_the_reset() {
         "until ls ~/.local/state/ctxswitch/requests/*/checkpoint.json; do sleep 0.02; done; sleep 0.1; touch slow; {UNTIL_GO}"
     );
     let settings = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}});
-    let live = Setup { version: "2.1.278", settings, ..Setup::new("tmux", "") }.ending_with_stop().start(|heard| heard.work(1));
+    let live = Setup { version: "2.1.278", settings, ..Setup::new("tmux", "") }
+        .ending_with_stop()
+        .start(|heard| heard.work(1));
     live.submit(TASK);
     live.await_file("slow");
     let requests = live.api.heard(<[_]>::len);

@@ -118,8 +118,10 @@ fn a_run_outlives_an_error_that_passes_and_ends_at_a_budget() {
 fn a_run_exits_at_its_budget_although_its_background_work_lives() {
     let shell = Move::Call("Bash", json!({"command": "sleep 600", "run_in_background": true}));
     for goes_on in [true, false] {
-        let (shell, setup) = (shell.clone(), Setup { tokens: |_| 50_000, ..Setup::new("auto", "[budget]\nusd = 0.015") });
-        let rig = Rig::new(setup, move |heard| if heard.replies == 0 { shell.clone() } else { heard.work_until(!goes_on) });
+        let (shell, setup) =
+            (shell.clone(), Setup { tokens: |_| 50_000, ..Setup::new("auto", "[budget]\nusd = 0.015") });
+        let rig =
+            Rig::new(setup, move |heard| if heard.replies == 0 { shell.clone() } else { heard.work_until(!goes_on) });
         let ran = rig.run(&[TASK]);
         assert!(ran.code == Some(1) && ran.err.contains("raise `budget.usd`"), "{ran:#?}");
         rig.await_no_process();
@@ -136,7 +138,10 @@ fn a_run_waits_for_the_quota_and_is_finished_once_it_has_succeeded() {
     });
     let script = format!("{}; exec \"$0\" run -- claude -p Count", crate::harness::LOGIN);
     let output = rig.sandbox.command("sh").args(["-c", &script]).arg(binary()).output().unwrap();
-    assert!(output.status.success() && rig.api.heard(|all| all.last().unwrap().told.contains("quota is over")), "{output:?}");
+    assert!(
+        output.status.success() && rig.api.heard(|all| all.last().unwrap().told.contains("quota is over")),
+        "{output:?}"
+    );
     assert_eq!(rig.sandbox.ctxswitch(&["status"])["ended"][0]["phase"], "finished");
 }
 

@@ -59,7 +59,8 @@ fn a_bad_key_gets_three_tries_and_the_user_gets_the_message() {
 #[test]
 fn the_work_goes_on_after_the_output_limit_and_after_an_empty_reply() {
     for (ending, line) in [(Move::BreakOff("max_tokens"), RETRY), (Move::Say(String::new()), "reply was empty")] {
-        let live = retrying("native").start(move |heard| if heard.told.contains(line) { Move::Say("All done.".into()) } else { ending.clone() });
+        let live = retrying("native")
+            .start(move |heard| if heard.told.contains(line) { Move::Say("All done.".into()) } else { ending.clone() });
         live.submit(TASK);
         live.see("All done.");
     }

@@ -10,7 +10,10 @@ use crate::harness::{Setup, binary, kill_all, pid_of, processes_in, signal, wait
 const HELD: &str = "for i in $(seq 1200); do [ -e ~/go ] && break; sleep 0.05; done";
 
 fn said(output: &std::process::Output) -> String {
-    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).split_whitespace().collect::<Vec<_>>().join(" ")
+    String::from_utf8_lossy(&[&output.stderr[..], &output.stdout].concat())
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -27,14 +30,19 @@ fn a_list_becomes_one_branch_that_passes_at_every_commit_and_the_checkout_is_unt
     let before = checkout();
     let done = crew.start(&["--wait"]);
     assert!(done.status.code() == Some(4) && said(&done).ends_with("git merge night"), "{}", said(&done));
-    assert!(said(&done).contains("will not see your uncommitted changes") && said(&done).contains("There is no budget"));
+    assert!(
+        said(&done).contains("will not see your uncommitted changes") && said(&done).contains("There is no budget")
+    );
     crew.await_end();
 
     let landed = crew.landed();
     assert!(landed.len() == 3 && landed[2].starts_with("T3: Later"), "{landed:?}");
     assert_eq!(crew.sh("git show night:third"), "secret\nT3");
-    assert_eq!(crew.sh("git ls-tree --name-only night | xargs"), ".gitignore CLAUDE.md TODO.md check.sh glue left right shared third");
-    assert_eq!(crew.sh("git show night:TODO.md"), list.replacen("[ ]", "[x]", 3).trim_end());
+    assert_eq!(
+        crew.sh("git ls-tree --name-only night | xargs"),
+        ".gitignore CLAUDE.md TODO.md check.sh glue left right shared third"
+    );
+    assert_eq!(crew.sh("git show night:TODO.md"), list.replacen("\n- [ ]", "\n- [x]", 3).trim_end());
     assert_eq!((checkout(), crew.sh("git worktree list | wc -l").trim()), (before, "1"));
 
     let (bad, blocked) = (crew.task("T4"), crew.task("t5"));
@@ -44,8 +52,14 @@ fn a_list_becomes_one_branch_that_passes_at_every_commit_and_the_checkout_is_unt
     assert!(crew.task("T3")["last_words"] == "Done with T3." && crew.task("T3")["cost_usd"].as_f64() > Some(0.0));
     crew.api.heard(|all| {
         let after_reset = all.iter().find(|one| one.resets() == 1).unwrap();
-        assert!(["verbatim", "Keep `ticks` and $HOME", "Do not push"].iter().all(|part| after_reset.told.contains(part)));
-        assert!(all.iter().all(|one| !one.told.contains("Not now") && !one.told.contains("Do this task from TODO.md:\n\n- [ ] T9")));
+        assert!(
+            ["verbatim", "Keep `ticks` and $HOME", "Do not push"].iter().all(|part| after_reset.told.contains(part))
+        );
+        assert!(
+            all.iter().all(
+                |one| !one.told.contains("Not now") && !one.told.contains("Do this task from TODO.md:\n\n- [ ] T9")
+            )
+        );
     });
     crew.run(&["report", "--html", "../page.html"]);
     assert!(crew.sh("cat ../page.html").contains("FAILED for T4"));
@@ -64,39 +78,53 @@ fn a_list_becomes_one_branch_that_passes_at_every_commit_and_the_checkout_is_unt
 
 #[test]
 fn without_tmux_the_workers_are_background_sessions_that_are_not_told_to_push() {
-    let crew = Crew::new("- [ ] T1 One {echo $CTXSWITCH_TASK >> shared}\n- [ ] T2 Two RESETS {echo $CTXSWITCH_TASK >> shared}\n");
+    let crew = Crew::new(
+        "- [ ] T1 One {echo $CTXSWITCH_TASK >> shared}\n- [ ] T2 Two RESETS {echo $CTXSWITCH_TASK >> shared}\n",
+    );
     let path = crew.sh("mkdir ../bin; for name in claude git sh bash sed rm sleep ps env; do ln -s $(command -v $name) ../bin; done; cd ../bin; pwd");
-    let arguments = ["start", "--into", "night", "--wait", "--", "--settings", r#"{"permissions": {"deny": ["WebFetch"]}}"#];
+    let arguments =
+        ["start", "--into", "night", "--wait", "--", "--settings", r#"{"permissions": {"deny": ["WebFetch"]}}"#];
     let done = crew.sandbox.command(binary()).env("PATH", path).args(arguments).output().unwrap();
     assert!(done.status.success() && said(&done).contains("There is no check"), "{}", said(&done));
     assert_eq!(crew.sh("git show night:shared | sort | xargs"), "T1 T2 first");
-    assert!(crew.api.heard(|all| all.iter().all(|one| !one.system.contains("push") && !one.tools.contains(&"WebFetch".into()))));
+    assert!(
+        crew.api
+            .heard(|all| all.iter().all(|one| !one.system.contains("push") && !one.tools.contains(&"WebFetch".into())))
+    );
     assert_eq!(crew.sandbox.ctxswitch(&["status"])["sessions"], json!([]));
 }
 
 #[test]
 fn nothing_is_spent_if_the_check_fails_at_the_start_or_a_worker_cannot_start() {
     let crew = Crew::new("- [ ] T1 One {touch one}\n");
-    let refused = |done: std::process::Output, why: &str| assert!(done.status.code() == Some(3) && said(&done).contains(why), "{}", said(&done));
+    let refused = |done: std::process::Output, why: &str| {
+        assert!(done.status.code() == Some(3) && said(&done).contains(why), "{}", said(&done))
+    };
     refused(crew.run(&["start", "--check", "echo red; false"]), "the check fails on the starting commit");
     refused(crew.start(&["--", "--no-such-option"]), "unknown option");
     refused(crew.start(&["--", "-p"]), "workers cannot be given");
     refused(crew.run(&["start", "--into", "main"]), "is checked out");
     crew.sh("mv ~/.claude/.claude.json ~/kept");
     refused(crew.start(&[]), "does not trust");
-    assert_eq!((crew.api.heard(<[_]>::len), crew.sh("git branch; git worktree list | wc -l | xargs")), (0, "* main\n1".into()));
+    assert_eq!(
+        (crew.api.heard(<[_]>::len), crew.sh("git branch; git worktree list | wc -l | xargs")),
+        (0, "* main\n1".into())
+    );
 }
 
 #[test]
 fn a_question_gives_up_its_place_and_the_user_edits_an_untracked_list_meanwhile() {
-    let list = format!("- [ ] T1 Storage ASKS {{touch storage}}\n- [ ] T2 Slow {{{HELD}; touch slow}}\n- [ ] T3 Struck {{touch struck}}\n");
+    let list = format!(
+        "- [ ] T1 Storage ASKS {{touch storage}}\n- [ ] T2 Slow {{{HELD}; touch slow}}\n- [ ] T3 Struck {{touch struck}}\n"
+    );
     let crew = Crew::new("");
     crew.sandbox.write("project/list.md", &list);
     assert!(crew.start(&["list.md", "--workers", "1"]).status.success());
     crew.await_task("T1", "needs_you");
     crew.await_task("T2", "working");
     assert_eq!(crew.run(&["status", "--check"]).status.code(), Some(4));
-    let edited = list.replace("[ ] T3", "[-] T3").replace("touch slow", "touch changed") + "- [ ] T4 Added {touch added}\n";
+    let edited =
+        list.replace("[ ] T3", "[-] T3").replace("touch slow", "touch changed") + "- [ ] T4 Added {touch added}\n";
     crew.sandbox.write("project/list.md", &edited);
     crew.await_task("T4", "ready");
     crew.sh("touch ~/go");
@@ -110,14 +138,18 @@ fn a_question_gives_up_its_place_and_the_user_edits_an_untracked_list_meanwhile(
 #[test]
 fn the_budget_holds_for_all_workers_even_while_nothing_drives_the_shift() {
     let setup = Setup { tokens: |_| 50_000, ..Crew::setup("") };
-    let crew = Crew::with(setup, "- [ ] T1 One\n- [ ] T2 Two\n- [ ] T3 Three\n", |heard| match heard.told.contains("cut short") {
-        true if heard.has_tool_results => Move::Say("Done.".into()),
-        true => bash("touch $CTXSWITCH_TASK"),
-        false => bash(&format!("{HELD}; sleep 0.1")),
+    let crew = Crew::with(setup, "- [ ] T1 One\n- [ ] T2 Two\n- [ ] T3 Three\n", |heard| {
+        match heard.told.contains("cut short") {
+            true if heard.has_tool_results => Move::Say("Done.".into()),
+            true => bash("touch $CTXSWITCH_TASK"),
+            false => bash(&format!("{HELD}; sleep 0.1")),
+        }
     });
     assert!(crew.start(&["--workers", "2", "--usd", "0.2"]).status.success());
     wait_for("both workers", || (crew.review()["cost_usd"].as_f64() > Some(0.015)).then_some(()));
-    let is_shifts = |pid: &_| ctxswitch_sys::os::started_with(*pid).is_some_and(|it| it.arguments.first().is_some_and(|word| word == "shift"));
+    let is_shifts = |pid: &_| {
+        ctxswitch_sys::os::started_with(*pid).is_some_and(|it| it.arguments.first().is_some_and(|word| word == "shift"))
+    };
     let drivers = Vec::from_iter(processes_in(&crew.sandbox.root.join("home")).into_iter().filter(is_shifts));
     ["-STOP", "-KILL"].iter().for_each(|name| drivers.iter().for_each(|pid| signal(name, *pid)));
     crew.sh("touch ~/go");
@@ -127,23 +159,33 @@ fn the_budget_holds_for_all_workers_even_while_nothing_drives_the_shift() {
     assert!(crew.api.heard(<[_]>::len) <= 24 && crew.review()["state"] == "died", "{}", crew.api.heard(<[_]>::len));
     assert!(crew.run(&["resume"]).status.success());
     crew.await_end();
-    assert_eq!((&crew.review()["why"], &crew.task("T1")["state"]), (&json!("its budget is used up"), &json!("unfinished")));
+    assert_eq!(
+        (&crew.review()["why"], &crew.task("T1")["state"]),
+        (&json!("its budget is used up"), &json!("unfinished"))
+    );
 
     assert!(crew.start(&["--workers", "2", "--time", "4s"]).status.success());
     crew.await_end();
-    assert_eq!((crew.review()["why"].as_str(), crew.task("T3")["state"].as_str()), (Some("its time is up"), Some("unfinished")));
+    assert_eq!(
+        (crew.review()["why"].as_str(), crew.task("T3")["state"].as_str()),
+        (Some("its time is up"), Some("unfinished"))
+    );
 }
 
 #[test]
 fn after_a_crash_and_a_power_cut_every_task_lands_once() {
-    let list = format!("- [ ] T1 One {{echo 1 > one}}\n- [ ] T2 Two (after T1) {{{HELD}; echo 2 > two}}\n- [ ] T3 Idle {{true}}\n");
+    let list = format!(
+        "- [ ] T1 One {{echo 1 > one}}\n- [ ] T2 Two (after T1) {{{HELD}; echo 2 > two}}\n- [ ] T3 Idle {{true}}\n"
+    );
     let crew = Crew::with(Crew::setup(""), &list, |heard| match heard.news.contains("cut short") {
         true => bash(&format!("{HELD}; echo 2 > two")),
         false => worker(heard),
     });
     assert!(crew.start(&[]).status.success());
     let at_work = |times| {
-        let has_saved = || crew.sh("cat ~/.claude/projects/*-T2-*/*.jsonl | grep -c '\"type\":\"assistant\".*two' || true").parse() == Ok(times);
+        let has_saved = || {
+            crew.sh("cat ~/.claude/projects/*-T2-*/*.jsonl | grep -c '\"tool_use\".*two' || true").parse() == Ok(times)
+        };
         wait_for("its call", || has_saved().then_some(()));
         wait_for("its process", || crew.sandbox.registry().into_iter().find(|entry| entry["name"] == "T2"))
     };

@@ -113,15 +113,24 @@ impl World {
             Intent::Clueless => !self.agent.has_unread_handoff,
             // No rule can follow an ending that no hook of ours has had its say in.
             Intent::Work if words.is_empty() => {
-                self.claude.fails_next_stop_hook || self.claude.subagent || self.hook_dies_in.is_some() || self.disk.is_full
-                    || self.claude.next_ruling.is_some() || self.seat().session.halted || self.seat().paused || !self.claude.queue.is_empty()
-                    || self.ledger.is_blind || self.claude.is_planning()
+                self.claude.fails_next_stop_hook
+                    || self.claude.subagent
+                    || self.hook_dies_in.is_some()
+                    || self.disk.is_full
+                    || self.claude.next_ruling.is_some()
+                    || self.seat().session.halted
+                    || self.seat().paused
+                    || !self.claude.queue.is_empty()
+                    || self.ledger.is_blind
+                    || self.claude.is_planning()
             }
             Intent::Work => true,
             _ => !has_work || self.agent.has_no_task,
         };
         // Claude Code overrides the ninth block in a row.
-        if !std::mem::take(&mut self.claude.fails_next_stop_hook) && self.stop_hook(words) && self.claude.blocks_in_a_row < 8
+        if !std::mem::take(&mut self.claude.fails_next_stop_hook)
+            && self.stop_hook(words)
+            && self.claude.blocks_in_a_row < 8
         {
             self.claude.blocks_in_a_row += 1;
             self.note_effort();

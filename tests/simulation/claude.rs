@@ -40,7 +40,11 @@ impl World {
 
     pub fn press_enter(&mut self, delay: i64) {
         let claude = &self.claude;
-        let is_ours = Self::is_our_text(&claude.input) && !claude.picker && !claude.has_dialog && !claude.replaced && !claude.has_limit_menu;
+        let is_ours = Self::is_our_text(&claude.input)
+            && !claude.picker
+            && !claude.has_dialog
+            && !claude.replaced
+            && !claude.has_limit_menu;
         let is_clear = claude.input == "/clear";
         self.require(is_ours, "Enter was pressed on something other than our text alone");
         self.note_send(is_clear);
@@ -61,7 +65,8 @@ impl World {
     pub fn note_send(&mut self, is_clear: bool) {
         self.check_user_wins();
         // The end of a quota's window is worth one line, which meets the limit again at worst.
-        let is_limited = self.claude.limit_ends_at.is_some_and(|at| self.now < at) && self.ledger.quota_ends_at.is_none();
+        let is_limited =
+            self.claude.limit_ends_at.is_some_and(|at| self.now < at) && self.ledger.quota_ends_at.is_none();
         let is_unbidden = is_limited && !self.ledger.user_ran_now && !self.ledger.is_blind;
         self.require(!is_unbidden, "usage limit: something was sent while Claude Code waits");
         if let Some(latest) = self.requests.last_mut().filter(|_| is_clear) {

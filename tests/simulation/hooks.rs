@@ -44,7 +44,8 @@ impl World {
     /// A hook that is killed has no reply.
     pub fn hook(&mut self, mut heard: Heard) -> Reply {
         let (fact, is_agents) = (&heard.report.fact, heard.report.worker.is_none());
-        let is_aside = matches!(fact, Fact::LimitWaitDropped | Fact::DialogAnnounced | Fact::Compacting | Fact::Ending(_));
+        let is_aside =
+            matches!(fact, Fact::LimitWaitDropped | Fact::DialogAnnounced | Fact::Compacting | Fact::Ending(_));
         let shows_turn = is_agents && !is_aside && !matches!(fact, Fact::Started(Start::Compact));
         if shows_turn && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
             (self.ledger.reported, self.ledger.has_cancelled_wait) = (false, false);
@@ -218,8 +219,10 @@ impl World {
         let workers = Vec::from_iter(self.claude.subagent.then(|| (TaskId("a".into()), "agent".into())));
         let intent = self.agent.intent;
         let is_hidden = self.breaks(if words.is_empty() { Guard::EmptyReply } else { Guard::Question });
-        let stop = StopRecord { last_reply: Some(if is_hidden { "ok" } else { words }.into()), ..StopRecord::default() };
-        let reply = self.hook(Heard { stop, ..heard(Fact::Stopped(Stop { workers: Some(workers), ..Stop::default() })) });
+        let stop =
+            StopRecord { last_reply: Some(if is_hidden { "ok" } else { words }.into()), ..StopRecord::default() };
+        let reply =
+            self.hook(Heard { stop, ..heard(Fact::Stopped(Stop { workers: Some(workers), ..Stop::default() })) });
         let is_sent_on = reply.to_model == [Message::NextTask];
         self.ledger.has_open_question |= words == QUESTION && is_sent_on && !self.disk.is_full;
         self.check_bounded_context();

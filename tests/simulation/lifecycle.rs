@@ -61,7 +61,8 @@ impl World {
         if is_ours {
             self.ledger.resets_in_vain += 1;
         } else {
-            (self.ledger.spent, self.ledger.chain_began, self.ledger.has_open_question) = (0, self.sessions_begun, false);
+            (self.ledger.spent, self.ledger.chain_began, self.ledger.has_open_question) =
+                (0, self.sessions_begun, false);
         }
         self.switch_to(session, agent, Start::Clear);
     }

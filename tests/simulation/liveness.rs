@@ -38,7 +38,10 @@ impl World {
         let is_halted = matches!(self.seat().watcher.run_state(), RunState::NeedsUser(Need::Braked(_)));
         let is_for_quota = self.ledger.quota_ends_at.is_some() && !self.is_over_quota();
         let has_halted = self.ledger.is_braked && !is_for_quota;
-        has_halted || self.is_over_budget() || self.is_over_quota() || (is_halted && self.seat().watcher.awaited_quota().is_none())
+        has_halted
+            || self.is_over_budget()
+            || self.is_over_quota()
+            || (is_halted && self.seat().watcher.awaited_quota().is_none())
     }
 
     /// Before each reply, which is when a session has waited longest.
@@ -63,7 +66,10 @@ impl World {
         self.require(is_shown, "status is true: it was cut short, and is not shown as dead");
         let is_asking = standing.needs_user && standing.question.is_some();
         let is_elsewhere = self.is_untraceable() || self.ledger.has_missed_start;
-        self.require(!self.ledger.has_open_question || is_asking || is_elsewhere, "status is true: its question is not shown");
+        self.require(
+            !self.ledger.has_open_question || is_asking || is_elsewhere,
+            "status is true: its question is not shown",
+        );
         let has_evidence = standing.phase != Phase::Finished || self.ledger.has_written_done;
         self.require(has_evidence, "status is true: it is shown as finished, with no evidence");
         if self.claude.exited {
@@ -181,7 +187,13 @@ impl World {
         );
         let is_halted = self.ledger.pressed_esc || (self.ledger.is_esc_in_doubt && self.seat().session.halted);
         let is_held = self.seat().paused || is_halted || self.claude.is_planning();
-        if is_held || self.has_clear_queued() || is_handing_over || !self.setup.rearm || self.is_over_budget() || self.is_over_quota() {
+        if is_held
+            || self.has_clear_queued()
+            || is_handing_over
+            || !self.setup.rearm
+            || self.is_over_budget()
+            || self.is_over_quota()
+        {
             self.ledger.asked_at = self.agent.tokens;
         }
         let unasked = self.agent.tokens.saturating_sub(self.ledger.asked_at.max(self.seat().limit(LIMIT.at).0));
@@ -214,7 +226,8 @@ impl World {
     pub fn check_budget(&mut self) {
         let is_resetting = self.requests.last().is_some_and(|latest| self.disk.is_held(latest.made.id.as_str()));
         let is_over = self.is_over_budget() || self.is_over_quota();
-        self.ledger.steps_over_budget = if is_over { self.ledger.steps_over_budget + u32::from(!is_resetting) } else { 0 };
+        self.ledger.steps_over_budget =
+            if is_over { self.ledger.steps_over_budget + u32::from(!is_resetting) } else { 0 };
         self.require(self.ledger.steps_over_budget <= MAX_STEPS_OVER_BUDGET, "brakes hold: the work goes on past it");
     }
 
@@ -234,7 +247,13 @@ impl World {
             && self.is_claimed();
         self.require(!is_for_ever, "no dead end: a request that nothing follows still claims the session");
 
-        if seat.paused || seat.session.halted || seat.session.is_planning() || self.is_braked() || self.ledger.is_braked || seat.watcher.quota_in_force().is_some() {
+        if seat.paused
+            || seat.session.halted
+            || seat.session.is_planning()
+            || self.is_braked()
+            || self.ledger.is_braked
+            || seat.watcher.quota_in_force().is_some()
+        {
             return;
         }
         let retry = RetryPolicy { enabled: true, first_wait: DEADLINE, give_up: DEADLINE };

@@ -12,7 +12,7 @@ use ctxswitch_rules::chain::{Chain, Labels, RequestEvent};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults, Status};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, Answer, Wait, CheckpointAt, Collected, Job, Logs, Need, Opening, Original, Registered, Seats, Settings, Waker,
+    self, Answer, CheckpointAt, Collected, Job, Logs, Need, Opening, Original, Registered, Seats, Settings, Wait, Waker,
 };
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::handoff::{Memory, MessageKind, UserMessage};
@@ -233,7 +233,8 @@ impl drive::World for Sim<'_> {
         let world = self.step();
         // Only the mod gives a cost. Elsewhere it comes from the transcripts.
         let cost_usd = world.metered_cost().filter(|_| world.setup.route == Route::Native);
-        let quota = Vec::from_iter(world.ledger.quota_ends_at.map(|ends_at| QuotaWindow { used: Percent(81.0), ends_at }));
+        let quota =
+            Vec::from_iter(world.ledger.quota_ends_at.map(|ends_at| QuotaWindow { used: Percent(81.0), ends_at }));
         Survey { cost_usd, quota, compacts_at: Some(Tokens(10_000_000)), ..Survey::default() }
     }
 
@@ -325,7 +326,8 @@ impl drive::World for Sim<'_> {
         let world = self.step();
         let left = world.claude.limit_ends_at.filter(|_| !world.breaks(Guard::UsageLimit)).map(|at| at - world.now);
         let is_awaited = left.is_some() && world.setup.at_limit != AtLimit::OpensMenu;
-        let [resets_in, reset_ago] = [1, -1].map(|sign| Duration::from_millis((left.unwrap_or(0) * sign).max(0) as u64));
+        let [resets_in, reset_ago] =
+            [1, -1].map(|sign| Duration::from_millis((left.unwrap_or(0) * sign).max(0) as u64));
         Some(UsageLimit { is_awaited, resets_in, reset_ago })
     }
 

@@ -41,7 +41,9 @@ impl World {
         if std::mem::take(&mut self.claude.has_limit_menu) || !is_seen || !self.has_record() || self.disk.is_full {
             return;
         }
-        let is_stopped = |world: &Self| matches!(world.seat().watcher.run_state(), RunState::NeedsUser(Need::Interrupted | Need::ApiError));
+        let is_stopped = |world: &Self| {
+            matches!(world.seat().watcher.run_state(), RunState::NeedsUser(Need::Interrupted | Need::ApiError))
+        };
         let was_stopped = is_stopped(self);
         self.command(Command::Feed(Input::Escaped));
         if !was_stopped && is_stopped(self) {
@@ -59,7 +61,11 @@ impl World {
         // Where the timer cannot know of it, the user comes by.
         let is_left = self.setup.denies && is_heard && !self.seat().paused;
         let answer = Happening::ToolEnds(self.claude.turn, tool);
-        if is_left { self.plan(30_000, answer) } else { self.soon(500, answer) }
+        if is_left {
+            self.plan(30_000, answer)
+        } else {
+            self.soon(500, answer)
+        }
         self.ledger.dialog_left_at = is_left.then_some(self.now);
     }
 

@@ -17,7 +17,8 @@ fn mishap(world: &mut World, kinds: u32) -> u32 {
     if world.by_mischance(world.setup.unreliable) { world.rng.u32(1..=kinds) } else { 0 }
 }
 
-const LIMIT_MENU: &str = "────\n What do you want to do?\n ❯ 1. Upgrade your plan\n   2. Stop and wait for limit to reset";
+const LIMIT_MENU: &str =
+    "────\n What do you want to do?\n ❯ 1. Upgrade your plan\n   2. Stop and wait for limit to reset";
 
 /// Reads a screen that is only the text of the box, or `?` for a dialog.
 fn read_plainly(text: &str, _: Option<Cursor>) -> screen::Screen {
@@ -170,7 +171,8 @@ impl Mod<'_, '_> {
         let (mishap, claude) = (mishap(&mut world, 3), &world.claude);
         let has_draft =
             !(claude.input.is_empty() || attempt.past_draft && claude.input_changed_at == self.draft_changed_at);
-        let is_busy = claude.busy || claude.picker || claude.has_limit_menu || (claude.subagent && !attempt.past_agents);
+        let is_busy =
+            claude.busy || claude.picker || claude.has_limit_menu || (claude.subagent && !attempt.past_agents);
         if mishap == 1 {
             self.lost_until = Some(world.now + attempt.budget.as_millis() as i64);
             return Delivery::Unknown("lost".into());

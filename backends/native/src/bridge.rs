@@ -60,7 +60,8 @@ pub fn serve(
             Ok(FromMod::Mode(mode)) => drop(modes.send(mode)),
             Ok(FromMod::Escaped) => {
                 let on_escape = on_escape.clone();
-                thread::Builder::new().spawn(move || on_escape().into_iter().try_for_each(|said| tell_mod(&ToMod::Say(said))))?;
+                thread::Builder::new()
+                    .spawn(move || on_escape().into_iter().try_for_each(|said| tell_mod(&ToMod::Say(said))))?;
             }
             Err(_) => {}
         }

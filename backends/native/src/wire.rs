@@ -121,7 +121,9 @@ pub struct RateLimit {
 impl Usage {
     /// A limit that never ends is no window.
     pub fn quota(&self) -> Vec<QuotaWindow> {
-        let window = |it: &RateLimit| Some(QuotaWindow { used: it.percent_used?, ends_at: Time::parse(it.resets_at.as_ref()?)? });
+        let window = |it: &RateLimit| {
+            Some(QuotaWindow { used: it.percent_used?, ends_at: Time::parse(it.resets_at.as_ref()?)? })
+        };
         self.rate_limits.iter().filter_map(window).collect()
     }
 }

@@ -66,7 +66,13 @@ fn send(pane: &Pane, edit: Edit<'_>, stamp: Option<&str>, budget: Duration) -> D
 }
 
 /// `flags` are those of the paste, and `note` is a command that follows it.
-fn send_bytes(pane: &Pane, bytes: &str, (flags, note): (&str, &str), stamp: Option<&str>, budget: Duration) -> Delivery {
+fn send_bytes(
+    pane: &Pane,
+    bytes: &str,
+    (flags, note): (&str, &str),
+    stamp: Option<&str>,
+    budget: Duration,
+) -> Delivery {
     let id = match target(pane) {
         Ok(id) => id,
         Err(error) => return Delivery::Refused(error.to_string()),

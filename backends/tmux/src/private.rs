@@ -12,7 +12,8 @@ use crate::launcher::{unexpanded, word};
 
 const BUDGET: Duration = Duration::from_secs(20);
 /// A pane stays when its program has ended, since it may show why.
-const SET_UP: &str = "-f /dev/null start-server ; set -g exit-empty off ; set -g remain-on-exit on ; set -g status-right";
+const SET_UP: &str =
+    "-f /dev/null start-server ; set -g exit-empty off ; set -g remain-on-exit on ; set -g status-right";
 
 pub struct PrivateServer(String);
 
@@ -24,9 +25,15 @@ impl PrivateServer {
     /// It takes the place of any session of that name.
     pub fn open(&self, name: &str, tab: &Tab) -> Result<Opened, BackendError> {
         self.close(name);
-        let (dir, command) = (unexpanded(&tab.dir.to_string_lossy()), Vec::from_iter(tab.command.iter().map(|it| word(it))));
-        let new = ["Ctrl-b d leaves it running", ";", "new-session", "-d", "-x", "120", "-y", "40", "-P", "-F", "#{pane_id}"];
-        let arguments = SET_UP.split(' ').chain(new).chain(["-s", name, "-c", &dir, "--"]).chain(command.iter().map(String::as_str));
+        let (dir, command) =
+            (unexpanded(&tab.dir.to_string_lossy()), Vec::from_iter(tab.command.iter().map(|it| word(it))));
+        let new =
+            ["Ctrl-b d leaves it running", ";", "new-session", "-d", "-x", "120", "-y", "40", "-P", "-F", "#{pane_id}"];
+        let arguments = SET_UP
+            .split(' ')
+            .chain(new)
+            .chain(["-s", name, "-c", &dir, "--"])
+            .chain(command.iter().map(String::as_str));
         let id = run(&self.0, &Vec::from_iter(arguments), "", BUDGET)?.trim().to_owned();
         let attach = text::shell_line(["tmux", "-S", &self.0, "attach", "-t", &id]);
         let mut opened = Opened::pane(Pane { socket: self.0.clone(), id });

@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 pub fn unattended(users: Option<&str>, usual: Option<Mode>, variables: &[(&str, String)]) -> Result<String, String> {
     let parsed = serde_json::from_str::<Map<String, Value>>(users.unwrap_or("{}").trim_start_matches(BOM));
     let mut all = parsed.map_err(|error| format!("--settings cannot be read: {error}"))?;
-    let mode = usual.as_ref().filter(|mode| mode.width() <= 1).map(|mode| ("permissions", "defaultMode", mode.0.as_str()));
+    let mode =
+        usual.as_ref().filter(|mode| mode.width() <= 1).map(|mode| ("permissions", "defaultMode", mode.0.as_str()));
     let added = variables.iter().map(|(name, value)| ("env", *name, value.as_str())).chain(mode);
     for (name, key, value) in added.chain([("worktree", "bgIsolation", "none")]) {
         let table = all.entry(name).or_insert_with(|| Map::new().into()).as_object_mut();

@@ -144,7 +144,9 @@ impl Totals {
         let part = |names: &[&str]| result.0.clone().into_iter().filter(|(name, _)| names.contains(&&**name)).collect();
         let mut turn: Map<String, Value> = part(&PER_TURN);
         // At a tool boundary, Claude Code has already counted the reply that it did not ask for.
-        if let Some(count) = result.field("num_turns").as_u64().filter(|_| *result.field("terminal_reason") == "hook_stopped") {
+        if let Some(count) =
+            result.field("num_turns").as_u64().filter(|_| *result.field("terminal_reason") == "hook_stopped")
+        {
             turn.insert("num_turns".into(), count.saturating_sub(1).into());
         }
         add(&mut self.turns, turn);

@@ -1,8 +1,8 @@
 //! The rows that we act on, and those that we send.
 
 use ctxswitch_rules::budget::{Percent, QuotaWindow};
-use ctxswitch_rules::{Pid, Time};
 use ctxswitch_rules::limit::Tokens;
+use ctxswitch_rules::{Pid, Time};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -69,7 +69,10 @@ struct RateLimit {
 impl RateLimit {
     fn windows(&self) -> Vec<QuotaWindow> {
         let window = |it: &Self| {
-            Some(QuotaWindow { used: Percent(it.utilization? * 100.0), ends_at: Time::from_millis((it.resets_at? * 1e3) as i64) })
+            Some(QuotaWindow {
+                used: Percent(it.utilization? * 100.0),
+                ends_at: Time::from_millis((it.resets_at? * 1e3) as i64),
+            })
         };
         self.unified_windows.values().chain([self]).filter_map(window).collect()
     }

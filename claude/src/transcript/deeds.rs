@@ -25,7 +25,8 @@ pub fn deeds(transcript: &Path, own_folder: &Path) -> HashSet<Sha256> {
     let (mut all, own) = (HashSet::new(), serde_json::Value::from(own_folder.to_string_lossy()).to_string());
     each_row(transcript, &["\"tool_use\""], |row| {
         let calls = row.blocks().into_iter().filter(|block| block.kind == "tool_use");
-        let calls = calls.map(|block| ToolCall { tool_name: block.name, tool_input: block.input, ..ToolCall::default() });
+        let calls =
+            calls.map(|block| ToolCall { tool_name: block.name, tool_input: block.input, ..ToolCall::default() });
         let deeds = calls.filter_map(|call| call.deed()).filter(|deed| !deed.contains(own.trim_matches('"')));
         all.extend(deeds.map(Sha256::of));
     });

@@ -36,11 +36,14 @@ pub fn spending(session: &Session) -> Spending {
         *offset = lines::forwards(path, *offset, |line, end| {
             let Some(row) = Row::parse_any(line, &["\"assistant\""]).filter(Row::is_from_model) else { return true };
             let Some(usage) = &row.message.usage else { return true };
-            let usd = row.message.model.and_then(|model| usage.usd(model)).unwrap_or_else(|| FALLBACK.usd(&usage.billed()));
+            let usd =
+                row.message.model.and_then(|model| usage.usd(model)).unwrap_or_else(|| FALLBACK.usd(&usage.billed()));
             let (id, at) = (row.message.id.unwrap_or_default(), row.at().unwrap_or_default());
             let counted = match last {
                 Some((known, counted, _)) if known == id && !id.is_empty() => *counted,
-                Some((.., latest)) if at < *latest && has_come_before(path, id, end - line.len() as u64) => return true,
+                Some((.., latest)) if at < *latest && has_come_before(path, id, end - line.len() as u64) => {
+                    return true;
+                }
                 _ => 0.0,
             };
             spending.usd += (usd - counted).max(0.0);

@@ -161,7 +161,10 @@ pub fn usage_limit(path: &Path, now: Time) -> Option<UsageLimit> {
         is_awaited |=
             row.kind == Kind::System && row::text_of(row.content).is_some_and(|text| text.contains(CONTINUES));
         let resets_at = row.quota_limits.as_ref().and_then(|quota| quota.resets_at);
-        let at = resets_at.map(|seconds| Time::from_millis((seconds * 1000.0) as i64)).or(row.at().map(|at| at.min(now))).unwrap_or(now);
+        let at = resets_at
+            .map(|seconds| Time::from_millis((seconds * 1000.0) as i64))
+            .or(row.at().map(|at| at.min(now)))
+            .unwrap_or(now);
         let limit = UsageLimit { is_awaited, resets_in: at.since(now), reset_ago: now.since(at) };
         (row.kind == Kind::Assistant).then(|| (!row.is_from_model()).then_some(limit))
     };

@@ -24,7 +24,11 @@ pub fn named(store: &Store, project: &Path, name: &str) -> Option<Arc<Shift>> {
         let branch = &shift.terms.branch.0;
         name == "shift" || branch == name || branch.strip_prefix("ctxswitch/") == Some(name)
     };
-    let own = of_project(store, project).unwrap_or_default().into_iter().filter(is_named).min_by_key(|shift| !shift.is_open());
+    let own = of_project(store, project)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(is_named)
+        .min_by_key(|shift| !shift.is_open());
     own.or_else(|| store.shifts().ok()?.into_iter().find(|shift| is_named(shift) && name != "shift"))
 }
 
@@ -36,13 +40,20 @@ pub fn task(store: &Store, project: &Path, name: &str) -> Result<(Arc<Shift>, Ta
         let has_id = |task: &TaskReport| task.standing.id.0.to_lowercase() == lower;
         let starts_so = |text: &str| !lower.is_empty() && text.to_lowercase().starts_with(&lower);
         // `T1` does not mean `T12`.
-        let is_near = |task: &TaskReport| (lower.starts_with("t-") && starts_so(&task.standing.id.0)) || starts_so(&task.standing.title);
+        let is_near = |task: &TaskReport| {
+            (lower.starts_with("t-") && starts_so(&task.standing.id.0)) || starts_so(&task.standing.title)
+        };
         let is_exact = tasks.iter().any(has_id);
         tasks.retain(|task| if is_exact { has_id(task) } else { is_near(task) });
         match (tasks.pop(), tasks.is_empty()) {
             (None, _) => {}
             (Some(task), true) => return Ok((shift, task)),
-            (Some(_), false) => return Err(Error::refused(format!("several tasks begin with {name:?}"), "Give an id from `ctxswitch review`.")),
+            (Some(_), false) => {
+                return Err(Error::refused(
+                    format!("several tasks begin with {name:?}"),
+                    "Give an id from `ctxswitch review`.",
+                ));
+            }
         }
     }
     Err(Error::refused(format!("the shift has no task {name:?}"), "`ctxswitch review` lists the tasks."))

@@ -36,7 +36,8 @@ impl Review {
         let by_branch = self.task.as_ref().and_then(|name| find::named(store, &project, name));
         match self.task.filter(|_| by_branch.is_none()) {
             None => {
-                let shift = by_branch.map_or_else(|| find::of_project(store, &project).map(|mut all| all.remove(0)), Ok)?;
+                let shift =
+                    by_branch.map_or_else(|| find::of_project(store, &project).map(|mut all| all.remove(0)), Ok)?;
                 globals.done(&ShiftReport::full(store, &shift), render_review)
             }
             Some(name) => {
@@ -75,7 +76,12 @@ fn render_task(task: &TaskReport, room_for_words: usize) -> String {
 
 /// A few lines, for `status`.
 pub fn summary(shift: &ShiftReport) -> String {
-    let heading = format!("{} {}: {}", paint(BOLD.underline(), "SHIFT"), paint(BOLD, text::sanitize_line(&shift.branch.0)), shift.state);
+    let heading = format!(
+        "{} {}: {}",
+        paint(BOLD.underline(), "SHIFT"),
+        paint(BOLD, text::sanitize_line(&shift.branch.0)),
+        shift.state
+    );
     let mut text = format!("{heading}\n{}", wrapped("  ", &shift.headline()));
     let mut at_hand = Vec::from_iter(shift.tasks.iter().filter(|task| task.standing.state < TaskState::Landed));
     at_hand.sort_by_key(|task| task.standing.state);
@@ -86,23 +92,42 @@ pub fn summary(shift: &ShiftReport) -> String {
 }
 
 pub fn render_review(shift: &ShiftReport) -> String {
-    let mut text = format!("{}: {}\n{}\n", paint(BOLD, text::sanitize_line(&shift.branch.0)), shift.state, wrapped("", &shift.headline()));
+    let mut text = format!(
+        "{}: {}\n{}\n",
+        paint(BOLD, text::sanitize_line(&shift.branch.0)),
+        shift.state,
+        wrapped("", &shift.headline())
+    );
     let mut tasks = Vec::from_iter(&shift.tasks);
     tasks.sort_by_key(|task| task.standing.state);
     text.extend(tasks.into_iter().map(|task| render_task(task, 190)));
     text += "\n`ctxswitch review TASK` shows one in full, and `ctxswitch undo TASK` takes one out.\n";
     text.extend(shift.advice().map(|advice| wrapped("", &text::sanitize_line(&advice))));
-    text + &shift.merge_command.as_ref().map_or("Nothing has landed.".into(), |command| format!("To merge it:\n  {command}"))
+    text + &shift
+        .merge_command
+        .as_ref()
+        .map_or("Nothing has landed.".into(), |command| format!("To merge it:\n  {command}"))
 }
 
 fn render_in_full(InFull { task, detail }: &InFull) -> String {
     let mut text = render_task(task, 1200);
-    let mut section = |heading: &str, body: String| text.extend((!body.is_empty()).then(|| format!("\n{}\n{body}", paint(BOLD, heading))));
+    let mut section = |heading: &str, body: String| {
+        text.extend((!body.is_empty()).then(|| format!("\n{}\n{body}", paint(BOLD, heading))))
+    };
     section("Its worktree", detail.worktree.iter().map(|dir| format!("  {}\n", output::path(dir))).collect());
-    section("What comes after it", Some(TaskKey::list(&detail.dependents)).filter(|ids| !ids.is_empty()).map(|ids| wrapped("  ", &ids)).unwrap_or_default());
+    section(
+        "What comes after it",
+        Some(TaskKey::list(&detail.dependents))
+            .filter(|ids| !ids.is_empty())
+            .map(|ids| wrapped("  ", &ids))
+            .unwrap_or_default(),
+    );
     section("Decisions", detail.decisions.iter().map(|decision| wrapped("  - ", decision)).collect());
     for (number, setback) in (1..).zip(&detail.setbacks) {
-        section(&text::sanitize_line(&format!("Try {number}: {}", setback.what)), text::prefixed("  ", &setback.output));
+        section(
+            &text::sanitize_line(&format!("Try {number}: {}", setback.what)),
+            text::prefixed("  ", &setback.output),
+        );
     }
     let coloured = |line: &str| {
         let style = [('+', GOOD), ('-', BAD)].iter().find(|(mark, _)| line.starts_with(*mark)).map(|(_, style)| *style);

@@ -83,24 +83,36 @@ impl Start {
         let Self { file: list, workers, into, check, usd, time, wait, dry_run, options } = self;
         let (here, workers) = (ctxswitch_sys::file::canonicalize(".")?, workers.map(|count| count.get().into()));
         let (context, output) = (globals.context_for(&here).checked()?, globals.output);
-        (!dry_run).then(|| refuse_agents(&context.store, "start", "give other agents permissions that it lacks")).transpose()?;
+        (!dry_run)
+            .then(|| refuse_agents(&context.store, "start", "give other agents permissions that it lacks"))
+            .transpose()?;
         context.config.notices().iter().for_each(output::warn);
         let order = Order { here, list, workers, into: into.map(Branch), check, usd, time, options };
         let prepared = shift::prepare(&context, &order)?;
         let Prepared { shift, warnings, .. } = &prepared;
         let (branch, list, workers) = (&shift.terms.branch, &shift.terms.list, shift.terms.workers);
-        let intent = Intent { dry_run, branch, list, workers, order: prepared.rounds(), tasks: prepared.standing(), warnings };
+        let intent =
+            Intent { dry_run, branch, list, workers, order: prepared.rounds(), tasks: prepared.standing(), warnings };
         if intent.order.is_empty() {
-            globals.output.print(&intent, |_| format!("No task of {} can be begun.\n{}", output::path(list), intent.not_begun()));
+            globals
+                .output
+                .print(&intent, |_| format!("No task of {} can be begun.\n{}", output::path(list), intent.not_begun()));
             let is_stuck = intent.tasks.iter().any(|task| task.state == TaskState::Waiting);
             return Ok(if wait && is_stuck { Exit::Unsuccessful } else { Exit::Success });
         }
         warnings.iter().for_each(output::warn);
         if dry_run {
-            return globals.done(&intent, |_| describe(&intent, &prepared, &order) + &intent.in_order() + &intent.not_begun());
+            return globals
+                .done(&intent, |_| describe(&intent, &prepared, &order) + &intent.in_order() + &intent.not_begun());
         }
         output.announce(describe(&intent, &prepared, &order).trim_end());
-        shift::start(&context, &order, &prepared, |step| output.announce(&text::sanitize_line(step)), |what| output::warn(what))?;
+        shift::start(
+            &context,
+            &order,
+            &prepared,
+            |step| output.announce(&text::sanitize_line(step)),
+            |what| output::warn(what),
+        )?;
         if wait {
             return follow(&context.store, &shift.id, output);
         }
@@ -121,7 +133,9 @@ fn describe(intent: &Intent<'_>, prepared: &Prepared, order: &Order) -> String {
 
 impl Intent<'_> {
     fn line(&self, task: &TaskStanding) -> String {
-        let why = task.why.as_ref().map(|why| format!("  ({})", cell(why.trim_start_matches("it comes ").trim_start_matches("it is "), 60).trim_end()));
+        let why = task.why.as_ref().map(|why| {
+            format!("  ({})", cell(why.trim_start_matches("it comes ").trim_start_matches("it is "), 60).trim_end())
+        });
         format!("  {:<9} {}{}\n", task.id, cell(&task.title, 66).trim_end(), why.unwrap_or_default())
     }
 
@@ -136,10 +150,16 @@ impl Intent<'_> {
 
     fn not_begun(&self) -> String {
         let ordered = std::collections::HashSet::<_>::from_iter(self.order.iter().flatten().copied());
-        let groups = [("Landed already", TaskState::Landed), ("Left out", TaskState::LeftOut), ("Waiting for what is left out", TaskState::Waiting)];
+        let groups = [
+            ("Landed already", TaskState::Landed),
+            ("Left out", TaskState::LeftOut),
+            ("Waiting for what is left out", TaskState::Waiting),
+        ];
         let group = |(heading, state)| {
             let tasks = self.tasks.iter().filter(|task| task.state == state && !ordered.contains(&task.id));
-            Some(String::from_iter(tasks.map(|task| self.line(task)))).filter(|lines| !lines.is_empty()).map(|lines| format!("\n{}\n{lines}", paint(BOLD, heading)))
+            Some(String::from_iter(tasks.map(|task| self.line(task))))
+                .filter(|lines| !lines.is_empty())
+                .map(|lines| format!("\n{}\n{lines}", paint(BOLD, heading)))
         };
         groups.into_iter().filter_map(group).collect()
     }
@@ -152,10 +172,12 @@ fn follow(store: &Store, id: &ShiftId, output: Output) -> Result<Exit> {
         let report = ShiftReport::brief(store, &shift);
         let begun = report.tasks.iter().map(|task| &task.standing).filter(|task| task.state <= TaskState::Unfinished);
         for task in begun.filter(|task| shown.insert(task.id.clone(), task.state) != Some(task.state)) {
-            let (time, what) = (output::clock(ctxswitch_rules::Time::now(), "%T"), task.why.as_ref().unwrap_or(&task.title));
+            let (time, what) =
+                (output::clock(ctxswitch_rules::Time::now(), "%T"), task.why.as_ref().unwrap_or(&task.title));
             output.announce(format!("{time} {:<9} {:<10} {}", task.id, task.state, cell(what, 50)).trim_end());
         }
-        looks_at_rest = if matches!(report.state, ShiftState::Waiting | ShiftState::Died) { looks_at_rest + 1 } else { 0 };
+        looks_at_rest =
+            if matches!(report.state, ShiftState::Waiting | ShiftState::Died) { looks_at_rest + 1 } else { 0 };
         if looks_at_rest >= LOOKS_AT_REST || (shift.ended_at.is_some() && !store.is_driven(id)) {
             let report = ShiftReport::full(store, &shift);
             output.print(&report, |report| format!("\n{}", render_review(report)));

@@ -27,10 +27,21 @@ impl Undo {
         let id = &task.standing.id;
         let dependents = shift::detail(store, &shift, id).dependents;
         let (landed, open): (Vec<_>, Vec<_>) = dependents.iter().partition(|other| shift.has_landed(other));
-        let named = |ids: &[&TaskKey], what: &str| (!ids.is_empty()).then(|| format!(" {what}: {}.", TaskKey::list(ids.iter().copied())));
-        let others = String::from_iter([named(&landed, "These depend on it, and have landed"), named(&open, "These wait for it")].into_iter().flatten());
-        shift::undo(store, &shift, id).map_err(|error| Error::refused(error.to_string(), format!("{}{others}", error.next_step()).trim()))?;
-        let said = format!("{id} is out of {}, and open again: the next `ctxswitch start` does it anew.{others}", shift.terms.branch);
-        globals.done(&json!({"task": id, "branch": shift.terms.branch, "dependents": dependents}), |_| wrapped("", &said))
+        let named = |ids: &[&TaskKey], what: &str| {
+            (!ids.is_empty()).then(|| format!(" {what}: {}.", TaskKey::list(ids.iter().copied())))
+        };
+        let others = String::from_iter(
+            [named(&landed, "These depend on it, and have landed"), named(&open, "These wait for it")]
+                .into_iter()
+                .flatten(),
+        );
+        shift::undo(store, &shift, id)
+            .map_err(|error| Error::refused(error.to_string(), format!("{}{others}", error.next_step()).trim()))?;
+        let said = format!(
+            "{id} is out of {}, and open again: the next `ctxswitch start` does it anew.{others}",
+            shift.terms.branch
+        );
+        globals
+            .done(&json!({"task": id, "branch": shift.terms.branch, "dependents": dependents}), |_| wrapped("", &said))
     }
 }

@@ -60,7 +60,11 @@ impl Status {
             let overview = look()?;
             globals.output.print(&overview, table::render);
             // A script or an agent does not look for the user.
-            if !((overview.ended.is_empty() && overview.shifts.is_empty()) || globals.output.json || self.check || process::named_pid().is_some()) {
+            if !((overview.ended.is_empty() && overview.shifts.is_empty())
+                || globals.output.json
+                || self.check
+                || process::named_pid().is_some())
+            {
                 let _ = store.note_look(now);
             }
             return Ok(if self.check && overview.needs_user { Exit::Unsuccessful } else { Exit::Success });

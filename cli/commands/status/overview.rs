@@ -120,7 +120,9 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let open = HashSet::<_>::from_iter(seats.iter().map(|seat| seat.session.chain.clone()));
     let live = HashSet::<_>::from_iter(seats.iter().filter(is_at_work).map(|seat| seat.session.chain.clone()));
     let is_news = |chain: &Chain| chain.began_at.is_some() && chain.active_at() > Some(last_look);
-    chains.retain(|chain| open.contains(&chain.id) || is_news(chain) || chain.awaits_answer() || drive::cut_short(store, chain).is_some());
+    chains.retain(|chain| {
+        open.contains(&chain.id) || is_news(chain) || chain.awaits_answer() || drive::cut_short(store, chain).is_some()
+    });
     // A shift shows its workers that have ended, and starts those again that have died.
     let is_workers = |chain: &Chain| store.desk_at(&chain.launched.place.project).is_some();
     chains.retain(|chain| !is_workers(chain) || open.contains(&chain.id) || chain.awaits_answer());
@@ -142,7 +144,11 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
             interrupted.push(CutShort::new(chain, cut, standing().0));
         } else if !live.contains(&chain.id) && (!open.contains(&chain.id) || chain.left_at.is_some()) {
             let (summary, standing) = standing();
-            let remedy = format!("Answer in `claude --resume {}`, or run `{} --dismiss`.", chain.current, chain.resume_command());
+            let remedy = format!(
+                "Answer in `claude --resume {}`, or run `{} --dismiss`.",
+                chain.current,
+                chain.resume_command()
+            );
             let attention = standing.needs_user.then(|| Attention::new("its process has ended", remedy));
             ended.push(Ended { summary, resets: chain.resets(), needs_user: standing.needs_user, attention });
         }

@@ -100,7 +100,9 @@ impl<'a> Row<'a> {
         };
         text.extend(summary.denied.iter().map(|call| paint(WARN, line(format!("denied, as nobody answered: {call}")))));
         text.extend(self.attention.iter().map(alert));
-        text.extend(summary.goes_on_at.map(|at| line(format!("It goes on at {}.", ctxswitch_sys::clock::upcoming(at)))));
+        text.extend(
+            summary.goes_on_at.map(|at| line(format!("It goes on at {}.", ctxswitch_sys::clock::upcoming(at)))),
+        );
         text
     }
 }
@@ -122,7 +124,9 @@ pub fn render(overview: &Overview) -> String {
         overview.sessions.iter().filter(move |session| wanted(session)).map(Row::live)
     };
     fn is_over(session: &LiveSession) -> bool {
-        !session.needs_user && session.summary.shift_task.is_none() && matches!(session.summary.phase, Phase::Finished | Phase::Replied | Phase::Stopped)
+        !session.needs_user
+            && session.summary.shift_task.is_none()
+            && matches!(session.summary.phase, Phase::Finished | Phase::Replied | Phase::Stopped)
     }
     let ended = |asks| overview.ended.iter().filter(move |ended| ended.needs_user == asks).map(Row::ended);
     let groups: [(&str, Vec<Row<'_>>); 3] = [
@@ -135,7 +139,10 @@ pub fn render(overview: &Overview) -> String {
         ),
         ("ENDED", live(is_over).chain(ended(false)).collect()),
         // A shift lists its own workers.
-        ("RUNNING", live(|session| !session.needs_user && !is_over(session) && session.summary.shift_task.is_none()).collect()),
+        (
+            "RUNNING",
+            live(|session| !session.needs_user && !is_over(session) && session.summary.shift_task.is_none()).collect(),
+        ),
     ];
     for (index, (title, rows)) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()).enumerate() {
         let heading = if index == 0 { format!("{title:<25}{COLUMNS}") } else { format!("\n{title}") };

@@ -55,10 +55,13 @@ pub struct Live {
 impl Live {
     pub(super) fn has_dialog(&self) -> bool {
         let Seat { dialogs, watcher, .. } = &self.seat;
-        let is_limit_menu = self.seat.may_show_limit_menu() && (watcher.waits_only_for_api() || watcher.awaited_quota().is_some());
+        let is_limit_menu =
+            self.seat.may_show_limit_menu() && (watcher.waits_only_for_api() || watcher.awaited_quota().is_some());
         // Claude Code makes offers of its own between turns. They say nothing of a worker's task.
         let is_offer = self.is_worker && dialogs.is_empty() && self.seat.session.turn != Turn::Running;
-        self.activity.map_or(!dialogs.is_empty(), |activity| activity == Activity::Waiting) && !is_limit_menu && !is_offer
+        self.activity.map_or(!dialogs.is_empty(), |activity| activity == Activity::Waiting)
+            && !is_limit_menu
+            && !is_offer
     }
 
     pub fn state(&self) -> State {

@@ -15,13 +15,13 @@ mod session;
 mod standing;
 
 pub use event::{Entry, Event, Happening};
+pub use live::{Live, State};
 pub use phase::Phase;
 pub use process::{BootId, CutShort, Labels, Launched, Revival};
 pub use question::{KeptQuestion, question_in, request_in};
 pub use record::Chain;
 pub use request::{Ack, Finding, Recovery, RequestEvent, RequestRecord, WorkMark};
 pub use session::{ChainSession, Parentage, Said, SaidKind, SessionEvent, Usage};
-pub use live::{Live, State};
 pub use standing::Standing;
 
 pub use crate::place::ChainId;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::question::{question_in, request_in};
 use super::live::Live;
+use super::question::{question_in, request_in};
 use crate::Turn;
 use crate::watcher::{Errand, Need, ResetState, RunState};
 

@@ -59,9 +59,9 @@ impl Chain {
             None => self.phase,
         };
         let question = match phase {
-            Phase::Dialog => {
-                session.filter(|_| live.is_some_and(|live| !live.seat.dialogs.is_empty())).and_then(|it| it.dialog.clone())
-            }
+            Phase::Dialog => session
+                .filter(|_| live.is_some_and(|live| !live.seat.dialogs.is_empty()))
+                .and_then(|it| it.dialog.clone()),
             Phase::Question => last_words.as_deref().map(|words| question_in(words).unwrap_or(words).into()),
             _ => None,
         };
@@ -70,7 +70,8 @@ impl Chain {
             String::from_iter(tasks.chain([kept.text.clone().unwrap_or("the agent had a question.".into())]))
         });
         let question = question.iter().cloned().chain(kept).reduce(|all, next| format!("{all}\n{next}"));
-        let denied = |happening: &Happening| if let Happening::Denied { call } = happening { Some(call.clone()) } else { None };
+        let denied =
+            |happening: &Happening| if let Happening::Denied { call } = happening { Some(call.clone()) } else { None };
         let denied = Vec::from_iter(self.since_prompt().filter_map(denied)).into_iter().rev().collect();
         let is_settled = |attention: &Attention| phase == Phase::Replied && attention.concern == Concern::Answer;
         let attention = live.and_then(Live::attention).filter(|attention| !is_settled(attention));

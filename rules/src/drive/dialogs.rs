@@ -28,7 +28,9 @@ impl<W: World> Driver<'_, W> {
     pub(super) fn attend_to_dialogs(&mut self, activity: Option<Activity>) -> Result<Option<Uptime>> {
         let (now, is_waiting) = (self.world.uptime(), activity.is_none_or(|activity| activity == Activity::Waiting));
         (!is_waiting).then(|| self.seat.dialogs.note_none_shown(now));
-        let may_deny = !self.seat.paused && !self.seat.may_show_limit_menu() && self.seat.dialogs.denied_in_a_row < MAX_DENIED_IN_A_ROW;
+        let may_deny = !self.seat.paused
+            && !self.seat.may_show_limit_menu()
+            && self.seat.dialogs.denied_in_a_row < MAX_DENIED_IN_A_ROW;
         let patience = self.settings.deny_after.filter(|_| may_deny);
         let Some((dialog, patience)) = self.seat.dialogs.shown().cloned().zip(patience) else { return Ok(None) };
         if now < dialog.opened + patience || !is_waiting {

@@ -307,7 +307,6 @@ impl<W: World> Driver<'_, W> {
         self.feed(Input::Stop { continues_block })
     }
 
-
     /// Brings the size of the context, and what it is compared with, up to date.
     fn measure(&mut self, occasion: Occasion) -> Result<()> {
         let (world, limit, budget) = (self.world, self.settings.limit, self.settings.budget);
@@ -330,7 +329,9 @@ impl<W: World> Driver<'_, W> {
         let is_cost_unknown = session.cost_usd.is_none_or(|usd| usd <= 0.0);
         let should_know = session.counts.work + session.counts.stops >= STEPS_WITHOUT_COST;
         if budget.quota.is_some() && should_know && self.seat.quota.is_empty() {
-            self.tell_once("`budget.quota` does not hold here. It needs a subscription, and the mod or our status line.");
+            self.tell_once(
+                "`budget.quota` does not hold here. It needs a subscription, and the mod or our status line.",
+            );
         }
         if budget.limits_cost() && is_cost_unknown && should_know {
             self.warn_once(
@@ -360,7 +361,8 @@ impl<W: World> Driver<'_, W> {
             self.settings.fresh_tasks && around.reviewed == Some(Review::Closed) && around.finished_tasks.is_some();
         let is_due = (around.is_over || around.is_over_hard || starts_afresh) && !self.seat.paused;
         let next_reset = is_due.then_some(session.resets() + 1);
-        around.budget_reached = self.settings.budget.reached(session.chain_tally(), next_reset, &self.seat.quota, self.world.now());
+        around.budget_reached =
+            self.settings.budget.reached(session.chain_tally(), next_reset, &self.seat.quota, self.world.now());
     }
 
     /// If this very event dooms a running request, the supervisor is about to say so, and its word is what counts.

@@ -35,7 +35,9 @@ pub use storage::{Logs, RequestFiles, Seats, Sought, Storage};
 pub use telemetry::observe;
 pub use upkeep::note_run_succeeded;
 pub use vigil::Vigil;
-pub use world::{Answer, Wait, CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Waker, World};
+pub use world::{
+    Answer, CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Wait, Waker, World,
+};
 
 use crate::error::Result;
 use crate::place::SeatId;

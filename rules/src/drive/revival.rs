@@ -147,7 +147,8 @@ pub fn reopen(world: &impl World, id: &ChainId, start: Starter<'_>) -> Result<Ac
     let store = world.store();
     let Some(_lock) = store.take_start(id)? else { return Ok(Action::Left("it is being started already".into())) };
     let chain = store.chain(id)?;
-    let own = is_running(store, &chain).then_some(chain.launched.seat).or(chain.starting.filter(|it| store.is_alive(*it)));
+    let own =
+        is_running(store, &chain).then_some(chain.launched.seat).or(chain.starting.filter(|it| store.is_alive(*it)));
     match own.map(|seat| seat.pid).or_else(|| world.open_in(&chain)) {
         Some(pid) => Ok(Action::Left(format!("it is open in process {pid}"))),
         None => start_as_before(&chain, start),
@@ -155,7 +156,8 @@ pub fn reopen(world: &impl World, id: &ChainId, start: Starter<'_>) -> Result<Ac
 }
 
 fn start_as_before(chain: &Chain, start: Starter<'_>) -> Result<Action> {
-    let unknown = || format!("it ended before its options were on record. Run `claude --resume {}` with them", chain.current);
+    let unknown =
+        || format!("it ended before its options were on record. Run `claude --resume {}` with them", chain.current);
     chain.restart.as_ref().map_or_else(|| Ok(Action::Refused(unknown())), |restart| start(chain, restart))
 }
 

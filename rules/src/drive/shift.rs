@@ -7,8 +7,8 @@ use crate::Time;
 use crate::error::Result;
 use crate::notice::Topic;
 use crate::shift::{
-    self, Allowance, Attempt, Desk, EndCause, Job, JobKey, Outcome, Park, Plan, Seen, Shift, ShiftEvent, TaskEvent, TaskKey,
-    TaskState, Worker,
+    self, Allowance, Attempt, Desk, EndCause, Job, JobKey, Outcome, Park, Plan, Seen, Shift, ShiftEvent, TaskEvent,
+    TaskKey, TaskState, Worker,
 };
 
 /// All that a shift can see of the machine, and all that it can do to it.
@@ -97,9 +97,12 @@ fn record(site: &impl Site, seen: &Seen<'_>, decide: &dyn Fn(&Shift) -> Vec<Shif
                 let why = shift.tasks.get(id).map(|task| task.why_parked(why)).unwrap_or_default();
                 site.announce(Topic::Stall, Some(id), format!("{id} is parked: {why}. See `ctxswitch review {id}`"));
             }
-            (ShiftEvent::Held(Some(why)), _) if !was_held => site.announce(Topic::Stall, None, format!("nothing can land: {why}")),
+            (ShiftEvent::Held(Some(why)), _) if !was_held => {
+                site.announce(Topic::Stall, None, format!("nothing can land: {why}"))
+            }
             (ShiftEvent::Ended, Some((cause, _))) => {
-                let tasks = Vec::from_iter(shift.standing(seen, true).into_iter().filter(|it| it.state != TaskState::LeftOut));
+                let tasks =
+                    Vec::from_iter(shift.standing(seen, true).into_iter().filter(|it| it.state != TaskState::LeftOut));
                 let landed = tasks.iter().filter(|task| task.state == TaskState::Landed).count();
                 let topic = match cause {
                     EndCause::Done | EndCause::Stopped => Topic::Finished,
@@ -108,7 +111,9 @@ fn record(site: &impl Site, seen: &Seen<'_>, decide: &dyn Fn(&Shift) -> Vec<Shif
                 };
                 let (all, branch) = (tasks.len(), &shift.terms.branch);
                 let why = if landed == all { String::new() } else { format!(", as {cause}") };
-                let text = format!("the shift has ended{why}. {landed} of {all} tasks are on {branch}. See `ctxswitch review`");
+                let text = format!(
+                    "the shift has ended{why}. {landed} of {all} tasks are on {branch}. See `ctxswitch review`"
+                );
                 site.announce(topic, None, text);
             }
             _ => {}

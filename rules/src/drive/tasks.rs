@@ -22,7 +22,8 @@ impl<W: World> Driver<'_, W> {
     /// A session in which the user has only asked a quick question is not sent to the list.
     fn works_through_list(&self) -> bool {
         let is_told = |chain: &Chain| {
-            let opened_for_it = |session| creator_record(self.store, chain, session).is_some_and(|it| it.request.is_new_session());
+            let opened_for_it =
+                |session| creator_record(self.store, chain, session).is_some_and(|it| it.request.is_new_session());
             chain.names_list || chain.sessions.keys().any(opened_for_it)
         };
         self.chain().is_ok_and(|chain| is_told(&chain)) || self.world.has_claimed_tasks(&self.seat)

@@ -113,7 +113,11 @@ impl<W: World> Driver<'_, W> {
         let _ = self.store.append(&left.chain, |chain| {
             let is_open = chain.launched.seat == self.seat.id && chain.left_at.is_none();
             Ok(if is_open {
-                vec![Event::QuestionsDismissed, Event::Happened(Happening::Phase { phase: Phase::Closed }), Event::LetRest]
+                vec![
+                    Event::QuestionsDismissed,
+                    Event::Happened(Happening::Phase { phase: Phase::Closed }),
+                    Event::LetRest,
+                ]
             } else {
                 Vec::new()
             })
@@ -155,9 +159,7 @@ impl<W: World> Driver<'_, W> {
             .standing(Some(&live), None, || (session.turn == Turn::Over).then(|| self.world.last_words(session))?);
         let (phase, is_new) = (standing.phase, chain.is_new_phase(standing.phase));
         // Another Stop hook may yet send the agent on.
-        if phase.is_at_rest()
-            && observe(self.world, seat).activity == Some(Activity::Busy)
-        {
+        if phase.is_at_rest() && observe(self.world, seat).activity == Some(Activity::Busy) {
             return true;
         }
         let quoted = |words: &Option<String>| words.clone().filter(|_| self.settings.keep_prompts);

@@ -160,7 +160,8 @@ impl Vigil {
         // that is on record as running, or one that a Stop hook has sent on, may have ended so. Only the transcript tells.
         let (activity, seat) = (observe(world, &driver.seat).activity, &mut driver.seat);
         // The menu of a usage limit makes it look as if it waited at a dialog.
-        let is_at_menu = activity == Some(Activity::Waiting) && seat.session.tools.is_empty() && seat.dialogs.is_empty();
+        let is_at_menu =
+            activity == Some(Activity::Waiting) && seat.session.tools.is_empty() && seat.dialogs.is_empty();
         let may_have_ended = (self.is_waiting || seat.watcher.owed().is_some() || seat.session.turn == Turn::Running)
             && (is_at_menu || matches!(activity, Some(Activity::Idle | Activity::Shell)))
             && !seat.session.halted;

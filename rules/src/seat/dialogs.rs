@@ -74,7 +74,9 @@ impl Dialogs {
             Fact::Dialog => sender,
             Fact::DialogAnnounced if self.shown().is_none() => Asker::Unknown,
             Fact::BatchEnded(_) | Fact::Stopped(_) | Fact::Failed(_) | Fact::Interrupted | Fact::WorkerStopped => {
-                self.open.retain(|dialog| dialog.asker != sender && (&dialog.asker, &sender) != (&Asker::Unknown, &Asker::Agent));
+                self.open.retain(|dialog| {
+                    dialog.asker != sender && (&dialog.asker, &sender) != (&Asker::Unknown, &Asker::Agent)
+                });
                 return None;
             }
             _ => return None,

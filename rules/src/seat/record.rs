@@ -257,7 +257,11 @@ impl Seat {
         (self.session.chain, self.session.tally) = (old.chain.clone(), old.tally);
         let progress = HandoffProgress::after_clear(request, &old.counts);
         // It has waited behind a turn, even if every hook of that was lost.
-        Some(self.session.successor.insert(HandoffProgress { is_outdated: progress.is_outdated || was_queued, ..progress }))
+        Some(
+            self.session
+                .successor
+                .insert(HandoffProgress { is_outdated: progress.is_outdated || was_queued, ..progress }),
+        )
     }
 
     /// Moves the recorded times of input with the wall clock if that has been set, since files are stamped by it.

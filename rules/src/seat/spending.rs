@@ -21,4 +21,3 @@ pub struct MeteredFile {
     /// The id, the price and the time of the last reply, which can take several rows.
     pub last: Option<(String, f64, Time)>,
 }
-

@@ -22,7 +22,8 @@ pub fn decide(shift: &Shift, seen: &Seen<'_>, now: Time) -> Vec<ShiftEvent> {
     }
     let is_moving = |id: &TaskKey| shift.moving.as_ref().is_some_and(|(planned, _)| planned.task == *id);
     let at_hand = shift.active().filter(|(id, task)| !seen.is_busy(task) && !is_moving(id));
-    let mut events = Vec::from_iter(at_hand.filter_map(|(id, task)| Some(ShiftEvent::Task(id.clone(), follow(id, task, seen)?))));
+    let mut events =
+        Vec::from_iter(at_hand.filter_map(|(id, task)| Some(ShiftEvent::Task(id.clone(), follow(id, task, seen)?))));
     if let Some(plan) = seen.plan.filter(|_| events.is_empty() && shift.ending.is_none()) {
         events = fill_places(shift, plan, seen, now);
         let is_done = events.is_empty() && shift.active().next().is_none() && shift.retiring.is_empty();
@@ -58,10 +59,14 @@ fn follow(id: &TaskKey, task: &TaskRecord, seen: &Seen<'_>) -> Option<TaskEvent>
         Doing::Offering if new_wording.is_some() => new_wording.map(TaskEvent::Reworded),
         Doing::Offering => (!is_offered).then_some(TaskEvent::Offered),
         // The user has spoken to it.
-        _ if is_offered || (task.is_suspended && doing == Doing::Working) => Some(TaskEvent::Recalled { must_wake: false }),
+        _ if is_offered || (task.is_suspended && doing == Doing::Working) => {
+            Some(TaskEvent::Recalled { must_wake: false })
+        }
         _ if task.is_suspended => None,
         Doing::Closed => Some(TaskEvent::Parked(Park::Closed)),
-        Doing::Died if task.restarts >= MAX_RESTARTS => Some(TaskEvent::Parked(Park::Fault("its worker keeps dying".into()))),
+        Doing::Died if task.restarts >= MAX_RESTARTS => {
+            Some(TaskEvent::Parked(Park::Fault("its worker keeps dying".into())))
+        }
         Doing::Died => Some(TaskEvent::Recalled { must_wake: true }),
         Doing::Working | Doing::Asking | Doing::Stuck | Doing::Braked => None,
     }
@@ -76,7 +81,8 @@ fn fill_places(shift: &Shift, plan: &Plan, seen: &Seen<'_>, now: Time) -> Vec<Sh
         _ => !task.is_suspended && !is_asking(task),
     };
     let free = shift.terms.workers.saturating_sub(shift.active().filter(holds_place).count());
-    let suspended = shift.active().filter(|(_, task)| task.is_suspended && task.stage != Stage::Offered && !is_asking(task));
+    let suspended =
+        shift.active().filter(|(_, task)| task.is_suspended && task.stage != Stage::Offered && !is_asking(task));
     let recalled = suspended.map(|(id, task)| (id, TaskEvent::Recalled { must_wake: task.stage == Stage::Working }));
 
     let is_wanted = |id: &TaskKey, planned: &Planned| match shift.tasks.get(id) {

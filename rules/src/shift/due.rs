@@ -26,26 +26,33 @@ pub fn must_abort(shift: &Shift, now: Time) -> bool {
 
 /// Those that are not running yet.
 pub fn due(shift: &Shift, seen: &Seen<'_>, now: Time) -> Vec<Job> {
-    let is_free = |task: &TaskRecord| !seen.is_busy(task) && (task.faults.0 == 0 || now.since(task.faults.1) >= RETRY_AFTER);
-    let for_branch = (!seen.running.iter().any(|job| job.holds_branch)).then(|| for_branch(shift, seen, now, is_free)).flatten();
+    let is_free =
+        |task: &TaskRecord| !seen.is_busy(task) && (task.faults.0 == 0 || now.since(task.faults.1) >= RETRY_AFTER);
+    let for_branch =
+        (!seen.running.iter().any(|job| job.holds_branch)).then(|| for_branch(shift, seen, now, is_free)).flatten();
     let taken = for_branch.as_ref().map(|job| job.key().desk);
-    let is_left = |job: &Job| Some(job.key().desk) != taken && seen.running.iter().all(|other| other.desk != job.key().desk);
-    let for_tasks = shift.active().filter(|(_, task)| !task.is_suspended).filter_map(|(id, task)| match &shift.ending {
-        None => for_worker(id, task, seen).filter(|_| is_free(task)),
-        Some((_, since)) => {
-            let is_at_work = task.stage == Stage::Working && seen.doing(task) == Some(Doing::Working);
-            (!is_at_work || now.since(*since) >= GRACE).then(|| Job::Suspend { task: id.clone(), attempt: task.attempt.clone() })
-        }
-    });
+    let is_left =
+        |job: &Job| Some(job.key().desk) != taken && seen.running.iter().all(|other| other.desk != job.key().desk);
+    let for_tasks =
+        shift.active().filter(|(_, task)| !task.is_suspended).filter_map(|(id, task)| match &shift.ending {
+            None => for_worker(id, task, seen).filter(|_| is_free(task)),
+            Some((_, since)) => {
+                let is_at_work = task.stage == Stage::Working && seen.doing(task) == Some(Doing::Working);
+                (!is_at_work || now.since(*since) >= GRACE)
+                    .then(|| Job::Suspend { task: id.clone(), attempt: task.attempt.clone() })
+            }
+        });
     let others = Vec::from_iter(for_tasks.chain(shift.retiring.iter().cloned().map(Job::Retire)).filter(is_left));
     for_branch.into_iter().chain(others).collect()
 }
 
 fn for_worker(id: &TaskKey, task: &TaskRecord, seen: &Seen<'_>) -> Option<Job> {
     match task.stage {
-        Stage::Starting => {
-            Some(Job::Start { task: id.clone(), desk: task.attempt.desk.clone(), planned: seen.plan?.get_open(id)?.clone() })
-        }
+        Stage::Starting => Some(Job::Start {
+            task: id.clone(),
+            desk: task.attempt.desk.clone(),
+            planned: seen.plan?.get_open(id)?.clone(),
+        }),
         Stage::Returning { with_news } => {
             let errand = if with_news { Errand::Rework } else { Errand::Resume };
             Some(Job::Wake { task: id.clone(), attempt: task.attempt.clone(), errand })
@@ -62,7 +69,11 @@ fn for_branch(shift: &Shift, seen: &Seen<'_>, now: Time, is_free: impl Fn(&TaskR
         return Some(Job::Move { planned: planned.clone(), desk: task.attempt.desk.clone(), is_stale: *is_stale });
     } else if let Some((id, task)) = shift.wanted_undo() {
         let Stage::Landed { commit, .. } = &task.stage else { return None };
-        return is_free(task).then(|| Job::Revert { task: id.clone(), desk: task.attempt.desk.clone(), commit: commit.clone() });
+        return is_free(task).then(|| Job::Revert {
+            task: id.clone(),
+            desk: task.attempt.desk.clone(),
+            commit: commit.clone(),
+        });
     }
     let plan = seen.plan.filter(|_| shift.ended_at.is_none() && !must_abort(shift, now))?;
     let can_land = |(id, task): &(&TaskKey, &TaskRecord)| {

@@ -104,14 +104,21 @@ pub enum ShiftEvent {
 #[serde(rename_all = "snake_case")]
 pub enum TaskEvent {
     /// It gets a new worker. `title` is empty without `keep_prompts`.
-    Assigned { desk: Desk, title: String, title_hash: Sha256, wording: Sha256 },
+    Assigned {
+        desk: Desk,
+        title: String,
+        title_hash: Sha256,
+        wording: Sha256,
+    },
     /// Its worker has come up, in a worktree that began at this commit.
     Started(ChainId, Commit),
     /// The user has cleared its worker's session, and another chain goes on there.
     Joined(ChainId),
     Offered,
     /// Its worker has gone on working, or must be started again.
-    Recalled { must_wake: bool },
+    Recalled {
+        must_wake: bool,
+    },
     Reworded(Sha256),
     SetBack(Setback),
     /// Its worker has been sent back to work.

@@ -25,10 +25,31 @@ const READ_BY: [(&str, &str); 9] = [
     ("task", "Taskfile"),
 ];
 const TEST_OPENINGS: [&str; 12] = [
-    "#[test]", "#[tokio::test", "def test_", "async def test_", "func Test", "it(", "test(", "it '", "it \"", "@Test", "[Fact]", "[Test]",
+    "#[test]",
+    "#[tokio::test",
+    "def test_",
+    "async def test_",
+    "func Test",
+    "it(",
+    "test(",
+    "it '",
+    "it \"",
+    "@Test",
+    "[Fact]",
+    "[Test]",
 ];
-const SKIPS: [&str; 10] =
-    ["#[ignore", ".skip(", "xit(", "xdescribe(", "mark.skip", "mark.xfail", "unittest.skip", "t.Skip(", "@Disabled", "@Ignore"];
+const SKIPS: [&str; 10] = [
+    "#[ignore",
+    ".skip(",
+    "xit(",
+    "xdescribe(",
+    "mark.skip",
+    "mark.xfail",
+    "unittest.skip",
+    "t.Skip(",
+    "@Disabled",
+    "@Ignore",
+];
 
 fn is_test_file(path: &str) -> bool {
     let is_test_word = |word: &str| ["test", "tests", "spec", "specs"].contains(&word.to_lowercase().as_str());
@@ -42,20 +63,27 @@ fn count_tests(lines: &[&str]) -> usize {
 /// `check` has the words of the check, and the text of any script that those name.
 pub fn flags_of(files: &[ChangedFile<'_>], check: &str) -> Vec<Flag> {
     let is_separator = |c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c);
-    let words = Vec::from_iter(check.split(is_separator).map(|word| word.trim_start_matches("./")).filter(|it| !it.is_empty()));
-    let is_run = |programs: &str| programs.split(' ').any(|program| words.iter().any(|word| word.rsplit('/').next() == Some(program)));
-    let read = Vec::from_iter(READ_BY.iter().filter(|(programs, _)| is_run(programs)).flat_map(|(_, names)| names.split(' ')));
+    let words =
+        Vec::from_iter(check.split(is_separator).map(|word| word.trim_start_matches("./")).filter(|it| !it.is_empty()));
+    let is_run = |programs: &str| {
+        programs.split(' ').any(|program| words.iter().any(|word| word.rsplit('/').next() == Some(program)))
+    };
+    let read =
+        Vec::from_iter(READ_BY.iter().filter(|(programs, _)| is_run(programs)).flat_map(|(_, names)| names.split(' ')));
     let flag = |file: &ChangedFile<'_>| {
         let name = file.path.rsplit('/').next().unwrap_or_default();
         let is_named = words.iter().any(|word| file.path == *word || file.path.ends_with(&format!("/{word}")));
         let is_read = read.iter().any(|start| name.starts_with(start)) || name == ".ctxswitch.toml";
-        let count_skips = |lines: &[&str]| lines.iter().filter(|line| SKIPS.iter().any(|skip| line.contains(skip))).count();
+        let count_skips =
+            |lines: &[&str]| lines.iter().filter(|line| SKIPS.iter().any(|skip| line.contains(skip))).count();
         let is_test = is_test_file(file.path);
         let kind = if (is_named && !file.is_new) || is_read {
             Flag::ChangesCheck
         } else if (file.is_deleted && is_test) || count_tests(&file.removed) > count_tests(&file.added) {
             Flag::DeletesTests
-        } else if count_skips(&file.added) > count_skips(&file.removed) && (is_test || file.added.concat().contains(SKIPS[0])) {
+        } else if count_skips(&file.added) > count_skips(&file.removed)
+            && (is_test || file.added.concat().contains(SKIPS[0]))
+        {
             Flag::SkipsTests
         } else {
             return None;

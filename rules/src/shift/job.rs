@@ -50,7 +50,11 @@ pub enum Outcome {
     Done,
     Started(ChainId, Commit),
     /// The check has passed on `to`.
-    Passed { from: Commit, to: Commit, change: Change },
+    Passed {
+        from: Commit,
+        to: Commit,
+        change: Change,
+    },
     SetBack(Setback),
     /// The worker has changed nothing, at all or since its last setback.
     Unchanged,

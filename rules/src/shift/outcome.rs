@@ -12,7 +12,8 @@ const MAX_FAULTS: usize = 3;
 pub fn events_after(shift: &Shift, seen: &Seen<'_>, job: &Job, outcome: Outcome) -> Vec<ShiftEvent> {
     let of = |id: &TaskKey, event| ShiftEvent::Task(id.clone(), event);
     let desk = job.key().desk;
-    let spent = seen.workers.get(&desk).map(|worker| ShiftEvent::Spent(desk.clone(), worker.usd.max(shift.spent_at(&desk))));
+    let spent =
+        seen.workers.get(&desk).map(|worker| ShiftEvent::Spent(desk.clone(), worker.usd.max(shift.spent_at(&desk))));
     match (job, outcome) {
         (_, Outcome::Aborted) => Vec::new(),
         // What cannot be removed must not keep the shift from ending.
@@ -32,7 +33,9 @@ pub fn events_after(shift: &Shift, seen: &Seen<'_>, job: &Job, outcome: Outcome)
         (Job::Revert { task, .. }, Outcome::SetBack(setback)) => {
             vec![of(task, TaskEvent::UndoRefused(format!("without it, {}:\n{}", setback.kind, setback.output)))]
         }
-        (Job::Revert { task, .. }, Outcome::Held(why) | Outcome::Failed(why)) => vec![of(task, TaskEvent::UndoRefused(why))],
+        (Job::Revert { task, .. }, Outcome::Held(why) | Outcome::Failed(why)) => {
+            vec![of(task, TaskEvent::UndoRefused(why))]
+        }
 
         (Job::Start { task, .. }, Outcome::Started(chain, base)) => vec![of(task, TaskEvent::Started(chain, base))],
         (Job::Wake { task, .. }, Outcome::Done) => vec![of(task, TaskEvent::Woken)],

@@ -30,7 +30,10 @@ pub enum Listed {
     /// Ticked, struck, or under a heading such as "Done". What comes after it can begin.
     Settled,
     /// Under this heading, such as "Someday".
-    LeftOut { heading: String, is_settled: bool },
+    LeftOut {
+        heading: String,
+        is_settled: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,7 +53,8 @@ pub struct Planned {
 impl Planned {
     /// Changes when the user changes the task, but not with a box or with the wrapping of its lines.
     pub fn wording(&self) -> Sha256 {
-        let words = self.text.lines().flat_map(|line| line.split_once(']').map_or(line, |(_, rest)| rest).split_whitespace());
+        let words =
+            self.text.lines().flat_map(|line| line.split_once(']').map_or(line, |(_, rest)| rest).split_whitespace());
         Sha256::of(Vec::from_iter(words).join(" "))
     }
 }
@@ -79,7 +83,8 @@ impl Plan {
         for (id, _) in self.open() {
             needs(id).for_each(|earlier| followers.entry(earlier).or_default().push(id));
         }
-        let (mut rounds, mut round) = (Vec::new(), Vec::from_iter(self.open().map(|(id, _)| id).filter(|id| missing[id] == 0)));
+        let (mut rounds, mut round) =
+            (Vec::new(), Vec::from_iter(self.open().map(|(id, _)| id).filter(|id| missing[id] == 0)));
         while !round.is_empty() {
             let mut next = Vec::new();
             for follower in round.iter().filter_map(|id| followers.get(id)).flatten() {

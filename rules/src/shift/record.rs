@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::event::{Branch, Change, Commit, Desk, EndCause, Move, Park, Setback, ShiftEvent, ShiftId, TaskEvent, Terms};
+use super::event::{
+    Branch, Change, Commit, Desk, EndCause, Move, Park, Setback, ShiftEvent, ShiftId, TaskEvent, Terms,
+};
 use super::plan::{Listed, Plan, TaskKey};
 use crate::Time;
 use crate::hash::Sha256;
@@ -71,8 +73,14 @@ pub enum Stage {
     Working,
     Offered,
     /// Its worker is owed a line: that the task has not landed, or else that it is to carry on.
-    Returning { with_news: bool },
-    Landed { commit: Commit, branch: Branch, change: Change },
+    Returning {
+        with_news: bool,
+    },
+    Landed {
+        commit: Commit,
+        branch: Branch,
+        change: Change,
+    },
     Parked(Park),
 }
 
@@ -121,7 +129,9 @@ impl Shift {
         for task in forgotten.iter().filter_map(|id| self.tasks.shift_remove(id)).filter(TaskRecord::is_active) {
             self.retiring.push(Retiring { attempt: task.attempt, landed: None });
         }
-        self.tasks.values_mut().for_each(|task| (task.restarts, task.faults, task.undo) = (0, Default::default(), None));
+        self.tasks
+            .values_mut()
+            .for_each(|task| (task.restarts, task.faults, task.undo) = (0, Default::default(), None));
         self.moving = self.moving.take().filter(|(it, _)| self.tasks.contains_key(&it.task)).map(|(it, _)| (it, true));
         (self.terms, self.began_at, self.spent_before) = (terms, at, self.spent.values().sum());
         (self.has_had_worker, self.failed_starts, self.held, self.ending, self.ended_at) = (false, 0, None, None, None);
@@ -147,7 +157,19 @@ impl Shift {
             let attempt = Attempt { desk, base: None, chains: Vec::new() };
             let (setbacks, is_reworded, is_suspended, undo, restarts, faults) = Default::default();
             let stage = Stage::Starting;
-            let task = TaskRecord { title, title_hash, wording, stage, attempt, setbacks, is_reworded, is_suspended, undo, restarts, faults };
+            let task = TaskRecord {
+                title,
+                title_hash,
+                wording,
+                stage,
+                attempt,
+                setbacks,
+                is_reworded,
+                is_suspended,
+                undo,
+                restarts,
+                faults,
+            };
             return drop(self.tasks.insert(id, task));
         }
         let Some(task) = self.tasks.get_mut(&id) else { return };
@@ -200,7 +222,9 @@ impl Shift {
 
     /// Whether it has landed, here or before this log began.
     pub fn has_landed(&self, id: &TaskKey) -> bool {
-        self.tasks.get(id).map_or_else(|| self.terms.ticked.contains(id), |task| matches!(task.stage, Stage::Landed { .. }))
+        self.tasks
+            .get(id)
+            .map_or_else(|| self.terms.ticked.contains(id), |task| matches!(task.stage, Stage::Landed { .. }))
     }
 
     /// The tasks that keep this one from beginning, or from landing.
@@ -214,7 +238,9 @@ impl Shift {
 
     /// Whether a driver has anything to do.
     pub fn is_open(&self) -> bool {
-        self.ended_at.is_none() || self.moving.as_ref().is_some_and(|(it, _)| it.change.is_none()) || self.wanted_undo().is_some()
+        self.ended_at.is_none()
+            || self.moving.as_ref().is_some_and(|(it, _)| it.change.is_none())
+            || self.wanted_undo().is_some()
     }
 
     pub(super) fn wanted_undo(&self) -> Option<(&TaskKey, &TaskRecord)> {

@@ -9,10 +9,10 @@ use super::decide::decide;
 use super::due::due;
 use super::event::Park;
 use super::job::Job;
-use crate::Time;
 use super::plan::{Listed, TaskKey};
 use super::record::{MAX_SETBACKS, Shift, Stage, TaskRecord};
 use super::seen::{Doing, Seen};
+use crate::Time;
 
 /// In the order in which they are listed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -71,7 +71,8 @@ impl TaskRecord {
 impl Shift {
     /// Whether nothing moves until the user acts.
     pub fn is_at_rest(&self, seen: &Seen<'_>, now: Time) -> bool {
-        let is_moving = |(_, task): (_, &TaskRecord)| task.stage == Stage::Working && seen.doing(task) == Some(Doing::Working);
+        let is_moving =
+            |(_, task): (_, &TaskRecord)| task.stage == Stage::Working && seen.doing(task) == Some(Doing::Working);
         let is_held = |job: &Job| matches!(job, Job::Move { .. }) && self.held.is_some();
         // A job that has failed is tried again within that time.
         let soon = now + Duration::from_secs(60);
@@ -86,7 +87,8 @@ impl Shift {
         let stand = |id: &TaskKey| {
             let (planned, record) = (seen.plan.and_then(|plan| plan.tasks.get(id)), self.tasks.get(id));
             let awaited = Vec::from_iter(seen.plan.into_iter().flat_map(|plan| self.awaited_by(id, plan)));
-            let waits = || (TaskState::Waiting, Some(format!("it comes after {}", TaskKey::list(awaited.iter().copied()))));
+            let waits =
+                || (TaskState::Waiting, Some(format!("it comes after {}", TaskKey::list(awaited.iter().copied()))));
             let (state, why) = match (record, planned.map(|planned| &planned.listed)) {
                 (Some(task), _) => match &task.stage {
                     Stage::Landed { branch, .. } if *branch != self.terms.branch => return None,
@@ -94,14 +96,18 @@ impl Shift {
                     Stage::Parked(Park::Struck) => (TaskState::LeftOut, Some(task.why_parked(&Park::Struck))),
                     Stage::Parked(park) => (TaskState::Parked, Some(task.why_parked(park))),
                     Stage::Offered if !awaited.is_empty() => waits(),
-                    Stage::Working if matches!(seen.doing(task), Some(Doing::Asking | Doing::Stuck)) => (TaskState::NeedsYou, None),
+                    Stage::Working if matches!(seen.doing(task), Some(Doing::Asking | Doing::Stuck)) => {
+                        (TaskState::NeedsYou, None)
+                    }
                     Stage::Working if seen.doing(task) == Some(Doing::Working) => (TaskState::Working, None),
                     _ if !is_driven || self.ended_at.is_some() => (TaskState::Unfinished, None),
                     Stage::Offered => (TaskState::Landing, None),
                     _ if task.is_suspended => (TaskState::Unfinished, None),
                     _ => (TaskState::Working, task.setbacks.last().map(|last| last.kind.to_string())),
                 },
-                (None, Some(Listed::LeftOut { heading, .. })) => (TaskState::LeftOut, Some(format!("it is under \"{heading}\""))),
+                (None, Some(Listed::LeftOut { heading, .. })) => {
+                    (TaskState::LeftOut, Some(format!("it is under \"{heading}\"")))
+                }
                 (None, Some(Listed::Open)) if self.has_landed(id) => (TaskState::Landed, None),
                 (None, Some(Listed::Open)) if awaited.is_empty() => (TaskState::Ready, None),
                 (None, Some(Listed::Open)) => waits(),

@@ -117,7 +117,8 @@ const RETRY_LINE: &str = "[ctxswitch] An API error ended your last turn. Carry o
 pub const RESUME_LINE: &str = "[ctxswitch] This session was cut short, and has been started again. Any reset that was \
     under way is off. Check what your last step did, and carry on.";
 
-const EMPTY_REPLY_LINE: &str = "[ctxswitch] Your last reply was empty. Carry on if work is left, or else say where it stands.";
+const EMPTY_REPLY_LINE: &str =
+    "[ctxswitch] Your last reply was empty. Carry on if work is left, or else say where it stands.";
 
 const QUOTA_LINE: &str = "[ctxswitch] The wait for the user's quota is over. Carry on from where you were.";
 

@@ -22,15 +22,24 @@ pub fn brief(task: &TaskKey, list: &str, check: Option<&str>) -> String {
 }
 
 pub fn reworded(list: &str, planned: &Planned) -> String {
-    format!("[ctxswitch] The user has changed your task in {list}. Bring your work in line with it. It now reads:\n\n{}", planned.text)
+    format!(
+        "[ctxswitch] The user has changed your task in {list}. Bring your work in line with it. It now reads:\n\n{}",
+        planned.text
+    )
 }
 
 /// `count` includes this one.
 pub fn setback(setback: &Setback, count: usize) -> String {
     let what = match setback.kind {
-        SetbackKind::Conflict(_) => "That has left conflicts. Edit those files so that they keep both changes, with no markers",
-        SetbackKind::Check => "The user's check fails on the result. Mend the cause, and do not weaken the check or its tests",
-        SetbackKind::Commit => "git has refused to commit the result. Mend the cause. If that is the message, make a commit with one that passes",
+        SetbackKind::Conflict(_) => {
+            "That has left conflicts. Edit those files so that they keep both changes, with no markers"
+        }
+        SetbackKind::Check => {
+            "The user's check fails on the result. Mend the cause, and do not weaken the check or its tests"
+        }
+        SetbackKind::Commit => {
+            "git has refused to commit the result. Mend the cause. If that is the message, make a commit with one that passes"
+        }
     };
     format!(
         "[ctxswitch] Your task has not landed. The work of the other tasks is now merged into your worktree. {what}. Then \

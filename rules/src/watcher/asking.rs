@@ -216,7 +216,10 @@ impl Watcher {
             Ok(reach) => {
                 let after_stop = seen.at(Occasion::Stop) && !expects_reset;
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
-                let is_at_rest = after_stop && seen.workers.is_empty() && seen.around.finished_tasks.is_none() && !seen.around.is_reply_empty;
+                let is_at_rest = after_stop
+                    && seen.workers.is_empty()
+                    && seen.around.finished_tasks.is_none()
+                    && !seen.around.is_reply_empty;
                 self.was_at_rest = is_at_rest.then_some(seen.session.counts);
                 let ask = OpenAsk {
                     after_stop,

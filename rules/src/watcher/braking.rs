@@ -61,7 +61,9 @@ impl Watcher {
                 Input::Prompt(..) | Input::ToolBegan | Input::WorkerToolBegan => {
                     step.emit(Effect::Refuse(texts::BRAKED))
                 }
-                Input::Boundary(_) | Input::WorkerBoundary | Input::Stop { .. } => step.emit(Effect::EndTurn(format!("{why}."))),
+                Input::Boundary(_) | Input::WorkerBoundary | Input::Stop { .. } => {
+                    step.emit(Effect::EndTurn(format!("{why}.")))
+                }
                 Input::Exited => self.run = RunState::Gone,
                 _ => {}
             }

@@ -153,7 +153,9 @@ impl Watcher {
                 return true;
             }
             Input::Prompt(..) | Input::ToolBegan | Input::WorkerToolBegan => step.emit(Effect::Refuse(texts::RETIRED)),
-            Input::Stop { .. } | Input::WorkerBoundary => step.emit(Effect::EndTurn("a session in another tab has taken over.".into())),
+            Input::Stop { .. } | Input::WorkerBoundary => {
+                step.emit(Effect::EndTurn("a session in another tab has taken over.".into()))
+            }
             Input::Exited => self.run = RunState::Gone,
             _ => {}
         }

@@ -40,7 +40,8 @@ impl Watcher {
     }
 
     pub(super) fn awaits_usage_limit(&self) -> bool {
-        self.awaits_retry() && self.outage.as_ref().is_some_and(|it| it.outlook == Outlook::UsageLimit || it.lifts_at.is_some())
+        self.awaits_retry()
+            && self.outage.as_ref().is_some_and(|it| it.outlook == Outlook::UsageLimit || it.lifts_at.is_some())
     }
 
     /// Whether an error is being retried, with nothing else in the way.
@@ -98,8 +99,16 @@ impl Watcher {
             step.emit(Effect::NotifyOfError(if is_held { stopped } else { retried }));
         }
         let (failures, failed_at) = (failures.saturating_add(1), step.now);
-        self.outage =
-            Some(Outage { since, failures, next_try, outlook, failed_at, doubts, lifts_at: None, is_left_to_us: false });
+        self.outage = Some(Outage {
+            since,
+            failures,
+            next_try,
+            outlook,
+            failed_at,
+            doubts,
+            lifts_at: None,
+            is_left_to_us: false,
+        });
         self.await_retry(step);
     }
 
@@ -156,7 +165,9 @@ impl Watcher {
     pub(super) fn escaped(&mut self, step: &mut Step<'_>) {
         if (self.awaits_retry() && step.seen.session.halted) || self.awaited_quota().is_some() {
             (self.run, self.outage) = (RunState::NeedsUser(Need::Interrupted), None);
-            step.emit(Effect::TellUser("it does not go on by itself now. Send it a prompt when you want it to.".into()));
+            step.emit(Effect::TellUser(
+                "it does not go on by itself now. Send it a prompt when you want it to.".into(),
+            ));
         }
     }
 

@@ -3,9 +3,9 @@
 use super::attention::Attention;
 use super::signals::{Effect, Effects, Input, Occasion, Policy, Seen, Surroundings};
 use super::state::Errand;
+use crate::Turn;
 use crate::clock::Uptime;
 use crate::limit::LimitSetting;
-use crate::Turn;
 use crate::seat::{Asker, Seat};
 
 impl Seat {

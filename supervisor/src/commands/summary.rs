@@ -117,7 +117,8 @@ pub fn live(context: &Context, seat: &Seat) -> Live {
 fn standing_words(session: &ChainSession) -> Vec<Said> {
     const SHORT: u64 = 1 << 20;
     let path = session.transcript.clone().unwrap_or_default();
-    let mut inputs = TranscriptInputs::new(if transcript::length(&path) <= SHORT { path.clone() } else { Default::default() });
+    let mut inputs =
+        TranscriptInputs::new(if transcript::length(&path) <= SHORT { path.clone() } else { Default::default() });
     inputs.refresh();
     let mut said = blocked::unblocked(&session.said, &inputs);
     // Only a later prompt can have taken the place of one.
@@ -125,7 +126,11 @@ fn standing_words(session: &ChainSession) -> Vec<Said> {
         let rewound = Rewound::find_at_start(&path, SHORT * 8);
         let is_rewound = |said: &Said| {
             let mut rows = inputs.prompts.iter().filter(|row| prompt::same_words(&row.text, &said.text)).peekable();
-            if rows.peek().is_some() { rows.all(|row| rewound.holds(row.position.length - 1)) } else { rewound.has_prompt(said.at) }
+            if rows.peek().is_some() {
+                rows.all(|row| rewound.holds(row.position.length - 1))
+            } else {
+                rewound.has_prompt(said.at)
+            }
         };
         said.retain(|said| !is_rewound(said));
     }
@@ -178,7 +183,9 @@ impl Summary {
             last_words: standing.last_words.as_ref().map(shown),
             question: standing.question.as_ref().map(shown),
             denied: standing.denied.iter().map(shown).collect(),
-            goes_on_at: live.and_then(|live| live.goes_on_in).map(|wait| Time::from_millis(((Time::now() + wait).millis() + 500) / 1000 * 1000)),
+            goes_on_at: live
+                .and_then(|live| live.goes_on_in)
+                .map(|wait| Time::from_millis(((Time::now() + wait).millis() + 500) / 1000 * 1000)),
         };
         (summary, standing)
     }

@@ -32,9 +32,12 @@ pub(super) fn answer(link: &Link, place: &Place, request: Order) -> Reply {
         }
         Order::Usage { with_cost } => {
             let cost = with_cost.then(|| link.ask::<CostUsage>(&Question::Cost)).flatten();
-            link.ask(&Question::Context).map_or_else(|| refused("Claude Code does not say"), |said| usage(link, said, cost))
+            link.ask(&Question::Context)
+                .map_or_else(|| refused("Claude Code does not say"), |said| usage(link, said, cost))
         }
-        Order::Status { .. } | Order::Expand { .. } | Order::Deny { .. } | Order::CloseLimitMenu => refused("there is no screen"),
+        Order::Status { .. } | Order::Expand { .. } | Order::Deny { .. } | Order::CloseLimitMenu => {
+            refused("there is no screen")
+        }
         Order::Access { .. } => refused("Claude Code does not say"),
     }
 }

@@ -21,7 +21,8 @@ pub(super) fn read(context: &Context, seat: &Seat, payload: &Payload<'_>) -> Hea
         payload.report(|text| prompt::sender(seat, text), |tool| !(tool.is_bookkeeping() || writes_checkpoint(tool)));
     let mut heard = Heard { report: report.unwrap_or_default(), ..Heard::default() };
     let denied = payload.batch().iter().filter(|call| call.was_answered_with(texts::NOBODY_ANSWERED));
-    let named = |question: String| if context.config.keep_prompts { question } else { tool::with_program_only(&question) };
+    let named =
+        |question: String| if context.config.keep_prompts { question } else { tool::with_program_only(&question) };
     heard.denied = denied.map(|call| named(call.question())).collect();
     match (&mut heard.report.fact, &payload.hook_event_name) {
         (Fact::Dialog, _) => heard.question = Some(payload.tool().question()),

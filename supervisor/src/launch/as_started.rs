@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_claude::option_files;
 use ctxswitch_claude::account::{self, given_variables};
+use ctxswitch_claude::option_files;
 use ctxswitch_claude::options::Options;
 use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::successor::{self, Carried};
@@ -41,7 +41,8 @@ impl AsStarted {
         environment.extend(
             given_variables(&options, &place.project).into_iter().map(|(name, value)| (name.into(), value.into())),
         );
-        let (program, files) = (process::program_of(id.pid, &place.project), option_files::read(&options, &place.project));
+        let (program, files) =
+            (process::program_of(id.pid, &place.project), option_files::read(&options, &place.project));
         os::is_alive(id).then_some(Self { program, files, options, environment, confinement })
     }
 
@@ -62,7 +63,11 @@ impl AsStarted {
         Restart {
             program: self.program.clone(),
             options: carried.words(),
-            files: self.files.iter().filter_map(|file| option_files::storable(file, keep_prompts, holds_secret)).collect(),
+            files: self
+                .files
+                .iter()
+                .filter_map(|file| option_files::storable(file, keep_prompts, holds_secret))
+                .collect(),
             withheld,
             variables: values.keys().cloned().collect(),
             values: Some(values),

@@ -65,7 +65,10 @@ pub(super) fn inheritance(
     let mut carried = Carried::of(&started.options, project, seat.as_ref().and_then(|seat| seat.model.changed_to()));
     let copies = carried.restore_files(&started.files, project, |number| store.option_copy(&launch.session, number))?;
     if let Some(gone) = copies.iter().find(|one| one.may_restrict) {
-        return Err(io::Error::other(format!("the file of {} has gone, and may have restricted this session", gone.name)));
+        return Err(io::Error::other(format!(
+            "the file of {} has gone, and may have restricted this session",
+            gone.name
+        )));
     }
     carried.dropped.extend(copies.into_iter().map(|one| one.name));
     let (had, is_same) = (present_mode(seat.as_ref(), &started.options), is_same_project(project, &launch.project));

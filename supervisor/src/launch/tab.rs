@@ -27,7 +27,13 @@ pub(crate) struct NewTab {
 }
 
 impl NewTab {
-    pub fn open(context: &Context, mut inheritance: Inheritance, claude: &Path, project: &Path, to: Destination<'_>) -> Result<Self> {
+    pub fn open(
+        context: &Context,
+        mut inheritance: Inheritance,
+        claude: &Path,
+        project: &Path,
+        to: Destination<'_>,
+    ) -> Result<Self> {
         let (store, patience) = (&context.store, context.config.new_session.timeout.duration());
         let offer = format!("{:.12}", uuid::Uuid::new_v4().simple().to_string());
         let mut command = context::command_line(store, "reenter", &offer);
@@ -38,14 +44,19 @@ impl NewTab {
         }
         let tab = |beside| -> Tab { reset::tab_for(project, command.clone(), beside) };
         let (opened, pid) = inheritance.offer(store, &offer, |fetcher| {
-            let by_route = |route: &TabRoute| context.backends().launcher(&route.launcher)?.open(&tab(route.beside.clone()), patience);
+            let by_route = |route: &TabRoute| {
+                context.backends().launcher(&route.launcher)?.open(&tab(route.beside.clone()), patience)
+            };
             let mut tries: Box<dyn Iterator<Item = _>> = match &to {
                 Destination::Routes(routes) => Box::new(routes.iter().map(by_route)),
                 Destination::Worker(worker) => Box::new(std::iter::once(worker.open(&tab(None)))),
             };
             let mut failure = String::from("there is no launcher");
-            let opened = tries.find_map(|result| result.map_err(|error| failure = format!("no tab was opened: {error}")).ok());
-            opened.map(|opened| (opened, fetcher.recv_timeout(patience).ok())).ok_or_else(|| Error::refused(failure, ""))
+            let opened =
+                tries.find_map(|result| result.map_err(|error| failure = format!("no tab was opened: {error}")).ok());
+            opened
+                .map(|opened| (opened, fetcher.recv_timeout(patience).ok()))
+                .ok_or_else(|| Error::refused(failure, ""))
         })??;
         Ok(Self { opened, process: pid.and_then(os::seat_of), offer })
     }

@@ -25,7 +25,12 @@ pub(crate) fn socket_of(store: &Store, shift: &ShiftId) -> PathBuf {
 
 impl WorkerTab {
     pub fn new(store: &Store, shift: &ShiftId, desk: &Desk, task: &TaskKey) -> Self {
-        Self { socket: socket_of(store, shift), desk: desk.clone(), task: task.clone(), worktree: store.worktree(shift, desk) }
+        Self {
+            socket: socket_of(store, shift),
+            desk: desk.clone(),
+            task: task.clone(),
+            worktree: store.worktree(shift, desk),
+        }
     }
 
     /// For a session in this folder, if that is a worker's.
@@ -43,7 +48,8 @@ impl WorkerTab {
     }
 
     pub fn open(&self, tab: &Tab) -> Result<Opened, BackendError> {
-        let made_private = self.socket.parent().map_or(Ok(()), file::create_dir).and_then(|()| os::check_private(&self.socket));
+        let made_private =
+            self.socket.parent().map_or(Ok(()), file::create_dir).and_then(|()| os::check_private(&self.socket));
         made_private.map_err(|error| BackendError::from_io("the folder for sockets", &error))?;
         PrivateServer::at(&self.socket).open(&self.desk.0, tab)
     }

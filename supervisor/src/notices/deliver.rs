@@ -48,7 +48,10 @@ impl Context {
             backend.notify(&Line::lossy(&format!("ctxswitch: {}", text::sanitize_line(&notice.detail))), CALL_BUDGET);
         }
         let failures = sinks::send(&self.config.notify, notice);
-        let title = format!("ctxswitch: {}", notice.name.as_deref().unwrap_or(if notice.session.is_some() { "a session" } else { "a shift" }));
+        let title = format!(
+            "ctxswitch: {}",
+            notice.name.as_deref().unwrap_or(if notice.session.is_some() { "a session" } else { "a shift" })
+        );
         if notice.needs_user && self.config.alerts && !alert::on_desktop(&title, &text::one_line(&notice.sentence())) {
             let terminal = notice.seat.and_then(|seat| alert::terminal_of(seat.pid));
             terminal

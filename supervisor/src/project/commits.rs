@@ -30,7 +30,9 @@ pub fn made_by(chain: &Chain, most: usize) -> Vec<String> {
     let made = commands.iter().flat_map(|ran| {
         let is_during = |commit: &&Commit| commit.at + SLACK >= *ran.during.start() && commit.at <= *ran.during.end();
         let during = Vec::from_iter(all.iter().filter(is_during));
-        let is_named = |commit: &&Commit| announces(ran, commit) || (says_that_it_commits(ran) && ran.command.contains(&commit.subject));
+        let is_named = |commit: &&Commit| {
+            announces(ran, commit) || (says_that_it_commits(ran) && ran.command.contains(&commit.subject))
+        };
         let named = Vec::from_iter(during.iter().copied().filter(is_named));
         if named.is_empty() && says_that_it_commits(ran) { during } else { named }
     });

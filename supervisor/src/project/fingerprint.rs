@@ -63,14 +63,18 @@ pub fn has_done_more(store: &Store, seat: &Seat, checkpoint: &Checkpoint, earlie
         seat.session.transcript.as_deref().is_some_and(|path| !deeds(path, store.root()).is_subset(&before))
     };
     let dir = checkpoint.worktree.as_ref().or(seat.session.cwd.as_ref()).unwrap_or(&seat.place.project);
-    has_new_call() || has_other_file_changed(store, dir, since) || has_other_file_changed(store, &seat.place.project, since)
+    has_new_call()
+        || has_other_file_changed(store, dir, since)
+        || has_other_file_changed(store, &seat.place.project, since)
 }
 
 /// An ignored file, or one of too many. A tracked one that is written as it was has not changed.
 fn has_other_file_changed(store: &Store, dir: &Path, since: Time) -> bool {
     let (began, (head, covered)) = (Instant::now(), covered(store, dir));
     let (is_partial, covered) = (covered.len() == MAX_FILES, HashSet::<PathBuf>::from_iter(covered));
-    let is_newer = |entry: &DirEntry| entry.metadata().ok().and_then(|it| it.modified().ok()).is_some_and(|at| Time::from(at) > since);
+    let is_newer = |entry: &DirEntry| {
+        entry.metadata().ok().and_then(|it| it.modified().ok()).is_some_and(|at| Time::from(at) > since)
+    };
     let entries = walk(store, dir).take_while(|_| began.elapsed() < SEARCH_TIME);
     let mut changed = entries.filter(|entry| !covered.contains(entry.path()) && entry.depth() > 0 && is_newer(entry));
     changed.any(|entry| head.is_empty() || is_partial || git::ignores(dir, entry.path()))

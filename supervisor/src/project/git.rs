@@ -145,10 +145,23 @@ pub(crate) struct Commit {
 /// The latest first. With no `first`, the repository was empty.
 pub(crate) fn commits_since(dir: &Path, first: Option<String>) -> Option<Vec<Commit>> {
     let range = first.map_or("HEAD".into(), |first| format!("{first}..HEAD"));
-    let log = ["log", "--no-show-signature", "--first-parent", "--format=%ct %h %s", "-5000", "--end-of-options", &range, "--"];
+    let log = [
+        "log",
+        "--no-show-signature",
+        "--first-parent",
+        "--format=%ct %h %s",
+        "-5000",
+        "--end-of-options",
+        &range,
+        "--",
+    ];
     let commit = |line: &str| {
         let [seconds, hash, subject] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
-        Some(Commit { at: Time::from_millis(seconds.parse::<i64>().ok()?.saturating_mul(1000)), hash: hash.into(), subject: subject.into() })
+        Some(Commit {
+            at: Time::from_millis(seconds.parse::<i64>().ok()?.saturating_mul(1000)),
+            hash: hash.into(),
+            subject: subject.into(),
+        })
     };
     Some(run(dir, &log).filter(|done| done.status.success())?.stdout.lines().filter_map(commit).collect())
 }

@@ -46,9 +46,11 @@ pub fn message(context: &Context, seat: &Seat) -> String {
     let usual = if settings.is_stepwise() { texts::KEEP_GOING_STEPWISE } else { texts::KEEP_GOING };
     let program = [("ctxswitch", os::shell_program(access::program_for(&seat.place)))];
     let aside = (!set_aside.is_empty()).then(|| texts::set_aside(&names(set_aside.iter().map(|failure| &failure.id))));
-    let asked = names(entries.iter().filter(|entry| entry.awaits_answer && !entry.task.done).map(|entry| &entry.task.id));
+    let asked =
+        names(entries.iter().filter(|entry| entry.awaits_answer && !entry.task.done).map(|entry| &entry.task.id));
     let asked = (!asked.is_empty()).then(|| texts::wait_for_answer(&asked));
-    text::fill(settings.message.as_deref().unwrap_or(usual), &program) + &String::from_iter(aside.into_iter().chain(asked))
+    text::fill(settings.message.as_deref().unwrap_or(usual), &program)
+        + &String::from_iter(aside.into_iter().chain(asked))
 }
 
 pub fn set_aside(context: &Context, seat: &Seat) -> Option<Attention> {
@@ -67,9 +69,13 @@ pub fn set_aside(context: &Context, seat: &Seat) -> Option<Attention> {
 pub fn retry(store: &Store, board: &Board, id: &str) -> Result<Option<Seat>> {
     let last_holder = board.reopen(id)?;
     let its_board = |seat: &Seat| Board::find(store, &seat.place.project);
-    let is_able = |seat: &Seat| its_board(seat).is_shared_with(board) && Context::for_place(store, &seat.place).config.keep_going.enabled;
+    let is_able = |seat: &Seat| {
+        its_board(seat).is_shared_with(board) && Context::for_place(store, &seat.place).config.keep_going.enabled
+    };
     let seats = sessions::watched(store)?.flatten().filter(|seat| seat.place.interactive && is_able(seat));
-    let Some(seat) = seats.max_by_key(|seat| (Some(seat.id) == last_holder, seat.session.counts.work)) else { return Ok(None) };
+    let Some(seat) = seats.max_by_key(|seat| (Some(seat.id) == last_holder, seat.session.counts.work)) else {
+        return Ok(None);
+    };
     its_board(&seat).claim(seat.id, Some(id))?;
     Context::for_place(store, &seat.place).command(seat.id, Command::Feed(Input::Delegated(Errand::NextTask)))?;
     Ok(Some(seat))
@@ -84,7 +90,9 @@ pub fn held(context: &Context, seat: &Seat) -> Result<Vec<String>> {
 
 /// Those that it has claimed count, or all if it has claimed none. A list that cannot be read proves nothing.
 pub fn has_open(context: &Context, seat: &Seat) -> bool {
-    let Some((Ok(entries), Ok(attempts))) = board(context, seat).map(|it| (it.entries(), it.attempts())) else { return true };
+    let Some((Ok(entries), Ok(attempts))) = board(context, seat).map(|it| (it.entries(), it.attempts())) else {
+        return true;
+    };
     let claimed = Vec::from_iter(attempts.iter().filter(|attempt| attempt.seat == seat.id).map(|attempt| &attempt.id));
     let is_anothers = |entry: &Entry| entry.claimed_by.is_some_and(|holder| holder != seat.id);
     let is_its = |entry: &Entry| (claimed.is_empty() || claimed.contains(&&entry.task.id)) && !is_anothers(entry);

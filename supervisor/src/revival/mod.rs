@@ -3,5 +3,5 @@
 mod same_worker;
 mod start;
 
-pub(crate) use start::{reopen, revive};
 pub use start::{Resumed, resume};
+pub(crate) use start::{reopen, revive};

@@ -56,12 +56,15 @@ pub(super) fn same_worker(
     }
     let copies = if let Source::Memory(started, _) = source { &started.files } else { &restart.files };
     let place = |number| context.store.option_copy(&chain.current, number);
-    let mut missing = carried.restore_files(copies, &chain.launched.place.project, place).map_err(|error| error.to_string())?;
+    let mut missing =
+        carried.restore_files(copies, &chain.launched.place.project, place).map_err(|error| error.to_string())?;
     missing.extend(restart.withheld.iter().filter(|_| given.is_some()).cloned());
     missing.retain(|one| !given.iter().flat_map(|given| &given.flags).any(|flag| one.name.ends_with(&flag.name)));
     if let Some(Withheld { name, .. }) = missing.iter().find(|one| one.may_restrict) {
         let command = format!("{} -- {name} …", chain.resume_command());
-        return Err(format!("it ran with {name}, which is not stored and may have restricted it. Give it again: `{command}`"));
+        return Err(format!(
+            "it ran with {name}, which is not stored and may have restricted it. Give it again: `{command}`"
+        ));
     }
     carried.dropped.extend(missing.into_iter().map(|one| one.name));
     if let Some(given) = given {

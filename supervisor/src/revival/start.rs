@@ -9,9 +9,9 @@ use ctxswitch_rules::drive::{self, Action, Asked, World};
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::notice::{Notice, Topic};
 use ctxswitch_rules::reset::TabRoute;
-use ctxswitch_rules::watcher::Errand;
 use ctxswitch_rules::restart::Restart;
 use ctxswitch_rules::seat::Seat;
+use ctxswitch_rules::watcher::Errand;
 use ctxswitch_rules::{SessionId, texts};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::{clock, file, os};
@@ -49,7 +49,14 @@ pub fn resume(store: &Store, chain: &Chain, asked: Asked, options: &[String], wa
                 .filter(|_| !asked.dry_run)
                 .iter()
                 .for_each(|what| warn(&format!("{:.8} {what}", chain.id.to_string())));
-            launch(&context, chain, worker, vec![context.backends().tab_route(os::own_pid())], Errand::Resume, asked.dry_run)
+            launch(
+                &context,
+                chain,
+                worker,
+                vec![context.backends().tab_route(os::own_pid())],
+                Errand::Resume,
+                asked.dry_run,
+            )
         })
     });
     let ((options, dropped_options), action) =
@@ -63,7 +70,8 @@ pub(crate) fn reopen(context: &Context, id: &ChainId, errand: Errand, options: &
     drive::reopen(context, id, &|chain, restart| {
         let routes = vec![context.backends().tab_route(os::own_pid())];
         let worker = same_worker(context, chain, restart, &Source::Record(options));
-        worker.map_or_else(|why| Ok(Action::Refused(why)), |worker| launch(context, chain, worker, routes, errand, false))
+        worker
+            .map_or_else(|why| Ok(Action::Refused(why)), |worker| launch(context, chain, worker, routes, errand, false))
     })
 }
 
@@ -82,8 +90,10 @@ pub(crate) fn revive(
         (context.backends(), memory.map_or(Source::Record(&[]), |(started, seat)| Source::Memory(started, seat)));
     let routes =
         backends.route_near(&chain.launched.panes).into_iter().chain([backends.tab_route(os::own_pid())]).collect();
-    same_worker(context, chain, restart, &source)
-        .map_or_else(|why| Ok(Action::Refused(why)), |worker| launch(context, chain, worker, routes, Errand::Resume, false))
+    same_worker(context, chain, restart, &source).map_or_else(
+        |why| Ok(Action::Refused(why)),
+        |worker| launch(context, chain, worker, routes, Errand::Resume, false),
+    )
 }
 
 /// A session that was cleared and has said nothing since cannot be resumed, so another takes its place.

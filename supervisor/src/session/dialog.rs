@@ -32,7 +32,8 @@ pub(crate) fn answer(store: &Store, seat: &Seat, dialog: &Dialog, answer: &Answe
     if let Some(reply) = os::check_private(&path).ok().and_then(|()| os::exchange(&path, &line, CALL_BUDGET).ok()) {
         return serde_json::from_slice(&reply).unwrap_or(false);
     }
-    let (agent, Answer::Deny(text)) = (if let Asker::Worker(id) = &dialog.asker { Some(id.clone()) } else { None }, answer);
+    let (agent, Answer::Deny(text)) =
+        (if let Asker::Worker(id) = &dialog.asker { Some(id.clone()) } else { None }, answer);
     Native::new(store, seat.id).deny(agent, text)
 }
 
@@ -41,7 +42,8 @@ pub fn await_answer(context: &Context, caller: &Caller, payload: &Payload<'_>, i
     // A hook that waits would hide a subagent's dialog.
     (caller.place.interactive && !payload.is_from_subagent() && context.config.deny_after.is_some()).then_some(())?;
     let is_open = || {
-        let seat = context.store.seat(caller.seat).ok().filter(|seat| seat.dialogs.get(id).is_some() && os::is_alive(seat.id));
+        let seat =
+            context.store.seat(caller.seat).ok().filter(|seat| seat.dialogs.get(id).is_some() && os::is_alive(seat.id));
         seat.and_then(|seat| context.registered(&seat)).is_some_and(|entry| entry.activity == Activity::Waiting)
     };
     let listener = Arc::new(Listener::bind(&socket(&context.store, id)).ok()?);

@@ -28,5 +28,10 @@ pub(crate) fn rework(store: &Store, seat: &Seat) -> Option<String> {
         Some(worker::reworded(&list_name(&shift.terms), plan.tasks.get(id)?))
     };
     let setback = task.setbacks.last().map(|last| worker::setback(last, task.setbacks.len()));
-    task.is_reworded.then(reworded).flatten().into_iter().chain(setback).reduce(|first, second| format!("{first}\n\n{second}"))
+    task.is_reworded
+        .then(reworded)
+        .flatten()
+        .into_iter()
+        .chain(setback)
+        .reduce(|first, second| format!("{first}\n\n{second}"))
 }

@@ -55,7 +55,8 @@ impl Runner<'_> {
         let Some(words @ [program, arguments @ ..]) = words.map(Vec::as_slice) else { return Ok(None) };
         let mut command = match &self.config.wrapper {
             None => Program(words.into()).command(str::to_owned),
-            wrapper => Program::wrap(wrapper.as_ref(), Path::new(program), arguments, &tree.git.0).map_err(|why| Error::refused(why, ""))?,
+            wrapper => Program::wrap(wrapper.as_ref(), Path::new(program), arguments, &tree.git.0)
+                .map_err(|why| Error::refused(why, ""))?,
         };
         let mut output = tempfile::tempfile()?;
         command.current_dir(&tree.folder).env("PWD", &tree.folder).env(WORKTREE_VARIABLE, &tree.git.0);
@@ -64,8 +65,12 @@ impl Runner<'_> {
         let ending = match started.map(|mut child| self.wait_for(&mut child)) {
             Ok(Some(status)) if status.success() => return Ok(None),
             Ok(Some(status)) => status.to_string(),
-            Ok(None) if self.is_aborting.load(Ordering::Relaxed) => return Err(Error::refused("the shift is ending", "")),
-            Ok(None) => format!("it took longer than `keep_going.check_timeout`, {:.0?}", self.config.keep_going.check_timeout),
+            Ok(None) if self.is_aborting.load(Ordering::Relaxed) => {
+                return Err(Error::refused("the shift is ending", ""));
+            }
+            Ok(None) => {
+                format!("it took longer than `keep_going.check_timeout`, {:.0?}", self.config.keep_going.check_timeout)
+            }
             Err(error) => format!("{program} could not start: {error}"),
         };
         let mut end = Vec::new();
@@ -79,7 +84,9 @@ impl Runner<'_> {
     fn wait_for(&self, child: &mut Child) -> Option<ExitStatus> {
         let (began, limit) = (Instant::now(), self.config.keep_going.check_timeout);
         let is_over = || self.is_aborting.load(Ordering::Relaxed) || began.elapsed() > limit;
-        let status = clock::poll(limit.saturating_mul(2), || child.try_wait().ok().flatten().map(Some).or(is_over().then_some(None)));
+        let status = clock::poll(limit.saturating_mul(2), || {
+            child.try_wait().ok().flatten().map(Some).or(is_over().then_some(None))
+        });
         status.flatten().or_else(|| {
             os::end_trees(&[Pid(child.id())], END_WAIT);
             child.wait().ok().and(None)
@@ -91,7 +98,8 @@ impl Runner<'_> {
 pub fn end_processes_of(worktree: &Path) {
     let is_its = |pid: &Pid| {
         os::started_with(*pid).is_some_and(|started| {
-            let is_ours = started.arguments.iter().any(|word| word == "--state-dir") && !started.arguments.iter().any(|it| it == "reenter");
+            let is_ours = started.arguments.iter().any(|word| word == "--state-dir")
+                && !started.arguments.iter().any(|it| it == "reenter");
             !is_ours && started.environment.get(OsStr::new(WORKTREE_VARIABLE)).is_some_and(|dir| dir == worktree)
         })
     };

@@ -22,8 +22,10 @@ fn ensure_driver(store: &Store, shift: &Shift, options: &[String]) -> Result<()>
         return Ok(());
     }
     detach(store, &shift.id, options)?;
-    let has_acted = || (store.is_driven(&shift.id) || store.shift(&shift.id).is_ok_and(|now| !now.is_open())).then_some(());
-    clock::poll(DRIVER_WAIT, has_acted).ok_or_else(|| Error::refused("the shift's process did not start", "See `ctxswitch doctor`."))
+    let has_acted =
+        || (store.is_driven(&shift.id) || store.shift(&shift.id).is_ok_and(|now| !now.is_open())).then_some(());
+    clock::poll(DRIVER_WAIT, has_acted)
+        .ok_or_else(|| Error::refused("the shift's process did not start", "See `ctxswitch doctor`."))
 }
 
 /// Goes on after a crash, a reboot or `stop`, with the same terms. `given` are options that could not be stored.
@@ -38,13 +40,19 @@ pub fn resume(store: &Store, shift: &Shift, given: &[String], dry_run: bool) -> 
     let is_given = |name: &str| given.flags.iter().any(|flag| name.ends_with(&flag.name));
     if let Some(lacking) = restart.withheld.iter().find(|one| !is_given(&one.name)) {
         let command = format!("ctxswitch resume {} -- OPTIONS", shift.terms.branch);
-        return Ok(Action::Refused(format!("its workers had {}, which is not stored. Give it again: `{command}`", lacking.name)));
+        return Ok(Action::Refused(format!(
+            "its workers had {}, which is not stored. Give it again: `{command}`",
+            lacking.name
+        )));
     }
     let mut options = Carried { options: Options::parse(restart.options.clone()), dropped: Vec::new() };
     options.add(given);
-    let differences = account::differences(restart, &env::all(), &options.options, &place_of(&shift.terms), &shift.id.0).join("; ");
+    let differences =
+        account::differences(restart, &env::all(), &options.options, &place_of(&shift.terms), &shift.id.0).join("; ");
     if !differences.is_empty() {
-        return Ok(Action::Refused(format!("it would go to another endpoint or account: {differences}. Run this where those are as they were")));
+        return Ok(Action::Refused(format!(
+            "it would go to another endpoint or account: {differences}. Run this where those are as they were"
+        )));
     } else if !dry_run {
         store.append_to_shift(&shift.id, &|_| Vec::from_iter(is_stopped.then_some(ShiftEvent::Resumed)))?;
         ensure_driver(store, shift, &options.words())?;
@@ -54,7 +62,9 @@ pub fn resume(store: &Store, shift: &Shift, given: &[String], dry_run: bool) -> 
 
 /// Its workers stop at their next tool boundary, and their processes are then ended.
 pub fn stop(store: &Store, shift: &Shift) -> Result<()> {
-    store.append_to_shift(&shift.id, &|now| Vec::from_iter(now.ending.is_none().then_some(ShiftEvent::Ending(EndCause::Stopped))))?;
+    store.append_to_shift(&shift.id, &|now| {
+        Vec::from_iter(now.ending.is_none().then_some(ShiftEvent::Ending(EndCause::Stopped)))
+    })?;
     ensure_driver(store, shift, &[])
 }
 
@@ -64,7 +74,10 @@ pub fn undo(store: &Store, shift: &Shift, task: &TaskKey) -> Result<()> {
     if !matches!(shift.tasks.get(task).map(|task| &task.stage), Some(Stage::Landed { .. })) {
         return Err(Error::refused(format!("{task} has not landed"), "`ctxswitch review` lists the tasks."));
     } else if shift.ending.is_none() && !store.is_driven(&shift.id) {
-        return Err(Error::refused("the shift was cut short", format!("Run `ctxswitch resume` or `ctxswitch stop {}` first.", terms.branch)));
+        return Err(Error::refused(
+            "the shift was cut short",
+            format!("Run `ctxswitch resume` or `ctxswitch stop {}` first.", terms.branch),
+        ));
     } else if let Some(folder) = Git::around(&terms.project)?.checkout_of(&terms.branch)? {
         return Err(Error::refused(checked_out(terms, &folder), ""));
     }
@@ -76,7 +89,9 @@ pub fn undo(store: &Store, shift: &Shift, task: &TaskKey) -> Result<()> {
             Some(Undo::Wanted) if now.ending.is_some() => ensure_driver(store, &now, &[])?,
             Some(Undo::Wanted) => {
                 let is_driven = clock::poll(DRIVER_WAIT, || store.is_driven(&now.id).then_some(()));
-                is_driven.ok_or_else(|| Error::refused("the shift was cut short", "`ctxswitch resume` goes on with this too."))?;
+                is_driven.ok_or_else(|| {
+                    Error::refused("the shift was cut short", "`ctxswitch resume` goes on with this too.")
+                })?;
             }
             _ if now.ended_at.is_some() && store.is_driven(&now.id) && !now.is_open() => {}
             Some(Undo::Refused(why)) => return Err(Error::refused(format!("{task} stays: {why}"), "")),

@@ -33,7 +33,12 @@ pub struct Git(pub PathBuf);
 impl Git {
     /// The checkout that this folder is in.
     pub fn around(folder: &Path) -> Result<Self> {
-        let none = || Error::refused(format!("{} is in no git repository", folder.display()), "A shift lands its tasks on a branch.");
+        let none = || {
+            Error::refused(
+                format!("{} is in no git repository", folder.display()),
+                "A shift lands its tasks on a branch.",
+            )
+        };
         ctxswitch_sys::checkout::Checkout::of(folder).map(|checkout| Self(checkout.top)).ok_or_else(none)
     }
 
@@ -99,7 +104,8 @@ impl Git {
 
     pub fn stat(&self, from: &Commit, to: &Commit) -> Result<DiffStat> {
         let listed = self.diff(&["--numstat", "-M"], from, to)?;
-        let sum = |column: usize| listed.lines().filter_map(|line| line.split('\t').nth(column)?.parse::<usize>().ok()).sum();
+        let sum =
+            |column: usize| listed.lines().filter_map(|line| line.split('\t').nth(column)?.parse::<usize>().ok()).sum();
         Ok(DiffStat { files: listed.lines().count(), added: sum(0), removed: sum(1) })
     }
 

@@ -31,11 +31,22 @@ const END_WAIT: Duration = Duration::from_secs(10);
 
 /// A service that is running gives its sessions its own account and its own confinement.
 pub fn check_service(terms: &Terms) -> Result<()> {
-    let Some(pid) = service::process(&process::config_dir()).filter(|_| terms.host == Host::Service) else { return Ok(()) };
+    let Some(pid) = service::process(&process::config_dir()).filter(|_| terms.host == Host::Service) else {
+        return Ok(());
+    };
     let (theirs, ours) = (os::started_with(pid).unwrap_or_default().environment, env::all());
-    let names = theirs.keys().chain(ours.keys()).filter_map(|name| name.to_str()).filter(|name| account::chooses_account(name));
-    let differs = |name: &&str| *name != process::CONFIG_DIR && theirs.get(std::ffi::OsStr::new(name)) != ours.get(std::ffi::OsStr::new(name));
-    let unconfined = || terms.restart.confinement.missing_in(&os::confinement(pid).unwrap_or_default()).map(|what| format!("lacks {what}"));
+    let names =
+        theirs.keys().chain(ours.keys()).filter_map(|name| name.to_str()).filter(|name| account::chooses_account(name));
+    let differs = |name: &&str| {
+        *name != process::CONFIG_DIR && theirs.get(std::ffi::OsStr::new(name)) != ours.get(std::ffi::OsStr::new(name))
+    };
+    let unconfined = || {
+        terms
+            .restart
+            .confinement
+            .missing_in(&os::confinement(pid).unwrap_or_default())
+            .map(|what| format!("lacks {what}"))
+    };
     match names.filter(differs).next().map(|name| format!("has another {name}")).or_else(unconfined) {
         Some(what) => Err(Error::refused(
             format!("Claude Code's background service would run the workers, and it {what}"),
@@ -77,13 +88,16 @@ impl Hosting<'_> {
         let base = tip_of(&tree.users, terms)?;
         runner.furnish(&tree, &base)?;
 
-        let (tab, prompt) = (WorkerTab::new(store, &self.shift.id, desk, task), texts::worker::prompt(&list_name(terms), planned));
+        let (tab, prompt) =
+            (WorkerTab::new(store, &self.shift.id, desk, task), texts::worker::prompt(&list_name(terms), planned));
         let mut inheritance = Inheritance::of_command(&self.context.config);
         (inheritance.is_whole, inheritance.confinement) = (true, terms.restart.confinement.clone());
         inheritance.arguments = [self.worker_options(&tab, desk, &tree.folder)?, vec!["--".into(), prompt]].concat();
         let new_tab = match terms.host {
             Host::Service => self.ask_service(&inheritance, &tab, &tree.folder).map(|()| None)?,
-            Host::Tmux => Some(NewTab::open(self.context, inheritance, &self.claude()?, &tree.folder, Destination::Worker(&tab))?),
+            Host::Tmux => {
+                Some(NewTab::open(self.context, inheritance, &self.claude()?, &tree.folder, Destination::Worker(&tab))?)
+            }
         };
         let has_exited = || new_tab.as_ref().is_some_and(|tab| !tab.process.is_some_and(os::is_alive));
         let has_prompt = || seats_in(store, &tree.git.0).into_iter().find(|seat| seat.session.tally.began_at.is_some());
@@ -92,9 +106,11 @@ impl Hosting<'_> {
         if let Some(started) = came_up.map(|seat| Outcome::Started(seat.session.chain, base)).or_else(begun) {
             return Ok(started);
         }
-        let what = if has_exited() { "Claude Code exited at once" } else { "Claude Code did not take its prompt in time" };
+        let what =
+            if has_exited() { "Claude Code exited at once" } else { "Claude Code did not take its prompt in time" };
         let said = new_tab.and_then(|new| new.take_refusal(self.context).or_else(|| tab.screen())).unwrap_or_default();
-        let lines = said.lines().filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("Pane is dead"));
+        let lines =
+            said.lines().filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("Pane is dead"));
         let said = text::one_line(&Vec::from_iter(lines).join(" "));
         self.end(desk, &[]);
         Ok(Outcome::Failed(if said.is_empty() { what.into() } else { format!("{what}: {}", text::clip(&said, 600)) }))
@@ -103,10 +119,14 @@ impl Hosting<'_> {
     fn worker_options(&self, tab: &WorkerTab, desk: &Desk, folder: &Path) -> Result<Vec<String>> {
         let (mut given, file) = (Options::parse(self.options.into()), self.settings_file(desk));
         // Without them a worker could do more than the user meant.
-        let read = |value| settings::given_on_command_line(value, folder).ok_or_else(|| Error::refused(format!("{value} cannot be read"), ""));
+        let read = |value| {
+            settings::given_on_command_line(value, folder)
+                .ok_or_else(|| Error::refused(format!("{value} cannot be read"), ""))
+        };
         let users = given.value("--settings").map(read).transpose()?;
         let usual = Layers::load(folder, &process::config_dir(), given.clone()).default_mode();
-        let all = settings::unattended(users.as_deref(), usual, &tab.variables()).map_err(|why| Error::refused(why, ""))?;
+        let all =
+            settings::unattended(users.as_deref(), usual, &tab.variables()).map_err(|why| Error::refused(why, ""))?;
         // They can hold keys, so they are put on no command line.
         file::write_atomic(&file, all.as_bytes())?;
         given.flags.retain(|flag| flag.name != "--settings");
@@ -116,7 +136,8 @@ impl Hosting<'_> {
 
     fn ask_service(&self, inheritance: &Inheritance, tab: &WorkerTab, folder: &Path) -> Result<()> {
         check_service(&self.shift.terms)?;
-        let (refused, arguments) = (|why| Error::refused(why, ""), [&["--bg".into()], &tab.options()[..], &inheritance.arguments].concat());
+        let (refused, arguments) =
+            (|why| Error::refused(why, ""), [&["--bg".into()], &tab.options()[..], &inheritance.arguments].concat());
         service::call(&mut inheritance.claude(&self.claude()?, &arguments, folder).map_err(refused)?).map_err(refused)
     }
 
@@ -127,9 +148,12 @@ impl Hosting<'_> {
         let is_up = |id| store.is_alive(id) && chain.launched.boot_id == store.boot_id();
         if is_up(last) {
             // One that is up again after a crash has been told to carry on already.
-            (errand != Errand::Resume).then(|| context.command(last, Command::Feed(Input::Delegated(errand)))).transpose()?;
+            (errand != Errand::Resume)
+                .then(|| context.command(last, Command::Feed(Input::Delegated(errand))))
+                .transpose()?;
             return Ok(Outcome::Done);
-        } else if self.shift.terms.host == Host::Service && service::process(&chain.launched.place.claude_dir).is_some() {
+        } else if self.shift.terms.host == Host::Service && service::process(&chain.launched.place.claude_dir).is_some()
+        {
             check_service(&self.shift.terms)?;
             let is_back = || store.chain(&chain.id).ok().filter(|now| now.launched.seat != last).map(drop);
             // The service starts a session again that has crashed.
@@ -137,11 +161,14 @@ impl Hosting<'_> {
                 return self.wake(attempt, errand);
             }
         }
-        let is_withheld = |flag: &&Flag| chain.restart.iter().flat_map(|it| &it.withheld).any(|one| one.name.ends_with(&flag.name));
+        let is_withheld =
+            |flag: &&Flag| chain.restart.iter().flat_map(|it| &it.withheld).any(|one| one.name.ends_with(&flag.name));
         let withheld = options::words(Options::parse(self.options.into()).flags.iter().filter(is_withheld));
         Ok(match revival::reopen(&context, &chain.id, errand, &withheld)? {
             Action::Started { .. } | Action::Prompted => Outcome::Done,
-            Action::Left(why) | Action::Failed(why) | Action::Refused(why) => Outcome::Failed(format!("its worker was not started again: {why}")),
+            Action::Left(why) | Action::Failed(why) | Action::Refused(why) => {
+                Outcome::Failed(format!("its worker was not started again: {why}"))
+            }
         })
     }
 
@@ -153,14 +180,17 @@ impl Hosting<'_> {
             let _ = Context::for_place(store, &seat.place).command(seat.id, Command::Release);
             let job = Role::of(&seat.place.claude_dir, seat.id.pid).job_id.zip(self.claude().ok());
             for (job, claude) in job.iter() {
-                ["stop"].iter().chain(then).for_each(|verb| drop(service::call(std::process::Command::new(claude).args([verb, job.as_str()]))));
+                ["stop"].iter().chain(then).for_each(|verb| {
+                    drop(service::call(std::process::Command::new(claude).args([verb, job.as_str()])))
+                });
             }
             let _ = os::is_alive(seat.id).then(|| os::terminate(seat.id.pid));
         }
         clock::poll(END_WAIT, || seats.iter().all(|seat| !os::is_alive(seat.id)).then_some(()));
         end_processes_of(&worktree);
         clock::poll(END_WAIT, || seats.iter().all(|seat| !store.is_supervised(seat.id)).then_some(()));
-        (self.shift.terms.host == Host::Tmux).then(|| PrivateServer::at(&socket_of(store, &self.shift.id)).close(&desk.0));
+        (self.shift.terms.host == Host::Tmux)
+            .then(|| PrivateServer::at(&socket_of(store, &self.shift.id)).close(&desk.0));
     }
 
     pub fn suspend(&self, attempt: &Attempt) -> Result<Outcome> {
@@ -181,7 +211,8 @@ impl Hosting<'_> {
         let base = tree.furnishing().map(|it| it.base);
         base.as_ref().map(|_| tree.commit_all(None)).transpose()?;
         tree.remove()?;
-        let is_empty = |head: &_| attempt.chains.is_empty() || [landed, &base].iter().any(|other| other.as_ref() == Some(head));
+        let is_empty =
+            |head: &_| attempt.chains.is_empty() || [landed, &base].iter().any(|other| other.as_ref() == Some(head));
         if let Some(head) = tree.users.tip(&branch).filter(is_empty) {
             tree.users.run(&["update-ref", "-d", &reference(&branch), &head.0])?;
         }

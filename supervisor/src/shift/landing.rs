@@ -32,18 +32,28 @@ impl Landing<'_> {
         if last.is_some_and(|last| own.fingerprint().is_ok_and(|work| work == last.work)) {
             return Ok(Outcome::Unchanged);
         } else if let Some(SetbackKind::Conflict(files)) = last.map(|last| &last.kind) {
-            let has_markers = |text: String| ["<<<<<<< ", ">>>>>>> "].iter().any(|mark| text.lines().any(|it| it.starts_with(mark)));
-            let is_unresolved = |name: &&String| file::read_text(&own.git.0.join(name), MAX_FILE).is_ok_and(has_markers);
+            let has_markers =
+                |text: String| ["<<<<<<< ", ">>>>>>> "].iter().any(|mark| text.lines().any(|it| it.starts_with(mark)));
+            let is_unresolved =
+                |name: &&String| file::read_text(&own.git.0.join(name), MAX_FILE).is_ok_and(has_markers);
             let left = Vec::from_iter(files.iter().filter(is_unresolved).cloned());
             if !left.is_empty() {
-                return set_back(SetbackKind::Conflict(left.clone()), format!("Conflict markers are left in:\n{}", left.join("\n")));
+                return set_back(
+                    SetbackKind::Conflict(left.clone()),
+                    format!("Conflict markers are left in:\n{}", left.join("\n")),
+                );
             }
         }
         own.commit_all(Some(&tip))?;
-        let merged = own.git.attempt(&[&PLAIN[..], &["merge", "--ff", "--no-edit", "--no-stat", &tip.0]].concat(), "")?;
+        let merged =
+            own.git.attempt(&[&PLAIN[..], &["merge", "--ff", "--no-edit", "--no-stat", &tip.0]].concat(), "")?;
         if !merged.status.success() {
             let (files, output) = (own.conflicts()?, end_of(merged.stdout, &merged.stderr));
-            return if files.is_empty() { Ok(Outcome::Failed(output)) } else { set_back(SetbackKind::Conflict(files), output) };
+            return if files.is_empty() {
+                Ok(Outcome::Failed(output))
+            } else {
+                set_back(SetbackKind::Conflict(files), output)
+            };
         }
         let offered = own.git.head()?;
         let stat = own.git.stat(&tip, &offered)?;
@@ -86,7 +96,10 @@ impl Landing<'_> {
         // The ticks of neighbours conflict.
         self.tree.restore_list(&tip)?;
         if let conflicts @ [_, ..] = &self.tree.conflicts()?[..] {
-            return set_back(SetbackKind::Conflict(conflicts.into()), "Later tasks have changed the same lines.".into());
+            return set_back(
+                SetbackKind::Conflict(conflicts.into()),
+                "Later tasks have changed the same lines.".into(),
+            );
         }
         self.mark(None, false)?;
         let subject = git.run(&["log", "-1", "--format=%s", &commit.0, "--"])?;
@@ -98,30 +111,43 @@ impl Landing<'_> {
     }
 
     fn begin_at(&self, tip: &Commit) -> Result<()> {
-        let is_usable = self.tree.furnishing().is_some() && self.tree.unlock().and_then(|()| self.tree.reset(tip)).is_ok();
+        let is_usable =
+            self.tree.furnishing().is_some() && self.tree.unlock().and_then(|()| self.tree.reset(tip)).is_ok();
         if is_usable { Ok(()) } else { self.runner.furnish(&self.tree, tip) }
     }
 
     /// Ticks or opens the task in the branch's list. Returns whether that has it.
     fn mark(&self, title: Option<&str>, is_done: bool) -> Result<bool> {
-        let is_tracked = |list: &&String| self.tree.git.holds(&["--literal-pathspecs", "ls-files", "--error-unmatch", "--", list]);
+        let is_tracked =
+            |list: &&String| self.tree.git.holds(&["--literal-pathspecs", "ls-files", "--error-unmatch", "--", list]);
         let Some(list) = self.tree.list.as_ref().filter(is_tracked) else { return Ok(false) };
         let path = self.tree.git.0.join(list);
-        let marked = file::read_text(&path, MAX_FILE).ok().and_then(|text| ctxswitch_tasks::with_mark(&text, self.task, title, is_done));
+        let marked = file::read_text(&path, MAX_FILE)
+            .ok()
+            .and_then(|text| ctxswitch_tasks::with_mark(&text, self.task, title, is_done));
         let Some(marked) = marked else { return Ok(false) };
         fs_err::write(path, marked)?;
         self.tree.git.run(&["update-index", "--", list]).map(|_| true)
     }
 
     /// Commits the index with the first message that the user's hooks take, and runs the check on just that commit.
-    fn commit_and_check(&self, messages: impl Iterator<Item = String>) -> Result<Result<Commit, (SetbackKind, String)>> {
+    fn commit_and_check(
+        &self,
+        messages: impl Iterator<Item = String>,
+    ) -> Result<Result<Commit, (SetbackKind, String)>> {
         let mut refusal = None;
         for message in messages {
-            let done = self.tree.git.attempt(&["commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"], &message)?;
+            let done = self
+                .tree
+                .git
+                .attempt(&["commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-"], &message)?;
             if done.status.success() {
                 let commit = self.tree.git.head()?;
                 self.tree.reset(&commit)?;
-                return Ok(self.runner.check(&self.tree)?.map_or(Ok(commit), |output| Err((SetbackKind::Check, output))));
+                return Ok(self
+                    .runner
+                    .check(&self.tree)?
+                    .map_or(Ok(commit), |output| Err((SetbackKind::Check, output))));
             }
             refusal = Some(end_of(done.stdout, &done.stderr));
         }
@@ -130,12 +156,17 @@ impl Landing<'_> {
 
     fn flags(&self, tip: &Commit, offered: &Commit) -> Result<Vec<Flag>> {
         let (git, mut check) = (&self.tree.git, self.runner.terms.check.clone().unwrap_or_default().join(" "));
-        let script = |word: &str| git.file_at(tip, git.name_of(&self.tree.folder.join(word.trim_start_matches("./")))?.as_str());
+        let script =
+            |word: &str| git.file_at(tip, git.name_of(&self.tree.folder.join(word.trim_start_matches("./")))?.as_str());
         let words = check.split(|c: char| c.is_whitespace() || "\"';&|()".contains(c)).filter(|word| !word.is_empty());
-        let scripts = Vec::from_iter(words.filter_map(|word| script(word).filter(|text| word.ends_with(".sh") || text.starts_with("#!"))));
+        let scripts = Vec::from_iter(
+            words.filter_map(|word| script(word).filter(|text| word.ends_with(".sh") || text.starts_with("#!"))),
+        );
         // A script that looks at a file of the project's has not made that a part of the check.
         let is_command = |word: &&str| !word.contains('.') || word.ends_with(".sh");
-        check.extend(scripts.iter().flat_map(|text| text.split_whitespace()).filter(is_command).map(|word| format!(" {word}")));
+        check.extend(
+            scripts.iter().flat_map(|text| text.split_whitespace()).filter(is_command).map(|word| format!(" {word}")),
+        );
         let diff = git.diff(&["--no-renames", "--unified=0"], tip, offered)?;
         let files = Vec::from_iter(diff.split("\ndiff --git ").filter_map(changed_file));
         Ok(flags_of(&files, &check))
@@ -144,10 +175,17 @@ impl Landing<'_> {
 
 fn changed_file(diff: &str) -> Option<ChangedFile<'_>> {
     let (header, hunks) = diff.split_once("\n@@")?;
-    let side = |mark: &str| header.lines().find_map(|line| line.strip_prefix(mark)).map(|path| path.trim_end_matches('\t'));
+    let side =
+        |mark: &str| header.lines().find_map(|line| line.strip_prefix(mark)).map(|path| path.trim_end_matches('\t'));
     let (old, new) = (side("--- a/"), side("+++ b/"));
     let lines = |mark: char| hunks.lines().filter_map(|line| line.strip_prefix(mark)).collect();
-    Some(ChangedFile { path: new.or(old)?, is_new: old.is_none(), is_deleted: new.is_none(), added: lines('+'), removed: lines('-') })
+    Some(ChangedFile {
+        path: new.or(old)?,
+        is_new: old.is_none(),
+        is_deleted: new.is_none(),
+        added: lines('+'),
+        removed: lines('-'),
+    })
 }
 
 fn end_of(stdout: String, stderr: &str) -> String {
@@ -155,7 +193,10 @@ fn end_of(stdout: String, stderr: &str) -> String {
 }
 
 pub fn checked_out(terms: &Terms, folder: &str) -> String {
-    format!("{} is checked out in {folder}, and moving it would change that checkout. Switch to another branch there", terms.branch)
+    format!(
+        "{} is checked out in {folder}, and moving it would change that checkout. Switch to another branch there",
+        terms.branch
+    )
 }
 
 pub fn move_branch(terms: &Terms, Move { from, to, .. }: &Move, is_stale: bool) -> Result<Outcome> {

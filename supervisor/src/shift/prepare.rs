@@ -7,7 +7,8 @@ use ctxswitch_config::Program;
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::shift::{
-    Branch, Commit, Host, Plan, Seen, Shift, ShiftEvent, ShiftId, Stage, TaskKey, TaskStanding, Terms, forgotten_at_start,
+    Branch, Commit, Host, Plan, Seen, Shift, ShiftEvent, ShiftId, Stage, TaskKey, TaskStanding, Terms,
+    forgotten_at_start,
 };
 use ctxswitch_rules::{Time, text};
 use ctxswitch_sys::{clock, file, os};
@@ -43,7 +44,10 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn standing(&self) -> Vec<TaskStanding> {
-        self.shift.standing(&Seen { plan: Some(&self.plan), workers: Default::default(), running: &[], keep_prompts: true }, false)
+        self.shift.standing(
+            &Seen { plan: Some(&self.plan), workers: Default::default(), running: &[], keep_prompts: true },
+            false,
+        )
     }
 
     /// The tasks that are left, in rounds of which each needs only earlier ones. What waits for a task that is left out is
@@ -51,7 +55,8 @@ impl Prepared {
     pub fn rounds(&self) -> Vec<Vec<&TaskKey>> {
         let mut left = self.plan.clone();
         left.tasks.retain(|id, _| !self.shift.has_landed(id));
-        let is_stuck = |id: &TaskKey| self.shift.awaited_by(id, &self.plan).any(|earlier| self.plan.get_open(earlier).is_none());
+        let is_stuck =
+            |id: &TaskKey| self.shift.awaited_by(id, &self.plan).any(|earlier| self.plan.get_open(earlier).is_none());
         for (id, _) in self.plan.open().filter(|(id, _)| !self.shift.has_landed(id) && is_stuck(id)) {
             self.plan.dependents(id).into_iter().chain([id]).for_each(|id| drop(left.tasks.shift_remove(id)));
         }
@@ -77,28 +82,39 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
         ..Terms::default()
     };
     let (plan, name) = (read_plan(&terms)?, users.name_of(&terms.list));
-    let head = users.head().map_err(|_| Error::refused("the repository has no commit yet", "Make one for the workers to begin at."))?;
+    let head = users
+        .head()
+        .map_err(|_| Error::refused("the repository has no commit yet", "Make one for the workers to begin at."))?;
     let id = ShiftId(Sha256::of(format!("{:?}", (&users.0, &terms.list))).short().into());
     let mut shift = Shift::clone(&*context.store.shift(&id)?);
     terms.branch = choose_branch(&users, order, &shift, &head)?;
 
     let existing = users.tip(&terms.branch);
     let tip = existing.clone().unwrap_or(head.clone());
-    let done_at = |commit| name.as_ref().and_then(|name| users.file_at(commit, name)).map(|text| ctxswitch_tasks::done_in(&text));
+    let done_at =
+        |commit| name.as_ref().and_then(|name| users.file_at(commit, name)).map(|text| ctxswitch_tasks::done_in(&text));
     let (on_branch, in_checkout) = (done_at(&tip).unwrap_or_default(), done_at(&head).unwrap_or_default());
-    let is_ticked = |task: &(TaskKey, String)| !in_checkout.contains(task) && plan.get_open(&task.0).is_some_and(|it| it.title == task.1);
+    let is_ticked = |task: &(TaskKey, String)| {
+        !in_checkout.contains(task) && plan.get_open(&task.0).is_some_and(|it| it.title == task.1)
+    };
     terms.ticked = on_branch.into_iter().filter(is_ticked).map(|(id, _)| id).collect();
-    let forgotten = forgotten_at_start(&shift, &plan, |it| users.is_ancestor(it, &tip), |it| users.is_ancestor(it, &head));
+    let forgotten =
+        forgotten_at_start(&shift, &plan, |it| users.is_ancestor(it, &tip), |it| users.is_ancestor(it, &head));
 
     let mut warnings = Vec::from_iter(ctxswitch_tasks::warnings(&source));
     let changed = users.paths(&["status", "--porcelain", "-z", "--no-renames"])?;
-    let unseen = Vec::from_iter(changed.iter().filter_map(|entry| entry.get(3..)).filter(|path| Some(*path) != name.as_deref()));
+    let unseen =
+        Vec::from_iter(changed.iter().filter_map(|entry| entry.get(3..)).filter(|path| Some(*path) != name.as_deref()));
     let missing = users.run(&["rev-list", "--count", &format!("{tip}..{head}")])?.trim().to_owned();
     let said = [
         terms.check.is_none().then(|| "There is no check, so every task lands untested. --check gives one.".into()),
         (order.usd.is_none() && order.time.is_none()).then(|| "There is no budget. --usd and --time set one.".into()),
-        (!unseen.is_empty()).then(|| format!("The workers will not see your uncommitted changes: {}", text::clip(&unseen.join(", "), 200))),
-        (missing != "0").then(|| format!("{} lacks {missing} commit(s) of your checkout. --into names another branch.", terms.branch)),
+        (!unseen.is_empty()).then(|| {
+            format!("The workers will not see your uncommitted changes: {}", text::clip(&unseen.join(", "), 200))
+        }),
+        (missing != "0").then(|| {
+            format!("{} lacks {missing} commit(s) of your checkout. --into names another branch.", terms.branch)
+        }),
     ];
     warnings.extend(said.into_iter().flatten());
     shift.apply(Time::now(), ShiftEvent::Began(terms.into(), forgotten.clone()));
@@ -108,11 +124,15 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
 /// The one that is named; else that of the last start, unless the user has merged or deleted it; else a dated one.
 fn choose_branch(users: &Git, order: &Order, last: &Shift, head: &Commit) -> Result<Branch> {
     if let Some(named) = &order.into {
-        let is_valid = !named.0.starts_with('-') && named.0 != "HEAD" && users.holds(&["check-ref-format", &reference(named)]);
-        return is_valid.then(|| named.clone()).ok_or_else(|| Error::refused(format!("{:?} is no name for a branch", named.0), ""));
+        let is_valid =
+            !named.0.starts_with('-') && named.0 != "HEAD" && users.holds(&["check-ref-format", &reference(named)]);
+        return is_valid
+            .then(|| named.clone())
+            .ok_or_else(|| Error::refused(format!("{:?} is no name for a branch", named.0), ""));
     }
     let earlier = &last.terms.branch;
-    let has_landed = last.tasks.values().any(|task| matches!(&task.stage, Stage::Landed { branch, .. } if branch == earlier));
+    let has_landed =
+        last.tasks.values().any(|task| matches!(&task.stage, Stage::Landed { branch, .. } if branch == earlier));
     let is_in_use = |tip: Commit| !users.is_ancestor(&tip, head) || (tip == *head && !has_landed);
     if !earlier.0.is_empty() && users.tip(earlier).is_some_and(is_in_use) {
         return Ok(earlier.clone());

@@ -80,9 +80,12 @@ impl ShiftReport {
         let seen = Seen { plan: plan.as_ref().ok(), workers, running: &[], keep_prompts: true };
         let report = |standing: TaskStanding| {
             let record = shift.tasks.get(&standing.id);
-            let landed = record.and_then(|it| if let Stage::Landed { commit, change, .. } = &it.stage { Some((commit, change)) } else { None });
+            let landed = record.and_then(|it| {
+                if let Stage::Landed { commit, change, .. } = &it.stage { Some((commit, change)) } else { None }
+            });
             let desk = record.map(|task| &task.attempt.desk);
-            let cost = desk.map(|desk| seen.workers.get(desk).map_or(0.0, |worker| worker.usd).max(shift.spent_at(desk)));
+            let cost =
+                desk.map(|desk| seen.workers.get(desk).map_or(0.0, |worker| worker.usd).max(shift.spent_at(desk)));
             TaskReport {
                 chain_id: record.and_then(|task| task.attempt.chains.last().cloned()),
                 commit: landed.map(|(commit, _)| commit.clone()),
@@ -96,7 +99,8 @@ impl ShiftReport {
         };
         let tasks = Vec::from_iter(shift.standing(&seen, is_driven).into_iter().map(report));
         let has = |state| tasks.iter().any(|task| task.standing.state == state);
-        let trouble = shift.held.clone().or(plan.as_ref().err().map(ToString::to_string)).filter(|_| shift.ended_at.is_none());
+        let trouble =
+            shift.held.clone().or(plan.as_ref().err().map(ToString::to_string)).filter(|_| shift.ended_at.is_none());
         let state = match &shift.ending {
             Some((EndCause::Stopped, _)) if shift.ended_at.is_some() => ShiftState::Stopped,
             _ if shift.ended_at.is_some() || terms.workers == 0 => ShiftState::Ended,
@@ -105,8 +109,14 @@ impl ShiftReport {
             None if shift.is_at_rest(&seen, Time::now()) => ShiftState::Waiting,
             None => ShiftState::Running,
         };
-        let cause = shift.ending.as_ref().map(|(cause, _)| cause).filter(|cause| **cause != EndCause::Done).map(EndCause::to_string);
-        let damage = (shift.damaged_lines > 0).then(|| format!("lines of {} are damaged", store.shift_log(&shift.id).display()));
+        let cause = shift
+            .ending
+            .as_ref()
+            .map(|(cause, _)| cause)
+            .filter(|cause| **cause != EndCause::Done)
+            .map(EndCause::to_string);
+        let damage =
+            (shift.damaged_lines > 0).then(|| format!("lines of {} are damaged", store.shift_log(&shift.id).display()));
         let is_stuck = seen.workers.values().any(|worker| worker.doing == Doing::Stuck);
         Self {
             needs_user: state == ShiftState::Died || trouble.is_some() || is_stuck || has(TaskState::NeedsYou),
@@ -130,7 +140,8 @@ impl ShiftReport {
             task.standing.title = secrets::masked(&task.standing.title);
             let Some(record) = shift.tasks.get(&task.standing.id) else { continue };
             let chain = task.chain_id.as_ref().and_then(|id| store.chain(id).ok());
-            let words = chain.and_then(|chain| chain.sessions.values().rev().find_map(|session| session.last_reply.clone()));
+            let words =
+                chain.and_then(|chain| chain.sessions.values().rev().find_map(|session| session.last_reply.clone()));
             task.last_words = words.map(|words| secrets::masked(&text::one_line(&text::clip(&words, MAX_WORDS))));
             if let Some((git, (from, to))) = git.as_ref().and_then(|git| Some((git, unlanded(git, shift, record)?))) {
                 (task.branch, task.diffstat) = (Some(record.attempt.desk.branch()), git.stat(&from, &to).ok());
@@ -150,16 +161,20 @@ impl ShiftReport {
     /// Such as "3 of 5 landed, 1 working, 1 waiting; ~$4.20 of $100".
     pub fn headline(&self) -> String {
         use TaskState::*;
-        let others = [NeedsYou, Parked, Landing, Working, Unfinished, Ready, Waiting].into_iter().filter(|state| self.count(*state) > 0);
+        let others = [NeedsYou, Parked, Landing, Working, Unfinished, Ready, Waiting]
+            .into_iter()
+            .filter(|state| self.count(*state) > 0);
         let others = String::from_iter(others.map(|state| format!(", {} {state}", self.count(state))));
         let budget = self.budget_usd.map(|usd| format!(" of ${usd}")).unwrap_or_default();
-        let cost = (self.cost_usd > 0.0).then(|| format!("; ~${:.2}{budget}", self.cost_usd.max(0.01))).unwrap_or_default();
+        let cost =
+            (self.cost_usd > 0.0).then(|| format!("; ~${:.2}{budget}", self.cost_usd.max(0.01))).unwrap_or_default();
         format!("{} of {} landed{others}{cost}", self.count(Landed), self.tasks.len() - self.count(LeftOut))
     }
 
     /// What the user can do about how it stands.
     pub fn advice(&self) -> Option<String> {
-        let is_left = [TaskState::Unfinished, TaskState::Ready, TaskState::Parked].iter().any(|state| self.count(*state) > 0);
+        let is_left =
+            [TaskState::Unfinished, TaskState::Ready, TaskState::Parked].iter().any(|state| self.count(*state) > 0);
         let next = match self.state {
             ShiftState::Died => Some("It was cut short. `ctxswitch resume` goes on with it.".into()),
             ShiftState::Stopped => Some(format!("`ctxswitch resume {}` goes on with it.", self.branch)),
@@ -205,15 +220,20 @@ pub struct ShownSetback {
 }
 
 pub fn detail(store: &Store, shift: &Shift, id: &TaskKey) -> Detail {
-    let dependents = read_plan(&shift.terms).map(|plan| plan.dependents(id).into_iter().cloned().collect()).unwrap_or_default();
+    let dependents =
+        read_plan(&shift.terms).map(|plan| plan.dependents(id).into_iter().cloned().collect()).unwrap_or_default();
     let Some(task) = shift.tasks.get(id) else { return Detail { dependents, ..Detail::default() } };
     let chains = task.attempt.chains.iter().filter_map(|chain| store.chain(chain).ok());
-    let lessons = chains.flat_map(|chain| chain.learnt_in(&chain.current).lessons).filter(|it| it.kind == LessonKind::Decision);
+    let lessons =
+        chains.flat_map(|chain| chain.learnt_in(&chain.current).lessons).filter(|it| it.kind == LessonKind::Decision);
     let diff = Git::around(&shift.terms.project).ok().and_then(|git| match &task.stage {
         Stage::Landed { commit, .. } => git.diff(&["-M"], &Commit(format!("{commit}^")), commit).ok(),
         _ => unlanded(&git, shift, task).and_then(|(from, to)| git.diff(&["-M"], &from, &to).ok()),
     });
-    let shown = |it: &ctxswitch_rules::shift::Setback| ShownSetback { what: it.kind.to_string(), output: secrets::masked(&it.output) };
+    let shown = |it: &ctxswitch_rules::shift::Setback| ShownSetback {
+        what: it.kind.to_string(),
+        output: secrets::masked(&it.output),
+    };
     Detail {
         decisions: lessons.map(|lesson| secrets::masked(&text::one_line(&lesson.text))).collect(),
         setbacks: task.setbacks.iter().map(shown).collect(),

@@ -14,7 +14,9 @@ use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::notice::{Notice, Topic};
 use ctxswitch_rules::place::Place;
 use ctxswitch_rules::seat::FileStamp;
-use ctxswitch_rules::shift::{Allowance, Attempt, Host, Job, Outcome, Plan, Shift, ShiftEvent, ShiftId, TaskKey, Terms, Worker};
+use ctxswitch_rules::shift::{
+    Allowance, Attempt, Host, Job, Outcome, Plan, Shift, ShiftEvent, ShiftId, TaskKey, Terms, Worker,
+};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env, file, os};
 
@@ -45,7 +47,8 @@ pub(super) fn read_plan(terms: &Terms) -> Result<Plan> {
 /// Starts a shift's processes, apart from this terminal. `options` are for Claude Code.
 pub(super) fn detach(store: &Store, id: &ShiftId, options: &[String]) -> Result<()> {
     let mut command = context::background(store, "shift", &id.0);
-    let of_terminal = env::all().into_keys().filter(|name| name != "TERM" && name.to_str().is_some_and(is_pane_variable));
+    let of_terminal =
+        env::all().into_keys().filter(|name| name != "TERM" && name.to_str().is_some_and(is_pane_variable));
     of_terminal.for_each(|name| _ = command.env_remove(name));
     Ok(os::detach(command.current_dir(store.root()).arg("--").args(options))?)
 }
@@ -68,7 +71,11 @@ pub fn watch_over(store: &Store, id: &ShiftId, options: &[String]) -> Result<()>
 }
 
 fn announce(store: &Store, terms: &Terms, topic: Topic, task: Option<&TaskKey>, text: String) {
-    let notice = Notice { task: task.map(TaskKey::to_string), needs_user: true, ..Notice::in_project(topic, &terms.project, text) };
+    let notice = Notice {
+        task: task.map(TaskKey::to_string),
+        needs_user: true,
+        ..Notice::in_project(topic, &terms.project, text)
+    };
     ctxswitch_rules::drive::World::announce(&Context::for_place(store, &place_of(terms)), &notice);
 }
 
@@ -79,7 +86,8 @@ pub fn drive(store: &Store, id: &ShiftId, options: &[String]) -> Result<()> {
     let Terms { host, .. } = first.terms;
     let keep_prompts = Context::for_place(store, &place_of(&first.terms)).config.keep_prompts;
     let (list, arrived, is_aborting) = Default::default();
-    let site = RealSite { store, first: &first, options: options.into(), keep_prompts, list, sender, arrived, is_aborting };
+    let site =
+        RealSite { store, first: &first, options: options.into(), keep_prompts, list, sender, arrived, is_aborting };
     let landing = store.worktree(id, &Worktree::landing_desk());
     // The check of a driver that was killed may still be running.
     store.take_shift_start(id)?.inspect(|_| end_processes_of(&landing));
@@ -128,7 +136,9 @@ impl Site for RealSite<'_> {
     }
 
     fn append(&self, decide: &dyn Fn(&Shift) -> Vec<ShiftEvent>) -> Result<Vec<ShiftEvent>> {
-        self.store.append_to_shift(&self.first.id, &|shift| if shift.began_at == self.first.began_at { decide(shift) } else { Vec::new() })
+        self.store.append_to_shift(&self.first.id, &|shift| {
+            if shift.began_at == self.first.began_at { decide(shift) } else { Vec::new() }
+        })
     }
 
     fn plan(&self) -> Result<Arc<Plan>> {
@@ -156,9 +166,13 @@ impl Site for RealSite<'_> {
         let (store, id, options) = (self.store.clone(), self.first.id.clone(), self.options.clone());
         let (sender, is_aborting, own) = (self.sender.clone(), self.is_aborting.clone(), job.clone());
         let work = move || {
-            let done = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| perform(&store, &id, &options, &own, &is_aborting)));
+            let done = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                perform(&store, &id, &options, &own, &is_aborting)
+            }));
             let outcome = match done.unwrap_or_else(|_| Err(Error::refused("ctxswitch has a fault; see its log", ""))) {
-                Err(_) if is_aborting.load(Ordering::Relaxed) && matches!(own, Job::Start { .. } | Job::Try { .. }) => Outcome::Aborted,
+                Err(_) if is_aborting.load(Ordering::Relaxed) && matches!(own, Job::Start { .. } | Job::Try { .. }) => {
+                    Outcome::Aborted
+                }
                 done => done.unwrap_or_else(|error| Outcome::Failed(error.to_string())),
             };
             if let Outcome::Failed(why) = &outcome {
@@ -186,13 +200,17 @@ impl Site for RealSite<'_> {
 
 fn perform(store: &Store, id: &ShiftId, options: &[String], job: &Job, is_aborting: &AtomicBool) -> Result<Outcome> {
     let shift = store.shift(id)?;
-    let (terms, context, never) = (&shift.terms, Context::for_place(store, &place_of(&shift.terms)), AtomicBool::new(false));
+    let (terms, context, never) =
+        (&shift.terms, Context::for_place(store, &place_of(&shift.terms)), AtomicBool::new(false));
     let hosting = Hosting { context: &context, shift: &shift, options };
     let runner = |task, is_aborting| Runner { config: &context.config, terms, task: Some(task), is_aborting };
     let landing = |task, is_aborting| {
         // A later `start` runs its first check in the same worktree.
         let lock = clock::poll(context.config.keep_going.check_timeout, || store.take_shift_start(id).ok().flatten());
-        Ok::<_, Error>((Landing { runner: runner(task, is_aborting), tree: Worktree::for_landing(store, id, terms)?, task }, lock))
+        Ok::<_, Error>((
+            Landing { runner: runner(task, is_aborting), tree: Worktree::for_landing(store, id, terms)?, task },
+            lock,
+        ))
     };
     match job {
         Job::Start { task, desk, planned } => {

@@ -103,7 +103,9 @@ impl Worktree {
     /// For one in which nothing else runs git. A git that was killed leaves its lock.
     pub fn unlock(&self) -> Result<()> {
         let dir = self.git_dir()?;
-        Ok(["index.lock", "HEAD.lock"].iter().try_for_each(|name| optional(fs_err::remove_file(dir.join(name))).map(drop))?)
+        Ok(["index.lock", "HEAD.lock"]
+            .iter()
+            .try_for_each(|name| optional(fs_err::remove_file(dir.join(name))).map(drop))?)
     }
 
     /// Makes it hold this commit. Of all else, only what is ignored and what it was set up with stays.
@@ -120,9 +122,10 @@ impl Worktree {
     pub fn restore_list(&self, from: &Commit) -> Result<()> {
         match self.list.as_deref() {
             None => Ok(()),
-            Some(list) if self.git.file_at(from, list).is_some() => {
-                self.git.run(&[&PLAIN[..], &["--literal-pathspecs", "checkout", "--quiet", &from.0, "--", list]].concat()).map(drop)
-            }
+            Some(list) if self.git.file_at(from, list).is_some() => self
+                .git
+                .run(&[&PLAIN[..], &["--literal-pathspecs", "checkout", "--quiet", &from.0, "--", list]].concat())
+                .map(drop),
             Some(list) => self.git.run(&["update-index", "--force-remove", "--", list]).map(drop),
         }
     }
@@ -148,10 +151,15 @@ impl Worktree {
         self.git.run(&["add", "--all"])?;
         let mut furnished = self.furnishing().map(|it| it.files).unwrap_or_default();
         if let Some(tip) = tip.filter(|_| !furnished.is_empty()) {
-            self.git.paths(&["ls-tree", "-rz", "--name-only", &tip.0])?.iter().for_each(|name| _ = furnished.remove(name));
+            self.git
+                .paths(&["ls-tree", "-rz", "--name-only", &tip.0])?
+                .iter()
+                .for_each(|name| _ = furnished.remove(name));
         }
         let names = String::from_iter(furnished.iter().map(|name| format!("{name}\0")));
-        (!names.is_empty()).then(|| self.git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &names)).transpose()?;
+        (!names.is_empty())
+            .then(|| self.git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &names))
+            .transpose()?;
         tip.map_or(Ok(()), |tip| self.restore_list(tip))?;
         let is_merging = self.git.holds(&["rev-parse", "--verify", "--quiet", "MERGE_HEAD"]);
         if is_merging || !self.git.holds(&["diff", "--cached", "--quiet"]) {

@@ -18,8 +18,11 @@ pub fn worker(heard: &Conversation) -> Move {
     let task = between(&heard.told, "Do this task from ", "}").unwrap_or_default();
     let has_run = |command: &str| heard.calls.iter().any(|(_, input)| input["command"] == command);
     let command = task.split_once('{').map_or("true", |(_, command)| command);
-    let came_back = heard.news.rsplit_once("Your task has not landed. ").map(|(_, why)| why).filter(|_| !heard.has_tool_results);
-    let reworded = between(&heard.news, "It now reads:", "}").and_then(|text| text.split_once('{')).filter(|_| !heard.has_tool_results);
+    let came_back =
+        heard.news.rsplit_once("Your task has not landed. ").map(|(_, why)| why).filter(|_| !heard.has_tool_results);
+    let reworded = between(&heard.news, "It now reads:", "}")
+        .and_then(|text| text.split_once('{'))
+        .filter(|_| !heard.has_tool_results);
     if let Some(next) = heard.follow_ctxswitch().or(reworded.map(|(_, command)| bash(command))) {
         return next;
     }
@@ -28,7 +31,9 @@ pub fn worker(heard: &Conversation) -> Move {
         Some(why) if why.contains("need glue") => bash("echo glue > glue"),
         Some(_) if task.contains("STUBBORN") => Move::Say("It is fine as it is.".into()),
         Some(_) => bash("echo again >> tries"),
-        None if task.contains("ASKS") && !heard.told.contains("Take SQLite") => Move::Say("Tell me which database to use.".into()),
+        None if task.contains("ASKS") && !heard.told.contains("Take SQLite") => {
+            Move::Say("Tell me which database to use.".into())
+        }
         None if task.contains("RESETS") && heard.resets() == 0 => bash("sleep 0.15; echo grown"),
         None if !has_run(command) => bash(command),
         None => Move::Say(format!("Done with {}.", task.split_whitespace().nth(4).unwrap_or_default())),
@@ -43,7 +48,8 @@ pub struct Crew {
 
 impl Crew {
     pub fn setup(config: &str) -> Setup {
-        let tokens = |heard: &Conversation| if heard.told.contains("grown") && heard.resets() == 0 { 100_000 } else { 20_000 };
+        let tokens =
+            |heard: &Conversation| if heard.told.contains("grown") && heard.resets() == 0 { 100_000 } else { 20_000 };
         let settings = json!({"permissions": {"allow": ["Bash"], "defaultMode": "acceptEdits"}, "env": {"CLAUDE_CODE_MAX_RETRIES": "1"}});
         Setup { tokens, settings, install: |_| (), ..Setup::new("auto", config) }
     }
@@ -56,7 +62,9 @@ impl Crew {
         let (api, sandbox, _folder) = setup.prepare(model);
         let crew = Self { api, sandbox, _folder };
         crew.sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
-        for (name, text) in [("TODO.md", list), ("check.sh", CHECK_SCRIPT), ("shared", "first\n"), (".gitignore", ".env\n")] {
+        for (name, text) in
+            [("TODO.md", list), ("check.sh", CHECK_SCRIPT), ("shared", "first\n"), (".gitignore", ".env\n")]
+        {
             crew.sandbox.write(&format!("project/{name}"), text);
         }
         crew.sh("git init -q -b main && git add -A && git commit -qm Start");
@@ -113,7 +121,8 @@ impl Crew {
 impl Drop for Crew {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let shown = [["status"], ["review"]].map(|command| String::from_utf8_lossy(&self.run(&command).stdout).into_owned());
+            let shown = [["status"], ["review"]]
+                .map(|command| String::from_utf8_lossy(&self.run(&command).stdout).into_owned());
             eprintln!("{}\nfiles: {}", shown.join("\n"), self.sandbox.root.display());
         }
         super::kill_all(&self.sandbox.root.join("home"));

@@ -11,9 +11,9 @@ mod truth;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use agent::SPENDER;
 use ctxswitch_rules::reset::Outcome;
 use ctxswitch_store::{Storage, Store};
-use agent::SPENDER;
 use faults::Fault;
 use site::{CHAINS, Site};
 use truth::Audit;
@@ -68,7 +68,8 @@ impl Chain {
         {
             self.hit(fault);
         }
-        let is_stopped = || site.shown(&site.sandbox.ctxswitch(&["status"]), index).is_some_and(|it| it["phase"] == "stopped");
+        let is_stopped =
+            || site.shown(&site.sandbox.ctxswitch(&["status"]), index).is_some_and(|it| it["phase"] == "stopped");
         self.is_at_budget = self.hits.iter().any(|hit| hit.fault == Fault::Runaway) && is_stopped();
         let patience = if site.is_installed { STOPPED_AFTER_INSTALLED } else { STOPPED_AFTER };
         let is_busy = || site.entry(index).is_some_and(|entry| entry["status"] == "busy");
@@ -135,7 +136,10 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
 
     let finished = chains.iter().filter(|chain| chain.hits.iter().all(|hit| !hit.needed_rescue)).count();
     let name = if is_installed { "with" } else { "without" };
-    println!("{name} ctxswitch: {finished} of {CHAINS} tasks finished or at their budget unattended, in {:.0?}", began.elapsed());
+    println!(
+        "{name} ctxswitch: {finished} of {CHAINS} tasks finished or at their budget unattended, in {:.0?}",
+        began.elapsed()
+    );
     let mut by_kind = BTreeMap::<Fault, Vec<Option<Duration>>>::new();
     for (chain, hit) in chains.iter().flat_map(|chain| chain.hits.iter().map(move |hit| (chain, hit))) {
         by_kind.entry(hit.fault).or_default().push((!hit.needed_rescue).then(|| chain.pause_after(hit)));

@@ -26,7 +26,8 @@ pub struct Site {
 impl Site {
     pub fn start(is_installed: bool, seed: u64, steps: u64) -> Self {
         let weather = Arc::<Weather>::default();
-        let permissions = json!({"allow": ["Bash(sh step.sh)", "Bash(sleep *)"], "ask": [format!("Bash({})", agent::ASKED_FOR)]});
+        let permissions =
+            json!({"allow": ["Bash(sh step.sh)", "Bash(sleep *)"], "ask": [format!("Bash({})", agent::ASKED_FOR)]});
         let settings = json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "1"}, "permissions": permissions, "autoContinueAtUsageLimit": false});
         // With its key turned down, it uses the subscription.
         let preferences = json!({"customApiKeyResponses": {"rejected": [&KEY[KEY.len() - 20..]]}});
@@ -82,7 +83,8 @@ impl Site {
     /// Leaves the chain some twenty replies.
     pub fn set_budget(&self, chain: usize) -> bool {
         let cost = self.shown(&self.sandbox.ctxswitch(&["status"]), chain).and_then(|it| it["cost_usd"].as_f64());
-        let write = |usd| self.sandbox.write(&format!("tree-{chain}/.ctxswitch.toml"), &format!("[budget]\nusd = {usd:.2}"));
+        let write =
+            |usd| self.sandbox.write(&format!("tree-{chain}/.ctxswitch.toml"), &format!("[budget]\nusd = {usd:.2}"));
         cost.map(|usd| write(usd + 0.3)).is_some()
     }
 

@@ -33,7 +33,8 @@ impl Audit {
                 _ => false,
             };
             self.comparisons += 1;
-            self.lies.extend((is_false || (shown["needs_user"] == true && is_healthy(chain))).then(|| shown.to_string()));
+            self.lies
+                .extend((is_false || (shown["needs_user"] == true && is_healthy(chain))).then(|| shown.to_string()));
         }
         self.due = Instant::now() + Duration::from_millis(self.rng.u64(..2000));
     }

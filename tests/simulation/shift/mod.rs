@@ -43,7 +43,8 @@ impl Night {
         let ground = Ground { blind, kill_at, tasks, commits, history, is_flaky, rng, ..Ground::default() };
         let mut night = Self { ground, foreman: None, spent_before: 0.0 };
         let rng = &mut night.ground.rng;
-        let (usd, seconds) = ((rng.u8(..4) == 0).then(|| f64::from(rng.u8(3..40))), (rng.u8(..6) == 0).then(|| rng.i64(5..60)));
+        let (usd, seconds) =
+            ((rng.u8(..4) == 0).then(|| f64::from(rng.u8(3..40))), (rng.u8(..6) == 0).then(|| rng.i64(5..60)));
         night.start(usd, seconds);
         night
     }
@@ -72,7 +73,8 @@ impl Night {
     /// Each reply costs a dollar, and the worker's own hook holds it to its share.
     fn let_workers_move(&mut self) {
         let ground = &mut self.ground;
-        let (now, allowance) = (ground.time(), ground.allowance.clone().unwrap_or_else(|| Allowance::by_log(&ground.shift)));
+        let (now, allowance) =
+            (ground.time(), ground.allowance.clone().unwrap_or_else(|| Allowance::by_log(&ground.shift)));
         for (desk, agent) in ground.agents.iter_mut().filter(|(_, agent)| agent.doing == Doing::Working) {
             let (share, is_blind) = (allowance.share_of(desk), ground.blind == Some(Blind::Cost));
             (agent.usd, agent.steps_left) = (agent.usd + 1.0, agent.steps_left.saturating_sub(1));
@@ -80,7 +82,11 @@ impl Night {
             agent.doing = match agent.steps_left {
                 0 if asks => Doing::Asking,
                 0 => Doing::Offering,
-                _ if share.usd.is_some_and(|most| agent.usd >= most && !is_blind) || share.ends_at.is_some_and(|end| now >= end) => Doing::Braked,
+                _ if share.usd.is_some_and(|most| agent.usd >= most && !is_blind)
+                    || share.ends_at.is_some_and(|end| now >= end) =>
+                {
+                    Doing::Braked
+                }
                 _ => Doing::Working,
             };
         }
@@ -92,8 +98,12 @@ impl Night {
 
     fn answer_questions(&mut self) {
         let ground = &mut self.ground;
-        let is_at_task = |desk: &Desk| ground.shift.task_at(desk).is_some_and(|(_, task)| task.is_active()) && ground.shift.ending.is_none();
-        for (_, agent) in ground.agents.iter_mut().filter(|(desk, agent)| agent.doing == Doing::Asking && is_at_task(desk)) {
+        let is_at_task = |desk: &Desk| {
+            ground.shift.task_at(desk).is_some_and(|(_, task)| task.is_active()) && ground.shift.ending.is_none()
+        };
+        for (_, agent) in
+            ground.agents.iter_mut().filter(|(desk, agent)| agent.doing == Doing::Asking && is_at_task(desk))
+        {
             (agent.doing, agent.is_alive, agent.has_asked, agent.steps_left) = (Doing::Working, true, true, 2);
             ground.seen.insert("answered");
         }
@@ -114,12 +124,18 @@ impl Night {
             5 | 6 => ground.agents.values_mut().filter(|agent| agent.task == task).for_each(site::Agent::end),
             7 => ground.tasks[task].is_struck = true,
             8 => ground.tasks[task].version += 1,
-            9 if ground.tasks.len() < 12 => ground.tasks.push(Task { nature: Nature::Easy, after: vec![task], is_struck: false, version: 0 }),
+            9 if ground.tasks.len() < 12 => {
+                ground.tasks.push(Task { nature: Nature::Easy, after: vec![task], is_struck: false, version: 0 })
+            }
             10 | 11 => ground.is_list_broken ^= true,
             12 | 13 => ground.is_checked_out ^= true,
-            14..17 if ground.shift.has_landed(&key(task)) => ground.log(ShiftEvent::Task(key(task), TaskEvent::UndoWanted)),
+            14..17 if ground.shift.has_landed(&key(task)) => {
+                ground.log(ShiftEvent::Task(key(task), TaskEvent::UndoWanted))
+            }
             17 if ground.shift.ending.is_none() => ground.log(ShiftEvent::Ending(EndCause::Stopped)),
-            18..22 if ground.shift.ended_at.is_some() && matches!(ground.shift.ending, Some((EndCause::Stopped, _))) => {
+            18..22
+                if ground.shift.ended_at.is_some() && matches!(ground.shift.ending, Some((EndCause::Stopped, _))) =>
+            {
                 ground.log(ShiftEvent::Resumed)
             }
             22 | 23 => self.answer_questions(),
@@ -185,8 +201,10 @@ impl Night {
             let is_ready = task.after.iter().all(|it| tree.contains_key(it) || ground.tasks[*it].is_struck);
             is_ready && !task.is_struck && !matches!(task.nature, Nature::NeverPasses | Nature::DoesNothing)
         };
-        let is_complete = ground.tasks.iter().enumerate().all(|(number, task)| tree.contains_key(&number) || !can_land(task));
-        let is_true = (0..ground.tasks.len()).all(|number| ground.shift.has_landed(&key(number)) == tree.contains_key(&number));
+        let is_complete =
+            ground.tasks.iter().enumerate().all(|(number, task)| tree.contains_key(&number) || !can_land(task));
+        let is_true =
+            (0..ground.tasks.len()).all(|number| ground.shift.has_landed(&key(number)) == tree.contains_key(&number));
         ground.require(!ground.shift.is_open(), "the shift never ends");
         ground.require(is_complete, "a task could land, and has not");
         ground.require(is_true, "status is true: the log and the branch differ");
@@ -205,7 +223,9 @@ fn no_night_of_a_shift_breaks_an_invariant() {
         ground.seen.into_iter().for_each(|what| *seen.entry(what).or_default() += 1);
     }
     let expected = "landed,undone,conflict,check failed,held,answered,rebooted,over budget,out of time,announced";
-    expected.split(',').for_each(|what| assert!(seen.get(what).is_some_and(|count| count * 100 > nights), "{what}: {seen:?}"));
+    expected
+        .split(',')
+        .for_each(|what| assert!(seen.get(what).is_some_and(|count| count * 100 > nights), "{what}: {seen:?}"));
 }
 
 #[test]
@@ -220,10 +240,16 @@ fn a_shifts_driver_killed_at_every_step_breaks_none() {
 
 #[test]
 fn each_broken_guard_of_a_shift_is_caught() {
-    let expected =
-        [(Blind::Check, "fails the check"), (Blind::Order, "lands before"), (Blind::Intent, "lands twice"), (Blind::Cost, "brakes hold")];
+    let expected = [
+        (Blind::Check, "fails the check"),
+        (Blind::Order, "lands before"),
+        (Blind::Intent, "lands twice"),
+        (Blind::Cost, "brakes hold"),
+    ];
     for (blind, invariant) in expected {
-        let is_caught = |seed| Night::new(seed, Some(blind), None).play().violation.is_some_and(|broken| broken.contains(invariant));
+        let is_caught = |seed| {
+            Night::new(seed, Some(blind), None).play().violation.is_some_and(|broken| broken.contains(invariant))
+        };
         assert!((0..5000).any(is_caught), "hiding {blind:?} went unnoticed");
     }
 }

@@ -146,11 +146,26 @@ impl Ground {
         match job {
             Job::Start { task, .. } => {
                 let task = number(task);
-                let has_other = self.agents.iter().any(|(other, it)| it.task == task && it.is_alive && *other != desk && it.doing == Doing::Working);
-                let is_retiring = self.shift.retiring.iter().any(|it| self.agents.get(&it.attempt.desk).is_some_and(|it| it.task == task));
+                let has_other = self
+                    .agents
+                    .iter()
+                    .any(|(other, it)| it.task == task && it.is_alive && *other != desk && it.doing == Doing::Working);
+                let is_retiring = self
+                    .shift
+                    .retiring
+                    .iter()
+                    .any(|it| self.agents.get(&it.attempt.desk).is_some_and(|it| it.task == task));
                 self.require(!has_other || is_retiring, "one worker: a task has two");
                 let steps_left = self.rng.u32(1..12);
-                let fresh = Agent { task, doing: Doing::Working, is_alive: true, steps_left, usd: 0.0, mends: 0, has_asked: false };
+                let fresh = Agent {
+                    task,
+                    doing: Doing::Working,
+                    is_alive: true,
+                    steps_left,
+                    usd: 0.0,
+                    mends: 0,
+                    has_asked: false,
+                };
                 self.agents.entry(desk.clone()).or_insert(fresh);
                 self.worktrees.insert(desk.clone());
                 Outcome::Started(ChainId(desk.0.parse().unwrap()), commit(self.tip()))
@@ -169,7 +184,11 @@ impl Ground {
                     Nature::DoesNothing => Outcome::Unchanged,
                     Nature::Conflicts if mends == 0 && !tree.is_empty() => {
                         self.seen.insert("conflict");
-                        Outcome::SetBack(Setback { kind: SetbackKind::Conflict(Vec::new()), output: String::new(), work })
+                        Outcome::SetBack(Setback {
+                            kind: SetbackKind::Conflict(Vec::new()),
+                            output: String::new(),
+                            work,
+                        })
                     }
                     _ => {
                         let was_there = tree.insert(task, mends > 0).is_some();
@@ -194,9 +213,13 @@ impl Ground {
                 }
                 self.history.push(to);
                 let (task, new) = (number(&planned.task), self.commits[to].clone());
-                let is_in_order = self.tasks[task].after.iter().all(|it| tree.contains_key(it) || self.tasks[*it].is_struck);
+                let is_in_order =
+                    self.tasks[task].after.iter().all(|it| tree.contains_key(it) || self.tasks[*it].is_struck);
                 self.require(self.passes(&new), "the branch passes: a commit fails the check");
-                self.require(is_in_order || planned.change.is_none(), "the branch passes: a task lands before one that it needs");
+                self.require(
+                    is_in_order || planned.change.is_none(),
+                    "the branch passes: a task lands before one that it needs",
+                );
                 self.seen.insert(if planned.change.is_some() { "landed" } else { "undone" });
                 Outcome::Done
             }
@@ -270,14 +293,22 @@ impl Site for SimSite<'_> {
 
     fn begin(&self, job: Job) {
         let mut ground = self.step();
-        let is_alone = ground.jobs.iter().map(|(_, other, _)| other.key()).all(|other| other.desk != job.key().desk && !(other.holds_branch && job.key().holds_branch));
+        let is_alone = ground
+            .jobs
+            .iter()
+            .map(|(_, other, _)| other.key())
+            .all(|other| other.desk != job.key().desk && !(other.holds_branch && job.key().holds_branch));
         ground.require(is_alone, "two jobs are at one worktree, or at the branch");
         let done_at = ground.now + Duration::from_secs(ground.rng.u64(..4)).as_millis() as i64;
         ground.jobs.push((done_at, job, None));
     }
 
     fn ended_jobs(&self) -> Vec<(Job, Outcome)> {
-        self.step().jobs.extract_if(.., |(.., outcome)| outcome.is_some()).map(|(_, job, outcome)| (job, outcome.unwrap())).collect()
+        self.step()
+            .jobs
+            .extract_if(.., |(.., outcome)| outcome.is_some())
+            .map(|(_, job, outcome)| (job, outcome.unwrap()))
+            .collect()
     }
 
     fn set_aborting(&self, _: bool) {}
