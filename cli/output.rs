@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
+pub use ctxswitch_dashboard::cell;
 pub use ctxswitch_report::clock;
 use ctxswitch_rules::error::Error;
 use ctxswitch_rules::{Time, text};
@@ -107,17 +108,6 @@ pub fn path(path: &Path) -> String {
 
 pub fn rfc3339<S: serde::Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(time)
-}
-
-/// Exactly `width` columns of text that cannot drive the terminal.
-pub fn cell(content: &str, width: usize) -> String {
-    let mut shown = text::sanitize_line(text::head(content, width * 8));
-    if shown.width() > width {
-        while shown.width() >= width && shown.pop().is_some() {}
-        shown.push('…');
-    }
-    let padding = " ".repeat(width.saturating_sub(shown.width()));
-    shown + &padding
 }
 
 /// `content` after `lead`, folded at spaces to fit 80 columns. A longer word, such as a path, is kept whole.

@@ -6,6 +6,7 @@ mod survey;
 mod tabs;
 mod typist;
 mod unavailable;
+mod ways;
 
 use ctxswitch_claude::{commands, keybindings, screen};
 use ctxswitch_native::Native;
@@ -24,6 +25,7 @@ pub use registry::{Backends, Terminal};
 pub use survey::Availability;
 pub use tabs::is_pane_variable;
 pub use typist::Typist;
+pub use ways::Way;
 
 pub const RELOAD: &str = "If ctxswitch was installed after the session began, type /reload-plugins there.";
 
@@ -77,9 +79,18 @@ impl Backends<'_> {
 
     /// The first backend that answers a live probe for this very process.
     pub fn reach(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend>)> {
+        self.reach_among(self.candidates(), seat)
+    }
+
+    /// Likewise, of those that type.
+    pub fn reach_by_keys(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend>)> {
+        self.reach_among(self.candidates().into_iter().filter(|name| !is_in_process(name)).collect(), seat)
+    }
+
+    fn reach_among(&self, names: Vec<BackendName>, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend>)> {
         let mut passed_over = Vec::new();
         let mut forbidden = false;
-        for name in self.candidates() {
+        for name in names {
             let pane = seat.nominations.iter().find(|named| named.backend == name).map(|named| named.pane.clone());
             let opened = self.open(&name, pane.as_ref(), seat.id, &seat.place);
             match opened.and_then(|mut backend| Ok((backend.probe(CALL_BUDGET)?, backend))) {

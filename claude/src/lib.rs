@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod commands;
+pub mod dialog;
 pub mod event;
 mod failure;
 pub mod filter;

@@ -53,6 +53,15 @@ pub fn commands_of(dead: SeatId) -> Vec<Pid> {
     shells.iter().copied().filter(|pid| os::process(*pid).is_some_and(|it| !shells.contains(&it.parent))).collect()
 }
 
+/// The process whose agent has started this one, going by its environment. What a hook starts is not an agent's.
+pub fn agent_of(pid: Pid) -> Option<Pid> {
+    let environment = os::started_with(pid)?.environment;
+    let named = environment.get(std::ffi::OsStr::new(PID))?.to_str()?.parse().ok().map(Pid)?;
+    // The id may have been given to a later process.
+    let is_older = os::seat_of(named)?.start <= os::seat_of(pid)?.start;
+    (is_older && !environment.contains_key(std::ffi::OsStr::new(PROJECT_DIR))).then_some(named)
+}
+
 pub fn command(program: &str) -> std::process::Command {
     std::process::Command::new(find(program).unwrap_or(program.into()))
 }
@@ -97,6 +106,9 @@ fn is_sdk(entrypoint: Option<&str>) -> bool {
 pub struct Registered {
     pub session_id: SessionId,
     pub status: Activity,
+    /// It moves whenever the status does.
+    #[serde(default)]
+    pub status_updated_at: Option<f64>,
 }
 
 /// What kind of session a process runs, from the same entry. That has a status only a moment later.
@@ -182,8 +194,12 @@ pub fn options(claude_dir: &Path, pid: Pid) -> Options {
     Options::parse(of_job.unwrap_or_else(|| os::started_with(pid).unwrap_or_default().arguments))
 }
 
+pub fn registry_dir(claude_dir: &Path) -> PathBuf {
+    claude_dir.join("sessions")
+}
+
 fn entry_file(claude_dir: &Path, pid: Pid) -> PathBuf {
-    claude_dir.join(format!("sessions/{pid}.json"))
+    registry_dir(claude_dir).join(format!("{pid}.json"))
 }
 
 pub fn registered(claude_dir: &Path, pid: Pid) -> Option<Registered> {
@@ -191,7 +207,7 @@ pub fn registered(claude_dir: &Path, pid: Pid) -> Option<Registered> {
 }
 
 pub fn registered_pids(claude_dir: &Path) -> Vec<Pid> {
-    let names = file::names_in(&claude_dir.join("sessions")).unwrap_or_default();
+    let names = file::names_in(&registry_dir(claude_dir)).unwrap_or_default();
     names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(Pid).collect()
 }
 

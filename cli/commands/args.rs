@@ -29,7 +29,7 @@ pub fn project(named: Option<PathBuf>) -> Result<PathBuf> {
     Ok(file::canonicalize(named.or_else(process::project_dir).unwrap_or_else(|| ".".into()))?)
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ProjectArg {
     /// The project's folder [default: the current one]
     #[arg(long = "project", value_name = "DIR")]
@@ -57,8 +57,8 @@ pub struct SettingsArg {
 
 #[derive(Args)]
 pub struct SessionArg {
-    /// Its name, a unique prefix of its id, or its pane or pid [default: the only one]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    /// Its name or id, or the start of either, or its pane or pid [default: the only one]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new(), add = chains::completer())]
     session: Option<String>,
 }
 
@@ -70,7 +70,7 @@ impl SessionArg {
         let chain_of = |seat: &Seat| known.iter().find(|chain| chain.id == seat.session.chain);
         let has_name = |seat: &Seat| chain_of(seat).is_some_and(|chain| chains::has_name(chain, name));
         let has_id = |seat: &Seat| {
-            chain_of(seat).is_some_and(|chain| chain.id.0.as_str().starts_with(name))
+            chain_of(seat).is_some_and(|chain| chain.id.0.as_str().starts_with(name) || chains::has_name_from(chain, name))
                 || seat.session.id.as_str().starts_with(name)
                 || seat.id.pid.to_string() == name
                 || seat.nominations.iter().any(|named| named.pane.id == name)

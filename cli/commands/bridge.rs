@@ -10,7 +10,7 @@ use ctxswitch_rules::place::{Mode, SeatId};
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::Input;
 use ctxswitch_store::{Seats, Store};
-use ctxswitch_supervisor::{Context, background, now, wake_supervisor};
+use ctxswitch_supervisor::{Context, background, now, sessions, wake_supervisor};
 use ctxswitch_sys::{clock, os};
 
 use crate::output::Exit;
@@ -44,11 +44,13 @@ pub fn run(arguments: &[String]) -> Exit {
         let feed = |it: Seat| Context::for_place(&for_escape, &it.place).command(seat, Command::Feed(Input::Escaped));
         for_escape.seat(seat).and_then(feed).map(|reply| reply.to_user).unwrap_or_default()
     };
+    let for_clients = store.clone();
+    let is_agents = move |client| sessions::is_agents_client(&for_clients, seat, client);
     let version = arguments.first().and_then(|version| version.parse().ok()).unwrap_or(0);
     let (modes, reported) = mpsc::channel();
     std::thread::scope(|scope| {
         let _ = std::thread::Builder::new().spawn_scoped(scope, || follow_mode(&store, seat, reported));
-        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes, on_escape)
+        bridge::serve(&store, seat, version, Arc::new(on_handoff), modes, on_escape, is_agents)
             .map_or(Exit::Failure, |()| Exit::Success)
     })
 }

@@ -3,11 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use clap::Args;
+use clap_complete::{ArgValueCandidates, CompletionCandidate};
 use ctxswitch_claude::project::Project;
 use ctxswitch_rules::RequestId;
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::error::{Error, Result, unique};
 use ctxswitch_store::Store;
+use ctxswitch_supervisor::summary::Names;
 use ctxswitch_sys::{file, os};
 
 pub fn has_name(chain: &Chain, name: &str) -> bool {
@@ -18,20 +21,63 @@ pub fn is_live(chain: &Chain) -> bool {
     chain.left_at.is_none() && os::is_alive(chain.launched.seat)
 }
 
-/// By its name, or a prefix of the id of one of its sessions. Of several with that name, those that are `preferred`
-/// count; if there is none, the latest does.
+/// Whether `status` would show it, however long ago the user has looked.
+pub fn is_at_hand(chain: &Chain) -> bool {
+    is_live(chain) || chain.awaits_answer() || chain.is_unfinished()
+}
+
+pub fn has_name_from(chain: &Chain, prefix: &str) -> bool {
+    !prefix.is_empty() && chain.name(true).to_lowercase().starts_with(&prefix.to_lowercase())
+}
+
+/// By its name, or else by the start of that or of the id of one of its sessions. Of several, those that are `preferred`
+/// count. If there is none and all have one name, the latest does.
 pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> Result<Arc<Chain>> {
     if name.is_empty() {
         return Err(Error::refused("the name is empty", "`ctxswitch status` shows the names."));
     }
-    let has_id =
-        |chain: &Arc<Chain>| chain.sessions.keys().chain([&chain.id.0]).any(|id| id.as_str().starts_with(name));
-    let (by_name, others): (Vec<_>, Vec<_>) = store.chains()?.into_iter().partition(|chain| has_name(chain, name));
-    let (likely, mut rest): (Vec<_>, Vec<_>) = by_name.into_iter().partition(|chain| preferred(chain));
-    match rest.pop() {
-        _ if !likely.is_empty() => unique(likely, "chain", name),
-        Some(latest) => Ok(latest),
-        None => unique(others.into_iter().filter(has_id).collect(), "chain", name),
+    let has_id = |chain: &Chain| chain.sessions.keys().chain([&chain.id.0]).any(|id| id.as_str().starts_with(name));
+    let mut found = store.chains()?;
+    let is_exact = found.iter().any(|chain| has_name(chain, name));
+    found.retain(|chain| if is_exact { has_name(chain, name) } else { has_name_from(chain, name) || has_id(chain) });
+    if found.iter().any(|chain| preferred(chain)) {
+        found.retain(|chain| preferred(chain));
+    } else if found.iter().all(|chain| (is_exact || !has_id(chain)) && chain.name(false) == found[0].name(false)) {
+        found.drain(..found.len().saturating_sub(1));
+    }
+    let names = Vec::from_iter(found.iter().take(10).map(|chain| format!("{} ({:.8})", chain.name(false), chain.id.0.as_str())));
+    match found.len() {
+        0 | 1 => unique(found, "chain", name),
+        count => Err(Error::refused(
+            format!("{name:?} matches {count} ids or names: {}", names.join(", ")),
+            "Give more of the name, or the id.",
+        )),
+    }
+}
+
+/// Offers the names that `status` shows.
+pub fn completer() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| {
+        let hooks = super::globals::hooks_of(&super::args::project(None).unwrap_or_default());
+        let store = Store::locate(ctxswitch_sys::env::path("CTXSWITCH_STATE_DIR").or(hooks.state_dir)).resolved();
+        let mut chains = store.chains_since(store.last_look().unwrap_or_default(), drop).unwrap_or_default();
+        chains.retain(|chain| is_at_hand(chain) || (chain.began_at.is_some() && chain.active_at() > store.last_look()));
+        let names = Names::among(chains.iter().map(|chain| &**chain));
+        let shifts = store.shifts().unwrap_or_default().into_iter().map(|shift| shift.terms.branch.0.clone());
+        chains.iter().map(|chain| names.of(chain)).chain(shifts).map(CompletionCandidate::new).collect()
+    })
+}
+
+#[derive(Args)]
+pub struct NameArg {
+    /// The session's name as `status` shows it, or the start of that or of its id
+    #[arg(add = completer())]
+    name: String,
+}
+
+impl NameArg {
+    pub fn resolve(&self, store: &Store) -> Result<Arc<Chain>> {
+        named(store, &self.name, is_at_hand)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use ctxswitch_claude::settings::Invocation;
 use ctxswitch_claude::{process, settings};
 use ctxswitch_config::Config;
-use ctxswitch_rules::error::{Error, Result};
+use ctxswitch_rules::error::Result;
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::{Context, import, sessions};
 use ctxswitch_sys::os;
@@ -59,11 +59,5 @@ pub fn hooks_of(project: &Path) -> Invocation {
 
 /// For a command that only the user may run. `harm` is what an agent could do with it.
 pub fn refuse_agents(store: &Store, command: &str, harm: &str) -> Result<()> {
-    match sessions::is_under_agent(store, os::own_pid()) {
-        true => Err(Error::refused(
-            format!("an agent could run this, and so {harm}"),
-            format!("Run `ctxswitch {command}` in a terminal of your own."),
-        )),
-        false => Ok(()),
-    }
+    ctxswitch_rules::drive::refuse_agents(sessions::is_under_agent(store, os::own_pid()), command, harm)
 }

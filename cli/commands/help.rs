@@ -5,12 +5,11 @@ use clap::Command;
 use crate::output::{BOLD, paint, wrapped};
 
 /// A command that is not named here comes under the last heading.
-const GROUPS: [(&str, &[&str]); 4] = [
-    (
-        "Every day",
-        &["status", "start", "review", "undo", "report", "recall", "now", "pause", "unpause", "resume", "run"],
-    ),
-    ("Setting up", &["install", "uninstall", "doctor", "demo", "tune", "config", "trust", "completions", "man"]),
+const GROUPS: [(&str, &[&str]); 6] = [
+    ("Start here", &["install", "start", "status", "review"]),
+    ("Dealing with a session", &["reply", "approve", "deny", "attach", "stop", "resume"]),
+    ("Now and then", &["report", "undo", "recall", "now", "pause", "unpause", "run"]),
+    ("Setting up", &["doctor", "demo", "tune", "config", "trust", "completions", "man", "uninstall"]),
     ("Looking closer", &["history", "recover", "digest", "gc", "backend", "debug"]),
     ("For agents and hooks", &["new-session", "task", "checkin"]),
 ];

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use clap::Command;
 use clap_complete::Shell;
-use ctxswitch_rules::error::Result;
+use clap_complete::env::Shells;
+use ctxswitch_rules::error::{Error, Result};
 
 use crate::output::Exit;
 
@@ -13,9 +14,13 @@ fn print(bytes: &[u8]) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-pub fn completions(shell: Shell, mut command: Command) -> Result<Exit> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, "ctxswitch", &mut script);
+/// The script calls this program with that variable set, so that it can offer the names of sessions.
+pub const COMPLETE: &str = "CTXSWITCH_COMPLETE";
+
+pub fn completions(shell: Shell) -> Result<Exit> {
+    let (shells, mut script) = (Shells::builtins(), Vec::new());
+    let completer = shells.completer(&shell.to_string()).ok_or_else(|| Error::refused(format!("{shell} is not supported"), ""))?;
+    completer.write_registration(COMPLETE, "ctxswitch", "ctxswitch", "ctxswitch", &mut script)?;
     print(&script)
 }
 

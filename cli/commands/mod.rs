@@ -3,7 +3,9 @@
 mod ack;
 mod alias;
 mod announce;
+mod answer;
 mod args;
+mod attach;
 mod backend;
 pub mod bridge;
 mod chains;
@@ -36,6 +38,7 @@ mod run;
 mod shift;
 mod status;
 pub mod statusline;
+mod stop;
 mod supervise;
 mod task;
 mod task_answers;
@@ -53,12 +56,13 @@ use globals::Globals;
 
 use crate::output::{Exit, Output};
 
-/// Checkpoints, clears and resumes a Claude Code session whose context has grown too large, and runs your hooks.
+/// Keeps Claude Code sessions working: resets a context that has grown too large, and works through a task list.
+/// With no command, it shows the dashboard.
 #[derive(Parser)]
 #[command(name = "ctxswitch", version, max_term_width = 100, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
     /// Print JSON instead of text
     #[arg(long, global = true, display_order = 900)]
     json: bool,
@@ -71,7 +75,8 @@ const EXAMPLES: &str = "\
 Examples:
   ctxswitch demo          Watch one reset, with nothing installed
   ctxswitch install       Reset this project's sessions when their context grows large
-  ctxswitch status        See what needs you, and what every session is doing
+  ctxswitch start         Work through TODO.md, into one branch
+  ctxswitch               See what needs you, and deal with it
 
 Exit codes: 0 success, 2 usage, 3 refusal, 4 an unsuccessful or uncertain outcome.";
 
@@ -81,6 +86,11 @@ enum Command {
     Uninstall(uninstall::Uninstall),
     Demo(demo::Demo),
     Status(status::Status),
+    Reply(answer::Reply),
+    Approve(answer::Approve),
+    Deny(answer::Deny),
+    Attach(attach::Attach),
+    Stop(stop::Stop),
     Start(shift::Start),
     Review(shift::Review),
     Undo(shift::Undo),
@@ -145,19 +155,28 @@ fn read_arguments() -> Cli {
     match Alias::of(&os::called_as()).filter(|_| !has_subcommand()) {
         Some(alias) => {
             let given = alias::AliasArguments::read(alias);
-            Cli { command: Command::NewSession(given.command_of(alias)), json: given.json, state_dir: given.state_dir }
+            Cli { command: Some(Command::NewSession(given.command_of(alias))), json: given.json, state_dir: given.state_dir }
         }
         None => Cli::from_arg_matches(&ours.get_matches()).unwrap_or_else(|error| error.exit()),
     }
 }
 
 pub fn run() -> Exit {
+    clap_complete::CompleteEnv::with_factory(Cli::command).var(manuals::COMPLETE).complete();
     let cli = read_arguments();
     let store_given = cli.state_dir.is_some() || env::path("CTXSWITCH_STATE_DIR").is_some();
     let globals =
         &Globals { store: Store::locate(cli.state_dir).resolved(), store_given, output: Output { json: cli.json } };
     let here = || Globals { store: globals.store_for(&args::project(None).unwrap_or_default()), ..*globals };
-    let result = match cli.command {
+    let Some(command) = cli.command else {
+        return status::dashboard(globals).unwrap_or_else(|error| globals.output.refuse(&error));
+    };
+    let result = match command {
+        Command::Reply(command) => command.run(&here()),
+        Command::Approve(command) => command.run(&here()),
+        Command::Deny(command) => command.run(&here()),
+        Command::Attach(command) => command.run(&here()),
+        Command::Stop(command) => command.run(&here()),
         Command::Install(command) => command.run(globals),
         Command::Uninstall(command) => command.run(globals),
         Command::Demo(command) => command.run(globals),
@@ -193,7 +212,7 @@ pub fn run() -> Exit {
         Command::Gc(command) => command.run(&here()),
         Command::Pause(command) => command.run(&here(), true),
         Command::Unpause(command) => command.run(&here(), false),
-        Command::Completions { shell } => manuals::completions(shell, Cli::command()),
+        Command::Completions { shell } => manuals::completions(shell),
         Command::Man => manuals::man(Cli::command()),
         Command::Announce(command) => command.run(globals),
         // Reached only with a global flag before the subcommand.

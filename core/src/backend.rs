@@ -269,12 +269,15 @@ pub struct Attempt<'a> {
     /// For a clear: text for the new session's first request. It must reach the model as neither the user's nor the
     /// system's words.
     pub note: Option<&'a str>,
+    /// For a submit: a reply of the user's. A backend that can submit it verbatim, as the user's own prompt, does that in
+    /// place of the line. Otherwise a hook passes it on.
+    pub users_words: Option<&'a str>,
 }
 
 impl<'a> Attempt<'a> {
     /// Gathers the terms.
     pub fn new(token: &'a Token, recheck: &'a mut dyn FnMut() -> Clearance, budget: Duration) -> Self {
-        Self { token, recheck, budget, past_draft: false, past_agents: false, note: None }
+        Self { token, recheck, budget, past_draft: false, past_agents: false, note: None, users_words: None }
     }
 }
 

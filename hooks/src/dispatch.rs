@@ -137,7 +137,9 @@ pub fn dispatch(call: &HookCall<'_>) -> Reply {
     let dialog = ran.first_mut().and_then(|ours| ours.reply.dialog.take());
     let mut reply = merged(call, &ran);
     let is_undecided = call.is_installed && reply.specific.decision.is_none() && reply.proceed.is_none();
-    if let Some(dialog) = dialog.as_ref().filter(|_| is_undecided) {
+    // What a handler has for the user must come while the dialog is open.
+    let has_news = reply.system_message.is_some() || reply.terminal_sequence.is_some();
+    if let Some(dialog) = dialog.as_ref().filter(|_| is_undecided && !has_news) {
         reply.specific.decision = ctxswitch_supervisor::await_answer(call.context, call.caller, call.payload, dialog);
     }
     // Over the cap, the model would get only a fifth of it, and a file that it may not read unasked.

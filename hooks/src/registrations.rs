@@ -33,7 +33,7 @@ const EVENTS: [Event; 15] = [
 ];
 
 /// Everything that is needed, whether Claude Code knows it or not. `None` for the names means all of them.
-fn needed(config: &Config, waits_at_dialogs: bool) -> Vec<Registration> {
+fn needed(config: &Config) -> Vec<Registration> {
     let ours = |event| {
         let matcher = match event {
             Event::PostToolUse => Some(POST_TOOL_MATCHER),
@@ -42,7 +42,7 @@ fn needed(config: &Config, waits_at_dialogs: bool) -> Vec<Registration> {
         };
         let runs_check = event == Event::Stop && config.keep_going.enabled && config.keep_going.check.is_some();
         let timeout = if runs_check { config.keep_going.check_timeout.as_secs() } else { 0 };
-        let timeout = if event == Event::PermissionRequest && waits_at_dialogs { DIALOG_SECONDS } else { timeout };
+        let timeout = if event == Event::PermissionRequest { DIALOG_SECONDS } else { timeout };
         (event, (matcher.map(|names| names.split('|').collect::<BTreeSet<_>>()), timeout))
     };
     let mut all: BTreeMap<_, _> = EVENTS.into_iter().map(ours).collect();
@@ -65,7 +65,7 @@ fn needed(config: &Config, waits_at_dialogs: bool) -> Vec<Registration> {
 
 /// Without a known version, only what the oldest supported one has.
 pub fn registrations(config: &Config, version: Option<Version>) -> Vec<Registration> {
-    needed(config, true).into_iter().filter(|needed| version.unwrap_or(Version::OLDEST).knows(&needed.event)).collect()
+    needed(config).into_iter().filter(|needed| version.unwrap_or(Version::OLDEST).knows(&needed.event)).collect()
 }
 
 /// The events of the user's handlers that this Claude Code would refuse to start with.
@@ -81,7 +81,7 @@ pub fn is_dispensable(event: &Event) -> bool {
 
 /// The events whose registration is not what the config now needs.
 pub fn drift(config: &Config, installed: &[Registration]) -> Vec<String> {
-    let needed = needed(config, config.deny_after.is_some());
+    let needed = needed(config);
     let is_handled = |event: &Event| config.handlers.iter().any(|handler| handler.events.contains(event));
     let is_optional = |event: &Event| is_dispensable(event) && !is_handled(event);
     let serves = |found: &Registration, needed: &Registration| {

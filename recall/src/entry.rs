@@ -130,7 +130,7 @@ impl Corpus {
                 return None;
             };
             let source =
-                if matches!(said.kind, SaidKind::Note | SaidKind::Answer) { Source::User } else { Source::Input };
+                if matches!(said.kind, SaidKind::Note | SaidKind::Reply | SaidKind::Answer) { Source::User } else { Source::Input };
             (of == *session).then_some((source, Some(said.at), said.text))
         };
         let parts =

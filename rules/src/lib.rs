@@ -4,6 +4,7 @@
 //! very code.
 
 pub mod alias;
+pub mod answer;
 pub mod budget;
 pub mod chain;
 pub mod checkpoint;

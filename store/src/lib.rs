@@ -4,6 +4,7 @@
 mod chains;
 mod checkpoint;
 mod gc;
+mod letters;
 mod log;
 mod logs;
 mod notes;
@@ -15,7 +16,7 @@ mod seats;
 mod shifts;
 
 pub use checkpoint::load_checkpoint;
-pub use ctxswitch_rules::drive::{Logs, RequestFiles, Seats, Sought, Storage};
+pub use ctxswitch_rules::drive::{Letters, Logs, RequestFiles, Seats, Sought, Storage};
 pub use gc::{Expiry, Lifetime, Retention};
 pub use post::{Holder, Origin, Post};
 pub use record::{read_record, write_record, write_unsynced};

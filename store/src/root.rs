@@ -60,6 +60,23 @@ impl Store {
         ENTRIES.split(' ').any(|entry| name.eq_ignore_ascii_case(entry))
     }
 
+    /// Removes all that is ours, and the folder too if that leaves it empty.
+    pub fn purge(&self) -> io::Result<()> {
+        let ours = ENTRIES.split(' ').chain([WORKTREES]).map(|entry| self.root.join(entry));
+        for path in [self.socket_dir()].into_iter().chain(ours) {
+            match path.symlink_metadata() {
+                Ok(found) if found.is_dir() => fs_err::remove_dir_all(path)?,
+                Ok(_) => fs_err::remove_file(path)?,
+                Err(_) => {}
+            }
+        }
+        let list = self.root.join(IGNORE_FILE);
+        let is_ours = |line: &str| line.strip_prefix('/').is_some_and(|name| name == IGNORE_FILE || Self::is_own_entry(name.as_ref()));
+        std::fs::read_to_string(&list).is_ok_and(|rules| rules.lines().all(is_ours)).then(|| std::fs::remove_file(list));
+        let _ = std::fs::remove_dir(&self.root);
+        Ok(())
+    }
+
     /// Has the folder ignore itself, in case it lies in a repository or comes to. A list of the user's is left as it is,
     /// and each subfolder then gets one.
     pub fn keep_out_of_git(&self) {

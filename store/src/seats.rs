@@ -91,7 +91,11 @@ impl Seats for Store {
 
 impl Store {
     pub fn seat_path(&self, id: SeatId) -> PathBuf {
-        self.root.join(format!("seats/{id}.json"))
+        self.seats_dir().join(format!("{id}.json"))
+    }
+
+    pub fn seats_dir(&self) -> PathBuf {
+        self.root.join("seats")
     }
 
     pub fn has_seat(&self, id: SeatId) -> bool {
@@ -109,7 +113,7 @@ impl Store {
 
     /// Every recorded seat, alive or not.
     pub fn seat_ids(&self) -> io::Result<Vec<SeatId>> {
-        let names = file::names_in(&self.root.join("seats"))?;
+        let names = file::names_in(&self.seats_dir())?;
         Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
     }
 

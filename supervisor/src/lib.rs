@@ -17,7 +17,7 @@ pub mod shift;
 mod world;
 
 pub use background::wake::{replace_lost_supervisors, wake_supervisor};
-pub use commands::{manual, now, recover, summary};
+pub use commands::{attach, manual, now, recover, speak, summary};
 pub use context::{Context, binary};
 pub use hook::{Caller, on_blocked, on_hook};
 pub use notices::{NOTICE_VARIABLE, secrets};

@@ -11,11 +11,12 @@ use ctxswitch_claude::settings::{self, Access};
 use ctxswitch_claude::transcript::{self, content, spending};
 use ctxswitch_config::Strategy;
 use ctxswitch_native::Native;
+use ctxswitch_rules::answer::{Answer, OpenDialog};
 use ctxswitch_rules::chain::{Chain, Labels};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, Answer, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Wait, Waker,
+    self, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Wait, Waker,
     World,
 };
 use ctxswitch_rules::error::Result;
@@ -24,7 +25,7 @@ use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::notice::Notice;
 use ctxswitch_rules::place::{Nomination, Place, SeatId};
 use ctxswitch_rules::reset::{CALL_BUDGET, FirstPrompt, Launch, OldSession, Request, Route, Stage};
-use ctxswitch_rules::seat::{Dialog, Ending, Fact, Seat, Session, Spending, Survey};
+use ctxswitch_rules::seat::{Ending, Fact, Seat, Session, Spending, Survey};
 use ctxswitch_rules::watcher::{Attention, ResetState, Review, UsageLimit};
 use ctxswitch_rules::{Backend, Line, Pid, Probe, QueuedClear, RequestId, SessionId, Time, Turn, Uptime};
 use ctxswitch_store::{self as store, Hold, Seats, Store};
@@ -187,7 +188,15 @@ impl World for Context {
         }
     }
 
-    fn answer(&self, seat: &Seat, dialog: &Dialog, answer: &Answer) -> bool {
+    fn open_dialog(&self, seat: &Seat) -> Option<OpenDialog> {
+        dialog::open(&self.store, seat)
+    }
+
+    fn is_under_agent(&self) -> bool {
+        crate::sessions::is_under_agent(&self.store, os::own_pid())
+    }
+
+    fn answer(&self, seat: &Seat, dialog: &OpenDialog, answer: &Answer) -> bool {
         dialog::answer(&self.store, seat, dialog, answer)
     }
 
@@ -333,6 +342,10 @@ impl World for Context {
 
     fn reach(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend + '_>)> {
         self.backends().reach(seat)
+    }
+
+    fn reach_by_keys(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend + '_>)> {
+        self.backends().reach_by_keys(seat)
     }
 
     fn plan_launch(&self, seat: &Seat) -> Result<Launch> {

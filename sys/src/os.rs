@@ -18,6 +18,6 @@ pub use crate::platform::run::run;
 pub use crate::platform::shell::{
     SHELL_EXEC, SHELL_TOOLS, become_command, shell, shell_argument, shell_program, users_shell,
 };
-pub use crate::platform::socket::{Connection, Listener, check_private, exchange, listener_of, socket_dir};
+pub use crate::platform::socket::{Connection, Listener, check_private, exchange, listener_of, peer_of, socket_dir};
 pub use crate::platform::system::{confinement, is_on_network, pids, policies, process, started_with};
 pub use crate::processes::*;

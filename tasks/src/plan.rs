@@ -93,9 +93,12 @@ pub fn done_in(source: &str) -> Vec<(TaskKey, String)> {
 /// copy lacks the task. `title` is the task's in the user's copy, where its id can stand for another task.
 pub fn with_mark(source: &str, id: &TaskKey, title: Option<&str>, is_done: bool) -> Option<String> {
     let is_alike = |task: &Task| {
-        let (own, words) =
-            (title_of(task), |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_lowercase)));
-        title.is_none_or(|title| own.is_empty() || words(&own).iter().any(|word| words(title).contains(word)))
+        let words = |text: &str| {
+            let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            Vec::from_iter(words.map(str::to_lowercase))
+        };
+        let own = title_of(task);
+        title.is_none_or(|title| words(&own).is_empty() || words(&own).iter().any(|word| words(title).contains(word)))
     };
     let task =
         list::parse(source).into_iter().find(|task| task.id.is(&id.0) && task.done != is_done && is_alike(task))?;

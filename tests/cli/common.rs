@@ -261,6 +261,14 @@ impl World {
         session
     }
 
+    /// One that `keep_going` applies to.
+    pub fn on_the_list(&self) -> Session {
+        let mut session = self.rig.start().unwrap();
+        session.prompt(&format!("{PROMPT} Then go through TODO.md.")).unwrap();
+        session.reply(20_000).unwrap();
+        session
+    }
+
     /// One that has been asked for a checkpoint.
     pub fn asked(&self) -> Session {
         let mut session = self.working();

@@ -126,8 +126,7 @@ fn what_may_have_weakened_the_check_is_flagged() {
 fn keep_going_leaves_a_session_alone_that_has_nothing_to_do_with_the_list() {
     let world = World::new("", "[keep_going]\nenabled = true");
     write(world.rig.project().join("TODO.md"), "- [ ] T1 One\n- [ ] T2 Two\n");
-    let [mut asking, mut told, mut claiming] = [(); 3].map(|()| world.working());
-    told.prompt("Now work through todo.md").unwrap();
+    let [mut asking, mut told, mut claiming] = [world.working(), world.on_the_list(), world.working()];
     claiming.sh("ctxswitch task claim").ok();
     let is_sent_on =
         [&mut asking, &mut told, &mut claiming].map(|session| context(&session.stop().unwrap()).contains("TODO.md"));

@@ -75,7 +75,7 @@ fn an_agent_is_kept_going_until_the_list_ends_or_nothing_moves() {
     let world = World::new("", KEEP_GOING);
     assert_has(&world.cli(&["install", "--json"]).json()["permissions_to_add"], "checkin *");
     list(&world, "- [ ] T1\n- [ ] T2\n");
-    let mut session = world.working();
+    let mut session = world.on_the_list();
     let mut urged = || context(&session.stop().unwrap()) == format!("Next, with {}", program());
     assert_eq!([urged(), urged(), urged(), urged(), urged()], [true, true, true, false, false]);
     list(&world, "- [x] T1\n- [ ] T2\n");
@@ -89,7 +89,8 @@ fn keeping_going_yields_to_a_reset_an_interrupt_an_error_and_a_waiting_agent() {
     for (status, resets) in [("continue", true), ("waiting", false), ("done", true)] {
         let world = World::new("", KEEP_GOING);
         list(&world, "- [ ] T1\n");
-        let mut session = world.asked();
+        let mut session = world.on_the_list();
+        session.work_at(300_000);
         session.checkpoint(&checkpoint(json!({"status": status}))).unwrap();
         let reply = session.stop().unwrap();
         assert_eq!((context(&reply), reply["continue"] == false), ("", resets), "{status}");
@@ -100,7 +101,7 @@ fn keeping_going_yields_to_a_reset_an_interrupt_an_error_and_a_waiting_agent() {
     for event in ["Interrupt", "StopFailure"] {
         let world = World::new("", KEEP_GOING);
         list(&world, "- [ ] T1\n");
-        let mut session = world.working();
+        let mut session = world.on_the_list();
         session.fire(event, json!({})).unwrap();
         assert_eq!(session.stop().unwrap(), Value::Null);
         session.work_at(300_000);
@@ -114,7 +115,7 @@ fn after_an_api_error_any_new_turn_is_sent_on_to_the_tasks_and_after_esc_only_th
     for (event, is_sent_on) in [("StopFailure", true), ("Interrupt", false)] {
         let world = World::new("", KEEP_GOING);
         list(&world, "- [ ] T1\n");
-        let mut session = world.working();
+        let mut session = world.on_the_list();
         session.fire(event, json!({})).unwrap();
         session.fire("UserPromptSubmit", json!({"prompt": "<task-notification>the shell has ended"})).unwrap();
         assert_eq!(context(&session.stop().unwrap()).starts_with("Next"), is_sent_on, "{event}");
@@ -124,7 +125,7 @@ fn after_an_api_error_any_new_turn_is_sent_on_to_the_tasks_and_after_esc_only_th
 #[test]
 fn before_the_cap_on_blocks_in_a_row_a_new_turn_is_started_instead() {
     let world = World::new("", KEEP_GOING);
-    let mut session = world.working();
+    let mut session = world.on_the_list();
     for done in 0..6 {
         list(&world, &format!("{}- [ ] more\n", "- [x] T\n".repeat(done)));
         assert_eq!(session.fire("Stop", json!({"stop_hook_active": done > 0})).unwrap().is_null(), done == 5);
@@ -166,7 +167,7 @@ fn check_ins_and_outcomes_reach_the_sinks_and_the_audit_log() {
 fn an_ask_at_a_stop_that_comes_to_nothing_does_not_end_keep_going() {
     let world = World::new("", "[keep_going]\nenabled = true");
     write(world.rig.project().join("TODO.md"), "- [ ] T1 one");
-    let mut session = world.working();
+    let mut session = world.on_the_list();
     session.reply(300_000).unwrap();
     assert_has(context(&session.stop().unwrap()), ASK);
     let rejected = [0; 4].map(|_| session.checkpoint("{}").and_then(|_| session.stop()).unwrap());

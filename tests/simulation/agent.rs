@@ -21,6 +21,7 @@ impl World {
     pub fn agent_hears(&mut self, message: &Message) {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
+            Message::Letter(text) => self.hear_letter(text),
             Message::Announcement(_) | Message::Pointer(_) | Message::AckRefused(_) | Message::TasksLost(_) => {}
             Message::WorkerBrief | Message::Rework | Message::LostWithProcess(_) | Message::QuestionsKept(_) => {}
             Message::AfterCompaction | Message::AfterPlan | Message::HandoffOutdated => {}
@@ -43,7 +44,7 @@ impl World {
         match kind {
             _ if is_bootstrap && self.agent.has_seen_note => self.go_on(),
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
-            PromptKind::Errand(Errand::CarryOn | Errand::Resume | Errand::AfterQuota) => self.go_on(),
+            PromptKind::Errand(Errand::CarryOn | Errand::Resume | Errand::AfterQuota | Errand::AfterStop | Errand::Reply) => self.go_on(),
             // It goes on with what it was doing.
             PromptKind::Errand(Errand::Retry | Errand::AfterEmptyReply) => {}
             // A report that wakes it after a hand-over reminds it of its task.
@@ -84,6 +85,8 @@ impl World {
         self.agent.tokens += if self.agent.intent == Intent::Work { GROWTH } else { 500 };
         match tool {
             Some(tool) if self.tool_hook(tool) => {
+                let is_unheard = self.ledger.is_blind || self.is_untraceable();
+                self.require(!self.ledger.is_stopped || is_unheard, "the user wins: a call has begun after `stop`");
                 if std::mem::take(&mut self.claude.asks_next_tool) {
                     return self.open_dialog(tool);
                 }

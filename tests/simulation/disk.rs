@@ -38,6 +38,7 @@ pub struct Disk {
     pub seats: Vec<SeatFile>,
     /// By the first session of each chain.
     pub logs: BTreeMap<SessionId, Log>,
+    pub letters: Vec<(ChainId, ctxswitch_rules::answer::Letter)>,
     holds: Vec<(String, Weak<()>)>,
     /// A request that the supervisor has been called for, and the offer that its maker keeps until then.
     pub offered: Option<(RequestId, Rc<()>)>,

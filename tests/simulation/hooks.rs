@@ -159,6 +159,7 @@ impl World {
     pub fn prompt_hook(&mut self, sender: Sender, kind: PromptKind, bootstrap: Option<&str>) -> bool {
         (sender == Sender::User).then(|| self.user_acts());
         self.ledger.has_open_question &= sender != Sender::User;
+        self.ledger.is_stopped &= sender != Sender::User;
         let text = match (bootstrap, kind) {
             (Some(line), _) => line.into(),
             (_, PromptKind::Errand(errand)) => texts::line_of(errand).unwrap().to_string(),

@@ -75,6 +75,7 @@ impl World {
         if self.claude.exited {
             return;
         }
+        self.check_replies_have_arrived();
         let (seat, is_busy) = (self.seat().clone(), self.claude.subagent);
         let (claude, watcher) = (&self.claude, &seat.watcher);
         let is_braked = self.is_braked();

@@ -7,12 +7,13 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use ctxswitch_rules::answer::{Answer, OpenDialog};
 use ctxswitch_rules::budget::{Budget, Percent, QuotaWindow};
 use ctxswitch_rules::chain::{Chain, Labels, RequestEvent};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults, Status};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, Answer, CheckpointAt, Collected, Job, Logs, Need, Opening, Original, Registered, Seats, Settings, Wait, Waker,
+    self, CheckpointAt, Collected, Job, Logs, Need, Opening, Original, Registered, Seats, Settings, Wait, Waker,
 };
 use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::handoff::{Memory, MessageKind, UserMessage};
@@ -23,7 +24,7 @@ use ctxswitch_rules::place::{Nomination, Place, SeatId};
 use ctxswitch_rules::reset::{
     self, Cause, Deadline, FirstPrompt, Launch, OldSession, Reason, Records, Request, TabRoute,
 };
-use ctxswitch_rules::seat::{ContextSize, Dialog, Ending, Fact, Seat, Session, Spending, Survey, Threshold};
+use ctxswitch_rules::seat::{ContextSize, Ending, Fact, Seat, Session, Spending, Survey, Threshold};
 use ctxswitch_rules::watcher::{Attention, RetryPolicy, Review, UsageLimit};
 use ctxswitch_rules::*;
 use serde_json::json;
@@ -244,11 +245,21 @@ impl drive::World for Sim<'_> {
         Spending { usd: usd.unwrap_or(session.spending.usd), files: Vec::new() }
     }
 
-    fn answer(&self, seat: &Seat, _: &Dialog, Answer::Deny(_): &Answer) -> bool {
-        let mut world = self.step();
-        let is_open = world.is_alive(seat.id) && world.claude.has_dialog;
-        is_open.then(|| world.deny_dialog());
-        is_open
+        fn open_dialog(&self, seat: &Seat) -> Option<OpenDialog> {
+        self.step().dialog_as_seen(seat)
+    }
+
+    fn answer(&self, seat: &Seat, dialog: &OpenDialog, answer: &Answer) -> bool {
+        self.step().take_answer(seat, dialog, answer)
+    }
+
+    fn is_under_agent(&self) -> bool {
+        let world = self.step();
+        world.speaker.as_ref().is_some_and(|speaker| speaker.is_agent) && !world.breaks(Guard::Agents)
+    }
+
+    fn reach_by_keys(&self, _: &Seat) -> Result<(reset::Route, Probe, Box<dyn Backend + '_>)> {
+        Err(Error::refused("it has no pane", ""))
     }
 
     fn end_commands_of(&self, _: SeatId) -> usize {

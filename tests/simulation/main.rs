@@ -10,6 +10,7 @@ mod lifecycle;
 mod liveness;
 mod machine;
 mod night;
+mod outside;
 mod play;
 mod ports;
 mod schedule;
@@ -71,6 +72,9 @@ fn no_schedule_breaks_an_invariant() {
         "rewound",
         "dialog",
         "denied",
+        "answered from outside",
+        "replied",
+        "stopped",
         "limit menu closed",
         "question kept",
         "subagent stopped",
@@ -151,6 +155,10 @@ fn each_broken_guard_is_caught() {
         (EmptyReply, "restart"),
         (Evidence, "shown as finished"),
         (Denial, "a dialog has held the work up"),
+        (SameDialog, "shown another dialog"),
+        (Agents, "an agent has"),
+        (Once, "a reply has arrived twice"),
+        (Stop, "the user wins"),
         (Question, "its question is not shown"),
     ];
     for (guard, invariant) in expected {

@@ -54,7 +54,8 @@ impl World {
 
     /// Some dialogs raise only a notification.
     pub fn open_dialog(&mut self, tool: Tool) {
-        self.claude.has_dialog = true;
+        (self.claude.has_dialog, self.claude.dialogs_opened) = (true, self.claude.dialogs_opened + 1);
+        self.rng.bool().then(|| self.look_at_dialog());
         let fact = if self.rng.bool() { Fact::Dialog } else { Fact::DialogAnnounced };
         let is_heard = self.hook(heard(fact)).seat.is_some() && !self.disk.is_full;
         self.check_dialog_is_shown();
@@ -69,10 +70,10 @@ impl World {
         self.ledger.dialog_left_at = is_left.then_some(self.now);
     }
 
-    pub fn deny_dialog(&mut self) {
-        self.ledger.states.insert("denied");
+    pub fn close_dialog(&mut self, is_by_timer: bool) {
+        is_by_timer.then(|| self.ledger.states.insert("denied"));
         let call = self.agenda.extract_if(.., |_, next| matches!(next, Happening::ToolEnds(..))).last();
-        (self.claude.has_dialog, self.claude.is_denied, self.ledger.dialog_left_at) = (false, true, None);
+        (self.claude.has_dialog, self.claude.is_denied, self.ledger.dialog_left_at) = (false, is_by_timer, None);
         call.into_iter().for_each(|(_, ends)| self.plan(5, ends));
     }
 

@@ -62,7 +62,12 @@ pub fn schedule(seed: u64, broken: Option<Guard>) -> World {
 
 /// Something that happens, and what ends it.
 pub fn trouble(rng: &mut fastrand::Rng) -> (Happening, Option<Happening>) {
-    match rng.u8(..63) {
+    match rng.u8(..69) {
+        63 | 64 => (Replies, None),
+        65 => (Stops, rng.bool().then_some(LetsGoOn)),
+        66 => (Stops, Some(if rng.bool() { LetsGoOn } else { Replies })),
+        67 => (Question, rng.bool().then_some(Replies)),
+        68 => (NextToolAsks, None),
         57 => (ApiError(Outlook::Doubtful), None),
         58 => (ApiError(Outlook::UsageLimit), rng.bool().then_some(Esc)),
         59 => (EmptyReply, None),

@@ -3,7 +3,7 @@
 use ctxswitch_rules::SessionId;
 use ctxswitch_rules::seat::{Outlook, Start};
 
-use super::world::Agent;
+use super::world::{Agent, Speaker};
 
 /// A guard is broken by hiding from it what it exists to see, or by dropping what it decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,10 @@ pub enum Guard {
     EmptyReply,
     Evidence,
     Denial,
+    SameDialog,
+    Agents,
+    Once,
+    Stop,
     Question,
 }
 
@@ -71,6 +75,12 @@ pub enum Happening {
     Resume,
     Esc,
     Pause(bool),
+    /// Runs `ctxswitch approve` or `deny`.
+    Answers(Speaker),
+    Replies,
+    /// Runs `ctxswitch stop`, and `resume` after that.
+    Stops,
+    LetsGoOn,
     /// Runs `ctxswitch now`.
     Now,
     /// That command stops waiting for its line to go out.

@@ -105,6 +105,13 @@ pub enum Tab {
     WorksSince(i64),
 }
 
+/// Who is running a command, and the dialog that they were shown.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Speaker {
+    pub is_agent: bool,
+    pub shown: Option<u32>,
+}
+
 /// Claude Code, its terminal and its mod.
 pub struct Claude {
     pub seat: SeatId,
@@ -129,6 +136,7 @@ pub struct Claude {
     pub failure: Option<ApiFailure>,
     pub asks_next_tool: bool,
     pub has_dialog: bool,
+    pub dialogs_opened: u32,
     pub pasted: Option<String>,
     pub queue: VecDeque<Queued>,
     /// What has become of our clear, if a turn came before it, and since when. Later input waits behind it.
@@ -188,6 +196,7 @@ impl Claude {
             failure: None,
             asks_next_tool: false,
             has_dialog: false,
+            dialogs_opened: 0,
             pasted: None,
             queue: VecDeque::new(),
             queued_clear: None,
@@ -279,6 +288,9 @@ pub struct Ledger {
     /// When a request last waited for the API, or for the supervisor's other thread.
     pub held_up_until: i64,
     pub is_paused: bool,
+    /// Whether `stop` is the user's last word.
+    pub is_stopped: bool,
+    pub letters_heard: BTreeSet<String>,
     /// What the present chain has cost, and the number of its first session.
     pub spent: u32,
     pub chain_began: u32,
@@ -348,6 +360,7 @@ pub struct World {
     pub kill_at: Option<u32>,
     /// Whether a hook has rung the supervisor since it last looked.
     pub rung: bool,
+    pub speaker: Option<Speaker>,
     pub kill_due: bool,
     pub kills: u32,
     pub steps: u32,
@@ -379,6 +392,7 @@ impl World {
             hook_dies_in: None,
             kill_at: None,
             rung: false,
+            speaker: None,
             kill_due: false,
             kills: 0,
             steps: 0,

@@ -52,6 +52,11 @@ impl Herdr {
             });
         }
     }
+
+    /// Returns whether Herdr now shows the pane.
+    pub fn focus(pane: &Pane) -> bool {
+        client(pane, Duration::from_secs(5)).send(Method::Focus { pane_id: &pane.id }) == Delivery::Sent
+    }
 }
 
 impl Multiplexer for Herdr {

@@ -28,6 +28,8 @@ pub enum Method<'a> {
     /// Without a tab's id, this makes a new tab.
     #[serde(rename = "layout.apply")]
     OpenTab { workspace_id: Option<&'a str>, tab_label: &'a str, root: LayoutNode<'a>, focus: bool },
+    #[serde(rename = "pane.focus")]
+    Focus { pane_id: &'a str },
     #[serde(rename = "pane.close")]
     Close { pane_id: &'a str },
     #[serde(rename = "pane.report_metadata")]

@@ -26,8 +26,8 @@ let handoffTaken = false;
 // A hook's short words, and what the model is to get in their place. At a Stop the screen shows all that a hook says.
 let expansion = null;
 let hasStatus = false;
-// The calls that have not begun to run, oldest first. One of them may be waiting at a dialog.
-const waitingCalls = new Map();
+// The calls that are under way, oldest first. One that is not settled may be waiting at a dialog.
+const calls = new Map();
 let closeLimitMenu = null;
 
 async function send($, message) {
@@ -92,7 +92,8 @@ async function act($, request) {
     return result.skip === undefined ? { done: {} } : { refused: String(result.skip) };
   }
   if (request.op === "submit") {
-    const result = await $.prompt.submit({ text: request.text });
+    const { text, users_words: words } = request;
+    const result = await $.prompt.submit(words === undefined ? { text } : { text: words, asUser: true });
     return result.drop === undefined ? { done: {} } : { refused: String(result.drop) };
   }
   if (request.op === "goal") {
@@ -110,13 +111,24 @@ async function usage($) {
 }
 
 // A hook cannot wait at a subagent's dialog without hiding it, and some dialogs of auto mode raise no hook at all.
-async function deny($, { agent, text }) {
+async function callsAtDialogs($) {
   const { state } = await $.session.info();
-  const call = [...waitingCalls.values()].find((one) => agent === null || one.agent === agent);
   // Any other dialog, such as a choice of mode, is about no call and would stay open.
   const isAboutCall = state.status === "waiting" && state.waitingFor !== "dialog open";
-  if (!isAboutCall || call === undefined) return { refused: "no such dialog is open" };
-  call.settle({ deny: text });
+  return [...calls.values()].filter((call) => isAboutCall && call.input !== undefined && !call.isSettled);
+}
+
+async function waitingCall($, { agent }) {
+  const all = (await callsAtDialogs($)).filter((call) => agent === null || call.agent === agent);
+  const call = all.find((one) => one.asks) ?? all[0];
+  return call === undefined ? { refused: "no such dialog is open" } : { call: { id: call.id, tool: call.tool, input: call.input } };
+}
+
+async function settle($, { call: id, denial }) {
+  const call = (await callsAtDialogs($)).find((one) => one.id === id);
+  if (call === undefined || call.isSettled) return { refused: "no such dialog is open" };
+  call.isSettled = true;
+  call.settle(denial);
   return { done: {} };
 }
 
@@ -135,7 +147,8 @@ async function perform($, request) {
     await $.ui.toast(request.text, { timeoutMs: 15_000 });
     return { done: {} };
   }
-  if (request.op === "deny") return deny($, request);
+  if (request.op === "waiting_call") return waitingCall($, request);
+  if (request.op === "settle") return settle($, request);
   if (request.op === "close_limit_menu") {
     if (closeLimitMenu === null) return { refused: "that menu is not open" };
     closeLimitMenu({});
@@ -234,16 +247,33 @@ export function register(on) {
   });
   // A hook on a web tool would keep its calls from moving to the background.
   on("tool.call", { tool: /^(?!Web)/ }, async ($, e, next) => {
-    const settled = new Promise((settle) => waitingCalls.set(e.tool_use_id, { agent: e.agentId, settle }));
+    const call = { id: e.tool_use_id, agent: e.agentId, tool: e.tool };
+    const answered = new Promise((settle) => calls.set(call.id, Object.assign(call, { settle })));
     try {
-      return await Promise.race([next(e), settled]);
+      const first = await Promise.race([next(e).then((result) => ({ result })), answered.then((denial) => ({ denial }))]);
+      if ("result" in first) return first.result;
+      if (first.denial !== null) return { deny: first.denial };
+      // Nothing can say Yes to the dialog itself. So the call is made again, and its check then passes.
+      call.isAllowed = true;
+      return await next(e);
     } finally {
-      waitingCalls.delete(e.tool_use_id);
+      calls.delete(call.id);
     }
   });
+  on("tool.check", { tool: /^(?!Web)/ }, async ($, e, next) => {
+    const [verdict, call, input] = [await next(e), calls.get(e.tool_use_id), JSON.stringify(e.input)];
+    if (call === undefined) return verdict;
+    if (call.isAllowed && verdict.decision === "ask" && input === call.input) return { decision: "allow" };
+    if (!call.isSettled) Object.assign(call, { input, asks: verdict.decision === "ask" });
+    return verdict;
+  });
   on("tool.run", { tool: /^(?!Web)/ }, ($, e, next) => {
-    waitingCalls.delete(e.tool_use_id);
-    return next(e);
+    const call = calls.get(e.tool_use_id);
+    // Its first dialog stays on the screen for as long as it runs.
+    if (call?.isAllowed && call.run !== undefined) return call.run;
+    const run = next(e);
+    if (call !== undefined) Object.assign(call, { isSettled: true, run });
+    return run;
   });
   on("command.run", { command: "rate-limit-options" }, async ($, e, next) => {
     const closed = new Promise((close) => (closeLimitMenu = close));

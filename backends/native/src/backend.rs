@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ctxswitch_rules::place::SeatId;
-use ctxswitch_rules::seat::TaskId;
+use ctxswitch_rules::seat::{CallId, TaskId};
 use ctxswitch_rules::{
     Activity, Attempt, Backend, BackendError, Clearance, Delivery, Line, Obstacle, Probe, SessionId, Time, Token,
 };
@@ -14,7 +14,7 @@ use ctxswitch_sys::clock;
 use ctxswitch_sys::os::{self, ExchangeError};
 
 use crate::socket;
-use crate::wire::{self, BridgeCall, Order, Permission, Reply, State, Terms, Usage};
+use crate::wire::{self, BridgeCall, Order, Permission, Reply, State, Terms, Usage, WaitingCall};
 
 /// How long a probe waits for a mod that was running to come back. A reload usually takes a tenth of a second.
 const RELOAD_WAIT: Duration = Duration::from_secs(3);
@@ -84,9 +84,13 @@ impl Native {
         self.send(Order::Expand { shown: shown.into(), whole: whole.into() }, QUESTION_BUDGET) == Delivery::Sent
     }
 
-    /// Returns whether a call was waiting.
-    pub fn deny(&self, agent: Option<TaskId>, text: &str) -> bool {
-        self.send(Order::Deny { agent, text: text.into() }, QUESTION_BUDGET) == Delivery::Sent
+    pub fn waiting_call(&self, agent: Option<TaskId>) -> Option<WaitingCall> {
+        if let Ok(Reply::Call(call)) = self.call(Order::WaitingCall { agent }, QUESTION_BUDGET) { Some(call) } else { None }
+    }
+
+    /// Returns whether that call was still waiting.
+    pub fn settle(&self, call: CallId, denial: Option<String>) -> bool {
+        self.send(Order::Settle { call, denial }, QUESTION_BUDGET) == Delivery::Sent
     }
 
     fn call(&self, request: Order, budget: Duration) -> Result<Reply, ExchangeError> {
@@ -135,7 +139,8 @@ impl Native {
         if let Clearance::Hold(why) | Clearance::Abort(why) = (attempt.recheck)() {
             return Delivery::Refused(why);
         }
-        let Attempt { token, budget, past_draft, past_agents, note, .. } = attempt;
+        let Attempt { token, budget, past_draft, past_agents, note, users_words, .. } = attempt;
+        let users_words = users_words.map(String::from);
         let (session, expires) = (state.session.clone(), Instant::now() + budget);
         let submit_token = line.map(|_| token.clone());
         let unanswered = Unanswered { session: session.clone(), token: submit_token, past_agents, expires };
@@ -145,7 +150,7 @@ impl Native {
             expires_clock_ms: state.clock_ms.map(|then| then.saturating_add((expires - *probed).as_millis() as u64)),
         };
         let request = match line {
-            Some(line) => Order::Submit { session, token: token.clone(), text: line.to_string(), terms },
+            Some(line) => Order::Submit { session, token: token.clone(), text: line.to_string(), users_words, terms },
             None => Order::Clear { session, token: token.clone(), note: note.map(String::from), terms },
         };
         let delivery = self.send(request, budget);

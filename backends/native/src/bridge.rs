@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
-use ctxswitch_rules::Time;
+use ctxswitch_rules::{Pid, Time};
 use ctxswitch_rules::place::{Mode, SeatId};
 use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
@@ -30,7 +30,7 @@ fn tell_mod(message: &ToMod) -> io::Result<()> {
 }
 
 /// Serves until the mod closes standard input. `mod_version` is the wire that the mod speaks. What `on_escape` returns
-/// is shown in the session.
+/// is shown in the session. `is_agents` says whether a client is an agent's process.
 pub fn serve(
     store: &Store,
     seat: SeatId,
@@ -38,13 +38,17 @@ pub fn serve(
     handoff: Arc<QueuedHandoff>,
     modes: mpsc::Sender<Mode>,
     on_escape: impl Fn() -> Vec<String> + Clone + Send + 'static,
+    is_agents: impl Fn(Option<Pid>) -> bool + Send + Sync + 'static,
 ) -> io::Result<()> {
     if mod_version != wire::VERSION {
         return tell_mod(&ToMod::Say("ctxswitch: this mod is out of date. Run `ctxswitch install` again.".into()));
     }
     let relay = Arc::new(Relay::default());
     let shared = relay.clone();
-    let listener = server::serve(store, seat, move |request, expires| shared.forward(request, expires))?;
+    let listener = server::serve(store, seat, move |request, expires, client| match request.is_users() && is_agents(client) {
+        true => Reply::Refused("an agent cannot speak for the user".into()),
+        false => shared.forward(request, expires),
+    })?;
     for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
         match serde_json::from_slice(&line) {
             Ok(FromMod::Reply { id, reply }) => drop(relay.take(id).map(|client| client.send(reply))),

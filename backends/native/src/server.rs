@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use ctxswitch_rules::Time;
+use ctxswitch_rules::{Pid, Time};
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_rules::reset::CALL_BUDGET;
 use ctxswitch_store::Store;
-use ctxswitch_sys::os::{Connection, Listener};
+use ctxswitch_sys::os::{self, Connection, Listener};
 
 use crate::socket;
 use crate::wire::{self, BridgeCall, Order, Reply};
@@ -18,11 +18,12 @@ use crate::wire::{self, BridgeCall, Order, Reply};
 const MAX_LINE: u64 = 256 << 10;
 const MAX_CONNECTIONS: usize = 16;
 
-/// Answers in threads of its own. `answer` is given each request, and the time after which it must not be acted on.
+/// Answers in threads of its own. `answer` is given each request, the time after which it must not be acted on, and the
+/// process that has sent it.
 pub fn serve(
     store: &Store,
     seat: SeatId,
-    answer: impl Fn(Order, Time) -> Reply + Send + Sync + 'static,
+    answer: impl Fn(Order, Time, Option<Pid>) -> Reply + Send + Sync + 'static,
 ) -> io::Result<Arc<Listener>> {
     let listener = Arc::new(socket::listen(store, seat)?);
     let shared = listener.clone();
@@ -30,7 +31,7 @@ pub fn serve(
     Ok(listener)
 }
 
-fn accept(listener: &Listener, answer: &Arc<impl Fn(Order, Time) -> Reply + Send + Sync + 'static>) {
+fn accept(listener: &Listener, answer: &Arc<impl Fn(Order, Time, Option<Pid>) -> Reply + Send + Sync + 'static>) {
     loop {
         let Ok(stream) = listener.accept(CALL_BUDGET) else {
             thread::sleep(Duration::from_millis(100));
@@ -44,7 +45,7 @@ fn accept(listener: &Listener, answer: &Arc<impl Fn(Order, Time) -> Reply + Send
         let answer = answer.clone();
         let _ = thread::Builder::new().spawn(move || {
             let reply = read_call(&stream).map_or_else(Reply::Error, |call| match call.version {
-                wire::VERSION => answer(call.request, call.expires),
+                wire::VERSION => answer(call.request, call.expires, os::peer_of(&stream)),
                 _ => Reply::Refused(format!("the running mod speaks wire {}; restart Claude Code", wire::VERSION)),
             });
             respond(&stream, &reply)

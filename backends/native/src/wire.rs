@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ctxswitch_rules::budget::{Percent, QuotaWindow};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::place::Mode;
-use ctxswitch_rules::seat::TaskId;
+use ctxswitch_rules::seat::{CallId, TaskId};
 use ctxswitch_rules::{Activity, SessionId, Time, Token};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,9 @@ pub enum Order {
         session: SessionId,
         token: Token,
         text: String,
+        /// Submitted in place of `text`, as the user's own prompt.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        users_words: Option<String>,
         #[serde(flatten)]
         terms: Terms,
     },
@@ -51,10 +54,14 @@ pub enum Order {
     Usage {
         with_cost: bool,
     },
-    /// Denies the oldest call that waits, of this subagent if one is named.
-    Deny {
+    /// The oldest call that waits at a dialog, of this subagent if one is named.
+    WaitingCall {
         agent: Option<TaskId>,
-        text: String,
+    },
+    /// Allows that call, or denies it with these words.
+    Settle {
+        call: CallId,
+        denial: Option<String>,
     },
     CloseLimitMenu,
     /// What the session's permissions say to this tool on this file.
@@ -62,6 +69,13 @@ pub enum Order {
         tool: String,
         file: PathBuf,
     },
+}
+
+impl Order {
+    /// Whether it speaks for the user, which no agent may.
+    pub fn is_users(&self) -> bool {
+        matches!(self, Self::Settle { .. } | Self::Submit { users_words: Some(_), .. })
+    }
 }
 
 /// What an older mod or bridge ignores. It then refuses whatever these would have allowed.
@@ -93,10 +107,19 @@ pub enum Reply {
     State(State),
     Usage(Usage),
     Access(Permission),
+    Call(WaitingCall),
     Done {},
     /// It certainly did not happen.
     Refused(String),
     Error(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WaitingCall {
+    pub id: CallId,
+    pub tool: String,
+    /// As JSON.
+    pub input: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -4,7 +4,9 @@ mod client;
 mod launcher;
 mod multiplexer;
 mod private;
+mod showing;
 
 pub use launcher::Detached;
 pub use multiplexer::Tmux;
 pub use private::PrivateServer;
+pub use showing::{attach_to, switch_to};

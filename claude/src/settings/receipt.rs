@@ -36,6 +36,18 @@ fn backups(store: &Store) -> PathBuf {
     store.root().join("backups")
 }
 
+/// The settings files whose hooks use this state folder.
+pub fn installed_on(store: &Store) -> Vec<PathBuf> {
+    let folder = store.root().join("installs");
+    let names = file::names_in(&folder).unwrap_or_default();
+    let receipts = names.iter().filter_map(|name| store::read_record::<Receipt>(&folder.join(name)).ok()?);
+    let uses_it = |path: &PathBuf| {
+        let plan = Uninstall::plan(path, store).ok().filter(Uninstall::is_installed);
+        plan.and_then(|plan| plan.store).is_some_and(|own| own.resolved().root() == store.root())
+    };
+    receipts.map(|receipt| receipt.settings).filter(uses_it).collect()
+}
+
 /// A settings file, and what it would be without us.
 pub struct Uninstall {
     path: PathBuf,
@@ -73,6 +85,11 @@ impl Uninstall {
 
     pub fn is_installed(&self) -> bool {
         self.current != self.without
+    }
+
+    /// The state folder that its hooks use.
+    pub fn store(&self) -> Option<&Store> {
+        self.store.as_ref()
     }
 
     /// The rules that go. `None` if there is no receipt to say which were ours.

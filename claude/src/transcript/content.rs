@@ -64,7 +64,7 @@ fn of_prompt(row: &Row<'_>) -> Option<(Speaker, String)> {
         (row.kind == Kind::User && !row.is_meta && !row.is_compact_summary) || row.attachment.kind == "queued_command";
     let text = text_of(row.message.content.or(row.attachment.prompt))
         .filter(|text| is_prompt && !texts::is_own_line(prompt::unwrapped(text)))?;
-    let sender = row.origin.as_ref().or(row.attachment.origin.as_ref()).map(|origin| origin.kind);
+    let sender = row.origin.as_ref().or(row.attachment.origin.as_ref()).map(|origin| origin.kind());
     let speaker = match sender {
         _ if row.is_sidechain => Speaker::Agent,
         _ if text.starts_with("<task-notification") && text.contains("<result>") => Speaker::Subagent,

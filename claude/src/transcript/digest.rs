@@ -81,10 +81,10 @@ fn render(line: &[u8]) -> Option<String> {
         (Kind::User, _) => {
             let said =
                 text_of(row.message.content).filter(|said| !row.is_meta || said.starts_with("Stop hook feedback"))?;
-            prompt(row.origin.map(|origin| origin.kind), &said)
+            prompt(row.origin.map(|origin| origin.kind()), &said)
         }
         (Kind::Attachment, "queued_command") => {
-            prompt(row.attachment.origin.map(|origin| origin.kind), &text_of(row.attachment.prompt)?)
+            prompt(row.attachment.origin.map(|origin| origin.kind()), &text_of(row.attachment.prompt)?)
         }
         (Kind::Attachment, "hook_additional_context") => {
             let texts: Vec<Text> = lossy::field(row.attachment.content)?;

@@ -264,7 +264,7 @@ impl TranscriptInputs {
         let has_images = || row.blocks().iter().any(|block| block.kind == "image");
         let images_at = (row.kind != Kind::Assistant && has_images()).then_some(bytes.start);
         let position = Position { length, at: row.at().unwrap_or_default() };
-        let origin = |sender: Option<Sender<'_>>| match sender.map(|sender| sender.kind) {
+        let origin = |sender: Option<Sender<'_>>| match sender.map(|sender| sender.kind()) {
             Some("human") => PromptOrigin::Human,
             Some(_) => PromptOrigin::Machine,
             None => PromptOrigin::Unmarked,

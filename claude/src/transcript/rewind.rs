@@ -56,7 +56,7 @@ impl Rewound {
                     at: row.at().unwrap_or_default(),
                     parent,
                     is_users_prompt: row.kind == Kind::User
-                        && row.origin.as_ref().is_some_and(|origin| origin.kind == "human"),
+                        && row.origin.as_ref().is_some_and(|origin| origin.kind() == "human"),
                     is_summary: row.is_compact_summary || row.subtype == Some("compact_boundary"),
                 });
             }

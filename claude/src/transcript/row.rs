@@ -138,8 +138,20 @@ pub struct Quota {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Sender<'a> {
-    pub kind: &'a str,
+    kind: &'a str,
+    name: Option<Text>,
+    #[serde(default)]
+    as_user: bool,
+}
+
+impl<'a> Sender<'a> {
+    /// Our mod submits nothing as the user but their own replies.
+    pub fn kind(&self) -> &'a str {
+        let is_ours = self.kind == "plugin" && self.name.as_ref().is_some_and(|name| name.0 == "ctxswitch");
+        if is_ours && self.as_user { "human" } else { self.kind }
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ctxswitch_rules::error::{Error, Result};
-use ctxswitch_rules::shift::Shift;
+use ctxswitch_rules::Time;
+use ctxswitch_rules::shift::{EndCause, Shift};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::shift::{ShiftReport, TaskReport};
 use ctxswitch_sys::checkout::Checkout;
@@ -30,6 +31,12 @@ pub fn named(store: &Store, project: &Path, name: &str) -> Option<Arc<Shift>> {
         .filter(is_named)
         .min_by_key(|shift| !shift.is_open());
     own.or_else(|| store.shifts().ok()?.into_iter().find(|shift| is_named(shift) && name != "shift"))
+}
+
+/// Whether it was cut short, or stopped so lately that `resume` without a name can be meant for it.
+pub fn awaits_resume(store: &Store, shift: &Shift) -> bool {
+    let is_stopped = matches!(shift.ending, Some((EndCause::Stopped, at)) if Time::now().since(at) < super::SHOWN_FOR);
+    is_stopped || (shift.is_open() && !store.is_driven(&shift.id))
 }
 
 /// By its id, or else by the start of its id or of its title.

@@ -5,7 +5,10 @@ mod review;
 mod start;
 mod undo;
 
-pub use find::named;
-pub use review::{Review, summary};
+pub use find::{awaits_resume, named};
+pub use review::{Review, summary, render_review};
 pub use start::Start;
 pub use undo::Undo;
+
+/// A shift that has ended is shown for this long, and until the user has looked.
+pub const SHOWN_FOR: std::time::Duration = std::time::Duration::from_secs(12 * 3600);

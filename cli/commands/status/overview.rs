@@ -22,8 +22,6 @@ use serde::Serialize;
 use super::receipt::Shown;
 use super::session::LiveSession;
 
-/// A shift that has ended is shown for this long, and until the user has looked.
-const SHIFT_SHOWN: std::time::Duration = std::time::Duration::from_secs(12 * 3600);
 
 #[derive(Serialize)]
 pub struct Installed {
@@ -52,7 +50,7 @@ pub struct CutShort {
 }
 
 impl CutShort {
-    fn new(chain: &Chain, cut: chain::CutShort, summary: Summary) -> Self {
+    pub fn new(chain: &Chain, cut: chain::CutShort, summary: Summary) -> Self {
         let command = chain.resume_command();
         let revival = chain.revival.as_ref().map(|revival| revival.with_remedy(&command));
         let remedy = match (&chain.revival, &revival) {
@@ -73,6 +71,15 @@ pub struct Ended {
     pub resets: u32,
     pub needs_user: bool,
     pub attention: Option<Attention>,
+}
+
+impl Ended {
+    pub fn new(store: &Store, chain: &Chain, name: String) -> Self {
+        let (summary, standing) = Summary::of(store, chain, None, name);
+        let remedy = format!("Answer with `ctxswitch reply`, or run `{} --dismiss`.", chain.resume_command());
+        let attention = standing.needs_user.then(|| Attention::new("its process has ended", remedy));
+        Self { summary, resets: chain.resets(), needs_user: standing.needs_user, attention }
+    }
 }
 
 #[derive(Serialize)]
@@ -127,7 +134,7 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
     let is_workers = |chain: &Chain| store.desk_at(&chain.launched.place.project).is_some();
     chains.retain(|chain| !is_workers(chain) || open.contains(&chain.id) || chain.awaits_answer());
     let shifts = store.shifts().inspect_err(|error| warnings.push(error.to_string())).unwrap_or_default();
-    let is_recent = |at: Time| at > last_look.min(Time::now() - SHIFT_SHOWN);
+    let is_recent = |at: Time| at > last_look.min(Time::now() - crate::commands::shift::SHOWN_FOR);
     let shifts = shifts.iter().filter(|shift| shift.ended_at.is_none_or(is_recent));
     let shifts = Vec::from_iter(shifts.map(|shift| ShiftReport::brief(store, shift)));
     let names = Names::among(chains.iter().map(|chain| &**chain));
@@ -139,18 +146,11 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
             let log = crate::output::path(&store.log_path(&chain.id));
             format!("lines of {log} are damaged or gone, so {name} may lack some of your words and of its cost.")
         }));
-        let standing = || Summary::of(store, chain, None, name.clone());
+
         if let Some(cut) = drive::cut_short(store, chain) {
-            interrupted.push(CutShort::new(chain, cut, standing().0));
+            interrupted.push(CutShort::new(chain, cut, Summary::of(store, chain, None, name).0));
         } else if !live.contains(&chain.id) && (!open.contains(&chain.id) || chain.left_at.is_some()) {
-            let (summary, standing) = standing();
-            let remedy = format!(
-                "Answer in `claude --resume {}`, or run `{} --dismiss`.",
-                chain.current,
-                chain.resume_command()
-            );
-            let attention = standing.needs_user.then(|| Attention::new("its process has ended", remedy));
-            ended.push(Ended { summary, resets: chain.resets(), needs_user: standing.needs_user, attention });
+            ended.push(Ended::new(store, chain, name));
         }
     }
     let mut sessions = Vec::new();

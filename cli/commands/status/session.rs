@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_rules::chain::{Chain, State};
+use ctxswitch_rules::answer::OpenDialog;
+use ctxswitch_rules::chain::{Chain, Phase, State};
+use ctxswitch_rules::drive::World;
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::Attention;
@@ -32,6 +34,8 @@ pub struct LiveSession {
     pub resets: u32,
     pub request_id: Option<RequestId>,
     pub attention: Option<Attention>,
+    /// If one is open that can be answered from outside.
+    pub dialog: Option<OpenDialog>,
 }
 
 impl LiveSession {
@@ -47,6 +51,7 @@ impl LiveSession {
             seat.request.as_ref().and_then(|id| chain.requests.get(id)).map(|record| record.request.route.clone());
         Self {
             attention,
+            dialog: (summary.phase == Phase::Dialog).then(|| context.open_dialog(seat)).flatten(),
             session_id: session.id.clone(),
             pid: seat.id.pid,
             kind: Kind::of(seat),

@@ -2,69 +2,44 @@
 
 use std::fmt::Write;
 
-use ctxswitch_rules::Time;
-use ctxswitch_rules::chain::{Phase, State};
-use ctxswitch_rules::limit::Tokens;
-use ctxswitch_rules::text::sanitize_line;
-use ctxswitch_rules::watcher::{Attention, Concern};
+use ctxswitch_rules::answer::{DialogKind, OpenDialog};
+use ctxswitch_rules::chain::Phase;
+use ctxswitch_rules::text::{self, sanitize_line};
 use ctxswitch_supervisor::sessions::{Kind, Unwatched};
-use ctxswitch_supervisor::summary::Summary;
 
-use super::overview::{CutShort, Ended, Overview};
+use super::overview::Overview;
 use super::receipt::style;
-use super::session::LiveSession;
+use super::rows::{Group, Row, when};
 use crate::output::{self, BAD, BOLD, GOOD, WARN, cell, paint};
 
 const COLUMNS: &str = "STATE     SINCE       CONTEXT       COST RESETS PANE";
+/// A longer dialog is left to `status NAME`, since a part of a call could mislead.
+const MAX_DIALOG_LINES: usize = 8;
 
-/// One chain.
-struct Row<'a> {
-    summary: &'a Summary,
-    state: String,
-    context: String,
-    resets: u32,
-    pane: &'a str,
-    attention: Option<Attention>,
+pub fn how_to_answer(dialog: &OpenDialog, name: &str) -> String {
+    let name = text::shell_word(name);
+    match dialog.kind {
+        DialogKind::Permission => format!("`ctxswitch approve {name}` or `ctxswitch deny {name}`"),
+        DialogKind::Question => format!("`ctxswitch reply {name} TEXT`"),
+        DialogKind::Plan => format!("`ctxswitch approve {name}`, or `ctxswitch reply {name} TEXT` for changes"),
+    }
 }
 
-/// The day is left out if it was within the last twenty hours.
-fn when(time: Time) -> String {
-    output::clock(time, if Time::now().since(time).as_secs() < 20 * 3600 { "%R" } else { "%m-%d %R" })
-}
-
-impl<'a> Row<'a> {
-    fn ended(Ended { summary, resets, attention, .. }: &'a Ended) -> Self {
-        Self { attention: attention.clone(), ..Self::gone(summary, *resets) }
-    }
-
-    fn gone(summary: &'a Summary, resets: u32) -> Self {
-        Self { summary, state: summary.phase.to_string(), context: "-".into(), resets, pane: "-", attention: None }
-    }
-
-    fn cut_short(cut: &'a CutShort) -> Self {
-        Self { attention: Some(cut.attention.clone()), ..Self::gone(&cut.summary, cut.resets) }
-    }
-
-    fn live(session: &'a LiveSession) -> Self {
-        let is_plain = matches!(session.state, State::Idle | State::Working | State::Asked | State::ApiError);
-        let is_asked =
-            session.summary.question.is_some() && matches!(session.summary.phase, Phase::Dialog | Phase::Question);
-        let says_no_more = |attention: &&Attention| is_asked && attention.concern == Concern::Answer;
-        let elsewhere = match session.kind {
-            Kind::Background => "bg",
-            Kind::Headless => "run",
-            Kind::Interactive => "-",
-        };
-        Self {
-            summary: &session.summary,
-            state: if is_plain { session.summary.phase.to_string() } else { session.state.to_string() },
-            context: format!("{}/{}", session.tokens.map_or("?".into(), Tokens::brief), session.limit.brief()),
-            resets: session.resets,
-            pane: session.pane.as_deref().unwrap_or(elsewhere),
-            attention: session.attention.as_ref().filter(|attention| !says_no_more(attention)).cloned(),
+fn dialog_in_brief(dialog: &OpenDialog, name: &str) -> String {
+    let (lines, heading) = (ctxswitch_dashboard::fold(&dialog.text, 76), dialog.heading());
+    match lines.len() {
+        ..=MAX_DIALOG_LINES => {
+            let whole = String::from_iter(lines.iter().map(|line| format!("    {line}\n")));
+            paint(WARN, format!("  ? {heading}\n{whole}")) + &output::wrapped("  ", &how_to_answer(dialog, name))
+        }
+        count => {
+            let pointer = format!("{heading} It has {count} lines, which `ctxswitch status {}` shows.", text::shell_word(name));
+            paint(WARN, output::wrapped("  ? ", &pointer))
         }
     }
+}
 
+impl Row<'_> {
     fn render(self) -> String {
         let summary = self.summary;
         let colour = match summary.phase {
@@ -83,7 +58,7 @@ impl<'a> Row<'a> {
             paint(BOLD, name),
             paint(colour, cell(&self.state, 9)),
             cell(&summary.since.map(when).unwrap_or_default(), 11),
-            cell(&self.context, 9),
+            cell(&self.context_brief().unwrap_or("-".into()), 9),
             summary.cost.brief().unwrap_or("unknown".into()),
             self.resets,
             cell(self.pane, 7).trim_end(),
@@ -93,22 +68,20 @@ impl<'a> Row<'a> {
         text.extend(
             branch.into_iter().chain(summary.task.clone()).reduce(|branch, task| format!("{branch} {task}")).map(line),
         );
-        text += &match (&summary.question, &summary.last_words) {
-            (Some(question), _) => paint(WARN, output::wrapped("  ? ", cell(question, 220).trim_end())),
-            (_, Some(words)) => line(format!("> {words}")),
+        text += &match (self.dialog, &summary.question, &summary.last_words) {
+            (Some(dialog), ..) => dialog_in_brief(dialog, &summary.name),
+            (_, Some(question), _) => paint(WARN, output::wrapped("  ? ", cell(question, 220).trim_end())),
+            (.., Some(words)) => line(format!("> {words}")),
             _ => String::new(),
         };
-        text.extend(summary.denied.iter().map(|call| paint(WARN, line(format!("denied, as nobody answered: {call}")))));
-        text.extend(self.attention.iter().map(alert));
-        text.extend(
-            summary.goes_on_at.map(|at| line(format!("It goes on at {}.", ctxswitch_sys::clock::upcoming(at)))),
-        );
+        text.extend(self.alert.iter().map(alert));
+        text.extend(self.remarks().into_iter().map(line));
         text
     }
 }
 
-fn alert(attention: &Attention) -> String {
-    paint(WARN, output::wrapped("  ! ", &sanitize_line(&format!("{}. {}", attention.problem, attention.remedy))))
+fn alert(what: impl ToString) -> String {
+    paint(WARN, output::wrapped("  ! ", &sanitize_line(&what.to_string())))
 }
 
 fn unwatched_row(session: &Unwatched) -> String {
@@ -120,30 +93,10 @@ pub fn render(overview: &Overview) -> String {
     let mut text = String::new();
     let only_runs =
         !overview.sessions.is_empty() && overview.sessions.iter().all(|session| session.kind == Kind::Headless);
-    let live = |wanted: fn(&LiveSession) -> bool| {
-        overview.sessions.iter().filter(move |session| wanted(session)).map(Row::live)
-    };
-    fn is_over(session: &LiveSession) -> bool {
-        !session.needs_user
-            && session.summary.shift_task.is_none()
-            && matches!(session.summary.phase, Phase::Finished | Phase::Replied | Phase::Stopped)
-    }
-    let ended = |asks| overview.ended.iter().filter(move |ended| ended.needs_user == asks).map(Row::ended);
-    let groups: [(&str, Vec<Row<'_>>); 3] = [
-        (
-            "NEEDS YOU",
-            live(|session| session.needs_user)
-                .chain(ended(true))
-                .chain(overview.interrupted.iter().map(Row::cut_short))
-                .collect(),
-        ),
-        ("ENDED", live(is_over).chain(ended(false)).collect()),
         // A shift lists its own workers.
-        (
-            "RUNNING",
-            live(|session| !session.needs_user && !is_over(session) && session.summary.shift_task.is_none()).collect(),
-        ),
-    ];
+    let is_listed = |row: &Row<'_>| row.group != Group::Running || row.summary.shift_task.is_none();
+    let groups = [("NEEDS YOU", Group::NeedsYou), ("ENDED", Group::Ended), ("RUNNING", Group::Running)]
+        .map(|(title, group)| (title, Vec::from_iter(overview.rows().filter(|row| row.group == group && is_listed(row)))));
     for (index, (title, rows)) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()).enumerate() {
         let heading = if index == 0 { format!("{title:<25}{COLUMNS}") } else { format!("\n{title}") };
         let _ = writeln!(text, "{}", paint(BOLD.underline(), heading));

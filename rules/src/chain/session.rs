@@ -62,6 +62,8 @@ pub enum SaidKind {
     Prompt,
     /// Given with `/handoff`, which only the user can type.
     Note,
+    /// Sent with `ctxswitch reply`, and given to the agent by a hook.
+    Reply,
     /// To a question of the agent's.
     Answer,
     /// One that the user approved.

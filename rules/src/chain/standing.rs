@@ -76,7 +76,8 @@ impl Chain {
         let is_settled = |attention: &Attention| phase == Phase::Replied && attention.concern == Concern::Answer;
         let attention = live.and_then(Live::attention).filter(|attention| !is_settled(attention));
         let is_asking = phase == Phase::Question && !self.launched.place.is_headless_run();
-        let is_in_hand = live.is_some_and(|live| live.goes_on_by_itself(phase));
+        let is_in_hand =
+            live.is_some_and(|live| live.goes_on_by_itself(phase) || (live.seat.is_stopped && phase != Phase::Dialog));
         let seen_at = live.map(|live| live.seat.updated_at).or(cut_short.map(|cut| cut.at)).or(self.active_at());
         Standing {
             since: self.phase_since.filter(|_| self.phase == phase).or(seen_at),

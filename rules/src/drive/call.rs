@@ -6,7 +6,7 @@ use crate::place::Place;
 use crate::plan::ResetPlan;
 use crate::reset::{AckBy, Request, StopRecord};
 use crate::seat::{DialogId, LinesRead, Report, Seat, Start};
-use crate::watcher::{Batch, Input, Message};
+use crate::watcher::{Batch, Errand, Input, Message};
 use crate::{RequestId, SessionId, Uptime};
 
 pub struct Hook<'a> {
@@ -83,6 +83,9 @@ pub enum Command {
     /// queued command is spent by that.
     QueuedHandoff(Option<String>),
     Pause(bool),
+    Stop,
+    /// The user wants a turn, for this errand. That ends a stop.
+    Call(Errand),
     /// Its process is about to be ended on purpose.
     Release,
     Schedule(Box<ResetPlan>),

@@ -25,6 +25,15 @@ impl<W: World> Driver<'_, W> {
                 Input::Look
             }
             Command::Feed(input) => input,
+            Command::Stop => {
+                // Like a pause, it cancels a request that has not cleared yet.
+                (self.seat.is_stopped, self.seat.session.counts.pauses) = (true, self.seat.session.counts.pauses + 1);
+                Input::Look
+            }
+            Command::Call(errand) => {
+                self.seat.is_stopped = false;
+                Input::Called(errand)
+            }
             Command::QueuedHandoff(spent) => {
                 self.seat.session.handoff_spent = spent.is_some();
                 spent.map_or(Ok(()), |text| self.keep_said(SaidKind::Note, &text, self.world.now()))?;

@@ -2,7 +2,8 @@
 
 use super::call::Heard;
 use super::driver::Driver;
-use super::world::{Answer, World};
+use super::world::World;
+use crate::answer::Answer;
 use crate::chain::{Event, Happening};
 use crate::error::Result;
 use crate::seat::Fact;
@@ -37,7 +38,9 @@ impl<W: World> Driver<'_, W> {
             return Ok(Some((dialog.opened + patience).max(now + std::time::Duration::from_secs(1))));
         }
         self.release()?;
-        let is_denied = self.world.answer(&self.seat, &dialog, &Answer::Deny(texts::NOBODY_ANSWERED.into()));
+        let open = self.world.open_dialog(&self.seat).filter(|open| open.recorded.as_ref() == Some(&dialog.id));
+        let denial = Answer::Deny(texts::NOBODY_ANSWERED.into());
+        let is_denied = open.is_some_and(|open| self.world.answer(&self.seat, &open, &denial));
         self.change(|seat| {
             seat.dialogs.note_answered(&dialog.id);
             seat.dialogs.denied_in_a_row += u8::from(is_denied);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::Reply;
-use super::storage::{Logs, RequestFiles, Seats, Sought, Storage};
+use super::storage::{Letters, Logs, RequestFiles, Seats, Sought, Storage};
 use super::telemetry::observe;
 use super::world::{Settings, Waker, World};
 use crate::chain::{Chain, Event, Happening, Live, RequestRecord, Said, SaidKind, SessionEvent};
@@ -139,6 +139,7 @@ pub(super) fn watch(world: &impl World, seat: &mut Seat, input: Input, mut aroun
     let awaited = watcher.awaited_clear().and_then(|id| record(id).ok());
     around.is_clear_queued = awaited.is_some_and(|awaited| world.is_clear_queued(&awaited.request));
     around.inbox = watcher.open_ask().and_then(|_| store.inbox_stamp(&seat.session.id));
+    around.has_letters = !store.letters(&seat.session.chain).is_empty();
     let policy = Policy {
         watches_limit: settings.is_sound && !seat.place.flags.manual,
         rearm: settings.limit.rearm,

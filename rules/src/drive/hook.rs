@@ -246,7 +246,15 @@ impl<W: World> Driver<'_, W> {
         // What is open now is reviewed when it is ticked. The Stop reports a list that cannot be read.
         let _ = self.world.has_ticked_tasks(&self.seat);
         self.await_verdict()?;
+        is_users.then(|| self.note_letter_arrived(prompt));
         self.feed(Input::Prompt(sender, kind))?;
+        // A prompt that is queued can be taken back, and a handoff comes before anything else.
+        let session = &self.seat.session;
+        let carries_letters = match kind {
+            PromptKind::Errand(errand) => errand == Errand::Reply || !session.has_unread_handoff(),
+            _ => sender == Sender::User && !prompt.is_handoff,
+        };
+        (carries_letters && !session.has_undelivered_input()).then(|| self.pass_letters_on()).transpose()?;
         let is_answer = sender == Sender::User && is_users && !prompt.is_handoff;
         let kept = kept.and(if is_answer { self.take_up_kept_questions() } else { Ok(()) });
         kept.and(if sender == Sender::User { self.note_taken_over() } else { Ok(()) })
@@ -267,7 +275,8 @@ impl<W: World> Driver<'_, W> {
         self.look_at_budget();
         self.await_verdict()?;
         self.around.may_end_turn = batch.has_answered_write && self.may_end_turn_here();
-        self.feed(Input::Boundary(batch))
+        self.feed(Input::Boundary(batch))?;
+        if self.seat.session.has_unread_handoff() { Ok(()) } else { self.pass_letters_on() }
     }
 
     /// Whether a checkpoint can be dealt with at this tool boundary. No Stop would follow, so what only a Stop says must be

@@ -11,6 +11,7 @@ mod driver;
 mod effects;
 mod handoff;
 mod hook;
+mod replies;
 mod request;
 mod revival;
 mod schedule;
@@ -26,17 +27,18 @@ mod world;
 pub use call::{AckClaim, Command, HandoffPart, Heard, Hook, HookKind, Prompt, Reading, Reply};
 use driver::{Driver, Role};
 pub use driver::{live, recall_seat};
+pub use replies::{Spoken, refuse_agents, speak};
 pub use request::run_request;
 pub use revival::{Action, Asked, Starter, cut_short, dismiss, mode_for_restart, reopen, resume};
 pub use schedule::{brake_before_reset, check_claim};
 pub use sender::intact_bootstrap;
 pub use shift::{Foreman, Site, workers_of};
-pub use storage::{Logs, RequestFiles, Seats, Sought, Storage};
+pub use storage::{Letters, Logs, RequestFiles, Seats, Sought, Storage};
 pub use telemetry::observe;
 pub use upkeep::note_run_succeeded;
 pub use vigil::Vigil;
 pub use world::{
-    Answer, CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Wait, Waker, World,
+    CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Wait, Waker, World,
 };
 
 use crate::error::Result;

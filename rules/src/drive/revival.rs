@@ -189,6 +189,7 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
         true => Ending::Quit,
         false => world.ending_of(seat).or(seat.ending).unwrap_or(Ending::Crash),
     };
+    let is_held = seat.paused || seat.is_stopped;
     let (cut, is_revived) =
         (CutShort { at: world.now(), how, is_wanted: false }, world.settings().revive && how == Ending::Crash);
     // The time of the last key cannot be compared with that of the last hook once the clock has been set.
@@ -216,7 +217,7 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
             return Ok(events);
         }
         events.extend([Event::CutShort(cut), Event::Happened(Happening::Phase { phase: Phase::Died })]);
-        events.extend(is_revived.then_some(Event::Revival(if seat.paused {
+        events.extend(is_revived.then_some(Event::Revival(if is_held {
             Revival::Paused
         } else {
             Revival::UnderWay
@@ -227,14 +228,14 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
         return;
     };
 
-    let revival = match is_revived && !seat.paused {
+    let revival = match is_revived && !is_held {
         _ if chain.restart.as_ref().is_some_and(|restart| restart.is_background) => Some(Revival::ByService),
         true => Some(logged.map_or_else(|error| Revival::Refused(error.to_string()), |()| revive(world, id, start))),
         false => None,
     };
     revival
         .iter()
-        .filter(|_| is_revived && !seat.paused)
+        .filter(|_| is_revived && !is_held)
         .for_each(|revival| drop(store.log(id, Event::Revival(revival.clone()))));
     let command = chain.resume_command();
     let starter = if world.settings().is_worker() { "Its shift".into() } else { format!("`{command}`") };

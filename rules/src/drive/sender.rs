@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::storage::{Logs, RequestFiles, Seats};
+use super::storage::{Letters, Logs, RequestFiles, Seats};
+use crate::answer::Letter;
+use crate::error::Error;
 use super::telemetry::SeatTelemetry;
 use super::world::{CheckpointAt, World};
 use crate::chain::{Finding, Recovery, RequestEvent, RequestRecord};
@@ -10,7 +12,7 @@ use crate::format::Format;
 use crate::reset::{CALL_BUDGET, Cause, Evidence, Progress, Reason};
 use crate::seat::Seat;
 use crate::watcher::{Errand, SendResult, Sending};
-use crate::{Activity, Line, clock, texts};
+use crate::{Activity, Line, Obstacle, Probe, clock, texts};
 
 /// How long a bootstrap gets to arrive, before it is on record as only attempted.
 const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
@@ -19,7 +21,9 @@ const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResult {
     if let Some(line) = texts::line_of(errand) {
         close_limit_menu(world, seat);
-        let result = submit(world, seat, &line, Evidence::Process);
+        let letter = (errand == Errand::Reply).then(|| world.store().letters(&seat.session.chain).into_iter().next());
+        let users_words = letter.flatten().filter(Letter::is_plain).map(|letter| letter.text);
+        let result = submit(world, seat, &line, users_words.as_deref(), Evidence::Process);
         ((errand, &result) == (Errand::CarryOn, &SendResult::Sent)).then(|| note_carried_on(world.store(), seat));
         return result;
     }
@@ -40,9 +44,17 @@ fn close_limit_menu(world: &impl World, seat: &Seat) {
     }
 }
 
-fn submit(world: &impl World, seat: &Seat, line: &Line, evidence: Evidence) -> SendResult {
+fn submit(world: &impl World, seat: &Seat, line: &Line, users_words: Option<&str>, evidence: Evidence) -> SendResult {
+    let is_users = seat.watcher.owed().is_some_and(|owed| owed.by_user);
+    let reach = || match world.reach(seat)? {
+        // After Esc, Claude Code takes no line from the mod. It still takes keys.
+        first @ (_, Probe { obstacle: Some(Obstacle::Interrupted), .. }, _) if is_users => {
+            world.reach_by_keys(seat).or(Ok::<_, Error>(first))
+        }
+        first => Ok(first),
+    };
     let telemetry = &mut SeatTelemetry { world, seat: seat.id, request: None };
-    Sending::to(seat, telemetry, world).submit(line, || match world.reach(seat) {
+    Sending::to(seat, telemetry, world).submit(line, users_words, || match reach() {
         Err(error) => Err(Reason::new(Cause::BackendUnavailable, error.to_string())),
         Ok((_, probe, _)) if evidence == Evidence::Strict && probe.session.as_ref() != Some(&seat.session.id) => Err(
             Reason::new(Cause::NoStrictEvidence, "evidence is strict, and the backend does not report the new session"),
@@ -73,7 +85,7 @@ pub fn intact_bootstrap(world: &impl World, record: &RequestRecord) -> Result<Li
 fn bootstrap(world: &impl World, seat: &Seat, record: &RequestRecord) -> SendResult {
     let result = match intact_bootstrap(world, record) {
         Ok(line) if world.has_prompt(&seat.session, &line) => return SendResult::Sent,
-        Ok(line) => submit(world, seat, &line, record.request.policy.evidence),
+        Ok(line) => submit(world, seat, &line, None, record.request.policy.evidence),
         Err(why) => SendResult::Held(Reason::new(Cause::Altered, why)),
     };
     if result == SendResult::Sent {

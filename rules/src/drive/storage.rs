@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::answer::Letter;
 use crate::chain::{BootId, Chain, ChainId, Event, Happening, RequestEvent, RequestRecord};
 use crate::error::{Error, Result};
 use crate::hash::Sha256;
@@ -12,7 +13,7 @@ use crate::reset::{Cause, End, Outcome, Reason, Receipt, Request};
 use crate::seat::{FileStamp, Seat};
 use crate::{RequestId, SessionId};
 
-pub trait Storage: Seats + Logs + RequestFiles {
+pub trait Storage: Seats + Logs + RequestFiles + Letters {
     /// The request as it stands now. One that has no outcome, and that no process looks after, has died.
     fn receipt(&self, id: &RequestId) -> Result<Receipt> {
         self.receipt_of(&*self.request(id)?)
@@ -33,7 +34,7 @@ pub trait Storage: Seats + Logs + RequestFiles {
     }
 }
 
-impl<T: Seats + Logs + RequestFiles> Storage for T {}
+impl<T: Seats + Logs + RequestFiles + Letters> Storage for T {}
 
 /// The record of each Claude Code process, and whether that process is still there.
 pub trait Seats {
@@ -132,4 +133,13 @@ pub trait RequestFiles {
     fn take_request(&self, id: &RequestId) -> io::Result<Option<Self::Hold>>;
     /// The right to start a chain's process. `None` if another has that.
     fn take_start(&self, id: &ChainId) -> io::Result<Option<Self::Hold>>;
+}
+
+/// The user's replies that wait for a chain's agent. They are not in its log, which may be kept free of their words.
+pub trait Letters {
+    /// Durably.
+    fn post(&self, to: &ChainId, text: &str) -> io::Result<Letter>;
+    /// Oldest first.
+    fn letters(&self, of: &ChainId) -> Vec<Letter>;
+    fn remove_letter(&self, of: &ChainId, letter: &Letter) -> io::Result<()>;
 }

@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 
 use super::call::Reading;
 use super::storage::{RequestFiles, Storage};
+use crate::answer::{Answer, OpenDialog};
 use crate::budget::Budget;
 use crate::chain::{Chain, Labels};
 use crate::checkpoint::{Checkpoint, Faults};
@@ -19,7 +19,7 @@ use crate::limit::{Limit, Tokens};
 use crate::notice::Notice;
 use crate::place::{Nomination, Place, SeatId};
 use crate::reset::{self, Launch, Reason, Records, Request, Route, StopRecord};
-use crate::seat::{Dialog, Ending, Fact, Seat, Session, Spending, Survey, Threshold};
+use crate::seat::{Ending, Fact, Seat, Session, Spending, Survey, Threshold};
 use crate::watcher::{Attention, RetryPolicy, Review, UsageLimit};
 use crate::{Activity, Backend, Delivery, Line, Pid, Probe, RequestId, SessionId, Telemetry, Time, Uptime};
 
@@ -85,8 +85,12 @@ pub trait World: Clock {
     fn check_access(&self, seat: &Seat, need: Need) -> Result<(), Attention>;
     /// Asks the mod, which is slow.
     fn survey(&self, seat: &Seat) -> Survey;
-    /// Returns whether the dialog was there to take it.
-    fn answer(&self, seat: &Seat, dialog: &Dialog, answer: &Answer) -> bool;
+    /// The oldest that can be answered from outside.
+    fn open_dialog(&self, seat: &Seat) -> Option<OpenDialog>;
+    /// Returns whether that very dialog was still there to take it.
+    fn answer(&self, seat: &Seat, dialog: &OpenDialog, answer: &Answer) -> bool;
+    /// Whether this process is an agent's.
+    fn is_under_agent(&self) -> bool;
     /// Ends the commands that the agent ran in a process which has died. Returns how many there were.
     fn end_commands_of(&self, dead: SeatId) -> usize;
 
@@ -155,6 +159,8 @@ pub trait World: Clock {
     fn nominate(&self) -> Vec<Nomination>;
     /// The first backend that answers for the seat.
     fn reach(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend + '_>)>;
+    /// Likewise, of those that type.
+    fn reach_by_keys(&self, seat: &Seat) -> Result<(Route, Probe, Box<dyn Backend + '_>)>;
     /// A launch that hands the seat's work to a new tab.
     fn plan_launch(&self, seat: &Seat) -> Result<Launch>;
 
@@ -218,14 +224,6 @@ pub struct Collected {
     pub unlisted: Option<StopRecord>,
     /// Why it may lack some of the user's words.
     pub warning: Option<String>,
-}
-
-/// What a dialog is told.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    /// With what the agent is told.
-    Deny(String),
 }
 
 /// Why a session stands, with when it goes on.

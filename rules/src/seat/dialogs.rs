@@ -58,6 +58,11 @@ impl Dialogs {
         self.open.iter().find(|dialog| dialog.id == *id)
     }
 
+    /// Oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Dialog> {
+        self.open.iter()
+    }
+
     /// The one that the screen shows, as far as we know.
     pub fn shown(&self) -> Option<&Dialog> {
         self.open.iter().find(|dialog| !dialog.is_answered)

@@ -22,6 +22,8 @@ pub struct Essentials {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Flags {
     paused: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_stopped: bool,
     has_workers: bool,
     halted_by_user: bool,
     awaits_bootstrap: bool,
@@ -29,9 +31,10 @@ struct Flags {
 }
 
 impl Essentials {
-    pub fn of(Seat { session, watcher, paused, workers, .. }: &Seat) -> Self {
+    pub fn of(Seat { session, watcher, paused, is_stopped, workers, .. }: &Seat) -> Self {
         let flags = Flags {
             paused: *paused,
+            is_stopped: *is_stopped,
             has_workers: workers.running_with_kinds().next().is_some(),
             halted_by_user: session.is_halted_by_user(),
             awaits_bootstrap: session.awaited_bootstrap().is_some(),
@@ -71,6 +74,7 @@ impl Essentials {
             successor.queued_prompts = self.counts.user_inputs;
         }
         (seat.paused, seat.workers) = (self.flags.paused, self.workers.clone().unwrap_or_default());
+        seat.is_stopped = self.flags.is_stopped;
         seat.watcher = Watcher::restored(session.id.clone(), self.watcher.clone());
         seat.note_quota(seat.watcher.quota_in_force().as_slice());
         seat.paused.then(|| seat.watcher.paused());

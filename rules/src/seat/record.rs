@@ -113,6 +113,9 @@ pub struct Seat {
     pub quota: Vec<QuotaWindow>,
     pub instructions: Vec<PathBuf>,
     pub paused: bool,
+    /// From `ctxswitch stop` until the user speaks to it, or lets it go on.
+    #[serde(default)]
+    pub is_stopped: bool,
     /// Whether its shift is ending its process, which is then no crash.
     #[serde(default)]
     pub is_released: bool,
@@ -155,6 +158,7 @@ impl Seat {
             quota: Vec::new(),
             instructions: Vec::new(),
             paused: false,
+            is_stopped: false,
             is_released: false,
             ending: None,
 
@@ -197,7 +201,10 @@ impl Seat {
             Fact::Started(Start::Resume | Start::Fork) => self.is_background_known = false,
             Fact::ToolBegan(call) => self.is_background_known &= !call.may_linger,
             Fact::BatchEnded(calls) => self.is_background_known &= calls.iter().all(|call| !call.may_linger),
-            Fact::Input(_) => self.compaction.iter_mut().for_each(|compaction| compaction.is_stale = true),
+            Fact::Input(sender) => {
+                self.is_stopped &= *sender != crate::Sender::User;
+                self.compaction.iter_mut().for_each(|compaction| compaction.is_stale = true);
+            }
             Fact::Ending(how) => self.ending = Some(*how),
             Fact::Stopped(stop) => {
                 self.is_background_known = stop.workers.is_some() && !stop.has_teammates;

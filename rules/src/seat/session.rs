@@ -267,6 +267,12 @@ impl Session {
         (self.turn, self.counts.stops, self.is_cut) = (Turn::Over, self.counts.stops + 1, true);
     }
 
+    /// A hook gives the model words of the user's that came as no prompt.
+    pub(crate) fn hear_user(&mut self, now: Time) {
+        (self.counts.user_inputs, self.delivered) = (self.counts.user_inputs + 1, self.delivered + 1);
+        (self.halted, self.input_at, self.delivered_late_at) = (false, Some(now), Some(now));
+    }
+
     pub(crate) fn is_halted_by_user(&self) -> bool {
         self.halted && !self.halted_by_error
     }

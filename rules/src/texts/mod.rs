@@ -1,6 +1,7 @@
 //! Everything that ctxswitch says to the model, in one place so that it can be read together.
 
 pub(crate) mod handoff;
+pub mod user;
 pub mod worker;
 
 use std::fmt;
@@ -124,7 +125,9 @@ const QUOTA_LINE: &str = "[ctxswitch] The wait for the user's quota is over. Car
 
 const REWORK_LINE: &str = "[ctxswitch] Your task has not landed yet.";
 
-pub const ERRAND_LINES: [(Errand, &str); 10] = [
+pub const ERRAND_LINES: [(Errand, &str); 12] = [
+    (Errand::Reply, user::REPLY_LINE),
+    (Errand::AfterStop, user::AFTER_STOP_LINE),
     (Errand::Rework, REWORK_LINE),
     (Errand::AfterEmptyReply, EMPTY_REPLY_LINE),
     (Errand::AfterQuota, QUOTA_LINE),

@@ -47,6 +47,12 @@ impl Attention {
     }
 }
 
+impl std::fmt::Display for Attention {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}. {}", self.problem, self.remedy)
+    }
+}
+
 impl From<Attention> for Error {
     fn from(attention: Attention) -> Self {
         Self::refused(attention.problem, attention.remedy)
@@ -83,6 +89,9 @@ impl Watcher {
             said.trim_end_matches([':', ' ']).to_owned()
         };
         Some(match &self.run {
+            _ if seen.is_stopped && session.turn == Turn::Running => {
+                Attention::new("you have stopped it, and it makes no further call", Brake::User.remedy() + ".")
+            }
             RunState::NeedsUser(Need::Braked(why)) => braked(why),
             _ if self.braking.is_some() => braked(&self.braking.as_ref()?.why),
             _ if self.is_silent() => Attention::new(

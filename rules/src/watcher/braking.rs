@@ -31,7 +31,9 @@ impl Watcher {
 
     /// This runs before every other rule. Returns whether it has decided the step.
     pub(super) fn brake(&mut self, input: &Input, step: &mut Step<'_>) -> bool {
-        if matches!(input, Input::Prompt(Sender::User, _) | Input::Requested { .. }) {
+        if matches!(input, Input::Prompt(Sender::User, _) | Input::Requested { .. } | Input::Called(_))
+            && !step.seen.is_stopped
+        {
             if matches!(self.run, RunState::NeedsUser(Need::Braked(_))) {
                 self.run = RunState::Idle;
             }
@@ -127,11 +129,11 @@ impl Watcher {
     }
 
     /// A budget stops neither a request that runs nor a clear that is on its way.
-    fn may_yet_be_cleared(&self) -> bool {
+    pub(super) fn may_yet_be_cleared(&self) -> bool {
         matches!(self.reset, ResetState::Resetting(_) | ResetState::Barred { .. })
     }
 
-    fn drop_ask(&mut self) {
+    pub(super) fn drop_ask(&mut self) {
         if !self.may_yet_be_cleared() {
             self.leave_ask(ResetState::Watching);
         }

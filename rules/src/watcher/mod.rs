@@ -12,6 +12,7 @@ mod carrying_on;
 mod following;
 mod forcing;
 mod outage;
+mod replying;
 mod restarting;
 mod seated;
 mod sending;

@@ -58,7 +58,7 @@ impl Watcher {
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
         let is_replaced =
-            |owed: &Errand| matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry);
+            |owed: &Errand| matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry | Errand::Reply);
         let kept = self.owed().map(|owed| owed.errand).filter(|owed| !is_replaced(owed));
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
         (owed.by_user, owed.reported) = (true, true);
@@ -97,7 +97,7 @@ impl Watcher {
                     self.note_told(why, step);
                 }
             }
-            PromptKind::Errand(Errand::Retry | Errand::Resume | Errand::AfterEmptyReply | Errand::AfterQuota) => {
+            PromptKind::Errand(Errand::Retry | Errand::Resume | Errand::AfterEmptyReply | Errand::AfterQuota | Errand::AfterStop | Errand::Reply) => {
                 self.restarts += 1;
                 step.effects
                     .extend(step.seen.session.has_unread_handoff().then_some(Effect::TellModel(Message::ReadHandoff)));
@@ -280,6 +280,13 @@ impl Watcher {
         };
         if is_moot {
             self.run = RunState::Working;
+        } else if owed.errand == Errand::Reply && !seen.around.has_letters {
+            // Its prompt has come. If another hook has blocked that, the agent may still be owed a line.
+            match self.pending_cancellation.is_some() || self.delivery_unconfirmed.is_some() {
+                true => owed.errand = Errand::CarryOn,
+                false if step.now < owed.next_try => {}
+                false => self.withdraw(Errand::Reply, step),
+            }
         } else if step.now < owed.next_try || !owed.may_go_out(seen) {
         } else if owed.errand == Errand::Bootstrap && session.has_unread_handoff() {
             // The bootstrap has arrived, and goes only once. If its turn never comes, a nudge starts one.

@@ -34,11 +34,11 @@ impl<'a> Sending<'a> {
     }
 
     /// `reach` is called only once the session is idle, because a probe can start a process.
-    pub fn submit<'b>(mut self, line: &Line, reach: impl FnOnce() -> Reached<'b>) -> SendResult {
-        self.try_to_submit(line, reach).map_or_else(SendResult::Held, |()| SendResult::Sent)
+    pub fn submit<'b>(mut self, line: &Line, users_words: Option<&str>, reach: impl FnOnce() -> Reached<'b>) -> SendResult {
+        self.try_to_submit(line, users_words, reach).map_or_else(SendResult::Held, |()| SendResult::Sent)
     }
 
-    fn try_to_submit<'b>(&mut self, line: &Line, reach: impl FnOnce() -> Reached<'b>) -> Result<(), Reason> {
+    fn try_to_submit<'b>(&mut self, line: &Line, users_words: Option<&str>, reach: impl FnOnce() -> Reached<'b>) -> Result<(), Reason> {
         let seen = self.look().map_err(Verdict::reason)?;
         let (mut probe, mut backend) = reach()?;
         let past_agents = self.is_held_by_agents(&seen) && !probe.in_turn;
@@ -51,7 +51,7 @@ impl<'a> Sending<'a> {
         reset::obstructed(self.session, &seen, &probe).map_err(Verdict::reason)?;
         let mut recheck = || self.look().map_or_else(Into::into, |_| Clearance::Go);
         let mut attempt = Attempt::new(&probe.token, &mut recheck, CALL_BUDGET);
-        attempt.past_agents = past_agents;
+        (attempt.past_agents, attempt.users_words) = (past_agents, users_words);
         match backend.submit(line, attempt) {
             Delivery::Sent | Delivery::Unknown(_) => Ok(()),
             Delivery::Refused(why) => Err(Reason::new(draft.map_or(Cause::SendRefused, |_| Cause::Draft), why)),

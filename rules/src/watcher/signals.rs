@@ -38,6 +38,8 @@ pub enum Input {
     Requested {
         idle: bool,
     },
+    /// The user has run `reply`, or `resume` after `stop`.
+    Called(Errand),
     /// The user no longer waits for that line.
     Withdrawn,
     /// The user runs `pause`, which takes back a `/handoff` too.
@@ -136,6 +138,8 @@ pub struct Surroundings {
     pub request: Option<Result<Receipt, String>>,
     /// While the session is barred: whether the transcript shows that clear in the queue, or on its way out of it.
     pub is_clear_queued: bool,
+    /// Whether replies of the user's wait to be passed on.
+    pub has_letters: bool,
     /// Claude Code's own word, for the supervisor.
     pub activity: Option<Activity>,
     /// At a Stop, if `keep_going` has a task for this agent: how many it has finished.
@@ -180,6 +184,7 @@ pub struct Seen<'a> {
     pub workers: Vec<String>,
     pub limit: Tokens,
     pub paused: bool,
+    pub is_stopped: bool,
     pub around: &'a Surroundings,
 }
 
@@ -303,6 +308,8 @@ pub enum Message {
     TasksLost(String),
     /// What has ended with the process before this one, with how many of its commands we had to end.
     LostWithProcess(usize),
+    /// What the user has sent with `reply`.
+    Letter(String),
     /// The questions that were kept for the user, who has now spoken.
     QuestionsKept(Vec<crate::chain::KeptQuestion>),
 }

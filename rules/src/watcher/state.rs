@@ -222,6 +222,10 @@ pub enum Errand {
     AfterQuota,
     /// A worker's task has not landed.
     Rework,
+    /// Starts a turn for what the user has sent with `reply`.
+    Reply,
+    /// The user has run `resume` after `stop`.
+    AfterStop,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

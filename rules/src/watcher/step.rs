@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::replying::START_GRACE;
 use super::signals::{Effect, Effects, Input, Occasion, Policy, PromptKind, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::Sender;
@@ -12,8 +13,6 @@ const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 /// How often to check that an agent which owes a checkpoint, or a read of its handoff, is still at work. Its Stop hook can fail.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
-/// How long a process that was started again gets to begin a turn by itself.
-const START_GRACE: Duration = Duration::from_secs(5);
 
 impl Watcher {
     pub fn step(&mut self, input: Input, seen: &Seen<'_>, policy: &Policy, now: Uptime) -> Effects {
@@ -29,6 +28,7 @@ impl Watcher {
         if let Some(braked) = braked {
             self.run = braked;
         }
+        self.follow_stop(step);
         if matches!(input, Input::Stop { .. } | Input::Failed(_) | Input::Interrupted) {
             self.lift_bar(step);
         }
@@ -62,6 +62,7 @@ impl Watcher {
                     self.owe_for_user(Errand::Checkpoint, step);
                 }
             }
+            Input::Called(errand) => self.user_calls(errand, step),
             Input::Withdrawn => self.withdraw(Errand::Checkpoint, step),
             // The new process may have been given the line on its command line.
             Input::Delegated(Errand::Resume) => _ = self.owe(Errand::Resume, START_GRACE, step),
@@ -98,6 +99,7 @@ impl Watcher {
             self.conclude_stop(step);
         }
         self.owe_missing_bootstrap(step);
+        (!step.effects.iter().any(awaits_result)).then(|| self.owe_letters(step));
         Effects {
             list: std::mem::take(&mut step.effects),
             wake_at: self.wake_at(seen, now),

@@ -31,6 +31,9 @@ pub enum Asked {
 
 /// Refuses if the session cannot be reset.
 fn check(context: &Context, seat: &Seat) -> Result<()> {
+    if seat.is_stopped {
+        return Err(Error::refused("you have stopped this session", "Run `ctxswitch resume` first."));
+    }
     // The turn in which the agent is asked shows whether a clear was still to come.
     if !matches!(seat.watcher.reset_state(), ResetState::Barred { .. }) {
         drive::check_claim(&context.store, &*context.store.chain(&seat.session.chain)?, seat, &Retry::Latest)?;

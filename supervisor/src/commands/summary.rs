@@ -5,13 +5,14 @@ use std::ffi::OsString;
 
 use ctxswitch_claude::transcript::{self, Rewound, TranscriptInputs};
 use ctxswitch_claude::{prompt, tool};
-use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Live, Phase, Said, SaidKind, Standing, State};
+use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Happening, Live, Phase, Said, SaidKind, Standing, State};
 use ctxswitch_rules::drive::{self, Wait};
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::shift::TaskKey;
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{Time, text};
-use ctxswitch_store::Store;
+use ctxswitch_rules::limit::Tokens;
+use ctxswitch_store::{Letters, Store};
 use serde::Serialize;
 
 use crate::context::Context;
@@ -87,6 +88,20 @@ pub struct Summary {
     /// When a retry comes, or a wait for the quota ends.
     #[serde(serialize_with = "as_text")]
     pub goes_on_at: Option<Time>,
+    /// How many of the user's replies the agent has not been given yet.
+    pub replies_waiting: usize,
+    #[serde(skip)]
+    pub whole: Whole,
+}
+
+/// What a summary has only the start of, with its line breaks.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Whole {
+    pub task: Option<String>,
+    pub last_words: Option<String>,
+    pub question: Option<String>,
+    /// The size of its context over time.
+    pub sizes: Vec<Tokens>,
 }
 
 /// For a session's own screen. Only the mod `sees_esc`.
@@ -139,7 +154,7 @@ fn standing_words(session: &ChainSession) -> Vec<Said> {
 
 fn task(chain: &Chain) -> Option<String> {
     let entries = chain.sessions.values().take(2).flat_map(standing_words);
-    let mut prompts = entries.filter(|entry| entry.kind == SaidKind::Prompt).map(|entry| entry.text);
+    let mut prompts = entries.filter(|entry| matches!(entry.kind, SaidKind::Prompt | SaidKind::Reply)).map(|entry| entry.text);
     let mut first = prompts.find(|text| !text.trim().is_empty() && !prompt::is_handoff(text))?;
     let pasted_alone = prompt::unwrapped(&first).to_owned();
     if pasted_alone == first.trim() {
@@ -156,6 +171,7 @@ impl Summary {
             self.question = self.question.map(|question| tool::without_arguments(&question).into());
         }
         self.denied = self.denied.iter().map(|call| secrets::masked(&tool::with_program_only(call))).collect();
+        self.whole = Whole::default();
         let texts = [&mut self.task, &mut self.last_words, &mut self.question];
         texts.into_iter().flatten().for_each(|text| *text = secrets::masked(text));
         self
@@ -171,11 +187,23 @@ impl Summary {
             store.shift(&id).ok()?.task_at(&desk).map(|(id, task)| (id.clone(), task.title.clone()))
         });
         let (shift_task, title) = of_shift.unzip();
+        let size = |(_, it): &(_, Happening)| if let Happening::Context { tokens, .. } = it { Some(*tokens) } else { None };
+        let now = live.and_then(|live| live.seat.session.reading).map(|reading| reading.tokens);
+        let mut sizes = Vec::from_iter(chain.timeline.iter().filter_map(size).chain(now));
+        sizes.dedup();
+        let whole = Whole {
+            task: title.filter(|title| !title.is_empty()).or_else(|| task(chain)),
+            last_words: standing.last_words.clone(),
+            question: standing.question.clone(),
+            sizes,
+        };
         let summary = Self {
             chain_id: chain.id.clone(),
             name,
             branch: live.and_then(|live| git::branch_of(&live.seat)).or(chain.labels.branch.clone()),
-            task: title.filter(|title| !title.is_empty()).or_else(|| task(chain)).as_ref().map(shown),
+            task: whole.task.as_ref().map(shown),
+            replies_waiting: store.letters(&chain.id).len(),
+            whole,
             shift_task,
             phase: standing.phase,
             since: standing.since,

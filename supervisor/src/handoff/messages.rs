@@ -7,6 +7,7 @@ use ctxswitch_claude::transcript::{Position, Prompt, PromptOrigin, Rewound, Tran
 use ctxswitch_rules::chain::{self, Chain, SaidKind};
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::handoff::{MessageKind, UserMessage, UserMessages};
+use ctxswitch_rules::watcher::Errand;
 use ctxswitch_rules::{RequestId, SessionId, text, texts};
 use ctxswitch_store::{Logs, Store};
 use ctxswitch_sys::file;
@@ -16,6 +17,9 @@ use super::blocked;
 /// A prompt of this many characters needs the reply before it. One of the second length does if that reply asks.
 const BARE_ANSWER: usize = 40;
 const SHORT_ANSWER: usize = 300;
+
+/// A prompt's row and its hook are no further apart.
+const HOOK_LAG: std::time::Duration = std::time::Duration::from_secs(10);
 
 /// The session whose words are gathered.
 pub struct Source<'a> {
@@ -68,7 +72,8 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
         parent.filter(|it| it.request.declared.is_some()).and_then(|it| it.stop.as_ref()?.last_reply.clone());
     let mut was_done = false;
     for Said { heard: chain::Said { at, kind, text, during, commit }, row } in merge(entries, rows) {
-        let is_mid_turn = matches!(kind, SaidKind::Answer | SaidKind::Plan | SaidKind::Done);
+        let is_reply = kind == SaidKind::Reply;
+        let is_mid_turn = is_reply || matches!(kind, SaidKind::Answer | SaidKind::Plan | SaidKind::Done);
         if row.map_or(is_mid_turn && rewound.covers(at), |row| rewound.holds(row.position.length - 1)) {
             continue;
         }
@@ -77,7 +82,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
             (SaidKind::Prompt, None) if is_queued => MessageKind::Prompt,
             (SaidKind::Answer, _) => MessageKind::Answer,
             (SaidKind::Plan, _) => MessageKind::Plan,
-            (SaidKind::Note, _) | (SaidKind::Prompt, Some(PromptOrigin::Human | PromptOrigin::Local)) => {
+            (SaidKind::Note | SaidKind::Reply, _) | (SaidKind::Prompt, Some(PromptOrigin::Human | PromptOrigin::Local)) => {
                 MessageKind::Prompt
             }
             (SaidKind::Prompt, Some(PromptOrigin::Machine | PromptOrigin::TakenBack)) => continue,
@@ -98,7 +103,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
             chain.words.remove(index);
         }
         let mut word = UserMessage { is_queued, commit, ..UserMessage::new(at, kind, source.number, text) };
-        word.is_mid_turn = during.is_some() || row.is_some_and(|row| row.is_mid_turn);
+        word.is_mid_turn = during.is_some() || row.map_or(is_reply, |row| row.is_mid_turn);
         let reply = open_question.take().or(row.map(|row| row.after_reply.clone()));
         word.in_reply_to =
             reply.filter(|reply| is_answer_to(&word.text, reply)).map(|reply| text::tail(&reply, 600).into());
@@ -135,8 +140,12 @@ fn merge(entries: Vec<chain::Said>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
     let mut all = Vec::new();
     for heard in entries {
         let is_prompt = matches!(heard.kind, SaidKind::Prompt | SaidKind::Note);
-        let row =
-            rows.iter().position(|row| is_prompt && same_words(&row.text, &heard.text)).map(|index| rows.remove(index));
+        let has_brought = |row: &Prompt| {
+            let is_near = row.position.at.since(heard.at).max(heard.at.since(row.position.at)) < HOOK_LAG;
+            heard.kind == SaidKind::Reply && is_near && texts::errand_of(prompt::unwrapped(&row.text)) == Some(Errand::Reply)
+        };
+        let is_its = |row: &&Prompt| (is_prompt && same_words(&row.text, &heard.text)) || has_brought(row);
+        let row = rows.iter().position(is_its).map(|index| rows.remove(index));
         all.push(Said { heard, row });
     }
     rows.retain(|row| row.origin == PromptOrigin::Human && texts::errand_of(prompt::unwrapped(&row.text)).is_none());

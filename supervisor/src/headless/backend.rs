@@ -35,7 +35,7 @@ pub(super) fn answer(link: &Link, place: &Place, request: Order) -> Reply {
             link.ask(&Question::Context)
                 .map_or_else(|| refused("Claude Code does not say"), |said| usage(link, said, cost))
         }
-        Order::Status { .. } | Order::Expand { .. } | Order::Deny { .. } | Order::CloseLimitMenu => {
+        Order::Status { .. } | Order::Expand { .. } | Order::WaitingCall { .. } | Order::Settle { .. } | Order::CloseLimitMenu => {
             refused("there is no screen")
         }
         Order::Access { .. } => refused("Claude Code does not say"),

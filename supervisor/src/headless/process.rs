@@ -181,7 +181,7 @@ impl Run<'_> {
         let below = pid.filter(|pid| os::lineage(*pid).any(|ancestor| ancestor == self.child.pid));
         let seat = below.and_then(os::seat_of).unwrap_or(self.child);
         let (link, place) = (self.link.clone(), self.place.clone());
-        let listener = server::serve(self.store, seat, move |request, _| backend::answer(&link, &place, request))?;
+        let listener = server::serve(self.store, seat, move |request, _, _| backend::answer(&link, &place, request))?;
         let caller = Caller { seat, place: self.place.clone() };
         Ok((Arc::new(Hooks::new(self.store, caller, &self.command.options)), listener))
     }

@@ -4,6 +4,7 @@ use ctxswitch_claude::transcript::TranscriptInputs;
 use ctxswitch_rules::drive::HandoffPart;
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::handoff::MessageKind;
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::texts;
 use ctxswitch_rules::watcher::Message;
@@ -66,6 +67,11 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
         Message::AfterCompaction => return users_words(context, seat, texts::AFTER_COMPACTION, false),
         Message::AfterPlan => return users_words(context, seat, texts::AFTER_PLAN, true),
         Message::LostWithProcess(ended_commands) => texts::lost_with_process(*ended_commands),
+        Message::Letter(text) if text.len() <= ROOM_FOR_WORDS => texts::user::letter(text),
+        Message::Letter(text) => {
+            let whole = store.readable(&session.id, Sha256::of(text).short());
+            file::write_atomic(&whole, text.as_bytes()).map_or_else(|_| texts::user::letter(text), |()| texts::user::long_letter(&whole))
+        }
         Message::QuestionsKept(questions) => texts::questions_kept(questions),
         Message::TasksLost(names) => texts::tasks_lost(names),
     }))

@@ -9,9 +9,9 @@ use ctxswitch_claude::process::{self, Role};
 use ctxswitch_claude::settings::{self, Access, Layers};
 use ctxswitch_claude::transcript;
 use ctxswitch_rules::error::{Error, Result};
-use ctxswitch_rules::place::Place;
+use ctxswitch_rules::place::{ChainId, Place, SeatId};
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::watcher::Attention;
+use ctxswitch_rules::watcher::{Attention, ResetState};
 use ctxswitch_rules::{Counts, Pid, SessionId, Time, drive};
 use ctxswitch_store::{Seats, Store};
 use ctxswitch_sys::os;
@@ -55,14 +55,32 @@ pub fn watched(store: &Store) -> io::Result<impl Iterator<Item = Result<Seat>>> 
     Ok(store.live_seats()?.filter(move |seat| seat.as_ref().map_or(true, is_session)))
 }
 
-/// Whether a process descends from a session. It goes by Claude Code's registry, since a command can empty its own
-/// environment.
+/// The live seat that does the chain's work.
+pub fn of_chain(store: &Store, id: &ChainId) -> Option<Seat> {
+    let is_at_work = |seat: &Seat| !matches!(seat.watcher.reset_state(), ResetState::Retired(_));
+    let seats = watched(store).ok()?.flatten();
+    seats.filter(|seat| seat.session.chain == *id && seat.place.interactive && is_at_work(seat)).max_by_key(|seat| seat.updated_at)
+}
+
+fn is_session(store: &Store, seat: SeatId) -> bool {
+    let claude_dir = store.seat(seat).map_or_else(|_| process::config_dir(), |known| known.place.claude_dir);
+    let role = Role::of(&claude_dir, seat.pid);
+    (role.session_id.is_some() && role.describes(seat)) || store.has_seat(seat)
+}
+
+/// Whether a process descends from a session, since a command can empty its own environment. One that an agent has left
+/// running has lost that parent, and is known by its environment.
 pub fn is_under_agent(store: &Store, pid: Pid) -> bool {
-    os::lineage(pid).filter_map(os::seat_of).any(|seat| {
-        let claude_dir = store.seat(seat).map_or_else(|_| process::config_dir(), |known| known.place.claude_dir);
-        let role = Role::of(&claude_dir, seat.pid);
-        role.session_id.is_some() && role.describes(seat)
-    })
+    let has_terminal = os::process(pid).is_some_and(|it| it.terminal != 0);
+    let left_by = |pid| process::agent_of(pid).filter(|_| !has_terminal);
+    let mut suspects = os::lineage(pid).flat_map(|pid| [Some(pid), left_by(pid)]).flatten();
+    suspects.any(|pid| os::seat_of(pid).is_some_and(|seat| is_session(store, seat)))
+}
+
+/// For a socket that takes the user's answers. The seat's supervisor passes them on, whoever has started it.
+pub fn is_agents_client(store: &Store, seat: SeatId, client: Option<Pid>) -> bool {
+    let is_supervisor = |pid| store.supervisor_of(seat).is_some_and(|holder| holder.process.pid == pid);
+    client.is_some_and(|pid| !is_supervisor(pid) && is_under_agent(store, pid))
 }
 
 /// A session that Claude Code lists and that has no seat in this state folder.

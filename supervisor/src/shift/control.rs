@@ -7,15 +7,20 @@ use ctxswitch_claude::options::Options;
 use ctxswitch_claude::successor::Carried;
 use ctxswitch_rules::drive::Action;
 use ctxswitch_rules::error::{Error, Result};
-use ctxswitch_rules::shift::{EndCause, Shift, ShiftEvent, Stage, TaskEvent, TaskKey, Undo};
+use ctxswitch_rules::shift::{EndCause, Retiring, Shift, ShiftEvent, Stage, TaskEvent, TaskKey, Undo};
 use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env};
 
 use super::git::Git;
+use super::hosting::Hosting;
 use super::landing::checked_out;
+use crate::context::Context;
 use super::site::{detach, place_of};
 
 const DRIVER_WAIT: Duration = Duration::from_secs(10);
+
+/// A tool call gets half a minute to finish, and then the workers are ended.
+const STOP_WAIT: Duration = Duration::from_secs(60);
 
 fn ensure_driver(store: &Store, shift: &Shift, options: &[String]) -> Result<()> {
     if store.is_driven(&shift.id) {
@@ -31,6 +36,8 @@ fn ensure_driver(store: &Store, shift: &Shift, options: &[String]) -> Result<()>
 /// Goes on after a crash, a reboot or `stop`, with the same terms. `given` are options that could not be stored.
 pub fn resume(store: &Store, shift: &Shift, given: &[String], dry_run: bool) -> Result<Action> {
     let (restart, is_stopped) = (&shift.terms.restart, matches!(shift.ending, Some((EndCause::Stopped, _))));
+    // `resume` can follow `stop` at once.
+    (is_stopped && !dry_run).then(|| clock::poll(STOP_WAIT, || (!store.is_driven(&shift.id)).then_some(())));
     if store.is_driven(&shift.id) {
         return Ok(Action::Left(if shift.ending.is_some() { "it is still ending" } else { "it is running" }.into()));
     } else if !shift.is_open() && !is_stopped {
@@ -66,6 +73,15 @@ pub fn stop(store: &Store, shift: &Shift) -> Result<()> {
         Vec::from_iter(now.ending.is_none().then_some(ShiftEvent::Ending(EndCause::Stopped)))
     })?;
     ensure_driver(store, shift, &[])
+}
+
+/// Removes the worktrees of a shift that is not running. What is in them is committed to their tasks' branches first.
+pub fn clear_away(store: &Store, shift: &Shift) -> Result<()> {
+    let context = Context::for_place(store, &place_of(&shift.terms));
+    let hosting = Hosting { context: &context, shift, options: &[] };
+    let attempts = shift.tasks.values().map(|task| &task.attempt).chain(shift.retiring.iter().map(|one| &one.attempt));
+    let mut left = attempts.filter(|attempt| store.worktree(&shift.id, &attempt.desk).exists());
+    left.try_for_each(|attempt| hosting.retire(&Retiring { attempt: attempt.clone(), landed: None }).map(drop))
 }
 
 /// Returns once the task is out again. An error says why it is not.

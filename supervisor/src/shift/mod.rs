@@ -14,7 +14,7 @@ mod watching;
 mod worktree;
 
 pub(crate) use briefing::{brief, rework};
-pub use control::{resume, stop, undo};
+pub use control::{clear_away, resume, stop, undo};
 pub use prepare::{Order, Prepared, prepare};
 pub use review::{Detail, ShiftReport, ShiftState, TaskReport, detail};
 pub use site::{drive, watch_over};

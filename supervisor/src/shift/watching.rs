@@ -9,7 +9,7 @@ use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::drive;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::shift::{Attempt, Doing, Worker};
-use ctxswitch_store::{Logs, Seats, Store};
+use ctxswitch_store::{Letters, Logs, Seats, Store};
 
 use crate::context::Context;
 use crate::session::sessions;
@@ -40,7 +40,12 @@ pub fn worker(store: &Store, attempt: &Attempt) -> Option<Worker> {
     // How its process has ended is about to be logged, or another is about to take its place.
     let is_changing = live.is_none() && (is_up(last) || store.is_supervised(last) || chain.starting.is_some_and(is_up));
     let ending = store.seat(last).ok().and_then(|seat| seat.ending);
-    let doing = if is_changing { Doing::Working } else { Doing::of(&standing, live.as_ref(), ending, Time::now()) };
+    let doing = if is_changing {
+        Doing::Working
+    } else if !store.letters(&chain.id).is_empty() && (live.is_none() || standing.phase.is_at_rest()) {
+        // The user's reply must reach it before anything lands.
+        if live.is_none() { Doing::Died } else { Doing::Working }
+    } else { Doing::of(&standing, live.as_ref(), ending, Time::now()) };
     let earlier = attempt.chains.iter().filter(|id| **id != chain.id).filter_map(|id| store.chain(id).ok()?.cost_usd());
     let chain_usd = chain.cost_usd().unwrap_or(0.0);
     Some(Worker { chain: chain.id.clone(), doing, chain_usd, usd: chain_usd + earlier.sum::<f64>() })

@@ -58,7 +58,7 @@ pub fn exchange(path: &Path, request: &str, budget: Duration) -> Result<Vec<u8>,
 pub fn listener_of(path: &Path) -> Option<Pid> {
     let options = ConnectOptions::new().name(path.to_fs_name::<GenericFilePath>().ok()?);
     let socket = options.wait_mode(ConnectWaitMode::Timeout(Duration::from_secs(1))).connect_sync().ok()?;
-    socket.peer_creds().ok()?.pid()?.try_into().ok().map(Pid)
+    peer_of(&socket)
 }
 
 /// The folder for sockets: `wanted` if that leaves room for their names, else one of the user's own under `/tmp`.
@@ -81,6 +81,11 @@ pub fn check_private(socket: &Path) -> io::Result<()> {
 
 /// A client that has connected to a [`Listener`].
 pub type Connection = LocalSocketStream;
+
+/// Its process, where the system tells.
+pub fn peer_of(client: &Connection) -> Option<Pid> {
+    client.peer_creds().ok()?.pid()?.try_into().ok().map(Pid)
+}
 
 /// A socket that only this user can reach.
 pub struct Listener {

@@ -81,6 +81,13 @@ pub struct Connection {
     patience: Patience,
 }
 
+pub fn peer_of(client: &Connection) -> Option<Pid> {
+    let mut peer = Pid(0);
+    // SAFETY: it writes one number.
+    checked(unsafe { GetNamedPipeClientProcessId(client.pipe.as_raw_handle(), &mut peer.0) }).ok()?;
+    Some(peer)
+}
+
 /// A pipe has no timeouts.
 impl Read for &Connection {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {

@@ -248,7 +248,8 @@ fn each_broken_guard_of_a_shift_is_caught() {
     ];
     for (blind, invariant) in expected {
         let is_caught = |seed| {
-            Night::new(seed, Some(blind), None).play().violation.is_some_and(|broken| broken.contains(invariant))
+            let night = Night::new(seed, Some(blind), Some((seed % 300) as _)).play();
+            night.violation.is_some_and(|broken| broken.contains(invariant))
         };
         assert!((0..5000).any(is_caught), "hiding {blind:?} went unnoticed");
     }
