@@ -97,8 +97,10 @@ impl AskedCall {
 
     /// Several questions get a line each if there are as many lines, and otherwise each gets the whole reply.
     fn answers(&self, words: &str) -> Map<String, Value> {
-        let (questions, lines) = (self.questions(), Vec::from_iter(words.lines().filter(|line| !line.trim().is_empty())));
-        let answers = if questions.len() == lines.len() && lines.len() > 1 { lines } else { vec![words; questions.len()] };
+        let (questions, lines) =
+            (self.questions(), Vec::from_iter(words.lines().filter(|line| !line.trim().is_empty())));
+        let answers =
+            if questions.len() == lines.len() && lines.len() > 1 { lines } else { vec![words; questions.len()] };
         questions.into_iter().zip(answers).map(|(it, answer)| (it.question, answer.into())).collect()
     }
 }

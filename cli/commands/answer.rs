@@ -61,14 +61,17 @@ fn text_of(words: &[String]) -> Result<Option<String>> {
     let text = if words == ["-"] { piped()? } else { words.join(" ") };
     match text.len() {
         ..=MAX_TEXT => Ok(Some(text).filter(|text| !text.trim().is_empty())),
-        _ => Err(Error::refused(format!("the text has more than {MAX_TEXT} bytes"), "Put it in a file, and name that.")),
+        _ => {
+            Err(Error::refused(format!("the text has more than {MAX_TEXT} bytes"), "Put it in a file, and name that."))
+        }
     }
 }
 
 fn piped() -> Result<String> {
     let bytes = os::read_input()?;
     let (encoding, mark) = encoding_rs::Encoding::for_bom(&bytes).unwrap_or((encoding_rs::UTF_8, 0));
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).filter(|it| !it.contains('\0'));
+    let text =
+        encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).filter(|it| !it.contains('\0'));
     let text = text.ok_or_else(|| Error::refused("standard input is not UTF-8 text", "Nothing was sent."))?;
     Ok(text.replace("\r\n", "\n").trim_end_matches('\n').into())
 }
@@ -104,7 +107,9 @@ impl Addressee {
         let chain = self.name.resolve(&globals.store)?;
         let outcome = speak::speak(&globals.store, &chain, word, &self.dialog.unwrap_or_default())?;
         let exit = if matches!(outcome, Outcome::Held { .. }) { Exit::Unsuccessful } else { Exit::Success };
-        globals.output.print(&Said { chain_id: chain.id.clone(), outcome }, |said| describe(&chain.name(false), &said.outcome));
+        globals
+            .output
+            .print(&Said { chain_id: chain.id.clone(), outcome }, |said| describe(&chain.name(false), &said.outcome));
         Ok(exit)
     }
 }

@@ -70,7 +70,8 @@ impl SessionArg {
         let chain_of = |seat: &Seat| known.iter().find(|chain| chain.id == seat.session.chain);
         let has_name = |seat: &Seat| chain_of(seat).is_some_and(|chain| chains::has_name(chain, name));
         let has_id = |seat: &Seat| {
-            chain_of(seat).is_some_and(|chain| chain.id.0.as_str().starts_with(name) || chains::has_name_from(chain, name))
+            chain_of(seat)
+                .is_some_and(|chain| chain.id.0.as_str().starts_with(name) || chains::has_name_from(chain, name))
                 || seat.session.id.as_str().starts_with(name)
                 || seat.id.pid.to_string() == name
                 || seat.nominations.iter().any(|named| named.pane.id == name)

@@ -37,9 +37,9 @@ impl Attach {
         let attached = matches!(way, Some(Way::Shown));
         let command = match way {
             Some(Way::Run(mut command)) if has_terminal => return Err(os::become_process(&mut command).into()),
-            Some(Way::Run(command)) => {
-                Some(text::shell_line([command.get_program()].into_iter().chain(command.get_args()).map(|it| it.to_string_lossy())))
-            }
+            Some(Way::Run(command)) => Some(text::shell_line(
+                [command.get_program()].into_iter().chain(command.get_args()).map(|it| it.to_string_lossy()),
+            )),
             _ => None,
         };
         let found = Found { attached, whereabouts: seat.map(|seat| attach::whereabouts(&chain, &seat)), command };

@@ -45,7 +45,9 @@ pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> R
     } else if found.iter().all(|chain| (is_exact || !has_id(chain)) && chain.name(false) == found[0].name(false)) {
         found.drain(..found.len().saturating_sub(1));
     }
-    let names = Vec::from_iter(found.iter().take(10).map(|chain| format!("{} ({:.8})", chain.name(false), chain.id.0.as_str())));
+    let names = Vec::from_iter(
+        found.iter().take(10).map(|chain| format!("{} ({:.8})", chain.name(false), chain.id.0.as_str())),
+    );
     match found.len() {
         0 | 1 => unique(found, "chain", name),
         count => Err(Error::refused(
@@ -58,7 +60,7 @@ pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> R
 /// Offers the names that `status` shows.
 pub fn completer() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        let hooks = super::globals::hooks_of(&super::args::project(None).unwrap_or_default());
+        let hooks = super::globals::hooks_of(&file::canonicalize(".").unwrap_or_default());
         let store = Store::locate(ctxswitch_sys::env::path("CTXSWITCH_STATE_DIR").or(hooks.state_dir)).resolved();
         let mut chains = store.chains_since(store.last_look().unwrap_or_default(), drop).unwrap_or_default();
         chains.retain(|chain| is_at_hand(chain) || (chain.began_at.is_some() && chain.active_at() > store.last_look()));

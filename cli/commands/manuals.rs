@@ -19,7 +19,8 @@ pub const COMPLETE: &str = "CTXSWITCH_COMPLETE";
 
 pub fn completions(shell: Shell) -> Result<Exit> {
     let (shells, mut script) = (Shells::builtins(), Vec::new());
-    let completer = shells.completer(&shell.to_string()).ok_or_else(|| Error::refused(format!("{shell} is not supported"), ""))?;
+    let completer =
+        shells.completer(&shell.to_string()).ok_or_else(|| Error::refused(format!("{shell} is not supported"), ""))?;
     completer.write_registration(COMPLETE, "ctxswitch", "ctxswitch", "ctxswitch", &mut script)?;
     print(&script)
 }

@@ -155,7 +155,11 @@ fn read_arguments() -> Cli {
     match Alias::of(&os::called_as()).filter(|_| !has_subcommand()) {
         Some(alias) => {
             let given = alias::AliasArguments::read(alias);
-            Cli { command: Some(Command::NewSession(given.command_of(alias))), json: given.json, state_dir: given.state_dir }
+            Cli {
+                command: Some(Command::NewSession(given.command_of(alias))),
+                json: given.json,
+                state_dir: given.state_dir,
+            }
         }
         None => Cli::from_arg_matches(&ours.get_matches()).unwrap_or_else(|error| error.exit()),
     }

@@ -3,14 +3,14 @@ use std::sync::Arc;
 use clap::Args;
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::drive::{self, Action, Asked, Command};
-use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::watcher::Errand;
-use ctxswitch_store::Store;
-use ctxswitch_supervisor::{Context, sessions};
 use ctxswitch_rules::error::{Result, unique};
+use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::shift::{Branch, Shift};
+use ctxswitch_rules::watcher::Errand;
 use ctxswitch_rules::{Time, text};
+use ctxswitch_store::Store;
 use ctxswitch_supervisor::revival::{self, Resumed};
+use ctxswitch_supervisor::{Context, sessions};
 use serde_json::json;
 
 use super::globals::{Globals, refuse_agents};
@@ -66,8 +66,11 @@ impl Resume {
         let mut stopped = Vec::from_iter(sessions::watched(store)?.flatten());
         stopped.retain(|seat| seat.is_stopped && !self.dismiss);
         let stopped_in = |chain: &Chain| stopped.iter().find(|seat| seat.session.chain == chain.id);
-        let is_meant =
-            |chain: &Chain| (cut_at(chain).is_some() && is_own(chain)) || (self.dismiss && chain.awaits_answer()) || stopped_in(chain).is_some();
+        let is_meant = |chain: &Chain| {
+            (cut_at(chain).is_some() && is_own(chain))
+                || (self.dismiss && chain.awaits_answer())
+                || stopped_in(chain).is_some()
+        };
         interrupted.retain(|chain| is_meant(chain));
         interrupted.sort_by_cached_key(|chain| cut_at(chain));
         let mut shifts = match &self.chain {
@@ -78,7 +81,9 @@ impl Resume {
             Some(_) if !shifts.is_empty() => Vec::new(),
             Some(prefix) => {
                 let chain = chains::named(store, prefix, is_meant)?;
-                let of_shift = store.desk_at(&chain.launched.place.project).filter(|_| !self.dismiss && stopped_in(&chain).is_none());
+                let of_shift = store
+                    .desk_at(&chain.launched.place.project)
+                    .filter(|_| !self.dismiss && stopped_in(&chain).is_none());
                 shifts.extend(of_shift.map(|(id, _)| store.shift(&id)).transpose()?);
                 Vec::from_iter(shifts.is_empty().then_some(chain))
             }
@@ -110,8 +115,12 @@ impl Resume {
                 Action::Left(why) => format!("left alone: {why}"),
                 Action::Failed(why) | Action::Refused(why) => format!("not started: {why}"),
             };
-            let name = chosen.iter().find(|chain| chain.id == *chain_id).map(|chain| chain.name(false)).unwrap_or_default();
-            output::wrapped(&format!("{} ", text::head(chain_id.0.as_str(), 8)), &text::sanitize_line(&format!("({name}) {what}")))
+            let name =
+                chosen.iter().find(|chain| chain.id == *chain_id).map(|chain| chain.name(false)).unwrap_or_default();
+            output::wrapped(
+                &format!("{} ", text::head(chain_id.0.as_str(), 8)),
+                &text::sanitize_line(&format!("({name}) {what}")),
+            )
         };
         let resume_shift = |one: &Arc<Shift>| {
             let action = refuse_agents(store, "resume", "start other agents")

@@ -57,7 +57,10 @@ impl Stop {
             None => (store.shifts()?, Vec::from_iter(sessions::watched(store)?.flatten().filter(is_own))),
             Some(name) => match shift::named(store, &args::project(None)?, name) {
                 Some(shift) => (vec![shift], Vec::new()),
-                None => (Vec::new(), Vec::from_iter(sessions::of_chain(store, &chains::named(store, name, chains::is_live)?.id))),
+                None => (
+                    Vec::new(),
+                    Vec::from_iter(sessions::of_chain(store, &chains::named(store, name, chains::is_live)?.id)),
+                ),
             },
         };
         // One that fails does not keep the others from it.
@@ -70,7 +73,12 @@ impl Stop {
         results.into_iter().collect::<Result<()>>()?;
         globals.done(&stopped, |stopped| match stopped.names.join(", ") {
             names if names.is_empty() => "Nothing was at work.".into(),
-            names => wrapped("", &text::sanitize_line(&format!("Stopped {names}. A call that has begun may finish. `ctxswitch resume` goes on."))),
+            names => wrapped(
+                "",
+                &text::sanitize_line(&format!(
+                    "Stopped {names}. A call that has begun may finish. `ctxswitch resume` goes on."
+                )),
+            ),
         })
     }
 }

@@ -47,14 +47,26 @@ fn refuse_purge_in_use(store: &Store, leaving: &[PathBuf]) -> Result<()> {
         found.any(|(_, file, _)| !leaving.contains(&file))
     };
     let needs_it = |seat: &Seat| {
-        seat.is_stopping_for_us() || seat.session.has_unread_handoff() || seat.place.is_headless_run() || keeps_hooks(seat)
+        seat.is_stopping_for_us()
+            || seat.session.has_unread_handoff()
+            || seat.place.is_headless_run()
+            || keeps_hooks(seat)
     };
     if let Some(other) = settings::installed_on(store).into_iter().find(|file| !leaving.contains(file)) {
-        refuse(format!("the installation in {} uses the same state folder", output::path(&other)), "Uninstall that first.")
+        refuse(
+            format!("the installation in {} uses the same state folder", output::path(&other)),
+            "Uninstall that first.",
+        )
     } else if let Some(shift) = store.shifts()?.iter().find(|shift| store.is_driven(&shift.id)) {
-        refuse(format!("the shift {} is running", shift.terms.branch), "Run `ctxswitch stop --all`, and wait for its end.")
+        refuse(
+            format!("the shift {} is running", shift.terms.branch),
+            "Run `ctxswitch stop --all`, and wait for its end.",
+        )
     } else if let Some(seat) = sessions::watched(store)?.flatten().find(needs_it) {
-        refuse(format!("a session in {} still needs the state folder", output::path(&seat.place.project)), "End it first.")
+        refuse(
+            format!("a session in {} still needs the state folder", output::path(&seat.place.project)),
+            "End it first.",
+        )
     } else {
         Ok(())
     }
@@ -84,10 +96,15 @@ impl Uninstall {
         }
         let file = files.remove(0);
         files.iter().for_each(|other| output::warn(format!("the installation in {} goes too.", output::path(other))));
-        let (mod_removed, state_dir) = (!dry_run && package.release()?, store.root().exists().then(|| store.root().into()));
+        let (mod_removed, state_dir) =
+            (!dry_run && package.release()?, store.root().exists().then(|| store.root().into()));
         if purged && !dry_run {
             // Without its repository, a worktree has no branch that could keep its work.
-            store.shifts()?.iter().filter(|it| it.terms.project.exists()).try_for_each(|it| shift::clear_away(&store, it))?;
+            store
+                .shifts()?
+                .iter()
+                .filter(|it| it.terms.project.exists())
+                .try_for_each(|it| shift::clear_away(&store, it))?;
             store.purge()?;
         }
         let report = Report { dry_run, changed, mod_removed, settings: file, backup, state_dir, purged };

@@ -17,8 +17,14 @@ pub struct Board {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Target {
     /// A worker has its task, with its shift's project.
-    Chain { id: ChainId, task: Option<(TaskKey, PathBuf)> },
-    Shift { branch: Branch, project: PathBuf },
+    Chain {
+        id: ChainId,
+        task: Option<(TaskKey, PathBuf)>,
+    },
+    Shift {
+        branch: Branch,
+        project: PathBuf,
+    },
 }
 
 /// In the order in which they are listed.
@@ -82,6 +88,24 @@ impl Entry {
         let (since, cost, context, limit, sizes, resets, branch) = Default::default();
         let (task, question, dialog, last_words, alerts, tasks) = Default::default();
         let (name, state) = (name.into(), state.into());
-        Self { target, rank, name, state, since, cost, context, limit, sizes, resets, branch, task, question, dialog, last_words, alerts, tasks }
+        Self {
+            target,
+            rank,
+            name,
+            state,
+            since,
+            cost,
+            context,
+            limit,
+            sizes,
+            resets,
+            branch,
+            task,
+            question,
+            dialog,
+            last_words,
+            alerts,
+            tasks,
+        }
     }
 }

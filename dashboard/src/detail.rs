@@ -2,10 +2,10 @@
 
 use ctxswitch_rules::shift::TaskState;
 use ratatui::style::{Style, Stylize};
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use crate::board::{Entry, TaskLine};
-use crate::text::{cell, fold, sparkline};
+use crate::text::{cell, fold, fold_call, sparkline};
 
 /// Of the task and the last words, so that the rest is in sight too. `v` shows all.
 const MAX_TASK_LINES: usize = 3;
@@ -23,7 +23,8 @@ impl Detail {
         let (mut detail, warning) = (Self { lines: Vec::new(), dialog_ends: 0, width }, Style::new().yellow());
         if let Some(dialog) = &entry.dialog {
             detail.add("? ", &dialog.heading(), warning.bold(), usize::MAX);
-            detail.add("  ", &dialog.text, warning, usize::MAX);
+            let call = fold_call(&dialog.text, width.saturating_sub(2));
+            detail.lines.extend(call.iter().map(|line| Line::styled(format!("  {line}"), warning)));
             detail.dialog_ends = detail.lines.len();
         } else if let Some(question) = &entry.question {
             detail.add("? ", question, warning, usize::MAX);
@@ -34,12 +35,17 @@ impl Detail {
 
         let label = if entry.tasks.is_empty() { "task    " } else { "" };
         entry.task.iter().for_each(|task| detail.add(label, task, Style::new(), MAX_TASK_LINES));
-        let resets = (entry.resets > 0).then(|| format!("{} reset{}", entry.resets, if entry.resets == 1 { "" } else { "s" }));
+        let resets =
+            (entry.resets > 0).then(|| format!("{} reset{}", entry.resets, if entry.resets == 1 { "" } else { "s" }));
         let figures = Vec::from_iter([entry.context.clone(), resets].into_iter().flatten()).join(", ");
         let chart = sparkline(&entry.sizes, entry.limit, width.saturating_sub(figures.len() + 10));
         let context = Vec::from_iter(chart.into_iter().chain(Some(figures).filter(|it| !it.is_empty()))).join(" ");
         detail.add("context ", &context, Style::new(), 1);
-        entry.cost.iter().filter(|_| entry.tasks.is_empty()).for_each(|cost| detail.add("cost    ", cost, Style::new(), 1));
+        entry
+            .cost
+            .iter()
+            .filter(|_| entry.tasks.is_empty())
+            .for_each(|cost| detail.add("cost    ", cost, Style::new(), 1));
         // A question that closes its words has been shown.
         let asked = entry.question.as_deref().filter(|_| entry.dialog.is_none()).unwrap_or_default();
         let words = entry.last_words.as_deref().unwrap_or_default().trim_end();
@@ -60,7 +66,9 @@ impl Detail {
         }
         let lead = |index| if index == 0 { label.to_owned() } else { " ".repeat(label.len()) };
         let lead_style = if style == Style::new() { style.dim() } else { style };
-        let line = |(index, line): (usize, String)| Line::from_iter([ratatui::text::Span::styled(lead(index), lead_style), ratatui::text::Span::styled(line, style)]);
+        let line = |(index, line): (usize, String)| {
+            Line::from_iter([Span::styled(lead(index), lead_style), Span::styled(line, style)])
+        };
         self.lines.extend(lines.into_iter().enumerate().map(line));
     }
 }

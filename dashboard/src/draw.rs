@@ -24,9 +24,13 @@ impl Screen {
     pub fn draw(&mut self, frame: &mut Frame<'_>, has_colour: bool) {
         let width = usize::from(frame.area().width);
         let (foot, cursor) = self.foot(width);
-        let [head, body, foot_area, keys] =
-            Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(foot.len() as u16), Constraint::Length(1)])
-                .areas(frame.area());
+        let [head, body, foot_area, keys] = Layout::vertical([
+            Constraint::Length(1),
+            Constraint::Fill(1),
+            Constraint::Length(foot.len() as u16),
+            Constraint::Length(1),
+        ])
+        .areas(frame.area());
         frame.render_widget(self.heading(), head);
         match &self.mode {
             Mode::Page(page) => {
@@ -52,23 +56,28 @@ impl Screen {
             many => format!("{many} need you").yellow().bold(),
         };
         let others = [(Rank::AtRest, "ended"), (Rank::Running, "running")].map(|(rank, word)| (count(rank), word));
-        let others = String::from_iter(others.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!(", {count} {word}")));
+        let others = String::from_iter(
+            others.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!(", {count} {word}")),
+        );
         Line::from_iter(["ctxswitch  ".bold(), needs, others.into()])
     }
 
     fn draw_board(&mut self, frame: &mut Frame<'_>, area: Rect) {
         let (width, count) = (usize::from(area.width), self.entries().len());
         let notes = self.board.iter().flat_map(|board| &board.notes).flat_map(|note| fold(&format!("! {note}"), width));
-        let notes = Vec::from_iter(notes.take(if count == 0 { usize::MAX } else { 2 }).map(|line| Line::from(line).yellow()));
+        let notes =
+            Vec::from_iter(notes.take(if count == 0 { usize::MAX } else { 2 }).map(|line| Line::from(line).yellow()));
         let rows = count.min(usize::from(area.height / 2).max(1));
         let heights = [notes.len(), rows, 1].map(|height| Constraint::Length(height as u16));
-        let [top, list, rule, detail] = Layout::vertical([heights[0], heights[1], heights[2], Constraint::Fill(1)]).areas(area);
+        let [top, list, rule, detail] =
+            Layout::vertical([heights[0], heights[1], heights[2], Constraint::Fill(1)]).areas(area);
         frame.render_widget(Paragraph::new(notes), top);
 
         let index = self.index();
         let in_sight = index.map_or(self.top_row, |index| self.top_row.clamp((index + 1).saturating_sub(rows), index));
         self.top_row = in_sight.min(count - rows);
-        let name_width = self.entries().iter().map(|entry| entry.name.width()).max().unwrap_or(0).clamp(4, (width / 4).max(4));
+        let name_width =
+            self.entries().iter().map(|entry| entry.name.width()).max().unwrap_or(0).clamp(4, (width / 4).max(4));
         let shown = self.entries().iter().enumerate().skip(self.top_row).take(rows);
         let lines = Vec::from_iter(shown.map(|(at, entry)| row(entry, Some(at) == index, name_width, width)));
         frame.render_widget(Paragraph::new(lines), list);
@@ -81,7 +90,10 @@ impl Screen {
         let place = (rows < count).then(|| format!("{}/{count} ", index.unwrap_or(0) + 1)).unwrap_or_default();
         let branch = entry.branch.as_ref().map(|branch| format!(" [{branch}]")).unwrap_or_default();
         let title = cell(&format!("{place}{}{branch}", entry.name), width.saturating_sub(6));
-        frame.render_widget(Line::from_iter(["── ".dim(), title.trim_end().to_owned().bold(), format!(" {}", "─".repeat(width)).dim()]), rule);
+        frame.render_widget(
+            Line::from_iter(["── ".dim(), title.trim_end().to_owned().bold(), format!(" {}", "─".repeat(width)).dim()]),
+            rule,
+        );
         let Detail { lines, dialog_ends, .. } = Detail::of(&entry, width);
         let seen = self.draw_scrolled(frame, detail, lines);
         if let Some(dialog) = entry.dialog.filter(|_| seen >= dialog_ends) {
@@ -95,7 +107,8 @@ impl Screen {
         self.scroll = self.scroll.min(count.saturating_sub(height));
         let has_more = self.scroll + height < count;
         self.page_height = height.saturating_sub(has_more.into());
-        let more = has_more.then(|| Line::from(format!("… {} more lines: Space", count - self.scroll - self.page_height)).reversed());
+        let more = has_more
+            .then(|| Line::from(format!("… {} more lines: Space", count - self.scroll - self.page_height)).reversed());
         let shown = lines.into_iter().skip(self.scroll).take(self.page_height).chain(more);
         frame.render_widget(Paragraph::new(Vec::from_iter(shown)), area);
         if self.page_height == 0 { 0 } else { self.scroll + self.page_height }
@@ -122,9 +135,15 @@ impl Screen {
         let (own, last): (&[&str], _) = match (&self.mode, entry.and_then(|it| it.dialog.as_ref()).map(|it| it.kind)) {
             (Mode::Typing { .. }, _) => (&["Enter send", "Esc back", "Alt-Enter new line"], ""),
             (Mode::Page(_), _) => (&["Space more", "b back"], "q close"),
-            (_, Some(DialogKind::Permission)) => (&["a approve", "d deny", "n next", "Enter attach", "r reply", "s stop"], "? help"),
-            (_, Some(DialogKind::Plan)) => (&["a approve", "r reply", "n next", "d deny", "Enter attach", "s stop"], "? help"),
-            _ if entry.is_some_and(|it| matches!(it.target, Target::Shift { .. })) => (&["v review", "s stop", "g go on", "n next", "q quit"], "? help"),
+            (_, Some(DialogKind::Permission)) => {
+                (&["a approve", "d deny", "n next", "Enter attach", "r reply", "s stop"], "? help")
+            }
+            (_, Some(DialogKind::Plan)) => {
+                (&["a approve", "r reply", "n next", "d deny", "Enter attach", "s stop"], "? help")
+            }
+            _ if entry.is_some_and(|it| matches!(it.target, Target::Shift { .. })) => {
+                (&["v review", "s stop", "g go on", "n next", "q quit"], "? help")
+            }
             _ if entry.is_some_and(|it| matches!(it.state.as_str(), "stopped" | "died")) => {
                 (&["g go on", "r reply", "n next", "Enter attach", "v view", "q quit"], "? help")
             }
@@ -138,7 +157,8 @@ impl Screen {
 }
 
 fn row(entry: &Entry, is_chosen: bool, name_width: usize, width: usize) -> Line<'static> {
-    let marks = format!("{}{} ", if is_chosen { '>' } else { ' ' }, if entry.rank == Rank::NeedsYou { '!' } else { ' ' });
+    let marks =
+        format!("{}{} ", if is_chosen { '>' } else { ' ' }, if entry.rank == Rank::NeedsYou { '!' } else { ' ' });
     let state = cell(&entry.state, 10);
     let state = match entry.rank {
         Rank::NeedsYou => state.yellow(),
@@ -146,15 +166,26 @@ fn row(entry: &Entry, is_chosen: bool, name_width: usize, width: usize) -> Line<
         Rank::Running => state.into(),
     };
     let [context, cost] = [&entry.context, &entry.cost].map(|figure| figure.as_deref().unwrap_or_default());
-    let figures = (width >= NARROW).then(|| format!("{} {context:>9} {cost:>7}  ", cell(&entry.since, 5))).unwrap_or_default();
+    let figures =
+        (width >= NARROW).then(|| format!("{} {context:>9} {cost:>7}  ", cell(&entry.since, 5))).unwrap_or_default();
     let call = entry.dialog.as_ref().map(|dialog| match dialog.kind {
         DialogKind::Permission => format!("Allow {}?", dialog.tool),
         DialogKind::Plan => dialog.heading(),
         DialogKind::Question => dialog.text.clone(),
     });
-    let gist = text::one_line(text::head(call.as_ref().or(entry.question.as_ref()).or(entry.task.as_ref()).map_or("", |it| it), width * 8));
+    let gist = text::one_line(text::head(
+        call.as_ref().or(entry.question.as_ref()).or(entry.task.as_ref()).map_or("", |it| it),
+        width * 8,
+    ));
     let gist = cell(&gist, width.saturating_sub(marks.len() + name_width + 11 + figures.width()));
-    let line = Line::from_iter([marks.yellow().bold(), cell(&entry.name, name_width).bold(), " ".into(), state, figures.into(), gist.into()]);
+    let line = Line::from_iter([
+        marks.yellow().bold(),
+        cell(&entry.name, name_width).bold(),
+        " ".into(),
+        state,
+        figures.into(),
+        gist.into(),
+    ]);
     if is_chosen { line.reversed() } else { line }
 }
 

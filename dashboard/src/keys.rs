@@ -34,9 +34,12 @@ impl Screen {
     /// Returns the command that is to be run for it.
     pub fn take(&mut self, event: &Event, now: Instant) -> Option<Order> {
         let key = event.as_key_event().filter(|key| key.kind != KeyEventKind::Release);
-        let is_control_c = key.is_some_and(|key| key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL);
+        let is_control_c =
+            key.is_some_and(|key| key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL);
         match self.mode {
-            Mode::Typing { .. } => return self.type_in(event, if is_control_c { Some(KeyCode::Esc.into()) } else { key }),
+            Mode::Typing { .. } => {
+                return self.type_in(event, if is_control_c { Some(KeyCode::Esc.into()) } else { key });
+            }
             _ if is_control_c => self.has_quit = true,
             Mode::Page(_) => self.turn_page(key?.code),
             Mode::List => {
@@ -137,7 +140,9 @@ impl Screen {
         let mut insert = |text: &str| text.chars().for_each(|c| _ = input.handle(InputRequest::InsertChar(c)));
         match (event, key.map(|key| (key.code, key.modifiers))) {
             (Event::Paste(text), _) => insert(&text.replace("\r\n", "\n").replace('\r', "\n")),
-            (_, Some((KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL))) => insert("\n"),
+            (_, Some((KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL))) => {
+                insert("\n")
+            }
             (_, Some((code @ (KeyCode::Enter | KeyCode::Esc), _))) => {
                 let (order, text) = (order.clone(), input.value().to_owned());
                 self.mode = Mode::List;

@@ -14,4 +14,4 @@ pub use board::{Board, Entry, Rank, Target, TaskLine};
 pub use order::{Done, Order, Showing};
 pub use screen::Screen;
 pub use terminal::run;
-pub use text::{cell, fold, sparkline};
+pub use text::{cell, fold, fold_call, sparkline};

@@ -39,14 +39,20 @@ pub(crate) enum Mode {
     #[default]
     List,
     /// The order is fixed when the box opens.
-    Typing { label: String, order: Order, input: Input },
+    Typing {
+        label: String,
+        order: Order,
+        input: Input,
+    },
     Page(String),
 }
 
 impl Screen {
     pub fn show(&mut self, mut board: Board, now: Instant) {
         board.entries.sort_by_key(|entry| entry.rank);
-        let asks = |screen: &Self| screen.entry().map(|it| (it.target.name().to_owned(), it.dialog.clone(), it.question.clone()));
+        let asks = |screen: &Self| {
+            screen.entry().map(|it| (it.target.name().to_owned(), it.dialog.clone(), it.question.clone()))
+        };
         let (before, is_first) = (asks(self), self.board.is_none());
         self.chosen = self.chosen.take().or_else(|| board.entries.first().map(|entry| entry.target.clone()));
         self.board = Some(board);
@@ -64,7 +70,8 @@ impl Screen {
         let is_sent = code.is_some_and(|code| code == 0 || code > REFUSED);
         self.drafts.extend(order.input.filter(|_| !is_sent).map(|text| (order.target, text)));
         let said = ctxswitch_rules::text::one_line(output.trim().trim_start_matches("ctxswitch: "));
-        self.message = (!said.is_empty() && order.showing != Showing::Page || code != Some(0)).then_some((said, code != Some(0)));
+        self.message =
+            (!said.is_empty() && order.showing != Showing::Page || code != Some(0)).then_some((said, code != Some(0)));
     }
 
     pub(crate) fn entries(&self) -> &[Entry] {

@@ -45,9 +45,11 @@ fn give_terminal_back() {
 pub fn run(mut look: impl FnMut() -> Option<Board> + Send + 'static, program: impl Fn() -> Command) -> io::Result<()> {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        // No other thread may draw meanwhile.
+        let _screen = io::stdout().lock();
         give_terminal_back();
         usual(panic);
-        // No other thread may go on drawing.
+
         std::process::exit(101);
     }));
     let is_lent = Arc::new(AtomicBool::new(false));
@@ -58,20 +60,33 @@ pub fn run(mut look: impl FnMut() -> Option<Board> + Send + 'static, program: im
             std::process::exit(SIGNALLED);
         }
     })?;
+    let terminal = take_terminal().inspect_err(|_| give_terminal_back())?;
     let (sender, news) = mpsc::channel();
     let boards = sender.clone();
-    thread::Builder::new().spawn(move || {
-        while look().is_none_or(|board| boards.send(News::Board(board)).is_ok()) {
-            thread::sleep(LOOK_EVERY);
-        }
-    })?;
-    let served = serve(&program, &sender, &news, &is_lent);
+    thread::Builder::new()
+        .spawn(move || {
+            while look().is_none_or(|board| boards.send(News::Board(board)).is_ok()) {
+                thread::sleep(LOOK_EVERY);
+            }
+        })
+        .inspect_err(|_| give_terminal_back())?;
+    let running = serve(terminal, &program, &sender, &news, &is_lent);
     give_terminal_back();
-    served
+    // A reply that was sent just before `q` must not be cut off, or fail in silence.
+    running?.into_iter().for_each(|thread| drop(thread.join()));
+    let done = news.try_iter().filter_map(|one| if let News::Done(done) = one { Some(done) } else { None });
+    done.filter(|done| done.code != Some(0)).try_for_each(|done| write!(io::stderr(), "{}", done.output))
 }
 
-fn serve(program: &impl Fn() -> Command, sender: &mpsc::Sender<News>, news: &mpsc::Receiver<News>, is_lent: &AtomicBool) -> io::Result<()> {
-    let (mut terminal, mut screen, mut is_stale) = (take_terminal()?, Screen::default(), true);
+/// Returns the threads of the commands that it has started.
+fn serve(
+    mut terminal: DefaultTerminal,
+    program: &impl Fn() -> Command,
+    sender: &mpsc::Sender<News>,
+    news: &mpsc::Receiver<News>,
+    is_lent: &AtomicBool,
+) -> io::Result<Vec<thread::JoinHandle<bool>>> {
+    let (mut screen, mut is_stale) = (Screen::default(), true);
     let has_colour = env::text("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut running = Vec::new();
     while !screen.has_quit {
@@ -89,7 +104,9 @@ fn serve(program: &impl Fn() -> Command, sender: &mpsc::Sender<News>, news: &mps
             }
             Some(order) => {
                 let (command, sender) = (program(), sender.clone());
-                running.push(thread::Builder::new().spawn(move || sender.send(News::Done(carry_out(command, order))).is_ok())?);
+                running.push(
+                    thread::Builder::new().spawn(move || sender.send(News::Done(carry_out(command, order))).is_ok())?,
+                );
             }
             None => {}
         }
@@ -102,13 +119,7 @@ fn serve(program: &impl Fn() -> Command, sender: &mpsc::Sender<News>, news: &mps
         }
         std::mem::take(&mut is_stale).then(|| terminal.draw(|frame| screen.draw(frame, has_colour))).transpose()?;
     }
-    // A reply that was sent just before `q` must not be cut off, or fail in silence.
-    running.into_iter().for_each(|thread| drop(thread.join()));
-    give_terminal_back();
-    for done in news.try_iter().filter_map(|one| if let News::Done(done) = one { Some(done) } else { None }) {
-        (done.code != Some(0)).then(|| write!(io::stderr(), "{}", done.output));
-    }
-    Ok(())
+    Ok(running)
 }
 
 fn carry_out(mut command: Command, order: Order) -> Done {
@@ -121,7 +132,8 @@ fn carry_out(mut command: Command, order: Order) -> Done {
     });
     match ran {
         Ok(ran) => {
-            let output = anstream::adapter::strip_str(&String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat())).to_string();
+            let output =
+                anstream::adapter::strip_str(&String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat())).to_string();
             Done { order, code: ran.status.code(), output }
         }
         Err(error) => Done { order, code: None, output: error.to_string() },

@@ -5,15 +5,24 @@ use ctxswitch_rules::text;
 use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
-/// Inert lines of at most `width` columns. What is folded stands further in than any line that was indented, so it cannot
-/// pass for the start of one that was not.
-pub fn fold(content: &str, width: usize) -> Vec<String> {
+fn fold_with(content: &str, width: usize, further_in: usize) -> Vec<String> {
     let fold_line = |line: &str| {
         let line = text::sanitize_line(&line.replace('\t', "    "));
-        let options = Options::new(width.max(4)).subsequent_indent("  ").word_splitter(WordSplitter::NoHyphenation);
+        let indent = " ".repeat((line.len() - line.trim_start().len() + further_in).min(width / 2));
+        let options = Options::new(width.max(4)).subsequent_indent(&indent).word_splitter(WordSplitter::NoHyphenation);
         Vec::from_iter(textwrap::wrap(&line, options).into_iter().map(String::from))
     };
     content.lines().flat_map(fold_line).collect()
+}
+
+/// Inert lines of at most `width` columns.
+pub fn fold(content: &str, width: usize) -> Vec<String> {
+    fold_with(content, width, 0)
+}
+
+/// What is folded stands further in, so that it cannot pass for a line of its own.
+pub fn fold_call(call: &str, width: usize) -> Vec<String> {
+    fold_with(call, width, 4)
 }
 
 /// Exactly `width` columns of inert text.

@@ -129,8 +129,11 @@ impl Corpus {
             else {
                 return None;
             };
-            let source =
-                if matches!(said.kind, SaidKind::Note | SaidKind::Reply | SaidKind::Answer) { Source::User } else { Source::Input };
+            let source = if matches!(said.kind, SaidKind::Note | SaidKind::Reply | SaidKind::Answer) {
+                Source::User
+            } else {
+                Source::Input
+            };
             (of == *session).then_some((source, Some(said.at), said.text))
         };
         let parts =

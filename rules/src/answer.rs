@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+pub use crate::seat::DialogKind;
 use crate::seat::{CallId, DialogId};
 use crate::texts;
 
@@ -27,14 +28,6 @@ pub struct OpenDialog {
     /// The call, if it is the mod that takes the answer. Otherwise the dialog's own hook does.
     #[serde(skip)]
     pub held_by_mod: Option<CallId>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DialogKind {
-    Permission,
-    Question,
-    Plan,
 }
 
 impl OpenDialog {
@@ -95,7 +88,8 @@ impl Word {
             (Meant::NoDialog, _) => None,
             (_, open) => open,
         };
-        let is_assent = |text: &str| ASSENTS.contains(&text.trim().trim_end_matches(['.', '!']).to_lowercase().as_str());
+        let is_assent =
+            |text: &str| ASSENTS.contains(&text.trim().trim_end_matches(['.', '!']).to_lowercase().as_str());
         Ok(Some(match (self, open.map(|open| open.kind)) {
             (Self::Reply(_), None | Some(DialogKind::Permission)) => return Ok(None),
             (_, None) => return Err(Error::refused("no dialog is open", "")),
@@ -105,7 +99,9 @@ impl Word {
             (Self::Approve, _) => Answer::Allow,
             (Self::Reply(text), Some(DialogKind::Question)) => Answer::Words(text.clone()),
             (Self::Reply(text), Some(DialogKind::Plan)) if is_assent(text) => Answer::Allow,
-            (Self::Reply(text), Some(DialogKind::Plan)) => Answer::Deny(texts::user::denial(DialogKind::Plan, Some(text))),
+            (Self::Reply(text), Some(DialogKind::Plan)) => {
+                Answer::Deny(texts::user::denial(DialogKind::Plan, Some(text)))
+            }
             (Self::Deny(why), Some(kind)) => Answer::Deny(texts::user::denial(kind, why.as_deref())),
         }))
     }

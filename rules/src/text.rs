@@ -62,7 +62,8 @@ pub fn sanitize_line(text: &str) -> String {
 /// With each character that could hide or move something written as an escape. Only line breaks stay.
 pub fn visible(text: &str) -> String {
     let is_unseen = |c: char| {
-        let is_blank_format = matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}');
+        let is_blank_format =
+            matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}');
         is_active(c) || is_blank_format || (c.is_whitespace() && c != ' ') || ('\u{e0000}'..='\u{e01ef}').contains(&c)
     };
     let show = |c: char| if c != '\n' && is_unseen(c) { c.escape_default().to_string() } else { c.into() };

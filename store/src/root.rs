@@ -71,8 +71,12 @@ impl Store {
             }
         }
         let list = self.root.join(IGNORE_FILE);
-        let is_ours = |line: &str| line.strip_prefix('/').is_some_and(|name| name == IGNORE_FILE || Self::is_own_entry(name.as_ref()));
-        std::fs::read_to_string(&list).is_ok_and(|rules| rules.lines().all(is_ours)).then(|| std::fs::remove_file(list));
+        let is_ours = |line: &str| {
+            line.strip_prefix('/').is_some_and(|name| name == IGNORE_FILE || Self::is_own_entry(name.as_ref()))
+        };
+        std::fs::read_to_string(&list)
+            .is_ok_and(|rules| rules.lines().all(is_ours))
+            .then(|| std::fs::remove_file(list));
         let _ = std::fs::remove_dir(&self.root);
         Ok(())
     }

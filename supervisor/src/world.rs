@@ -16,8 +16,7 @@ use ctxswitch_rules::chain::{Chain, Labels};
 use ctxswitch_rules::checkpoint::{Checkpoint, Faults};
 use ctxswitch_rules::clock::{Clock, Steady};
 use ctxswitch_rules::drive::{
-    self, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Wait, Waker,
-    World,
+    self, Call, CheckpointAt, Command, Job, Need, Opening, Original, Registered, Reply, Settings, Wait, Waker, World,
 };
 use ctxswitch_rules::error::Result;
 use ctxswitch_rules::hash::Sha256;

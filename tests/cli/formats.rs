@@ -48,7 +48,9 @@ fn format_1_opens_whole() {
     let outcomes = Vec::from_iter(requests.iter().map(|request| str_of(request, "outcome")));
     assert_eq!(outcomes, ["resumed", "clear_uncertain", "resumed"]);
     assert_eq!(requests[1]["recoveries"][0]["finding"], "submitted");
-    assert_eq!((&status["warnings"], str_of(&status["installations"][0], "limit")), (&json!([]), "300k"));
+    // A dialog's hook needs more time than that release gave it.
+    let warnings = json!(["Config and settings have drifted (PermissionRequest). Run `ctxswitch install` again."]);
+    assert_eq!((&status["warnings"], str_of(&status["installations"][0], "limit")), (&warnings, "300k"));
     assert_eq!(json!([session["state"], session["tokens"], session["resets"]]), json!(["asked", 300_000, 1]));
     assert_eq!(cli(&["history", str_of(&requests[0], "request_id")])["last_reply"], "ok");
     assert_eq!(cli(&["config"])["untrusted"], json!([]));

@@ -1,6 +1,7 @@
 //! Tests through the binary and the public interfaces, with no Claude Code.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod answering;
 mod asking_again;
 mod automatic;
 mod brakes;
@@ -8,6 +9,7 @@ mod carried;
 mod chains;
 mod common;
 mod config;
+mod dashboard;
 mod engine;
 mod faults;
 mod filters;

@@ -157,7 +157,17 @@ fn the_page_needs_no_network_and_keeps_text_as_text() {
 #[test]
 fn help_has_daily_use_first_and_hooks_last() {
     let help = World::new("", "").cli(&["--help"]).ok().out;
-    let order = ["Every day", "  status", "Setting up", "  install", "For agents and hooks", "  ack", "  hook"];
+    let order = [
+        "Start here",
+        "  install",
+        "  start",
+        "  status",
+        "  reply",
+        "Setting up",
+        "For agents and hooks",
+        "  ack",
+        "  hook",
+    ];
     assert!(order.map(|part| help.find(part).unwrap()).is_sorted(), "{help}");
 }
 

@@ -173,7 +173,13 @@ fn gc_keeps_unresolved_requests_and_live_chains() {
 #[test]
 fn completions_and_the_man_page_know_the_commands() {
     let world = World::new("", "");
-    assert_has(world.cli(&["completions", "fish"]).ok().out, "new-session");
+    assert_has(world.cli(&["completions", "fish"]).ok().out, "CTXSWITCH_COMPLETE=fish ctxswitch --");
+    let _session = world.working();
+    let offered = |words: &[&str]| {
+        run(world.command().env("CTXSWITCH_COMPLETE", "fish").args(["--", "ctxswitch"]).args(words), "").ok().out
+    };
+    assert_has(offered(&["new"]), "new-session");
+    ["reply", "status", "stop", "pause"].into_iter().for_each(|verb| assert_has(offered(&[verb, "pro"]), "project"));
     assert_has(world.cli(&["man"]).ok().out, ".SH \"NEW-SESSION\"");
 }
 

@@ -1,6 +1,7 @@
 //! Tests against the real Claude Code. Start them with `tests/live/run`.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod answering;
 mod asking_again;
 mod backends;
 mod background_sessions;
@@ -9,6 +10,7 @@ mod brakes;
 mod calm_screen;
 mod chain;
 mod crashes;
+mod dashboard;
 mod dialogs;
 mod differential;
 #[cfg(target_os = "linux")]

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod bench;
+mod dashboard;
 mod growth;
 #[allow(dead_code)]
 #[path = "../live/harness/mod.rs"]
@@ -12,6 +13,7 @@ mod processes;
 mod recall;
 mod requests;
 mod resets;
+mod shift;
 mod showcase;
 mod soak;
 mod soak_user;
@@ -30,6 +32,9 @@ fn main() {
             "status" => growth::status(),
             "growth" => growth::run(),
             "showcase" => showcase::run(),
+            "dashboard" => dashboard::run(),
+            "shift" => shift::speed(),
+            "shift-night" => shift::night(),
             "night" => night::run(),
             "soak-mock" => soak::mock(),
             "soak-live" => soak::live(),

@@ -97,7 +97,27 @@ impl Played {
     }
 }
 
-/// Writes `status.txt` and `report.html` into `$SHOWCASE_DIR`. It must itself run under libfaketime.
+/// As a private tmux shows it.
+fn dashboard(rig: &Rig, root: &Path) -> String {
+    let like = rig.command();
+    let tmux = |arguments: &[&str]| {
+        let mut command = Command::new("tmux");
+        command.env_clear().envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.env("PATH", env::text("PATH").unwrap()).current_dir(rig.project()).args(["-u", "-f/dev/null", "-S"]);
+        String::from_utf8(command.arg(root.join("tmux")).args(arguments).output().unwrap().stdout).unwrap()
+    };
+    tmux(&["new", "-d", "-x80", "-y15", root.join("ctxswitch").to_str().unwrap()]);
+    let see =
+        |text: &str| wait_for(text, || Some(tmux(&["capture-pane", "-p"])).filter(|screen| screen.contains(text)));
+    see("need you");
+    while !tmux(&["capture-pane", "-p"]).contains("── storage") {
+        tmux(&["send-keys", "n"]);
+        std::thread::sleep(Duration::from_millis(300));
+    }
+    (see("── storage"), tmux(&["kill-server"])).0
+}
+
+/// Writes `dashboard.txt` and `report.html` into `$SHOWCASE_DIR`. It must itself run under libfaketime.
 pub fn run() {
     let (out, clock): (PathBuf, _) =
         (env::path("SHOWCASE_DIR").unwrap(), env::path("FAKETIME_TIMESTAMP_FILE").unwrap());
@@ -159,6 +179,6 @@ pub fn run() {
     }
     let ask = |arguments: &[&str]| all[0].rig.command().args(arguments).output().unwrap().stdout;
     ask(&["install", "--scope", "user"]);
-    fs_err::write(out.join("status.txt"), ask(&["status"])).unwrap();
+    fs_err::write(out.join("dashboard.txt"), dashboard(&all[0].rig, root)).unwrap();
     ask(&["report", "--since", "9h", "--html", out.join("report.html").to_str().unwrap()]);
 }

@@ -41,10 +41,14 @@ impl World {
 
     pub fn agent_is_prompted(&mut self, sender: Sender, kind: PromptKind, is_bootstrap: bool) {
         self.agent.has_bootstrap |= is_bootstrap;
+        // Another window may be used up by now.
+        (kind == PromptKind::Errand(Errand::AfterQuota)).then(|| self.ledger.steps_over_budget = 0);
         match kind {
             _ if is_bootstrap && self.agent.has_seen_note => self.go_on(),
             _ if is_bootstrap && !self.is_heedless() => self.agent.intent = Intent::ReadHandoff,
-            PromptKind::Errand(Errand::CarryOn | Errand::Resume | Errand::AfterQuota | Errand::AfterStop | Errand::Reply) => self.go_on(),
+            PromptKind::Errand(
+                Errand::CarryOn | Errand::Resume | Errand::AfterQuota | Errand::AfterStop | Errand::Reply,
+            ) => self.go_on(),
             // It goes on with what it was doing.
             PromptKind::Errand(Errand::Retry | Errand::AfterEmptyReply) => {}
             // A report that wakes it after a hand-over reminds it of its task.

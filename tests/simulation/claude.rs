@@ -252,11 +252,13 @@ impl World {
             Esc => self.esc_between_turns(),
             LocalCommand | ManualClear | GoBack | Rewind | Fork | Crash | Reboot => {}
             // It takes no key before its first hook, and no command finds it.
-            Pause(_) | Answers(_) | Replies | Stops | LetsGoOn | Now | NowGivesUp | Tear | Mode(_) if !self.has_record() => {}
+            Pause(_) | Answers(_) | Replies | Stops | LetsGoOn | Now | NowGivesUp | Tear | Mode(_)
+                if !self.has_record() => {}
             // What could be neither logged nor kept is lost.
             Tear if self.ledger.has_disk_failed => {}
             Pause(paused) => {
-                (self.ledger.user_halted, self.ledger.is_paused) = (paused || self.ledger.pressed_esc || self.ledger.is_stopped, paused);
+                (self.ledger.user_halted, self.ledger.is_paused) =
+                    (paused || self.ledger.pressed_esc || self.ledger.is_stopped, paused);
                 (!self.breaks(Guard::Pause)).then(|| self.command(Command::Pause(paused)));
             }
             Answers(speaker) => self.answer_dialog(speaker),

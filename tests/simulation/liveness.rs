@@ -89,7 +89,7 @@ impl World {
         if self.is_untraceable() || was_interrupted || is_unknown || self.ledger.has_cancelled_wait {
             return;
         }
-        let chose_to_stop = self.agent.chose_to_stop || self.ledger.has_open_question;
+        let chose_to_stop = self.agent.chose_to_stop || self.ledger.has_open_question || is_asking;
         let is_stranded = !chose_to_stop && !is_braked && !self.ledger.user_halted && !seat.paused;
         // A subagent that never reports makes it look busy, unless both it and the end of the turn are on record.
         let is_unrecorded = claude.subagent

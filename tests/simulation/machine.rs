@@ -245,7 +245,7 @@ impl drive::World for Sim<'_> {
         Spending { usd: usd.unwrap_or(session.spending.usd), files: Vec::new() }
     }
 
-        fn open_dialog(&self, seat: &Seat) -> Option<OpenDialog> {
+    fn open_dialog(&self, seat: &Seat) -> Option<OpenDialog> {
         self.step().dialog_as_seen(seat)
     }
 

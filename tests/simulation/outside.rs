@@ -16,7 +16,9 @@ use super::world::{Speaker, World};
 impl Letters for Sim<'_> {
     fn post(&self, to: &ChainId, text: &str) -> io::Result<Letter> {
         let (mut world, letter) = (self.step(), Letter { name: text.into(), text: text.into() });
-        (!world.disk.is_full).then(|| world.disk.letters.push((to.clone(), letter.clone()))).ok_or(io::ErrorKind::StorageFull)?;
+        (!world.disk.is_full)
+            .then(|| world.disk.letters.push((to.clone(), letter.clone())))
+            .ok_or(io::ErrorKind::StorageFull)?;
         Ok(letter)
     }
 
@@ -34,7 +36,8 @@ impl Letters for Sim<'_> {
 
 impl World {
     pub fn dialog_as_seen(&self, seat: &Seat) -> Option<OpenDialog> {
-        let (id, recorded) = (DialogId(self.claude.dialogs_opened.to_string()), seat.dialogs.shown().map(|it| it.id.clone()));
+        let (id, recorded) =
+            (DialogId(self.claude.dialogs_opened.to_string()), seat.dialogs.shown().map(|it| it.id.clone()));
         let (tool, text, held_by_mod) = Default::default();
         let dialog = OpenDialog { id, kind: DialogKind::Permission, tool, text, recorded, held_by_mod };
         (self.is_alive(seat.id) && self.claude.has_dialog).then_some(dialog)
@@ -50,7 +53,10 @@ impl World {
             Some(Speaker { is_agent, shown }) => {
                 self.ledger.states.insert("answered from outside");
                 self.require(!is_agent, "only the user answers: an agent has");
-                self.require(shown == Some(self.claude.dialogs_opened), "only the user answers: they were shown another dialog");
+                self.require(
+                    shown == Some(self.claude.dialogs_opened),
+                    "only the user answers: they were shown another dialog",
+                );
             }
         }
         self.close_dialog(*answer != Answer::Allow && self.speaker.is_none());
@@ -65,7 +71,8 @@ impl World {
     }
 
     pub fn answer_dialog(&mut self, speaker: Speaker) {
-        let meant = speaker.shown.filter(|_| !self.breaks(Guard::SameDialog)).map(|number| DialogId(number.to_string()));
+        let meant =
+            speaker.shown.filter(|_| !self.breaks(Guard::SameDialog)).map(|number| DialogId(number.to_string()));
         let word = if self.rng.bool() { Word::Approve } else { Word::Deny(None) };
         self.speak(speaker, &word, &meant.map_or(Meant::Whichever, Meant::This));
     }
@@ -95,7 +102,9 @@ impl World {
 
     pub fn send_reply(&mut self) {
         let (is_agent, text) = (self.rng.u8(..8) == 0, format!("replied at {} after {}", self.now, self.steps));
-        if self.is_callable() && self.speak(Speaker { is_agent, shown: None }, &Word::Reply(text), &Meant::NoDialog).is_some() {
+        if self.is_callable()
+            && self.speak(Speaker { is_agent, shown: None }, &Word::Reply(text), &Meant::NoDialog).is_some()
+        {
             self.require(!is_agent, "only the user answers: an agent has");
             self.user_calls();
         }
@@ -105,7 +114,9 @@ impl World {
         self.ledger.states.insert("replied");
         let is_new = self.ledger.letters_heard.insert(text.into());
         self.require(is_new, "only the user answers: a reply has arrived twice");
-        self.ledger.has_open_question = false;
+        (self.ledger.has_open_question, self.ledger.resets_in_vain) = (false, 0);
+        // As after a prompt that the user has typed, it is now the user's to direct.
+        self.agent.has_unread_handoff = false;
         self.agent.own_words.push(text.into());
         self.agent.knows_more = true;
     }

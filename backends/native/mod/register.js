@@ -6,6 +6,7 @@
 const BINARY = "ctxswitch";
 const WIRE = 1;
 const MAX_REOPEN_DELAY_MS = 30_000;
+const HOOK_START_MS = 2000;
 const MODE = { plugin: "engine", key: "mode" };
 
 // Counters start again at each load, so a token from an earlier one must not match.
@@ -120,7 +121,9 @@ async function callsAtDialogs($) {
 
 async function waitingCall($, { agent }) {
   const all = (await callsAtDialogs($)).filter((call) => agent === null || call.agent === agent);
-  const call = all.find((one) => one.asks) ?? all[0];
+  const first = all.find((one) => one.asks) ?? all[0];
+  // The dialog's own hook does it better, and needs a moment to start.
+  const call = first?.agent !== undefined || performance.now() - first?.checkedAt > HOOK_START_MS ? first : undefined;
   return call === undefined ? { refused: "no such dialog is open" } : { call: { id: call.id, tool: call.tool, input: call.input } };
 }
 
@@ -264,7 +267,7 @@ export function register(on) {
     const [verdict, call, input] = [await next(e), calls.get(e.tool_use_id), JSON.stringify(e.input)];
     if (call === undefined) return verdict;
     if (call.isAllowed && verdict.decision === "ask" && input === call.input) return { decision: "allow" };
-    if (!call.isSettled) Object.assign(call, { input, asks: verdict.decision === "ask" });
+    if (!call.isSettled) Object.assign(call, { input, asks: verdict.decision === "ask", checkedAt: performance.now() });
     return verdict;
   });
   on("tool.run", { tool: /^(?!Web)/ }, ($, e, next) => {

@@ -85,7 +85,11 @@ impl Native {
     }
 
     pub fn waiting_call(&self, agent: Option<TaskId>) -> Option<WaitingCall> {
-        if let Ok(Reply::Call(call)) = self.call(Order::WaitingCall { agent }, QUESTION_BUDGET) { Some(call) } else { None }
+        if let Ok(Reply::Call(call)) = self.call(Order::WaitingCall { agent }, QUESTION_BUDGET) {
+            Some(call)
+        } else {
+            None
+        }
     }
 
     /// Returns whether that call was still waiting.

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
-use ctxswitch_rules::{Pid, Time};
 use ctxswitch_rules::place::{Mode, SeatId};
 use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::{Pid, Time};
 use ctxswitch_store::Store;
 
 use crate::server;
@@ -45,10 +45,11 @@ pub fn serve(
     }
     let relay = Arc::new(Relay::default());
     let shared = relay.clone();
-    let listener = server::serve(store, seat, move |request, expires, client| match request.is_users() && is_agents(client) {
-        true => Reply::Refused("an agent cannot speak for the user".into()),
-        false => shared.forward(request, expires),
-    })?;
+    let listener =
+        server::serve(store, seat, move |request, expires, client| match request.is_users() && is_agents(client) {
+            true => Reply::Refused("an agent cannot speak for the user".into()),
+            false => shared.forward(request, expires),
+        })?;
     for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
         match serde_json::from_slice(&line) {
             Ok(FromMod::Reply { id, reply }) => drop(relay.take(id).map(|client| client.send(reply))),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use ctxswitch_rules::{Pid, Time};
 use ctxswitch_rules::place::SeatId;
 use ctxswitch_rules::reset::CALL_BUDGET;
+use ctxswitch_rules::{Pid, Time};
 use ctxswitch_store::Store;
 use ctxswitch_sys::os::{self, Connection, Listener};
 

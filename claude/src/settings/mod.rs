@@ -19,5 +19,5 @@ pub use invocation::{Invocation, Scope};
 pub use layers::{Layers, given_on_command_line};
 pub use lookup::{effective_installation, files, homes, inherited_status_command, installations, is_outranked};
 pub use model::{Group, Hook, Installation, Permissions, Registration, Settings, StatusLine};
-pub use receipt::{installed_on, Install, Uninstall};
+pub use receipt::{Install, Uninstall, installed_on};
 pub use unattended::unattended;

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::Time;
+use ctxswitch_rules::error::{Error, Result};
 use ctxswitch_rules::shift::{EndCause, Shift};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::shift::{ShiftReport, TaskReport};

@@ -6,7 +6,7 @@ mod start;
 mod undo;
 
 pub use find::{awaits_resume, named};
-pub use review::{Review, summary, render_review};
+pub use review::{Review, render_review, summary};
 pub use start::Start;
 pub use undo::Undo;
 

@@ -46,9 +46,12 @@ impl Lookout {
 
     fn stamp(&self, shown: &Overview) -> u64 {
         let (store, mut hasher) = (&self.store, DefaultHasher::new());
-        let inside = |dir: PathBuf| file::names_in(&dir).unwrap_or_default().into_iter().map(move |name| dir.join(name));
+        let inside =
+            |dir: PathBuf| file::names_in(&dir).unwrap_or_default().into_iter().map(move |name| dir.join(name));
         let of_seats = inside(store.seats_dir()).chain(inside(process::registry_dir(&process::config_dir())));
-        let of_chains = shown.rows().flat_map(|row| [store.log_path(&row.summary.chain_id), store.letter_dir(&row.summary.chain_id)]);
+        let of_chains = shown
+            .rows()
+            .flat_map(|row| [store.log_path(&row.summary.chain_id), store.letter_dir(&row.summary.chain_id)]);
         let shifts = store.shifts().unwrap_or_default();
         let of_shifts = shifts.iter().flat_map(|shift| [store.shift_log(&shift.id), shift.terms.list.clone()]);
         for path in of_seats.chain(of_chains).chain(of_shifts) {
@@ -70,7 +73,11 @@ fn board(overview: &Overview) -> Board {
     };
 
     Board {
-        entries: overview.rows().map(|row| of_chain(&row, project_of(&row))).chain(overview.shifts.iter().map(of_shift)).collect(),
+        entries: overview
+            .rows()
+            .map(|row| of_chain(&row, project_of(&row)))
+            .chain(overview.shifts.iter().map(of_shift))
+            .collect(),
         notes: overview.warnings.iter().cloned().chain(unwatched).chain(not_installed).collect(),
     }
 }
@@ -114,7 +121,8 @@ fn of_shift(shift: &ShiftReport) -> Entry {
         text: format!("{} {}", standing.id, standing.title),
         why: standing.why.clone(),
     };
-    let merge = shift.merge_command.as_ref().filter(|_| rank == Rank::AtRest).map(|line| format!("To merge it: {line}"));
+    let merge =
+        shift.merge_command.as_ref().filter(|_| rank == Rank::AtRest).map(|line| format!("To merge it: {line}"));
     let target = Target::Shift { branch: shift.branch.clone(), project: shift.project.clone() };
     Entry {
         since: shift.since.map(when).unwrap_or_default(),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use ctxswitch_claude::transcript;
+use ctxswitch_dashboard::{fold, fold_call, sparkline};
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::{SessionId, drive, text};
 use ctxswitch_store::{Letters, Store};
@@ -39,7 +40,9 @@ impl InFull {
         let (mut seat, name) = (sessions::of_chain(store, &chain.id), chain.name(false));
         seat.iter_mut().for_each(|seat| transcript::measure(&mut seat.session));
         let found = match (&seat, drive::cut_short(store, chain)) {
-            (Some(seat), _) => Found::Live(LiveSession::new(&Examiner::for_place(store, &seat.place), chain, seat, name).into()),
+            (Some(seat), _) => {
+                Found::Live(LiveSession::new(&Examiner::for_place(store, &seat.place), chain, seat, name).into())
+            }
             (_, Some(cut)) => Found::CutShort(CutShort::new(chain, cut, Summary::of(store, chain, None, name).0)),
             _ => Found::Ended(Ended::new(store, chain, name)),
         };
@@ -66,7 +69,8 @@ impl InFull {
 
     /// The fields that it has in the overview, with its texts whole.
     pub fn as_json(&self) -> Value {
-        let rest = serde_json::json!({"project": self.project, "session_id": self.session, "needs_user": self.needs_user()});
+        let rest =
+            serde_json::json!({"project": self.project, "session_id": self.session, "needs_user": self.needs_user()});
         let parts = [serde_json::to_value(&self.found), serde_json::to_value(&self.row().summary.whole), Ok(rest)];
         let fields = |part| if let Ok(Value::Object(fields)) = part { fields } else { Default::default() };
         parts.into_iter().flat_map(fields).collect()
@@ -77,7 +81,7 @@ impl InFull {
         let (summary, whole) = (row.summary, &row.summary.whole);
         let since = summary.since.map(|at| format!(" since {}", when(at))).unwrap_or_default();
         let mut shown = format!("{}: {}{since}\n", paint(BOLD, text::sanitize_line(&summary.name)), row.state);
-        let chart = ctxswitch_dashboard::sparkline(&whole.sizes, row.context.map(|(_, limit)| limit), 50);
+        let chart = sparkline(&whole.sizes, row.context.map(|(_, limit)| limit), 50);
         let facts = [
             ("folder", Some(output::path(&self.project))),
             ("branch", summary.branch.clone()),
@@ -87,21 +91,25 @@ impl InFull {
             ("resets", Some(row.resets.to_string())),
             ("cost", summary.cost.brief()),
         ];
-        let fact = |(label, value): (&str, Option<String>)| Some(wrapped(&format!("  {label:<9}"), &text::sanitize_line(&value?)));
+        let fact = |(label, value): (&str, Option<String>)| {
+            Some(wrapped(&format!("  {label:<9}"), &text::sanitize_line(&value?)))
+        };
         shown.extend(facts.into_iter().filter_map(fact));
         let alerts = row.alert.iter().cloned().chain(row.remarks());
         shown.extend(alerts.map(|alert| paint(WARN, wrapped("  ! ", &text::sanitize_line(&alert)))));
 
-        let mut section = |heading: &str, body: &str| {
-            let lines = String::from_iter(ctxswitch_dashboard::fold(body, 78).iter().map(|line| format!("  {line}\n")));
+        let mut section = |heading: &str, lines: Vec<String>| {
+            let lines = String::from_iter(lines.iter().map(|line| format!("  {line}\n")));
             shown += &format!("\n{}\n{lines}", paint(BOLD, heading));
         };
-        whole.task.iter().for_each(|task| section("Task", task));
-        whole.last_words.iter().for_each(|words| section("Last words", words));
-        self.letters.iter().for_each(|letter| section("Your reply, which it has not had yet", letter));
+        whole.task.iter().for_each(|task| section("Task", fold(task, 78)));
+        whole.last_words.iter().for_each(|words| section("Last words", fold(words, 78)));
+        self.letters.iter().for_each(|letter| section("Your reply, which it has not had yet", fold(letter, 78)));
         match row.dialog {
-            Some(dialog) => section(&format!("{} (dialog {})", dialog.heading(), dialog.id), &dialog.text),
-            None => whole.question.iter().for_each(|question| section("Question", question)),
+            Some(dialog) => {
+                section(&format!("{} (dialog {})", dialog.heading(), dialog.id), fold_call(&dialog.text, 78))
+            }
+            None => whole.question.iter().for_each(|question| section("Question", fold(question, 78))),
         }
         shown.extend(row.dialog.map(|dialog| format!("\n{}", wrapped("", &how_to_answer(dialog, &summary.name)))));
         shown

@@ -23,8 +23,8 @@ use receipt::Shown;
 
 use self::in_full::InFull;
 use super::args::ProjectArg;
-use super::{chains, shift};
 use super::globals::Globals;
+use super::{chains, shift};
 use crate::output::Exit;
 
 /// JSON lists this many of the latest requests. Older ones stay within reach of `--request-id`.

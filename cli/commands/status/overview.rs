@@ -22,7 +22,6 @@ use serde::Serialize;
 use super::receipt::Shown;
 use super::session::LiveSession;
 
-
 #[derive(Serialize)]
 pub struct Installed {
     pub scope: Scope,

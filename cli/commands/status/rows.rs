@@ -73,7 +73,11 @@ impl<'a> Row<'a> {
             resets: session.resets,
             pane: session.pane.as_deref().unwrap_or(elsewhere),
             dialog: session.dialog.as_ref(),
-            alert: session.attention.as_ref().filter(|it| !is_asked || it.concern != Concern::Answer).map(ToString::to_string),
+            alert: session
+                .attention
+                .as_ref()
+                .filter(|it| !is_asked || it.concern != Concern::Answer)
+                .map(ToString::to_string),
         }
     }
 

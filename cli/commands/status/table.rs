@@ -26,14 +26,15 @@ pub fn how_to_answer(dialog: &OpenDialog, name: &str) -> String {
 }
 
 fn dialog_in_brief(dialog: &OpenDialog, name: &str) -> String {
-    let (lines, heading) = (ctxswitch_dashboard::fold(&dialog.text, 76), dialog.heading());
+    let (lines, heading) = (ctxswitch_dashboard::fold_call(&dialog.text, 76), dialog.heading());
     match lines.len() {
         ..=MAX_DIALOG_LINES => {
             let whole = String::from_iter(lines.iter().map(|line| format!("    {line}\n")));
             paint(WARN, format!("  ? {heading}\n{whole}")) + &output::wrapped("  ", &how_to_answer(dialog, name))
         }
         count => {
-            let pointer = format!("{heading} It has {count} lines, which `ctxswitch status {}` shows.", text::shell_word(name));
+            let pointer =
+                format!("{heading} It has {count} lines, which `ctxswitch status {}` shows.", text::shell_word(name));
             paint(WARN, output::wrapped("  ? ", &pointer))
         }
     }
@@ -93,10 +94,12 @@ pub fn render(overview: &Overview) -> String {
     let mut text = String::new();
     let only_runs =
         !overview.sessions.is_empty() && overview.sessions.iter().all(|session| session.kind == Kind::Headless);
-        // A shift lists its own workers.
+    // A shift lists its own workers.
     let is_listed = |row: &Row<'_>| row.group != Group::Running || row.summary.shift_task.is_none();
-    let groups = [("NEEDS YOU", Group::NeedsYou), ("ENDED", Group::Ended), ("RUNNING", Group::Running)]
-        .map(|(title, group)| (title, Vec::from_iter(overview.rows().filter(|row| row.group == group && is_listed(row)))));
+    let groups =
+        [("NEEDS YOU", Group::NeedsYou), ("ENDED", Group::Ended), ("RUNNING", Group::Running)].map(|(title, group)| {
+            (title, Vec::from_iter(overview.rows().filter(|row| row.group == group && is_listed(row))))
+        });
     for (index, (title, rows)) in groups.into_iter().filter(|(_, rows)| !rows.is_empty()).enumerate() {
         let heading = if index == 0 { format!("{title:<25}{COLUMNS}") } else { format!("\n{title}") };
         let _ = writeln!(text, "{}", paint(BOLD.underline(), heading));

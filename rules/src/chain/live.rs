@@ -93,7 +93,9 @@ impl Live {
             || session.has_unread_handoff()
             || matches!(watcher.reset_state(), ResetState::Barred { .. });
         let attention = match (self.state(), &self.receipt, self.seat.attention(self.limit)) {
-            _ if self.has_dialog() => Some(Attention::for_answer("a dialog is waiting", "`ctxswitch attach` goes to it.")),
+            _ if self.has_dialog() => {
+                Some(Attention::for_answer("a dialog is waiting", "`ctxswitch attach` goes to it."))
+            }
             (State::Resetting, Some(latest), said) => {
                 let takes_its_time = |reason: &Reason| reason.cause.passes_by_itself();
                 let waits_for = about(latest).filter(|_| !latest.reason().is_some_and(takes_its_time));

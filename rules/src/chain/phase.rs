@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::live::Live;
 use super::question::{question_in, request_in};
-use crate::{Activity, Turn};
 use crate::watcher::{Errand, Need, ResetState, RunState};
+use crate::{Activity, Turn};
 
 /// What a chain is doing, as its user would put it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +51,9 @@ impl Phase {
             _ if live.has_dialog() => Self::Dialog,
             _ if watcher.awaited_quota().is_some() && !seat.paused => Self::Waiting,
             // Its tool call is not cut off.
-            _ if seat.is_stopped && live.activity == Some(Activity::Busy) && session.turn == Turn::Running => Self::Working,
+            _ if seat.is_stopped && live.activity == Some(Activity::Busy) && session.turn == Turn::Running => {
+                Self::Working
+            }
             RunState::NeedsUser(Need::Answer) => Self::Question,
             RunState::NeedsUser(_) => Self::Stopped,
             RunState::Owed(owed) if owed.errand == Errand::Retry && session.turn == Turn::Failed => Self::Retrying,

@@ -250,7 +250,8 @@ impl Chain {
     /// What has happened since the user last sent a prompt, the latest first.
     pub fn since_prompt(&self) -> impl Iterator<Item = &Happening> {
         let said = self.sessions.values().flat_map(|session| &session.said);
-        let prompted_at = said.filter(|said| matches!(said.kind, SaidKind::Prompt | SaidKind::Reply)).map(|said| said.at).max();
+        let prompted_at =
+            said.filter(|said| matches!(said.kind, SaidKind::Prompt | SaidKind::Reply)).map(|said| said.at).max();
         self.timeline.iter().rev().take_while(move |(at, _)| Some(*at) >= prompted_at).map(|(_, happening)| happening)
     }
 

@@ -37,9 +37,7 @@ pub use storage::{Letters, Logs, RequestFiles, Seats, Sought, Storage};
 pub use telemetry::observe;
 pub use upkeep::note_run_succeeded;
 pub use vigil::Vigil;
-pub use world::{
-    CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Wait, Waker, World,
-};
+pub use world::{CheckpointAt, Collected, Job, Need, Opening, Original, Registered, Settings, Wait, Waker, World};
 
 use crate::error::Result;
 use crate::place::SeatId;

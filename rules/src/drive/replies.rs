@@ -1,9 +1,11 @@
 //! What the user says from outside a session: an answer goes to its dialog, and anything else waits as a letter until a
 //! prompt or a hook can pass it on.
 
+use std::time::Duration;
+
 use super::call::{Command, Prompt};
 use super::driver::{Driver, Role};
-use super::storage::Letters;
+use super::storage::{Letters, Seats};
 use super::telemetry::observe;
 use super::world::World;
 use crate::answer::{Answer, Letter, Meant, OpenDialog, Word};
@@ -11,8 +13,10 @@ use crate::chain::SaidKind;
 use crate::error::{Error, Result};
 use crate::place::SeatId;
 use crate::watcher::{Errand, Message};
-use crate::{Activity, text, texts};
+use crate::{Activity, clock, text, texts};
 
+/// A dialog can be answered from outside this soon after it has opened, or never.
+const OPENING_WAIT: Duration = Duration::from_secs(3);
 /// Of the call that a denial's reason is kept with.
 const MAX_CALL: usize = 200;
 
@@ -36,9 +40,14 @@ pub fn speak(world: &impl World, id: SeatId, word: &Word, meant: &Meant) -> Resu
     refuse_agents(world.is_under_agent(), word.command(), "answer for you")?;
     let mut driver = Driver::open(world, id, Role::Command)?;
     driver.release()?;
-    let open = world.open_dialog(&driver.seat);
-    let is_out_of_reach = || open.is_none() && observe(world, &driver.seat).activity == Some(Activity::Waiting);
-    if !matches!(word, Word::Reply(_)) && *meant == Meant::Whichever && is_out_of_reach() {
+    let look = || {
+        let seat = world.store().seat(id).unwrap_or_else(|_| driver.seat.clone());
+        let is_waiting = || *meant == Meant::Whichever && observe(world, &seat).activity == Some(Activity::Waiting);
+        Some(world.open_dialog(&seat)).filter(|open| open.is_some() || !is_waiting())
+    };
+    let found = clock::poll(world, OPENING_WAIT, look);
+    let open = found.clone().flatten();
+    if found.is_none() && !matches!(word, Word::Reply(_)) {
         return Err(Error::refused("its dialog cannot be answered from outside", "`ctxswitch attach` goes to it."));
     }
     let Some((answer, open)) = word.answer_to(open.as_ref(), meant)?.zip(open) else {
@@ -50,7 +59,10 @@ pub fn speak(world: &impl World, id: SeatId, word: &Word, meant: &Meant) -> Resu
         return Ok(Spoken::Posted(letter));
     };
     if !world.answer(&driver.seat, &open, &answer) {
-        return Err(Error::refused(format!("dialog {} has just been answered, or has closed", open.id), "Nothing was sent."));
+        return Err(Error::refused(
+            format!("dialog {} has just been answered, or has closed", open.id),
+            "Nothing was sent.",
+        ));
     }
     // Claude Code reports the answer to a question, and an approved plan, to our hooks.
     if let (Answer::Deny(_), Some(why)) = (&answer, word.text()) {

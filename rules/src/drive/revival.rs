@@ -217,11 +217,7 @@ pub(super) fn after_exit(world: &impl World, seat: &Seat, start: Starter<'_>) {
             return Ok(events);
         }
         events.extend([Event::CutShort(cut), Event::Happened(Happening::Phase { phase: Phase::Died })]);
-        events.extend(is_revived.then_some(Event::Revival(if is_held {
-            Revival::Paused
-        } else {
-            Revival::UnderWay
-        })));
+        events.extend(is_revived.then_some(Event::Revival(if is_held { Revival::Paused } else { Revival::UnderWay })));
         Ok(events)
     });
     let Some(chain) = store.chain(id).ok().filter(|chain| chain.launched.seat == seat.id && is_cut_short(chain)) else {

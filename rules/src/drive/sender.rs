@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::storage::{Letters, Logs, RequestFiles, Seats};
-use crate::answer::Letter;
-use crate::error::Error;
 use super::telemetry::SeatTelemetry;
 use super::world::{CheckpointAt, World};
+use crate::answer::Letter;
 use crate::chain::{Finding, Recovery, RequestEvent, RequestRecord};
+use crate::error::Error;
 use crate::format::Format;
 use crate::reset::{CALL_BUDGET, Cause, Evidence, Progress, Reason};
 use crate::seat::Seat;

@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-
 use super::call::Reading;
 use super::storage::{RequestFiles, Storage};
 use crate::answer::{Answer, OpenDialog};

@@ -13,7 +13,7 @@ mod successor;
 mod workers;
 
 pub use ask::{AskReason, FileStamp, KeepGoingProgress, OpenAsk, Threshold};
-pub use dialogs::{Asker, Dialog, DialogId, Dialogs};
+pub use dialogs::{Asker, Dialog, DialogId, DialogKind, Dialogs};
 pub use essentials::Essentials;
 pub use fact::*;
 pub use metering::{Survey, unreachable_limit};

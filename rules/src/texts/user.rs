@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::answer::DialogKind;
+use crate::seat::DialogKind;
 
 pub(super) const REPLY_LINE: &str = "[ctxswitch] The user has sent you a message.";
 
@@ -22,7 +22,9 @@ pub fn long_letter(file: &Path) -> String {
 
 pub fn denial(kind: DialogKind, why: Option<&str>) -> String {
     let what = match kind {
-        DialogKind::Permission => "The user has denied this call. Do not repeat it, and do not get round the permission.",
+        DialogKind::Permission => {
+            "The user has denied this call. Do not repeat it, and do not get round the permission."
+        }
         DialogKind::Question => "The user has chosen not to answer.",
         DialogKind::Plan => "The user has not approved this plan.",
     };

@@ -35,13 +35,19 @@ impl Watcher {
         } else if !matches!(self.reset, ResetState::Resetting(_)) && (errand == Errand::Reply || session.has_past()) {
             self.owe_for_user(errand, step);
         }
+        // No command waits for as long as the line may.
+        if let RunState::Owed(owed) = &mut self.run {
+            owed.reported = false;
+        }
     }
 
     /// A reply that no hook has passed on gets a turn of its own.
     pub(super) fn owe_letters(&mut self, step: &Step<'_>) {
         let (seen, session) = (step.seen, step.seen.session);
-        let is_free =
-            matches!(self.run, RunState::Idle | RunState::NeedsUser(Need::Answer | Need::NoProgress | Need::HandoffUnread));
+        let is_free = matches!(
+            self.run,
+            RunState::Idle | RunState::NeedsUser(Need::Answer | Need::NoProgress | Need::HandoffUnread)
+        );
         let is_in_hand = matches!(self.reset, ResetState::Resetting(_)) || session.awaited_bootstrap().is_some();
         if seen.around.has_letters && is_free && !is_in_hand && !seen.is_held_by_user() {
             self.owe(Errand::Reply, if session.has_past() { Duration::ZERO } else { START_GRACE }, step);

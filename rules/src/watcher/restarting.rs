@@ -57,8 +57,9 @@ impl Watcher {
 
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
-        let is_replaced =
-            |owed: &Errand| matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry | Errand::Reply);
+        let is_replaced = |owed: &Errand| {
+            matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry | Errand::Reply)
+        };
         let kept = self.owed().map(|owed| owed.errand).filter(|owed| !is_replaced(owed));
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
         (owed.by_user, owed.reported) = (true, true);
@@ -97,7 +98,14 @@ impl Watcher {
                     self.note_told(why, step);
                 }
             }
-            PromptKind::Errand(Errand::Retry | Errand::Resume | Errand::AfterEmptyReply | Errand::AfterQuota | Errand::AfterStop | Errand::Reply) => {
+            PromptKind::Errand(
+                Errand::Retry
+                | Errand::Resume
+                | Errand::AfterEmptyReply
+                | Errand::AfterQuota
+                | Errand::AfterStop
+                | Errand::Reply,
+            ) => {
                 self.restarts += 1;
                 step.effects
                     .extend(step.seen.session.has_unread_handoff().then_some(Effect::TellModel(Message::ReadHandoff)));
@@ -214,7 +222,10 @@ impl Watcher {
     /// Returns whether `keep_going` has decided what becomes of the agent.
     fn send_on_to_tasks(&mut self, step: &mut Step<'_>) -> bool {
         let (seen, session) = (step.seen, step.seen.session);
-        let yields = seen.is_held_by_user() || session.has_undelivered_input() || session.is_planning();
+        let yields = seen.is_held_by_user()
+            || seen.around.has_letters
+            || session.has_undelivered_input()
+            || session.is_planning();
         let Some(finished) = seen.around.finished_tasks.filter(|_| !yields && seen.workers.is_empty()) else {
             return false;
         };
@@ -281,11 +292,14 @@ impl Watcher {
         if is_moot {
             self.run = RunState::Working;
         } else if owed.errand == Errand::Reply && !seen.around.has_letters {
-            // Its prompt has come. If another hook has blocked that, the agent may still be owed a line.
-            match self.pending_cancellation.is_some() || self.delivery_unconfirmed.is_some() {
-                true => owed.errand = Errand::CarryOn,
-                false if step.now < owed.next_try => {}
-                false => self.withdraw(Errand::Reply, step),
+            // Its prompt has come, and the turn has still to show.
+            match seen.around.activity {
+                None => self.run = RunState::Working,
+                _ if step.now < owed.next_try => {}
+                Some(Activity::Busy | Activity::Waiting) if !owed.overdue || seen.workers.is_empty() => {
+                    owed.next_try = step.now + ARRIVAL_WAIT
+                }
+                _ => self.need_restart("your reply has started no turn, so a hook may have blocked it".into(), step),
             }
         } else if step.now < owed.next_try || !owed.may_go_out(seen) {
         } else if owed.errand == Errand::Bootstrap && session.has_unread_handoff() {

@@ -19,7 +19,8 @@ impl Seat {
         now: Uptime,
     ) -> Effects {
         let (workers, limit) = (self.workers.running(), self.limit(limit));
-        let seen = Seen { session: &self.session, workers, limit, paused: self.paused, is_stopped: self.is_stopped, around };
+        let seen =
+            Seen { session: &self.session, workers, limit, paused: self.paused, is_stopped: self.is_stopped, around };
         let effects = self.watcher.step(input, &seen, policy, now);
         if around.occasion == Occasion::Boundary
             && effects.list.iter().any(|effect| matches!(effect, Effect::EndTurn(_)))
@@ -44,6 +45,13 @@ impl Seat {
 
     pub fn attention(&self, limit: LimitSetting) -> Option<Attention> {
         let (workers, limit, around) = (self.workers.running(), self.limit(limit), &Surroundings::default());
-        self.watcher.attention(&Seen { session: &self.session, workers, limit, paused: self.paused, is_stopped: self.is_stopped, around })
+        self.watcher.attention(&Seen {
+            session: &self.session,
+            workers,
+            limit,
+            paused: self.paused,
+            is_stopped: self.is_stopped,
+            around,
+        })
     }
 }

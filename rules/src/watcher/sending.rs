@@ -34,11 +34,21 @@ impl<'a> Sending<'a> {
     }
 
     /// `reach` is called only once the session is idle, because a probe can start a process.
-    pub fn submit<'b>(mut self, line: &Line, users_words: Option<&str>, reach: impl FnOnce() -> Reached<'b>) -> SendResult {
+    pub fn submit<'b>(
+        mut self,
+        line: &Line,
+        users_words: Option<&str>,
+        reach: impl FnOnce() -> Reached<'b>,
+    ) -> SendResult {
         self.try_to_submit(line, users_words, reach).map_or_else(SendResult::Held, |()| SendResult::Sent)
     }
 
-    fn try_to_submit<'b>(&mut self, line: &Line, users_words: Option<&str>, reach: impl FnOnce() -> Reached<'b>) -> Result<(), Reason> {
+    fn try_to_submit<'b>(
+        &mut self,
+        line: &Line,
+        users_words: Option<&str>,
+        reach: impl FnOnce() -> Reached<'b>,
+    ) -> Result<(), Reason> {
         let seen = self.look().map_err(Verdict::reason)?;
         let (mut probe, mut backend) = reach()?;
         let past_agents = self.is_held_by_agents(&seen) && !probe.in_turn;

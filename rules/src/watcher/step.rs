@@ -13,7 +13,6 @@ const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 /// How often to check that an agent which owes a checkpoint, or a read of its handoff, is still at work. Its Stop hook can fail.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
-
 impl Watcher {
     pub fn step(&mut self, input: Input, seen: &Seen<'_>, policy: &Policy, now: Uptime) -> Effects {
         let step = &mut Step { seen, policy, now, effects: Vec::new() };

@@ -15,7 +15,8 @@ pub fn way_to(store: &Store, seat: &Seat) -> Option<Way> {
     let Some(job) = Role::of(&seat.place.claude_dir, seat.id.pid).job_id else {
         return Context::for_place(store, &seat.place).backends().way_to(seat);
     };
-    let mut command = Command::new(process::find("claude").or_else(|| process::program_of(seat.id.pid, &seat.place.project))?);
+    let mut command =
+        Command::new(process::find("claude").or_else(|| process::program_of(seat.id.pid, &seat.place.project))?);
     // From another folder it can hang.
     command.args(["attach", &job]).current_dir(&seat.place.project);
     (seat.place.claude_dir != process::config_dir()).then(|| command.env(process::CONFIG_DIR, &seat.place.claude_dir));

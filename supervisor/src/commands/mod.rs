@@ -2,7 +2,7 @@
 
 pub mod attach;
 pub mod manual;
-pub mod speak;
 pub mod now;
 pub mod recover;
+pub mod speak;
 pub mod summary;

@@ -25,16 +25,28 @@ const DELIVERY_WAIT: Duration = Duration::from_secs(15);
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Outcome {
-    Approved { dialog: OpenDialog },
-    Denied { dialog: OpenDialog },
-    Answered { dialog: OpenDialog },
+    Approved {
+        dialog: OpenDialog,
+    },
+    Denied {
+        dialog: OpenDialog,
+    },
+    Answered {
+        dialog: OpenDialog,
+    },
     Delivered,
     /// Its process had ended.
-    Resumed { attach: Option<String> },
+    Resumed {
+        attach: Option<String>,
+    },
     /// It is passed on without the user.
-    Queued { when: &'static str },
+    Queued {
+        when: &'static str,
+    },
     /// It is kept, and passed on once the user has dealt with this.
-    Held { why: String },
+    Held {
+        why: String,
+    },
 }
 
 pub fn speak(store: &Store, chain: &Chain, word: &Word, meant: &Meant) -> Result<Outcome> {
@@ -58,13 +70,19 @@ fn fate(context: &Context, chain: &Chain, id: SeatId, letter: &Letter) -> Option
     match seat.watcher.run_state() {
         _ if !store.letters(&chain.id).contains(letter) => Some(Outcome::Delivered),
         _ if !store.is_alive(id) => held("its process has just ended. `ctxswitch resume` starts it again"),
-        _ if matches!(seat.watcher.reset_state(), ResetState::Resetting(_)) || seat.session.awaited_bootstrap().is_some() => {
+        _ if matches!(seat.watcher.reset_state(), ResetState::Resetting(_))
+            || seat.session.awaited_bootstrap().is_some() =>
+        {
             Some(Outcome::Queued { when: "after the reset that is under way" })
         }
-        RunState::NeedsUser(Need::Interrupted) => held("after Esc, Claude Code takes a prompt only from its own keyboard"),
+        RunState::NeedsUser(Need::Interrupted) => {
+            held("after Esc, Claude Code takes a prompt only from its own keyboard")
+        }
         RunState::NeedsUser(Need::Restart(why)) => held(why),
         RunState::Owed(owed) => match owed.held.as_ref()? {
-            reason if reason.cause == Cause::Busy => is_at_work.then_some(Outcome::Queued { when: "after its present step" }),
+            reason if reason.cause == Cause::Busy => {
+                is_at_work.then_some(Outcome::Queued { when: "after its present step" })
+            }
             reason if reason.cause.passes_by_itself() => None,
             reason => held(&reason.to_string()),
         },

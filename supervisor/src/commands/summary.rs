@@ -7,11 +7,11 @@ use ctxswitch_claude::transcript::{self, Rewound, TranscriptInputs};
 use ctxswitch_claude::{prompt, tool};
 use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Happening, Live, Phase, Said, SaidKind, Standing, State};
 use ctxswitch_rules::drive::{self, Wait};
+use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::shift::TaskKey;
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{Time, text};
-use ctxswitch_rules::limit::Tokens;
 use ctxswitch_store::{Letters, Store};
 use serde::Serialize;
 
@@ -154,7 +154,8 @@ fn standing_words(session: &ChainSession) -> Vec<Said> {
 
 fn task(chain: &Chain) -> Option<String> {
     let entries = chain.sessions.values().take(2).flat_map(standing_words);
-    let mut prompts = entries.filter(|entry| matches!(entry.kind, SaidKind::Prompt | SaidKind::Reply)).map(|entry| entry.text);
+    let mut prompts =
+        entries.filter(|entry| matches!(entry.kind, SaidKind::Prompt | SaidKind::Reply)).map(|entry| entry.text);
     let mut first = prompts.find(|text| !text.trim().is_empty() && !prompt::is_handoff(text))?;
     let pasted_alone = prompt::unwrapped(&first).to_owned();
     if pasted_alone == first.trim() {
@@ -187,7 +188,8 @@ impl Summary {
             store.shift(&id).ok()?.task_at(&desk).map(|(id, task)| (id.clone(), task.title.clone()))
         });
         let (shift_task, title) = of_shift.unzip();
-        let size = |(_, it): &(_, Happening)| if let Happening::Context { tokens, .. } = it { Some(*tokens) } else { None };
+        let size =
+            |(_, it): &(_, Happening)| if let Happening::Context { tokens, .. } = it { Some(*tokens) } else { None };
         let now = live.and_then(|live| live.seat.session.reading).map(|reading| reading.tokens);
         let mut sizes = Vec::from_iter(chain.timeline.iter().filter_map(size).chain(now));
         sizes.dedup();

@@ -82,9 +82,8 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
             (SaidKind::Prompt, None) if is_queued => MessageKind::Prompt,
             (SaidKind::Answer, _) => MessageKind::Answer,
             (SaidKind::Plan, _) => MessageKind::Plan,
-            (SaidKind::Note | SaidKind::Reply, _) | (SaidKind::Prompt, Some(PromptOrigin::Human | PromptOrigin::Local)) => {
-                MessageKind::Prompt
-            }
+            (SaidKind::Note | SaidKind::Reply, _)
+            | (SaidKind::Prompt, Some(PromptOrigin::Human | PromptOrigin::Local)) => MessageKind::Prompt,
             (SaidKind::Prompt, Some(PromptOrigin::Machine | PromptOrigin::TakenBack)) => continue,
             (SaidKind::Prompt, Some(PromptOrigin::Unmarked) | None) => MessageKind::UnknownOrigin,
             (SaidKind::Done, _) => {
@@ -142,7 +141,9 @@ fn merge(entries: Vec<chain::Said>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
         let is_prompt = matches!(heard.kind, SaidKind::Prompt | SaidKind::Note);
         let has_brought = |row: &Prompt| {
             let is_near = row.position.at.since(heard.at).max(heard.at.since(row.position.at)) < HOOK_LAG;
-            heard.kind == SaidKind::Reply && is_near && texts::errand_of(prompt::unwrapped(&row.text)) == Some(Errand::Reply)
+            heard.kind == SaidKind::Reply
+                && is_near
+                && texts::errand_of(prompt::unwrapped(&row.text)) == Some(Errand::Reply)
         };
         let is_its = |row: &&Prompt| (is_prompt && same_words(&row.text, &heard.text)) || has_brought(row);
         let row = rows.iter().position(is_its).map(|index| rows.remove(index));

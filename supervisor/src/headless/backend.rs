@@ -35,9 +35,11 @@ pub(super) fn answer(link: &Link, place: &Place, request: Order) -> Reply {
             link.ask(&Question::Context)
                 .map_or_else(|| refused("Claude Code does not say"), |said| usage(link, said, cost))
         }
-        Order::Status { .. } | Order::Expand { .. } | Order::WaitingCall { .. } | Order::Settle { .. } | Order::CloseLimitMenu => {
-            refused("there is no screen")
-        }
+        Order::Status { .. }
+        | Order::Expand { .. }
+        | Order::WaitingCall { .. }
+        | Order::Settle { .. }
+        | Order::CloseLimitMenu => refused("there is no screen"),
         Order::Access { .. } => refused("Claude Code does not say"),
     }
 }

@@ -70,7 +70,8 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
         Message::Letter(text) if text.len() <= ROOM_FOR_WORDS => texts::user::letter(text),
         Message::Letter(text) => {
             let whole = store.readable(&session.id, Sha256::of(text).short());
-            file::write_atomic(&whole, text.as_bytes()).map_or_else(|_| texts::user::letter(text), |()| texts::user::long_letter(&whole))
+            file::write_atomic(&whole, text.as_bytes())
+                .map_or_else(|_| texts::user::letter(text), |()| texts::user::long_letter(&whole))
         }
         Message::QuestionsKept(questions) => texts::questions_kept(questions),
         Message::TasksLost(names) => texts::tasks_lost(names),

@@ -93,7 +93,9 @@ struct Lookout<'a> {
 
 impl Lookout<'_> {
     fn is_open(&mut self) -> bool {
-        let Some(seat) = self.store.seat(self.caller.seat).ok().filter(|seat| os::is_alive(seat.id)) else { return false };
+        let Some(seat) = self.store.seat(self.caller.seat).ok().filter(|seat| os::is_alive(seat.id)) else {
+            return false;
+        };
         let entry = process::registered(&seat.place.claude_dir, seat.id.pid);
         let Some(entry) = entry.filter(|entry| entry.status == Activity::Waiting) else { return false };
         let has_moved = *self.shown_at.get_or_insert(entry.status_updated_at) != entry.status_updated_at;
@@ -111,7 +113,8 @@ impl Lookout<'_> {
 pub fn await_answer(context: &Context, caller: &Caller, payload: &Payload<'_>, id: &DialogId) -> Option<DialogAnswer> {
     let (store, has_screen) = (&context.store, caller.place.interactive && !caller.place.is_headless_run());
     // A hook that waits would hide a subagent's dialog. Without the registry, it could not tell when to end.
-    (has_screen && !payload.is_from_subagent()).then(|| process::registered(&caller.place.claude_dir, caller.seat.pid))??;
+    (has_screen && !payload.is_from_subagent())
+        .then(|| process::registered(&caller.place.claude_dir, caller.seat.pid))??;
     let call = AskedCall::of(&payload.tool())?;
     let mut lookout = Lookout { store, caller, id, began: Instant::now(), shown_at: None };
     let listener = Arc::new(Listener::bind(&socket(store, id)).ok()?);

@@ -59,13 +59,17 @@ pub fn watched(store: &Store) -> io::Result<impl Iterator<Item = Result<Seat>>> 
 pub fn of_chain(store: &Store, id: &ChainId) -> Option<Seat> {
     let is_at_work = |seat: &Seat| !matches!(seat.watcher.reset_state(), ResetState::Retired(_));
     let seats = watched(store).ok()?.flatten();
-    seats.filter(|seat| seat.session.chain == *id && seat.place.interactive && is_at_work(seat)).max_by_key(|seat| seat.updated_at)
+    seats
+        .filter(|seat| seat.session.chain == *id && seat.place.interactive && is_at_work(seat))
+        .max_by_key(|seat| seat.updated_at)
 }
 
 fn is_session(store: &Store, seat: SeatId) -> bool {
     let claude_dir = store.seat(seat).map_or_else(|_| process::config_dir(), |known| known.place.claude_dir);
     let role = Role::of(&claude_dir, seat.pid);
-    (role.session_id.is_some() && role.describes(seat)) || store.has_seat(seat)
+    // An agent can delete its entry in the registry.
+    let is_known = || store.seat(seat).is_ok_and(|it| process::program_of(seat.pid, &it.place.project).is_some());
+    (role.session_id.is_some() && role.describes(seat)) || is_known()
 }
 
 /// Whether a process descends from a session, since a command can empty its own environment. One that an agent has left

@@ -14,8 +14,8 @@ use ctxswitch_sys::{clock, env};
 use super::git::Git;
 use super::hosting::Hosting;
 use super::landing::checked_out;
-use crate::context::Context;
 use super::site::{detach, place_of};
+use crate::context::Context;
 
 const DRIVER_WAIT: Duration = Duration::from_secs(10);
 

@@ -45,7 +45,9 @@ pub fn worker(store: &Store, attempt: &Attempt) -> Option<Worker> {
     } else if !store.letters(&chain.id).is_empty() && (live.is_none() || standing.phase.is_at_rest()) {
         // The user's reply must reach it before anything lands.
         if live.is_none() { Doing::Died } else { Doing::Working }
-    } else { Doing::of(&standing, live.as_ref(), ending, Time::now()) };
+    } else {
+        Doing::of(&standing, live.as_ref(), ending, Time::now())
+    };
     let earlier = attempt.chains.iter().filter(|id| **id != chain.id).filter_map(|id| store.chain(id).ok()?.cost_usd());
     let chain_usd = chain.cost_usd().unwrap_or(0.0);
     Some(Worker { chain: chain.id.clone(), doing, chain_usd, usd: chain_usd + earlier.sum::<f64>() })
