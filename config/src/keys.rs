@@ -1,4 +1,4 @@
-//! Every key that holds one value. `docs/config.md` describes them.
+//! Every key that holds one value. `docs/reference/config.md` describes them.
 
 use serde::Serialize;
 use serde_json::{Value as Json, json};

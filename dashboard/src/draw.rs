@@ -87,7 +87,7 @@ impl Screen {
             let lines = fold(text, width).into_iter().filter(|_| self.board.is_some()).map(Line::from);
             return frame.render_widget(Paragraph::new(Vec::from_iter(lines)), detail);
         };
-        let place = (rows < count).then(|| format!("{}/{count} ", index.unwrap_or(0) + 1)).unwrap_or_default();
+        let place = if rows < count { format!("{}/{count} ", index.unwrap_or(0) + 1) } else { String::new() };
         let branch = entry.branch.as_ref().map(|branch| format!(" [{branch}]")).unwrap_or_default();
         let title = cell(&format!("{place}{}{branch}", entry.name), width.saturating_sub(6));
         frame.render_widget(
@@ -167,7 +167,7 @@ fn row(entry: &Entry, is_chosen: bool, name_width: usize, width: usize) -> Line<
     };
     let [context, cost] = [&entry.context, &entry.cost].map(|figure| figure.as_deref().unwrap_or_default());
     let figures =
-        (width >= NARROW).then(|| format!("{} {context:>9} {cost:>7}  ", cell(&entry.since, 5))).unwrap_or_default();
+        if width >= NARROW { format!("{} {context:>9} {cost:>7}  ", cell(&entry.since, 5)) } else { String::new() };
     let call = entry.dialog.as_ref().map(|dialog| match dialog.kind {
         DialogKind::Permission => format!("Allow {}?", dialog.tool),
         DialogKind::Plan => dialog.heading(),

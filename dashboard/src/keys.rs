@@ -132,7 +132,7 @@ impl Screen {
 
     fn open_box(&mut self, label: String, order: Order) {
         let draft = self.drafts.extract_if(.., |(target, _)| target.is(&order.target)).map(|(_, text)| text);
-        self.mode = Mode::Typing { label, input: Input::new(Vec::from_iter(draft).join("\n")), order };
+        self.mode = Mode::Typing { label, input: Input::new(Vec::from_iter(draft).join("\n")), order: order.into() };
     }
 
     fn type_in(&mut self, event: &Event, key: Option<KeyEvent>) -> Option<Order> {
@@ -144,7 +144,7 @@ impl Screen {
                 insert("\n")
             }
             (_, Some((code @ (KeyCode::Enter | KeyCode::Esc), _))) => {
-                let (order, text) = (order.clone(), input.value().to_owned());
+                let (order, text) = (Order::clone(order), input.value().to_owned());
                 self.mode = Mode::List;
                 if code == KeyCode::Enter && !text.trim().is_empty() {
                     self.message = Some(("Sending…".into(), false));

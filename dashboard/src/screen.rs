@@ -41,7 +41,7 @@ pub(crate) enum Mode {
     /// The order is fixed when the box opens.
     Typing {
         label: String,
-        order: Order,
+        order: Box<Order>,
         input: Input,
     },
     Page(String),

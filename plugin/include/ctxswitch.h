@@ -1,4 +1,4 @@
-/* The ctxswitch plugin ABI. A library exports the two functions below. docs/handlers.md and docs/writing-a-backend.md
+/* The ctxswitch plugin ABI. A library exports the two functions below. docs/guides/handlers.md and docs/writing-a-backend.md
  * describe the methods.
  *
  * Nothing that one side allocates is freed by the other, and nothing may unwind out of a call. Calls can come from

@@ -1,4 +1,4 @@
-//! The state folder and its formats; `docs/state.md` shows the layout. Internal to ctxswitch: any release can change
+//! The state folder and its formats; `docs/reference/state.md` shows the layout. Internal to ctxswitch: any release can change
 //! this interface.
 
 mod chains;

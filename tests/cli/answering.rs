@@ -31,10 +31,11 @@ fn a_reply_that_comes_after_the_checkpoint_goes_to_the_new_session() {
     assert_has(world.cli(&["status", "project"]).ok().out, "which it has not had yet\n  And the docs");
     session.show(ctxswitch_mock::Screen::Prompt, "").unwrap();
     world.resumed(0);
-    wait_for("its line", || session.submitted().into_iter().find(|line| line.contains("has sent you a message")));
+
     wait_for("its arrival", || {
         (world.cli(&["status", "project", "--json"]).json()["replies_waiting"] == 0).then_some(())
     });
+    assert_has(world.cli(&["recall", "docs"]).ok().out, "user, session 2");
 }
 
 #[test]

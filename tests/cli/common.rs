@@ -22,6 +22,7 @@ pub fn recording(name: &str) -> String {
     read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name))
 }
 
+/// `name` is its path under `docs`, without the ending.
 pub fn page(name: &str) -> String {
     read(format!("{}/docs/{name}.md", env!("CARGO_MANIFEST_DIR")))
 }

@@ -75,7 +75,7 @@ fn with_library(path: &Path, event: &str) -> World {
 fn the_manuals_command_and_rust_handlers_block_a_force_push() {
     let dir = tempfile::tempdir().unwrap();
     let library = built_library("ctxswitch_example_plugin", dir.path());
-    let with_shell = cfg!(unix).then(|| World::new("", &example("handlers", "toml", 0)));
+    let with_shell = cfg!(unix).then(|| World::new("", &example("guides/handlers", "toml", 0)));
     for world in with_shell.into_iter().chain([with_library(&library, "PreToolUse")]) {
         assert_eq!(
             denial(&fire(&world, "PreToolUse", json!({"tool_input": {"command": "git push --force"}}))),
@@ -87,7 +87,7 @@ fn the_manuals_command_and_rust_handlers_block_a_force_push() {
         fire(&with_library(&library, "PreToolUse"), "PreToolUse", json!({})).ok().out,
         "panicked: Bash has a command",
     );
-    assert_eq!(example("handlers", "rust", 0), include_str!("../example-plugin/src/lib.rs"));
+    assert_eq!(example("guides/handlers", "rust", 0), include_str!("../example-plugin/src/lib.rs"));
     assert_eq!(example("testing", "rust", 0), include_str!("mock_example.rs"));
 }
 
@@ -95,7 +95,7 @@ fn the_manuals_command_and_rust_handlers_block_a_force_push() {
 #[cfg(unix)]
 fn the_manuals_c_handler_and_a_command_get_the_payloads_own_bytes() {
     let dir = tempfile::tempdir().unwrap();
-    let library = compile(dir.path(), "c.so", &example("handlers", "c", 0));
+    let library = compile(dir.path(), "c.so", &example("guides/handlers", "c", 0));
     let payload = r#"{ "hook_event_name" : "UserPromptSubmit", "session_id":"s", "n": 1.50, "prompt": "\u00e9" }"#;
     for world in [
         with_library(&library, "UserPromptSubmit"),
@@ -109,7 +109,7 @@ fn the_manuals_c_handler_and_a_command_get_the_payloads_own_bytes() {
 #[cfg(unix)]
 fn a_library_that_cannot_be_used_is_named_with_its_remedy() {
     let dir = tempfile::tempdir().unwrap();
-    let source = example("handlers", "c", 0);
+    let source = example("guides/handlers", "c", 0);
     let open = compile(dir.path(), "open.so", &source);
     std::fs::set_permissions(&open, std::fs::Permissions::from_mode(0o757)).unwrap();
     let cases = [

@@ -10,6 +10,7 @@ mod chains;
 mod common;
 mod config;
 mod dashboard;
+mod docs;
 mod engine;
 mod faults;
 mod filters;

@@ -49,7 +49,7 @@ fn curious(heard: &Conversation) -> Move {
     let has_replied = heard.told.contains(WORDS);
     match heard.replies {
         _ if heard.resets() > 0 => Move::Say("All done.".into()),
-        _ if has_replied => heard.follow_ctxswitch().unwrap_or(bash("sleep 0.15")),
+        _ if has_replied || heard.has_bootstrap() => heard.follow_ctxswitch().unwrap_or(bash("sleep 0.15")),
         0 => bash("echo once >> approved\necho '\u{202e}hidden'"),
         1 => bash("touch denied"),
         2 => questions(),
@@ -113,8 +113,7 @@ fn answer_each_kind(api: &Api, sandbox: &Sandbox) {
 
 #[test]
 fn each_kind_is_answered_in_tmux_without_the_mod() {
-    let install = |sandbox: &Sandbox| drop(sandbox.ctxswitch(&["install", "60k"]));
-    let live = Setup { install, ..curious_setup("tmux") }.start(curious);
+    let live = curious_setup("tmux").start(curious);
     live.submit(TASK);
     answer_each_kind(&live.api, &live.sandbox);
 }

@@ -18,6 +18,7 @@ mod disk;
 mod esc;
 mod forced;
 mod guards;
+mod guides;
 mod harness;
 mod hazards;
 mod headless;

@@ -268,7 +268,7 @@ fn the_archive_brings_the_manuals_and_leaves_the_users_folders_as_they_are() {
 #[test]
 #[ignore = "needs the packages; run tests/packages"]
 fn each_package_loads_a_library_and_needs_only_an_old_glibc() {
-    let manual = include_str!("../../docs/handlers.md");
+    let manual = include_str!("../../docs/guides/handlers.md");
     let source = manual.split("```c\n").nth(1).unwrap().split("```").next().unwrap();
     for way in [Way::Archive, Way::Global, Way::Tarballs, Way::Local, Way::Pnpm] {
         let (sandbox, _cleanup) = machine();

@@ -68,7 +68,7 @@ impl<'a> Row<'a> {
                 _ => Group::Running,
             },
             summary,
-            state: if is_plain { phase.to_string() } else { session.state.to_string() },
+            state: if is_plain || phase == Phase::Dialog { phase.to_string() } else { session.state.to_string() },
             context: Some((session.tokens, session.limit)),
             resets: session.resets,
             pane: session.pane.as_deref().unwrap_or(elsewhere),

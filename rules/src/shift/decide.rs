@@ -53,10 +53,13 @@ fn follow(id: &TaskKey, task: &TaskRecord, seen: &Seen<'_>) -> Option<TaskEvent>
     } else if let Some(worker) = worker.filter(|worker| !task.attempt.chains.contains(&worker.chain)) {
         return Some(TaskEvent::Joined(worker.chain.clone()));
     }
-    let new_wording = planned.flatten().map(Planned::wording).filter(|wording| *wording != task.wording);
+    let reworded = planned.flatten().filter(|planned| planned.wording() != task.wording).map(|planned| {
+        let (title, title_hash, wording) = as_recorded(planned, seen);
+        TaskEvent::Reworded { title, title_hash, wording }
+    });
     let (doing, is_offered) = (worker.map_or(Doing::Closed, |worker| worker.doing), task.stage == Stage::Offered);
     match doing {
-        Doing::Offering if new_wording.is_some() => new_wording.map(TaskEvent::Reworded),
+        Doing::Offering if reworded.is_some() => reworded,
         Doing::Offering => (!is_offered).then_some(TaskEvent::Offered),
         // The user has spoken to it.
         _ if is_offered || (task.is_suspended && doing == Doing::Working) => {
@@ -70,6 +73,12 @@ fn follow(id: &TaskKey, task: &TaskRecord, seen: &Seen<'_>) -> Option<TaskEvent>
         Doing::Died => Some(TaskEvent::Recalled { must_wake: true }),
         Doing::Working | Doing::Asking | Doing::Stuck | Doing::Braked => None,
     }
+}
+
+/// Its title, with the hashes of that and of all its words.
+fn as_recorded(planned: &Planned, seen: &Seen<'_>) -> (String, Sha256, Sha256) {
+    let title = if seen.keep_prompts { text::clip(&planned.title, MAX_TITLE).into() } else { String::new() };
+    (title, Sha256::of(&planned.title), planned.wording())
 }
 
 /// Work that was begun comes before new work.
@@ -96,8 +105,7 @@ fn fill_places(shift: &Shift, plan: &Plan, seen: &Seen<'_>, now: Time) -> Vec<Sh
     let has_room = free > 0 && shift.active().filter(|(_, task)| is_asking(task)).count() < MAX_ASKING;
     let ready = plan.open().take_while(|_| has_room).filter(|(id, planned)| is_wanted(id, planned) && can_begin(id));
     let assigned = ready.map(|(id, planned)| {
-        let title = if seen.keep_prompts { text::clip(&planned.title, MAX_TITLE).into() } else { String::new() };
-        let (title_hash, wording) = (Sha256::of(&planned.title), planned.wording());
+                let (title, title_hash, wording) = as_recorded(planned, seen);
         (id, TaskEvent::Assigned { desk: Desk::new(id, now), title, title_hash, wording })
     });
     recalled.chain(assigned).take(free).map(|(id, event)| ShiftEvent::Task(id.clone(), event)).collect()

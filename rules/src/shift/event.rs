@@ -119,7 +119,7 @@ pub enum TaskEvent {
     Recalled {
         must_wake: bool,
     },
-    Reworded(Sha256),
+    Reworded { title: String, title_hash: Sha256, wording: Sha256 },
     SetBack(Setback),
     /// Its worker has been sent back to work.
     Woken,

@@ -189,7 +189,8 @@ impl Shift {
                     task.stage = if must_wake { Stage::Returning { with_news: false } } else { Stage::Working };
                 }
             }
-            TaskEvent::Reworded(wording) => {
+            TaskEvent::Reworded { title, title_hash, wording } => {
+                (task.title, task.title_hash) = (title, title_hash);
                 (task.stage, task.wording, task.is_reworded) = (Stage::Returning { with_news: true }, wording, true);
                 task.setbacks.clear();
             }

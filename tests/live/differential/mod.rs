@@ -1,7 +1,7 @@
 //! A handler has the effect that the same script has as Claude Code's own hook.
 //!
 //! Each table is played twice, side by side: with its scripts as hooks in the settings, and with them as handlers.
-//! A row pins what Claude Code's own hooks do, and what handlers do where `docs/handlers.md` lists a difference.
+//! A row pins what Claude Code's own hooks do, and what handlers do where `docs/reference/handlers.md` lists a difference.
 
 mod compare;
 mod headless;

@@ -180,7 +180,7 @@ impl Row {
         self
     }
 
-    /// A difference that `docs/handlers.md` lists.
+    /// A difference that `docs/reference/handlers.md` lists.
     pub fn but_as_handlers(mut self, effects: &[Effect]) -> Self {
         self.handled = effects.iter().copied().collect();
         self
