@@ -98,7 +98,7 @@ pub fn night() {
     let mut landed = Vec::from_iter(
         crew.landed()
             .iter()
-            .map(|subject| between(&format!(" {subject}"), " T", ":").unwrap().parse::<usize>().unwrap()),
+            .map(|subject| subject[1..].split(':').next().unwrap().parse::<usize>().unwrap()),
     );
     landed.sort();
     assert_eq!(landed, Vec::from_iter((1..=40).filter(|n| ![13, 39].contains(n))));

@@ -192,7 +192,8 @@ impl World {
 
     fn write_checkpoint(&mut self) {
         // A prompt that ends the brake reaches it only with the result of this call.
-        let is_released = self.ledger.quota_ends_at.is_some() && self.agent.intent == Intent::Work;
+        let was_braked = self.ledger.quota_ends_at.is_some() || self.ledger.states.contains("stopped");
+        let is_released = was_braked && self.agent.intent == Intent::Work;
         self.agent.intent = if is_released { Intent::Work } else { Intent::AwaitReset };
         if self.disk.is_full || self.claude.is_planning() || self.is_heedless() {
             return;

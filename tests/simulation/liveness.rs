@@ -52,6 +52,8 @@ impl World {
 
     pub fn check_dialog_is_shown(&mut self) {
         let is_shown = !self.has_record() || self.disk.seats.last().unwrap().is_torn || self.standing().needs_user;
+        // If the hook that began the turn was killed, a dialog that fires none passes for the menu of a usage limit.
+        let is_shown = is_shown || (self.ledger.is_blind && self.seat().may_show_limit_menu());
         self.require(is_shown, "status is true: a dialog is open, and it does not need the user");
     }
 

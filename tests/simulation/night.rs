@@ -48,6 +48,8 @@ impl World {
         self.command(Command::Feed(Input::Escaped));
         if !was_stopped && is_stopped(self) {
             self.ledger.states.insert("wait cancelled");
+            // It is now for the user to say how it goes on.
+            self.ledger.is_braked.then(|| self.go_on());
             (self.ledger.reported, self.ledger.has_cancelled_wait) = (true, true);
         }
     }

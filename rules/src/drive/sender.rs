@@ -19,8 +19,8 @@ const ARRIVAL_WAIT: Duration = Duration::from_secs(10);
 
 /// `seat` is the record as the Watcher saw it.
 pub(super) fn send(world: &impl World, seat: &Seat, errand: Errand) -> SendResult {
+    close_limit_menu(world, seat);
     if let Some(line) = texts::line_of(errand) {
-        close_limit_menu(world, seat);
         let letter = (errand == Errand::Reply).then(|| world.store().letters(&seat.session.chain).into_iter().next());
         let users_words = letter.flatten().filter(Letter::is_plain).map(|letter| letter.text);
         let result = submit(world, seat, &line, users_words.as_deref(), Evidence::Process);

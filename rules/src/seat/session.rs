@@ -270,7 +270,7 @@ impl Session {
     /// A hook gives the model words of the user's that came as no prompt.
     pub(crate) fn hear_user(&mut self, now: Time) {
         (self.counts.user_inputs, self.delivered) = (self.counts.user_inputs + 1, self.delivered + 1);
-        (self.halted, self.input_at, self.delivered_late_at) = (false, Some(now), Some(now));
+        (self.input_at, self.delivered_late_at) = (Some(now), Some(now));
     }
 
     pub(crate) fn is_halted_by_user(&self) -> bool {

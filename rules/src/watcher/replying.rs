@@ -49,7 +49,7 @@ impl Watcher {
             RunState::Idle | RunState::NeedsUser(Need::Answer | Need::NoProgress | Need::HandoffUnread)
         );
         let is_in_hand = matches!(self.reset, ResetState::Resetting(_)) || session.awaited_bootstrap().is_some();
-        if seen.around.has_letters && is_free && !is_in_hand && !seen.is_held_by_user() {
+        if seen.around.has_letters && is_free && !is_in_hand && !seen.paused && !session.is_halted_by_user() {
             self.owe(Errand::Reply, if session.has_past() { Duration::ZERO } else { START_GRACE }, step);
         }
     }

@@ -31,7 +31,7 @@ impl Owed {
 
     /// After Esc or `pause`, nothing is submitted until the user acts.
     pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
-        let is_for_error = matches!(self.errand, Errand::Retry | Errand::AfterQuota)
+        let is_for_error = (matches!(self.errand, Errand::Retry | Errand::AfterQuota) || seen.around.has_letters)
             && !seen.paused
             && !seen.session.is_halted_by_user();
         self.by_user || is_for_error || !seen.is_held_by_user()
@@ -58,7 +58,7 @@ impl Watcher {
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
         let is_replaced = |owed: &Errand| {
-            matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry | Errand::Reply)
+            matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry)
         };
         let kept = self.owed().map(|owed| owed.errand).filter(|owed| !is_replaced(owed));
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);

@@ -75,13 +75,13 @@ fn fate(context: &Context, chain: &Chain, id: SeatId, letter: &Letter) -> Option
         {
             Some(Outcome::Queued { when: "after the reset that is under way" })
         }
-        RunState::NeedsUser(Need::Interrupted) => {
-            held("after Esc, Claude Code takes a prompt only from its own keyboard")
-        }
         RunState::NeedsUser(Need::Restart(why)) => held(why),
         RunState::Owed(owed) => match owed.held.as_ref()? {
             reason if reason.cause == Cause::Busy => {
                 is_at_work.then_some(Outcome::Queued { when: "after its present step" })
+            }
+            reason if reason.cause == Cause::Interrupted => {
+                held("after Esc, Claude Code takes a prompt only from its own keyboard. Send any prompt there")
             }
             reason if reason.cause.passes_by_itself() => None,
             reason => held(&reason.to_string()),
