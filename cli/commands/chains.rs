@@ -11,6 +11,7 @@ use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::error::{Error, Result, unique};
 use ctxswitch_store::Store;
 use ctxswitch_supervisor::summary::Names;
+use ctxswitch_sys::checkout::Checkout;
 use ctxswitch_sys::{file, os};
 
 pub fn has_name(chain: &Chain, name: &str) -> bool {
@@ -27,7 +28,13 @@ pub fn is_at_hand(chain: &Chain) -> bool {
 }
 
 pub fn has_name_from(chain: &Chain, prefix: &str) -> bool {
-    !prefix.is_empty() && chain.name(true).to_lowercase().starts_with(&prefix.to_lowercase())
+    let (name, is_digit) = (chain.name(false).to_lowercase(), |c: char| c.is_ascii_digit());
+    // `T1` does not mean `T12`.
+    let is_cut_number = |rest: &str| prefix.ends_with(is_digit) && rest.starts_with(is_digit);
+    let prefix = prefix.to_lowercase();
+    !prefix.is_empty()
+        && chain.name(true).to_lowercase().starts_with(&prefix)
+        && !name.strip_prefix(&prefix).is_some_and(is_cut_number)
 }
 
 /// By its name, or else by the start of that or of the id of one of its sessions. Of several, those that are `preferred`
@@ -38,6 +45,12 @@ pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> R
     }
     let has_id = |chain: &Chain| chain.sessions.keys().chain([&chain.id.0]).any(|id| id.as_str().starts_with(name));
     let mut found = store.chains()?;
+    // Each repository's list has its own T1.
+    let repository = |folder: &Path| Checkout::of(folder).map(|checkout| checkout.main);
+    let (here, mut own) = (repository(&file::canonicalize(".")?), store.shifts()?);
+    own.retain(|shift| repository(&shift.terms.project) == here);
+    let is_foreign = |(id, _)| !own.is_empty() && own.iter().all(|shift| shift.id != id);
+    found.retain(|chain| has_id(chain) || !store.desk_at(&chain.launched.place.project).is_some_and(is_foreign));
     let is_exact = found.iter().any(|chain| has_name(chain, name));
     found.retain(|chain| if is_exact { has_name(chain, name) } else { has_name_from(chain, name) || has_id(chain) });
     if found.iter().any(|chain| preferred(chain)) {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use clap::Args;
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::drive::{self, Action, Asked, Command};
-use ctxswitch_rules::error::{Result, unique};
+use ctxswitch_rules::error::{Error, Result, unique};
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::shift::{Branch, Shift};
 use ctxswitch_rules::watcher::Errand;
@@ -87,7 +87,14 @@ impl Resume {
                 shifts.extend(of_shift.map(|(id, _)| store.shift(&id)).transpose()?);
                 Vec::from_iter(shifts.is_empty().then_some(chain))
             }
-            None if self.all || interrupted.is_empty() => interrupted,
+            None if self.all || interrupted.len() + shifts.len() <= 1 => interrupted,
+            None if !shifts.is_empty() => {
+                let count = interrupted.len() + shifts.len();
+                return Err(Error::refused(
+                    format!("{count} sessions or shifts could go on"),
+                    "Name one, or give --all.",
+                ));
+            }
             None => vec![unique(interrupted, "interrupted chain", "")?],
         };
         if self.dismiss {

@@ -28,27 +28,40 @@ pub enum Exclusion {
     PutOff,
 }
 
-fn is_one_of(phrases: &str, clause: &str) -> bool {
-    let clause = clause.to_lowercase().replace(['\'', '’'], "");
-    let mut words = Vec::from_iter(clause.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()));
-    let is_listed = |words: &[&str]| phrases.split(',').any(|phrase| phrase == words.join(" "));
-    let is_whole = is_listed(&words);
-    words.retain(|word| !FILLERS.contains(word));
-    is_whole || is_listed(&words)
+/// As in "Done this week" and "Won't do for now".
+const TIMES: [&str; 13] =
+    ["now", "this", "last", "week", "month", "sprint", "release", "today", "yesterday", "so", "far", "in", "v"];
+
+fn meaning(clause: &str) -> Option<Exclusion> {
+    // "60% complete" says that work is left.
+    (!clause.contains('%')).then_some(())?;
+    let clause = clause.to_lowercase().replace(['\'', '’'], "").replace("to do later", "later");
+    let words = Vec::from_iter(clause.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()));
+    let without =
+        |left_out: &[&str]| Vec::from_iter(words.iter().copied().filter(|word| !left_out.contains(word))).join(" ");
+    // With a time, these are orders.
+    let is_order = words.contains(&"complete") || words.contains(&"archive");
+    let readings =
+        [without(&[]), without(&FILLERS), without(&[&FILLERS[..], if is_order { &[] } else { &TIMES }].concat())];
+    let is_one_of = |phrases: &str| phrases.split(',').any(|phrase| readings.iter().any(|reading| reading == phrase));
+    is_one_of(SETTLED).then_some(Exclusion::Settled).or(is_one_of(PUT_OFF).then_some(Exclusion::PutOff))
 }
 
-/// A whole part of the heading must say so. "Done when" and "Optional chaining" are about work.
+/// A whole part of the heading must say so. "Done when", "Optional chaining" and "Import / Archive" are about work.
 pub fn exclusion(heading: &str) -> Option<Exclusion> {
+    let of_all = |part: &str| {
+        let meanings = part.split(['/', '&']).map(meaning).collect::<Option<Vec<_>>>()?;
+        meanings.iter().find(|it| **it == Exclusion::PutOff).or(meanings.first()).copied()
+    };
     let heading = heading.replace(" - ", ":");
-    let parts = heading.split(['(', ')', '[', ']']).enumerate();
     let split = |(index, part): (usize, &str)| match index % 2 {
-        0 => Vec::from_iter(part.split([':', '/', ',', '—', '–', '&']).map(String::from)),
+        0 => Vec::from_iter(part.split([':', ',', '—', '–']).map(String::from)),
         _ => vec![part.into()],
     };
-    parts.flat_map(split).find_map(|clause| {
-        let settled = is_one_of(SETTLED, &clause).then_some(Exclusion::Settled);
-        settled.or(is_one_of(PUT_OFF, &clause).then_some(Exclusion::PutOff))
-    })
+    let parts = heading.split(['(', ')', '[', ']']).enumerate().flat_map(split).enumerate();
+    // After a label such as "Phase 3:", it names a feature.
+    let mut parts = parts.filter(|(index, part)| *index == 0 || !part.trim().eq_ignore_ascii_case("archive"));
+    parts.find_map(|(_, part)| of_all(&part))
 }
 
 /// A line that serves as a heading without being one, such as `**Someday**` or `Later:`.

@@ -10,6 +10,7 @@ mod list;
 mod markdown;
 mod order;
 mod plan;
+mod references;
 mod review;
 
 use std::collections::BTreeSet;

@@ -120,6 +120,8 @@ struct Parent {
     indent: usize,
     /// `None` for an item that is no task.
     index: Option<usize>,
+    /// A bullet that is no task, and in none, serves as a heading.
+    label: Option<Heading>,
     is_dropped: bool,
 }
 
@@ -174,7 +176,11 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
                 tasks[index].text += &format!(" {}", joined(first.text));
             }
             let is_dropped = is_in_dropped || is_struck_out(&joined(after_bullets(first.text)));
-            parents.push(Parent { indent: first.indent, index: None, is_dropped });
+            let is_bullet = first.text.starts_with(['-', '+', '•']) || first.text.starts_with("* ");
+            let text = after_bullets(first.text).trim_matches(['*', '_', ':', ' ']).into();
+            let is_label = is_bullet && parents.iter().all(|parent| parent.index.is_none());
+            let label = is_label.then_some(Heading { level: u8::MAX, line: first.number, text });
+            parents.push(Parent { indent: first.indent, index: None, label, is_dropped });
             continue;
         };
         // Only the first line counts, so that a note beneath a task does not rename it.
@@ -189,13 +195,15 @@ pub(crate) fn parse_unnumbered(text: &str) -> Vec<Task> {
         let done = is_dropped || mark == Mark::Done;
         parents.iter().filter_map(|parent| parent.index).for_each(|index| tasks[index].has_open_parts |= !done);
         let parent = parents.iter().rev().find_map(|parent| parent.index);
-        parents.push(Parent { indent: first.indent, index: Some(tasks.len()), is_dropped });
+        parents.push(Parent { indent: first.indent, index: Some(tasks.len()), label: None, is_dropped });
+        let headings =
+            Vec::from_iter(headings.iter().chain(parents.iter().filter_map(|it| it.label.as_ref())).cloned());
         let id = given_id(title).map_or_else(|| TaskName::of_text(title), |id| TaskName(id.into()));
         let text = if let Mark::Other(mark) = mark { format!("[{mark}] {whole}") } else { whole };
         let excluded =
             headings.iter().find_map(|it| Some((it.text.clone(), heading::exclusion(&it.text)?))).filter(|_| !done);
         let (left_out, exclusion) = excluded.unzip();
-        let outline = Outline { title: title.into(), end: usize::MAX, parent, headings: headings.clone(), exclusion };
+        let outline = Outline { title: title.into(), end: usize::MAX, parent, headings, exclusion };
         tasks.push(Task { id, text, line: first.number, done, has_open_parts: false, left_out, outline });
     }
     tasks

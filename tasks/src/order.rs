@@ -1,108 +1,27 @@
 //! Which tasks must come before which: by what they say, by their nesting, and by the phases of a Spec Kit list.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use crate::checkbox::given_id;
 use crate::list::Task;
-
-const AFTER: [&str; 12] = [
-    "after",
-    "depends on",
-    "depend on",
-    "dependent on",
-    "depending on",
-    "depends",
-    "deps",
-    "dependencies",
-    "blocked by",
-    "blocked on",
-    "requires",
-    "needs",
-];
-const BEFORE: [&str; 2] = ["before", "blocks"];
-const JOINERS: [&str; 6] = ["and", "&", "+", "task", "tasks", "both"];
-const RANGE_MARKS: [&str; 6] = ["..", "–", "—", " through ", " to ", "-"];
-
-/// The letters and the number of an id. `T12` and `t012` are the same.
-fn parts(id: &str) -> Option<(String, Vec<u64>)> {
-    let id = given_id(&id.to_uppercase())?.to_owned();
-    let (prefix, number) = id.split_at(id.find(|c: char| c.is_ascii_digit())?);
-    Some((prefix.trim_end_matches('-').into(), number.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?))
-}
-
-struct Ids<'a> {
-    tasks: &'a [Task],
-    places: HashMap<(String, Vec<u64>), Vec<usize>>,
-}
-
-impl Ids<'_> {
-    /// The tasks that the start of `text` names. A word such as "UTF8" is no id unless the list has such ids, or `text`
-    /// `is_alone` in its brackets and names nothing else.
-    fn named_in(&self, text: &str, is_alone: bool) -> Result<Vec<usize>, String> {
-        let text = text.replace(" through ", "..").replace(" to ", "..").replace(" – ", "..");
-        let words = text.split([' ', ',', ';', '/']).map(|word| word.trim_matches(['*', '_', '`', ':', '.', '[', ']']));
-        let words = Vec::from_iter(words.filter(|word| !word.is_empty() && !JOINERS.contains(word)));
-        let range = |word: &'_ str| {
-            let ends = |(from, to): (&str, &str)| Some([(from.to_owned(), parts(from)?), (to.to_owned(), parts(to)?)]);
-            let mut splits = RANGE_MARKS
-                .iter()
-                .flat_map(|mark| word.match_indices(mark).map(|(at, it)| (&word[..at], &word[at + it.len()..])));
-            splits.find_map(ends).or_else(|| ends((word, word)))
-        };
-        let ranges = Vec::from_iter(words.iter().map_while(|word| range(word)));
-        let is_certain = is_alone && ranges.len() == words.len();
-        let place = |(id, key): &(String, (String, Vec<u64>))| match self.places.get(key).map(Vec::as_slice) {
-            Some([place]) => Ok(Some(*place)),
-            Some(places) => {
-                let lines = Vec::from_iter(places.iter().map(|place| self.tasks[*place].line.to_string()));
-                Err(format!("{}, which is the id of the tasks on lines {}", id.to_uppercase(), lines.join(" and ")))
-            }
-            None if is_certain || self.places.keys().any(|(prefix, _)| *prefix == key.0) => {
-                Err(format!("{}, and there is no such task", id.to_uppercase()))
-            }
-            None => Ok(None),
-        };
-        let mut found = Vec::new();
-        for [from, to] in &ranges {
-            found.extend(place(from)?.zip(place(to)?).into_iter().flat_map(|(from, to)| from.min(to)..=to.max(from)));
-        }
-        Ok(found)
-    }
-
-    /// The tasks that `text` names after one of these phrases.
-    fn after_phrases(&self, text: &str, phrases: &[&str]) -> Result<Vec<usize>, String> {
-        let (text, mut found) =
-            (text.to_lowercase().replace("depends-on", "depends on").replace("blocked-by", "blocked by"), Vec::new());
-        for (at, phrase) in phrases.iter().flat_map(|phrase| text.match_indices(phrase)) {
-            let (before, rest) = (&text[..at], &text[at + phrase.len()..]);
-            let is_word = !before.ends_with(char::is_alphanumeric) && !rest.starts_with(char::is_alphanumeric);
-            let is_denied = ["not ", "n't ", "no longer "].iter().any(|word| before.ends_with(word));
-            // "Not before T1" means after it.
-            if is_word && (!is_denied || phrase.starts_with("not ")) {
-                found.extend(self.named_in(rest.split(')').next().unwrap_or_default(), before.ends_with('('))?);
-            }
-        }
-        Ok(found)
-    }
-}
+use crate::references::{Direction, Ids};
 
 /// For each task, the places of those that must come before it. An error names a line and what is wrong there.
 pub fn earlier_tasks(tasks: &[Task]) -> Result<Vec<BTreeSet<usize>>, String> {
-    let mut ids = Ids { tasks, places: HashMap::new() };
-    for (place, task) in tasks.iter().enumerate() {
-        given_id(&task.outline.title)
-            .and_then(parts)
-            .into_iter()
-            .for_each(|key| ids.places.entry(key).or_default().push(place));
-    }
-    let (mut earlier, after) = (by_phases(tasks), [&AFTER[..], &["not before"]].concat());
+    let (ids, mut earlier) = (Ids::of(tasks), by_phases(tasks));
     for (place, task) in tasks.iter().enumerate().filter(|(_, task)| task.is_open()) {
         let wrong = |why| format!("the task on line {} names {why}", task.line);
-        earlier[place].extend(ids.after_phrases(&task.text, &after).map_err(wrong)?);
-        ids.after_phrases(&task.text, &BEFORE)
-            .map_err(wrong)?
-            .into_iter()
-            .for_each(|later| _ = earlier[later].insert(place));
+        for (direction, other) in ids.named_in(&task.text).map_err(wrong)? {
+            let (later, first) = if direction == Direction::After { (place, other) } else { (other, place) };
+            earlier[later].insert(first);
+        }
+        for heading in &task.outline.headings {
+            let named = ids.named_in(&heading.text).map_err(|why| format!("line {} names {why}", heading.line))?;
+            let is_outside = |(direction, other): &(Direction, usize)| {
+                *direction == Direction::After && !tasks[*other].outline.headings.contains(heading)
+            };
+            earlier[place].extend(named.into_iter().filter(is_outside).map(|(_, other)| other));
+        }
     }
     // A subtask waits for whatever its parent waits for, and the parent for it.
     let family =

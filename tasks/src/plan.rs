@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ctxswitch_rules::error::{Error, Result, optional};
+use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::shift::{Listed, Plan, Planned, TaskKey};
 use ctxswitch_rules::text;
 use ctxswitch_sys::file;
@@ -34,12 +35,29 @@ pub fn plan(source: &str) -> Result<Plan, String> {
     let between = |from: usize, to: usize| lines[from - 1..(to - 1).min(lines.len())].join("\n").trim_end().to_owned();
     let first_task_after =
         |line: usize| tasks.get(tasks.partition_point(|task| task.line < line)).map_or(usize::MAX, |it| it.line);
+    let headings = Vec::from_iter((1..=lines.len()).filter(|number| lines[number - 1].starts_with('#')));
     let next_heading =
-        |line: usize| (line + 1..=lines.len()).find(|number| lines[number - 1].starts_with('#')).unwrap_or(usize::MAX);
+        |line: usize| headings.get(headings.partition_point(|it| *it <= line)).copied().unwrap_or(usize::MAX);
     let prose_from = |line: usize| {
         text::clip(&between(line, first_task_after(line).min(next_heading(line))), MAX_PROSE).into_owned()
     };
+    let remark_after = |task: &Task| {
+        let next = tasks.get(tasks.partition_point(|other| other.line < task.outline.end));
+        let labels = next.into_iter().flat_map(|next| &next.outline.headings).map(|heading| heading.line);
+        let end = labels
+            .filter(|line| *line > task.line)
+            .chain(next.map(|it| it.line))
+            .chain([next_heading(task.line)])
+            .min()?;
+        (task.outline.parent.is_none() && task.outline.end < end.min(lines.len() + 1))
+            .then(|| between(task.outline.end, end))
+    };
+    // Prose between the tasks of a section can be about any of them.
+    let remarks = Vec::from_iter(tasks.iter().filter_map(|task| Some((&task.outline.headings, remark_after(task)?))));
     let planned = |(place, task): (usize, &Task)| {
+        let own =
+            remarks.iter().filter(|(headings, _)| **headings == task.outline.headings).map(|(_, text)| text.as_str());
+        let remarks = text::clip(&Vec::from_iter(own).join("\n\n"), MAX_PROSE).into_owned();
         let has_preamble =
             task.outline.headings.first().is_none_or(|first| first.line > 1) && !lines[0].starts_with('#');
         let sections =
@@ -48,7 +66,7 @@ pub fn plan(source: &str) -> Result<Plan, String> {
             Vec::from_iter(std::iter::successors(task.outline.parent, |parent| tasks[*parent].outline.parent));
         let parents = parents.into_iter().rev().map(|parent| between(tasks[parent].line, tasks[parent + 1].line));
         let mut context = Vec::<String>::new();
-        for part in sections.map(prose_from).chain(parents).filter(|_| task.is_open()) {
+        for part in sections.map(prose_from).chain([remarks]).chain(parents).filter(|_| task.is_open()) {
             context.extend(
                 (!part.is_empty() && !context.last().is_some_and(|last| last.ends_with(&part))).then_some(part),
             );
@@ -64,6 +82,13 @@ pub fn plan(source: &str) -> Result<Plan, String> {
             title: title_of(task),
             text: between(task.line, task.outline.end),
             context: context.join("\n\n"),
+            section: {
+                let parent = task.outline.parent.map(|parent| &tasks[parent].outline.title);
+                Sha256::of(format!(
+                    "{:?}",
+                    Vec::from_iter(task.outline.headings.iter().map(|it| &it.text).chain(parent))
+                ))
+            },
             after: earlier[place].iter().map(|other| TaskKey(tasks[*other].id.to_string())).collect(),
             listed,
             has_parts: tasks.get(place + 1).is_some_and(|next| next.outline.parent == Some(place)),

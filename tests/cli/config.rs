@@ -77,9 +77,13 @@ fn the_config_reference_shows_the_defaults_and_every_key() {
     let defaults = values();
     write(world.root.join("config.toml"), example("reference/config", "toml", 0));
     assert_eq!(values(), defaults);
-    defaults.iter().for_each(|(key, _)| assert_has(page("reference/config"), key.as_str().unwrap().rsplit('.').next().unwrap()));
+    defaults
+        .iter()
+        .for_each(|(key, _)| assert_has(page("reference/config"), key.as_str().unwrap().rsplit('.').next().unwrap()));
     let pages = crate::docs::pages().into_iter().filter(|(path, _)| !path.ends_with("testing.md"));
-    let blocks = |text: &str| Vec::from_iter(text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()));
+    let blocks = |text: &str| {
+        Vec::from_iter(text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()))
+    };
     for config in pages.flat_map(|(_, text)| blocks(&text)) {
         let root = if cfg!(windows) { "library = \"C:/" } else { "library = \"/" };
         write(world.root.join("config.toml"), config.replace("library = \"/", root));

@@ -42,7 +42,9 @@ fn a_sink_gets_the_topics_that_it_names_and_otherwise_all_each_once() {
 fn the_manuals_sinks_for_ntfy_and_slack_send_what_those_services_take() {
     let server = Server::http("127.0.0.1:0").unwrap();
     let own = format!("http://{}", server.server_addr());
-    let sinks = example("reference/notices", "toml", 0).replace("https://ntfy.sh", &own).replace("https://hooks.slack.com", &own);
+    let sinks = example("reference/notices", "toml", 0)
+        .replace("https://ntfy.sh", &own)
+        .replace("https://hooks.slack.com", &own);
     assert!(!sinks.contains("https://"), "{sinks}");
     let world = World::new("", &sinks);
     let mut session = world.working();

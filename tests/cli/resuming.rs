@@ -73,8 +73,11 @@ fn a_start_that_outlasts_the_wait_is_not_repeated_and_loses_nothing() {
 #[test]
 #[cfg(target_os = "linux")]
 fn the_manuals_unit_finds_a_path_that_is_set_for_logins_or_for_interactive_shells() {
-    let line =
-        example("guides/overnight", "ini", 0).lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap().to_owned();
+    let line = example("guides/overnight", "ini", 0)
+        .lines()
+        .find_map(|line| line.strip_prefix("ExecStart="))
+        .unwrap()
+        .to_owned();
     for (file, guard) in [(".bashrc", "case $- in *i*) ;; *) return;; esac"), (".bash_profile", "")] {
         let home = tempfile::tempdir().unwrap();
         write(home.path().join(file), format!("{guard}\nexport PATH=$HOME/own:$PATH\n"));

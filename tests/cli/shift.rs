@@ -30,10 +30,25 @@ fn dependencies_are_read_as_people_write_them() {
     let spellings = [
         "(after T1, T2)", "(AFTER t1 and t2)", "(Depends on T001 & T002)", "blocked by T1, T2.", "**Blocked By:** T1/T2", "(needs T1-T2)",
         "after T1 through T2", "(after `T1`; requires T2)", "\n  - depends on: T1, T2", "not before T1 and T2",
+        "(depends on T1 to get the schema, and T2 – the lexer)", "depends on T1 (parser) and T2 (lexer)", "(after T1 parser, T2 lexer)",
+        "\n  Depends on:\n  - T1\n  - T2", "(depends on [T1](#t1), [T2](#t2))", "blocked by T1's migration and T2!", "after T1+T2",
     ];
     for words in spellings {
         assert_eq!(order(&format!("- [ ] T3 Third {words}\n- [ ] T1 One\n- [ ] T2 Two\n")), "T1 T2 | T3", "{words}");
     }
+    assert_eq!(
+        order("- [ ] T1 A\n- [ ] T5 B\n- [ ] T3 C\n- [ ] T2 D (after T5)\n- [ ] T9 (after T1-T3)\n"),
+        "T1 T5 T3 | T2 | T9"
+    );
+    assert_eq!(
+        order("- [ ] T1 A\n- [ ] T2 B (after T1, before T3 and T4)\n- [ ] T3 C\n- [ ] T4 D\n"),
+        "T1 | T2 | T3 T4"
+    );
+    assert_eq!(order("## B (after T1)\n- [ ] T2 B\n## A\n- [ ] T1 A\n"), "T1 | T2");
+    for list in ["- [ ] 1. A\n- [ ] 2. B (after 1)\n", "- [ ] t1 A\n- [ ] t2 B (after t1)\n"] {
+        assert_eq!(order(list).matches('|').count(), 1, "{list}");
+    }
+    assert_eq!(order("- [ ] #1 Tidy up after #482 was merged, needs 2 hours\n"), "#1");
     let prose =
         "- [ ] T1 Retry after HTTP2 errors, needs UTF8\n- [ ] T2 Not blocked by T1\n- [ ] T3 Clean up (after lunch)\n";
     assert_eq!(order(prose), "T1 T2 T3");
@@ -70,6 +85,9 @@ fn tasks_under_some_headings_are_left_out_also_by_task() {
         "Later\n-----",
         "**Nice to have:**",
         "## Phase 9 (optional)",
+        "## Won't do for now",
+        "## Done in v1.2",
+        "## Things to do later",
     ];
     for heading in left_out {
         let list = format!("# Plan\n\n{heading}\n\n- [ ] T1 No\n\n## Now\n\n- [ ] T2 Yes\n");
@@ -83,6 +101,12 @@ fn tasks_under_some_headings_are_left_out_also_by_task() {
         order("## Optional chaining\n- [ ] T1 A\n## Not done\n- [ ] T2 B\n## Someday\n### Deeper\n- [ ] T3 C\n"),
         "T1 T2"
     );
+    for heading in
+        ["Sprint 3 (60% complete)", "Items (2/5 done)", "Phase 3: Archive", "Search & Archive", "Complete this week"]
+    {
+        assert_eq!(order(&format!("## {heading}\n- [ ] T1 A\n")), "T1", "{heading}");
+    }
+    assert_eq!(order("- **Won't do**\n  - [ ] T1 A\n- Backend\n  - [ ] T2 B\n"), "T2");
     assert_eq!(order("- [ ] T1 (after T3)\n- [ ] T2 (after T4)\n## Someday\n- [ ] T3 C\n## Done\n- [ ] T4 D\n"), "T2");
 }
 
@@ -94,6 +118,32 @@ fn a_cycle_or_an_id_that_is_unknown_or_not_unique_is_refused() {
     dry_run("- [ ] T1 One\n- [ ] T2 Two, blocked by T7\n", &[]).refused("line 2 names T7");
     dry_run("- [ ] One (after T7)\n", &[]).refused("no such task");
     dry_run("- [ ] T1 One\n- [ ] T1 Two\n- [ ] T2 (after T1)\n", &[]).refused("lines 1 and 2");
+}
+
+#[test]
+fn a_worker_is_given_the_prose_and_the_bullets_round_its_task() {
+    let list =
+        "## Now\n\n- [ ] T1 A\n\nUse tabs.\n\n- [ ] T2 B\n- Backend (use sqlx)\n  - [ ] T3 C\n\n## Then\n- [ ] T4 D\n";
+    let contexts = Vec::from_iter(ctxswitch_tasks::plan(list).unwrap().tasks.into_values().map(|task| task.context));
+    assert_eq!(contexts, ["## Now\n\nUse tabs.", "## Now\n\nUse tabs.", "## Now\n\n- Backend (use sqlx)", "## Then"]);
+}
+
+#[test]
+fn a_task_without_an_id_is_known_again_after_an_edit_of_the_list() {
+    use ctxswitch_rules::shift::{Desk, Shift, ShiftEvent, TaskEvent};
+    let plan = |list: &str| ctxswitch_tasks::plan(list).unwrap();
+    let (before, mut shift) = (plan("# Parser\n- [ ] Add tests\n- [ ] Spead up the tokeniser\n"), Shift::default());
+    for (id, task) in &before.tasks {
+        let (title, section, wording) = (task.title.clone(), task.section.clone(), task.wording());
+        let (desk, title_hash) = (Desk(id.0.clone()), ctxswitch_rules::hash::Sha256::of(&title));
+        shift.apply(
+            Default::default(),
+            ShiftEvent::Task(id.clone(), TaskEvent::Assigned { desk, section, title, title_hash, wording }),
+        );
+    }
+    let after =
+        shift.recognise(&plan("# Lexer\n- [ ] Add tests\n# Parser\n- [ ] Add tests\n- [ ] Speed up the tokeniser\n"));
+    assert!(after.tasks.keys().skip(1).eq(before.tasks.keys()) && after.tasks.len() == 3, "{after:#?}");
 }
 
 #[test]

@@ -198,3 +198,30 @@ fn after_a_crash_and_a_power_cut_every_task_lands_once() {
     crew.await_end();
     assert_eq!((crew.landed().len(), &crew.task("T3")["why"]), (2, &json!("its worker changed nothing")));
 }
+
+#[test]
+fn what_git_could_not_carry_is_never_removed_and_what_the_user_does_in_git_harms_no_task() {
+    let list = format!(
+        "- [ ] T1 Scaffold STUBBORN {{git init -q app; echo 1 > app/main; git -C app add -A; git -C app commit -qm 1}}\n\
+         - [ ] T2 Idle {{true}}\n- [ ] T3 Slow {{{HELD}; touch slow}}\n"
+    );
+    let crew =
+        Crew::with(Crew::setup("[start]\nsetup = \"echo by setup >> shared\""), "- [ ] T0 Old {touch old}\n", worker);
+    crew.sandbox.write("project/TODO.md", &list);
+    assert!(crew.start(&[]).status.success());
+    crew.await_task("T3", "working");
+    assert_eq!(crew.await_task("T2", "parked")["why"], "its worker changed nothing");
+    let kept = crew.await_task("T1", "parked")["worktree"].as_str().unwrap().to_owned();
+
+    crew.sh("git stash -q");
+    let audit = || crew.sh("cat ~/.local/state/ctxswitch/audit/*");
+    wait_for("the notice", || audit().contains("git has put another version").then_some(()));
+    crew.sh("git stash pop -q; touch ~/go");
+    crew.await_end();
+    assert_eq!(
+        (crew.sh("git diff --name-only main night"), crew.sh(&format!("cat {kept}/app/main"))),
+        ("slow".into(), "1".into())
+    );
+    crew.sh(crew.review()["merge_command"].as_str().unwrap());
+    assert!(said(&crew.run(&["uninstall", "--purge"])).contains("has work that no branch has"));
+}

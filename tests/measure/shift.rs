@@ -96,9 +96,7 @@ pub fn night() {
     until("the end", &|| crew.review()["state"] == "ended");
     crew.await_end();
     let mut landed = Vec::from_iter(
-        crew.landed()
-            .iter()
-            .map(|subject| subject[1..].split(':').next().unwrap().parse::<usize>().unwrap()),
+        crew.landed().iter().map(|subject| subject[1..].split(':').next().unwrap().parse::<usize>().unwrap()),
     );
     landed.sort();
     assert_eq!(landed, Vec::from_iter((1..=40).filter(|n| ![13, 39].contains(n))));

@@ -122,7 +122,7 @@ fn of_shift(shift: &ShiftReport) -> Entry {
         why: standing.why.clone(),
     };
     let merge =
-        shift.merge_command.as_ref().filter(|_| rank == Rank::AtRest).map(|line| format!("To merge it: {line}"));
+        shift.merge_command.as_ref().filter(|_| rank == Rank::AtRest).map(|_| "`v` ends with how to merge it.".into());
     let target = Target::Shift { branch: shift.branch.clone(), project: shift.project.clone() };
     Entry {
         since: shift.since.map(when).unwrap_or_default(),

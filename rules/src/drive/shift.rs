@@ -37,7 +37,7 @@ pub trait Site {
 pub struct Foreman {
     running: Vec<JobKey>,
     /// The latest list that was sound. It goes on holding while the file is wrong.
-    plan: Option<Arc<Plan>>,
+    plan: Option<Plan>,
     list_fault: Option<String>,
     allowed: Option<Allowance>,
 }
@@ -74,7 +74,12 @@ impl Foreman {
     }
 
     fn read_list(&mut self, site: &impl Site) {
-        let fault = site.plan().map(|plan| self.plan = Some(plan)).err().map(|error| error.to_string());
+        let fault = site
+            .plan()
+            .and_then(|plan| Ok(site.shift()?.recognise(&plan)))
+            .map(|plan| self.plan = Some(plan))
+            .err()
+            .map(|error| error.to_string());
         if let Some(why) = fault.as_ref().filter(|_| fault != self.list_fault) {
             site.announce(Topic::Stall, None, format!("the shift cannot follow its list: {why}"));
         }
@@ -83,7 +88,7 @@ impl Foreman {
 
     fn see(&self, site: &impl Site) -> Result<Seen<'_>> {
         let workers = workers_of(&*site.shift()?, |attempt| site.worker(attempt));
-        Ok(Seen { plan: self.plan.as_deref(), workers, running: &self.running, keep_prompts: site.keep_prompts() })
+        Ok(Seen { plan: self.plan.as_ref(), workers, running: &self.running, keep_prompts: site.keep_prompts() })
     }
 }
 

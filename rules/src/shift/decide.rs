@@ -1,7 +1,7 @@
 //! Which events follow from a shift's log and from what is seen.
 
 use super::due::due;
-use super::event::{Commit, Desk, EndCause, Park, ShiftEvent, TaskEvent};
+use super::event::{Commit, Desk, EndCause, Move, Park, ShiftEvent, TaskEvent};
 use super::plan::{Plan, Planned, TaskKey};
 use super::record::{Shift, Stage, TaskRecord};
 use super::seen::{Doing, Seen};
@@ -24,9 +24,17 @@ pub fn decide(shift: &Shift, seen: &Seen<'_>, now: Time) -> Vec<ShiftEvent> {
     let at_hand = shift.active().filter(|(id, task)| !seen.is_busy(task) && !is_moving(id));
     let mut events =
         Vec::from_iter(at_hand.filter_map(|(id, task)| Some(ShiftEvent::Task(id.clone(), follow(id, task, seen)?))));
+    // A move can be held up for hours.
+    if let Some((Move { task: id, change: Some(_), .. }, false)) = &shift.moving {
+        events.extend(shift.tasks.get(id).and_then(|task| follow(id, task, seen)).map(|_| ShiftEvent::Stale));
+    }
     if let Some(plan) = seen.plan.filter(|_| events.is_empty() && shift.ending.is_none()) {
         events = fill_places(shift, plan, seen, now);
-        let is_done = events.is_empty() && shift.active().next().is_none() && shift.retiring.is_empty();
+        // What it waits for is parked or left out, or that would have a worker by now.
+        let is_stranded = |(id, task): (_, &TaskRecord)| {
+            task.stage == Stage::Offered && !is_moving(id) && shift.awaited_by(id, plan).next().is_some()
+        };
+        let is_done = events.is_empty() && shift.active().all(is_stranded) && shift.retiring.is_empty();
         events.extend(is_done.then_some(ShiftEvent::Ending(EndCause::Done)));
     }
     let has_wound_down = shift.ending.is_some()
@@ -105,8 +113,17 @@ fn fill_places(shift: &Shift, plan: &Plan, seen: &Seen<'_>, now: Time) -> Vec<Sh
     let has_room = free > 0 && shift.active().filter(|(_, task)| is_asking(task)).count() < MAX_ASKING;
     let ready = plan.open().take_while(|_| has_room).filter(|(id, planned)| is_wanted(id, planned) && can_begin(id));
     let assigned = ready.map(|(id, planned)| {
-                let (title, title_hash, wording) = as_recorded(planned, seen);
-        (id, TaskEvent::Assigned { desk: Desk::new(id, now), title, title_hash, wording })
+        let (title, title_hash, wording) = as_recorded(planned, seen);
+        (
+            id,
+            TaskEvent::Assigned {
+                desk: Desk::new(id, now),
+                section: planned.section.clone(),
+                title,
+                title_hash,
+                wording,
+            },
+        )
     });
     recalled.chain(assigned).take(free).map(|(id, event)| ShiftEvent::Task(id.clone(), event)).collect()
 }

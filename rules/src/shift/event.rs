@@ -92,6 +92,8 @@ pub enum ShiftEvent {
     Retired(Desk),
     /// What a worker has cost, when its process is ended.
     Spent(Desk, f64),
+    /// The user has changed the task, or spoken to its worker, since that move was decided.
+    Stale,
     /// What keeps the shift from going on for now, or `None` once that has passed.
     Held(Option<String>),
     Ending(EndCause),
@@ -106,6 +108,7 @@ pub enum TaskEvent {
     /// It gets a new worker. `title` is empty without `keep_prompts`.
     Assigned {
         desk: Desk,
+        section: Sha256,
         title: String,
         title_hash: Sha256,
         wording: Sha256,
@@ -119,7 +122,11 @@ pub enum TaskEvent {
     Recalled {
         must_wake: bool,
     },
-    Reworded { title: String, title_hash: Sha256, wording: Sha256 },
+    Reworded {
+        title: String,
+        title_hash: Sha256,
+        wording: Sha256,
+    },
     SetBack(Setback),
     /// Its worker has been sent back to work.
     Woken,
@@ -150,6 +157,8 @@ pub enum SetbackKind {
     Check,
     /// A hook of the user's has refused the commit.
     Commit,
+    /// Work is in a submodule or a nested repository, which no commit of ours can carry.
+    OtherRepository,
 }
 
 impl fmt::Display for SetbackKind {
@@ -157,6 +166,7 @@ impl fmt::Display for SetbackKind {
         match self {
             Self::Conflict(files) => write!(f, "it conflicts in {}", text::clip(&files.join(", "), 200)),
             Self::Check => f.write_str("the check failed"),
+            Self::OtherRepository => f.write_str("its work is in a submodule or a nested repository"),
             Self::Commit => f.write_str("git refused its commit"),
         }
     }

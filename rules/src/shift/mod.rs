@@ -17,6 +17,7 @@ mod flags;
 mod job;
 mod outcome;
 mod plan;
+mod recognising;
 mod record;
 mod seen;
 mod standing;

@@ -19,6 +19,11 @@ impl fmt::Display for TaskKey {
 }
 
 impl TaskKey {
+    /// Whether the list gives the task no id, so that this one changes with its title.
+    pub fn is_made_up(&self) -> bool {
+        self.0.starts_with("t-")
+    }
+
     pub fn list<'a>(ids: impl IntoIterator<Item = &'a Self>) -> String {
         Vec::from_iter(ids.into_iter().map(|id| id.0.as_str())).join(", ")
     }
@@ -44,6 +49,8 @@ pub struct Planned {
     pub text: String,
     /// The headings, prose and parent tasks that it stands under.
     pub context: String,
+    /// Tells it from tasks of the same title under other headings or parents.
+    pub section: Sha256,
     pub after: Vec<TaskKey>,
     pub listed: Listed,
     /// Its subtasks may have left nothing to do.

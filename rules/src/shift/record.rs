@@ -23,7 +23,7 @@ pub struct Shift {
     pub began_at: Time,
     /// Those that have had a worker, in the order in which they got it.
     pub tasks: IndexMap<TaskKey, TaskRecord>,
-    /// With whether it was decided under earlier terms, and so must not be made now.
+    /// With whether it was decided under earlier terms or has gone stale, and so must not be made now.
     pub moving: Option<(Move, bool)>,
     pub retiring: Vec<Retiring>,
     pub(super) spent: HashMap<Desk, f64>,
@@ -43,6 +43,7 @@ pub struct Shift {
 pub struct TaskRecord {
     pub title: String,
     pub(super) title_hash: Sha256,
+    pub(super) section: Sha256,
     /// That which its worker has been given.
     pub(super) wording: Sha256,
     pub stage: Stage,
@@ -115,6 +116,7 @@ impl Shift {
             ShiftEvent::Task(id, event) => self.apply_to_task(id, event, at),
             ShiftEvent::Passed(planned) => self.moving = Some((planned, false)),
             ShiftEvent::Moved => self.moving.take().into_iter().for_each(|(made, _)| self.moved(made)),
+            ShiftEvent::Stale => self.moving.iter_mut().for_each(|(_, is_stale)| *is_stale = true),
             ShiftEvent::Outrun => self.moving = None,
             ShiftEvent::Retired(desk) => self.retiring.retain(|one| one.attempt.desk != desk),
             ShiftEvent::Spent(desk, usd) => _ = self.spent.insert(desk, usd),
@@ -153,13 +155,14 @@ impl Shift {
     }
 
     fn apply_to_task(&mut self, id: TaskKey, event: TaskEvent, at: Time) {
-        if let TaskEvent::Assigned { desk, title, title_hash, wording } = event {
+        if let TaskEvent::Assigned { desk, section, title, title_hash, wording } = event {
             let attempt = Attempt { desk, base: None, chains: Vec::new() };
             let (setbacks, is_reworded, is_suspended, undo, restarts, faults) = Default::default();
             let stage = Stage::Starting;
             let task = TaskRecord {
                 title,
                 title_hash,
+                section,
                 wording,
                 stage,
                 attempt,

@@ -37,6 +37,10 @@ pub fn setback(setback: &Setback, count: usize) -> String {
         SetbackKind::Check => {
             "The user's check fails on the result. Mend the cause, and do not weaken the check or its tests"
         }
+        SetbackKind::OtherRepository => {
+            "The folders below are git repositories of their own, whose work cannot land. If you have made one, delete its \
+             `.git`. If it is a submodule, leave your work there and say so"
+        }
         SetbackKind::Commit => {
             "git has refused to commit the result. Mend the cause. If that is the message, make a commit with one that passes"
         }

@@ -57,9 +57,8 @@ impl Watcher {
 
     /// The user waits for the result, so the try is made now. A line that is owed anyway serves as well.
     pub(super) fn owe_for_user(&mut self, errand: Errand, step: &Step<'_>) {
-        let is_replaced = |owed: &Errand| {
-            matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry)
-        };
+        let is_replaced =
+            |owed: &Errand| matches!(owed, Errand::Checkpoint | Errand::StopWaiting | Errand::Goal | Errand::Retry);
         let kept = self.owed().map(|owed| owed.errand).filter(|owed| !is_replaced(owed));
         let owed = self.owe(kept.unwrap_or(errand), Duration::ZERO, step);
         (owed.by_user, owed.reported) = (true, true);

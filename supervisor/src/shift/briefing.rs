@@ -25,7 +25,7 @@ pub(crate) fn rework(store: &Store, seat: &Seat) -> Option<String> {
     let (id, task) = shift.task_at(&desk)?;
     let reworded = || {
         let plan = ctxswitch_tasks::plan(&ctxswitch_tasks::read_list(&shift.terms.list).ok()?).ok()?;
-        Some(worker::reworded(&list_name(&shift.terms), plan.tasks.get(id)?))
+        Some(worker::reworded(&list_name(&shift.terms), shift.recognise(&plan).tasks.get(id)?))
     };
     let setback = task.setbacks.last().map(|last| worker::setback(last, task.setbacks.len()));
     task.is_reworded

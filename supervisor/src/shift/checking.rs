@@ -33,21 +33,23 @@ impl Runner<'_> {
         tree.create(base)?;
         match self.run(self.terms.setup.as_ref(), tree)? {
             Some(output) => Err(Error::refused(format!("`[start] setup` failed in a new worktree:\n{output}"), "")),
-            None => tree.note_furnished(base),
+            None => tree.note_furnished(base).and_then(|()| tree.has_new_dependencies().map(drop)),
         }
     }
 
-    /// The end of the check's output, if it fails. A task can have changed what the setup installs, so after a failure
-    /// both are run once more.
+    /// The end of the check's output, if it fails. What the setup has installed may be another task's, so it is run again
+    /// when the dependencies have changed, or else after a failure.
     pub fn check(&self, tree: &Worktree) -> Result<Option<String>> {
-        let failure = self.run(self.terms.check.as_ref(), tree)?;
-        match (&failure, &self.terms.setup) {
-            (Some(_), setup @ Some(_)) if self.task.is_some() => match self.run(setup.as_ref(), tree)? {
-                None => self.run(self.terms.check.as_ref(), tree),
-                failure => Ok(failure),
-            },
-            _ => Ok(failure),
+        let (setup, check) = (self.terms.setup.as_ref(), self.terms.check.as_ref());
+        // What a setup has started may be meant to stay.
+        setup.is_none().then(|| end_processes_of(&tree.git.0));
+        if !(setup.is_some() && tree.has_new_dependencies()?) {
+            let failure = self.run(check, tree)?;
+            if failure.is_none() || setup.is_none() || self.task.is_none() {
+                return Ok(failure);
+            }
         }
+        self.run(setup, tree)?.map_or_else(|| self.run(check, tree), |failure| Ok(Some(failure)))
     }
 
     /// It runs code that workers have written, so it goes behind the same wrapper as they do.

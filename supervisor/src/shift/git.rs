@@ -94,7 +94,33 @@ impl Git {
         let (_lock, wanted) = (lock_worktrees(), format!("branch {}", reference(branch)));
         let listed = self.run(&["worktree", "list", "--porcelain"])?;
         let entry = listed.split("\n\n").find(|entry| entry.lines().any(|line| line == wanted));
-        Ok(entry.and_then(|entry| entry.lines().next()?.strip_prefix("worktree ")).map(String::from))
+        let folder = |entry: &'_ str| Some(entry.lines().next()?.strip_prefix("worktree ")?.to_owned());
+        // In a rebase or a bisection it is detached, and goes back to the branch afterwards.
+        let is_away = |folder: &String| {
+            let own = Self(folder.into()).run(&["rev-parse", "--absolute-git-dir"]).unwrap_or_default();
+            let notes = ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].into_iter();
+            let mut notes = notes.filter_map(|name| std::fs::read_to_string(Path::new(own.trim_end()).join(name)).ok());
+            notes.any(|note| note.trim().trim_start_matches("refs/heads/") == branch.0)
+        };
+        let detached =
+            || listed.split("\n\n").filter(|entry| entry.contains("\ndetached")).filter_map(folder).find(is_away);
+        Ok(entry.and_then(folder).or_else(detached))
+    }
+
+    /// Whether a file differs from the last commit. `None` unless that has it.
+    pub fn has_changed(&self, file: &Path) -> Option<bool> {
+        let name = self.name_of(file).filter(|name| self.holds(&["cat-file", "-e", &format!("HEAD:{name}")]))?;
+        Some(!self.holds(&["--literal-pathspecs", "diff", "--quiet", "HEAD", "--", &name]))
+    }
+
+    /// Whether `later` has this commit, or its subject in a message since, as after a rebase or a squash.
+    pub fn has_taken(&self, commit: &Commit, later: &Commit) -> bool {
+        let has_copy = |subject: String| {
+            let (wanted, since) = (format!("--grep={}", subject.trim()), format!("{commit}..{later}"));
+            self.run(&["log", "-1", "--format=%H", "--fixed-strings", &wanted, &since, "--"])
+                .is_ok_and(|found| !found.is_empty())
+        };
+        self.is_ancestor(commit, later) || self.run(&["log", "-1", "--format=%s", &commit.0, "--"]).is_ok_and(has_copy)
     }
 
     pub fn diff(&self, options: &[&str], from: &Commit, to: &Commit) -> Result<String> {

@@ -209,6 +209,13 @@ impl Hosting<'_> {
         let _ = std::fs::remove_file(self.settings_file(&attempt.desk));
         let (tree, branch) = (self.worktree(&attempt.desk)?, attempt.desk.branch());
         let base = tree.furnishing().map(|it| it.base);
+        if let [nested, ..] = &base.as_ref().map(|_| tree.other_repositories()).transpose()?.unwrap_or_default()[..] {
+            let only_copy = tree.git.0.join(nested);
+            return Err(Error::refused(
+                format!("{} has work that no branch has", only_copy.display()),
+                "Save it, or delete it.",
+            ));
+        }
         base.as_ref().map(|_| tree.commit_all(None)).transpose()?;
         tree.remove()?;
         let is_empty =

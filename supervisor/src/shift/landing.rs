@@ -31,18 +31,13 @@ impl Landing<'_> {
         let set_back = |kind, output| Ok(Outcome::SetBack(Setback { kind, output, work: own.fingerprint()? }));
         if last.is_some_and(|last| own.fingerprint().is_ok_and(|work| work == last.work)) {
             return Ok(Outcome::Unchanged);
-        } else if let Some(SetbackKind::Conflict(files)) = last.map(|last| &last.kind) {
-            let has_markers =
-                |text: String| ["<<<<<<< ", ">>>>>>> "].iter().any(|mark| text.lines().any(|it| it.starts_with(mark)));
-            let is_unresolved =
-                |name: &&String| file::read_text(&own.git.0.join(name), MAX_FILE).is_ok_and(has_markers);
-            let left = Vec::from_iter(files.iter().filter(is_unresolved).cloned());
-            if !left.is_empty() {
-                return set_back(
-                    SetbackKind::Conflict(left.clone()),
-                    format!("Conflict markers are left in:\n{}", left.join("\n")),
-                );
-            }
+        } else if let nested @ [_, ..] = &own.other_repositories()?[..] {
+            return set_back(SetbackKind::OtherRepository, nested.join("\n"));
+        } else if let left @ [_, ..] = &unresolved(own, last)?[..] {
+            return set_back(
+                SetbackKind::Conflict(left.into()),
+                format!("Conflict markers are left in:\n{}", left.join("\n")),
+            );
         }
         own.commit_all(Some(&tip))?;
         let merged =
@@ -69,7 +64,7 @@ impl Landing<'_> {
         let subjects = Vec::from_iter(subjects.lines().filter(|subject| *subject != LEFT_OVER));
         let body = String::from_iter(subjects.iter().map(|subject| format!("- {subject}\n")));
         let title = text::clip(&planned.title, 200);
-        let usual = if self.task.0.starts_with("t-") { title.into() } else { format!("{}: {title}", self.task) };
+        let usual = if self.task.is_made_up() { title.into() } else { format!("{}: {title}", self.task) };
         // A hook can have rules for subjects, which the worker's own may follow.
         let messages = [Some(usual.as_str()), subjects.last().copied()].into_iter().flatten();
         match self.commit_and_check(messages.map(|subject| format!("{subject}\n\n{body}\nTask: {}\n", self.task)))? {
@@ -171,6 +166,23 @@ impl Landing<'_> {
         let files = Vec::from_iter(diff.split("\ndiff --git ").filter_map(changed_file));
         Ok(flags_of(&files, &check))
     }
+}
+
+/// The files that still have a conflict's markers. The log may not know of that conflict, as after a kill, and the worktree
+/// may have been committed since. Only our merges are labelled with a whole commit id.
+fn unresolved(own: &Worktree, last: Option<&Setback>) -> Result<Vec<String>> {
+    let mut files = own.conflicts()?;
+    if let Some(SetbackKind::Conflict(known)) = last.map(|last| &last.kind) {
+        files.extend(known.iter().cloned());
+    }
+    let base = own.furnishing().map_or("HEAD".into(), |it| it.base.0);
+    files.extend(own.git.paths(&["diff", "-z", "--name-only", "-G^>>>>>>> [0-9a-f]{40}", &base, "--"])?);
+    files.sort();
+    files.dedup();
+    let has_markers =
+        |text: String| ["<<<<<<< ", ">>>>>>> "].iter().any(|mark| text.lines().any(|it| it.starts_with(mark)));
+    files.retain(|name| file::read_text(&own.git.0.join(name), MAX_FILE).is_ok_and(has_markers));
+    Ok(files)
 }
 
 fn changed_file(diff: &str) -> Option<ChangedFile<'_>> {

@@ -87,6 +87,7 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
         .map_err(|_| Error::refused("the repository has no commit yet", "Make one for the workers to begin at."))?;
     let id = ShiftId(Sha256::of(format!("{:?}", (&users.0, &terms.list))).short().into());
     let mut shift = Shift::clone(&*context.store.shift(&id)?);
+    let plan = shift.recognise(&plan);
     terms.branch = choose_branch(&users, order, &shift, &head)?;
 
     let existing = users.tip(&terms.branch);
@@ -98,15 +99,19 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
         !in_checkout.contains(task) && plan.get_open(&task.0).is_some_and(|it| it.title == task.1)
     };
     terms.ticked = on_branch.into_iter().filter(is_ticked).map(|(id, _)| id).collect();
-    let forgotten =
-        forgotten_at_start(&shift, &plan, |it| users.is_ancestor(it, &tip), |it| users.is_ancestor(it, &head));
+    let forgotten = forgotten_at_start(&shift, &plan, |it| users.has_taken(it, &tip), |it| users.has_taken(it, &head));
 
     let mut warnings = Vec::from_iter(ctxswitch_tasks::warnings(&source));
     let changed = users.paths(&["status", "--porcelain", "-z", "--no-renames"])?;
     let unseen =
         Vec::from_iter(changed.iter().filter_map(|entry| entry.get(3..)).filter(|path| Some(*path) != name.as_deref()));
     let missing = users.run(&["rev-list", "--count", &format!("{tip}..{head}")])?.trim().to_owned();
+    let has_landed =
+        |id: &&TaskKey| shift.tasks.get(*id).is_some_and(|task| matches!(task.stage, Stage::Landed { .. }));
+    let again = TaskKey::list(forgotten.iter().filter(has_landed).filter(|id| plan.get_open(id).is_some()));
     let said = [
+        (!again.is_empty())
+            .then(|| format!("These ids have landed before, and are open again: {again}. Tick any that is done.")),
         terms.check.is_none().then(|| "There is no check, so every task lands untested. --check gives one.".into()),
         (order.usd.is_none() && order.time.is_none()).then(|| "There is no budget. --usd and --time set one.".into()),
         (!unseen.is_empty()).then(|| {

@@ -75,7 +75,8 @@ pub struct TaskReport {
 impl ShiftReport {
     /// It runs no git, and reads the logs only of workers that are at their tasks.
     pub fn brief(store: &Store, shift: &Shift) -> Self {
-        let (terms, plan, is_driven) = (&shift.terms, read_plan(&shift.terms), store.is_driven(&shift.id));
+        let (terms, plan, is_driven) =
+            (&shift.terms, read_plan(&shift.terms).map(|plan| shift.recognise(&plan)), store.is_driven(&shift.id));
         let workers = workers_of(shift, |attempt| watching::worker(store, attempt));
         let seen = Seen { plan: plan.as_ref().ok(), workers, running: &[], keep_prompts: true };
         let report = |standing: TaskStanding| {
@@ -136,6 +137,11 @@ impl ShiftReport {
     /// With each worker's last words, and with the work of the tasks that have not landed. Keys are masked.
     pub fn full(store: &Store, shift: &Shift) -> Self {
         let (mut report, git) = (Self::brief(store, shift), Git::around(&shift.terms.project).ok());
+        // The branch ticks the list, so git would refuse to merge over the user's edits.
+        if git.as_ref().is_some_and(|git| git.has_changed(&shift.terms.list) == Some(true)) {
+            let command = text::shell_line(["git", "merge", "--autostash", &shift.terms.branch.0]);
+            report.merge_command = report.merge_command.map(|_| command);
+        }
         for task in &mut report.tasks {
             task.standing.title = secrets::masked(&task.standing.title);
             let Some(record) = shift.tasks.get(&task.standing.id) else { continue };
@@ -220,8 +226,9 @@ pub struct ShownSetback {
 }
 
 pub fn detail(store: &Store, shift: &Shift, id: &TaskKey) -> Detail {
-    let dependents =
-        read_plan(&shift.terms).map(|plan| plan.dependents(id).into_iter().cloned().collect()).unwrap_or_default();
+    let dependents = read_plan(&shift.terms)
+        .map(|plan| shift.recognise(&plan).dependents(id).into_iter().cloned().collect())
+        .unwrap_or_default();
     let Some(task) = shift.tasks.get(id) else { return Detail { dependents, ..Detail::default() } };
     let chains = task.attempt.chains.iter().filter_map(|chain| store.chain(chain).ok());
     let lessons =

@@ -21,6 +21,7 @@ use ctxswitch_store::Store;
 use ctxswitch_sys::{clock, env, file, os};
 
 use super::checking::{Runner, end_processes_of};
+use super::git::Git;
 use super::hosting::Hosting;
 use super::landing::{self, Landing};
 use super::watching;
@@ -42,6 +43,11 @@ pub(super) fn place_of(terms: &Terms) -> Place {
 pub(super) fn read_plan(terms: &Terms) -> Result<Plan> {
     let wrong = |why| Error::refused(format!("{}: {why}", terms.list.display()), "Mend the list.");
     ctxswitch_tasks::plan(&ctxswitch_tasks::read_list(&terms.list)?).map_err(wrong)
+}
+
+/// Whether the list is tracked, and is what the user's last commit has.
+fn is_as_committed(terms: &Terms) -> bool {
+    Git::around(&terms.project).is_ok_and(|users| users.has_changed(&terms.list) == Some(false))
 }
 
 /// Starts a shift's processes, apart from this terminal. `options` are for Claude Code.
@@ -111,6 +117,7 @@ pub fn drive(store: &Store, id: &ShiftId, options: &[String]) -> Result<()> {
 struct ListCache {
     read: Option<(Option<FileStamp>, Result<Arc<Plan>, String>)>,
     seen: Option<(Option<FileStamp>, Instant)>,
+    sound: Option<Arc<Plan>>,
 }
 
 struct RealSite<'a> {
@@ -146,8 +153,18 @@ impl Site for RealSite<'_> {
         cache.seen.take_if(|(seen, _)| *seen != stamp);
         let has_settled = cache.seen.get_or_insert((stamp, Instant::now())).1.elapsed() >= SETTLE;
         cache.read.take_if(|(read, _)| *read != stamp && has_settled);
-        let read = || (stamp, read_plan(&self.first.terms).map(Arc::new).map_err(|error| error.to_string()));
-        cache.read.get_or_insert_with(read).1.clone().map_err(|why| Error::refused(why, ""))
+        let (terms, sound) = (&self.first.terms, &mut cache.sound);
+        let mut read = || {
+            let plan = read_plan(terms).map_err(|error| error.to_string())?;
+            let has_lost_task = sound.iter().flat_map(|it| it.open()).any(|(id, _)| !plan.tasks.contains_key(id));
+            if has_lost_task && is_as_committed(terms) {
+                return Err("git has put another version of it in place, as at a checkout or a stash. The one before \
+                    holds until the file changes again"
+                    .into());
+            }
+            Ok(sound.insert(plan.into()).clone())
+        };
+        cache.read.get_or_insert_with(|| (stamp, read())).1.clone().map_err(|why| Error::refused(why, ""))
     }
 
     fn keep_prompts(&self) -> bool {

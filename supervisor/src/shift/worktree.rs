@@ -14,6 +14,21 @@ use super::git::{Git, PLAIN, lock_worktrees, reference};
 
 const INCLUDED: &str = ".worktreeinclude";
 
+/// How the names of package managers' files begin or end.
+const MANIFESTS: [&str; 11] = [
+    "package.json",
+    ".lock",
+    "-lock.json",
+    "-lock.yaml",
+    "requirements",
+    "pyproject.toml",
+    "setup.py",
+    "Gemfile",
+    "go.mod",
+    "Cargo.toml",
+    "composer.json",
+];
+
 pub struct Worktree {
     pub git: Git,
     /// The user's own checkout.
@@ -32,6 +47,8 @@ pub struct Furnishing {
     pub base: Commit,
     /// What was copied in or made by `setup`, and is not ignored. It is part of no task.
     files: HashSet<String>,
+    /// The tracked files that `setup` has changed, each with the hash of what it left. That is no task's work either.
+    rewritten: Vec<(String, Sha256)>,
 }
 
 impl Worktree {
@@ -90,8 +107,51 @@ impl Worktree {
 
     /// Follows its setup.
     pub fn note_furnished(&self, base: &Commit) -> Result<()> {
-        let furnishing = Furnishing { base: base.clone(), files: self.untracked()?.into_iter().collect() };
+        let changed = self.git.paths(&["diff", "-z", "--name-only", "HEAD", "--"])?;
+        let rewritten = changed.into_iter().filter_map(|name| Some((name.clone(), self.hash_of(&name)?))).collect();
+        let furnishing = Furnishing { base: base.clone(), files: self.untracked()?.into_iter().collect(), rewritten };
         Ok(store::write_record(&self.git_dir()?.join("ctxswitch.json"), &furnishing)?)
+    }
+
+    fn hash_of(&self, name: &str) -> Option<Sha256> {
+        std::fs::read(self.git.0.join(name)).ok().map(Sha256::of)
+    }
+
+    /// The folders with work that only a repository inside this worktree has, and that would go with it.
+    pub fn other_repositories(&self) -> Result<Vec<String>> {
+        let furnished = self.furnishing().map(|it| it.files).unwrap_or_default();
+        let nested = self.untracked()?.into_iter().filter(|name| name.ends_with('/') && !furnished.contains(name));
+        let has_own_work = |name: &String| {
+            let inner = Git(self.git.0.join(name));
+            let says = |arguments: &[&str]| inner.run(arguments).is_ok_and(|said| !said.is_empty());
+            says(&["status", "--porcelain", "--untracked-files=no"])
+                || says(&["log", "-1", "HEAD", "--not", "--remotes"])
+        };
+        Ok(nested.chain(self.links()?.into_iter().filter(has_own_work)).collect())
+    }
+
+    /// The folders for which the index has only the commit of another repository.
+    fn links(&self) -> Result<Vec<String>> {
+        let entries = self.git.paths(&["ls-files", "-z", "--stage"])?;
+        Ok(entries
+            .iter()
+            .filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1.to_owned()))
+            .collect())
+    }
+
+    /// Whether a file that says what is to be installed has changed since this was last asked.
+    pub fn has_new_dependencies(&self) -> Result<bool> {
+        let is_manifest = |entry: &&String| {
+            let name = entry.rsplit(['/', '\t']).next().unwrap_or_default();
+            MANIFESTS.iter().any(|part| name.starts_with(part) || name.ends_with(part))
+        };
+        let now = Sha256::of(String::from_iter(
+            self.git.paths(&["ls-files", "-z", "--stage"])?.iter().filter(is_manifest).cloned(),
+        ));
+        let note = self.git_dir()?.join("ctxswitch-manifests.json");
+        let before = store::read_record::<Sha256>(&note).ok().flatten();
+        store::write_unsynced(&note, &now)?;
+        Ok(before.is_some_and(|before| before != now))
     }
 
     pub fn remove(&self) -> Result<()> {
@@ -145,8 +205,21 @@ impl Worktree {
     pub fn commit_all(&self, tip: Option<&Commit>) -> Result<Commit> {
         self.unlock()?;
         if let Some(own) = self.branch.as_ref().map(reference) {
+            // The worker may be in the middle of a rebase, or be looking at an earlier commit.
+            let is_left_behind = !self.git.holds(&["merge-base", "--is-ancestor", &own, "HEAD"]);
+            is_left_behind.then(|| self.git.run(&["update-ref", &format!("{own}-earlier"), &own]));
             self.git.run(&["update-ref", &own, "HEAD"])?;
             self.git.run(&["symbolic-ref", "HEAD", &own])?;
+        }
+        for (name, hash) in self.furnishing().map(|it| it.rewritten).unwrap_or_default() {
+            let restore = [&PLAIN[..], &["--literal-pathspecs", "checkout", "--quiet", "HEAD", "--", &name]].concat();
+            (self.hash_of(&name) == Some(hash)).then(|| self.git.run(&restore));
+        }
+        // git would go on ignoring the files of one that is no longer a repository.
+        for link in self.links()? {
+            let inside = file::names_in(&self.git.0.join(&link)).unwrap_or_default();
+            let is_plain = !inside.is_empty() && !inside.iter().any(|name| name == ".git");
+            is_plain.then(|| self.git.run(&["update-index", "--force-remove", "--", &link])).transpose()?;
         }
         self.git.run(&["add", "--all"])?;
         let mut furnished = self.furnishing().map(|it| it.files).unwrap_or_default();

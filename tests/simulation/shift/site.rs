@@ -122,7 +122,7 @@ impl Ground {
             let after = task.after.iter().copied().map(key).filter(|_| self.blind != Some(Blind::Order)).collect();
             let listed = if task.is_struck { Listed::Settled } else { Listed::Open };
             let (title, text, context) = (String::new(), task.version.to_string(), String::new());
-            (key(number), Planned { title, text, context, after, listed, has_parts: false })
+            (key(number), Planned { title, text, context, section: Sha256::of(""), after, listed, has_parts: false })
         };
         Plan { tasks: self.tasks.iter().enumerate().map(planned).collect() }
     }
