@@ -32,6 +32,16 @@ struct Choice {
     description: String,
 }
 
+impl Question {
+    /// The labels of the choices that an answer gives by number, unless the labels are numbers themselves.
+    fn chosen(&self, answer: &str) -> Option<String> {
+        self.options.iter().all(|choice| !choice.label.starts_with(|c: char| c.is_ascii_digit())).then_some(())?;
+        let label =
+            |number: &str| Some(self.options.get(number.trim().parse::<usize>().ok()?.checked_sub(1)?)?.label.as_str());
+        Some(answer.split(',').map(label).collect::<Option<Vec<_>>>()?.join(", "))
+    }
+}
+
 impl AskedCall {
     /// `None` unless all of its input can be shown.
     pub fn new(tool: &str, input: &str) -> Option<Self> {
@@ -61,15 +71,17 @@ impl AskedCall {
     }
 
     fn questions_in_full(&self) -> String {
-        let choice = |Choice { label, description }: &Choice| match description.as_str() {
-            "" => format!("  - {label}\n"),
-            _ => format!("  - {label}: {description}\n"),
+        let choice = |(Choice { label, description }, number): (&Choice, u32)| match description.as_str() {
+            "" => format!("  {number}. {label}\n"),
+            _ => format!("  {number}. {label}: {description}\n"),
         };
         let question = |it: &Question| {
             let several = if it.multi_select { " (any of these)" } else { "" };
-            format!("{}{several}\n{}", it.question, String::from_iter(it.options.iter().map(choice)))
+            format!("{}{several}\n{}", it.question, String::from_iter(it.options.iter().zip(1..).map(choice)))
         };
-        self.questions().iter().map(question).collect()
+        let questions = self.questions();
+        let how = (questions.len() > 1).then(|| "Give a line for each question, or one answer for all.".into());
+        questions.iter().map(question).chain(how).collect()
     }
 
     /// The later lines of a value are indented, so that none can pass for another field.
@@ -101,6 +113,10 @@ impl AskedCall {
             (self.questions(), Vec::from_iter(words.lines().filter(|line| !line.trim().is_empty())));
         let answers =
             if questions.len() == lines.len() && lines.len() > 1 { lines } else { vec![words; questions.len()] };
-        questions.into_iter().zip(answers).map(|(it, answer)| (it.question, answer.into())).collect()
+        questions
+            .into_iter()
+            .zip(answers)
+            .map(|(it, answer)| (it.question.clone(), it.chosen(answer).unwrap_or(answer.into()).into()))
+            .collect()
     }
 }

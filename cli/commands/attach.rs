@@ -49,6 +49,7 @@ impl Attach {
             let said = match whereabouts {
                 _ if attached => format!("{name} is in front now."),
                 Some(place) => format!("{name} works on {folder} as {place}.{command}"),
+                None if !chain.launched.place.project.exists() => format!("No process runs {name}, and its folder has gone."),
                 None => format!(
                     "No process runs {name}. `ctxswitch reply` starts it again, and so does `claude --resume {}` in {folder}.",
                     chain.current

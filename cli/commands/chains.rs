@@ -62,7 +62,7 @@ pub fn named(store: &Store, name: &str, preferred: impl Fn(&Chain) -> bool) -> R
         found.iter().take(10).map(|chain| format!("{} ({:.8})", chain.name(false), chain.id.0.as_str())),
     );
     match found.len() {
-        0 | 1 => unique(found, "chain", name),
+        0 | 1 => unique(found, "session", name),
         count => Err(Error::refused(
             format!("{name:?} matches {count} ids or names: {}", names.join(", ")),
             "Give more of the name, or the id.",

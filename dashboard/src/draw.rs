@@ -1,6 +1,7 @@
 //! Laying the screen out: a heading, the list, the chosen entry, and at the foot a message or a box, and the keys.
 
 use ctxswitch_rules::answer::DialogKind;
+use ctxswitch_rules::shift::TaskState;
 use ctxswitch_rules::text;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -55,7 +56,9 @@ impl Screen {
             1 => "1 needs you".yellow().bold(),
             many => format!("{many} need you").yellow().bold(),
         };
-        let others = [(Rank::AtRest, "ended"), (Rank::Running, "running")].map(|(rank, word)| (count(rank), word));
+        let tasks = self.entries().iter().flat_map(|entry| &entry.tasks);
+        let parked = tasks.filter(|task| task.state == TaskState::Parked).count();
+        let others = [(parked, "parked"), (count(Rank::AtRest), "ended"), (count(Rank::Running), "running")];
         let others = String::from_iter(
             others.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!(", {count} {word}")),
         );

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 pub use crate::seat::DialogKind;
 use crate::seat::{CallId, DialogId};
-use crate::texts;
+use crate::{Time, texts};
 
 /// Any other reply to a plan sends it back.
 const ASSENTS: [&str; 9] = ["y", "yes", "ok", "okay", "approve", "approved", "go", "go ahead", "lgtm"];
@@ -92,7 +92,7 @@ impl Word {
             |text: &str| ASSENTS.contains(&text.trim().trim_end_matches(['.', '!']).to_lowercase().as_str());
         Ok(Some(match (self, open.map(|open| open.kind)) {
             (Self::Reply(_), None | Some(DialogKind::Permission)) => return Ok(None),
-            (_, None) => return Err(Error::refused("no dialog is open", "")),
+            (_, None) => return Err(Error::refused("no dialog is open", "`ctxswitch reply` answers a question.")),
             (Self::Approve, Some(DialogKind::Question)) => {
                 return Err(Error::refused("the agent asks a question", "Answer it with `ctxswitch reply`."));
             }
@@ -128,6 +128,7 @@ impl Word {
 pub struct Letter {
     /// Later ones sort after earlier ones.
     pub name: String,
+    pub sent_at: Time,
     pub text: String,
 }
 

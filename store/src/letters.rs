@@ -21,16 +21,20 @@ impl Store {
 
 impl Letters for Store {
     fn post(&self, to: &ChainId, text: &str) -> io::Result<Letter> {
-        let name = format!("{:015}-{}{ENDING}", Time::now().millis(), os::own_pid());
+        let sent_at = Time::from_millis(Time::now().millis());
+        let name = format!("{:015}-{}{ENDING}", sent_at.millis(), os::own_pid());
         file::write_atomic(&self.letter_dir(to).join(&name), text.as_bytes())?;
-        Ok(Letter { name, text: text.into() })
+        Ok(Letter { name, sent_at, text: text.into() })
     }
 
     fn letters(&self, of: &ChainId) -> Vec<Letter> {
         let dir = self.letter_dir(of);
         let mut names = file::names_in(&dir).unwrap_or_default();
         names.sort();
-        let read = |name: String| Some(Letter { text: std::fs::read_to_string(dir.join(&name)).ok()?, name });
+        let read = |name: String| {
+            let sent_at = Time::from_millis(name.split('-').next()?.parse().ok()?);
+            Some(Letter { text: std::fs::read_to_string(dir.join(&name)).ok()?, sent_at, name })
+        };
         names.into_iter().filter(|name| name.ends_with(ENDING)).filter_map(read).collect()
     }
 

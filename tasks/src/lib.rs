@@ -30,7 +30,7 @@ use history::History;
 pub use history::{Attempt, AttemptEnd, COMPLETED, Claimant, ClaimantName, Held, known_status};
 use list::MAX_BYTES;
 pub use list::{Task, TaskName, parse, warnings};
-pub use plan::{done_in, plan, read_list, with_mark};
+pub use plan::{done_in, loose_mentions, plan, read_list, with_mark};
 use review::Reviews;
 pub use review::{Failure, MAX_FAILURES};
 

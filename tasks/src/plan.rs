@@ -12,6 +12,7 @@ use crate::checkbox::given_id;
 use crate::heading::Exclusion;
 use crate::list::{self, MAX_BYTES, Task};
 use crate::order;
+use crate::references::Ids;
 
 /// How much a worker is given of the prose under each heading above its task.
 const MAX_PROSE: usize = 6000;
@@ -103,6 +104,27 @@ pub fn plan(source: &str) -> Result<Plan, String> {
         ));
     }
     Ok(plan)
+}
+
+/// For each open task that names another with no order between them. The user may have meant one.
+pub fn loose_mentions(source: &str, plan: &Plan) -> Vec<String> {
+    let (tasks, key) = (list::parse(source), |task: &Task| TaskKey(task.id.to_string()));
+    let ids = Ids::of(&tasks);
+    let comes_after = |later: &Task, first: &Task| {
+        plan.tasks.get(&key(later)).is_some_and(|it| it.after.contains(&key(first)))
+            || plan.dependents(&key(first)).contains(&&key(later))
+    };
+    let is_loose = |task: &Task, other: &Task| {
+        other.is_open() && other != task && !comes_after(task, other) && !comes_after(other, task)
+    };
+    let warning = |task: &Task| {
+        let other = &ids.mentioned_in(&task.text).map(|place| &tasks[place]).find(|other| is_loose(task, other))?.id;
+        Some(format!(
+            "The task on line {} names {other}, and does not wait for it. `(after {other})` makes it.",
+            task.line
+        ))
+    };
+    tasks.iter().filter(|task| task.is_open()).filter_map(warning).take(10).collect()
 }
 
 /// The tasks that are done in this copy of a list, each with its title.

@@ -24,7 +24,20 @@ const CERTAIN: [&str; 9] = [
     "blocked on",
 ];
 /// These are common in plain prose too.
-const AFTER: [&str; 4] = ["after", "requires", "needs", "not before"];
+const AFTER: [&str; 12] = [
+    "after",
+    "requires",
+    "needs",
+    "not before",
+    "once",
+    "when",
+    "following",
+    "builds on",
+    "wait for",
+    "waits for",
+    "waiting for",
+    "waiting on",
+];
 const BEFORE: [&str; 2] = ["before", "blocks"];
 const JOINERS: [&str; 10] = [",", ";", "/", "and", "&", "+", "-", "task", "tasks", "both"];
 const RANGE_MARKS: [&str; 4] = ["..", "–", "through", "to"];
@@ -74,6 +87,12 @@ impl<'a> Ids<'a> {
             first.into_iter().for_each(|id| places.entry(id).or_default().push(place));
         }
         Self { tasks, places }
+    }
+
+    /// The tasks whose ids stand anywhere in this text.
+    pub fn mentioned_in(&self, text: &str) -> impl Iterator<Item = usize> {
+        let ids = text.split(|c: char| c.is_whitespace() || ",;/'’".contains(c)).filter_map(id_of);
+        ids.filter(|(letters, _)| !letters.is_empty()).filter_map(|id| self.places.get(&id)).flatten().copied()
     }
 
     /// An error says which id is wrong, and how.

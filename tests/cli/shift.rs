@@ -31,7 +31,7 @@ fn dependencies_are_read_as_people_write_them() {
         "(after T1, T2)", "(AFTER t1 and t2)", "(Depends on T001 & T002)", "blocked by T1, T2.", "**Blocked By:** T1/T2", "(needs T1-T2)",
         "after T1 through T2", "(after `T1`; requires T2)", "\n  - depends on: T1, T2", "not before T1 and T2",
         "(depends on T1 to get the schema, and T2 – the lexer)", "depends on T1 (parser) and T2 (lexer)", "(after T1 parser, T2 lexer)",
-        "\n  Depends on:\n  - T1\n  - T2", "(depends on [T1](#t1), [T2](#t2))", "blocked by T1's migration and T2!", "after T1+T2",
+        "\n  Depends on:\n  - T1\n  - T2", "(depends on [T1](#t1), [T2](#t2))", "blocked by T1's migration and T2!", "after T1+T2", "once T1 and T2 are done",
     ];
     for words in spellings {
         assert_eq!(order(&format!("- [ ] T3 Third {words}\n- [ ] T1 One\n- [ ] T2 Two\n")), "T1 T2 | T3", "{words}");
@@ -52,6 +52,10 @@ fn dependencies_are_read_as_people_write_them() {
     let prose =
         "- [ ] T1 Retry after HTTP2 errors, needs UTF8\n- [ ] T2 Not blocked by T1\n- [ ] T3 Clean up (after lunch)\n";
     assert_eq!(order(prose), "T1 T2 T3");
+    assert_has(
+        dry_run("- [ ] T1 One\n- [ ] T2 Use what T1 makes\n", &[]).ok().err,
+        "line 2 names T1, and does not wait",
+    );
     assert_eq!(
         order("- [ ] T1 One\n- [ ] T2 Two (blocks T1)\n- [x] T3 Three (after T9)\n- [ ] T4 (after T3)\n"),
         "T2 T4 | T1"

@@ -78,12 +78,13 @@ fn answer_each_kind(api: &Api, sandbox: &Sandbox) {
     assert_eq!(status(&["approve", &name[..3], "--dialog", &first]), "approved");
     await_dialog(sandbox, "touch denied");
     assert_eq!(status(&["approve", &name, "--dialog", &first]), "refused");
+    assert_eq!(status(&["reply", &name, "Said too early"]), "held");
     assert_eq!(status(&["deny", &name, "Never touch that"]), "denied");
     await_told(api, "Never touch that");
 
-    await_dialog(sandbox, "Which for the door?\n  - Red: A colour");
+    await_dialog(sandbox, "Which for the door?\n  1. Red: A colour");
     assert_eq!(status(&["approve", &name]), "refused");
-    assert_eq!(status(&["reply", &name, "Blue\nMauve, please"]), "answered");
+    assert_eq!(status(&["reply", &name, "2\nMauve, please"]), "answered");
     let told = await_told(api, "Mauve, please").told;
     assert!(told.contains(r#""Which for the walls?"="Blue""#), "{told}");
     let (_, plan) = await_dialog(sandbox, "plan: Paint it all");
@@ -103,10 +104,17 @@ fn answer_each_kind(api: &Api, sandbox: &Sandbox) {
     assert!(reply.wait().unwrap().success());
     assert_eq!(await_told(api, WORDS).told.matches(WORDS).count(), 1);
     let handoff = await_told(api, "this is reset 1").told;
-    for kept in ["No. Never touch that", "A: Mauve, please", "No. Make it shorter", WORDS, "It answers these words"] {
+    for kept in ["No. Never touch that", "A: Mauve, please", "No. Make it shorter", "It answers these words"]
+        .into_iter()
+        .chain(WORDS.lines())
+    {
         assert!(handoff.contains(kept), "{kept} is not in {handoff}");
     }
     assert!(!handoff.contains("unknown origin"), "{handoff}");
+    assert!(
+        handoff.find("Said too early").is_some_and(|at| Some(at) < handoff.find("No. Never touch that")),
+        "{handoff}"
+    );
     assert_eq!(std::fs::read_to_string(sandbox.project().join("approved")).unwrap(), "once\n");
     assert!(!sandbox.project().join("denied").exists());
 }

@@ -10,10 +10,10 @@ use crate::harness::{Kind, Setup, Terminal, binary, wait_for};
 
 const JOB: &str = "Look after the orders digest";
 
-/// The session always wants a permission, and a worker leaves a file.
+/// The session never rests, and a worker leaves a file.
 fn model(heard: &Conversation) -> Move {
     match between(&heard.told, "- [ ] ", " ").filter(|_| heard.replies == 0) {
-        _ if heard.told.contains(JOB) => bash(&format!("touch asked-{}", heard.replies)),
+        _ if heard.told.contains(JOB) => bash(&format!("sleep 1; touch asked-{}", heard.replies)),
         Some(id) => Move::Call("Write", json!({"file_path": id, "content": "Done"})),
         None => Move::Say("Done.".into()),
     }
@@ -25,23 +25,28 @@ fn follow(page: &str) {
     let lines = Vec::from_iter(blocks.flat_map(str::lines).filter(|line| line.starts_with("ctxswitch")));
     assert!(!lines.is_empty());
 
-    let settings = json!({"permissions": {"defaultMode": "acceptEdits"}});
+    let has_dialogs = text.contains("ctxswitch approve");
+    let settings = json!({"permissions": {"defaultMode": "acceptEdits", "allow": Vec::from_iter((!has_dialogs).then_some("Bash"))}});
     let setup = Setup { settings, flags: "--name api", ..Crew::setup("") };
     let crew = Crew::with(setup, between(&text, "```markdown\n", "```").unwrap_or("- [ ] T1 One\n"), model);
-    let bin = crew.sandbox.write_program("bin/cargo", "#!/bin/sh\n").with_file_name("ctxswitch");
-    std::os::unix::fs::symlink(binary(), &bin).unwrap();
+    let bin = crew.sandbox.write_program("bin/cargo", "#!/bin/sh\n");
+    let [cargo, ours] = [bin, binary()].map(|program| program.parent().unwrap().display().to_string());
     let _terminal = text.contains(" api").then(|| {
         crew.sandbox.write("tmp/start.sh", &format!("claude --permission-mode manual --name api '{JOB}'"));
         Terminal::start(Kind::Tmux, &crew.sandbox, &crew.sandbox.root.join("tmp/start.sh"), (120, 40))
     });
     let mut answered = json!(null);
     for line in lines {
-        if line.contains(" api") {
+        if line.contains(" api") && has_dialogs {
             let dialog = || crew.sandbox.ctxswitch(&["status", "api"])["dialog"]["id"].clone();
             let open = wait_for("a dialog", || Some(dialog()).filter(|id| id.is_string() && *id != answered));
             (line.contains("approve") || line.contains("deny")).then(|| answered = open);
+        } else if line.contains(" api") || line.ends_with(" tune") {
+            wait_for("its transcript", || {
+                Some(crew.sh("cat ~/.claude/projects/*/*.jsonl || true")).filter(|it| it.contains("asked-0"))
+            });
         }
-        let script = format!("PATH={}:$PATH; {line}", bin.parent().unwrap().display());
+        let script = format!("PATH={cargo}:{ours}:$PATH; {line}");
         let done = crew.sandbox.command("sh").args(["-c", &script]).output().unwrap();
         // A reply waits behind the next dialog, and there is no terminal to attach.
         let may_be_held = line.contains(" reply ") || line.contains(" attach ");

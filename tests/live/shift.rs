@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::agent::{Move, bash};
+use crate::harness::agent::{Conversation, Move, bash};
 use crate::harness::crew::{Crew, worker};
 use crate::harness::{Setup, binary, kill_all, pid_of, processes_in, signal, wait_for};
 
@@ -66,7 +66,8 @@ fn a_list_becomes_one_branch_that_passes_at_every_commit_and_the_checkout_is_unt
 
     // A second start goes on with what is left.
     crew.sh("sed -i.old 's/touch broken; //' TODO.md; rm TODO.md.old");
-    assert!(crew.start(&["--wait"]).status.success());
+    let again = crew.run(&["start", "--wait"]);
+    assert!(again.status.success() && said(&again).contains("Each lands if `sh check.sh` passes"), "{}", said(&again));
     assert_eq!(crew.landed().len(), 5);
     assert_eq!(crew.task("T4")["flags"], json!([{"kind": "changes_check", "file": "check.sh"}]));
 
@@ -127,6 +128,8 @@ fn a_question_gives_up_its_place_and_the_user_edits_an_untracked_list_meanwhile(
         list.replace("[ ] T3", "[-] T3").replace("touch slow", "touch changed") + "- [ ] T4 Added {touch added}\n";
     crew.sandbox.write("project/list.md", &edited);
     crew.await_task("T4", "ready");
+    crew.sh("cd ~/.local/state/ctxswitch/worktrees/*/T1-* && echo half > storage");
+    assert!(crew.task("T1")["diff"].as_str().unwrap().contains("+half"));
     crew.sh("touch ~/go");
     crew.await_task("T4", "landed");
     assert!(crew.run(&["reply", "T1", "Take SQLite"]).status.success());
@@ -212,6 +215,12 @@ fn what_git_could_not_carry_is_never_removed_and_what_the_user_does_in_git_harms
     crew.await_task("T3", "working");
     assert_eq!(crew.await_task("T2", "parked")["why"], "its worker changed nothing");
     let kept = crew.await_task("T1", "parked")["worktree"].as_str().unwrap().to_owned();
+
+    assert!(crew.run(&["reply", "T2", "Look in src"]).status.success());
+    let is_told = |one: &Conversation| {
+        one.told.contains("I said:\n\nLook in src") && one.told.contains("set aside: its worker changed nothing")
+    };
+    wait_for("the second try", || crew.api.heard(|all| all.iter().any(is_told).then_some(())));
 
     crew.sh("git stash -q");
     let audit = || crew.sh("cat ~/.local/state/ctxswitch/audit/*");

@@ -21,7 +21,7 @@ impl World {
     pub fn agent_hears(&mut self, message: &Message) {
         match message {
             Message::CarryOn(_) | Message::NextTask => self.go_on(),
-            Message::Letter(text) => self.hear_letter(text),
+            Message::Letter { text, .. } => self.hear_letter(text),
             Message::Announcement(_) | Message::Pointer(_) | Message::AckRefused(_) | Message::TasksLost(_) => {}
             Message::WorkerBrief | Message::Rework | Message::LostWithProcess(_) | Message::QuestionsKept(_) => {}
             Message::AfterCompaction | Message::AfterPlan | Message::HandoffOutdated => {}

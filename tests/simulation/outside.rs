@@ -15,7 +15,8 @@ use super::world::{Speaker, World};
 
 impl Letters for Sim<'_> {
     fn post(&self, to: &ChainId, text: &str) -> io::Result<Letter> {
-        let (mut world, letter) = (self.step(), Letter { name: text.into(), text: text.into() });
+        let mut world = self.step();
+        let letter = Letter { name: text.into(), sent_at: world.wall(), text: text.into() };
         (!world.disk.is_full)
             .then(|| world.disk.letters.push((to.clone(), letter.clone())))
             .ok_or(io::ErrorKind::StorageFull)?;

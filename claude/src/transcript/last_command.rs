@@ -16,12 +16,15 @@ use crate::tool;
 /// A command that lies further back than this is no news.
 const MAX_SEARCH: u64 = 16 << 20;
 
+/// How the result of a call begins that was never run.
+const REFUSALS: [&str; 4] = ["The user ", "Permission ", "PreToolUse:", "[ctxswitch]"];
+
 #[derive(Deserialize)]
 struct Input {
     command: Text,
 }
 
-/// Commands that only ran ctxswitch do not count, and nor do those that `/rewind` has removed.
+/// Commands that only ran ctxswitch do not count, and nor do those that were denied, or that `/rewind` has removed.
 pub fn last_command(path: &Path) -> Option<LastCommand> {
     let length = inputs::length(path);
     let floor = length.saturating_sub(MAX_SEARCH);
@@ -41,6 +44,9 @@ pub fn last_command(path: &Path) -> Option<LastCommand> {
                 continue;
             }
             let Some((output, has_failed)) = results.remove(block.id) else { continue };
+            if has_failed && REFUSALS.iter().any(|start| output.starts_with(start)) {
+                continue;
+            }
             let is_checkpoint = block.input.is_some_and(|input| input.get().contains("\\\"next_action\\\""));
             match (block.name.as_str(), field::<Input>(block.input)) {
                 ("Bash" | "PowerShell", Some(Input { command })) if tool::own_subcommand(&command.0).is_none() => {

@@ -101,7 +101,12 @@ pub fn render_review(shift: &ShiftReport) -> String {
     let mut tasks = Vec::from_iter(&shift.tasks);
     tasks.sort_by_key(|task| task.standing.state);
     text.extend(tasks.into_iter().map(|task| render_task(task, 190)));
-    text += "\n`ctxswitch review TASK` shows one in full, and `ctxswitch undo TASK` takes one out.\n";
+    let check = shift
+        .check
+        .as_ref()
+        .map_or("There is no check, so tasks land untested.".into(), |line| format!("The check is `{line}`."));
+    text += &format!("\n{}", wrapped("", &text::sanitize_line(&check)));
+    text += "`ctxswitch review TASK` shows one in full, and `ctxswitch undo TASK` takes one out.\n";
     text.extend(shift.advice().map(|advice| wrapped("", &text::sanitize_line(&advice))));
     text + &shift
         .merge_command

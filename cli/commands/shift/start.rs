@@ -36,7 +36,7 @@ pub struct Start {
     /// The branch that gets the work [default: that of the last start until you merge it, else ctxswitch/DATE]
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
-    /// A task lands only if this command passes on the merged result [default: `keep_going.check`]
+    /// A task lands only if this command passes on the merged result [default: that of the last start into this branch, else `keep_going.check`]
     #[arg(long, value_name = "CMD", value_parser = command)]
     check: Option<Program>,
     /// Stop when all workers together have cost about this many dollars
@@ -102,10 +102,9 @@ impl Start {
         }
         warnings.iter().for_each(output::warn);
         if dry_run {
-            return globals
-                .done(&intent, |_| describe(&intent, &prepared, &order) + &intent.in_order() + &intent.not_begun());
+            return globals.done(&intent, |_| describe(&intent, &prepared) + &intent.in_order() + &intent.not_begun());
         }
-        output.announce(describe(&intent, &prepared, &order).trim_end());
+        output.announce(describe(&intent, &prepared).trim_end());
         shift::start(
             &context,
             &order,
@@ -121,11 +120,13 @@ impl Start {
     }
 }
 
-fn describe(intent: &Intent<'_>, prepared: &Prepared, order: &Order) -> String {
+fn describe(intent: &Intent<'_>, prepared: &Prepared) -> String {
     let (count, list) = (intent.order.iter().flatten().count(), output::path(intent.list));
     let kind = if prepared.is_new_branch { "the new branch" } else { "the branch" };
     let check = prepared.shift.terms.check.clone().map(|words| format!(" Each lands if `{}` passes.", Program(words)));
-    let limits = Vec::from_iter(order.usd.map(|usd| format!("${usd}")).into_iter().chain(order.time.map(clock::brief)));
+    let limits = Vec::from_iter(
+        prepared.shift.terms.usd.map(|usd| format!("${usd}")).into_iter().chain(prepared.time.map(clock::brief)),
+    );
     let limits = (!limits.is_empty()).then(|| format!(" It stops after {}.", limits.join(" or ")));
     let text = format!("{count} task(s) of {list}, {} at a time, into {kind} {}.", intent.workers, intent.branch);
     wrapped("", &text::sanitize_line(&String::from_iter([Some(text), check, limits].into_iter().flatten())))
@@ -133,7 +134,8 @@ fn describe(intent: &Intent<'_>, prepared: &Prepared, order: &Order) -> String {
 
 impl Intent<'_> {
     fn line(&self, task: &TaskStanding) -> String {
-        let why = task.why.as_ref().map(|why| {
+        let is_news = |why: &&String| !task.title.contains(why.trim_start_matches("it comes "));
+        let why = task.why.as_ref().filter(is_news).map(|why| {
             format!("  ({})", cell(why.trim_start_matches("it comes ").trim_start_matches("it is "), 60).trim_end())
         });
         format!("  {:<9} {}{}\n", task.id, cell(&task.title, 66).trim_end(), why.unwrap_or_default())

@@ -71,7 +71,8 @@ impl<'a> Row<'a> {
             state: if is_plain || phase == Phase::Dialog { phase.to_string() } else { session.state.to_string() },
             context: Some((session.tokens, session.limit)),
             resets: session.resets,
-            pane: session.pane.as_deref().unwrap_or(elsewhere),
+            // A worker's is in a server of its own.
+            pane: if summary.shift_task.is_some() { "shift" } else { session.pane.as_deref().unwrap_or(elsewhere) },
             dialog: session.dialog.as_ref(),
             alert: session
                 .attention
@@ -91,7 +92,11 @@ impl<'a> Row<'a> {
         let denied = denied.iter().map(|call| format!("denied, as nobody answered: {call}"));
         let waiting = (*replies_waiting > 0).then(|| "It has not had your reply yet.".into());
         let goes_on = goes_on_at.map(|at| format!("It goes on at {}.", ctxswitch_sys::clock::upcoming(at)));
-        denied.chain(waiting).chain(goes_on).collect()
+        let parked =
+            self.summary.parked.as_ref().map(|why| format!("Its task is parked: {why}. `reply` has it tried again."));
+        let asking = self.summary.shift_task.as_ref().filter(|_| self.summary.phase == Phase::Question);
+        let landing = asking.map(|task| format!("`ctxswitch resume {task} --dismiss` lands it as it is."));
+        denied.chain(parked).chain(landing).chain(waiting).chain(goes_on).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::live::Live;
-use super::question::{question_in, request_in};
+use super::question::{holds_task_up, question_in};
 use crate::watcher::{Errand, Need, ResetState, RunState};
 use crate::{Activity, Turn};
 
@@ -69,9 +69,9 @@ impl Phase {
             RunState::Idle if session.counts.stops == 0 || matches!(watcher.reset_state(), ResetState::Retired(_)) => {
                 Self::Idle
             }
-            RunState::Idle if last_words.and_then(question_in).is_some() => Self::Question,
+            RunState::Idle if !live.is_worker && last_words.and_then(question_in).is_some() => Self::Question,
             // A worker that has merely replied has offered its task, so a request for a decision must not pass for that.
-            RunState::Idle if live.is_worker && last_words.and_then(request_in).is_some() => Self::Question,
+            RunState::Idle if live.is_worker && last_words.is_some_and(holds_task_up) => Self::Question,
             RunState::Idle if live.is_accomplished => Self::Finished,
             RunState::Idle if !(seat.schedules.is_empty() && seat.shells.is_empty()) => Self::Idle,
             RunState::Idle => Self::Replied,

@@ -67,6 +67,17 @@ pub fn request_in(reply: &str) -> Option<&str> {
     question_in(reply).filter(|question| !asks_leave_to_go_on(question)).or_else(by_words)
 }
 
+/// For a shift's worker, whose work must not land while it asks whether to go on with it.
+pub(super) fn holds_task_up(reply: &str) -> bool {
+    request_in(reply).is_some() || question_in(reply).is_some_and(|question| !is_courtesy(question))
+}
+
+/// Such as "Is there anything else that I can do?".
+fn is_courtesy(question: &str) -> bool {
+    let sentence = question.rsplit(['.', '!']).next().unwrap_or_default().to_lowercase();
+    sentence.contains("anything else") && !sentence.contains(" or ")
+}
+
 fn asks_leave_to_go_on(question: &str) -> bool {
     const ONWARDS: &[&str] = &["continue", "proceed", "next", "going", "on"];
     #[rustfmt::skip]
@@ -77,6 +88,7 @@ fn asks_leave_to_go_on(question: &str) -> bool {
     let sentence = question.rsplit(['.', '!']).next().unwrap_or_default().to_lowercase();
     let words = Vec::from_iter(sentence.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
     let is_id = |word: &str| word.strip_prefix('t').is_some_and(|number| number.parse::<u32>().is_ok());
-    words.iter().any(|word| ONWARDS.contains(word))
-        && words.iter().all(|word| ONWARDS.contains(word) || FILLERS.contains(word) || is_id(word))
+    is_courtesy(question)
+        || words.iter().any(|word| ONWARDS.contains(word))
+            && words.iter().all(|word| ONWARDS.contains(word) || FILLERS.contains(word) || is_id(word))
 }

@@ -84,7 +84,7 @@ pub enum Command {
     QueuedHandoff(Option<String>),
     Pause(bool),
     Stop,
-    /// The user wants a turn, for this errand. That ends a stop, or an Esc.
+    /// The user wants a turn, for this errand. That ends a stop.
     Call(Errand),
     /// Its process is about to be ended on purpose.
     Release,

@@ -32,7 +32,7 @@ impl<W: World> Driver<'_, W> {
             }
             Command::Call(errand) => {
                 self.seat.is_stopped = false;
-                self.seat.session.halted &= !self.seat.session.is_halted_by_user();
+
                 Input::Called(errand)
             }
             Command::QueuedHandoff(spent) => {

@@ -15,7 +15,7 @@ use crate::notice::Notice;
 use crate::place::SeatId;
 use crate::reset::{Receipt, StopRecord};
 use crate::seat::{Essentials, Seat};
-use crate::watcher::{Effects, Input, Policy, RunState, Surroundings};
+use crate::watcher::{Effects, Input, Occasion, Policy, RunState, Surroundings};
 use crate::{RequestId, SessionId, Time, Turn};
 
 /// Claude Code's registry is this far behind its hooks at most.
@@ -310,7 +310,10 @@ impl<'w, W: World> Driver<'w, W> {
 
     pub fn keep_said(&self, kind: SaidKind, text: &str, at: Time) -> Result<()> {
         let session = &self.seat.session;
-        let during = session.turn_id.clone().filter(|_| kind == SaidKind::Prompt && session.has_undelivered_input());
+        let during = session.turn_id.clone().filter(|_| match kind {
+            SaidKind::Prompt => session.has_undelivered_input(),
+            kind => kind == SaidKind::Reply && self.around.occasion == Occasion::Boundary,
+        });
         let has_words = self.settings.keep_prompts && !text.is_empty();
         let commit = has_words.then(|| self.world.head_commit(&self.seat)).flatten();
         let said = Said { at, kind, text: text.into(), during, commit };

@@ -247,6 +247,9 @@ impl<W: World> Driver<'_, W> {
         let _ = self.world.has_ticked_tasks(&self.seat);
         self.await_verdict()?;
         is_users.then(|| self.note_letter_arrived(prompt));
+        // Like a prompt of the user's own, their `reply` or `resume` ends an Esc.
+        let is_called = matches!(kind, PromptKind::Errand(Errand::Reply | Errand::AfterStop));
+        self.change(|seat| seat.session.halted &= !(is_called && seat.watcher.owed().is_some()))?;
         self.feed(Input::Prompt(sender, kind))?;
         // A prompt that is queued can be taken back, and a handoff comes before anything else.
         let session = &self.seat.session;

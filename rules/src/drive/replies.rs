@@ -12,7 +12,7 @@ use crate::answer::{Answer, Letter, Meant, OpenDialog, Word};
 use crate::chain::SaidKind;
 use crate::error::{Error, Result};
 use crate::place::SeatId;
-use crate::watcher::{Errand, Message};
+use crate::watcher::{Errand, Message, Occasion};
 use crate::{Activity, clock, text, texts};
 
 /// A dialog can be answered from outside this soon after it has opened, or never.
@@ -94,10 +94,13 @@ impl<W: World> Driver<'_, W> {
             }
             let (mut messages, now) = (Vec::new(), this.world.now());
             let passed = this.store.letters(&chain).into_iter().try_for_each(|letter| {
-                this.keep_said(SaidKind::Reply, &letter.text, now)?;
+                this.keep_said(SaidKind::Reply, &letter.text, letter.sent_at)?;
                 this.store.remove_letter(&chain, &letter)?;
                 this.seat.session.hear_user(now);
-                messages.push(Message::Letter(letter.text));
+                messages.push(Message::Letter {
+                    text: letter.text,
+                    is_mid_turn: this.around.occasion == Occasion::Boundary,
+                });
                 Ok(())
             });
             this.reply.to_model.splice(..0, messages);

@@ -106,7 +106,7 @@ fn fill_places(shift: &Shift, plan: &Plan, seen: &Seen<'_>, now: Time) -> Vec<Sh
         None => !shift.has_landed(id),
         Some(task) => match &task.stage {
             _ if shift.retiring.iter().any(|one| one.attempt.desk == task.attempt.desk) => false,
-            Stage::Parked(why) => *why == Park::Struck || planned.wording() != task.wording,
+            Stage::Parked(why) => *why == Park::Struck || task.is_retry_wanted || planned.wording() != task.wording,
             _ => false,
         },
     };

@@ -135,6 +135,8 @@ pub enum TaskEvent {
     Parked(Park),
     /// Its process has been ended with the shift. Its worktree stays.
     Suspended,
+    /// The user has replied to it while it is parked.
+    RetryWanted,
     UndoWanted,
     UndoRefused(String),
 }

@@ -26,6 +26,8 @@ pub struct Shift {
     /// With whether it was decided under earlier terms or has gone stale, and so must not be made now.
     pub moving: Option<(Move, bool)>,
     pub retiring: Vec<Retiring>,
+    /// The attempts at each task that ended in its being parked, oldest first. The next worker is told of them.
+    pub parked_before: HashMap<TaskKey, Vec<TaskRecord>>,
     pub(super) spent: HashMap<Desk, f64>,
     /// The part of that from before the latest `start`.
     pub(super) spent_before: f64,
@@ -52,6 +54,7 @@ pub struct TaskRecord {
     /// Whether the user has changed it since its worker began.
     pub is_reworded: bool,
     pub is_suspended: bool,
+    pub(super) is_retry_wanted: bool,
     pub undo: Option<Undo>,
     /// How often its worker has been started again since the latest `start` or offer.
     pub(super) restarts: usize,
@@ -128,6 +131,7 @@ impl Shift {
     }
 
     fn begin(&mut self, terms: Terms, forgotten: &[TaskKey], at: Time) {
+        forgotten.iter().for_each(|id| self.remember_if_parked(id));
         for task in forgotten.iter().filter_map(|id| self.tasks.shift_remove(id)).filter(TaskRecord::is_active) {
             self.retiring.push(Retiring { attempt: task.attempt, landed: None });
         }
@@ -137,6 +141,22 @@ impl Shift {
         self.moving = self.moving.take().filter(|(it, _)| self.tasks.contains_key(&it.task)).map(|(it, _)| (it, true));
         (self.terms, self.began_at, self.spent_before) = (terms, at, self.spent.values().sum());
         (self.has_had_worker, self.failed_starts, self.held, self.ending, self.ended_at) = (false, 0, None, None, None);
+    }
+
+    fn remember_if_parked(&mut self, id: &TaskKey) {
+        match self.tasks.get(id) {
+            Some(task) if matches!(task.stage, Stage::Parked(_)) => {
+                self.parked_before.entry(id.clone()).or_default().push(task.clone())
+            }
+            Some(task) if !task.is_active() => drop(self.parked_before.remove(id)),
+            _ => {}
+        }
+    }
+
+    /// Those of this very task, since a new list can use an old id.
+    pub fn earlier_attempts(&self, id: &TaskKey) -> impl Iterator<Item = &TaskRecord> {
+        let is_same = |then: &&TaskRecord| self.tasks.get(id).is_some_and(|now| now.title_hash == then.title_hash);
+        Vec::from_iter(self.parked_before.get(id).into_iter().flatten().filter(is_same)).into_iter()
     }
 
     fn moved(&mut self, Move { task: id, to, change, .. }: Move) {
@@ -156,6 +176,7 @@ impl Shift {
 
     fn apply_to_task(&mut self, id: TaskKey, event: TaskEvent, at: Time) {
         if let TaskEvent::Assigned { desk, section, title, title_hash, wording } = event {
+            self.remember_if_parked(&id);
             let attempt = Attempt { desk, base: None, chains: Vec::new() };
             let (setbacks, is_reworded, is_suspended, undo, restarts, faults) = Default::default();
             let stage = Stage::Starting;
@@ -169,6 +190,7 @@ impl Shift {
                 setbacks,
                 is_reworded,
                 is_suspended,
+                is_retry_wanted: false,
                 undo,
                 restarts,
                 faults,
@@ -211,6 +233,7 @@ impl Shift {
                 self.retiring.push(Retiring { attempt: task.attempt.clone(), landed: None });
             }
             TaskEvent::Suspended => task.is_suspended = true,
+            TaskEvent::RetryWanted => task.is_retry_wanted = true,
             TaskEvent::UndoWanted => task.undo = Some(Undo::Wanted),
             TaskEvent::UndoRefused(why) => task.undo = Some(Undo::Refused(why)),
         }

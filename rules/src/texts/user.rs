@@ -9,8 +9,11 @@ pub(super) const REPLY_LINE: &str = "[ctxswitch] The user has sent you a message
 pub(super) const AFTER_STOP_LINE: &str =
     "[ctxswitch] The user had stopped this work, and now wants it to go on. Carry on from where you were.";
 
-pub fn letter(text: &str) -> String {
-    format!("[ctxswitch] The user has sent this with `ctxswitch reply`. It is a prompt of theirs, verbatim:\n\n{text}")
+pub fn letter(text: &str, is_mid_turn: bool) -> String {
+    let when = if is_mid_turn { ", before your last step had ended" } else { "" };
+    format!(
+        "[ctxswitch] The user has sent this with `ctxswitch reply`{when}. It is a prompt of theirs, verbatim:\n\n{text}"
+    )
 }
 
 pub fn long_letter(file: &Path) -> String {

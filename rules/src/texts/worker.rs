@@ -4,10 +4,13 @@ use crate::shift::{MAX_SETBACKS, Planned, Setback, SetbackKind, TaskKey};
 use crate::text;
 
 /// Its first prompt. All but the labels is from the user's list. It never begins as a command would.
-pub fn prompt(list: &str, planned: &Planned) -> String {
+/// `said` is what the user has told earlier workers of this task.
+pub fn prompt(list: &str, planned: &Planned, said: &[String]) -> String {
+    let said =
+        String::from_iter(said.iter().map(|words| format!("\n\nAt an earlier try at this task, I said:\n\n{words}")));
     let context = Some(&planned.context).filter(|context| !context.is_empty());
     let context = context.map(|context| format!("\n\nIn the list, it stands under this:\n\n{context}"));
-    format!("Do this task from {list}:\n\n{}{}", planned.text, context.unwrap_or_default())
+    format!("Do this task from {list}:\n\n{}{}{said}", planned.text, context.unwrap_or_default())
 }
 
 pub fn brief(task: &TaskKey, list: &str, check: Option<&str>) -> String {
@@ -19,6 +22,10 @@ pub fn brief(task: &TaskKey, list: &str, check: Option<&str>) -> String {
          the shared branch{check}. Do not push, and do not change branches. End with a question only if you cannot go on \
          without the user, who may be away for hours."
     )
+}
+
+pub fn earlier_attempt(why: &str, branch: &str) -> String {
+    format!(" An earlier try at it was set aside: {why}. What that changed, if anything, is on the branch {branch}.")
 }
 
 pub fn reworded(list: &str, planned: &Planned) -> String {

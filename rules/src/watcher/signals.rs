@@ -309,7 +309,10 @@ pub enum Message {
     /// What has ended with the process before this one, with how many of its commands we had to end.
     LostWithProcess(usize),
     /// What the user has sent with `reply`.
-    Letter(String),
+    Letter {
+        text: String,
+        is_mid_turn: bool,
+    },
     /// The questions that were kept for the user, who has now spoken.
     QuestionsKept(Vec<crate::chain::KeptQuestion>),
 }

@@ -9,7 +9,7 @@ use ctxswitch_rules::chain::{Chain, ChainId, ChainSession, Happening, Live, Phas
 use ctxswitch_rules::drive::{self, Wait};
 use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
-use ctxswitch_rules::shift::TaskKey;
+use ctxswitch_rules::shift::{Stage, TaskKey};
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{Time, text};
 use ctxswitch_store::{Letters, Store};
@@ -75,6 +75,8 @@ pub struct Summary {
     pub task: Option<String>,
     /// The id of that task, if it is a shift's.
     pub shift_task: Option<TaskKey>,
+    /// Why that is parked, if it is.
+    pub parked: Option<String>,
     pub phase: Phase,
     #[serde(serialize_with = "as_text")]
     pub since: Option<Time>,
@@ -184,10 +186,14 @@ impl Summary {
         let standing = chain
             .standing(live, drive::cut_short(store, chain), || transcript::last_words(session?.transcript.as_ref()?));
         let shown = |text: &String| text::one_line(&text::clip(text, MAX_TEXT));
-        let of_shift = store.desk_at(&chain.launched.place.project).and_then(|(id, desk)| {
-            store.shift(&id).ok()?.task_at(&desk).map(|(id, task)| (id.clone(), task.title.clone()))
-        });
-        let (shift_task, title) = of_shift.unzip();
+        let of_shift = store
+            .desk_at(&chain.launched.place.project)
+            .and_then(|(id, desk)| store.shift(&id).ok()?.task_at(&desk).map(|(id, task)| (id.clone(), task.clone())));
+        let (shift_task, record) = of_shift.unzip();
+        let parked = record
+            .as_ref()
+            .and_then(|it| if let Stage::Parked(why) = &it.stage { Some(it.why_parked(why)) } else { None });
+        let title = record.map(|task| task.title);
         let size =
             |(_, it): &(_, Happening)| if let Happening::Context { tokens, .. } = it { Some(*tokens) } else { None };
         let now = live.and_then(|live| live.seat.session.reading).map(|reading| reading.tokens);
@@ -207,6 +213,7 @@ impl Summary {
             replies_waiting: store.letters(&chain.id).len(),
             whole,
             shift_task,
+            parked,
             phase: standing.phase,
             since: standing.since,
             cost: Cost::of(chain),

@@ -51,6 +51,18 @@ pub fn gather(store: &Store, mut chain: UserMessages, source: Source<'_>) -> Res
     Ok(chain)
 }
 
+/// What the user has typed for a chain, oldest first.
+pub fn typed_for(store: &Store, chain: &Chain) -> Vec<String> {
+    let transcript = chain.sessions.get(&chain.current).and_then(|session| session.transcript.clone());
+    let (mut inputs, parent) =
+        (TranscriptInputs::new(transcript.unwrap_or_default()), chain.creator_of(&chain.current));
+    inputs.refresh();
+    let source =
+        Source { chain, session: &chain.current, parent, number: chain.resets() + 1, inputs: &inputs, images: None };
+    let words = gather(store, chain.memory_at(parent).words, source).unwrap_or_default().words;
+    words.into_iter().filter(|word| word.kind == MessageKind::Prompt).map(|word| word.text).collect()
+}
+
 fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> Result<()> {
     let (inputs, rewound) = (source.inputs, Rewound::find(source.inputs.path(), 0));
     let mut rows: Vec<&Prompt> = inputs.prompts.iter().collect();
@@ -72,8 +84,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
         parent.filter(|it| it.request.declared.is_some()).and_then(|it| it.stop.as_ref()?.last_reply.clone());
     let mut was_done = false;
     for Said { heard: chain::Said { at, kind, text, during, commit }, row } in merge(entries, rows) {
-        let is_reply = kind == SaidKind::Reply;
-        let is_mid_turn = is_reply || matches!(kind, SaidKind::Answer | SaidKind::Plan | SaidKind::Done);
+        let is_mid_turn = matches!(kind, SaidKind::Reply | SaidKind::Answer | SaidKind::Plan | SaidKind::Done);
         if row.map_or(is_mid_turn && rewound.covers(at), |row| rewound.holds(row.position.length - 1)) {
             continue;
         }
@@ -102,7 +113,7 @@ fn add_session(store: &Store, chain: &mut UserMessages, source: &Source<'_>) -> 
             chain.words.remove(index);
         }
         let mut word = UserMessage { is_queued, commit, ..UserMessage::new(at, kind, source.number, text) };
-        word.is_mid_turn = during.is_some() || row.map_or(is_reply, |row| row.is_mid_turn);
+        word.is_mid_turn = during.is_some() || row.is_some_and(|row| row.is_mid_turn);
         let reply = open_question.take().or(row.map(|row| row.after_reply.clone()));
         word.in_reply_to =
             reply.filter(|reply| is_answer_to(&word.text, reply)).map(|reply| text::tail(&reply, 600).into());
@@ -140,14 +151,16 @@ fn merge(entries: Vec<chain::Said>, mut rows: Vec<&Prompt>) -> Vec<Said<'_>> {
     for heard in entries {
         let is_prompt = matches!(heard.kind, SaidKind::Prompt | SaidKind::Note);
         let has_brought = |row: &Prompt| {
-            let is_near = row.position.at.since(heard.at).max(heard.at.since(row.position.at)) < HOOK_LAG;
-            heard.kind == SaidKind::Reply
-                && is_near
-                && texts::errand_of(prompt::unwrapped(&row.text)) == Some(Errand::Reply)
+            let is_later = row.position.at + HOOK_LAG > heard.at;
+            let is_its_line = texts::errand_of(prompt::unwrapped(&row.text)) == Some(Errand::Reply);
+            heard.kind == SaidKind::Reply && heard.during.is_none() && is_later && is_its_line
         };
         let is_its = |row: &&Prompt| (is_prompt && same_words(&row.text, &heard.text)) || has_brought(row);
         let row = rows.iter().position(is_its).map(|index| rows.remove(index));
-        all.push(Said { heard, row });
+        // A reply can have waited behind a dialog, whose answer is then the user's later word.
+        let is_later = |other: &&Said<'_>| other.heard.kind == SaidKind::Answer && other.heard.at > heard.at;
+        let overtaken = all.iter().rev().take_while(is_later).filter(|_| heard.kind == SaidKind::Reply).count();
+        all.insert(all.len() - overtaken, Said { heard, row });
     }
     rows.retain(|row| row.origin == PromptOrigin::Human && texts::errand_of(prompt::unwrapped(&row.text)).is_none());
     for row in rows {

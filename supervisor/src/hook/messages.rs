@@ -67,11 +67,13 @@ pub(super) fn text_of(context: &Context, seat: Option<&Seat>, message: &Message)
         Message::AfterCompaction => return users_words(context, seat, texts::AFTER_COMPACTION, false),
         Message::AfterPlan => return users_words(context, seat, texts::AFTER_PLAN, true),
         Message::LostWithProcess(ended_commands) => texts::lost_with_process(*ended_commands),
-        Message::Letter(text) if text.len() <= ROOM_FOR_WORDS => texts::user::letter(text),
-        Message::Letter(text) => {
+        Message::Letter { text, is_mid_turn } if text.len() <= ROOM_FOR_WORDS => {
+            texts::user::letter(text, *is_mid_turn)
+        }
+        Message::Letter { text, is_mid_turn } => {
             let whole = store.readable(&session.id, Sha256::of(text).short());
             file::write_atomic(&whole, text.as_bytes())
-                .map_or_else(|_| texts::user::letter(text), |()| texts::user::long_letter(&whole))
+                .map_or_else(|_| texts::user::letter(text, *is_mid_turn), |()| texts::user::long_letter(&whole))
         }
         Message::QuestionsKept(questions) => texts::questions_kept(questions),
         Message::TasksLost(names) => texts::tasks_lost(names),

@@ -44,8 +44,14 @@ impl Git {
 
     /// Its exit code is for the caller to judge.
     pub fn attempt(&self, arguments: &[&str], input: &str) -> Result<Finished> {
+        self.attempt_on(None, arguments, input)
+    }
+
+    /// With another `index` than the checkout's own.
+    pub fn attempt_on(&self, index: Option<&Path>, arguments: &[&str], input: &str) -> Result<Finished> {
         let mut git = Command::new("git");
         REDIRECTS.iter().for_each(|name| _ = git.env_remove(name));
+        git.envs(index.map(|file| ("GIT_INDEX_FILE", file)));
         // A worktree that has lost its `.git` must not pass for part of a repository round it.
         git.env("GIT_CEILING_DIRECTORIES", self.0.parent().unwrap_or(&self.0)).env("GIT_TERMINAL_PROMPT", "0");
         git.arg("--no-optional-locks").args(SETTINGS.split(' ').flat_map(|setting| ["-c", setting]));

@@ -16,7 +16,7 @@ use ctxswitch_rules::{text, texts};
 use ctxswitch_store::{Logs, Seats};
 use ctxswitch_sys::{clock, env, file, os};
 
-use super::briefing::list_name;
+use super::briefing::{list_name, said_before};
 use super::checking::{Runner, end_processes_of};
 use super::git::reference;
 use super::landing::tip_of;
@@ -88,8 +88,10 @@ impl Hosting<'_> {
         let base = tip_of(&tree.users, terms)?;
         runner.furnish(&tree, &base)?;
 
-        let (tab, prompt) =
-            (WorkerTab::new(store, &self.shift.id, desk, task), texts::worker::prompt(&list_name(terms), planned));
+        let (tab, prompt) = (
+            WorkerTab::new(store, &self.shift.id, desk, task),
+            texts::worker::prompt(&list_name(terms), planned, &said_before(store, self.shift, task)),
+        );
         let mut inheritance = Inheritance::of_command(&self.context.config);
         (inheritance.is_whole, inheritance.confinement) = (true, terms.restart.confinement.clone());
         inheritance.arguments = [self.worker_options(&tab, desk, &tree.folder)?, vec!["--".into(), prompt]].concat();
@@ -216,7 +218,7 @@ impl Hosting<'_> {
                 "Save it, or delete it.",
             ));
         }
-        base.as_ref().map(|_| tree.commit_all(None)).transpose()?;
+        base.as_ref().map(|_| tree.put_away()).transpose()?;
         tree.remove()?;
         let is_empty =
             |head: &_| attempt.chains.is_empty() || [landed, &base].iter().any(|other| other.as_ref() == Some(head));

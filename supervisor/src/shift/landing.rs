@@ -179,9 +179,7 @@ fn unresolved(own: &Worktree, last: Option<&Setback>) -> Result<Vec<String>> {
     files.extend(own.git.paths(&["diff", "-z", "--name-only", "-G^>>>>>>> [0-9a-f]{40}", &base, "--"])?);
     files.sort();
     files.dedup();
-    let has_markers =
-        |text: String| ["<<<<<<< ", ">>>>>>> "].iter().any(|mark| text.lines().any(|it| it.starts_with(mark)));
-    files.retain(|name| file::read_text(&own.git.0.join(name), MAX_FILE).is_ok_and(has_markers));
+    files.retain(|name| own.has_markers(name));
     Ok(files)
 }
 

@@ -39,6 +39,8 @@ pub struct Prepared {
     /// Where the branch is, or where it will be made.
     pub tip: Commit,
     pub is_new_branch: bool,
+    /// How long it may run.
+    pub time: Option<Duration>,
     pub warnings: Vec<String>,
 }
 
@@ -82,13 +84,29 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
         ..Terms::default()
     };
     let (plan, name) = (read_plan(&terms)?, users.name_of(&terms.list));
+    // git may refuse the repository itself.
+    users.run(&["rev-parse", "--git-dir"])?;
     let head = users
         .head()
         .map_err(|_| Error::refused("the repository has no commit yet", "Make one for the workers to begin at."))?;
     let id = ShiftId(Sha256::of(format!("{:?}", (&users.0, &terms.list))).short().into());
     let mut shift = Shift::clone(&*context.store.shift(&id)?);
-    let plan = shift.recognise(&plan);
+    let (loose, plan) = (ctxswitch_tasks::loose_mentions(&source, &plan), shift.recognise(&plan));
     terms.branch = choose_branch(&users, order, &shift, &head)?;
+
+    let (last, mut time) = (Some(&shift.terms).filter(|last| last.branch == terms.branch), order.time);
+    // What `start` goes on with must not lose its check or its budget.
+    if let Some(last) = last {
+        terms.check = order.check.as_ref().map(|it| it.0.clone()).or(last.check.clone()).or(terms.check);
+        terms.workers = order.workers.unwrap_or(last.workers);
+        if order.usd.is_none() && order.time.is_none() {
+            let to_the_second = |span: Duration| Duration::from_secs(span.as_secs_f64().round() as u64);
+            (terms.usd, time) = (last.usd, last.ends_at.map(|end| to_the_second(end.since(shift.began_at))));
+        }
+    }
+    let dropped = last
+        .map(|last| text::shell_line(&last.restart.options))
+        .filter(|it| !it.is_empty() && order.options.is_empty());
 
     let existing = users.tip(&terms.branch);
     let tip = existing.clone().unwrap_or(head.clone());
@@ -113,7 +131,10 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
         (!again.is_empty())
             .then(|| format!("These ids have landed before, and are open again: {again}. Tick any that is done.")),
         terms.check.is_none().then(|| "There is no check, so every task lands untested. --check gives one.".into()),
-        (order.usd.is_none() && order.time.is_none()).then(|| "There is no budget. --usd and --time set one.".into()),
+        dropped.map(|options| {
+            format!("Its workers had `-- {options}` last time. They get that only if you give it again.")
+        }),
+        (terms.usd.is_none() && time.is_none()).then(|| "There is no budget. --usd and --time set one.".into()),
         (!unseen.is_empty()).then(|| {
             format!("The workers will not see your uncommitted changes: {}", text::clip(&unseen.join(", "), 200))
         }),
@@ -121,9 +142,9 @@ pub fn prepare(context: &Context, order: &Order) -> Result<Prepared> {
             format!("{} lacks {missing} commit(s) of your checkout. --into names another branch.", terms.branch)
         }),
     ];
-    warnings.extend(said.into_iter().flatten());
+    warnings.extend(loose.into_iter().chain(said.into_iter().flatten()));
     shift.apply(Time::now(), ShiftEvent::Began(terms.into(), forgotten.clone()));
-    Ok(Prepared { shift, plan, forgotten, tip, is_new_branch: existing.is_none(), warnings })
+    Ok(Prepared { shift, plan, forgotten, tip, is_new_branch: existing.is_none(), time, warnings })
 }
 
 /// The one that is named; else that of the last start, unless the user has merged or deleted it; else a dated one.

@@ -16,6 +16,7 @@ use serde::Serialize;
 use super::git::Git;
 use super::site::read_plan;
 use super::watching;
+use super::worktree::Worktree;
 use crate::secrets;
 
 const MAX_WORDS: usize = 1200;
@@ -53,6 +54,7 @@ pub struct ShiftReport {
     /// An estimate of what has been spent since the latest `start`.
     pub cost_usd: f64,
     pub budget_usd: Option<f64>,
+    pub check: Option<String>,
     pub tasks: Vec<TaskReport>,
     /// `None` while nothing has landed.
     pub merge_command: Option<String>,
@@ -125,6 +127,7 @@ impl ShiftReport {
             since: shift.ended_at.or(Some(shift.began_at)),
             cost_usd: shift.spent(seen.costs()),
             budget_usd: terms.usd,
+            check: terms.check.clone().map(|words| ctxswitch_config::Program(words).to_string()),
             merge_command: has(TaskState::Landed).then(|| text::shell_line(["git", "merge", &terms.branch.0])),
             branch: terms.branch.clone(),
             list: terms.list.clone(),
@@ -149,7 +152,9 @@ impl ShiftReport {
             let words =
                 chain.and_then(|chain| chain.sessions.values().rev().find_map(|session| session.last_reply.clone()));
             task.last_words = words.map(|words| secrets::masked(&text::one_line(&text::clip(&words, MAX_WORDS))));
-            if let Some((git, (from, to))) = git.as_ref().and_then(|git| Some((git, unlanded(git, shift, record)?))) {
+            if let Some((git, (from, to))) =
+                git.as_ref().and_then(|git| Some((git, unlanded(store, git, shift, record)?)))
+            {
                 (task.branch, task.diffstat) = (Some(record.attempt.desk.branch()), git.stat(&from, &to).ok());
             }
         }
@@ -170,7 +175,10 @@ impl ShiftReport {
         let others = [NeedsYou, Parked, Landing, Working, Unfinished, Ready, Waiting]
             .into_iter()
             .filter(|state| self.count(*state) > 0);
-        let others = String::from_iter(others.map(|state| format!(", {} {state}", self.count(state))));
+        let others = String::from_iter(others.map(|state| match (self.count(state), state) {
+            (count @ 2.., NeedsYou) => format!(", {count} need you"),
+            (count, _) => format!(", {count} {state}"),
+        }));
         let budget = self.budget_usd.map(|usd| format!(" of ${usd}")).unwrap_or_default();
         let cost =
             (self.cost_usd > 0.0).then(|| format!("; ~${:.2}{budget}", self.cost_usd.max(0.01))).unwrap_or_default();
@@ -201,11 +209,14 @@ impl TaskReport {
 }
 
 /// The two ends of what a task's own branch adds to the shift's.
-fn unlanded(git: &Git, shift: &Shift, task: &TaskRecord) -> Option<(Commit, Commit)> {
+fn unlanded(store: &Store, git: &Git, shift: &Shift, task: &TaskRecord) -> Option<(Commit, Commit)> {
     (!matches!(task.stage, Stage::Landed { .. })).then_some(())?;
     let own = git.tip(&task.attempt.desk.branch())?;
     let common = git.tip(&shift.terms.branch).and_then(|tip| git.run(&["merge-base", &tip.0, &own.0]).ok());
-    Some((common.map(|id| Commit(id.trim().into())).or(task.attempt.base.clone())?, own))
+    // A worker that is waiting has committed nothing yet.
+    let present =
+        Worktree::of_worker(store, &shift.id, &shift.terms, &task.attempt.desk).and_then(|tree| tree.snapshot());
+    Some((common.map(|id| Commit(id.trim().into())).or(task.attempt.base.clone())?, present.unwrap_or(own)))
 }
 
 /// What `review TASK` adds.
@@ -235,7 +246,7 @@ pub fn detail(store: &Store, shift: &Shift, id: &TaskKey) -> Detail {
         chains.flat_map(|chain| chain.learnt_in(&chain.current).lessons).filter(|it| it.kind == LessonKind::Decision);
     let diff = Git::around(&shift.terms.project).ok().and_then(|git| match &task.stage {
         Stage::Landed { commit, .. } => git.diff(&["-M"], &Commit(format!("{commit}^")), commit).ok(),
-        _ => unlanded(&git, shift, task).and_then(|(from, to)| git.diff(&["-M"], &from, &to).ok()),
+        _ => unlanded(store, &git, shift, task).and_then(|(from, to)| git.diff(&["-M"], &from, &to).ok()),
     });
     let shown = |it: &ctxswitch_rules::shift::Setback| ShownSetback {
         what: it.kind.to_string(),

@@ -65,7 +65,7 @@ pub fn start(
         .is_new_branch
         .then(|| users.run(&["update-ref", "-m", "ctxswitch start", &branch, &prepared.tip.0, ""]))
         .transpose()?;
-    terms.ends_at = order.time.map(|time| Time::now() + time);
+    terms.ends_at = prepared.time.map(|time| Time::now() + time);
     store.append_to_shift(id, &|_| vec![ShiftEvent::Began(terms.clone().into(), prepared.forgotten.clone())])?;
     drop(lock);
     detach(store, id, &options.words())?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ctxswitch_rules::error::{Result, optional};
+use ctxswitch_rules::error::{Error, Result, optional};
 use ctxswitch_rules::hash::Sha256;
 use ctxswitch_rules::shift::{Branch, Commit, Desk, ShiftId, Terms};
 use ctxswitch_store::{self as store, Store};
@@ -198,6 +198,38 @@ impl Worktree {
     pub fn fingerprint(&self) -> Result<Sha256> {
         let changes = self.git.run(&["diff", "--no-ext-diff", "--no-textconv", "--binary", "HEAD", "--"])?;
         Ok(Sha256::of(format!("{:?}", (self.git.head()?, changes, self.conflicts()?, self.untracked()?))))
+    }
+
+    /// A tree of what it holds now, to be compared. Neither its index nor any branch changes.
+    pub fn snapshot(&self) -> Result<Commit> {
+        let (folder, furnished) = (tempfile::tempdir()?, self.furnishing().map(|it| it.files).unwrap_or_default());
+        let index = folder.path().join("index");
+        fs_err::copy(self.git_dir()?.join("index"), &index)?;
+        let run = |arguments: &[&str], input: &str| self.git.attempt_on(Some(&index), arguments, input);
+        run(&["add", "--all"], "")?;
+        run(
+            &["update-index", "--force-remove", "-z", "--stdin"],
+            &String::from_iter(furnished.iter().map(|name| format!("{name}\0"))),
+        )?;
+        let tree = Some(run(&["write-tree"], "")?).filter(|done| done.status.success());
+        tree.map(|done| Commit(done.stdout.trim().into()))
+            .ok_or_else(|| Error::refused("git could not read the worktree", ""))
+    }
+
+    /// Before it is removed. A merge that is left half done goes to a branch beside the task's, which then has no markers.
+    pub fn put_away(&self) -> Result<()> {
+        let (before, is_half_merged) = (self.git.head()?, self.conflicts()?.iter().any(|name| self.has_markers(name)));
+        let whole = self.commit_all(None)?;
+        if let Some(own) = self.branch.as_ref().map(reference).filter(|_| is_half_merged) {
+            self.git.run(&["update-ref", &format!("{own}-unmerged"), &whole.0])?;
+            self.git.run(&["update-ref", &own, &before.0])?;
+        }
+        Ok(())
+    }
+
+    pub fn has_markers(&self, name: &str) -> bool {
+        let is_marker = |line: &[u8]| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> ");
+        std::fs::read(self.git.0.join(name)).is_ok_and(|bytes| bytes.split(|byte| *byte == b'\n').any(is_marker))
     }
 
     /// Commits all that the worker has left to the task's own branch, whichever it has checked out. With a `tip`, the list
