@@ -21,6 +21,9 @@ fn a_reply_is_the_same_however_its_file_was_saved_and_is_given_once() {
     }
     [&b"caf\xe9"[..], b" \n", &[b'x'; 100_001]].into_iter().for_each(|bytes| assert_eq!(reply(bytes), Some(3)));
     assert_eq!(context(&session.work_at(20_000)), "");
+    session.work_at(300_000);
+    session.finish(json!({}));
+    assert_eq!(read(file_of(&world.resumed(0), "handoff.md")).matches(words).count(), 3);
 }
 
 #[test]

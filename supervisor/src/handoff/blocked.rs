@@ -25,7 +25,8 @@ fn has_left_no_trace(entries: &[Said], entry: &Said, inputs: &TranscriptInputs) 
         same_words(text, &entry.text) || (!is_anothers && (entry.at - OUR_LAG..entry.at + VERDICT_WAIT).contains(&at))
     };
     let mut queued = inputs.enqueued.iter().map(|(at, text)| (*at, text));
-    entry.during.as_ref().is_some_and(|turn| inputs.turns.contains(turn))
+    entry.kind == SaidKind::Prompt
+        && entry.during.as_ref().is_some_and(|turn| inputs.turns.contains(turn))
         && inputs.gap.is_none()
         && inputs.replied_at > Some(entry.at)
         && !queued.any(may_be_its_own)

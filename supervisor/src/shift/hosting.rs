@@ -47,7 +47,7 @@ pub fn check_service(terms: &Terms) -> Result<()> {
             .missing_in(&os::confinement(pid).unwrap_or_default())
             .map(|what| format!("lacks {what}"))
     };
-    match names.filter(differs).next().map(|name| format!("has another {name}")).or_else(unconfined) {
+    match names.find(differs).map(|name| format!("has another {name}")).or_else(unconfined) {
         Some(what) => Err(Error::refused(
             format!("Claude Code's background service would run the workers, and it {what}"),
             "Install tmux, or end that service with `claude daemon stop --any`.",

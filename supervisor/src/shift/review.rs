@@ -181,7 +181,7 @@ impl ShiftReport {
         }));
         let budget = self.budget_usd.map(|usd| format!(" of ${usd}")).unwrap_or_default();
         let cost =
-            (self.cost_usd > 0.0).then(|| format!("; ~${:.2}{budget}", self.cost_usd.max(0.01))).unwrap_or_default();
+            if self.cost_usd > 0.0 { format!("; ~${:.2}{budget}", self.cost_usd.max(0.01)) } else { String::new() };
         format!("{} of {} landed{others}{cost}", self.count(Landed), self.tasks.len() - self.count(LeftOut))
     }
 

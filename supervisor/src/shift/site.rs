@@ -112,10 +112,12 @@ pub fn drive(store: &Store, id: &ShiftId, options: &[String]) -> Result<()> {
     Ok(())
 }
 
+type PlanOrWhyNot = Result<Arc<Plan>, String>;
+
 /// The list as it was last read, and since when the file has had which stamp.
 #[derive(Default)]
 struct ListCache {
-    read: Option<(Option<FileStamp>, Result<Arc<Plan>, String>)>,
+    read: Option<(Option<FileStamp>, PlanOrWhyNot)>,
     seen: Option<(Option<FileStamp>, Instant)>,
     sound: Option<Arc<Plan>>,
 }
@@ -195,7 +197,7 @@ impl Site for RealSite<'_> {
             if let Outcome::Failed(why) = &outcome {
                 tracing::warn!(shift = %id, desk = %own.key().desk, why);
             }
-            sender.send((own, outcome))
+            let _ = sender.send((own, outcome));
         };
         if let Err(error) = std::thread::Builder::new().spawn(work) {
             self.arrived.borrow_mut().push((job, Outcome::Failed(error.to_string())));
