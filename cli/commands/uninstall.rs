@@ -43,7 +43,7 @@ struct Report {
 fn refuse_purge_in_use(store: &Store, leaving: &[PathBuf]) -> Result<()> {
     let refuse = |why: String, next: &str| Err(Error::refused(why, format!("{next} Nothing was changed.")));
     let keeps_hooks = |seat: &Seat| {
-        let mut found = settings::installations(&seat.place.project, &seat.place.claude_dir).into_iter();
+        let mut found = settings::installations(&seat.place.project, &seat.place.claude_dir);
         found.any(|(_, file, _)| !leaving.contains(&file))
     };
     let needs_it = |seat: &Seat| {

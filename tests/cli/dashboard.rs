@@ -117,7 +117,9 @@ fn it_is_right_on_a_terminal_and_on_a_phone() {
         });
         let (path, now) =
             (format!("{}/tests/snapshots/dashboard-{width}.txt", env!("CARGO_MANIFEST_DIR")), pictures.join("\n"));
-        std::env::var_os("UPDATE_SNAPSHOTS").map(|_| std::fs::write(&path, &now).unwrap());
+        if ctxswitch_sys::env::text("UPDATE_SNAPSHOTS").is_some() {
+            std::fs::write(&path, &now).unwrap();
+        }
         assert_eq!(now, crate::common::read(&path).replace('\r', ""));
     }
 }

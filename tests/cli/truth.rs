@@ -58,7 +58,7 @@ fn finished_needs_a_done_checkpoint_ticked_tasks_or_a_goal_that_is_met() {
         let met = json!({"type": "goal_status", "condition": "It builds", "met": true});
         world.transcribe(session, [json!({"type": "attachment", "attachment": met})]);
     };
-    let proofs: [&dyn Fn(&World, &mut Session); 3] = [&done, &ticked, &goal];
+    let proofs: [fn(&World, &mut Session); 3] = [done, ticked, goal];
     for prove in proofs {
         let world = World::new("", "");
         list(&world, "- [ ] T1 a\n");

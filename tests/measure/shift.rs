@@ -46,10 +46,10 @@ fn task(n: usize) -> String {
         2 => "Right {touch right}".into(),
         13 => "Bad {touch broken}".into(),
         39 => format!("Blocked (after T13) {{{own}}}"),
-        _ if n % 11 == 0 => format!("Unsure ASKS {{{own}}}"),
-        _ if n % 7 == 0 => format!("Long RESETS {{{own}}}"),
+        _ if n.is_multiple_of(11) => format!("Unsure ASKS {{{own}}}"),
+        _ if n.is_multiple_of(7) => format!("Long RESETS {{{own}}}"),
         _ if n % 5 == 3 || n % 10 == 4 => format!("Shared {{grep -qx {n} shared || echo {n} >> shared}}"),
-        _ if n % 10 == 0 => {
+        _ if n.is_multiple_of(10) => {
             format!("Later (after T{0}, T{1}) {{cat file-{0} file-{1} > file-{n}}}", n - 1 - n / 40 * 2, n - 4)
         }
         _ => format!("Plain {{{own}}}"),

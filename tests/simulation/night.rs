@@ -74,9 +74,11 @@ impl World {
 
     pub fn close_dialog(&mut self, is_by_timer: bool) {
         is_by_timer.then(|| self.ledger.states.insert("denied"));
-        let call = self.agenda.extract_if(.., |_, next| matches!(next, Happening::ToolEnds(..))).last();
+        let mut calls: std::collections::BTreeMap<_, _>;
+        (calls, self.agenda) =
+            std::mem::take(&mut self.agenda).into_iter().partition(|(_, next)| matches!(next, Happening::ToolEnds(..)));
         (self.claude.has_dialog, self.claude.is_denied, self.ledger.dialog_left_at) = (false, is_by_timer, None);
-        call.into_iter().for_each(|(_, ends)| self.plan(5, ends));
+        calls.pop_last().into_iter().for_each(|(_, ends)| self.plan(5, ends));
     }
 
     /// Each of its calls costs a dollar, and it heeds no refusal.

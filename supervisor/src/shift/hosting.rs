@@ -35,7 +35,7 @@ pub fn check_service(terms: &Terms) -> Result<()> {
         return Ok(());
     };
     let (theirs, ours) = (os::started_with(pid).unwrap_or_default().environment, env::all());
-    let names =
+    let mut names =
         theirs.keys().chain(ours.keys()).filter_map(|name| name.to_str()).filter(|name| account::chooses_account(name));
     let differs = |name: &&str| {
         *name != process::CONFIG_DIR && theirs.get(std::ffi::OsStr::new(name)) != ours.get(std::ffi::OsStr::new(name))
