@@ -161,9 +161,9 @@ fn each_broken_guard_is_caught() {
         (Stop, "the user wins"),
         (Question, "its question is not shown"),
     ];
-    for (guard, invariant) in expected {
-        let caught = (0..50_000)
-            .any(|seed| play(seed, Some(guard), None).violation.is_some_and(|broken| broken.contains(invariant)));
-        assert!(caught, "breaking {guard:?} went unnoticed");
-    }
+    let goes_unnoticed = |(guard, invariant): &(Guard, &str)| {
+        let is_caught = |seed: &u64| play(*seed, Some(*guard), None).violation.is_some_and(|it| it.contains(invariant));
+        (0..20_000).find(is_caught).inspect(|seed| println!("{guard:?} is caught by schedule {seed}")).is_none()
+    };
+    assert_eq!(Vec::from_iter(expected.into_iter().filter(goes_unnoticed)), []);
 }
