@@ -274,7 +274,7 @@ impl World {
                 self.ledger.states.insert("dialog");
                 self.claude.asks_next_tool = true;
             }
-            SubagentStarts(reports) if !self.claude.subagent => {
+            SubagentStarts(reports) if !self.claude.subagent && self.agent.tokens > 0 => {
                 self.claude.subagent = true;
                 self.hook(of_subagent(Fact::WorkerStarted("agent".into())));
                 self.soon(0, SubagentCalls);
@@ -293,7 +293,11 @@ impl World {
             UsageLimitEnds => self.end_usage_limit(),
             EmptyReply => self.claude.early_reply = Some(""),
             Question => self.claude.early_reply = Some(super::night::QUESTION),
-            QuotaUsed => self.ledger.quota_ends_at = Some(self.wall() + std::time::Duration::from_secs(8)),
+            QuotaUsed => {
+                // A window's end is the server's time, which our clock does not move back.
+                let ends_at = self.wall() + std::time::Duration::from_secs(8);
+                self.ledger.quota_ends_at = self.ledger.quota_ends_at.max(Some(ends_at));
+            }
             // Claude Code compacts before a request, and so never while a tool runs.
             Compaction
                 if self.claude.in_turn
@@ -358,7 +362,13 @@ impl World {
                 let flicker = self.rng.i64(3..51);
                 self.plan(flicker, TurnBegins);
             }
-            Pasted(text) if !self.claude.picker => self.set_input(format!("{}{text}", self.claude.input)),
+            Pasted(text) if !self.claude.picker => {
+                self.set_input(format!("{}{text}", self.claude.input));
+                if self.by_mischance(50) {
+                    self.happen(Picker(true));
+                    self.soon(300, Picker(false));
+                }
+            }
             Pasted(_) => {}
             Erased(characters) => self.set_input(self.claude.input.chars().skip(characters).collect()),
             Entered => {

@@ -46,6 +46,7 @@ impl World {
         let (fact, is_agents) = (&heard.report.fact, heard.report.worker.is_none());
         let is_aside =
             matches!(fact, Fact::LimitWaitDropped | Fact::DialogAnnounced | Fact::Compacting | Fact::Ending(_));
+        let had_esc = self.ledger.pressed_esc;
         let shows_turn = is_agents && !is_aside && !matches!(fact, Fact::Started(Start::Compact));
         if shows_turn && std::mem::replace(&mut self.claude.hooked_turn, self.claude.turn) != self.claude.turn {
             (self.ledger.reported, self.ledger.has_cancelled_wait) = (false, false);
@@ -87,6 +88,7 @@ impl World {
         };
         let before = self.has_record().then(|| self.seat().watcher.reset_state().clone());
         let Some(reply) = self.briefly(|sim| drive::drive(sim, seat, Call::Hook(&hook)).unwrap()) else {
+            self.ledger.is_esc_in_doubt |= had_esc && !self.ledger.pressed_esc;
             self.note_killed_hook(kind);
             return Reply::default();
         };
@@ -115,9 +117,15 @@ impl World {
 
     /// The user sees it if a command of theirs dies, and runs it again.
     pub fn command(&mut self, command: Command) {
+        self.try_command(command);
+    }
+
+    /// Returns whether it has reported success.
+    pub fn try_command(&mut self, command: Command) -> bool {
         let (seat, dies_in) = (self.claude.seat, self.hook_dies_in.take());
-        self.briefly(|sim| drive::drive(sim, seat, Call::Command(command)));
+        let has_worked = self.briefly(|sim| drive::drive(sim, seat, Call::Command(command)).is_ok());
         self.hook_dies_in = dies_in;
+        has_worked == Some(true)
     }
 
     /// Judges an event as it goes into a log.

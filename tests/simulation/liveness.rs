@@ -68,8 +68,9 @@ impl World {
         self.require(is_shown, "status is true: it was cut short, and is not shown as dead");
         let is_asking = standing.needs_user && standing.question.is_some();
         let is_elsewhere = self.is_untraceable() || self.ledger.has_missed_start;
+        let is_answer_waiting = self.disk.letters.iter().any(|(to, _)| *to == self.seat().session.chain);
         self.require(
-            !self.ledger.has_open_question || is_asking || is_elsewhere,
+            !self.ledger.has_open_question || is_asking || is_elsewhere || is_answer_waiting,
             "status is true: its question is not shown",
         );
         let has_evidence = standing.phase != Phase::Finished || self.ledger.has_written_done;
@@ -228,6 +229,8 @@ impl World {
     /// Invariant 7 too, at each step of work. A request that is under way may finish first, and has its own deadlines.
     pub fn check_budget(&mut self) {
         let is_resetting = self.requests.last().is_some_and(|latest| self.disk.is_held(latest.made.id.as_str()));
+        // Such a session begins a chain of its own.
+        self.is_untraceable().then(|| self.ledger.spent = self.agent.cost);
         let is_over = self.is_over_budget() || self.is_over_quota();
         self.ledger.steps_over_budget =
             if is_over { self.ledger.steps_over_budget + u32::from(!is_resetting) } else { 0 };

@@ -141,7 +141,7 @@ fn each_broken_guard_is_caught() {
         (UsageLimit, "usage limit"),
         (Budget, "brakes hold"),
         (HardLimit, "hard limit"),
-        (QueuedClear, "no wrong clear"),
+        (QueuedClear, "no word lost"),
         (LateWork, "no wrong clear"),
         (Sync, "durable record"),
         (Memory, "no word lost"),
@@ -161,9 +161,17 @@ fn each_broken_guard_is_caught() {
         (Stop, "the user wins"),
         (Question, "its question is not shown"),
     ];
-    let goes_unnoticed = |(guard, invariant): &(Guard, &str)| {
-        let is_caught = |seed: &u64| play(*seed, Some(*guard), None).violation.is_some_and(|it| it.contains(invariant));
-        (0..20_000).find(is_caught).inspect(|seed| println!("{guard:?} is caught by schedule {seed}")).is_none()
-    };
-    assert_eq!(Vec::from_iter(expected.into_iter().filter(goes_unnoticed)), []);
+    let unnoticed = expected.into_iter().filter_map(|(guard, invariant)| {
+        let mut others = BTreeMap::new();
+        let broken = (0..20_000).filter_map(|seed| Some((seed, play(seed, Some(guard), None).violation?)));
+        for (seed, violation) in broken {
+            if violation.contains(invariant) {
+                println!("{guard:?} is caught by schedule {seed}");
+                return None;
+            }
+            others.entry(violation).or_insert(seed);
+        }
+        Some(format!("\nbreaking {guard:?} did not break {invariant:?}, only {others:?}"))
+    });
+    assert_eq!(String::from_iter(unnoticed), "");
 }

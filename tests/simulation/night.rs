@@ -74,9 +74,9 @@ impl World {
 
     pub fn close_dialog(&mut self, is_by_timer: bool) {
         is_by_timer.then(|| self.ledger.states.insert("denied"));
+        let is_its_call = |next: &Happening| matches!(next, Happening::ToolEnds(turn, _) if *turn == self.claude.turn);
         let mut calls: std::collections::BTreeMap<_, _>;
-        (calls, self.agenda) =
-            std::mem::take(&mut self.agenda).into_iter().partition(|(_, next)| matches!(next, Happening::ToolEnds(..)));
+        (calls, self.agenda) = std::mem::take(&mut self.agenda).into_iter().partition(|(_, next)| is_its_call(next));
         (self.claude.has_dialog, self.claude.is_denied, self.ledger.dialog_left_at) = (false, is_by_timer, None);
         calls.pop_last().into_iter().for_each(|(_, ends)| self.plan(5, ends));
     }

@@ -123,10 +123,9 @@ impl World {
     }
 
     pub fn stop_work(&mut self) {
-        if self.is_callable() {
+        if self.is_callable() && (self.breaks(Guard::Stop) || self.try_command(Command::Stop)) {
             self.ledger.states.insert("stopped");
             (self.ledger.is_stopped, self.ledger.user_halted) = (true, true);
-            (!self.breaks(Guard::Stop)).then(|| self.command(Command::Stop));
         }
     }
 

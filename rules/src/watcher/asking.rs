@@ -367,7 +367,7 @@ impl Watcher {
     }
 
     pub(super) fn compacted(&mut self, step: &mut Step<'_>) {
-        (self.reset_deferred, self.backoffs, self.repeated_asks) = (false, 0, 0);
+        (self.reset_deferred, self.backoffs, self.repeated_asks, self.next_force) = (false, 0, 0, Tokens(0));
         match &mut self.reset {
             ResetState::Resetting(_) => {}
             ResetState::Barred { until, .. } => *until = Some(Tokens(0)),

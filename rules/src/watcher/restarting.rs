@@ -31,9 +31,10 @@ impl Owed {
 
     /// After Esc or `pause`, nothing is submitted until the user acts.
     pub fn may_go_out(&self, seen: &Seen<'_>) -> bool {
-        let is_for_error = (matches!(self.errand, Errand::Retry | Errand::AfterQuota) || seen.around.has_letters)
-            && !seen.paused
-            && !seen.session.is_halted_by_user();
+        let outlives_error =
+            matches!(self.errand, Errand::Retry | Errand::AfterQuota | Errand::AfterStop | Errand::Bootstrap);
+        let is_for_error =
+            (outlives_error || seen.around.has_letters) && !seen.paused && !seen.session.is_halted_by_user();
         self.by_user || is_for_error || !seen.is_held_by_user()
     }
 }
@@ -73,9 +74,11 @@ impl Watcher {
     }
 
     pub(super) fn withdraw(&mut self, errand: Errand, step: &Step<'_>) {
-        if self.owed().is_some_and(|owed| owed.errand == errand) {
-            // The user's own prompt may have come first.
-            self.run = if step.seen.session.turn == Turn::Running { RunState::Working } else { RunState::Idle };
+        if let Some(owed) = self.owed().filter(|owed| owed.errand == errand) {
+            // The user's own prompt may have come first, or a Stop hook have sent the turn on.
+            let is_busy = owed.held.as_ref().is_some_and(|held| held.cause == Cause::Busy);
+            let is_in_turn = step.seen.session.turn == Turn::Running || (is_busy && step.seen.workers.is_empty());
+            self.run = if is_in_turn { RunState::Working } else { RunState::Idle };
             self.outage.is_some().then(|| self.await_retry(step));
         } else if let RunState::Owed(owed) = &mut self.run {
             // No command waits to say what becomes of this line.
