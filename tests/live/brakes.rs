@@ -72,7 +72,7 @@ fn each_task_starts_afresh_and_one_that_fails_its_check_three_times_is_set_aside
         ..Setup::new("auto", config)
     };
     let live = setup.start(task_worker);
-    live.submit(TASK);
+    live.submit(&format!("{TASK}. See TODO.md"));
     live.await_notice("T2 has failed its check 3 times");
     let is_ticked =
         || std::fs::read_to_string(live.sandbox.project().join("TODO.md")).is_ok_and(|it| it.contains("[x] T3"));

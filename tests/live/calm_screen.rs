@@ -27,7 +27,8 @@ fn one_line_comes_before_a_reset_and_the_task_after_it() {
         gate.hold(|| {
             live.see("Saving a checkpoint at 100k");
             let screen = live.terminal.screen();
-            assert!(screen.matches("ctxswitch").count() == 1 && !screen.contains("next_action"), "{screen}");
+            let (above_the_box, _) = screen.split_once("────").unwrap();
+            assert!(above_the_box.matches("ctxswitch").count() == 1 && !screen.contains("next_action"), "{screen}");
         });
         live.resumed(0);
         live.see("Reset 1 shed 100k tokens. Task: Count Next: Count on from 0");

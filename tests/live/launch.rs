@@ -133,10 +133,10 @@ fn two_sessions_finish_six_tasks_through_resets_and_do_none_twice() {
         "claude",
         "--permission-mode",
         "manual",
-        "Work on",
+        "Work on TODO.md",
     ]);
     wait_for("the second session", || (live.registry().len() == 2).then_some(()));
-    live.submit("Work on");
+    live.submit("Work on TODO.md");
     wait_for("the list to be finished", || (live.sandbox.ctxswitch(&["task", "stats"])["done"] == 6).then_some(()));
     let mut done: Vec<String> =
         std::fs::read_to_string(live.sandbox.project().join("done")).unwrap().lines().map(String::from).collect();

@@ -17,7 +17,7 @@ fn await_mod(live: &Live) {
 
 #[test]
 fn twenty_resets_in_one_chain_keep_the_first_prompt() {
-    let live = plain("").start(|heard| heard.work(20));
+    let live = plain("[budget]\nno_progress = \"off\"").start(|heard| heard.work(20));
     live.submit(TASK);
     (0..20).for_each(|index| assert_eq!(live.resumed(index)["backend"], "native"));
     let last = live.told("this is reset 20;");

@@ -138,7 +138,7 @@ fn keep_going_outlives_an_api_error_when_a_shell_wakes_the_agent() {
         _ if heard.told.contains("<task-notification>") => Move::Say("The shell has ended.".into()),
         _ => Move::Fail("Your credit balance is too low to access the Anthropic API."),
     });
-    live.submit(TASK);
+    live.submit("Do what TODO.md says");
     live.await_session("the warning", |session| session["attention"]["problem"].to_string().contains("API error"));
     live.sandbox.write("project/go", "");
     wait_for("the task", || (live.sandbox.ctxswitch(&["task", "stats"])["done"] == 1).then_some(()));

@@ -107,8 +107,10 @@ fn assert_finishes_whole(live: &Live) {
     let run = |arguments: &[&str]| ctxswitch(&live.sandbox, arguments);
     let (status, history) = (run(&["status"]), run(&["history"]));
     let [session] = &status["sessions"].as_array().unwrap()[..] else { panic!("{status:#}") };
+    // A dialog's hook needs more time than those releases gave it.
+    let warnings = json!(["Config and settings have drifted (PermissionRequest). Run `ctxswitch install` again."]);
     assert!(
-        session["resets"] == RESETS && session["attention"].is_null() && status["warnings"] == json!([]),
+        session["resets"] == RESETS && session["attention"].is_null() && status["warnings"] == warnings,
         "{status:#}"
     );
     let [chain] = &history["chains"].as_array().unwrap()[..] else { panic!("{history:#}") };

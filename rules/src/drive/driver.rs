@@ -256,20 +256,25 @@ impl<'w, W: World> Driver<'w, W> {
     }
 
     /// For a caller that has let the lock go. A hook may since have moved the session to another chain, and removed this one.
-    pub fn if_in_same_chain(&self, log: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// `log` is given the record as it is now.
+    pub fn if_in_same_chain(&self, log: impl FnOnce(&Seat) -> Result<()>) -> Result<()> {
         let (_lock, stored) = self.store.lock_seat(self.seat.id)?;
         let stored = stored.ok().flatten();
         if stored.as_ref().is_some_and(|now| now.session.chain != self.seat.session.chain) {
             return Ok(());
         }
         // If a hook has changed the record, it has logged that itself.
-        log().and_then(|()| if stored == self.stored { self.log_essentials() } else { Ok(()) })
+        match stored == self.stored {
+            true => log(&self.seat).and_then(|()| self.log_essentials()),
+            false => log(stored.as_ref().unwrap_or(&self.seat)),
+        }
     }
 
     fn log_essentials(&self) -> Result<()> {
         let (id, essentials) = (self.seat.id, Essentials::of(&self.seat));
         let is_news = |chain: &Chain| essentials.is_news_after(chain.seats.get(&id));
-        self.log(|chain| Vec::from_iter(is_news(chain).then(|| Event::SeatChanged(id, essentials.clone().into()))))
+        let changed = || Event::SeatChanged(id, essentials.clone().into());
+        log_for(self.world, &self.seat, |chain| Ok(Vec::from_iter(is_news(chain).then(changed))))
     }
 
     /// One that has been started and is not yet at its post will see all that has been saved by then.
@@ -296,7 +301,13 @@ impl<'w, W: World> Driver<'w, W> {
     }
 
     pub fn log(&self, decide: impl Fn(&Chain) -> Vec<Event>) -> Result<()> {
-        log_for(self.world, &self.seat, |chain| Ok(decide(chain)))
+        let (id, chain) = (&self.seat.session.id, &self.seat.session.chain);
+        // Once a supervisor has let the lock go, its copy of the record may be older than what a hook has logged.
+        let is_copy = self.role == Role::Supervisor && self.lock.is_none();
+        match is_copy && self.chain().is_ok_and(|known| known.sessions.contains_key(id)) {
+            true => self.store.append(chain, |chain| Ok(decide(chain))),
+            false => log_for(self.world, &self.seat, |chain| Ok(decide(chain))),
+        }
     }
 
     pub fn log_event(&self, event: Event) -> Result<()> {

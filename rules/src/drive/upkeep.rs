@@ -1,7 +1,7 @@
 //! What the supervisor keeps up to date besides the Watcher: the outcomes of requests, and the chain's phase. It also
 //! tells the user of both.
 
-use super::driver::{Driver, Role, is_accomplished};
+use super::driver::{Driver, Role, is_accomplished, log_for};
 use super::request::{save_progress, settle_dead_launch};
 use super::storage::{Logs, RequestFiles, Seats, Storage};
 use super::telemetry::observe;
@@ -82,8 +82,8 @@ impl<W: World> Driver<'_, W> {
         let is_gone = *seat.watcher.run_state() == RunState::Gone;
         let is_own = |chain: &Chain| chain.launched.seat == seat.id && chain.current == seat.session.id;
         let labels = (!is_gone).then(|| self.world.labels(seat));
-        let logged = self.if_in_same_chain(|| {
-            self.log(|_| Vec::new())?;
+        let logged = self.if_in_same_chain(|seat| {
+            log_for(self.world, seat, |_| Ok(Vec::new()))?;
             self.store.append(id, |chain| Ok(Vec::from_iter(chain.takeover_by(seat, self.store.boot_id()))))?;
             self.log(|chain| {
                 let started_as = restart.clone().filter(|it| is_own(chain) && chain.restart.as_ref() != Some(it));

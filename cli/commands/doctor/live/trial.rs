@@ -46,6 +46,12 @@ impl Running<'_> {
     fn is_over_within(&mut self, wait: Duration) -> bool {
         clock::poll(wait, || self.child.try_wait().ok().flatten()).is_some()
     }
+
+    /// Each of our background processes has the state folder on its command line.
+    fn is_state_in_use(&self) -> bool {
+        let mut words = os::pids().into_iter().filter_map(os::started_with).flat_map(|started| started.arguments);
+        words.any(|word| word == self.store.root().to_string_lossy())
+    }
 }
 
 impl Drop for Running<'_> {
@@ -61,8 +67,9 @@ impl Drop for Running<'_> {
             if os::is_alive(seat) {
                 let _ = os::kill(seat.pid);
             }
-            // A supervisor ends with its seat. Until then it could make the folder again.
-            if clock::poll(GRACE, || (!os::is_alive(seat) && !self.store.is_supervised(seat)).then_some(())).is_none() {
+            // A supervisor ends with its seat, and its last notice is delivered after that. Each could make the folder again.
+            let is_over = || !os::is_alive(seat) && !self.store.is_supervised(seat) && !self.is_state_in_use();
+            if clock::poll(GRACE, || is_over().then_some(())).is_none() {
                 output::warn(format!("the trial's Claude Code (process {}) or its supervisor has not ended", seat.pid));
             }
         }
