@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::agent::{Conversation, Move};
-use crate::harness::{Gate, Setup, TASK};
+use crate::harness::{Gate, Setup, TASK, wait_for};
 use crate::hazards::at_checkpoint;
 
 #[test]
@@ -37,14 +37,19 @@ fn one_line_comes_before_a_reset_and_the_task_after_it() {
 
 #[test]
 fn a_draft_that_holds_a_reset_shows_in_the_status_line() {
-    // With a status line of the user's own, only the mod can show it.
+    // The user has a status line of their own, so it is the mod's or that of tmux.
     let own = json!({"statusLine": {"type": "command", "command": "echo mine"}, "permissions": {"allow": ["Bash"]}});
-    for setup in [Setup { settings: own, ..Setup::new("native", "") }, Setup::new("tmux", "")] {
-        let live = at_checkpoint(setup, |live| live.draft("x"));
-        live.see("reset waits: the input box holds a draft");
+    for backend in ["native", "tmux"] {
+        let mut client = String::new();
+        let live = at_checkpoint(Setup { settings: own.clone(), ..Setup::new(backend, "") }, |live| {
+            client = live.terminal.attach_client((120, 40));
+            live.draft("x");
+        });
+        let shown = || live.terminal.run(&["capture-pane", "-p", "-t", &client]);
+        wait_for("the reason", || shown().contains("reset waits: the input box holds a draft").then_some(()));
         live.terminal.type_text("\x7f");
         live.resumed(0);
         live.see("All done.");
-        crate::harness::wait_for("the line to go", || (!live.terminal.screen().contains("reset waits")).then_some(()));
+        wait_for("the line to go", || (!live.terminal.screen().contains("reset waits")).then_some(()));
     }
 }

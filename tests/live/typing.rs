@@ -59,10 +59,7 @@ impl Desk {
         let install = |sandbox: &crate::harness::Sandbox| drop(sandbox.ctxswitch(&["install", "900k"]));
         let live = Setup { install, ..setup }.start(|_| Move::Say("Noted.".into()));
         let socket = live.sandbox.root.join("tmux").display().to_string();
-        let attach = ["env", "-u", "TMUX", "tmux", "-u", "-S", &socket, "attach", "-t", &live.terminal.pane];
-        let session = ["new-session", "-d", "-P", "-F", "#{pane_id}", "-x", "60", "-y", "40"];
-        let keyboard = live.terminal.run(&[&session[..], &attach].concat()).trim().into();
-        wait_for("the client", || (!live.terminal.run(&["list-clients"]).is_empty()).then_some(()));
+        let keyboard = live.terminal.attach_client((60, 40));
         let host = Pid(live.registry()[0]["pid"].as_u64().unwrap() as u32);
         Self { pane: Pane { socket, id: live.terminal.pane.clone() }, host, keyboard, live }
     }

@@ -96,6 +96,16 @@ impl Terminal {
         String::from_utf8_lossy(&output.stdout).into()
     }
 
+    /// Attaches a tmux client, as a user's terminal would. Returns the pane that it runs in.
+    pub fn attach_client(&self, (columns, rows): (u16, u16)) -> String {
+        let socket = self.sandbox.root.join("tmux").display().to_string();
+        let attach = ["env", "-u", "TMUX", "tmux", "-u", "-S", &socket, "attach", "-t", &self.pane];
+        let size = ["-x", &columns.to_string(), "-y", &rows.to_string()];
+        let pane = self.run(&[&["new-session", "-d", "-P", "-F", "#{pane_id}"], &size[..], &attach].concat());
+        wait_for("the client", || (!self.run(&["list-clients"]).is_empty()).then_some(()));
+        pane.trim().into()
+    }
+
     pub fn screen(&self) -> String {
         let arguments: &[&str] = match self.kind {
             Kind::Tmux | Kind::Zellij => &["capture-pane", "-p", "-t", &self.pane],
