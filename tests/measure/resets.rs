@@ -42,7 +42,7 @@ pub fn run() {
     for _ in 0..ROUNDS {
         baseline.extend(gaps(&blind()));
         for (backend, times) in [("native", &mut native), ("tmux", &mut tmux)] {
-            let live = Setup::new(backend, "").start(|heard| heard.work(RESETS as u32));
+            let live = Setup::new(backend, "[budget]\nno_progress = \"off\"").start(|heard| heard.work(RESETS as u32));
             times.extend(gaps(&live));
             let requests = live.requests();
             assert_eq!(requests.len(), RESETS, "every reset through {backend} is on record");

@@ -20,7 +20,7 @@ pub fn run() {
     for backend in ["native", "tmux"] {
         let gate = Gate::default();
         let held = gate.clone();
-        let live = Setup::new(backend, "").start(move |heard| {
+        let live = Setup::new(backend, "[budget]\nno_progress = \"off\"").start(move |heard| {
             heard.is_asked().then(|| held.pass());
             heard.work(RESETS as u32)
         });
