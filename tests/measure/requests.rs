@@ -41,7 +41,7 @@ fn play(backend: &str, install: fn(&Sandbox), compacts: bool) -> Vec<Request> {
         notes["next_action"] = format!("Step {done}").into();
         let other = match heard.inbox() {
             Some(path) => Some(Move::Call("Write", json!({"file_path": path, "content": notes.to_string()}))),
-            None if heard.news.contains("<summary>") && heard.news.contains("<analysis>") => {
+            None if heard.news.contains("Respond with TEXT ONLY") => {
                 Some(Move::Say("<summary>Count on.</summary>".into()))
             }
             None => heard.follow_ctxswitch(),
