@@ -42,7 +42,7 @@ impl Weather {
     fn trouble_for(&self, chain: usize, heard: &Conversation) -> Option<Move> {
         let troubles = &mut *self.troubles.lock().unwrap();
         let (fault, since) = *troubles.get(&chain)?;
-        let is_prompted = !heard.has_tool_results && ["[ctxswitch]", "go on"].iter().any(|it| heard.news.contains(it));
+        let is_prompted = ["An API error ended", "reply was empty", "go on"].iter().any(|it| heard.news.contains(it));
         let (next, lasts) = match fault {
             Fault::Blip => return troubles.remove(&chain).map(|_| OVERLOADED),
             Fault::Dialog | Fault::Runaway if heard.follow_ctxswitch().is_some() => return None,
