@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use ctxswitch_claude::transcript;
 use ctxswitch_dashboard::{fold, fold_call, sparkline};
 use ctxswitch_rules::chain::Chain;
 use ctxswitch_rules::{SessionId, drive, text};
@@ -37,12 +36,11 @@ pub struct InFull {
 
 impl InFull {
     pub fn of(store: &Store, chain: &Chain) -> Self {
-        let (mut seat, name) = (sessions::of_chain(store, &chain.id), chain.name(false));
-        seat.iter_mut().for_each(|seat| transcript::measure(&mut seat.session));
+        let (seat, name) = (sessions::of_chain(store, &chain.id), chain.name(false));
         let found = match (&seat, drive::cut_short(store, chain)) {
-            (Some(seat), _) => {
-                Found::Live(LiveSession::new(&Examiner::for_place(store, &seat.place), chain, seat, name).into())
-            }
+            (Some(seat), _) => Found::Live(
+                LiveSession::new(&Examiner::for_place(store, &seat.place), chain, seat.clone(), name).into(),
+            ),
             (_, Some(cut)) => Found::CutShort(CutShort::new(chain, cut, Summary::of(store, chain, None, name).0)),
             _ => Found::Ended(Ended::new(store, chain, name)),
         };

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ctxswitch_claude::process;
 use ctxswitch_claude::settings::{self, Scope};
-use ctxswitch_claude::{process, transcript};
 use ctxswitch_config::Config;
 use ctxswitch_rules::chain::{self, Chain, Revival};
 use ctxswitch_rules::error::Result;
@@ -153,15 +153,14 @@ pub fn overview(store: &Store, project: &Path, listed: usize, last_look: Time) -
         }
     }
     let mut sessions = Vec::new();
-    for mut seat in seats {
-        transcript::measure(&mut seat.session);
+    for seat in seats {
         let index = examiners.iter().position(|(place, _)| *place == seat.place).unwrap_or_else(|| {
             examiners.push((seat.place.clone(), Examiner::for_place(store, &seat.place)));
             examiners.len() - 1
         });
         // One that has just gone on to another chain is shown at the next look.
         let chain = chains.iter().find(|chain| chain.id == seat.session.chain);
-        sessions.extend(chain.map(|chain| LiveSession::new(&examiners[index].1, chain, &seat, names.of(chain))));
+        sessions.extend(chain.map(|chain| LiveSession::new(&examiners[index].1, chain, seat, names.of(chain))));
     }
     sessions.sort_by(|a, b| (&a.project, a.pid).cmp(&(&b.project, b.pid)));
 

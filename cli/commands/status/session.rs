@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ctxswitch_claude::transcript;
 use ctxswitch_rules::answer::OpenDialog;
 use ctxswitch_rules::chain::{Chain, Phase, State};
 use ctxswitch_rules::drive::World;
@@ -9,6 +10,7 @@ use ctxswitch_rules::limit::Tokens;
 use ctxswitch_rules::seat::Seat;
 use ctxswitch_rules::watcher::Attention;
 use ctxswitch_rules::{BackendName, Pid, RequestId, SessionId};
+use ctxswitch_store::{Logs, Seats};
 use ctxswitch_supervisor::sessions::{Examiner, Kind};
 use ctxswitch_supervisor::summary::{self, Summary};
 use serde::Serialize;
@@ -39,7 +41,25 @@ pub struct LiveSession {
 }
 
 impl LiveSession {
-    pub fn new(examiner: &Examiner, chain: &Chain, seat: &Seat, name: String) -> Self {
+    /// A session moves on while it is looked at, and its record of a moment ago then seems at odds with its log and its
+    /// transcript. So one that seems to need the user is looked at again if its record has changed meanwhile.
+    pub fn new(examiner: &Examiner, chain: &Chain, mut seat: Seat, name: String) -> Self {
+        const LOOKS_AGAIN: usize = 3;
+        let store = &examiner.context.store;
+        let mut found = Self::examine(examiner, chain, seat.clone(), name.clone());
+        for _ in 0..LOOKS_AGAIN {
+            let now = found.needs_user.then(|| store.seat(seat.id).ok()).flatten();
+            let Some(newer) = now.filter(|now| *now != seat && now.session.chain == chain.id) else { break };
+            let Ok(mut chain) = store.chain(&chain.id) else { break };
+            store.add_news(&mut chain, &newer);
+            (found, seat) = (Self::examine(examiner, &chain, newer.clone(), name.clone()), newer);
+        }
+        found
+    }
+
+    fn examine(examiner: &Examiner, chain: &Chain, mut seat: Seat, name: String) -> Self {
+        transcript::measure(&mut seat.session);
+        let seat = &seat;
         let (context, session) = (&examiner.context, &seat.session);
         let (store, config, live) = (&context.store, &context.config, summary::live(context, seat));
         let ((summary, standing), obstacle) = (Summary::of(store, chain, Some(&live), name), examiner.obstacle(seat));

@@ -32,9 +32,11 @@ impl Audit {
                 Some("working") => asked_at.saturating_duration_since(heard_at) > LONGEST_SILENCE,
                 _ => false,
             };
+            // The stand-in sometimes ignores several asks in a row, and the user should hear of that.
+            let is_obedient = shown["tokens"].as_u64() < shown["limit"].as_u64().map(|limit| limit * 2);
+            let is_false_alarm = shown["needs_user"] == true && is_healthy(chain) && is_obedient;
             self.comparisons += 1;
-            self.lies
-                .extend((is_false || (shown["needs_user"] == true && is_healthy(chain))).then(|| shown.to_string()));
+            self.lies.extend((is_false || is_false_alarm).then(|| shown.to_string()));
         }
         self.due = Instant::now() + Duration::from_millis(self.rng.u64(..2000));
     }
