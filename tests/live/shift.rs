@@ -203,6 +203,28 @@ fn after_a_crash_and_a_power_cut_every_task_lands_once() {
 }
 
 #[test]
+fn a_worker_that_dies_before_its_session_is_saved_is_replaced_twice() {
+    let list = format!("- [ ] T1 Once {{{HELD}; touch one}}\n- [ ] T2 Always {{sleep 600}}\n");
+    let crew = Crew::with(Crew::setup(""), &list, worker);
+    assert!(crew.start(&[]).status.success());
+    let lose = |task: &str| {
+        let saved = format!("~/.claude/projects/*-{task}-*/*.jsonl");
+        wait_for("its call", || {
+            (crew.sh(&format!("cat {saved} | grep -c '\"tool_use\"' || true")) != "0").then_some(())
+        });
+        let entry = wait_for("its process", || crew.sandbox.registry().into_iter().find(|it| it["name"] == task));
+        signal("-STOP", pid_of(&entry));
+        crew.sh(&format!("rm {saved}"));
+        signal("-KILL", pid_of(&entry));
+    };
+    ["T1", "T2", "T2", "T2"].into_iter().for_each(lose);
+    crew.sh("touch ~/go");
+    crew.await_end();
+    let why = json!("its worker died before Claude Code had saved its session");
+    assert_eq!((crew.landed().len(), &crew.task("T2")["why"]), (1, &why));
+}
+
+#[test]
 fn what_git_could_not_carry_is_never_removed_and_what_the_user_does_in_git_harms_no_task() {
     let list = format!(
         "- [ ] T1 Scaffold STUBBORN {{git init -q app; echo 1 > app/main; git -C app add -A; git -C app commit -qm 1}}\n\

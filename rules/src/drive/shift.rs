@@ -99,7 +99,8 @@ fn record(site: &impl Site, seen: &Seen<'_>, decide: &dyn Fn(&Shift) -> Vec<Shif
     for event in &events {
         match (event, &shift.ending) {
             (ShiftEvent::Task(id, TaskEvent::Parked(why)), _) if *why != Park::Struck => {
-                let why = shift.tasks.get(id).map(|task| task.why_parked(why)).unwrap_or_default();
+                let Some(task) = shift.tasks.get(id).filter(|task| !task.is_retry_wanted) else { continue };
+                let why = task.why_parked(why);
                 site.announce(Topic::Stall, Some(id), format!("{id} is parked: {why}. See `ctxswitch review {id}`"));
             }
             (ShiftEvent::Held(Some(why)), _) if !was_held => {

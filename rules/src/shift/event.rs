@@ -183,6 +183,8 @@ pub enum Park {
     Struck,
     /// The user has ended its worker in mid-work.
     Closed,
+    /// Its worker has died with no session to go on in.
+    Unsaved,
     Undone,
     Fault(String),
 }

@@ -58,6 +58,8 @@ pub enum Outcome {
     SetBack(Setback),
     /// The worker has changed nothing, at all or since its last setback.
     Unchanged,
+    /// The worker has died before Claude Code had saved anything of its session.
+    Unsaved,
     /// The branch is no longer where the move began.
     Outrun,
     /// It cannot be done now, through no fault of the task's.

@@ -54,7 +54,7 @@ pub struct TaskRecord {
     /// Whether the user has changed it since its worker began.
     pub is_reworded: bool,
     pub is_suspended: bool,
-    pub(super) is_retry_wanted: bool,
+    pub is_retry_wanted: bool,
     pub undo: Option<Undo>,
     /// How often its worker has been started again since the latest `start` or offer.
     pub(super) restarts: usize,

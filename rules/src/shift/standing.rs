@@ -60,6 +60,7 @@ impl TaskRecord {
             (Park::SetBackTooOften, Some(last)) => format!("it came back {MAX_SETBACKS} times; last, {}", last.kind),
             (Park::ChangedNothing, Some(last)) => format!("{}, and its worker then changed nothing", last.kind),
             (Park::ChangedNothing | Park::SetBackTooOften, None) => "its worker changed nothing".into(),
+            (Park::Unsaved, _) => "its worker died before Claude Code had saved its session".into(),
             (Park::Struck, _) => "you took it off the list while it had a worker".into(),
             (Park::Closed, _) => "its worker was closed in mid-work".into(),
             (Park::Undone, _) => "you took it out again".into(),

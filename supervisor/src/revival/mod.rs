@@ -4,4 +4,4 @@ mod same_worker;
 mod start;
 
 pub use start::{Resumed, resume};
-pub(crate) use start::{reopen, revive};
+pub(crate) use start::{has_session_to_go_on_in, reopen, revive};

@@ -96,6 +96,10 @@ pub(crate) fn revive(
     )
 }
 
+pub(crate) fn has_session_to_go_on_in(store: &Store, chain: &Chain) -> bool {
+    session_arguments(store, chain, true).is_ok()
+}
+
 /// A session that was cleared and has said nothing since cannot be resumed, so another takes its place.
 fn session_arguments(store: &Store, chain: &Chain, dry_run: bool) -> Result<[String; 2]> {
     let (latest, claude_dir) = (&chain.current, &chain.launched.place.claude_dir);

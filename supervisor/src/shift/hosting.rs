@@ -163,6 +163,9 @@ impl Hosting<'_> {
                 return self.wake(attempt, errand);
             }
         }
+        if !revival::has_session_to_go_on_in(store, &chain) {
+            return Ok(Outcome::Unsaved);
+        }
         let is_withheld =
             |flag: &&Flag| chain.restart.iter().flat_map(|it| &it.withheld).any(|one| one.name.ends_with(&flag.name));
         let withheld = options::words(Options::parse(self.options.into()).flags.iter().filter(is_withheld));

@@ -172,6 +172,11 @@ impl Ground {
             }
             Job::Wake { errand, .. } => {
                 let agent = self.agents.get_mut(&desk).unwrap();
+                let is_first = !self.shift.parked_before.keys().any(|task| number(task) == agent.task);
+                if !agent.is_alive && agent.usd == 0.0 && is_first {
+                    self.seen.insert("unsaved");
+                    return Outcome::Unsaved;
+                }
                 agent.mends += u32::from(*errand == ctxswitch_rules::watcher::Errand::Rework);
                 (agent.is_alive, agent.doing, agent.steps_left) = (true, Doing::Working, agent.steps_left.max(1));
                 Outcome::Done
