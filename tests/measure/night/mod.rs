@@ -54,7 +54,12 @@ impl Chain {
     }
 
     fn is_healthy(&self, site: &Site, index: usize) -> bool {
-        let has_recovered = |hit: &Hit| hit.fault != Fault::Runaway && self.steps.len() > hit.step + 2;
+        let has_recovered = |hit: &Hit| match hit.fault {
+            Fault::Runaway => false,
+            // It stays in the box, and holds up the next reset.
+            Fault::StrayKey => self.steps.len() > hit.step + STEPS_CHARGED,
+            _ => self.steps.len() > hit.step + 2,
+        };
         self.hits.iter().all(has_recovered) && !site.weather.troubles.lock().unwrap().contains_key(&index)
     }
 
