@@ -178,7 +178,8 @@ fn night(is_installed: bool, seed: u64, steps: u64) -> BTreeMap<Fault, usize> {
         assert!(audit.lies.is_empty(), "{}", audit.lies.join("\n"));
         assert!(chains[SPENDER].is_at_budget && runaway > 0, "no subagent met the budget");
         assert_eq!((finished, overlaps, lost), (CHAINS, 0, 0), "{}", site.sandbox.root.display());
-        assert!(outcomes[&Some(Outcome::Resumed)] * 120 >= steps * 500, "too few resets");
+        // A session does three steps, if it heeds the first ask.
+        assert!(outcomes[&Some(Outcome::Resumed)] * 4 >= steps * CHAINS as u64, "too few resets");
     }
     by_kind.into_iter().map(|(fault, all)| (fault, all.iter().filter(|pause| pause.is_none()).count())).collect()
 }
