@@ -222,7 +222,8 @@ fn no_night_of_a_shift_breaks_an_invariant() {
         assert_eq!(ground.violation, None, "seed {seed}: {:#?}", ground.shift);
         ground.seen.into_iter().for_each(|what| *seen.entry(what).or_default() += 1);
     }
-    let expected = "landed,undone,conflict,check failed,held,answered,rebooted,unsaved,over budget,out of time,announced";
+    let expected =
+        "landed,undone,conflict,check failed,held,answered,rebooted,unsaved,over budget,out of time,announced";
     expected
         .split(',')
         .for_each(|what| assert!(seen.get(what).is_some_and(|count| count * 100 > nights), "{what}: {seen:?}"));
