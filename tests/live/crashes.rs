@@ -20,7 +20,9 @@ fn interrupted(live: &Live) -> Vec<Value> {
 }
 
 fn resume(live: &Live, arguments: &[&str]) -> Value {
-    live.sandbox.ctxswitch(&[&["resume"], arguments].concat())["chains"][0]["action"].take()
+    let mut chain = live.sandbox.ctxswitch(&[&["resume"], arguments].concat())["chains"][0].take();
+    eprintln!("{chain}");
+    chain["action"].take()
 }
 
 fn await_the_end(live: &Live) {

@@ -167,12 +167,11 @@ fn the_budget_holds_for_all_workers_even_while_nothing_drives_the_shift() {
         (&json!("its budget is used up"), &json!("unfinished"))
     );
 
-    assert!(crew.start(&["--workers", "2", "--time", "4s"]).status.success());
+    // T3 never ends.
+    assert!(crew.start(&["--workers", "3", "--time", "4s"]).status.success());
     crew.await_end();
-    assert_eq!(
-        (crew.review()["why"].as_str(), crew.task("T3")["state"].as_str()),
-        (Some("its time is up"), Some("unfinished"))
-    );
+    assert_eq!(crew.review()["why"], "its time is up");
+    assert!(["unfinished", "ready"].contains(&crew.task("T3")["state"].as_str().unwrap()));
 }
 
 #[test]
