@@ -189,7 +189,8 @@ fn a_chain_survives(way: Way, install: fn(&Sandbox)) {
     let gate = Gate::default();
     let held = gate.clone();
     let live = Setup { install, before: WITHOUT_RUST, ..Setup::new("native", "") }.start(move |heard| {
-        if heard.resets() == 1 {
+        // The first reply is what proves that the handoff has arrived.
+        if heard.resets() == 1 && heard.replies > 0 {
             held.pass();
         }
         heard.work(RESETS as u32)

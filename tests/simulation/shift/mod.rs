@@ -174,7 +174,9 @@ impl Night {
             match catch_unwind(AssertUnwindSafe(|| foreman.step(&SimSite((&mut self.ground).into())).unwrap())) {
                 Ok(true) => {}
                 Ok(false) => {
-                    let is_clear = self.ground.agents.values().all(|agent| !agent.is_alive);
+                    // The user's answer can start a worker just as the shift ends. Its own brake then stops it.
+                    let is_users = |agent: &site::Agent| agent.has_asked && agent.doing == Doing::Braked;
+                    let is_clear = self.ground.agents.values().all(|agent| !agent.is_alive || is_users(agent));
                     self.ground.require(is_clear, "a process is left at the end");
                     self.foreman = None;
                 }
