@@ -138,12 +138,14 @@ fn a_question_gives_up_its_place_and_the_user_edits_an_untracked_list_meanwhile(
     assert!(said(&crew.start(&["list.md"])).contains("No task of"));
 }
 
-#[test]
-fn the_budget_holds_for_all_workers_even_while_nothing_drives_the_shift() {
+/// Two of three tasks have workers, which have stopped at the budget after the shift's driver was killed.
+fn braked_with_no_driver() -> Crew {
     let setup = Setup { tokens: |_| 50_000, ..Crew::setup("") };
     let crew = Crew::with(setup, "- [ ] T1 One\n- [ ] T2 Two\n- [ ] T3 Three\n", |heard| {
         match heard.told.contains("cut short") {
-            true if heard.has_tool_results => Move::Say("Done.".into()),
+            true if heard.calls.iter().any(|(_, input)| input.to_string().contains("touch $")) => {
+                Move::Say("Done.".into())
+            }
             true => bash("touch $CTXSWITCH_TASK"),
             false => bash(&format!("{HELD}; sleep 0.1")),
         }
@@ -158,6 +160,19 @@ fn the_budget_holds_for_all_workers_even_while_nothing_drives_the_shift() {
     crew.sh("touch ~/go");
     let sessions = || crew.sandbox.ctxswitch(&["status"])["sessions"].as_array().unwrap().clone();
     wait_for("the brake", || sessions().iter().all(|session| session["phase"] == "stopped").then_some(()));
+    crew
+}
+
+#[test]
+fn a_new_start_sends_on_the_workers_that_stand_at_the_old_budget() {
+    let crew = braked_with_no_driver();
+    assert!(crew.start(&["--workers", "2", "--usd", "100"]).status.success());
+    wait_for("both tasks", || ["T1", "T2"].iter().all(|id| crew.task(id)["state"] == "landed").then_some(()));
+}
+
+#[test]
+fn the_budget_holds_for_all_workers_even_while_nothing_drives_the_shift() {
+    let crew = braked_with_no_driver();
     // Each costs a cent.
     assert!(crew.api.heard(<[_]>::len) <= 24 && crew.review()["state"] == "died", "{}", crew.api.heard(<[_]>::len));
     assert!(crew.run(&["resume"]).status.success());

@@ -46,7 +46,8 @@ pub fn decide(shift: &Shift, seen: &Seen<'_>, now: Time) -> Vec<ShiftEvent> {
 }
 
 fn limit_reached(shift: &Shift, seen: &Seen<'_>, now: Time) -> Option<EndCause> {
-    let is_braked = shift.active().any(|(_, task)| !task.is_suspended && seen.doing(task) == Some(Doing::Braked));
+    let is_current = |task: &TaskRecord| !task.is_suspended && !task.is_left_over;
+    let is_braked = shift.active().any(|(_, task)| is_current(task) && seen.doing(task) == Some(Doing::Braked));
     let is_spent = shift.terms.usd.is_some_and(|most| is_braked || shift.spent(seen.costs()) >= most);
     shift.terms.ends_at.filter(|end| now >= *end).map(|_| EndCause::Time).or(is_spent.then_some(EndCause::Budget))
 }

@@ -53,6 +53,10 @@ fn for_worker(id: &TaskKey, task: &TaskRecord, seen: &Seen<'_>) -> Option<Job> {
             desk: task.attempt.desk.clone(),
             planned: seen.plan?.get_open(id)?.clone(),
         }),
+        // It is then started again under the new terms.
+        Stage::Working if task.is_left_over && seen.doing(task) == Some(Doing::Braked) => {
+            Some(Job::Suspend { task: id.clone(), attempt: task.attempt.clone() })
+        }
         Stage::Returning { with_news } => {
             let errand = if with_news { Errand::Rework } else { Errand::Resume };
             Some(Job::Wake { task: id.clone(), attempt: task.attempt.clone(), errand })

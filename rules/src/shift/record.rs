@@ -55,6 +55,8 @@ pub struct TaskRecord {
     pub is_reworded: bool,
     pub is_suspended: bool,
     pub is_retry_wanted: bool,
+    /// Whether its worker has been left over from before the latest `start`, and so may stand at the old budget.
+    pub(super) is_left_over: bool,
     pub undo: Option<Undo>,
     /// How often its worker has been started again since the latest `start` or offer.
     pub(super) restarts: usize,
@@ -135,9 +137,10 @@ impl Shift {
         for task in forgotten.iter().filter_map(|id| self.tasks.shift_remove(id)).filter(TaskRecord::is_active) {
             self.retiring.push(Retiring { attempt: task.attempt, landed: None });
         }
-        self.tasks
-            .values_mut()
-            .for_each(|task| (task.restarts, task.faults, task.undo) = (0, Default::default(), None));
+        for task in self.tasks.values_mut() {
+            (task.restarts, task.faults, task.undo) = (0, Default::default(), None);
+            task.is_left_over = !task.is_suspended;
+        }
         self.moving = self.moving.take().filter(|(it, _)| self.tasks.contains_key(&it.task)).map(|(it, _)| (it, true));
         (self.terms, self.began_at, self.spent_before) = (terms, at, self.spent.values().sum());
         (self.has_had_worker, self.failed_starts, self.held, self.ending, self.ended_at) = (false, 0, None, None, None);
@@ -191,6 +194,7 @@ impl Shift {
                 is_reworded,
                 is_suspended,
                 is_retry_wanted: false,
+                is_left_over: false,
                 undo,
                 restarts,
                 faults,
@@ -232,7 +236,7 @@ impl Shift {
                 task.stage = Stage::Parked(why);
                 self.retiring.push(Retiring { attempt: task.attempt.clone(), landed: None });
             }
-            TaskEvent::Suspended => task.is_suspended = true,
+            TaskEvent::Suspended => (task.is_suspended, task.is_left_over) = (true, false),
             TaskEvent::RetryWanted => task.is_retry_wanted = true,
             TaskEvent::UndoWanted => task.undo = Some(Undo::Wanted),
             TaskEvent::UndoRefused(why) => task.undo = Some(Undo::Refused(why)),
