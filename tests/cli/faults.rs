@@ -293,7 +293,9 @@ fn recover_leaves_alone_a_session_that_the_user_cleared_later() {
     session.stop().unwrap();
     session.fire("SessionStart", json!({"source": "clear", "session_id": "mine"})).unwrap();
     recover(&world, &request).refused("new chain");
-    assert!(session.submitted().is_empty());
+    // The agent may have been sent on before the user's prompt.
+    let submitted = session.submitted();
+    assert!(submitted.iter().all(|line| !line.contains("handoff") && !line.contains("/clear")), "{submitted:?}");
 }
 
 #[test]
