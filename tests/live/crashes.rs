@@ -184,6 +184,7 @@ fn resuming_a_session_that_a_reset_has_superseded_names_the_latest() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "must run alone: the sessions of other tests would see its mount come and go"]
 fn a_mount_that_has_gone_since_the_start_is_not_taken_for_a_sandbox() {
     use std::process::Command;
 
