@@ -145,7 +145,10 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: &str, config: &str) -> Self {
-        let folder = tempfile::Builder::new().prefix("it's a é").tempdir().unwrap();
+        // Output names the folder, so its letters must spell nothing that a test looks for, such as `T1`.
+        let name = || String::from_iter((0..6).filter_map(|_| fastrand::choice("bfjkqvwxz".chars())));
+        let make = |_| tempfile::Builder::new().prefix(&format!("it's a é{}", name())).rand_bytes(0).tempdir().ok();
+        let folder = (0..10).find_map(make).expect("a temporary folder");
         let rig = Rig::new(Path::new(BINARY), folder.path(), scenario, config).unwrap();
         let world = Self { rig, root: ctxswitch_sys::file::canonicalize(folder.path()).unwrap(), _folder: folder };
         world.claude_version("2.1.358");

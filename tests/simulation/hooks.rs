@@ -217,9 +217,10 @@ impl World {
     /// Returns whether the turn goes on.
     pub fn boundary_hook(&mut self, tool: Tool, batch: Batch) -> bool {
         let denied = Vec::from_iter(std::mem::take(&mut self.claude.is_denied).then(String::new));
+        let has_just_written = !self.agent.knows_more;
         let reply = self.hook(Heard { batch, denied, ..heard(Fact::BatchEnded(vec![call(tool)])) });
         self.check_bounded_context();
-        self.check_hard_limit();
+        self.check_hard_limit(has_just_written);
         reply.end_turn.is_none()
     }
 

@@ -44,7 +44,8 @@ impl World {
             latest.made.session == self.seat().session.id && (latest.intends_clear || latest.outcome.is_none())
         };
         let handoff = self.requests.last().filter(|it| is_ours || is_awaited(it)).map(|latest| latest.made.id.clone());
-        self.is_untraceable().then(|| self.agent.earlier_words.clear());
+        // Such a session has begun a chain of its own.
+        self.is_untraceable().then(|| (self.agent.earlier_words, self.ledger.resets_in_vain) = (Vec::new(), 0));
         let earlier_words =
             if is_ours { [&self.agent.earlier_words[..], &self.agent.own_words].concat() } else { Vec::new() };
         let (has_unread_handoff, has_no_task, session) = (is_ours, !is_ours, self.new_session_id());
@@ -154,6 +155,8 @@ impl World {
             });
         }
         self.hook_dies_in = dies_in;
+        // The same command ends a `stop`.
+        self.ledger.is_stopped &= !self.is_starting;
     }
 
     pub fn start_process(&mut self, session: SessionId, agent: Agent, mode: &'static str) {
@@ -170,7 +173,7 @@ impl World {
         // The user has asked for it, or has asked for that to be done for them.
         (self.ledger.user_halted, self.ledger.pressed_esc, self.ledger.effort) = (false, false, 0);
         (self.ledger.was_clear_queued, self.ledger.is_paused, self.ledger.steps_over_budget) = (false, false, 0);
-        self.ledger.resets_in_vain = 0;
+        (self.ledger.resets_in_vain, self.ledger.dialog_left_at) = (0, None);
         // A session that is resumed has its own last turn.
         self.ledger.has_lost_turn &= agent.tokens == 0;
         self.agenda.retain(|_, happening| !happening.belongs_to_process());

@@ -205,7 +205,7 @@ impl World {
     }
 
     /// Invariant 3 too: past `limit.hard`, a reset is tried although the agent has written nothing.
-    pub fn check_hard_limit(&mut self) {
+    pub fn check_hard_limit(&mut self, has_just_written: bool) {
         let is_watching =
             matches!(self.seat().watcher.reset_state(), ResetState::Asked(_) | ResetState::Backoff { .. });
         if !is_watching
@@ -217,7 +217,7 @@ impl World {
             || self.is_over_quota()
             // A checkpoint that is refused leaves the inbox at once.
             || self.inbox.is_some()
-            || self.seat().watcher.open_ask().is_some_and(|_| self.agent.intent != Intent::Work && !self.agent.knows_more)
+            || self.seat().watcher.open_ask().is_some_and(|_| self.agent.intent != Intent::Work && has_just_written)
             || self.is_over_budget()
         {
             self.ledger.forced_at = self.agent.tokens;

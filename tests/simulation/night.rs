@@ -50,7 +50,7 @@ impl World {
             self.ledger.states.insert("wait cancelled");
             // It is now for the user to say how it goes on.
             self.ledger.is_braked.then(|| self.go_on());
-            (self.ledger.reported, self.ledger.has_cancelled_wait) = (true, true);
+            (self.ledger.reported, self.ledger.has_cancelled_wait, self.ledger.steps_over_budget) = (true, true, 0);
         }
     }
 

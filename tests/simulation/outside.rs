@@ -30,6 +30,8 @@ impl Letters for Sim<'_> {
     fn remove_letter(&self, _: &ChainId, letter: &Letter) -> io::Result<()> {
         let mut world = self.step();
         let is_kept = world.breaks(Guard::Once);
+        // A hook that is killed now loses its words, but the user has answered.
+        world.ledger.has_open_question &= world.speaker.is_some();
         world.disk.letters.retain(|(_, other)| other != letter || is_kept);
         Ok(())
     }
@@ -102,7 +104,8 @@ impl World {
     }
 
     pub fn send_reply(&mut self) {
-        let (is_agent, text) = (self.rng.u8(..8) == 0, format!("replied at {} after {}", self.now, self.steps));
+        self.ledger.replies += 1;
+        let (is_agent, text) = (self.rng.u8(..8) == 0, format!("reply {}", self.ledger.replies));
         if self.is_callable()
             && self.speak(Speaker { is_agent, shown: None }, &Word::Reply(text), &Meant::NoDialog).is_some()
         {

@@ -290,6 +290,7 @@ pub struct Ledger {
     pub is_paused: bool,
     /// Whether `stop` is the user's last word.
     pub is_stopped: bool,
+    pub replies: u32,
     pub letters_heard: BTreeSet<String>,
     /// What the present chain has cost, and the number of its first session.
     pub spent: u32,

@@ -31,6 +31,9 @@ impl<W: World> Driver<'_, W> {
             if is_fork && !self.store.find_chain(Sought::Session(&session)).is_some_and(is_older) {
                 original = Some(Original::Moved(self.seat.clone().into()));
             }
+            // The session that it goes to may be of the same chain, and counts what the log says that this one has cost.
+            (interactive && start != Some(Start::Clear) && self.seat.session.cost_usd.is_some())
+                .then(|| self.log(|_| Vec::new()));
             self.seat.enter(session, start);
         }
         // Nothing can be on record of a session that a clear has just begun.

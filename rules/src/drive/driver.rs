@@ -137,7 +137,12 @@ pub(super) fn watch(world: &impl World, seat: &mut Seat, input: Input, mut aroun
     };
     around.request = watcher.follows(&seat.session).and_then(followed);
     let awaited = watcher.awaited_clear().and_then(|id| record(id).ok());
-    around.is_clear_queued = awaited.is_some_and(|awaited| world.is_clear_queued(&awaited.request));
+    // Unlike a hook, a command is no proof that the session on record still runs.
+    let has_run = || {
+        matches!(input, Input::Requested { .. })
+            && world.registered(seat).is_some_and(|it| it.session != seat.session.id)
+    };
+    around.is_clear_queued = awaited.is_some_and(|awaited| world.is_clear_queued(&awaited.request) || has_run());
     around.inbox = watcher.open_ask().and_then(|_| store.inbox_stamp(&seat.session.id));
     around.has_letters = !store.letters(&seat.session.chain).is_empty();
     let policy = Policy {

@@ -146,6 +146,10 @@ impl<W: World> Driver<'_, W> {
             return Ok(());
         }
         let (reading, told) = (self.world.preloaded(&self.seat.session), self.reply.to_model.len());
+        // This very call may read the file, and the model would get our word only with its result anyway.
+        if reading.is_none() && matches!(fact, Fact::ToolBegan(_)) {
+            return Ok(());
+        }
         self.seat.session.successor.iter_mut().for_each(|successor| successor.is_preloaded = false);
         match reading {
             Some(reading) => self.note_reading(reading)?,
@@ -169,9 +173,9 @@ impl<W: World> Driver<'_, W> {
         successor.has_been_read = true;
         self.reply.to_model.extend(successor.is_outdated.then_some(Message::HandoffOutdated));
         let id = successor.request.clone();
-        let Some(record) = self.own_request(Some(&id)).filter(|it| it.request.policy.ack == AckBy::Read) else {
-            return Ok(());
-        };
+        // A request ends with its process, so one that is started after a crash has nothing to acknowledge.
+        let is_awaited = |request: &Request| request.policy.ack == AckBy::Read && request.seat == self.seat.id;
+        let Some(record) = self.own_request(Some(&id)).filter(|it| is_awaited(&it.request)) else { return Ok(()) };
         match self.acknowledge(
             &record,
             AckClaim { by: AckBy::Read, session: self.seat.session.id.clone(), checkpoint_sha256: None },

@@ -97,6 +97,7 @@ impl<W: World> Driver<'_, W> {
                 this.keep_said(SaidKind::Reply, &letter.text, letter.sent_at)?;
                 this.store.remove_letter(&chain, &letter)?;
                 this.seat.session.hear_user(now);
+                (this.around.occasion == Occasion::Prompt).then(|| this.seat.watcher.note_prompt_has_letters());
                 messages.push(Message::Letter {
                     text: letter.text,
                     is_mid_turn: this.around.occasion == Occasion::Boundary,

@@ -40,8 +40,7 @@ pub fn events_after(shift: &Shift, seen: &Seen<'_>, job: &Job, outcome: Outcome)
         (Job::Start { task, .. }, Outcome::Started(chain, base)) => vec![of(task, TaskEvent::Started(chain, base))],
         (Job::Wake { task, .. }, Outcome::Done) => vec![of(task, TaskEvent::Woken)],
         (Job::Wake { task, .. }, Outcome::Unsaved) => {
-            let earlier = shift.parked_before.get(task).into_iter().flatten();
-            let losses = earlier.filter(|it| it.stage == Stage::Parked(Park::Unsaved)).count() + 1;
+            let losses = shift.earlier_attempts(task).filter(|it| it.stage == Stage::Parked(Park::Unsaved)).count() + 1;
             let again = (losses < MAX_FAULTS).then_some(TaskEvent::RetryWanted);
             [TaskEvent::Parked(Park::Unsaved)].into_iter().chain(again).map(|event| of(task, event)).collect()
         }

@@ -158,8 +158,8 @@ impl Shift {
 
     /// Those of this very task, since a new list can use an old id.
     pub fn earlier_attempts(&self, id: &TaskKey) -> impl Iterator<Item = &TaskRecord> {
-        let is_same = |then: &&TaskRecord| self.tasks.get(id).is_some_and(|now| now.title_hash == then.title_hash);
-        Vec::from_iter(self.parked_before.get(id).into_iter().flatten().filter(is_same)).into_iter()
+        let title = self.tasks.get(id).map(|now| &now.title_hash);
+        self.parked_before.get(id).into_iter().flatten().filter(move |then| Some(&then.title_hash) == title)
     }
 
     fn moved(&mut self, Move { task: id, to, change, .. }: Move) {

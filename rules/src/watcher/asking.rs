@@ -217,6 +217,7 @@ impl Watcher {
                 let after_stop = seen.at(Occasion::Stop) && !expects_reset;
                 step.effects.extend(after_stop.then_some(Effect::KeepReply));
                 let is_at_rest = after_stop
+                    && self.sent_back_at.is_none_or(|then| has_moved_on(&then, &seen.session.counts))
                     && seen.workers.is_empty()
                     && seen.around.finished_tasks.is_none()
                     && !seen.around.is_reply_empty;
@@ -298,6 +299,11 @@ impl Watcher {
         }
     }
 
+    /// Whether something is left to a hook of the present turn, which may never come.
+    pub(super) fn awaits_hook(&self, seen: &Seen<'_>) -> bool {
+        self.awaits_turn_end() || self.awaits_nudge(seen) || self.awaits_hook_for_letters(seen)
+    }
+
     /// The supervisor's look at an ask: a deadline can pass, and a Stop hook can fail, with no hook to notice.
     pub(super) fn check_on_ask(&mut self, step: &mut Step<'_>) {
         let is_idle = matches!(step.seen.around.activity, Some(Activity::Idle | Activity::Shell));
@@ -305,14 +311,15 @@ impl Watcher {
         match self.reset {
             _ if self.needs_user() || self.awaits_retry() => self.idle_since = None,
             ResetState::Draining { .. } => _ = self.drain(step),
-            _ if (self.awaits_turn_end() || self.awaits_nudge(step.seen)) && (is_idle || may_be_idle) => {
+            _ if self.awaits_hook(step.seen) && (is_idle || may_be_idle) => {
                 let wait = if is_idle { REALLY_IDLE } else { step.policy.long_silence() };
                 if step.now < *self.idle_since.get_or_insert(step.now) + wait {
                 } else if self.awaits_turn_end() {
                     self.give_up("the turn ended, and its Stop hook took no checkpoint".into(), step);
                 } else {
                     self.idle_since = None;
-                    self.owe(Errand::ReadHandoff, Duration::ZERO, step);
+                    let errand = if self.awaits_nudge(step.seen) { Errand::ReadHandoff } else { Errand::Reply };
+                    self.owe(errand, Duration::ZERO, step);
                 }
             }
             _ => self.idle_since = None,

@@ -103,13 +103,13 @@ impl Watcher {
         }
         let is_in_hand = matches!(self.reset, ResetState::Resetting(_));
         let Some(why) = seen.around.budget_reached.filter(|_| !is_in_hand) else { return false };
+        self.forget_what_was_heard(*input == Input::Stop { continues_block: true }, step);
+        let was_asked = self.was_asked || self.pending_cancellation.is_some() || self.delivery_unconfirmed.is_some();
         let would_go_on = *input != (Input::Stop { continues_block: false })
             || seen.around.finished_tasks.is_some()
             || seen.session.has_unread_handoff()
-            || self.was_asked
-            || (seen.around.is_reply_empty && matches!(why, Brake::Quota(_)))
-            || self.pending_cancellation.is_some();
-        let was_asked = self.was_asked || self.pending_cancellation.is_some();
+            || was_asked
+            || (seen.around.is_reply_empty && matches!(why, Brake::Quota(_)));
         self.drop_ask();
         (self.run, self.outage, self.pending_cancellation) =
             (if would_go_on { RunState::Working } else { RunState::Idle }, None, None);

@@ -25,7 +25,10 @@ impl Watcher {
                 (self.run, self.pending_cancellation) = (RunState::Idle, Some(why));
             }
             Occasion::Other => self.owe_carry_on(why, Duration::ZERO, step).reported = true,
-            Occasion::Boundary => step.tell_model(Message::CarryOn(why)),
+            Occasion::Boundary => {
+                self.sent_back_at = Some(step.seen.session.counts);
+                step.tell_model(Message::CarryOn(why));
+            }
             Occasion::Prompt => {
                 self.note_told(why.clone(), step);
                 step.tell_model(Message::CarryOn(why));

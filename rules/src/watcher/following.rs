@@ -7,7 +7,7 @@ use super::signals::{Effect, Input, Occasion, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::reset::{Cause, FirstPrompt, Outcome, Receipt, Stage};
 use crate::seat::{AskReason, Session};
-use crate::{RequestId, Sender, Turn, texts};
+use crate::{Activity, RequestId, Sender, Turn, texts};
 
 const MAX_REPEATED_ASKS: u8 = 3;
 
@@ -115,8 +115,9 @@ impl Watcher {
 
     fn bar(&mut self, request: RequestId, why: String, was_typed: bool, input: &Input, step: &mut Step<'_>) {
         let (until, session) = (self.next_size(step), step.seen.session);
-        let is_in_turn =
-            session.turn == Turn::Running || step.seen.at(Occasion::Stop) || matches!(input, Input::Failed(_));
+        // Another hook may have sent the turn on from its Stop.
+        let is_busy = session.turn == Turn::Running || step.seen.around.activity == Some(Activity::Busy);
+        let is_in_turn = is_busy || step.seen.at(Occasion::Stop) || matches!(input, Input::Failed(_));
         let behind_turn = (was_typed && is_in_turn).then_some(session.progress().turns);
         self.leave_ask(ResetState::Barred { request, until, behind_turn });
         self.owe_carry_on(why, CLEAR_GRACE, step);

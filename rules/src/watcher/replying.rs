@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::signals::Step;
+use super::signals::{Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::budget::Brake;
 
@@ -18,7 +18,10 @@ impl Watcher {
                 self.pending_cancellation = Some("the work was stopped first".into());
             }
             self.drop_ask();
-            (self.run, self.braking, self.outage) = (RunState::NeedsUser(Need::Braked(Brake::User)), None, None);
+            (self.run, self.braking) = (RunState::NeedsUser(Need::Braked(Brake::User)), None);
+            // If the user lets it go on before its request has ended, that end owes the retry.
+            let is_in_hand = matches!(self.reset, ResetState::Resetting(_));
+            self.outage.take_if(|_| !is_in_hand);
         } else if is_halted && !step.seen.is_stopped {
             self.run = RunState::Idle;
         }
@@ -43,14 +46,30 @@ impl Watcher {
 
     /// A reply that no hook has passed on gets a turn of its own.
     pub(super) fn owe_letters(&mut self, step: &Step<'_>) {
-        let (seen, session) = (step.seen, step.seen.session);
         let is_free = matches!(
             self.run,
-            RunState::Idle | RunState::NeedsUser(Need::Answer | Need::NoProgress | Need::HandoffUnread)
+            RunState::Idle
+                | RunState::NeedsUser(Need::Answer | Need::ApiError | Need::NoProgress | Need::HandoffUnread)
         );
-        let is_in_hand = matches!(self.reset, ResetState::Resetting(_)) || session.awaited_bootstrap().is_some();
-        if seen.around.has_letters && is_free && !is_in_hand && !seen.paused && !session.is_halted_by_user() {
-            self.owe(Errand::Reply, if session.has_past() { Duration::ZERO } else { START_GRACE }, step);
+        if is_free && self.has_letters_due(step.seen) {
+            self.owe(Errand::Reply, if step.seen.session.has_past() { Duration::ZERO } else { START_GRACE }, step);
+        }
+    }
+
+    fn has_letters_due(&self, seen: &Seen<'_>) -> bool {
+        let is_in_hand = matches!(self.reset, ResetState::Resetting(_)) || seen.session.awaited_bootstrap().is_some();
+        seen.around.has_letters && !is_in_hand && !seen.paused && !seen.session.is_halted_by_user()
+    }
+
+    /// Whether a reply waits for a hook of the running turn. That turn's end can go unreported.
+    pub(super) fn awaits_hook_for_letters(&self, seen: &Seen<'_>) -> bool {
+        self.run == RunState::Working && self.has_letters_due(seen)
+    }
+
+    /// A prompt has taken the letters along. Another hook can block it, and sending its line again would not bring them back.
+    pub(crate) fn note_prompt_has_letters(&mut self) {
+        if let RunState::Owed(owed) = &mut self.run {
+            owed.errand = Errand::Reply;
         }
     }
 

@@ -22,6 +22,10 @@ pub struct Watcher {
     pub(super) was_asked: bool,
     /// The session's counts, if the agent had stopped with nothing left to do or to wait for when it was asked.
     pub(super) was_at_rest: Option<Counts>,
+    /// Its counts when a tool boundary last sent the agent back to work. If it has stopped since with nothing done, that
+    /// hook's reply may have been lost.
+    #[serde(default)]
+    pub(super) sent_back_at: Option<Counts>,
     /// Why the reset that the agent expects will not come, until it has been told so.
     pub(super) pending_cancellation: Option<String>,
     /// That reason once the agent has been told it, until a turn shows. Another hook can block the prompt or overrule
@@ -64,6 +68,8 @@ pub struct WatcherGist {
     reset: ResetState,
     run: RunState,
     was_asked: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    requested: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cancellation: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -251,6 +257,7 @@ impl Watcher {
             requested: false,
             was_asked: false,
             was_at_rest: None,
+            sent_back_at: None,
             pending_cancellation: None,
             delivery_unconfirmed: None,
             reset_deferred: false,
@@ -283,6 +290,7 @@ impl Watcher {
             reset: self.reset.clone(),
             run: self.run.clone(),
             was_asked: self.was_asked,
+            requested: self.requested,
             cancellation: self.pending_cancellation.clone().or_else(unconfirmed),
             outage: self.outage.clone(),
             braking: self.braking.clone(),
@@ -291,14 +299,15 @@ impl Watcher {
 
     /// An ask is made again, since its answer can no longer be judged.
     pub(crate) fn restored(session: SessionId, gist: WatcherGist) -> Self {
-        let WatcherGist { reset, run, was_asked, cancellation: pending_cancellation, outage, braking } = gist;
+        let WatcherGist { reset, run, was_asked, requested, cancellation: pending_cancellation, outage, braking } =
+            gist;
         let reset = match reset {
             ResetState::Asked(ask) | ResetState::Draining { ask, .. } => ResetState::Due(ask.because),
             other => other,
         };
         // How many replies it has had since is unknown, so the next is its last.
         let braking = braking.map(|braking| Braking { replies: u8::MAX - 1, ..braking });
-        let requested = reset == ResetState::Due(AskReason::Requested);
+        let requested = requested && reset == ResetState::Due(AskReason::Requested);
         let run = match run {
             RunState::Gone => RunState::Idle,
             RunState::Owed(owed) => RunState::Owed(Owed { reported: false, ..owed }),

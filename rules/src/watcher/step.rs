@@ -10,7 +10,7 @@ use crate::clock::Uptime;
 
 /// How often a request that another process runs is looked at.
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
-/// How often to check that an agent which owes a checkpoint, or a read of its handoff, is still at work. Its Stop hook can fail.
+/// How often to check that an agent is still at work, while something waits for its next hook. Its Stop hook can fail.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
 impl Watcher {
@@ -127,7 +127,7 @@ impl Watcher {
             (_, RunState::NeedsUser(_)) => None,
             _ if self.awaits_retry() => None,
             (ResetState::Draining { deadline, .. }, _) => Some(*deadline),
-            _ if self.awaits_turn_end() || self.awaits_nudge(seen) => Some(now + CHECK_EVERY),
+            _ if self.awaits_hook(seen) => Some(now + CHECK_EVERY),
             _ => None,
         };
         let for_restart = self.owed().filter(|owed| owed.may_go_out(seen)).map(|owed| owed.next_try);

@@ -8,6 +8,7 @@ use ctxswitch_rules::text;
 use ctxswitch_rules::texts::worker;
 use ctxswitch_store::{Letters, Logs, Store};
 
+use super::site::plan_of;
 use crate::handoff::messages;
 
 pub(super) fn list_name(terms: &Terms) -> String {
@@ -42,10 +43,7 @@ pub(crate) fn rework(store: &Store, seat: &Seat) -> Option<String> {
     let (id, desk) = store.desk_at(&seat.place.project)?;
     let shift = store.shift(&id).ok()?;
     let (id, task) = shift.task_at(&desk)?;
-    let reworded = || {
-        let plan = ctxswitch_tasks::plan(&ctxswitch_tasks::read_list(&shift.terms.list).ok()?).ok()?;
-        Some(worker::reworded(&list_name(&shift.terms), shift.recognise(&plan).tasks.get(id)?))
-    };
+    let reworded = || Some(worker::reworded(&list_name(&shift.terms), plan_of(&shift).ok()?.tasks.get(id)?));
     let setback = task.setbacks.last().map(|last| worker::setback(last, task.setbacks.len()));
     task.is_reworded
         .then(reworded)

@@ -14,7 +14,7 @@ use ctxswitch_store::{Logs, Store};
 use serde::Serialize;
 
 use super::git::Git;
-use super::site::read_plan;
+use super::site::plan_of;
 use super::watching;
 use super::worktree::Worktree;
 use crate::secrets;
@@ -77,8 +77,7 @@ pub struct TaskReport {
 impl ShiftReport {
     /// It runs no git, and reads the logs only of workers that are at their tasks.
     pub fn brief(store: &Store, shift: &Shift) -> Self {
-        let (terms, plan, is_driven) =
-            (&shift.terms, read_plan(&shift.terms).map(|plan| shift.recognise(&plan)), store.is_driven(&shift.id));
+        let (terms, plan, is_driven) = (&shift.terms, plan_of(shift), store.is_driven(&shift.id));
         let workers = workers_of(shift, |attempt| watching::worker(store, attempt));
         let seen = Seen { plan: plan.as_ref().ok(), workers, running: &[], keep_prompts: true };
         let report = |standing: TaskStanding| {
@@ -237,9 +236,7 @@ pub struct ShownSetback {
 }
 
 pub fn detail(store: &Store, shift: &Shift, id: &TaskKey) -> Detail {
-    let dependents = read_plan(&shift.terms)
-        .map(|plan| shift.recognise(&plan).dependents(id).into_iter().cloned().collect())
-        .unwrap_or_default();
+    let dependents = plan_of(shift).map(|plan| plan.dependents(id).into_iter().cloned().collect()).unwrap_or_default();
     let Some(task) = shift.tasks.get(id) else { return Detail { dependents, ..Detail::default() } };
     let chains = task.attempt.chains.iter().filter_map(|chain| store.chain(chain).ok());
     let lessons =

@@ -45,6 +45,11 @@ pub(super) fn read_plan(terms: &Terms) -> Result<Plan> {
     ctxswitch_tasks::plan(&ctxswitch_tasks::read_list(&terms.list)?).map_err(wrong)
 }
 
+/// The user's list as it is now, under the ids that the shift knows its tasks by.
+pub(super) fn plan_of(shift: &Shift) -> Result<Plan> {
+    Ok(shift.recognise(&read_plan(&shift.terms)?))
+}
+
 /// Whether the list is tracked, and is what the user's last commit has.
 fn is_as_committed(terms: &Terms) -> bool {
     Git::around(&terms.project).is_ok_and(|users| users.has_changed(&terms.list) == Some(false))
