@@ -146,7 +146,7 @@ pub struct World {
 impl World {
     pub fn new(scenario: &str, config: &str) -> Self {
         // Output names the folder, so its letters must spell nothing that a test looks for, such as `T1`.
-        let name = || String::from_iter((0..6).filter_map(|_| fastrand::choice("bfjkqvwxz".chars())));
+        let name = || String::from_iter((0..6).filter_map(|_| fastrand::choice(*b"bfjkqvwxz").map(char::from)));
         let make = |_| tempfile::Builder::new().prefix(&format!("it's a é{}", name())).rand_bytes(0).tempdir().ok();
         let folder = (0..10).find_map(make).expect("a temporary folder");
         let rig = Rig::new(Path::new(BINARY), folder.path(), scenario, config).unwrap();

@@ -8,7 +8,7 @@ use ctxswitch_config::Config;
 use ctxswitch_rules::place::{Place, SeatId};
 use ctxswitch_rules::seat::{AskReason, Fact, Report, Seat};
 use ctxswitch_rules::watcher::*;
-use ctxswitch_rules::{Pid, Sender, Time, Uptime};
+use ctxswitch_rules::{Activity, Pid, Sender, Time, Uptime};
 use serde_json::json;
 
 struct Watched {
@@ -198,4 +198,37 @@ fn after_esc_or_a_pause_nobody_is_told_to_wait_for_a_retry_that_will_not_go_out(
         );
         assert_eq!((effects.wake_at, session.seat.telemetry().is_retrying), (None, false));
     }
+}
+
+#[test]
+fn a_reply_gets_a_turn_of_its_own_when_the_one_that_it_waited_for_has_ended_unreported() {
+    let mut session = Watched::new("s");
+    (session.around.has_letters, session.around.activity) = (true, Some(Activity::Busy));
+    assert_eq!(session.tick_after(Duration::from_secs(60)).list, []);
+    session.around.activity = Some(Activity::Idle);
+    let sent = Vec::from_iter((0..3).flat_map(|_| session.tick_after(Duration::from_secs(2)).list));
+    assert_eq!(sent, [Effect::Send(Errand::Reply)]);
+}
+
+#[test]
+fn a_reply_that_waits_goes_out_after_an_error_that_gets_no_retry() {
+    let mut session = Watched::new("s");
+    assert_eq!(session.fail("billing_error", ""), None);
+    session.around.has_letters = true;
+    session.feed(Input::Look);
+    assert_eq!(session.tick_after(Duration::ZERO).list, [Effect::Send(Errand::Reply)]);
+}
+
+#[test]
+fn a_reply_that_no_hook_can_pass_on_starts_only_so_many_turns() {
+    let mut session = Watched::new("s");
+    session.around.has_letters = true;
+    let mut lines = 0;
+    while session.fail("billing_error", "").is_some() && lines < 100 {
+        assert_eq!(session.tick_after(Duration::ZERO).list, [Effect::Send(Errand::Reply)]);
+        session.prompt(Sender::Own, PromptKind::Errand(Errand::Reply));
+        lines += 1;
+    }
+    assert_eq!(lines, 5);
+    assert!(matches!(session.seat.watcher.run_state(), RunState::NeedsUser(Need::Restart(_))));
 }

@@ -87,7 +87,10 @@ impl World {
             read,
         };
         let before = self.has_record().then(|| self.seat().watcher.reset_state().clone());
+        let letters = self.disk.letters.len();
         let Some(reply) = self.briefly(|sim| drive::drive(sim, seat, Call::Hook(&hook)).unwrap()) else {
+            // If it had taken a letter, the user has answered, though the agent has not heard it.
+            self.ledger.has_open_question &= self.disk.letters.len() == letters;
             self.ledger.is_esc_in_doubt |= had_esc && !self.ledger.pressed_esc;
             self.note_killed_hook(kind);
             return Reply::default();

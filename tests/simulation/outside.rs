@@ -30,8 +30,7 @@ impl Letters for Sim<'_> {
     fn remove_letter(&self, _: &ChainId, letter: &Letter) -> io::Result<()> {
         let mut world = self.step();
         let is_kept = world.breaks(Guard::Once);
-        // A hook that is killed now loses its words, but the user has answered.
-        world.ledger.has_open_question &= world.speaker.is_some();
+
         world.disk.letters.retain(|(_, other)| other != letter || is_kept);
         Ok(())
     }

@@ -271,6 +271,9 @@ impl<W: World> Driver<'_, W> {
         };
         let is_unread =
             creator(self.store, chain, &self.seat).is_some_and(|it| it.request.launch.is_none() && !has_kept_it(&it));
-        self.seat.session.successor.iter_mut().for_each(|successor| successor.has_been_read &= !is_unread);
+        // Its first prompt sends it to the file, so no proof of the mod's note is looked for.
+        if let Some(successor) = self.seat.session.successor.as_mut().filter(|_| is_unread) {
+            (successor.has_been_read, successor.is_preloaded) = (false, false);
+        }
     }
 }

@@ -146,10 +146,6 @@ impl<W: World> Driver<'_, W> {
             return Ok(());
         }
         let (reading, told) = (self.world.preloaded(&self.seat.session), self.reply.to_model.len());
-        // This very call may read the file, and the model would get our word only with its result anyway.
-        if reading.is_none() && matches!(fact, Fact::ToolBegan(_)) {
-            return Ok(());
-        }
         self.seat.session.successor.iter_mut().for_each(|successor| successor.is_preloaded = false);
         match reading {
             Some(reading) => self.note_reading(reading)?,

@@ -89,7 +89,7 @@ impl<W: World> Driver<'_, W> {
             return Ok(());
         }
         self.locked(|this| {
-            if !this.seat.watcher.can_take_letters() {
+            if !this.seat.watcher.can_take_letters(this.around.occasion) {
                 return Ok(());
             }
             let (mut messages, now) = (Vec::new(), this.world.now());

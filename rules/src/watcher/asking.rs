@@ -316,10 +316,11 @@ impl Watcher {
                 if step.now < *self.idle_since.get_or_insert(step.now) + wait {
                 } else if self.awaits_turn_end() {
                     self.give_up("the turn ended, and its Stop hook took no checkpoint".into(), step);
-                } else {
+                } else if self.awaits_nudge(step.seen) {
                     self.idle_since = None;
-                    let errand = if self.awaits_nudge(step.seen) { Errand::ReadHandoff } else { Errand::Reply };
-                    self.owe(errand, Duration::ZERO, step);
+                    self.owe(Errand::ReadHandoff, Duration::ZERO, step);
+                } else {
+                    (self.run, self.idle_since) = (RunState::Idle, None);
                 }
             }
             _ => self.idle_since = None,

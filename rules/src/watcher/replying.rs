@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use super::signals::{Seen, Step};
+use super::signals::{Occasion, Seen, Step};
 use super::state::{Errand, Need, ResetState, RunState, Watcher};
 use crate::budget::Brake;
 
 /// How long a process that was started again gets to begin a turn by itself.
 pub(super) const START_GRACE: Duration = Duration::from_secs(5);
+
+/// A hook passes no letter on that it cannot log, as on a full disk.
+const MAX_TURNS_FOR_LETTERS: u8 = 5;
 
 impl Watcher {
     /// The stop is the seat's, so that it outlasts a clear. This runs before every step.
@@ -19,18 +22,18 @@ impl Watcher {
             }
             self.drop_ask();
             (self.run, self.braking) = (RunState::NeedsUser(Need::Braked(Brake::User)), None);
-            // If the user lets it go on before its request has ended, that end owes the retry.
-            let is_in_hand = matches!(self.reset, ResetState::Resetting(_));
-            self.outage.take_if(|_| !is_in_hand);
         } else if is_halted && !step.seen.is_stopped {
             self.run = RunState::Idle;
         }
+        // If the user lets it go on before its request has ended, that end owes the retry.
+        let is_in_hand = matches!(self.reset, ResetState::Resetting(_));
+        self.outage.take_if(|_| step.seen.is_stopped && !is_in_hand);
     }
 
     /// The user has replied, or lets it go on. A turn that is running settles this at its next tool boundary.
     pub(super) fn user_calls(&mut self, errand: Errand, step: &Step<'_>) {
         let session = step.seen.session;
-        (self.keep_going.stops_without_progress, self.empty_replies) = (0, (0, 0));
+        (self.keep_going.stops_without_progress, self.empty_replies, self.turns_for_letters) = (0, (0, 0), 0);
         if session.awaited_bootstrap().is_some() {
             // A request that runs sends it.
             let is_running = step.seen.around.request.iter().flatten().any(|receipt| receipt.end.is_none());
@@ -45,13 +48,19 @@ impl Watcher {
     }
 
     /// A reply that no hook has passed on gets a turn of its own.
-    pub(super) fn owe_letters(&mut self, step: &Step<'_>) {
+    pub(super) fn owe_letters(&mut self, step: &mut Step<'_>) {
         let is_free = matches!(
             self.run,
             RunState::Idle
                 | RunState::NeedsUser(Need::Answer | Need::ApiError | Need::NoProgress | Need::HandoffUnread)
         );
-        if is_free && self.has_letters_due(step.seen) {
+        if !step.seen.around.has_letters {
+            self.turns_for_letters = 0;
+        } else if !(is_free && self.has_letters_due(step.seen)) {
+        } else if self.turns_for_letters >= MAX_TURNS_FOR_LETTERS {
+            self.need_restart("your reply could not be passed on".into(), step);
+        } else {
+            self.turns_for_letters += 1;
             self.owe(Errand::Reply, if step.seen.session.has_past() { Duration::ZERO } else { START_GRACE }, step);
         }
     }
@@ -73,9 +82,10 @@ impl Watcher {
         }
     }
 
-    /// Whether the agent can be told more without making a checkpoint stale that is about to be used.
-    pub(crate) fn can_take_letters(&self) -> bool {
+    /// Whether the agent can be told more without making a checkpoint stale that is about to be used. A prompt has done
+    /// that already.
+    pub(crate) fn can_take_letters(&self, occasion: Occasion) -> bool {
         !matches!(self.reset, ResetState::Resetting(_) | ResetState::Retired(_))
-            && self.open_ask().is_none_or(|ask| !ask.is_written())
+            && (occasion == Occasion::Prompt || self.open_ask().is_none_or(|ask| !ask.is_written()))
     }
 }

@@ -52,6 +52,9 @@ pub struct Watcher {
     /// How many turns in a row have ended with an empty reply, and how many calls had been made at the last.
     #[serde(default)]
     pub(super) empty_replies: (u8, u64),
+    /// How many turns have been owed for the replies that still wait.
+    #[serde(default)]
+    pub(super) turns_for_letters: u8,
     /// The API's latest message.
     pub(super) api_message: String,
     /// How many lines of ours have started it again after an error or a crash.
@@ -271,6 +274,7 @@ impl Watcher {
             keep_going: KeepGoingProgress::default(),
             outage: None,
             empty_replies: (0, 0),
+            turns_for_letters: 0,
             api_message: String::new(),
             restarts: 0,
             braking: None,
