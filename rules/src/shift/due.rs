@@ -33,8 +33,14 @@ pub fn due(shift: &Shift, seen: &Seen<'_>, now: Time) -> Vec<Job> {
     let taken = for_branch.as_ref().map(|job| job.key().desk);
     let is_left =
         |job: &Job| Some(job.key().desk) != taken && seen.running.iter().all(|other| other.desk != job.key().desk);
-    let for_tasks =
-        shift.active().filter(|(_, task)| !task.is_suspended).filter_map(|(id, task)| match &shift.ending {
+    // The user's answer can start a worker again just as it is suspended. One that will not end holds nothing up for long.
+    let is_winding_down =
+        shift.ended_at.is_none() && shift.ending.as_ref().is_some_and(|(_, since)| now.since(*since) < GRACE * 2);
+    let is_back = |task: &TaskRecord| seen.workers.get(&task.attempt.desk).is_some_and(|worker| worker.has_process);
+    let for_tasks = shift
+        .active()
+        .filter(|(_, task)| !task.is_suspended || (is_winding_down && is_back(task)))
+        .filter_map(|(id, task)| match &shift.ending {
             None => for_worker(id, task, seen).filter(|_| is_free(task)),
             Some((_, since)) => {
                 let is_at_work = task.stage == Stage::Working && seen.doing(task) == Some(Doing::Working);

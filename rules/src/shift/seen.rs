@@ -32,6 +32,7 @@ pub struct Worker {
     /// The latest in its worktree.
     pub chain: ChainId,
     pub doing: Doing,
+    pub has_process: bool,
     /// The cost of that chain, and of all that have worked there.
     pub chain_usd: f64,
     pub usd: f64,

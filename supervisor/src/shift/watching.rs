@@ -50,5 +50,11 @@ pub fn worker(store: &Store, attempt: &Attempt) -> Option<Worker> {
     };
     let earlier = attempt.chains.iter().filter(|id| **id != chain.id).filter_map(|id| store.chain(id).ok()?.cost_usd());
     let chain_usd = chain.cost_usd().unwrap_or(0.0);
-    Some(Worker { chain: chain.id.clone(), doing, chain_usd, usd: chain_usd + earlier.sum::<f64>() })
+    Some(Worker {
+        chain: chain.id.clone(),
+        doing,
+        has_process: live.is_some(),
+        chain_usd,
+        usd: chain_usd + earlier.sum::<f64>(),
+    })
 }

@@ -174,9 +174,7 @@ impl Night {
             match catch_unwind(AssertUnwindSafe(|| foreman.step(&SimSite((&mut self.ground).into())).unwrap())) {
                 Ok(true) => {}
                 Ok(false) => {
-                    // The user's answer can start a worker just as the shift ends. Its own brake then stops it.
-                    let is_users = |agent: &site::Agent| agent.has_asked && agent.doing == Doing::Braked;
-                    let is_clear = self.ground.agents.values().all(|agent| !agent.is_alive || is_users(agent));
+                    let is_clear = self.ground.agents.values().all(|agent| !agent.is_alive);
                     self.ground.require(is_clear, "a process is left at the end");
                     self.foreman = None;
                 }
@@ -218,12 +216,14 @@ impl Night {
 #[test]
 fn no_night_of_a_shift_breaks_an_invariant() {
     let nights = env::text("SCHEDULES").map_or(1500, |count| count.parse::<u64>().unwrap() / 10);
-    let mut seen = BTreeMap::<_, u64>::new();
+    let (mut seen, mut broken) = (BTreeMap::<_, u64>::new(), Vec::new());
     for seed in 0..nights {
         let ground = Night::new(seed, None, None).play();
-        assert_eq!(ground.violation, None, "seed {seed}: {:#?}", ground.shift);
+        broken.extend(ground.violation.map(|invariant| (seed, invariant, ground.shift)));
         ground.seen.into_iter().for_each(|what| *seen.entry(what).or_default() += 1);
     }
+    let seeds = Vec::from_iter(broken.iter().map(|(seed, invariant, _)| (seed, invariant)));
+    assert!(broken.is_empty(), "{seeds:?}; the first: {:#?}", broken[0].2);
     let expected =
         "landed,undone,conflict,check failed,held,answered,rebooted,unsaved,over budget,out of time,announced";
     expected

@@ -289,7 +289,7 @@ impl Site for SimSite<'_> {
         let ground = self.0.borrow();
         let (agent, chain) = (ground.agents.get(&attempt.desk)?, attempt.chains.last()?.clone());
         let usd = if ground.blind == Some(Blind::Cost) { 0.0 } else { agent.usd };
-        Some(Worker { chain, doing: agent.doing, chain_usd: usd, usd })
+        Some(Worker { chain, doing: agent.doing, has_process: agent.is_alive, chain_usd: usd, usd })
     }
 
     fn allow(&self, allowance: &Allowance) {
