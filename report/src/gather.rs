@@ -84,18 +84,23 @@ fn count_tokens(chain: &mut Chain) -> Option<Tokens> {
     let originals =
         HashSet::<_>::from_iter(chain.sessions.values().filter_map(|session| session.parentage.copy_of.clone()));
     let sessions = Vec::from_iter(
-        chain.sessions.values().map(|it| (it.id.clone(), it.transcript.clone(), it.parentage.copy_of.clone())),
+        chain
+            .sessions
+            .values()
+            .map(|it| (it.id.clone(), it.transcript.clone(), it.parentage.copy_of.clone(), it.inherited)),
     );
-    for (id, transcript, copy_of) in sessions {
+    for (id, transcript, copy_of, inherited) in sessions {
         let Some(path) = &transcript else { continue };
         let totals = spending::totals(path);
         let settled =
             totals.as_ref().map(|totals| chain::Event::Session(id.clone(), SessionEvent::CostSettled(totals.usd)));
         settled.into_iter().for_each(|event| chain.apply(Entry::new(Time::now(), event)));
         // A fork's totals include its original's. Unlike the replies, they also include subagents.
-        let copied = copy_of.as_ref().and_then(|original| whole.get(original).copied()).unwrap_or(0);
+        let copied = copy_of.as_ref().and_then(|original| whole.get(original).copied());
+        let copied = copied.or(inherited.map(|it| it.tokens)).unwrap_or(0);
         let needs_replies = totals.is_none() || copy_of.is_some() || originals.contains(&id);
-        let replies = if needs_replies { spending::replies(path, &mut counted) } else { Vec::new() };
+        let mut replies = if needs_replies { spending::replies(path, &mut counted) } else { Vec::new() };
+        replies.retain(|reply| reply.at >= inherited.map(|it| it.at));
         let by_replies =
             replies.iter().map(|reply| reply.context.saturating_add(reply.billed.output)).fold(0, u64::saturating_add);
         let own = by_replies.max(totals.map_or(0, |totals| totals.tokens.saturating_sub(copied)));

@@ -116,3 +116,41 @@ fn a_cleared_session_that_is_resumed_in_the_same_process_is_reset_again() {
     assert!(request["session_id"] == before["chain_id"] && handoff.contains(TASK), "{handoff}");
     assert!(handoff.contains("take the other road"), "{handoff}");
 }
+
+#[test]
+fn a_copy_made_by_fork_session_has_the_users_words_and_only_its_own_cost() {
+    const PER_REPLY: u64 = 20_005;
+    for is_original_open in [true, false] {
+        let live = Setup { tokens: |_| 20_000, ..plain("") }.start(|heard| heard.work_until(true));
+        let report = || live.sandbox.ctxswitch(&["report"]);
+        for prompt in [TASK, "Once more", "And again"] {
+            live.submit(prompt);
+            live.told(prompt);
+            live.await_rest();
+        }
+        let original = live.session()["session_id"].take();
+        live.terminal.run(&["new-window", "-d", "sleep 600"]);
+        if !is_original_open {
+            live.submit("/exit");
+            wait_for("its end", || live.registry().is_empty().then_some(()));
+        }
+        let line = format!("claude --permission-mode manual --resume {original} --fork-session 'Take the other road'");
+        live.terminal.run(&["new-window", "-t", ":9", "-c", live.sandbox.project().to_str().unwrap(), &line]);
+        live.told("Take the other road");
+
+        let await_one_reply = || {
+            wait_for("the copy's own figures", || {
+                let chains = report()["chains"].take();
+                let (first, copy): (Vec<_>, Vec<_>) =
+                    chains.as_array()?.iter().partition(|chain| chain["chain_id"] == original);
+                let (first, copy) = (first.first()?, copy.first()?);
+                let is_cheaper = copy["cost_usd"].as_f64()? * 2.0 < first["cost_usd"].as_f64()?;
+                (copy["tokens"] == PER_REPLY && copy["task"] == TASK && is_cheaper).then_some(())
+            })
+        };
+        await_one_reply();
+        live.terminal.run(&["send-keys", "-t", ":9", "/exit", "Enter"]);
+        wait_for("its end", || (live.registry().len() == usize::from(is_original_open)).then_some(()));
+        await_one_reply();
+    }
+}

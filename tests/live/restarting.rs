@@ -77,7 +77,9 @@ fn a_new_session_that_does_not_read_its_handoff_is_nudged_and_the_warning_stays_
 
 #[test]
 fn a_supervisor_killed_before_the_clear_is_replaced_and_the_session_can_still_be_reset() {
-    let live = at_checkpoint(Setup { before: GIT_PROJECT, ..Setup::new("auto", "") }, |live| live.draft("x"));
+    // If it grew on, it might be asked again by itself, and that reset would wait for the draft.
+    let setup = Setup { before: GIT_PROJECT, tokens: |heard| heard.tokens().min(60_000), ..Setup::new("auto", "") };
+    let live = at_checkpoint(setup, |live| live.draft("x"));
     live.await_reason(0, "draft");
     signal("-KILL", live.supervisor());
     live.expect(0, "interrupted_uncertain", "helper_died");

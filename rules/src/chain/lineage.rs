@@ -69,7 +69,7 @@ impl Chain {
 
     fn copied_usd(&self, session: &ChainSession) -> f64 {
         let originals = || self.sessions.get(session.parentage.copy_of.as_ref()?)?.usage.cost_usd;
-        session.copied_usd.or_else(originals).unwrap_or(0.0)
+        session.copied_usd.or_else(originals).or(session.inherited.map(|it| it.usd)).unwrap_or(0.0)
     }
 
     /// The sum over the sessions whose cost is known, with what a fork has copied counted once.

@@ -21,7 +21,7 @@ pub use process::{BootId, CutShort, Labels, Launched, Revival};
 pub use question::{KeptQuestion, question_in, request_in};
 pub use record::Chain;
 pub use request::{Ack, Finding, Recovery, RequestEvent, RequestRecord, WorkMark};
-pub use session::{ChainSession, Parentage, Said, SaidKind, SessionEvent, Usage};
+pub use session::{ChainSession, Inherited, Parentage, Said, SaidKind, SessionEvent, Usage};
 pub use standing::Standing;
 
 pub use crate::place::ChainId;

@@ -169,6 +169,7 @@ impl Chain {
                 }
             }
             SessionEvent::CostSettled(usd) => session.usage = session.usage.with_cost(Some(usd)),
+            SessionEvent::Inherited(inherited) => session.inherited = Some(inherited),
             SessionEvent::UserSaid(said) => session.said.push(said),
             SessionEvent::AgentSaid(reply) => session.last_reply = reply,
             SessionEvent::AnswerKept(answer) => session.kept_answer = Some(answer),

@@ -19,6 +19,7 @@ pub enum SessionEvent {
     Measured(Usage, Option<Tokens>),
     /// Claude Code writes a session's whole cost only when that ends.
     CostSettled(f64),
+    Inherited(Inherited),
     UserSaid(Said),
     /// The reply that ended a turn.
     AgentSaid(Option<String>),
@@ -38,6 +39,16 @@ pub struct Parentage {
     pub copy_of: Option<SessionId>,
     /// For one that began empty when a plan was approved: the session in which that plan was made.
     pub planned_in: Option<SessionId>,
+}
+
+/// What a copy that begins a chain of its own has from its original, and so has not spent itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    /// Claude Code's totals for the copy start at these.
+    pub usd: f64,
+    pub tokens: u64,
+    /// The replies before this are the original's.
+    pub at: Time,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -95,6 +106,7 @@ pub struct ChainSession {
     pub usage: Usage,
     /// For a fork: what its original had cost by then, if that has gone on since.
     pub copied_usd: Option<f64>,
+    pub inherited: Option<Inherited>,
     /// The latest request that was made for it. That request has its claim.
     pub claimant: Option<RequestId>,
     /// Oldest first.
@@ -108,8 +120,21 @@ pub struct ChainSession {
 
 impl ChainSession {
     pub(super) fn new(id: SessionId) -> Self {
-        let (parentage, usage, said, declared) = Default::default();
+        let (parentage, usage, inherited, said, declared) = Default::default();
         let (transcript, copied_usd, claimant, last_reply, kept_answer, dialog) = Default::default();
-        Self { id, parentage, transcript, usage, copied_usd, claimant, said, last_reply, kept_answer, dialog, declared }
+        Self {
+            id,
+            parentage,
+            transcript,
+            usage,
+            copied_usd,
+            inherited,
+            claimant,
+            said,
+            last_reply,
+            kept_answer,
+            dialog,
+            declared,
+        }
     }
 }

@@ -97,13 +97,15 @@ impl<W: World> Driver<'_, W> {
     fn follow_fork(&mut self, original: Original) -> Result<()> {
         let original = match original {
             Original::Moved(original) => original,
-            Original::Copied(of) => {
+            Original::Copied(of, inherited) => {
                 let Some(chain) = self.store.find_chain(Sought::Session(&of)) else { return Ok(()) };
                 let (id, created_by) = (self.seat.session.id.clone(), chain.creator_of(&of));
                 let began = SessionEvent::Began(Parentage { created_by: created_by.cloned(), ..Parentage::default() });
                 let said =
                     chain.planned_before(&of).into_iter().chain([&of]).flat_map(|session| chain.said_in(session));
-                let events = [began].into_iter().chain(said.cloned().map(SessionEvent::UserSaid));
+                let events = [began, SessionEvent::Inherited(inherited)]
+                    .into_iter()
+                    .chain(said.cloned().map(SessionEvent::UserSaid));
                 let memory = created_by.filter(|id| chain.remembers(id)).zip(Some(chain.memory_at(created_by)));
                 self.inherit(
                     memory.as_ref().map(|(id, it)| (*id, it)),

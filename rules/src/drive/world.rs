@@ -240,7 +240,7 @@ pub struct Registered {
 pub enum Original {
     /// The fork takes the work of this seat's session over.
     Moved(Box<Seat>),
-    Copied(SessionId),
+    Copied(SessionId, crate::chain::Inherited),
 }
 
 pub enum Opening {
