@@ -29,6 +29,11 @@ fn title_of(task: &Task) -> String {
     text::one_line(rest.trim_start_matches([' ', '-', '–', '—', ':']))
 }
 
+fn section_of(task: &Task, all: &[Task]) -> Sha256 {
+    let parent = task.outline.parent.map(|parent| &all[parent].outline.title);
+    Sha256::of(format!("{:?}", Vec::from_iter(task.outline.headings.iter().map(|it| &it.text).chain(parent))))
+}
+
 /// An error says why the tasks have no order.
 pub fn plan(source: &str) -> Result<Plan, String> {
     let (tasks, source) = (list::parse(source), list::normalized(source));
@@ -83,13 +88,7 @@ pub fn plan(source: &str) -> Result<Plan, String> {
             title: title_of(task),
             text: between(task.line, task.outline.end),
             context: context.join("\n\n"),
-            section: {
-                let parent = task.outline.parent.map(|parent| &tasks[parent].outline.title);
-                Sha256::of(format!(
-                    "{:?}",
-                    Vec::from_iter(task.outline.headings.iter().map(|it| &it.text).chain(parent))
-                ))
-            },
+            section: section_of(task, &tasks),
             after: earlier[place].iter().map(|other| TaskKey(tasks[*other].id.to_string())).collect(),
             listed,
             has_parts: tasks.get(place + 1).is_some_and(|next| next.outline.parent == Some(place)),
@@ -137,8 +136,9 @@ pub fn done_in(source: &str) -> Vec<(TaskKey, String)> {
 }
 
 /// The list with this task ticked or opened, and every other byte as it was. `None` if that changes nothing, as when this
-/// copy lacks the task. `title` is the task's in the user's copy, where its id can stand for another task.
-pub fn with_mark(source: &str, id: &TaskKey, title: Option<&str>, is_done: bool) -> Option<String> {
+/// copy lacks the task. `planned` is the task in the user's copy, where its id can stand for another task.
+pub fn with_mark(source: &str, id: &TaskKey, planned: Option<&Planned>, is_done: bool) -> Option<String> {
+    let (tasks, title) = (list::parse(source), planned.map(|planned| planned.title.as_str()));
     let is_alike = |task: &Task| {
         let words = |text: &str| {
             let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -147,8 +147,15 @@ pub fn with_mark(source: &str, id: &TaskKey, title: Option<&str>, is_done: bool)
         let own = title_of(task);
         title.is_none_or(|title| words(&own).is_empty() || words(&own).iter().any(|word| words(title).contains(word)))
     };
-    let task =
-        list::parse(source).into_iter().find(|task| task.id.is(&id.0) && task.done != is_done && is_alike(task))?;
+    // Tasks with the same title and no id are numbered in their order, which the user's edits can change.
+    let namesakes = Vec::from_iter(tasks.iter().filter(|task| id.is_made_up() && Some(&*title_of(task)) == title));
+    let task = match planned.filter(|_| !namesakes.is_empty()) {
+        Some(planned) => namesakes
+            .into_iter()
+            .filter(|task| task.done != is_done && section_of(task, &tasks) == planned.section)
+            .min_by_key(|task| !task.id.is(&id.0)),
+        None => tasks.iter().find(|task| task.id.is(&id.0) && task.done != is_done && is_alike(task)),
+    }?;
     let ends =
         source.char_indices().filter(|(at, c)| *c == '\n' || (*c == '\r' && !source[at + 1..].starts_with('\n')));
     let start = [0].into_iter().chain(ends.map(|(at, _)| at + 1)).nth(task.line - 1)?;

@@ -153,10 +153,26 @@ fn a_task_without_an_id_is_known_again_after_an_edit_of_the_list() {
 #[test]
 fn a_tick_changes_one_box_and_no_other_byte() {
     let list = "\u{feff}# Plan\r\n\r\n* \\[ \\] T1 One [link](x)\r\n1. [wip] T2 Two\r\n";
-    let tick = |id: &str, title| ctxswitch_tasks::with_mark(list, &TaskKey(id.into()), Some(title), true);
+    let tick = |id: &str, title| {
+        let users = ctxswitch_tasks::plan(&format!("- [ ] {id} {title}")).unwrap();
+        ctxswitch_tasks::with_mark(list, &TaskKey(id.into()), Some(&users.tasks[0]), true)
+    };
     assert_eq!(tick("T1", "One [link](x)"), Some(list.replace("\\[ \\]", "\\[x\\]")));
     assert_eq!(tick("T2", "Two, reworded"), Some(list.replace("[wip]", "[x]")));
     assert_eq!((tick("T2", "Another task"), tick("T3", "Three")), (None, None));
+}
+
+#[test]
+fn of_tasks_with_one_title_the_one_under_the_same_heading_is_ticked() {
+    let list = "# Lexer\n- [ ] Add tests\n# Parser\n- [ ] Add tests\n";
+    let tick_first_of = |users: &str| {
+        let (id, planned) = ctxswitch_tasks::plan(users).unwrap().tasks.swap_remove_index(0).unwrap();
+        ctxswitch_tasks::with_mark(list, &id, Some(&planned), true)
+    };
+    assert_eq!(tick_first_of(list).unwrap(), "# Lexer\n- [x] Add tests\n# Parser\n- [ ] Add tests\n");
+    let parsers = tick_first_of("# Parser\n- [ ] Add tests\n");
+    assert_eq!(parsers.unwrap(), "# Lexer\n- [ ] Add tests\n# Parser\n- [x] Add tests\n");
+    assert_eq!(tick_first_of(&format!("# Printer\n- [ ] Add tests\n{list}")), None);
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl Landing<'_> {
 
         self.begin_at(&tip)?;
         self.tree.git.run(&["read-tree", "-u", "--reset", &offered.0])?;
-        let ticks = self.mark(Some(&planned.title), true)?;
+        let ticks = self.mark(self.task, Some(planned), true)?;
         let range = format!("{tip}..{offered}");
         let subjects = own.git.run(&["log", "--no-merges", "--reverse", "--format=%s", &range, "--"])?;
         let subjects = Vec::from_iter(subjects.lines().filter(|subject| *subject != LEFT_OVER));
@@ -96,7 +96,15 @@ impl Landing<'_> {
                 "Later tasks have changed the same lines.".into(),
             );
         }
-        self.mark(None, false)?;
+        // The branch's list can know the task by another id than the user's does.
+        let done_at = |commit: &Commit| {
+            let list = self.tree.list.as_ref().and_then(|list| git.file_at(commit, list));
+            list.map(|text| ctxswitch_tasks::done_in(&text)).unwrap_or_default()
+        };
+        let before = done_at(&Commit(format!("{commit}^")));
+        for (id, _) in done_at(commit).iter().filter(|task| !before.contains(task)) {
+            self.mark(id, None, false)?;
+        }
         let subject = git.run(&["log", "-1", "--format=%s", &commit.0, "--"])?;
         let message = format!("Revert \"{}\"\n\nThis reverts commit {commit}.\n", subject.trim());
         match self.commit_and_check([message].into_iter())? {
@@ -112,14 +120,14 @@ impl Landing<'_> {
     }
 
     /// Ticks or opens the task in the branch's list. Returns whether that has it.
-    fn mark(&self, title: Option<&str>, is_done: bool) -> Result<bool> {
+    fn mark(&self, id: &TaskKey, planned: Option<&Planned>, is_done: bool) -> Result<bool> {
         let is_tracked =
             |list: &&String| self.tree.git.holds(&["--literal-pathspecs", "ls-files", "--error-unmatch", "--", list]);
         let Some(list) = self.tree.list.as_ref().filter(is_tracked) else { return Ok(false) };
         let path = self.tree.git.0.join(list);
         let marked = file::read_text(&path, MAX_FILE)
             .ok()
-            .and_then(|text| ctxswitch_tasks::with_mark(&text, self.task, title, is_done));
+            .and_then(|text| ctxswitch_tasks::with_mark(&text, id, planned, is_done));
         let Some(marked) = marked else { return Ok(false) };
         fs_err::write(path, marked)?;
         self.tree.git.run(&["update-index", "--", list]).map(|_| true)
