@@ -37,7 +37,9 @@ pub fn numbers(text: &str, prefix: &str) -> BTreeSet<usize> {
 
 /// The handoff that this session was told of.
 pub fn handoff_path(heard: &Conversation) -> Option<&str> {
-    between(&heard.told, "The handoff is ", " - ").or(between(&heard.told, "] Read all of ", " and continue the task."))
+    between(&heard.told, "The handoff is ", " - ")
+        .or(between(&heard.told, "] Read all of ", " and continue the task."))
+        .or(between(&heard.told, "] Your handoff is above, copied from ", " for you."))
 }
 
 #[derive(Clone)]
@@ -79,10 +81,14 @@ impl Agent {
 
     pub fn reply(&self, heard: &Conversation) -> Move {
         let (next, moment) = decide(heard, &mut self.0.lock().unwrap());
-        if let Some(moment) = moment {
-            self.0.lock().unwrap().moments[moment as usize] += 1;
+        let note = |moment: Moment| self.0.lock().unwrap().moments[moment as usize] += 1;
+        // Through the mod, the first request has the handoff already.
+        if let Some(moment) = moment.or((heard.replies == 0 && heard.has_bootstrap()).then_some(Moment::Bootstrap)) {
+            note(moment);
             std::thread::sleep(THINKING);
         }
+        // Most turns end at the Write, with no further request.
+        (moment == Some(Moment::Ask)).then(|| note(Moment::Checkpoint));
         next
     }
 }

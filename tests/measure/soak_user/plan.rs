@@ -10,11 +10,11 @@ pub const IDLE_DEADLINE: Duration = Duration::from_secs(3);
 pub enum Moment {
     /// The agent has been asked for a checkpoint.
     Ask,
-    /// It has written the checkpoint, and is about to end its turn.
+    /// It writes the checkpoint, or is about to end its turn after that.
     Checkpoint,
     /// ctxswitch has decided to clear.
     Clear,
-    /// The new session has been told to read its handoff.
+    /// The new session has been given its handoff, or told to read it.
     Bootstrap,
 }
 
